@@ -12,7 +12,13 @@ from odvs_assets.read_fields import ReadFields
 if TYPE_CHECKING:
     from odvs_assets.declaration import Declaration
 
-_OF_FILES = {*ReadFields.model_fields, "transform", "keep_duplicates", "skip_benchmark"}
+_OF_FILES = {
+    *ReadFields.model_fields,
+    "transform",
+    "trim_text",
+    "keep_duplicates",
+    "skip_benchmark",
+}
 
 
 def check_coherence(declaration: "Declaration") -> None:

@@ -22,6 +22,7 @@ class CommitFields(ReadFields):
     sort_columns: list[str] | None = Field(default=None, description="The order of the rows.")
     compression: str | None = Field(default=None, description="zstd, snappy, gzip or none.")
     transform: bool | None = Field(default=None, description="False keeps text as it is.")
+    trim_text: bool | None = Field(default=None, description="Trim text of any format, or none.")
     keep_duplicates: bool | None = Field(default=None, description="Keep equal rows.")
     engine: str | None = Field(default=None, description="local or spark. By default local.")
     skip_benchmark: bool = Field(default=False, description="Do not compare the codecs.")

@@ -9,6 +9,8 @@ class ReadFields(BaseModel):
     source_type: str | None = Field(default=None, description="csv, parquet, json, jsonl or excel.")
     null_values: list[str] | None = Field(default=None, description="Words to read as null.")
     delimiter: str | None = Field(default=None, description="Of a CSV source.")
+    quote: str | None = Field(default=None, description="What encloses a CSV cell, or none.")
+    escape: str | None = Field(default=None, description="What escapes a quote in a CSV cell.")
     encoding: str | None = Field(default=None, description="Of a text source.")
     header: bool | None = Field(default=None, description="False if no line names the columns.")
     header_row: int | None = Field(default=None, description="The line of the header, from 1.")

@@ -10,8 +10,8 @@ from odvs.cli.output import count, print_fields, print_json, print_table, say, s
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 _READ_OPTIONS = (
-    *("delimiter", "encoding", "header", "header_row", "first_row", "footer_rows"),
-    *("sheet", "member", "records_key", "decimal", "date_format"),
+    *("delimiter", "quote", "escape", "encoding", "header", "header_row", "first_row"),
+    *("footer_rows", "sheet", "member", "records_key", "decimal", "date_format"),
 )
 
 
@@ -115,6 +115,7 @@ def info(revision: Revision, as_json: Json = False) -> None:
                 rules["contract"] and count(len(rules["contract"].get("columns", [])), "column"),
             ),
             ("Transforms", "on" if rules["transform"] else "off"),
+            ("Text", {True: "trimmed", False: "kept as it is", None: ""}[rules["trim_text"]]),
             ("Duplicates", "kept" if rules["keep_duplicates"] else "dropped"),
             ("Null values", ", ".join(rules["null_values"])),
             ("Read with", _pairs({name: rules[name] for name in _READ_OPTIONS})),

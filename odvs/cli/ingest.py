@@ -47,6 +47,10 @@ def ingest(
         bool | None,
         _flag("--transform/--no-transform", "Clean names, text and empty rows, or not. *"),
     ] = None,
+    trim_text: Annotated[
+        bool | None,
+        _flag("--trim-text/--no-trim-text", "Trim and normalise text of any format, or none. *"),
+    ] = None,
     schema_config: Annotated[Text, _option("FILE", "The contract, as JSON or YAML. *")] = None,
     allow_breaking: Annotated[
         bool, _flag("--allow-breaking", "Let columns be dropped or retyped.")
@@ -66,6 +70,10 @@ def ingest(
     ] = None,
     null_values: Annotated[Text, _option("A,B", "Words to read as null in every column. *")] = None,
     delimiter: Annotated[Text, _option("CHAR", "The separator of a CSV file. *")] = None,
+    quote: Annotated[
+        Text, _option("CHAR", 'What encloses a cell: ", another mark or none. *')
+    ] = None,
+    escape: Annotated[Text, _option("CHAR", "What escapes a quote, such as a backslash. *")] = None,
     encoding: Annotated[Text, _option("NAME", "The encoding of a text file. *")] = None,
     header: Annotated[
         bool | None, _flag("--header/--no-header", "Whether a line names the columns. *")
@@ -120,6 +128,7 @@ def ingest(
             newest_by=newest_by,
             keep_duplicates=keep_duplicates,
             transform=transform,
+            trim_text=trim_text,
             contract=schema_config,
             allow_breaking=allow_breaking,
             partition_columns=split_list(partition_columns),
@@ -129,6 +138,8 @@ def ingest(
             source_type=source_type,
             null_values=split_list(null_values),
             delimiter=delimiter,
+            quote=quote,
+            escape=escape,
             encoding=encoding,
             header=header,
             header_row=header_row,

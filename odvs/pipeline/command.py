@@ -14,6 +14,7 @@ _FLAGS = {"version": "--version-tag", "contract": "--schema-config"}
 # The flag that says no, for options that a dataset remembers.
 _OPPOSITES = {
     "transform": "--no-transform",
+    "trim_text": "--no-trim-text",
     "keep_duplicates": "--drop-duplicates",
     "header": "--no-header",
 }

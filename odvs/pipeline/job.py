@@ -20,7 +20,7 @@ from odvs.sources.uploads import Upload
 from odvs.storage.head import Head
 from odvs.storage.record import Rules
 
-_GIVEN_AS_IS = ("transform", "keep_duplicates", "compression")
+_GIVEN_AS_IS = ("transform", "trim_text", "keep_duplicates", "compression")
 
 
 class Job:

@@ -62,6 +62,8 @@ class ReadKeywords(TypedDict, total=False):
     source_type: str | None
     null_values: Sequence[str] | None
     delimiter: str | None
+    quote: str | None
+    escape: str | None
     encoding: str | None
     header: bool | None
     header_row: int | str | None
@@ -84,6 +86,8 @@ class ReadRequest(BaseModel):
     source_type: str | None = None
     null_values: Names | None = None
     delimiter: str | None = None
+    quote: str | None = None
+    escape: str | None = None
     encoding: str | None = None
     header: bool | None = None
     header_row: _Line | None = None

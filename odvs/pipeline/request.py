@@ -43,6 +43,7 @@ class IngestOptions(CommitOptions, ReadKeywords, total=False):
     """The keyword arguments of `Dataset.ingest`."""
 
     transform: bool | None
+    trim_text: bool | None
     keep_duplicates: bool | None
     skip_benchmark: bool
     only_files: Sequence[str] | None
@@ -70,6 +71,7 @@ class Request(ReadRequest):
     window: InstanceOf[Window] | None = None
     series: InstanceOf[Series] | None = None
     transform: bool | None = None
+    trim_text: bool | None = None
     keep_duplicates: bool | None = None
     skip_benchmark: bool = False
     only_files: Names | None = None

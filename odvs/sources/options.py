@@ -10,6 +10,8 @@ class ReadOptions:
 
     source_type: str | None = None
     delimiter: str | None = None
+    quote: str | None = None
+    escape: str | None = None
     encoding: str | None = None
     header: bool = True
     # Lines of a text file or rows of a sheet, from 1.

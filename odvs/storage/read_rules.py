@@ -8,6 +8,8 @@ class ReadRules(BaseModel):
 
     null_values: tuple[str, ...] = ()
     delimiter: str | None = None
+    quote: str | None = None
+    escape: str | None = None
     encoding: str | None = None
     header: bool = True
     header_row: int | None = None

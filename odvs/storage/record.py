@@ -24,6 +24,8 @@ class Rules(ReadRules):
     key: tuple[str, ...] = ()
     contract: dict[str, Any] | None = None
     transform: bool = True
+    # None trims the cells of CSV files and sheets alone.
+    trim_text: bool | None = None
     keep_duplicates: bool = False
     newest_by: str | None = None
     compression: Codec = "zstd"

@@ -114,6 +114,9 @@ def _options(name: str, round_: int) -> tuple[str, dict[str, Any], UploadedFile 
             "date_format": text(b, "Date format", placeholder="Such as %d/%m/%Y"),
             "decimal": text(c, "Decimal mark", placeholder="Detected"),
             "header_row": text(d, "Line of the header", placeholder="Detected"),
+            "quote": text(a, "Quote", placeholder='", another mark or none'),
+            "escape": text(b, "Escape", placeholder="Such as a backslash"),
+            "trim_text": choice(c, "Trim text", help="By default, in CSV files and sheets alone."),
             "incremental": st.checkbox(
                 "Add to the rows that are there (`--incremental`)", key=f"add:{round_}"
             ),
