@@ -31,6 +31,17 @@ def snake_case(header: str) -> str:
     return "_".join(_words("".join(spaced).lower()))
 
 
+def unit_signs(header: str) -> list[str]:
+    """The signs such as `$` and `%` in a header, which its snake-case name leaves out."""
+    return [sign for sign in header if sign in "%#" or unicodedata.category(sign)[0] == "S"]
+
+
+def units_differ(header: str, other: str) -> bool:
+    """Whether both headers have unit signs, and not the same ones: `cost $` and `cost €`."""
+    signs, others = unit_signs(header), unit_signs(other)
+    return bool(signs and others) and signs != others
+
+
 def table_name(dataset: str) -> str:
     """The name under which a dataset is stored: `Cafe Sales` is `cafe_sales`."""
     text = unicodedata.normalize("NFC", dataset).strip().lower()

@@ -80,7 +80,7 @@ def add(job: Job, batch: Batch, parent: Contents, given: Rows) -> Addition:
         sought = given.select(batch.rules.key or given.names).block(0, len(given))
         met, met_places = rows_like(parent, sought, job.workspace)
         met = arrange(met, places_in(met, schema), schema, job.workspace)
-    chosen, slots, counts = added_to(met, given, job, batch)
+    given, (chosen, slots, counts) = added_to(met, given, job, batch)
     chosen = np.append(met_places, count + np.arange(len(given)))[chosen]
     # Each chosen row follows the rows that were not met and stand before its slot.
     others = Runs.of(met_places).missing(count)

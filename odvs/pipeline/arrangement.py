@@ -15,7 +15,7 @@ from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import compare
 from odvs.errors import RejectedError
 from odvs.pipeline.batch import Batch
-from odvs.pipeline.increment import Choice, Counts, append, place_in_head, upsert
+from odvs.pipeline.increment import Choice, Counts, append, completed, place_in_head, upsert
 from odvs.pipeline.job import Job
 from odvs.pipeline.window_rules import refuse_keys_elsewhere, splice
 from odvs.storage.difference import NewRows
@@ -65,12 +65,21 @@ def beside_head(
     return NewRows(Rows.concat(old, new.rows).pick(order), places[order], delivered[order]), counts
 
 
-def added_to(old: Rows, given: Rows, job: Job, batch: Batch) -> Choice:
-    both = Rows.concat(old, given)
-    if not batch.rules.key:
-        return append(both, len(old), keeps_duplicates(job, batch))
+def added_to(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[Rows, Choice]:
+    """The delivered rows as they would be stored, and the choice among the head's and those."""
+    both, rules = Rows.concat(old, given), batch.rules
+    if not rules.key:
+        return given, append(both, len(old), keeps_duplicates(job, batch))
     place_of = partial(place_in_head, numbered=job.engine == "local")
-    return upsert(both, len(old), batch.rules, place_of)
+    # A row must not borrow the time by which it is compared with the stored one.
+    lacking = [
+        (others, rows)
+        for names, rows in batch.lacking()
+        if (others := [name for name in names if name != rules.newest_by])
+    ]
+    if lacking:
+        given = completed(both, len(old), lacking, rules, place_of, job.workspace)
+    return given, upsert(Rows.concat(old, given), len(old), rules, place_of)
 
 
 def keeps_duplicates(job: Job, batch: Batch) -> bool:
@@ -78,7 +87,7 @@ def keeps_duplicates(job: Job, batch: Batch) -> bool:
 
 
 def _with_added(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[NewRows, Counts]:
-    chosen, _, counts = added_to(old, given, job, batch)
+    given, (chosen, _, counts) = added_to(old, given, job, batch)
     from_head = chosen < len(old)
     places = np.where(from_head, chosen, NONE), np.where(from_head, NONE, chosen - len(old))
     return NewRows(Rows.concat(old, given).pick(chosen), *places), counts

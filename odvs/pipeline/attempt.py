@@ -109,7 +109,7 @@ class Attempt:
 
 def _result(job: Job, batch: Batch, candidate: Candidate) -> CommitResult:
     request, head, counts, report = job.request, job.head, candidate.counts, batch.report
-    changes, warnings = candidate.evolution.changes, report.warnings + candidate.warnings
+    changes, warnings = candidate.evolution.changes, list(report.warnings)
     if head.table and request.branch not in head.table.branches and request.branch != MAIN:
         warnings.append(f"Branch {quoted(request.branch)} is new. It starts from main.")
     if behind := job.target.behind:

@@ -1,20 +1,23 @@
 """A delivery between two steps."""
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BaseModel
 
-from odvs.columnar.indices import Indices
+from odvs.columnar.indices import Indices, Mask, starts_of, stretch_of
 from odvs.columnar.rows import Rows
 from odvs.errors import storage_errors
 from odvs.pipeline.results import Report
 from odvs.pipeline.window import Window
 from odvs.sources.manifest import Places
 from odvs.storage.record import Rules
+from odvs.storage.schemas import Column
 
 # The file that stands in a folder for rows that are on Spark's executors.
 ON_SPARK = "on-spark"
@@ -25,6 +28,7 @@ class _Notes(BaseModel, defer_build=True):
     report: Report
     rules: Rules
     basis: str
+    headings: dict[str, list[str | None]]
     validated_on: str | None
     window: Window | None
 
@@ -41,12 +45,37 @@ class Batch:
     # Each row's number among the rows read.
     source_rows: Indices
     basis: str
+    # For each column that some file lacks or heads otherwise: its header in each file, or None.
+    headings: dict[str, list[str | None]] = field(default_factory=dict)
     validated_on: str | None = None
     # The request's, over the stored name of its column.
     window: Window | None = None
 
     def place_of(self, row: int) -> str:
         return self.places.describe(self.source_rows[row], self.report.sources)
+
+    def lacking(self) -> list[tuple[list[str], Mask]]:
+        """The groups of columns that the same files lack, each with the rows of those files."""
+        groups: dict[tuple[bool, ...], list[str]] = {}
+        for name, headers in self.headings.items():
+            if None in headers and name in self.rows.names:
+                groups.setdefault(tuple(header is None for header in headers), []).append(name)
+        starts = starts_of([file.rows for file in self.report.sources])
+        return [
+            (names, np.array(files)[stretch_of(starts, self.source_rows)])
+            for files, names in groups.items()
+        ]
+
+    def with_absent(self, columns: Sequence[Column]) -> "Batch":
+        """Add columns of the dataset that the source lacks, as nulls."""
+        rows = self.rows.with_columns(
+            [*self.rows.schema, *(pa.field(column.name, column.type) for column in columns)],
+            [*self.rows.columns, *(self.rows.null_pieces(column.type) for column in columns)],
+        )
+        labels = [*self.labels, *(column.label for column in columns)]
+        nowhere: list[str | None] = [None] * len(self.report.sources)
+        headings = self.headings | {column.name: nowhere for column in columns}
+        return replace(self, rows=rows, labels=labels, headings=headings)
 
     def keeping(self, rows: Indices) -> "Batch":
         if len(rows) == len(self.rows):

@@ -14,14 +14,25 @@ from odvs.storage.partitioning import PartitionColumn
 
 
 def bind_rules(job: Job, batch: Batch, hold_to_window: Callable[[Batch, Window], None]) -> Batch:
-    """Resolve the names given against the delivery's columns, and check the remembered ones."""
-    request, rules, names, labels = job.request, batch.rules, batch.rows.names, batch.labels
+    """Resolve the names given against the delivery's columns, and check the remembered ones.
 
-    def bind(given: Sequence[str] | None, remembered: Sequence[str], flag: str) -> tuple[str, ...]:
+    An increment may lack a column of the layout, but none by which its rows are chosen.
+    """
+    request, rules, names, labels = job.request, batch.rules, batch.rows.names, batch.labels
+    absent = {name for name, headers in batch.headings.items() if set(headers) == {None}}
+    own = {name: label for name, label in zip(names, labels, strict=True) if name not in absent}
+    delivered = list(own), list(own.values())
+
+    def bind(
+        given: Sequence[str] | None,
+        remembered: Sequence[str],
+        flag: str,
+        among: tuple[list[str], list[str]] = delivered,
+    ) -> tuple[str, ...]:
         if given is None:
-            _require_remembered(remembered, names, flag)
+            _require_remembered(remembered, among[0], flag)
             return tuple(remembered)
-        return tuple(dict.fromkeys(require_column(name, names, labels, flag) for name in given))
+        return tuple(dict.fromkeys(require_column(name, *among, flag) for name in given))
 
     key = bind(request.key, rules.key, "--key")
     given_newest = None if request.newest_by is None else _as_list(request.newest_by)
@@ -29,7 +40,7 @@ def bind_rules(job: Job, batch: Batch, hold_to_window: Callable[[Batch, Window],
     if newest and not key:
         raise InputError("--newest-by chooses between rows of one key.", "Pass --key too.")
     if (window := request.window) is not None:
-        window = replace(window, column=require_column(window.column, names, labels, "the window"))
+        window = replace(window, column=require_column(window.column, *delivered, "the window"))
         hold_to_window(batch, window)
     if request.partition_columns is None and window and not rules.partition_columns:
         kind = batch.rows.schema.field(window.column).type
@@ -45,15 +56,34 @@ def bind_rules(job: Job, batch: Batch, hold_to_window: Callable[[Batch, Window],
         "key": key,
         "newest_by": newest[0] if newest else None,
         "partition_columns": tuple(dict.fromkeys(map(str, parts))),
-        "sort_columns": bind(request.sort_columns, rules.sort_columns, "--sort-columns"),
+        "sort_columns": bind(
+            request.sort_columns, rules.sort_columns, "--sort-columns", (names, labels)
+        ),
     }
     batch = replace(batch, rules=rules.model_copy(update=bound), window=window)
     if newest and pa.types.is_string(batch.rows.schema.field(newest[0]).type):
-        return batch.warning(
-            f"Column {quoted(newest[0])} is text, so the newest row is the one that sorts last: "
-            '"9" is newer than "10".'
-        )
+        return batch.warning(_check_text_order(job, batch, newest[0]))
     return batch
+
+
+def _check_text_order(job: Job, batch: Batch, name: str) -> str:
+    """Refuse to choose rows by a column that is text only for want of a type. Else warn."""
+    cause = (
+        f"Column {quoted(name)} is text, so the newest row is the one that sorts last: "
+        '"9" is newer than "10".'
+    )
+    typed = all(file.format in ("parquet", "frame") for file in batch.report.sources)
+    declared = not batch.rules.types.keys().isdisjoint({name, "*"})
+    in_use = job.head.rules.newest_by == name and any(
+        column.name == name and column.type == pa.string() for column in job.head.columns
+    )
+    if not (typed or declared or in_use):
+        raise InputError(
+            cause,
+            "Correct its values, say how they are written with --date-format, or confirm that "
+            f"order with --types {quoted(name + '=string')}.",
+        )
+    return cause
 
 
 def _as_list(name: str | None) -> list[str]:

@@ -16,6 +16,7 @@ from odvs.names import find_column, listed, quoted
 from odvs.pipeline.addition import add, can_look_up
 from odvs.pipeline.arrangement import beside_head, in_order, places_in, replacing
 from odvs.pipeline.batch import Batch
+from odvs.pipeline.cleaning import has_values
 from odvs.pipeline.contract import Contract
 from odvs.pipeline.dtypes import parse_dtype
 from odvs.pipeline.evolution import Evolution, evolve
@@ -37,7 +38,6 @@ class Outline:
 
     evolution: Evolution
     partition_by: list[PartitionColumn]
-    warnings: list[str]
     # Today's name of each column of the head that is renamed.
     new_names: dict[str, str]
 
@@ -146,16 +146,15 @@ def outline_of(job: Job, batch: Batch, old: Rows, renames: Mapping[str, str]) ->
         job.request.partial,
         _typed_as_given(job, batch),
     )
+    schema = arrow_schema(evolution.columns)
+    if job.request.partial:
+        _refuse_respelling(job, old, schema)
     check_schema_changes(
         job.backend, job.head, job.request.branch, evolution.changes, job.request.allow_breaking
     )
-    schema = arrow_schema(evolution.columns)
     partition_by = _partitioning(job, batch, evolution.columns)
     _refuse_unsortable(batch.rules.sort_columns, schema)
-    warnings = []
-    if job.request.partial and len(old) and (respelled := _respelled(old.schema, schema)):
-        warnings.append(_respelling_warning(respelled, batch.rules.key))
-    return Outline(evolution, partition_by, warnings, new_names)
+    return Outline(evolution, partition_by, new_names)
 
 
 def compared(job: Job, batch: Batch, old: Rows, outline: Outline) -> tuple[NewRows, Counts]:
@@ -182,11 +181,24 @@ def _typed_as_given(job: Job, batch: Batch) -> set[str]:
     }
 
 
-def _respelled(old: pa.Schema, new: pa.Schema) -> list[str]:
-    """The columns that become text and whose values have more than one spelling."""
-    one_spelling = (pa.string(), pa.null(), pa.int32(), pa.int64(), pa.date32())
+def _refuse_respelling(job: Job, old: Rows, new: pa.Schema) -> None:
+    """Refuse to make text of the head's values where their spelling in the source is not known."""
     texts = {field.name for field in new if pa.types.is_string(field.type)}
-    return [field.name for field in old if field.name in texts and field.type not in one_spelling]
+    plain = (pa.int32(), pa.int64(), pa.date32())
+    respelled = [
+        field.name
+        for at, field in enumerate(old.schema)
+        if field.name in texts and field.type != pa.string()
+        if field.type not in plain or field.name in job.head.rules.formats
+        if has_values(old, at)
+    ]
+    if respelled:
+        raise RejectedError(
+            f"The head's values in {listed(respelled)} would become text as ODVS spells them "
+            "(2.50 as 2.5), which may not be as their sources did.",
+            "Correct the source, or commit the whole state with --allow-breaking and without "
+            "--incremental.",
+        )
 
 
 def _partitioning(job: Job, batch: Batch, columns: Sequence[Column]) -> list[PartitionColumn]:
@@ -218,13 +230,3 @@ def _refuse_unsortable(names: Sequence[str], schema: pa.Schema) -> None:
                 f"Cannot sort by {quoted(field.name)}: it holds {type_name(field.type)} values.",
                 "Sort by columns of numbers, text or times.",
             )
-
-
-def _respelling_warning(columns: Sequence[str], key: Sequence[str]) -> str:
-    cause = (
-        f"The head's values in {listed(columns)} become text as ODVS spells them (2.50 as 2.5), "
-        "and may no longer match the source's."
-    )
-    if set(columns) & set(key):
-        raise RejectedError(cause, "To retype a key, commit the whole state without --incremental.")
-    return cause

@@ -1,13 +1,13 @@
 """The transforms that change cells or find empty rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs.columnar.exact import text_bytes
-from odvs.columnar.indices import Indices, joined, to_mask
+from odvs.columnar.exact import differs, text_bytes
+from odvs.columnar.indices import Indices, Mask, joined, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Piece, Workspace
@@ -41,6 +41,23 @@ def unicode_nfc(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
     return normal, pc.not_equal(normal, cells).true_count
 
 
+def sparing_layout(change: CellChange, spared: set[str]) -> CellChange:
+    """Make `change` leave cells with a line break or tab whole. `spared` collects their columns."""
+
+    def sparing(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
+        done = change(piece, field)
+        if not (done and done[1]) or piece.byte_range()[0] > ord("\r"):
+            return done
+        whole = pc.match_substring_regex(cells := piece.load(), r"[\t\n\r]")
+        if not whole.true_count:
+            return done
+        spared.add(field.name)
+        changed = pc.if_else(whole, cells, done[0])
+        return changed, int(differs(changed, cells).sum())
+
+    return sparing
+
+
 def null_words(words: Sequence[str]) -> CellChange:
     def change(piece: Piece, field: pa.Field) -> tuple[pa.Array, int]:
         found = pc.is_in(cells := piece.load(), pa.array(words, pa.string()))
@@ -49,12 +66,15 @@ def null_words(words: Sequence[str]) -> CellChange:
     return change
 
 
-def change_text(rows: Rows, change: CellChange, workspace: Workspace) -> tuple[Rows, list[int]]:
-    """Apply `change` to every text column. Returns the cells changed in each column."""
+def change_text(
+    rows: Rows, change: CellChange, workspace: Workspace, only: Container[str] | None = None
+) -> tuple[Rows, list[int]]:
+    """Apply `change` to the text columns. Returns the cells changed in each column."""
 
     def change_column(at: int) -> tuple[Sequence[Piece], int]:
         field, total = rows.schema.field(at), 0
-        if not pa.types.is_string(field.type) or spelling_of(field) == Spelling.NESTED:
+        is_text = pa.types.is_string(field.type) and spelling_of(field) != Spelling.NESTED
+        if not is_text or (only is not None and field.name not in only):
             return rows.columns[at], 0
         pieces = []
         for piece in rows.columns[at]:
@@ -67,14 +87,18 @@ def change_text(rows: Rows, change: CellChange, workspace: Workspace) -> tuple[R
     return rows.with_columns(list(rows.schema), [p for p, _ in done]), [n for _, n in done]
 
 
-def filled_rows(rows: Rows) -> Indices:
-    """The rows with at least one cell that is neither null nor the empty string."""
-    empty = np.flatnonzero(joined(_blank(block.column(0)) for block in rows.select([0]).batches()))
+def filled_rows(rows: Rows, empty_text_counts: bool) -> Indices:
+    """The rows with at least one cell that is not null, nor the empty string unless that counts."""
+
+    def blanks(column: Rows) -> Mask:
+        cells = (block.column(0) for block in column.batches())
+        return joined(to_mask(c.is_null()) if empty_text_counts else _blank(c) for c in cells)
+
+    empty = np.flatnonzero(blanks(rows.select([0])))
     for at in range(1, len(rows.schema)):
         if not len(empty):
             break
-        blocks = rows.select([at]).pick(empty).batches()
-        empty = empty[joined(_blank(block.column(0)) for block in blocks)]
+        empty = empty[blanks(rows.select([at]).pick(empty))]
     every = np.arange(len(rows))
     return np.delete(every, empty) if len(empty) else every
 

@@ -10,6 +10,7 @@ from odvs.pipeline.batch import Batch
 from odvs.pipeline.candidate import Candidate
 from odvs.pipeline.dedup import dedup as local_dedup
 from odvs.pipeline.evidence import Evidence, RowEvidence
+from odvs.pipeline.exports import untrimmed_export
 from odvs.pipeline.ingest import ingest as local_ingest
 from odvs.pipeline.job import Job
 from odvs.pipeline.transform import transform as local_transform
@@ -42,7 +43,9 @@ def ingest(job: Job) -> Batch:
 
 def transform(job: Job, batch: Batch) -> Batch:
     """Clean the rows unless told not to, name the columns, and give text columns their types."""
-    return engine_of(job).transform(job, batch)
+    engine = engine_of(job)
+    cleaned = engine.transform(job, batch)
+    return untrimmed_export(job, batch, cleaned, engine.transform, engine.candidate) or cleaned
 
 
 def dedup(job: Job, batch: Batch) -> Batch:

@@ -9,6 +9,7 @@ from odvs.columnar.casting import LossyCastError, conform
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import promotes, stored, type_name, widen
 from odvs.errors import RejectedError
+from odvs.pipeline.headers import renamed_columns
 from odvs.pipeline.results import SchemaChange
 from odvs.storage.majors import DRAFT
 from odvs.storage.schemas import Column
@@ -60,13 +61,15 @@ def pair_columns(old: Sequence[Column], new: Sequence[Column]) -> list[tuple[Col
     paired: dict[str, Column] = {}
     free = {column.name: column for column in old}
     for attribute in ("origin", "name", "label"):
+        wanting = [column for column in new if column.name not in paired]
+        if attribute == "label" and wanting and all(c.origin for c in (*old, *new)):
+            # A renamed column pairs by origin. Another one under its old label is a new column.
+            was, now = renamed_columns(old), renamed_columns(new)
+            free = {name: column for name, column in free.items() if name not in was}
+            wanting = [column for column in wanting if column.name not in now]
         waiting = {getattr(column, attribute): column for column in reversed(free.values())}
-        for column in new:
-            if (
-                column.name not in paired
-                and (value := getattr(column, attribute)) in waiting
-                and value
-            ):
+        for column in wanting:
+            if (value := getattr(column, attribute)) and value in waiting:
                 paired[column.name] = free.pop(waiting.pop(value).name)
     return [(paired[column.name], column) for column in new if column.name in paired]
 

@@ -1,10 +1,11 @@
 """From a source's headers to the dataset's columns."""
 
-import unicodedata
+import re
 from collections.abc import Sequence
 from itertools import count
 
-from odvs.names import quoted, snake_case
+from odvs.errors import InputError
+from odvs.names import quoted, snake_case, unit_signs, units_differ
 from odvs.storage.schemas import Column
 
 
@@ -17,34 +18,111 @@ def plain_names(headers: Sequence[str], snake: bool) -> list[str]:
 def match_columns(
     headers: Sequence[str], names: Sequence[str], columns: Sequence[Column]
 ) -> list[Column | None]:
-    """The dataset's column for each header: by label, else by name, else by the header's name."""
+    """Find the dataset's column for each header. `names` are the headers' plain names.
+
+    A header goes to the column of that name, else of that label, else of its plain name. The label
+    from before a rename comes last of all.
+    """
     by_name = {column.name: column for column in columns}
-    if len(set(headers)) == len(headers) and by_name.keys() >= set(headers):
-        return [by_name[header] for header in headers]
+    labels, present, renamed = {c.label for c in columns}, set(headers), renamed_columns(columns)
+    # In a dataset whose `Id` is stored as `id`, and whose `id` as `id_2`, both go by their labels.
+    displaced = {
+        column.label
+        for column in columns
+        if column.name not in present and (owner := by_name.get(column.label))
+        if owner.label != owner.name and owner.label in present
+    }
+    exact = [None if header in displaced else header for header in headers]
+    new_names = [
+        name if name in renamed and header not in labels else None
+        for header, name in zip(headers, names, strict=True)
+    ]
     matches: list[Column | None] = [None] * len(headers)
     free = dict(by_name)
-    for wanted, attribute in [(headers, "label"), (headers, "name"), (names, "name")]:
-        waiting: dict[str, list[Column]] = {}
+    turns = [(exact, "name"), (new_names, "name"), (headers, "label"), (names, "name")]
+    for wanted, attribute in turns:
+        waiting: dict[str | None, list[Column]] = {}
         for column in free.values():
             waiting.setdefault(getattr(column, attribute), []).append(column)
         for at, text in enumerate(wanted):
             if matches[at] is None and waiting.get(text):
                 matches[at] = free.pop(waiting[text].pop(0).name)
+    unmatched = {h for h, match in zip(headers, matches, strict=True) if h.strip() and not match}
+    for header, match in zip(headers, matches, strict=True):
+        if match and match.label in unmatched - {header} and match.name not in renamed:
+            raise InputError(
+                f"The headers {quoted(match.label)} and {quoted(header)} can each mean column "
+                f"{quoted(match.name)}.",
+                "Give the new column another header.",
+            )
     return matches
 
 
-def relabelling_warnings(labels: Sequence[str], matches: Sequence[Column | None]) -> list[str]:
-    """`Price (€)` has the name of `Price ($)`, and may well mean something else."""
+def renamed_columns(columns: Sequence[Column]) -> set[str]:
+    """The names of the columns that were renamed since they got their labels."""
+    names = {column.name for column in columns}
 
-    def signs(label: str) -> list[str]:
-        return [sign for sign in label if sign in "%#" or unicodedata.category(sign)[0] == "S"]
+    def follows_label(column: Column) -> bool:
+        spellings = (column.label, snake_case(column.label))
+        # A repeated or empty header got a number.
+        stem = re.sub(r"_\d+$", "", column.name)
+        numbered = stem in spellings and stem in names
+        return column.name in spellings or numbered or (stem == "column" and not spellings[1])
 
-    return [
-        f"Header {quoted(label)} was taken for column {quoted(column.name)}, which was headed "
-        f"{quoted(column.label)}."
-        for label, column in zip(labels, matches, strict=True)
-        if column is not None and signs(label) != signs(column.label)
-    ]
+    return {c.name for c in columns if c.name != c.label and not follows_label(c)}
+
+
+def column_labels(headers: Sequence[str], matches: Sequence[Column | None]) -> list[str]:
+    """The label for each header's column: the header, unless that is only the stored name.
+
+    An export then says nothing new. But a column gives up a label that now heads another.
+    """
+    pairs = list(zip(headers, matches, strict=True))
+    taken = {h for h, match in pairs if h.strip() and (match is None or match.label != h)}
+    return [m.label if m and h == m.name and m.label not in taken else h for h, m in pairs]
+
+
+def refuse_files_that_disagree(
+    headings: Sequence[Sequence[str | None]],
+    names: Sequence[str],
+    matches: Sequence[Column | None],
+    columns: Sequence[Column],
+) -> None:
+    """Refuse files whose headers mean other columns together than they do in each file alone.
+
+    `headings` has the header of each column in each file, or None.
+    """
+    for own in dict.fromkeys(zip(*headings, strict=True)):
+        headers = {at: header for at, header in enumerate(own) if header is not None}
+        alone = match_columns(list(headers.values()), [names[at] for at in headers], columns)
+        for (at, header), column in zip(headers.items(), alone, strict=True):
+            if column is not None and column is not matches[at] and header.strip():
+                raise InputError(
+                    f"Header {quoted(header)} means column {quoted(column.name)} in one of the "
+                    "files, but not beside the headers of the others.",
+                    "Ingest the files separately, or give them the same headers.",
+                )
+
+
+def check_units(
+    labels: Sequence[str], matches: Sequence[Column | None], partial: bool
+) -> list[str]:
+    """Warn of headers whose unit signs changed. Rows in two units may not share a column."""
+    warnings = []
+    for label, column in zip(labels, matches, strict=True):
+        if column is None or label == column.name or unit_signs(label) == unit_signs(column.label):
+            continue
+        cause = (
+            f"Header {quoted(label)} was taken for column {quoted(column.name)}, which was headed "
+            f"{quoted(column.label)}."
+        )
+        if partial and units_differ(label, column.label):
+            raise InputError(
+                f"{cause} Its rows would be in two units.",
+                f"If that is meant, head it {quoted(column.name)}. If not, give it another name.",
+            )
+        warnings.append(cause)
+    return warnings
 
 
 def unique_names(

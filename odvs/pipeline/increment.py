@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from odvs.columnar.indices import NONE, Indices, Mask, occurrence
 from odvs.columnar.rows import Rows
+from odvs.columnar.workspace import Workspace
 from odvs.engines.local.grouping import first_equal, rows_differ
 from odvs.engines.local.newest import newest
 from odvs.pipeline.dedup import refuse_key_conflicts
@@ -40,6 +42,48 @@ def append(both: Rows, old: int, keep_duplicates: bool) -> Choice:
         keep[old:] = first_equal(both)[old:] >= old
     added, rows = int(keep[old:].sum()), np.flatnonzero(keep)
     return Choice(rows, np.minimum(rows, old), Counts(added, duplicates=len(both) - old - added))
+
+
+def completed(
+    both: Rows,
+    old: int,
+    lacking: Sequence[tuple[list[str], Mask]],
+    rules: Rules,
+    place_of: Callable[[int], str],
+    workspace: Workspace,
+) -> Rows:
+    """The delivered rows, with the cells that they lack taken from the head's row of their key.
+
+    `lacking` has groups of columns, each with the delivered rows that lack them.
+    """
+    keys, own = first_equal(both.select(rules.key)), np.arange(old, len(both))
+    met = np.flatnonzero(np.isin(keys[:old], keys[old:]))
+    if not len(met):
+        return both.pick(own)
+    # The head can hold rivals if the key is new to it.
+    stored_row = np.arange(len(both))
+    if rules.newest_by:
+        met = met[newest(both.pick(met), keys[met], rules.newest_by)]
+        stored_row[keys[met]] = met
+    else:
+        later, cells = (
+            met[keys[met] != met],
+            both.select([n for names, _ in lacking for n in names]),
+        )
+        rivals = later[rows_differ(cells.pick(later), cells.pick(keys[later]))]
+        refuse_key_conflicts(both, rules.key, keys, rivals, place_of)
+    donors = np.where(keys[old:] < old, stored_row[keys[old:]], own)
+    filled = [both.select(names).pick(np.where(rows, donors, own)) for names, rows in lacking]
+
+    def complete(block: pa.RecordBatch, start: int) -> pa.RecordBatch:
+        cells = dict(zip(block.schema.names, block.columns, strict=True))
+        for rows in filled:
+            cells.update(
+                zip(rows.names, rows.block(start, start + len(block)).columns, strict=True)
+            )
+        return pa.RecordBatch.from_arrays(list(cells.values()), schema=block.schema)
+
+    return Rows.stage(both.schema, both.pick(own).map_blocks(complete), workspace)
 
 
 def upsert(both: Rows, old: int, rules: Rules, place_of: Callable[[int], str]) -> Choice:

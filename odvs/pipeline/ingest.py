@@ -41,7 +41,9 @@ def as_batch(job: Job, read: Read, sources: list[SourceFile]) -> Batch:
         warnings=read.warnings,
     )
     numbers = np.arange(len(read.rows))
-    return Batch(read.rows, read.headers, report, job.rules, read.places, numbers, job.basis)
+    return Batch(
+        read.rows, read.headers, report, job.rules, read.places, numbers, job.basis, read.headings
+    )
 
 
 def frame_entry(rows: int) -> SourceFile:

@@ -1,23 +1,32 @@
 """Step 2: the standard transforms, each reporting what it changed, and then the types."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.indices import Indices
-from odvs.errors import InputError
+from odvs.errors import InputError, RejectedError
 from odvs.names import listed
 from odvs.pipeline import cleaning
 from odvs.pipeline.batch import Batch
 from odvs.pipeline.binding import bind_rules
+from odvs.pipeline.column_plans import plan_columns
 from odvs.pipeline.column_types import settle_types
-from odvs.pipeline.headers import match_columns, plain_names, relabelling_warnings, unique_names
+from odvs.pipeline.headers import (
+    check_units,
+    column_labels,
+    match_columns,
+    plain_names,
+    refuse_files_that_disagree,
+    unique_names,
+)
 from odvs.pipeline.job import Job
 from odvs.pipeline.results import TransformReport
 from odvs.pipeline.window import Window
 from odvs.pipeline.window_rules import refuse_rows_outside
+from odvs.sources.uris import Uri
 from odvs.storage.contents import Contents
 from odvs.storage.schemas import Column
 
@@ -42,22 +51,28 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     """The part that looks at the cells."""
     is_file = job.frame is None
     clean = is_file and batch.rules.transform
+    in_cells = _in_cells(batch)
     as_stored = batch.labels == [column.name for column in job.head.columns]
-    batch, matches = _name_columns(job, _check_repeats(batch) if is_file else batch, clean)
-    if clean:
-        batch = _change_text(job, batch, "trim_text", cleaning.trim_text)
-        batch = _change_text(job, batch, "unicode_nfc", cleaning.unicode_nfc)
-        batch, matches = _drop_empty_columns(batch, matches)
-        batch = _check_header(batch, matches)
-    # Judged before any word becomes null: a row of NA is not an empty row.
-    filled = _filled_rows(job, batch, as_stored) if clean else None
+    batch, matches = _name_columns(job, _check_repeats(batch) if in_cells else batch, clean)
+    trims = clean and _trims(batch)
+    padded = set(batch.rows.names) if clean and in_cells and not trims else set()
+    if trims:
+        for change in (cleaning.trim_text, cleaning.unicode_nfc):
+            applied = change if batch.rules.trim_text else cleaning.sparing_layout(change, padded)
+            batch = _change_text(job, batch, change.__name__, applied)
     words = batch.rules.null_values
     if clean and all(f.read_options.get("quoting") == "all" for f in batch.report.sources):
         words = ("", *words)
+    filled = None
+    if clean and in_cells:
+        batch, matches = _drop_empty_columns(batch, matches)
+        batch = _check_header(batch, matches)
+        # Judged before any word becomes null: a row of NA is not an empty row.
+        filled = _filled_rows(job, batch, as_stored, not (trims or "" in words))
     if is_file and words:
         rows, counts = cleaning.change_text(batch.rows, cleaning.null_words(words), job.workspace)
         batch = replace(batch, rows=rows).reporting(null_words=_by_column(batch, counts))
-    batch = settle_types(job, batch, matches)
+    batch = _settle_despite_padding(job, batch, matches, padded, words)
     if filled is None:
         return batch
     empty = len(batch.rows) - len(filled)
@@ -72,18 +87,66 @@ def conclude(job: Job, batch: Batch, hold_to_window: Callable[[Batch, Window], N
         emptied = "this window is empty" if job.request.partial else "this version is empty"
         outcome = "nothing is added" if job.request.incremental else emptied
         batch = batch.warning(f"The source has no rows, so {outcome}.")
-    # After the binding, so that a delivery without the key is still refused.
-    return _with_absent_fields(job, bind_rules(job, batch, hold_to_window))
+    batch = _with_absent_columns(job, _remember_text_as_given(job, batch))
+    return bind_rules(job, batch, hold_to_window)
+
+
+def _in_cells(batch: Batch) -> bool:
+    """Whether the source is CSV files or sheets."""
+    return all(file.format in ("csv", "excel") for file in batch.report.sources)
+
+
+def _trimmed_by_default(batch: Batch) -> bool:
+    """Whether spaces around text are a slip. From databases and the Hub they are data."""
+    uri = Uri.parse(batch.report.sources[0].uri)
+    return _in_cells(batch) and not (uri and uri.kind in ("hf_hub", "postgres"))
+
+
+def _trims(batch: Batch) -> bool:
+    return _trimmed_by_default(batch) if batch.rules.trim_text is None else batch.rules.trim_text
+
+
+def _remember_text_as_given(job: Job, batch: Batch) -> Batch:
+    """A dataset that begins with untrimmed text must meet the same text in later CSV files."""
+    history = job.head.snapshot.ancestry() if job.head.snapshot else ()
+    is_first = all(snapshot.note and not snapshot.note.rows for snapshot in history)
+    asked = job.request.transform or batch.rules.trim_text is not None
+    if asked or not is_first or _trimmed_by_default(batch):
+        return batch
+    return replace(batch, rules=batch.rules.model_copy(update={"trim_text": False}))
+
+
+def _settle_despite_padding(
+    job: Job, batch: Batch, matches: list[Column | None], padded: set[str], words: Sequence[str]
+) -> Batch:
+    """Settle the types. In the `padded` columns ` 5` is a number, but text keeps its spaces."""
+    bare, counts = cleaning.change_text(batch.rows, cleaning.trim_text, job.workspace, padded)
+    if not (trimmed := _by_column(batch, counts)):
+        return settle_types(job, batch, matches)
+    if words:
+        bare, _ = cleaning.change_text(bare, cleaning.null_words(words), job.workspace, trimmed)
+    typed = settle_types(job, replace(batch, rows=bare), matches)
+    fields, columns = list(typed.rows.schema), list(typed.rows.columns)
+    for at, (field, plan) in enumerate(zip(fields, plan_columns(job, typed, matches), strict=True)):
+        only_spaces = field.type == pa.null() and plan.wanted in (None, pa.null(), pa.string())
+        if field.name in trimmed and (field.type == pa.string() or only_spaces):
+            fields[at], columns[at] = field.with_type(pa.string()), batch.rows.columns[at]
+    return replace(typed, rows=typed.rows.with_columns(fields, columns))
 
 
 def _name_columns(job: Job, batch: Batch, clean: bool) -> tuple[Batch, list[Column | None]]:
     headers, columns = batch.labels, job.head.columns
     plain = plain_names(headers, snake=clean)
     matches = match_columns(headers, plain, columns)
-    names = unique_names(headers, plain, matches, columns)
-    # A file that was exported under the stored names says nothing new about the labels.
-    labels = [m.label if m and h == m.name else h for h, m in zip(headers, matches, strict=True)]
-    batch = replace(batch, rows=batch.rows.rename(names), labels=labels)
+    if batch.headings:
+        files = len(batch.report.sources)
+        pairs = zip(batch.rows.names, headers, strict=True)
+        own = [batch.headings.get(name, [header] * files) for name, header in pairs]
+        refuse_files_that_disagree(own, plain, matches, columns)
+    names, labels = unique_names(headers, plain, matches, columns), column_labels(headers, matches)
+    new_name = dict(zip(batch.rows.names, names, strict=True))
+    headings = {new_name[name]: own for name, own in batch.headings.items()}
+    batch = replace(batch, rows=batch.rows.rename(names), labels=labels, headings=headings)
     if clean:
         renamed = {n: h for n, h in zip(names, headers, strict=True) if n != h and h.strip()}
         batch = _noting(batch, "snake_case_headers", len(renamed), renamed)
@@ -97,7 +160,7 @@ def _name_columns(job: Job, batch: Batch, clean: bool) -> tuple[Batch, list[Colu
         batch = _noting(batch, "unique_names", len(forced), forced)
     if forced and not clean:
         batch = batch.warning(f"Empty or repeated headers were named {listed(forced)}.")
-    return batch.warning(*relabelling_warnings(labels, matches)), matches
+    return batch.warning(*check_units(labels, matches, job.request.partial)), matches
 
 
 def _change_text(job: Job, batch: Batch, name: str, change: cleaning.CellChange) -> Batch:
@@ -105,15 +168,17 @@ def _change_text(job: Job, batch: Batch, name: str, change: cleaning.CellChange)
     return _noting(replace(batch, rows=rows), name, sum(counts), _by_column(batch, counts))
 
 
-def _filled_rows(job: Job, batch: Batch, as_stored: bool) -> Indices:
+def _filled_rows(job: Job, batch: Batch, as_stored: bool, empty_text_counts: bool) -> Indices:
     """A row of NA is stored as nulls and exported empty. In an export of the head, it stays."""
-    filled, snapshot = cleaning.filled_rows(batch.rows), job.head.snapshot
+    filled, snapshot = cleaning.filled_rows(batch.rows, empty_text_counts), job.head.snapshot
     if len(filled) == len(batch.rows) or not as_stored or snapshot is None or job.request.partial:
         return filled
     if snapshot.note and snapshot.note.rows != len(batch.rows):
         return filled
     stored = Contents(snapshot, job.workspace).rows()
-    same = len(stored) == len(batch.rows) and np.array_equal(cleaning.filled_rows(stored), filled)
+    same = len(stored) == len(batch.rows) and np.array_equal(
+        cleaning.filled_rows(stored, empty_text_counts), filled
+    )
     return np.arange(len(stored)) if same else filled
 
 
@@ -160,22 +225,25 @@ def _check_repeats(batch: Batch) -> Batch:
     )
 
 
-def _with_absent_fields(job: Job, batch: Batch) -> Batch:
-    """JSON writers leave out what is null, so a small delivery may not mention a column."""
+def _with_absent_columns(job: Job, batch: Batch) -> Batch:
+    """Give an increment the dataset's columns that it lacks, so that they are not dropped.
+
+    JSON writers leave out what is null, so a window of JSON records may lack some too.
+    """
+    request, names = job.request, set(batch.rows.names)
     from_json = all(file.format in ("json", "jsonl") for file in batch.report.sources)
-    if not (from_json and job.request.partial) or job.request.allow_breaking:
+    absent = [column for column in job.head.columns if column.name not in names]
+    json_window = from_json and request.partial and not request.allow_breaking
+    if not absent or not (request.incremental or json_window):
         return batch
-    rows, names = batch.rows, set(batch.rows.names)
-    if not (absent := [column for column in job.head.columns if column.name not in names]):
-        return batch
-    rows = rows.with_columns(
-        [*rows.schema, *(pa.field(column.name, column.type) for column in absent)],
-        [*rows.columns, *(rows.null_pieces(column.type) for column in absent)],
-    )
-    batch = replace(batch, rows=rows, labels=[*batch.labels, *(c.label for c in absent)])
-    return batch.warning(
-        f"No record has {listed(c.name for c in absent)}, so those cells are null."
-    )
+    shown = listed(column.name for column in absent)
+    if len(absent) == len(job.head.columns) and not (from_json or request.allow_breaking):
+        raise RejectedError(
+            f"The source lacks all of the dataset's columns: {shown}.",
+            "Check its header and the dataset's name. If both are right, pass --allow-breaking.",
+        )
+    outcome = "stored values stay, and new rows are" if request.incremental else "its rows are"
+    return batch.with_absent(absent).warning(f"The source lacks {shown}, so {outcome} null there.")
 
 
 def _by_column(batch: Batch, counts: list[int]) -> dict[str, int]:

@@ -1,7 +1,6 @@
 """What a delivery for one window must keep to, and where its rows go among the head's."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -81,11 +80,7 @@ def with_later_columns(batch: Batch, old: Rows, columns: Sequence[Column]) -> Ba
         for column in lacking
         if all(b.column(0).null_count == len(b) for b in so_far.select([column.name]).batches())
     ]
-    rows = rows.with_columns(
-        [*rows.schema, *(pa.field(column.name, column.type) for column in later)],
-        [*rows.columns, *(rows.null_pieces(column.type) for column in later)],
-    )
-    return replace(batch, rows=rows, labels=[*batch.labels, *(column.label for column in later)])
+    return batch.with_absent(later)
 
 
 def splice(inside: Mask, after: Mask, delivered: int) -> Indices:

@@ -88,6 +88,8 @@ class Read:
     options: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # For each column on which several files differ: its header in each, or None where it lacks.
+    headings: dict[str, list[str | None]] = field(default_factory=dict)
 
 
 def positional_names(count: int) -> list[str]:

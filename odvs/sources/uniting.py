@@ -10,7 +10,7 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.types import type_name, widen
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
-from odvs.names import listed, quoted, snake_case
+from odvs.names import listed, quoted, snake_case, units_differ
 from odvs.sources.limits import check_columns
 from odvs.sources.manifest import Places, Read, positional_names
 from odvs.sources.untyped import shared_spelling
@@ -20,7 +20,7 @@ _Heading = tuple[str, int]
 
 
 def unite(parts: list[Read], files: list[str], workspace: Workspace) -> Read:
-    """Columns are matched by header. One that a file lacks is null there, with a warning."""
+    """Join the files, matching columns by header. One that a file lacks is null there."""
     if len(parts) == 1:
         return parts[0]
     headings: list[list[_Heading]] = []
@@ -45,12 +45,13 @@ def unite(parts: list[Read], files: list[str], workspace: Workspace) -> Read:
     check_columns(len(fields), "these files together")
     names = positional_names(len(fields))
     schema = pa.schema([f.with_name(n) for f, n in zip(fields.values(), names, strict=True)])
-    aligned = []
+    aligned, own_headers = [], []
     for part, own, file in zip(parts, headings, files, strict=True):
         place = {heading: at for at, heading in enumerate(own)}
         if lacking := [heading[0] for heading in fields if heading not in place]:
-            warnings.append(f"{file} lacks {listed(lacking)}, so those cells are null.")
+            warnings.append(f"{file} lacks {listed(lacking)}, so its rows give no value there.")
         places = [place.get(heading) for heading in fields]
+        own_headers.append([None if at is None else part.headers[at] for at in places])
         try:
             aligned.append(arrange(part.rows, places, schema, workspace))
         except LossyCastError as error:
@@ -61,6 +62,11 @@ def unite(parts: list[Read], files: list[str], workspace: Workspace) -> Read:
         headers=[header for header, _ in fields],
         places=Places.concat([part.places for part in parts], first_rows),
         warnings=list(dict.fromkeys(warnings)),
+        headings={
+            name: list(headers)
+            for name, headers in zip(names, zip(*own_headers, strict=True), strict=True)
+            if len(set(headers)) > 1
+        },
     )
 
 
@@ -83,5 +89,6 @@ def _respelled(own: list[_Heading], earlier: list[_Heading]) -> list[_Heading]:
     matched = []
     for heading in own:
         alike = [] if heading in known else free.get(snake_case(heading[0]), [])
-        matched.append(alike.pop() if len(alike) == 1 else heading)
+        same = len(alike) == 1 and not units_differ(alike[0][0], heading[0])
+        matched.append(alike.pop() if same else heading)
     return matched

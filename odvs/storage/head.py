@@ -59,6 +59,8 @@ class Head:
         if self.table is None or self.schema is None:
             return Rules()
         rules = record.rules if record else Rules()
+        if self.snapshot and "trim_text" not in rules.model_fields_set:
+            rules = rules.model_copy(update={"trim_text": _trimming_so_far(self.snapshot)})
         today = {column.field_id: column.name for column in self.columns}
         renamed = {c.name: today.get(c.field_id, c.name) for c in record.columns} if record else {}
         raw = self.table.raw
@@ -71,3 +73,14 @@ class Head:
                 "partition_columns": describe_spec(spec, self.schema),
             }
         )
+
+
+def _trimming_so_far(snapshot: Snapshot) -> bool | None:
+    """The rule for a history that has none: text from frames and other engines is as given."""
+    if snapshot.nearest_record is None:
+        return False
+    first = next((s for s in reversed([*snapshot.ancestry()]) if s.note and s.note.rows), None)
+    if first is None or first.record is None or first.parent_expired:
+        return None
+    sources = first.record.provenance.get("sources", [])
+    return False if any(source["format"] == "frame" for source in sources) else None

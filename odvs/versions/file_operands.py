@@ -6,10 +6,8 @@ from typing import Any
 from odvs.errors import NotFoundError
 from odvs.pipeline.backend import Backend
 from odvs.pipeline.batch import Batch
-from odvs.pipeline.dedup import dedup
-from odvs.pipeline.ingest import ingest
+from odvs.pipeline.engine import dedup, ingest, transform
 from odvs.pipeline.job import Job
-from odvs.pipeline.transform import transform
 from odvs.sources.locations import local_path
 from odvs.storage.head import Head
 from odvs.storage.schemas import Column
@@ -56,8 +54,8 @@ def file_job(backend: Backend, source: Any, like: Snapshot | None, engine: str) 
     records = (snapshot.record for snapshot in (like.ancestry() if like else ()))
     made_from: list[Any] = next(filter(None, (r.provenance["sources"] for r in records if r)), [])
     if any(entry["format"] == "frame" for entry in made_from):
-        # A frame was stored as given, so its export must be read as given.
-        unbound |= {"transform": False, "keep_duplicates": True}
+        # A frame's equal rows were all stored, so its export has them all.
+        unbound["keep_duplicates"] = True
     return Job(
         backend, "file", source, unbound, frame=False, head=Head.at(like) if like else Head()
     )

@@ -109,7 +109,10 @@ def _reported(batch: SparkBatch, kept: Kept, outcomes: list[Outcome]) -> Batch:
 
     said = (warning for o in outcomes if o.batch for warning in o.batch.report.warnings)
     formats = {"formats": typed.report.sources[0].formats}
-    held = replace(batch.holding(kept, typed.rows.schema), labels=typed.labels, rules=typed.rules)
+    # A block knows the columns' names, and the driver knows all the files.
+    headings = dict(zip(typed.headings, batch.headings.values(), strict=True))
+    held = batch.holding(kept, typed.rows.schema)
+    held = replace(held, labels=typed.labels, rules=typed.rules, headings=headings)
     return held.reporting(
         sources=[source.model_copy(update=formats) for source in batch.report.sources],
         transforms=list(map(added_up, typed.report.transforms)),

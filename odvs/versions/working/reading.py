@@ -18,7 +18,7 @@ from odvs.pipeline.arrangement import places_in
 from odvs.pipeline.backend import Backend
 from odvs.pipeline.cleaning import has_values
 from odvs.pipeline.evolution import Evolution, evolve
-from odvs.pipeline.headers import match_columns, plain_names, unique_names
+from odvs.pipeline.headers import column_labels, match_columns, plain_names, unique_names
 from odvs.pipeline.renaming import find_renames
 from odvs.storage.schemas import Column, arrow_schema
 from odvs.versions.merging.lanes import renamed_rules
@@ -67,6 +67,7 @@ class _Reader:
         self._places = {names[at]: at for at in used}
         self._matches = {names[at]: match for at in used if (match := matches[at])}
         self._gone = [column for column in columns if column.name not in self._matches]
+        self._labels = dict(zip(names, column_labels(headers, matches), strict=True))
         self._restored = 0
 
     def copy(self) -> Copy:
@@ -82,8 +83,10 @@ class _Reader:
         if guesses.keys() - renames.keys():
             rows = self._rows({name: c for name, c in guesses.items() if name in renames})
         rows = self._with_absent_fields(rows, set(renames.values()))
-        known = {column.name: column.label for column in base.columns}
-        labels = [known[n] if n in known else self._cells.headers[new[n]] for n in rows.names]
+        # A column keeps its label, unless that now heads another column.
+        taken = {label for name, label in self._labels.items() if name in new}
+        known = {c.name: c.label for c in base.columns if c.label not in taken or c in self._gone}
+        labels = [known[n] if n in known else self._labels[n] for n in rows.names]
         new_names = {old: name for name, old in renames.items()}
         evolution = evolve(
             base.columns,
