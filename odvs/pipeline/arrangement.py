@@ -77,9 +77,10 @@ def added_to(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[Rows, Choi
         for names, rows in batch.lacking()
         if (others := [name for name in names if name != rules.newest_by])
     ]
-    if lacking:
+    if lacking and len(given):
         given = completed(both, len(old), lacking, rules, place_of, job.workspace)
-    return given, upsert(Rows.concat(old, given), len(old), rules, place_of)
+        both = Rows.concat(old, given)
+    return given, upsert(both, len(old), rules, place_of)
 
 
 def keeps_duplicates(job: Job, batch: Batch) -> bool:

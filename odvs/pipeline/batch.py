@@ -54,6 +54,11 @@ class Batch:
     def place_of(self, row: int) -> str:
         return self.places.describe(self.source_rows[row], self.report.sources)
 
+    @property
+    def uneven(self) -> bool:
+        """Whether some of its files have a column that others lack."""
+        return any(None in own and len(set(own)) > 1 for own in self.headings.values())
+
     def lacking(self) -> list[tuple[list[str], Mask]]:
         """The groups of columns that the same files lack, each with the rows of those files."""
         groups: dict[tuple[bool, ...], list[str]] = {}

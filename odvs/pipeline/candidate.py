@@ -160,7 +160,8 @@ def outline_of(job: Job, batch: Batch, old: Rows, renames: Mapping[str, str]) ->
 def compared(job: Job, batch: Batch, old: Rows, outline: Outline) -> tuple[NewRows, Counts]:
     old, schema, by = outline.renamed(old), outline.schema, outline.partition_by
     given = arrange(batch.rows, places_in(batch.rows, schema), schema, job.workspace)
-    if not (job.request.partial and len(old)):
+    may_be_stale = job.request.incremental and batch.uneven and batch.rules.newest_by
+    if not ((job.request.partial and len(old)) or may_be_stale):
         return replacing(old, given, by, job, batch)
     new, counts = beside_head(old, given, by, job, batch)
     return in_order(new, by, batch.rules.sort_columns, job.workspace), counts

@@ -42,6 +42,9 @@ def dedup(job: Job, batch: Batch) -> Batch:
             repeat = first_equal(rows) != np.arange(len(rows))
     if keep_duplicates:
         repeat[:] = False
+    if request.incremental and batch.uneven:
+        # An older row may have the cells that the newest lacks, so `upsert` drops it later.
+        stale[:] = False
     stale &= ~repeat
     kept = batch.keeping(np.flatnonzero(~(repeat | stale)))
     return kept.reporting(duplicates=int(repeat.sum()), stale_rows=int(stale.sum()))

@@ -10,9 +10,9 @@ from odvs.pipeline.batch import Batch
 from odvs.pipeline.candidate import Candidate
 from odvs.pipeline.dedup import dedup as local_dedup
 from odvs.pipeline.evidence import Evidence, RowEvidence
-from odvs.pipeline.exports import untrimmed_export
 from odvs.pipeline.ingest import ingest as local_ingest
 from odvs.pipeline.job import Job
+from odvs.pipeline.redelivery import transform_like_head
 from odvs.pipeline.transform import transform as local_transform
 from odvs.storage.difference import Difference, DifferenceWriter
 from odvs.storage.files import NewFiles
@@ -44,8 +44,7 @@ def ingest(job: Job) -> Batch:
 def transform(job: Job, batch: Batch) -> Batch:
     """Clean the rows unless told not to, name the columns, and give text columns their types."""
     engine = engine_of(job)
-    cleaned = engine.transform(job, batch)
-    return untrimmed_export(job, batch, cleaned, engine.transform, engine.candidate) or cleaned
+    return transform_like_head(job, batch, engine.transform, engine.candidate)
 
 
 def dedup(job: Job, batch: Batch) -> Batch:

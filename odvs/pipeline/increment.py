@@ -52,28 +52,29 @@ def completed(
     place_of: Callable[[int], str],
     workspace: Workspace,
 ) -> Rows:
-    """The delivered rows, with the cells that they lack taken from the head's row of their key.
+    """Fill in the cells that delivered rows lack, from the last row of their key to have them.
 
     `lacking` has groups of columns, each with the delivered rows that lack them.
     """
     keys, own = first_equal(both.select(rules.key)), np.arange(old, len(both))
     met = np.flatnonzero(np.isin(keys[:old], keys[old:]))
-    if not len(met):
-        return both.pick(own)
-    # The head can hold rivals if the key is new to it.
-    stored_row = np.arange(len(both))
+    wins = np.ones(len(own), bool)
     if rules.newest_by:
-        met = met[newest(both.pick(met), keys[met], rules.newest_by)]
-        stored_row[keys[met]] = met
-    else:
-        later, cells = (
-            met[keys[met] != met],
-            both.select([n for names, _ in lacking for n in names]),
-        )
-        rivals = later[rows_differ(cells.pick(later), cells.pick(keys[later]))]
-        refuse_key_conflicts(both, rules.key, keys, rivals, place_of)
-    donors = np.where(keys[old:] < old, stored_row[keys[old:]], own)
-    filled = [both.select(names).pick(np.where(rows, donors, own)) for names, rows in lacking]
+        wins = newest(both.pick(own), keys[own], rules.newest_by)
+    filled = []
+    for names, lacks in lacking:
+        cells, donor_of = both.select(names), np.full(len(both), NONE)
+        if rules.newest_by:
+            donors = np.append(met, own[~lacks])
+            donors = donors[newest(both.pick(donors), keys[donors], rules.newest_by)]
+        else:
+            # The head can hold rivals if the key is new to it.
+            donors, later = met, met[keys[met] != met]
+            rivals = later[rows_differ(cells.pick(later), cells.pick(keys[later]))]
+            refuse_key_conflicts(both, rules.key, keys, rivals, place_of)
+        donor_of[keys[donors]] = donors
+        donor = donor_of[keys[own]]
+        filled.append(cells.pick(np.where(lacks & wins & (donor != NONE), donor, own)))
 
     def complete(block: pa.RecordBatch, start: int) -> pa.RecordBatch:
         cells = dict(zip(block.schema.names, block.columns, strict=True))

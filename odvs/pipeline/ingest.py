@@ -53,6 +53,7 @@ def frame_entry(rows: int) -> SourceFile:
 def source_and_options(job: Job) -> tuple[str, ReadOptions]:
     options = job.request.read_options(job.rules)
     options = replace(options, last_texts=cache(partial(_last_texts, job)))
+    options = replace(options, incremental=job.request.incremental)
     if options.source_type in LOCATION_TYPES:
         return with_scheme(job.source, options.source_type), replace(options, source_type=None)
     return job.source, options

@@ -108,7 +108,8 @@ class Job:
         request = self.request
         given = {name: getattr(request, name) for name in _GIVEN_AS_IS}
         given = {name: value for name, value in given.items() if value is not None}
-        if request.transform and self.head.rules.trim_text is False:
+        # Switching the transforms on or off ends a remembered rule that says the opposite.
+        if request.transform is not None and request.transform != self.head.rules.trim_text:
             given.setdefault("trim_text", None)
         given |= request.read_rules(self.head.rules)
         if self._contract is not None:

@@ -54,7 +54,7 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     in_cells = _in_cells(batch)
     as_stored = batch.labels == [column.name for column in job.head.columns]
     batch, matches = _name_columns(job, _check_repeats(batch) if in_cells else batch, clean)
-    trims = clean and _trims(batch)
+    trims = is_file and _trims(batch)
     padded = set(batch.rows.names) if clean and in_cells and not trims else set()
     if trims:
         for change in (cleaning.trim_text, cleaning.unicode_nfc):
@@ -96,14 +96,16 @@ def _in_cells(batch: Batch) -> bool:
     return all(file.format in ("csv", "excel") for file in batch.report.sources)
 
 
-def _trimmed_by_default(batch: Batch) -> bool:
+def trimmed_by_default(batch: Batch) -> bool:
     """Whether spaces around text are a slip. From databases and the Hub they are data."""
     uri = Uri.parse(batch.report.sources[0].uri)
     return _in_cells(batch) and not (uri and uri.kind in ("hf_hub", "postgres"))
 
 
 def _trims(batch: Batch) -> bool:
-    return _trimmed_by_default(batch) if batch.rules.trim_text is None else batch.rules.trim_text
+    if batch.rules.trim_text is None:
+        return batch.rules.transform and trimmed_by_default(batch)
+    return batch.rules.trim_text
 
 
 def _remember_text_as_given(job: Job, batch: Batch) -> Batch:
@@ -111,7 +113,7 @@ def _remember_text_as_given(job: Job, batch: Batch) -> Batch:
     history = job.head.snapshot.ancestry() if job.head.snapshot else ()
     is_first = all(snapshot.note and not snapshot.note.rows for snapshot in history)
     asked = job.request.transform or batch.rules.trim_text is not None
-    if asked or not is_first or _trimmed_by_default(batch):
+    if asked or not is_first or trimmed_by_default(batch):
         return batch
     return replace(batch, rules=batch.rules.model_copy(update={"trim_text": False}))
 

@@ -15,6 +15,12 @@ from odvs.sources.manifest import positional_names
 from odvs.sources.untyped import untyped_field
 
 
+def record_keys(records: Rows) -> tuple[str, ...]:
+    """List the keys that any of the records has, in order of first appearance."""
+    found = records.map_blocks(lambda block, _: keys_of(block.column(0)))
+    return tuple(dict.fromkeys(key for keys in found for key in keys))
+
+
 def json_columns(records: Rows, name: str, workspace: Workspace) -> tuple[Rows, list[str]]:
     """The columns of all records, in order of first appearance, and their keys."""
     found: dict[str, None] = {}

@@ -23,6 +23,8 @@ class ReadOptions:
     records_key: str | None = None
     # Whether the transforms will run. Without them a full row is never taken for a note.
     cleaning: bool = True
+    # Whether the rows are an increment, in which a lacking column is not a column of nulls.
+    incremental: bool = False
     # The options that were given for an earlier file, and so may not suit this one.
     remembered: frozenset[str] = frozenset()
     # The texts in the dataset's last rows. What it holds as a row is no note.

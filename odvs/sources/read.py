@@ -13,7 +13,7 @@ from odvs.sources.decoding import read_text
 from odvs.sources.delimited import read_csv
 from odvs.sources.formats import binary_format, text_format
 from odvs.sources.hive import Partition, with_partitions
-from odvs.sources.json_columns import json_columns
+from odvs.sources.json_columns import json_columns, record_keys
 from odvs.sources.json_records import read_json_array, read_json_lines
 from odvs.sources.json_wrappers import unwrapped
 from odvs.sources.locations import Found
@@ -38,6 +38,8 @@ class Part:
     name: str
     entry: SourceFile
     partition: Partition
+    # For one of an increment's several JSON files: the keys that its records have.
+    keys: tuple[str, ...] = ()
 
 
 def read_source(
@@ -67,7 +69,10 @@ def as_table(parts: list[Part], uri: str, workspace: Workspace) -> Read:
     names = {part.name for part in parts}
     rows, keys = json_columns(whole.rows, names.pop() if len(names) == 1 else uri, workspace)
     partitions, counts = [part.partition for part in parts], [len(p.read.rows) for p in parts]
-    return with_partitions(replace(whole, rows=rows, headers=keys), partitions, counts, {})
+    name_of = dict(zip(keys, rows.names, strict=True))
+    headings = {name_of[key]: own for key, own in whole.headings.items() if key in name_of}
+    whole = replace(whole, rows=rows, headers=keys, headings=headings)
+    return with_partitions(whole, partitions, counts, {})
 
 
 def united(parts: list[Part], workspace: Workspace) -> Read:
@@ -76,7 +81,18 @@ def united(parts: list[Part], workspace: Workspace) -> Read:
     if not _is_json(parts):
         stored = {h: f for r in reads for h, f in zip(r.headers, r.rows.schema, strict=True)}
         reads = [with_partitions(p.read, [p.partition], [len(p.read.rows)], stored) for p in parts]
-    return unite(reads, [part.name for part in parts], workspace)
+    whole = unite(reads, [part.name for part in parts], workspace)
+    return replace(whole, headings=_uneven_keys(parts)) if _is_json(parts) else whole
+
+
+def _uneven_keys(parts: list[Part]) -> dict[str, list[str | None]]:
+    """For each key that some of the JSON files lack: the key for each file, or None."""
+    own = [set(part.keys) for part in parts]
+    return {
+        key: [key if key in keys else None for keys in own]
+        for key in dict.fromkeys(key for part in parts for key in part.keys)
+        if not all(key in keys for keys in own)
+    }
 
 
 def _is_json(parts: list[Part]) -> bool:
@@ -114,7 +130,9 @@ def read_file(
             read_options=content.options | read.options,
             notes=read.notes,
         )
-        yield Part(read, content.path.name, entry, file.partition)
+        by_keys = options.incremental and not alone and kind in ("json", "jsonl")
+        keys = record_keys(read.rows) if by_keys else ()
+        yield Part(read, content.path.name, entry, file.partition, keys)
 
 
 def _read_content(

@@ -76,11 +76,9 @@ class Head:
 
 
 def _trimming_so_far(snapshot: Snapshot) -> bool | None:
-    """The rule for a history that has none: text from frames and other engines is as given."""
-    if snapshot.nearest_record is None:
-        return False
-    first = next((s for s in reversed([*snapshot.ancestry()]) if s.note and s.note.rows), None)
-    if first is None or first.record is None or first.parent_expired:
-        return None
-    sources = first.record.provenance.get("sources", [])
-    return False if any(source["format"] == "frame" for source in sources) else None
+    """Find the rule for a history that has none. Text is as given unless a file was cleaned."""
+    for made in snapshot.ancestry():
+        sources = made.record.provenance.get("sources", []) if made.record else []
+        if made.parent_expired or any(source["format"] != "frame" for source in sources):
+            return None
+    return False

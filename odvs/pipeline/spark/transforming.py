@@ -59,7 +59,7 @@ def _shape(part: Part) -> object:
     options = part.entry.read_options
     schema = part.read.rows.schema.serialize().to_pybytes()
     spelled = options.get("delimiter"), options.get("quoting")
-    return schema, *part.read.headers, tuple(part.partition), *spelled
+    return schema, *part.read.headers, part.keys, tuple(part.partition), *spelled
 
 
 def _typed(raw: Kept, delivery: Delivery) -> Kept:
