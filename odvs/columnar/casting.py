@@ -6,9 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from odvs.columnar.nested import child_fields, children, is_list, rebuild
+from odvs.columnar.json_text import as_valid, unquoted
+from odvs.columnar.nested import child_fields, children, is_list, rebuild, storage_of
 from odvs.columnar.rows import Rows
-from odvs.columnar.text import to_text
+from odvs.columnar.text import as_spelled, json_spelling, to_json, to_text
+from odvs.columnar.types import JSON, UUID, canonical, leaves, stored, widen, widen_json
 from odvs.columnar.workspace import Workspace
 
 FIELD_ID = b"PARQUET:field_id"
@@ -37,11 +39,14 @@ def find_fields(fields: Sequence[pa.Field], wanted: Sequence[pa.Field]) -> list[
 
 def conform(array: pa.Array, kind: pa.DataType) -> pa.Array:
     """The same values as `kind`. A struct's missing fields become null."""
-    array = _decoded(array)
     if array.type == kind and not types.is_nested(kind):
         return array
     if array.null_count == len(array):
         return pa.nulls(len(array), kind)
+    if (plain := _decoded(array, kind)) is not array:
+        return conform(plain, kind)
+    if kind == JSON:
+        return _as_json(array)
     if types.is_struct(kind) and types.is_struct(array.type):
         values, places = children(array), find_fields(list(array.type), list(kind))
         inside = [
@@ -52,20 +57,52 @@ def conform(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if any(is_kind(kind) and is_kind(array.type) for is_kind in (is_list, types.is_map)):
         pairs = zip(children(array), child_fields(kind), strict=True)
         return rebuild(array, [conform(values, field.type) for values, field in pairs], kind)
+    if kind == UUID and types.is_string(array.type):
+        raise LossyCastError("text is not a UUID")
     try:
         return array.cast(kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
         raise LossyCastError(str(error)) from error
 
 
+def from_physical(array: pa.Array, kind: pa.DataType, trusted: bool) -> pa.Array:
+    """`conform` for values as Iceberg stores them, where json is its text.
+
+    Unless `trusted`, text that is not JSON is read as a JSON string.
+    """
+    if kind == JSON:
+        return JSON.wrap_array(array if trusted else as_valid(array))
+    if JSON not in leaves(kind):
+        return conform(array, kind)
+    pairs = zip(children(array), child_fields(kind), strict=True)
+    return rebuild(array, [from_physical(values, f.type, trusted) for values, f in pairs], kind)
+
+
 def retype(array: pa.Array, kind: pa.DataType) -> pa.Array:
     """`conform` between unrelated types: anything becomes text, the rest must convert back."""
     if types.is_string(kind):
-        return to_text(array)
+        return unquoted(array.storage) if array.type == JSON else to_text(array)
     changed = conform(array, kind)
-    if not to_text(conform(changed, array.type)).equals(to_text(array)):
+    if kind != JSON and not to_text(conform(changed, array.type)).equals(to_text(array)):
         raise LossyCastError(f"Some {array.type} values are different as {kind}")
     return changed
+
+
+def common_type(one: pa.Field, other: pa.Field) -> pa.DataType | None:
+    """The type that holds two columns. If both came from JSON, it gives both back the same."""
+    spellings = {json_spelling(one), json_spelling(other)}
+    if None in spellings:
+        return widen(one.type, other.type)
+    if len(spellings) > 1 and types.is_timestamp(one.type) and types.is_timestamp(other.type):
+        return JSON
+    return widen_json(one.type, other.type)
+
+
+def cast_field(
+    array: pa.Array, field: pa.Field, kind: pa.DataType, cast: Cast = conform
+) -> pa.Array:
+    """Cast the values of `field`. As json, timestamps get back the spelling that they had."""
+    return cast(as_spelled(array, json_spelling(field)) if kind == JSON else array, kind)
 
 
 def cast_columns(
@@ -75,12 +112,12 @@ def cast_columns(
     kinds = {name: kind for name, kind in kinds.items() if rows.schema.field(name).type != kind}
     if not kinds:
         return rows
-    schema = pa.schema([(f.name, kinds.get(f.name, f.type)) for f in rows.schema])
+    schema = pa.schema([f.with_type(kinds.get(f.name, f.type)) for f in rows.schema])
 
     def cast_block(block: pa.RecordBatch, _: int) -> pa.RecordBatch:
         arrays = [
-            cast(array, kinds[name]) if name in kinds else array
-            for name, array in zip(schema.names, block.columns, strict=True)
+            cast_field(array, field, kinds[field.name], cast) if field.name in kinds else array
+            for field, array in zip(rows.schema, block.columns, strict=True)
         ]
         return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
@@ -101,20 +138,29 @@ def arrange(
             fields.append(field)
             columns.append(rows.null_pieces(field.type))
         else:
-            fields.append(field.with_type(rows.schema.field(at).type))
+            own = rows.schema.field(at)
+            fields.append(field if own.type == field.type else own.with_name(field.name))
             columns.append(list(rows.columns[at]))
     kinds = {field.name: field.type for field in schema}
     return cast_columns(rows.with_columns(fields, columns), kinds, workspace, cast)
 
 
-def _decoded(array: pa.Array) -> pa.Array:
+def _as_json(array: pa.Array) -> pa.Array:
+    text = to_json(conform(array, stored(canonical(array.type))), bare_nan=True)
+    return JSON.wrap_array(pc.if_else(array.is_valid(), text, None))
+
+
+def _decoded(array: pa.Array, wanted: pa.DataType) -> pa.Array:
+    """The array less one layer of encoding, or itself if it has none."""
     if isinstance(array, pa.ExtensionArray):
-        return _decoded(array.storage)
+        if wanted == JSON and array.type.extension_name == JSON.extension_name:
+            return JSON.wrap_array(array.storage.cast(pa.string()))
+        return array if (array.type, wanted) == (UUID, JSON) else storage_of(array)
     if types.is_run_end_encoded(array.type):
-        return _decoded(pc.run_end_decode(array))
+        return pc.run_end_decode(array)
     if types.is_dictionary(array.type):
         # Arrow cannot take from views, which is how Polars hands over categories.
         plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
         values = array.dictionary.cast(plain.get(array.type.value_type, array.type.value_type))
-        return _decoded(values.take(array.indices))
+        return values.take(array.indices)
     return array

@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from odvs.columnar.indices import Indices, Mask, stretch_of, to_mask
-from odvs.columnar.nested import children, join_items, offsets
+from odvs.columnar.json_text import normalized
+from odvs.columnar.nested import children, join_items, offsets, storage_of
+from odvs.columnar.types import JSON, UUID
 
 _NOTHING = pa.scalar(b"", pa.binary())
 _NULL = pa.scalar(b"\x00", pa.binary())
@@ -31,8 +33,10 @@ def comparable(array: pa.Array) -> pa.Array:
         return pc.if_else(array.is_valid(), encode(array), pa.scalar(None, pa.binary()))
     if types.is_temporal(kind):
         return array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
-    if types.is_fixed_size_binary(kind):
-        return array.cast(pa.binary())
+    if kind == JSON:
+        return normalized(array.storage)
+    if types.is_fixed_size_binary(kind) or kind == UUID:
+        return storage_of(array).cast(pa.binary())
     return array.cast(pa.int8()) if types.is_null(kind) else array
 
 
@@ -43,6 +47,10 @@ def differs(left: pa.Array, right: pa.Array) -> Mask:
         bits = pa.int32() if left.type.bit_width == 32 else pa.int64()
         unequal = to_mask(pc.not_equal(left.view(bits), right.view(bits)))
         unequal &= ~to_mask(pc.and_(pc.is_nan(left), pc.is_nan(right)))
+    elif left.type == JSON:
+        unequal = to_mask(pc.not_equal(left.storage, right.storage))
+        at = np.flatnonzero(unequal)
+        unequal[at] = to_mask(pc.not_equal(comparable(left.take(at)), comparable(right.take(at))))
     else:
         unequal = to_mask(pc.not_equal(comparable(left), comparable(right)))
     if left.null_count or right.null_count:
@@ -107,11 +115,15 @@ def _payload(array: pa.Array) -> tuple[bytes, pa.Array]:
         return b"F", _bytes_of(_float_bits(array))
     if types.is_decimal(kind):
         return b"N", concatenated([pa.scalar(bytes([kind.scale])), _bytes_of(array)])
+    if kind == JSON:
+        return b"J", comparable(array).cast(pa.binary())
+    if types.is_duration(kind) or getattr(kind, "unit", None) == "ns":
+        return b"I", _bytes_of(array)
     if types.is_temporal(kind):
         tag = b"D" if types.is_date(kind) else b"T" if types.is_time(kind) else b"W"
         zoned = getattr(kind, "tz", None)
         return (b"Z" if zoned else tag), _bytes_of(comparable(array).cast(pa.int64()))
-    return (b"S" if types.is_string(kind) else b"X"), array.cast(pa.binary())
+    return (b"S" if types.is_string(kind) else b"X"), storage_of(array).cast(pa.binary())
 
 
 def _float_bits(array: pa.Array) -> pa.Array:

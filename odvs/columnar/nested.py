@@ -30,12 +30,28 @@ def with_child_fields(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataT
     return pa.list_(fields[0].with_name("element"))
 
 
+def with_fields_replaced(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:
+    """`with_child_fields` that keeps the layout of a list and the order of a map."""
+    if not fields or pa.types.is_struct(kind):
+        return pa.struct(fields) if fields else kind
+    if pa.types.is_map(kind):
+        return pa.map_(*child_fields(with_child_fields(kind, fields)), kind.keys_sorted)
+    item = fields[0].with_name("element")
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(item, kind.list_size)
+    layouts = (pa.list_, pa.large_list, pa.list_view, pa.large_list_view)
+    return next(layout(item) for layout in layouts if layout(item).id == kind.id)
+
+
 def children(array: pa.Array) -> list[pa.Array]:
     """The values inside, without those hidden by a null or a slice."""
     if pa.types.is_struct(array.type):
         return list(array.flatten())
     if pa.types.is_map(array.type):
-        return list(_entries(array).flatten().flatten())
+        return children(children(_entries(array))[0])
+    # Arrow cannot make the empty result if the items are of an extension type.
+    if not pc.max(pc.list_value_length(array)).as_py():
+        return [array.values[:0]]
     return [array.flatten()]
 
 
@@ -58,6 +74,11 @@ def rebuild(shape: pa.Array, inside: Sequence[pa.Array], kind: pa.DataType) -> p
 def join_items(shape: pa.Array, items: pa.Array, separator: pa.Scalar) -> pa.Array:
     """For each list or map of `shape`, its items' text or bytes joined."""
     return pc.binary_join(pa.ListArray.from_arrays(offsets(shape), items), separator)
+
+
+def storage_of(array: pa.Array) -> pa.Array:
+    """The plain values of an extension type, for which Arrow has few functions."""
+    return array.storage if isinstance(array, pa.ExtensionArray) else array
 
 
 def _entries(maps: pa.Array) -> pa.Array:

@@ -1,19 +1,25 @@
 """The one set of Arrow types that ODVS works in, and which of them widen to which.
 
-The null type stands for a column, or a nested part of one, that has held no value yet.
+The null type stands for a column, or a nested part of one, that has held no value yet. Beside
+Iceberg's own types there are json, durations and nanoseconds, which it stores as text and longs.
 """
+
+from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 from pyarrow import types
 
 from odvs.columnar.nested import child_fields, is_list, with_child_fields
+from odvs.columnar.times import UNITS
 
 TIMESTAMP = pa.timestamp("us")
 TIMESTAMP_UTC = pa.timestamp("us", "UTC")
 TIME = pa.time64("us")
+JSON = pa.json_()
+UUID = pa.uuid()
 MOST_DIGITS = 38
 
-# Iceberg's name for each type that has no parameters.
+# The name of each type that has no parameters: Iceberg's, where it has the type.
 NAMED_TYPES: dict[str, pa.DataType] = {
     "boolean": pa.bool_(),
     "int": pa.int32(),
@@ -26,6 +32,12 @@ NAMED_TYPES: dict[str, pa.DataType] = {
     "timestamptz": TIMESTAMP_UTC,
     "string": pa.string(),
     "binary": pa.binary(),
+    "uuid": UUID,
+    "json": JSON,
+    "timestamp_ns": pa.timestamp("ns"),
+    "timestamptz_ns": pa.timestamp("ns", "UTC"),
+    "time_ns": pa.time64("ns"),
+    **{f"duration_{unit}": pa.duration(unit) for unit in UNITS},
 }
 
 _STAND_INS = {
@@ -44,13 +56,11 @@ class UnsupportedTypeError(TypeError):
 
 
 def canonical(kind: pa.DataType) -> pa.DataType:
-    """The type in which Iceberg can store values of `kind`."""
+    """The type in which ODVS works on values of `kind`."""
     if isinstance(kind, pa.BaseExtensionType):
-        # As their storage, periods would be ordinals, intervals would lose which end is closed,
-        # and booleans would be numbers.
-        if kind.extension_name in ("pandas.period", "pandas.interval"):
-            raise UnsupportedTypeError(kind)
-        return pa.bool_() if kind.extension_name == "arrow.bool8" else canonical(kind.storage_type)
+        own = {"arrow.bool8": pa.bool_(), "arrow.json": JSON, "arrow.uuid": UUID}
+        name = kind.extension_name
+        return own[name] if name in own else canonical(kind.storage_type)
     if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
         return canonical(kind.value_type)
     if fields := child_fields(kind):
@@ -61,8 +71,8 @@ def canonical(kind: pa.DataType) -> pa.DataType:
             inner[0] = inner[0].with_type(stored(inner[0].type))
         return with_child_fields(kind, inner)
     if types.is_timestamp(kind):
-        return TIMESTAMP_UTC if kind.tz else TIMESTAMP
-    if types.is_time(kind):
+        return pa.timestamp("ns" if kind.unit == "ns" else "us", kind.tz and "UTC")
+    if types.is_time32(kind):
         return TIME
     if types.is_decimal(kind) and 0 <= kind.scale <= kind.precision <= MOST_DIGITS:
         return pa.decimal128(kind.precision, kind.scale)
@@ -81,11 +91,48 @@ def is_number(kind: pa.DataType) -> bool:
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
 
+def leaves(kind: pa.DataType) -> Iterator[pa.DataType]:
+    """The types within it that are not nested."""
+    fields = child_fields(kind)
+    yield from (leaf for field in fields for leaf in leaves(field.type)) if fields else [kind]
+
+
+def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    if fields := child_fields(kind):
+        inner = [pa.field(field.name, with_leaves(field.type, change)) for field in fields]
+        return with_child_fields(kind, inner)
+    return change(kind)
+
+
 def stored(kind: pa.DataType) -> pa.DataType:
     """Iceberg v2 has no null type, so what has held no value is stored as text."""
-    if fields := child_fields(kind):
-        return with_child_fields(kind, [pa.field(f.name, stored(f.type)) for f in fields])
-    return pa.string() if types.is_null(kind) else kind
+    return with_leaves(kind, lambda leaf: pa.string() if types.is_null(leaf) else leaf)
+
+
+def physical(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that Iceberg v2 has, which is the one that other engines read."""
+
+    def nearest(leaf: pa.DataType) -> pa.DataType:
+        if types.is_duration(leaf) or getattr(leaf, "unit", None) == "ns":
+            return pa.int64()
+        return pa.string() if leaf == JSON or types.is_null(leaf) else leaf
+
+    return with_leaves(kind, nearest)
+
+
+def uuids_as_bytes(kind: pa.DataType) -> pa.DataType:
+    return with_leaves(kind, lambda leaf: UUID.storage_type if leaf == UUID else leaf)
+
+
+def in_microseconds(kind: pa.DataType) -> pa.DataType:
+    """With microseconds in place of the nanoseconds of timestamps and times of day."""
+
+    def coarser(leaf: pa.DataType) -> pa.DataType:
+        if types.is_timestamp(leaf):
+            return pa.timestamp("us", leaf.tz)
+        return TIME if types.is_time(leaf) else leaf
+
+    return with_leaves(kind, coarser)
 
 
 def widen(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
@@ -94,9 +141,15 @@ def widen(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
         return old
     if types.is_null(old):
         return new
+    both = (old, new)
+    if JSON in both:
+        return JSON
     if types.is_nested(old) or types.is_nested(new):
         return _widen_nested(old, new)
-    both = (old, new)
+    if set(both) == {UUID, UUID.storage_type}:
+        return UUID
+    if all(map(types.is_duration, both)) or in_microseconds(old) == in_microseconds(new):
+        return max(both, key=lambda kind: UNITS[kind.unit])
     if all(map(types.is_integer, both)):
         return pa.int64()
     if all(types.is_integer(kind) or types.is_floating(kind) for kind in both):
@@ -105,6 +158,30 @@ def widen(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
         whole, scale = map(max, zip(*map(_digits, both), strict=True))
         return pa.decimal128(whole + scale, scale) if whole + scale <= MOST_DIGITS else None
     return None
+
+
+def widen_json(old: pa.DataType, new: pa.DataType) -> pa.DataType:
+    """`widen` for JSON values, which must gain no key and, if nested, keep their kind of number."""
+    wide = widen(old, new)
+    if wide is None or (types.is_nested(wide) and not (_fills(old, wide) and _fills(new, wide))):
+        return JSON
+    return wide
+
+
+def _fills(kind: pa.DataType, wide: pa.DataType) -> bool:
+    """Whether values of `kind` are the same JSON in the wider type."""
+    if not (fields := child_fields(wide)) or types.is_null(kind):
+        return not (types.is_integer(kind) and types.is_floating(wide))
+    own = {field.name: field.type for field in child_fields(kind)}
+    if not types.is_struct(wide):
+        return all(map(_fills, own.values(), (field.type for field in fields)))
+    return all(field.name in own and _fills(own[field.name], field.type) for field in fields)
+
+
+def has_fields_of(kind: pa.DataType, wide: pa.DataType) -> bool:
+    """Whether a type has each nested field that a wider one has."""
+    fields, own = child_fields(wide), {field.name: field.type for field in child_fields(kind)}
+    return not own or all(f.name in own and has_fields_of(own[f.name], f.type) for f in fields)
 
 
 def promotes(old: pa.DataType, new: pa.DataType) -> bool:
@@ -116,7 +193,7 @@ def promotes(old: pa.DataType, new: pa.DataType) -> bool:
 
 
 def type_name(kind: pa.DataType) -> str:
-    """Iceberg's spelling of a canonical type."""
+    """The name of a canonical type, spelled as Iceberg does if it has the type."""
     inner = [type_name(field.type) for field in child_fields(kind)]
     if types.is_struct(kind):
         fields = (f"{field.name}: {name}" for field, name in zip(kind, inner, strict=True))

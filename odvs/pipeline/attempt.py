@@ -25,7 +25,7 @@ Landed = TypeVar("Landed", bound=CommitResult)
 NOTED = ("version", "schema_version", "rows", "added", "removed", "changed", "duplicates")
 PROVENANCE = {*Report.model_fields, "schema_changes"}
 _LAYOUT_RULES = ("partition_columns", "sort_columns")
-_CONTENT_RULES = ("key", "contract", *_LAYOUT_RULES)
+_CONTENT_RULES = ("key", "contract", "metadata", *_LAYOUT_RULES)
 
 
 class ChangedDeliveryError(Exception):
@@ -149,10 +149,17 @@ def _same_content(job: Job, batch: Batch, candidate: Candidate) -> bool:
     if parent is None or head.schema != parent.snapshot.schema:
         return False
     # A key or contract that is declared later must not make every old delivery a changed one.
-    rules = _LAYOUT_RULES if job.version_taken and job.request.series else _CONTENT_RULES
+    rules: Sequence[str] = (
+        _LAYOUT_RULES if job.version_taken and job.request.series else _CONTENT_RULES
+    )
+    changes, record = candidate.evolution.changes, parent.snapshot.record
+    if job.version_taken and record and record.format == 1:
+        # That format kept no logical types, so the same delivery again seems to add them.
+        rules = tuple(name for name in rules if name != "metadata")
+        changes = [change for change in changes if change.change != "annotated"]
     if any(getattr(batch.rules, name) != getattr(head.rules, name) for name in rules):
         return False
-    return (candidate.same_rows and not candidate.evolution.changes) or _repeats_append(job, batch)
+    return (candidate.same_rows and not changes) or _repeats_append(job, batch)
 
 
 def _repeats_append(job: Job, batch: Batch) -> bool:

@@ -50,6 +50,8 @@ class Batch:
     validated_on: str | None = None
     # The request's, over the stored name of its column.
     window: Window | None = None
+    # Between typing and dedup: the cells of the columns in which a value can have two spellings.
+    texts: Rows | None = None
 
     def place_of(self, row: int) -> str:
         return self.places.describe(self.source_rows[row], self.report.sources)
@@ -86,7 +88,8 @@ class Batch:
         if len(rows) == len(self.rows):
             return self
         kept = replace(self, rows=self.rows.pick(rows), source_rows=self.source_rows[rows])
-        return kept.reporting(rows_kept=len(rows))
+        texts = None if self.texts is None else self.texts.pick(rows)
+        return replace(kept, texts=texts).reporting(rows_kept=len(rows))
 
     def reporting(self, **fields: Any) -> "Batch":
         return replace(self, report=self.report.model_copy(update=fields))
@@ -101,6 +104,8 @@ class Batch:
         with storage_errors():
             path.mkdir(parents=True)
             self.rows.save(path / "rows.arrow")
+            if self.texts is not None:
+                self.texts.save(path / "texts.arrow")
             np.savez(path / "places.npz", self.source_rows, self.places.starts, self.places.numbers)
             (path / "notes.json").write_text(notes.model_dump_json(), encoding="utf-8")
 
@@ -116,4 +121,5 @@ class Batch:
             source_rows, starts, numbers = arrays.values()
             notes = _Notes.model_validate_json((path / "notes.json").read_bytes())
             rows, places = Rows.open(path / "rows.arrow"), Places(starts, numbers)
-        return cls(rows=rows, places=places, source_rows=source_rows, **dict(notes))
+            texts = Rows.open(path / "texts.arrow") if (path / "texts.arrow").exists() else None
+        return cls(rows=rows, places=places, source_rows=source_rows, texts=texts, **dict(notes))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from odvs.columnar.casting import arrange
 from odvs.columnar.indices import NONE, Indices
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import type_name
+from odvs.columnar.types import JSON, type_name
 from odvs.errors import InputError, RejectedError
 from odvs.names import find_column, listed, quoted
 from odvs.pipeline.addition import add, can_look_up
@@ -145,6 +145,7 @@ def outline_of(job: Job, batch: Batch, old: Rows, renames: Mapping[str, str]) ->
         batch.labels,
         job.request.partial,
         _typed_as_given(job, batch),
+        job.request.partial,
     )
     schema = arrow_schema(evolution.columns)
     if job.request.partial:
@@ -226,7 +227,7 @@ def _partitioning(job: Job, batch: Batch, columns: Sequence[Column]) -> list[Par
 
 def _refuse_unsortable(names: Sequence[str], schema: pa.Schema) -> None:
     for field in map(schema.field, names):
-        if pa.types.is_nested(field.type):
+        if pa.types.is_nested(field.type) or field.type == JSON:
             raise InputError(
                 f"Cannot sort by {quoted(field.name)}: it holds {type_name(field.type)} values.",
                 "Sort by columns of numbers, text or times.",

@@ -15,6 +15,8 @@ from odvs.sources.settled import Style
 from odvs.storage.schemas import Column
 
 _EVERY_COLUMN = "*"
+# Remembered for a column whose files have had the day first and the month first, or both marks.
+MIXED_FORMATS = "mixed"
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,23 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
     contract = Contract.model_validate(rules.contract).columns if rules.contract else []
     dtypes = {find_column(r.name, names, batch.labels): r.dtype for r in contract if r.dtype}
     given = {find_column(name, names, batch.labels) for name in job.request.formats or ()}
-    semicolons = any(file.read_options.get("delimiter") == ";" for file in batch.report.sources)
+    commas_likely = ";" in separators(batch) or "comma" in rules.formats.values()
     plans = []
     for name, match in zip(names, matches, strict=True):
         # A frame is stored as given.
         forced = (
             rules.types.get(name, rules.types.get(_EVERY_COLUMN)) if job.frame is None else None
         )
-        style = _style(batch, rules.formats.get(name), name in given)
-        style = replace(style, loose_signs=bool(forced), points_may_group=semicolons)
         stored = match.type if match else None
+        style = _style(batch, rules.formats.get(name), name in given)
+        had_points = style.decimal == "." or (stored is not None and _is_fraction(stored))
+        style = replace(
+            style,
+            trusted_decimal=style.decimal is not None
+            and (name in given or bool(job.request.decimal)),
+            loose_signs=bool(forced),
+            points_may_group=commas_likely and not had_points,
+        )
         plan = Plan(stored, stored, style, forced=forced)
         if spelled := forced or dtypes.get(name):
             dtype = parse_dtype(spelled)
@@ -67,6 +76,14 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
             plan = _with_news(job, batch, name, plan)
         plans.append(plan)
     return plans
+
+
+def separators(batch: Batch) -> set[str | None]:
+    return {file.read_options.get("delimiter") for file in batch.report.sources}
+
+
+def _is_fraction(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
 def _with_news(job: Job, batch: Batch, name: str, plan: Plan) -> Plan:
@@ -85,11 +102,16 @@ def _with_news(job: Job, batch: Batch, name: str, plan: Plan) -> Plan:
 def _style(batch: Batch, own: str | None, given: bool) -> Style:
     """What the user said is strict. What a column's earlier files settled only breaks a tie."""
     rules = batch.rules
-    style = Style(rules.decimal, bool(rules.decimal), rules.date_format, bool(rules.date_format))
+    style = Style(
+        decimal=rules.decimal,
+        strict_decimal=bool(rules.decimal),
+        date_format=rules.date_format,
+        strict_date=bool(rules.date_format),
+    )
     if own in DECIMAL_MARKS:
         mark = DECIMAL_MARKS[own]
         return replace(style, decimal=mark, strict_decimal=given or mark == rules.decimal)
-    if own is not None:
+    if own not in (None, MIXED_FORMATS):
         return replace(style, date_format=own, strict_date=given or own == rules.date_format)
     return style
 

@@ -1,25 +1,28 @@
 """Giving text columns their types: the user's, else the dataset's, else their own."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import pyarrow as pa
 
 from odvs.columnar.casting import Cast, LossyCastError, conform, retype
 from odvs.columnar.threads import in_parallel
-from odvs.columnar.types import stored, type_name
+from odvs.columnar.types import is_number, stored, type_name
 from odvs.columnar.workspace import Piece
 from odvs.names import quoted
 from odvs.pipeline.batch import Batch
-from odvs.pipeline.column_plans import Plan, bind_columns, plan_columns
+from odvs.pipeline.column_plans import MIXED_FORMATS, Plan, bind_columns, plan_columns, separators
 from odvs.pipeline.dtypes import parse_dtype
 from odvs.pipeline.job import Job
 from odvs.pipeline.misfits import refuse_misfits
 from odvs.pipeline.type_warnings import type_warnings
 from odvs.sources.inference import Inference
-from odvs.sources.parsing import MISSING_MARKS
-from odvs.sources.settled import Settled, loaded
-from odvs.sources.untyped import Spelling, spelling_of
+from odvs.sources.local_numbers import DECIMAL_MARKS
+from odvs.sources.parsing import MISSING_MARKS, any_matches
+from odvs.sources.settled import Settled, Style, loaded
+from odvs.sources.untyped import IN_CELLS, Spelling, spelling_of
 from odvs.storage.schemas import Column
 
 
@@ -36,26 +39,71 @@ def settle_types(job: Job, batch: Batch, matches: Sequence[Column | None]) -> Ba
         for outcome in in_parallel(settle, range(len(plans))):
             done.append(outcome)
             advance(1)
-    # Beside a column with decimal commas, 1.000 is no longer plainly one.
-    if "comma" in (*batch.rules.formats.values(), *(column.format for column, _ in done)):
-        plans = [replace(plan, style=replace(plan.style, points_may_group=True)) for plan in plans]
-        for at, (column, _) in enumerate(done):
-            if column.type == pa.float64() != plans[at].wanted and column.format is None:
-                done[at] = settle(at)
+    first = [column for column, _ in done]
+    for at, style in _second_thoughts(batch, plans, first).items():
+        plans[at] = replace(plans[at], style=style)
+        done[at] = settle(at)
     settled = [column for column, _ in done]
     refuse_misfits(job, batch, plans, settled, inference)
     warnings = [text for _, texts in done for text in texts]
-    return _typed(batch, settled).warning(
-        *warnings, *type_warnings(batch, _as_confirmed(job, batch, plans), settled, inference)
+    return _typed(batch, plans, settled).warning(
+        *warnings, *type_warnings(batch, plans, settled, inference)
     )
 
 
-def _as_confirmed(job: Job, batch: Batch, plans: list[Plan]) -> list[Plan]:
-    """A decimal comma given for an earlier file does not vouch for a comma-separated one."""
-    commas = any(file.read_options.get("delimiter") == "," for file in batch.report.sources)
-    if not commas or job.request.decimal or job.request.formats:
-        return plans
-    return [replace(plan, style=replace(plan.style, strict_decimal=False)) for plan in plans]
+def _second_thoughts(
+    batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]
+) -> dict[int, Style]:
+    """Give the columns whose style changes with what the other columns have shown of the file.
+
+    What is remembered from earlier files breaks a tie only if this file does not speak against it.
+    """
+    columns = list(zip(plans, settled, batch.rows.columns, strict=True))
+    commas = any(column.format == "comma" for column in settled)
+    refuted = {p.style.date_format for p, c, _ in columns if _rivals(p.style.date_format, c.format)}
+
+    @cache
+    def points() -> bool:
+        return any(
+            column.format == "point" or (column.plain and _has_decimal_points(texts))
+            for field, (_, column, texts) in zip(batch.rows.schema, columns, strict=True)
+            if spelling_of(field) == Spelling.CELL and is_number(column.type)
+        )
+
+    def suits(style: Style, in_doubt: str) -> bool:
+        if commas or points():
+            return commas if style.decimal == "," else points()
+        if style.decimal == ".":
+            return ";" not in separators(batch)
+        # That earlier files had 1,5 does not show that they would have grouped thousands.
+        return "," not in separators(batch) and (style.strict_decimal or in_doubt == ",")
+
+    styles = {}
+    for at, (plan, column, _) in enumerate(columns):
+        style, in_doubt = plan.style, column.doubt.mark if column.doubt else None
+        if in_doubt and style.decimal and suits(style, in_doubt):
+            styles[at] = replace(style, trusted_decimal=True)
+        elif column.format in refuted and column.format == style.date_format:
+            styles[at] = style if style.strict_date else replace(style, date_format=None)
+        elif commas and is_number(column.type) and not (column.format or style.points_may_group):
+            # Beside a column with decimal commas, 1.000 is no longer plainly one.
+            if pa.types.is_integer(column.type) and column.plain:
+                continue
+            trusted = style.trusted_decimal or (style.decimal == "." and points())
+            styles[at] = replace(style, points_may_group=True, trusted_decimal=trusted)
+    return styles
+
+
+def _has_decimal_points(texts: Sequence[Piece]) -> bool:
+    return any(any_matches(text, r"\.(\d\d?|\d{4,})$") for text in loaded(texts))
+
+
+def _rivals(one: str | None, other: str | None) -> bool:
+    """Whether two formats read some text as different values."""
+    if one is None or other is None or one == other:
+        return False
+    day_or_month = (re.sub("%[dm]", "%_", each) for each in (one, other))
+    return {one, other} == DECIMAL_MARKS.keys() or len(set(day_or_month)) == 1
 
 
 def _settle(
@@ -97,19 +145,37 @@ def _converted(job: Job, column: Settled, kind: pa.DataType, cast: Cast) -> Sett
         return column
 
 
-def _typed(batch: Batch, settled: Sequence[Settled]) -> Batch:
+def _typed(batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]) -> Batch:
     named = dict(zip(batch.rows.names, settled, strict=True))
     words = dict(batch.report.null_words)
     for name, column in named.items():
         if column.marked:
             words[name] = words.get(name, 0) + column.marked
     formats = {name: column.format for name, column in named.items() if column.format}
+    remembered = batch.rules.formats | formats
+    for name, before in batch.rules.formats.items():
+        if before == MIXED_FORMATS or _rivals(before, formats.get(name)):
+            remembered[name] = MIXED_FORMATS
     fields = [pa.field(name, column.type) for name, column in named.items()]
+    spelled = [
+        at
+        for at, (field, plan) in enumerate(zip(batch.rows.schema, plans, strict=True))
+        if spelling_of(field) in IN_CELLS and not plan.declared and _has_spellings(settled[at])
+    ]
     return replace(
         batch,
         rows=batch.rows.with_columns(fields, [column.pieces for column in settled]),
-        rules=batch.rules.model_copy(update={"formats": batch.rules.formats | formats}),
+        rules=batch.rules.model_copy(update={"formats": remembered}),
+        texts=batch.rows.select(spelled) if spelled else None,
     ).reporting(
         null_words=words,
         sources=[file.model_copy(update={"formats": formats}) for file in batch.report.sources],
     )
+
+
+def _has_spellings(column: Settled) -> bool:
+    """Whether two texts can be one of its values. Plain integers and ISO dates have one each."""
+    kind = column.type
+    if pa.types.is_integer(kind) or pa.types.is_date(kind):
+        return not column.plain
+    return bool(is_number(kind) or pa.types.is_temporal(kind) or pa.types.is_boolean(kind))

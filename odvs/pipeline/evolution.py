@@ -6,16 +6,19 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, conform
+from odvs.columnar.logical_changes import describe
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import promotes, stored, type_name, widen
+from odvs.columnar.text import json_spelling
+from odvs.columnar.types import JSON, has_fields_of, promotes, stored, type_name, widen, widen_json
 from odvs.errors import RejectedError
 from odvs.pipeline.headers import renamed_columns
+from odvs.pipeline.logical_types import next_logical, redefines
 from odvs.pipeline.results import SchemaChange
 from odvs.storage.majors import DRAFT
 from odvs.storage.schemas import Column
 
 BREAKING = ("dropped", "renamed", "retyped")
-_MINOR = ("added", "widened", "typed")
+_MINOR = ("added", "widened", "typed", "annotated")
 
 
 @dataclass(frozen=True)
@@ -34,25 +37,34 @@ def evolve(
     labels: Sequence[str],
     keep_order: bool,
     as_given: Container[str],
+    partial: bool = False,
 ) -> Evolution:
-    """The columns named in `as_given` keep the delivery's type even where it is narrower."""
+    """Work out the columns of the version that a delivery makes.
+
+    Those named in `as_given` keep the delivery's type even where it is narrower. With `partial`,
+    stored rows stay beside the delivered ones.
+    """
     known = {new_names.get(column.name, column.name): column for column in old}
-    columns, rewrites = [], False
+    columns, rewrites, redefined, partial = [], False, set(), partial and bool(old)
     for field, label in zip(rows.schema, labels, strict=True):
-        if (column := known.get(field.name)) is None:
-            columns.append(Column(field.name, label, field.type))
-            continue
-        kind = field.type
-        if kind != column.type:
-            kind = _settled_type(column, stored_values, rows.select([field.name]), as_given)
-        same_id = promotes(column.type, kind)
-        rewrites |= not same_id and not pa.types.is_null(column.type)
-        field_id = column.field_id if same_id else None
-        columns.append(replace(column, name=field.name, label=label, type=kind, field_id=field_id))
+        column, given = Column.of_field(field, label), rows.select([field.name])
+        if (before := known.get(field.name)) is not None:
+            column = _continued(before, column, stored_values, given, as_given, partial)
+            rewrites |= column.field_id is None and not pa.types.is_null(before.type)
+        if partial and redefines(before, field):
+            redefined.add(field.name)
+        logical = next_logical(before, field, column.type, partial)
+        values = (block.column(0) for block in given.batches())
+        columns.append(column.with_logical(logical.fitted(column.type, values)))
     if keep_order:
         places = {name: at for at, name in enumerate(known)}
         columns.sort(key=lambda column: places.get(column.name, len(places)))
-    changes = schema_changes(old, columns, stored_values) if old else []
+    changes = [
+        change.model_copy(update={"change": "retyped"})
+        if change.column in redefined and change.change in ("annotated", "widened")
+        else change
+        for change in (schema_changes(old, columns, stored_values) if old else [])
+    ]
     return Evolution(columns, changes, rewrites)
 
 
@@ -94,6 +106,11 @@ def schema_changes(
         name, types = after.name, {"old": type_name(before.type), "new": type_name(after.type)}
         if before.name != name:
             changes.append(SchemaChange(change="renamed", column=name, old=before.name, new=name))
+        if before.read_as != after.read_as and (before.logical or after.logical):
+            logicals = before.read_as, after.read_as
+            types = {"old": describe(*logicals), "new": describe(*reversed(logicals))}
+            if before.type == after.type:
+                changes.append(SchemaChange(change="annotated", column=name, **types))
         if before.type == after.type:
             continue
         if pa.types.is_null(before.type):
@@ -133,20 +150,59 @@ def next_schema_version(current: str | None, changes: Sequence[SchemaChange], on
     return f"{major + 1}.0" if kinds & set(BREAKING) else f"{major}.{minor + 1}"
 
 
+def _continued(
+    old: Column,
+    new: Column,
+    stored_values: Callable[[Column], Rows],
+    given: Rows,
+    as_given: Container[str],
+    partial: bool,
+) -> Column:
+    """The dataset's column under the delivery's name, in a type that takes the delivery."""
+    kind = new.type
+    if kind != old.type:
+        kind = _settled_type(old, stored_values, given, as_given, partial)
+    # Values that were stored as another type say nothing of how these were spelled.
+    afresh = pa.types.is_null(old.type) or widen(old.type, kind) != kind
+    return replace(
+        old,
+        name=new.name,
+        label=new.label,
+        type=kind,
+        field_id=old.field_id if promotes(old.type, kind) else None,
+        spelling=new.spelling if afresh else old.spelling,
+    )
+
+
 def _settled_type(
-    column: Column, stored_values: Callable[[Column], Rows], given: Rows, as_given: Container[str]
+    column: Column,
+    stored_values: Callable[[Column], Rows],
+    given: Rows,
+    as_given: Container[str],
+    partial: bool,
 ) -> pa.DataType:
-    kind = given.schema.field(0).type
+    field = given.schema.field(0)
     if not pa.types.is_null(column.type) and all(
         block.column(0).null_count == block.num_rows for block in given.batches()
     ):
         return column.type
-    if column.name in as_given and stored(kind) == kind:
-        return kind
-    wide = widen(column.type, kind)
-    if wide is not None and _fits(given, wide) and _fits(stored_values(column), wide):
+    if column.name in as_given and stored(field.type) == field.type:
+        return field.type
+    wide = wider_type(column, field)
+    if wide is None or not (partial or wide == JSON or has_fields_of(field.type, wide)):
+        return field.type
+    if _fits(given, wide) and _fits(stored_values(column), wide):
         return wide
-    return kind
+    return JSON if column.spelling and json_spelling(field) else field.type
+
+
+def wider_type(column: Column, field: pa.Field) -> pa.DataType | None:
+    """The type that may hold a stored column and a delivered one. JSON must gain no key in it."""
+    if json_spelling(field) is None:
+        return widen(column.type, field.type)
+    if column.spelling or pa.types.is_nested(field.type):
+        return widen_json(column.type, field.type)
+    return widen(column.type, field.type)
 
 
 def _fits(values: Rows, kind: pa.DataType) -> bool:

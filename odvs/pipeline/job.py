@@ -15,7 +15,8 @@ from odvs.pipeline.contract import load_contract
 from odvs.pipeline.frame import Frame, is_spark_frame
 from odvs.pipeline.request import CommitOptions, IngestOptions, make_request
 from odvs.pipeline.target import Target, find_target
-from odvs.sources.typed import read_frame
+from odvs.sources.manifest import Read
+from odvs.sources.typed import read_frame, read_result
 from odvs.sources.uploads import Upload
 from odvs.storage.head import Head
 from odvs.storage.record import Rules
@@ -71,9 +72,14 @@ class Job:
         if is_spark_frame(source):
             if self.request.engine != "local":
                 return Frame(lambda: (source, None), on_spark=True)
-            source = source.toArrow()
-        workspace = self.workspace
-        return Frame(lambda: (read_frame(source, workspace), None))
+            table = source.toArrow()
+            return Frame(lambda: (read_result(table, self.workspace), None))
+
+        def read() -> tuple[Read, None]:
+            known = {column.name: column.type for column in self.head.columns}
+            return read_frame(source, self.workspace, known), None
+
+        return Frame(read)
 
     def detached(self) -> Callable[[Workspace], "Job"]:
         """Can be sent to an executor, and there gives the job as it is now, without a store."""
@@ -119,7 +125,7 @@ class Job:
     @property
     def basis(self) -> str:
         """Stands for all that reading a source depends on. If it changes, read again."""
-        columns = [(column.name, column.label, str(column.type)) for column in self.head.columns]
+        columns = [(c.name, c.label, str(c.type), c.spelling) for c in self.head.columns]
         return hashlib.sha256(
             repr((columns, self.rules, self.request.allow_breaking)).encode()
         ).hexdigest()

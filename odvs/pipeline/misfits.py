@@ -1,5 +1,6 @@
 """Refusing a column whose values do not have the type that the user or the dataset gives it."""
 
+import re
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from odvs.pipeline.batch import Batch
 from odvs.pipeline.column_plans import Plan
 from odvs.pipeline.dtypes import parse_dtype
 from odvs.pipeline.job import Job
+from odvs.pipeline.type_warnings import SERIALS, serial_remedy
 from odvs.sources.inference import Inference, as_integers
 from odvs.sources.near_misses import Misfits, near_miss
 from odvs.sources.settled import Settled
@@ -33,13 +35,19 @@ def refuse_misfits(
                     f"{remedy} To keep its values, give it another type with --types.".strip(),
                 )
             _refuse_ignored_type(job, name, plan, column)
+        elif plan.declared and column.doubt:
+            raise InputError(
+                f"Column {name} is text because {column.doubt.reason}, but the contract gives it "
+                "another type.",
+                column.doubt.remedy,
+            )
         if job.request.allow_breaking or plan.stored is None or plan.wanted != plan.stored:
             continue
         if widen(plan.stored, column.type) is None and (
             found := _cause(batch, at, plan, column, inference)
         ):
             stored_as = _IN_WORDS.get(type_name(plan.stored), type_name(plan.stored))
-            raise RejectedError(
+            raise (InputError if column.doubt else RejectedError)(
                 f"{found[0]}, but the dataset stores it as {stored_as}.",
                 f"{found[1]} To change the column's type, pass --allow-breaking.",
             )
@@ -76,7 +84,8 @@ def _cause(
     if misfit is None:
         return None
     row, text = misfit
-    return (
-        f"Column {name} holds {quoted(text)} on {batch.place_of(row)}",
-        f"To read that as missing, pass --null-values {quoted(text)}.",
-    )
+    remedy = f"To read that as missing, pass --null-values {quoted(text)}."
+    days = re.fullmatch(r"(\d{5})(\.\d+)?", text)
+    if pa.types.is_temporal(kind) and days and SERIALS[0] <= int(days[1]) <= SERIALS[1]:
+        remedy = serial_remedy(field.name)
+    return f"Column {name} holds {quoted(text)} on {batch.place_of(row)}", remedy

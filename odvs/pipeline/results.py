@@ -102,7 +102,11 @@ class Benchmark(Result):
 
 
 class SchemaChange(Result):
-    change: Literal["added", "dropped", "renamed", "widened", "retyped", "typed", "reordered"]
+    """`annotated` is a change of the logical type alone, as of a zone or of class names."""
+
+    change: Literal[
+        "added", "dropped", "renamed", "widened", "retyped", "typed", "annotated", "reordered"
+    ]
     column: str | None = None
     old: str | None = None
     new: str | None = None

@@ -1,5 +1,6 @@
 """What a user should know about the types that a delivery's columns got."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -10,17 +11,23 @@ from odvs.columnar.types import is_number
 from odvs.columnar.workspace import Piece
 from odvs.names import counted, listed, quoted, snake_case
 from odvs.pipeline.batch import Batch
-from odvs.pipeline.column_plans import Plan
+from odvs.pipeline.column_plans import MIXED_FORMATS, Plan
+from odvs.sources.date_formats import SERIAL
 from odvs.sources.inference import Inference
-from odvs.sources.local_numbers import DECIMAL_MARKS, all_like_thousands, number_pattern
+from odvs.sources.local_numbers import number_pattern
 from odvs.sources.near_misses import Misfits, near_miss
 from odvs.sources.parsing import all_match
-from odvs.sources.respelling import two_spellings
 from odvs.sources.settled import Doubt, Settled, first_values, loaded
 from odvs.sources.untyped import IN_CELLS, Spelling, spelling_of
 
 # The years 1954 to 2064, as a spreadsheet counts days.
-_SERIALS = 20_000, 60_000
+SERIALS = 20_000, 60_000
+# As in `order_date`, `birthday`, `ordered_at`, `paid_on`, `valid_from` and `created`.
+_NAMES_A_TIME = re.compile(
+    r"(date|day|datum|time|timestamp)s?(_|\d|$)|(_|ed)(at|on)$"
+    r"|(^|_)(fecha|dob|dt|ts|when|since|until|from|due|deadline|expiry|start|end|born"
+    r"|created|updated|modified|ordered|shipped|delivered|joined|hired|expires)(_|$)"
+)
 _AGAIN = (
     "If the version is committed already, also pass --allow-breaking, and a new --version-tag if "
     "it has one."
@@ -38,7 +45,7 @@ def type_warnings(
     def look(at: int) -> tuple[list[str], Misfits | Doubt | None, bool]:
         field, texts = batch.rows.schema.field(at), batch.rows.columns[at]
         plan, column, spelling = plans[at], settled[at], spelling_of(field)
-        notes = list(_remarks(batch, field, texts, plan, column, marks))
+        notes = list(_remarks(batch, field, plan, column))
         if spelling is None or column.type != pa.string() or plan.wanted == pa.string():
             return notes, None, False
         if spelling in (Spelling.TEXT, Spelling.STRING) and _are_numbers(texts, marks, inference):
@@ -76,50 +83,25 @@ def _stays_text(reasons: dict[str, str], remedy: str) -> str:
     return f"{opening.format(listed(reasons))} because {reason}. {remedy}{again}"
 
 
-def _remarks(
-    batch: Batch,
-    field: pa.Field,
-    texts: Sequence[Piece],
-    plan: Plan,
-    column: Settled,
-    marks: Sequence[str],
-) -> Iterator[str]:
+def _remarks(batch: Batch, field: pa.Field, plan: Plan, column: Settled) -> Iterator[str]:
     name, spelling = quoted(field.name), spelling_of(field)
     if column.moved_to_utc:
         yield f"Column {name} has times with an offset. Its instants are stored in UTC."
     if spelling == Spelling.MIXED and column.type == pa.string() != plan.wanted:
         yield f"Column {name} mixes strings with other values, so all are text."
     before = batch.rules.formats.get(field.name)
-    if before and column.format not in (None, before):
+    if before not in (None, MIXED_FORMATS) and column.format not in (None, before):
         yield f"Column {name} is read as {column.format}, though earlier files had {before}."
-    if spelling not in IN_CELLS or not is_number(column.type):
-        return
-    tie = DECIMAL_MARKS.get(column.format or "") == "," and not plan.style.strict_decimal
-    if tie and before == column.format and _only_points(texts, marks):
+    new = plan.stored in (None, pa.null()) and not (plan.declared or column.format)
+    if new and spelling in IN_CELLS and is_number(column.type) and _are_serials(field.name, column):
         yield (
-            f"The points in column {name} are read as grouping thousands, since earlier files had "
-            'decimal commas. If they are decimal points, pass --decimal ".".'
-        )
-    if plan.declared or column.format:
-        return
-    if plan.stored is None and _are_serials(field.name, column):
-        option = quoted(f"{field.name}=serial")
-        yield (
-            f"Column {name} is read as numbers, which may be a spreadsheet's count of days. To "
-            f"read them as dates, pass --formats {option}."
-        )
-    doubles = spelling == Spelling.CELL and column.type == pa.float64() and column.plain
-    if doubles and (pair := two_spellings(texts, column.pieces)):
-        yield (
-            f"Column {name} has {quoted(pair[0])} and {quoted(pair[1])}, which are read as one "
-            f"number. If they differ, pass --types {quoted(field.name + '=string')}; if not, "
-            f"{quoted(field.name + '=double')}."
+            f"Column {name} is read as numbers, which may be a spreadsheet's count of days. "
+            f"{serial_remedy(field.name)}"
         )
 
 
-def _only_points(texts: Sequence[Piece], marks: Sequence[str]) -> bool:
-    commas = any(pc.match_substring(text, ",").true_count for text in loaded(texts))
-    return not commas and all_like_thousands(texts, marks)
+def serial_remedy(name: str) -> str:
+    return f"To read such numbers as dates, pass --formats {quoted(f'{name}={SERIAL}')}."
 
 
 def _are_numbers(texts: Sequence[Piece], marks: Sequence[str], inference: Inference) -> bool:
@@ -130,11 +112,11 @@ def _are_numbers(texts: Sequence[Piece], marks: Sequence[str], inference: Infere
 
 
 def _are_serials(name: str, column: Settled) -> bool:
-    if {"date", "day", "datum", "fecha", "dob"}.isdisjoint(snake_case(name).split("_")):
+    if not _NAMES_A_TIME.search(snake_case(name)):
         return False
     ranges = [pc.min_max(values).as_py() for values in loaded(column.pieces)]
     ends = [end for found in ranges for end in found.values() if end is not None]
-    return bool(ends) and all(_SERIALS[0] <= end <= _SERIALS[1] for end in ends)
+    return bool(ends) and all(SERIALS[0] <= end <= SERIALS[1] for end in ends)
 
 
 def _stray_words_warning(batch: Batch, stray: dict[str, list[str]]) -> list[str]:

@@ -1,28 +1,32 @@
 """Getting an Arrow stream from a pandas or Polars frame without changing a value."""
 
+import json
 import sys
+from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from odvs.columnar.nested import child_fields
+from odvs.columnar.nested import child_fields, is_list, with_fields_replaced
+from odvs.columnar.types import JSON, canonical
 from odvs.errors import InputError
 from odvs.names import quoted
 
 _CONVERT = "Convert it first, for example to text."
 
 
-def as_stream(frame: Any) -> pa.RecordBatchReader:
+def as_stream(frame: Any, known: Mapping[str, pa.DataType]) -> pa.RecordBatchReader:
     if isinstance(frame, pa.RecordBatchReader):
         # Arrow's C stream would turn its errors into text, with the traceback.
         return frame
     # Neither library is imported here: a frame of theirs means that it is loaded already.
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(frame, pandas.DataFrame):
-        frame = _from_pandas(frame)
+        frame = _from_pandas(frame, known)
     elif polars and isinstance(frame, polars.DataFrame):
         _refuse_polars_only(frame)
     if not hasattr(frame, "__arrow_c_stream__") or type(frame).__name__ == "Series":
@@ -31,6 +35,26 @@ def as_stream(frame: Any) -> pa.RecordBatchReader:
             "Pass a pandas or Polars DataFrame or an Arrow table. For a file, call ingest.",
         )
     return pa.RecordBatchReader.from_stream(frame)
+
+
+def is_data_frame(frame: Any) -> bool:
+    """Whether its Arrow types are the choice of a library with types of its own."""
+    libraries = {kind.__module__.partition(".")[0].lstrip("_") for kind in type(frame).__mro__}
+    return bool(libraries & {"pandas", "polars", "duckdb"})
+
+
+def usual_type(kind: pa.DataType) -> pa.DataType:
+    """Drop what such a library chose and its user did not: large offsets, views, a name for UTC."""
+    if fields := child_fields(kind):
+        inner = [field.with_type(usual_type(field.type)) for field in fields]
+        plain = is_list(kind) and not types.is_fixed_size_list(kind)
+        return with_fields_replaced(pa.list_(pa.null()) if plain else kind, inner)
+    if types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, usual_type(kind.value_type), kind.ordered)
+    if getattr(kind, "tz", None) in ("Etc/UTC", "+00:00"):
+        return pa.timestamp(kind.unit, "UTC")
+    layouts = (pa.large_string(), pa.string_view(), pa.large_binary(), pa.binary_view())
+    return canonical(kind) if kind in layouts else kind
 
 
 def _refuse_polars_only(frame: Any) -> None:
@@ -42,9 +66,9 @@ def _refuse_polars_only(frame: Any) -> None:
             )
 
 
-def _from_pandas(frame: Any) -> pa.Table:
+def _from_pandas(frame: Any, known: Mapping[str, pa.DataType]) -> pa.Table:
     columns = [*_index_columns(frame), *frame.items()]
-    arrays = [_to_arrow(name, values) for name, values in columns]
+    arrays = [_to_arrow(name, values, known.get(str(name))) for name, values in columns]
     return pa.Table.from_arrays(arrays, names=[str(name) for name, _ in columns])
 
 
@@ -61,24 +85,62 @@ def _index_columns(frame: Any) -> list[tuple[Any, Any]]:
     return columns
 
 
-def _to_arrow(name: Any, values: Any) -> pa.Array | pa.ChunkedArray:
+def _to_arrow(name: Any, values: Any, known: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    of_objects = values.dtype == object
+    if of_objects and known == JSON and (array := _as_json(values)) is not None:
+        return array
     try:
-        array = pa.array(values, from_pandas=True)
+        # A map comes to pandas as a list of pairs, from which Arrow cannot tell it again.
+        as_map = of_objects and known is not None and types.is_map(known)
+        array = pa.array(values, known if as_map else None, from_pandas=True)
+        if as_map or not of_objects or _same_objects(values, array):
+            return array
+        reason = f"some values would change as {array.type}."
     except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
-        raise InputError(f"Column {quoted(name)} has no one type: {error}", _CONVERT) from error
-    if values.dtype == object and not _same_objects(values, array):
-        raise InputError(
-            f"Column {quoted(name)} has no one type: some values would change as {array.type}.",
-            _CONVERT,
-        )
-    return array
+        reason = str(error)
+    if of_objects and (array := _as_json(values)) is not None:
+        return array
+    raise InputError(f"Column {quoted(name)} has no one type: {reason}", _CONVERT)
+
+
+def _as_json(values: Any) -> pa.Array | None:
+    """Python objects as json, or None if JSON would not give them back."""
+
+    def spell(value: Any) -> str:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain)
+        _check_keys(value)
+        return text
+
+    try:
+        pairs = zip(values, values.isna(), strict=True)
+        texts = [None if missing else spell(value) for value, missing in pairs]
+        return JSON.wrap_array(pa.array(texts, pa.string()))
+    except (TypeError, ValueError, RecursionError):
+        return None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufUO":
+        return value.tolist()
+    raise TypeError(type(value))
+
+
+def _check_keys(value: Any) -> None:
+    """`json.dumps` would make text of a key that is a number."""
+    if isinstance(value, dict):
+        if not all(isinstance(key, str) for key in value):
+            raise TypeError("a key is not text")
+        value = list(value.values())
+    if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
+        for inner in value:
+            _check_keys(inner)
 
 
 def _same_objects(values: Any, array: pa.Array | pa.ChunkedArray) -> bool:
     """Arrow bends objects to the type of the first: a datetime after a date loses its time."""
     if not _may_bend(array.type):
         return True
-    if child_fields(array.type):
+    if types.is_nested(array.type):
         return _same_inside(values.dropna(), array)
     if types.is_floating(array.type):
         kind = sys.modules["pandas"].api.types.infer_dtype(values.dropna())
@@ -89,6 +151,8 @@ def _same_objects(values: Any, array: pa.Array | pa.ChunkedArray) -> bool:
 
 
 def _may_bend(kind: pa.DataType) -> bool:
+    if types.is_struct(kind):
+        return True
     if fields := child_fields(kind):
         return any(_may_bend(inner.type) for inner in fields)
     return bool(types.is_floating(kind) or types.is_temporal(kind) or types.is_binary(kind))
@@ -96,6 +160,9 @@ def _may_bend(kind: pa.DataType) -> bool:
 
 def _same_inside(containers: Any, array: pa.Array | pa.ChunkedArray) -> bool:
     if types.is_struct(array.type):
+        # Arrow gives each dict the keys of all the others, and Iceberg has no empty struct.
+        if not len(array.type) or any(len(each) != len(array.type) for each in containers):
+            return False
         members = [[each.get(inner.name) for each in containers] for inner in array.type]
         inside = array.flatten()
     else:

@@ -71,7 +71,7 @@ class Inference:
             mixed = beside_typed_numbers(pieces, marks, style, self.workspace)
             return self._of_respelled(mixed, pieces, known) if mixed else settled
         if spelling not in _LOCAL or not (
-            settled.type == pa.string() or _may_be_grouped(pieces, marks, settled, known, style)
+            settled.type == pa.string() or _may_be_grouped(pieces, marks, settled, style)
         ):
             return settled
         local = None
@@ -93,7 +93,7 @@ class Inference:
             local = respell_numbers(pieces, ("", *self.marks), style, self.workspace)
             pieces = local.pieces if isinstance(local, Respelled) else pieces
         whole = self._attempt(as_integers(pieces), kind, ("", *self.marks))
-        return replace(whole, plain=settled.plain, format=settled.format) if whole else settled
+        return replace(whole, plain=False, format=settled.format) if whole else settled
 
     def misfit(
         self, pieces: Sequence[Piece], kind: pa.DataType, style: Style
@@ -201,16 +201,12 @@ def _convincing(pieces: Sequence[Piece], settled: Settled, spelling: Spelling) -
 
 
 def _may_be_grouped(
-    pieces: Sequence[Piece],
-    marks: Sequence[str],
-    settled: Settled,
-    known: pa.DataType | None,
-    style: Style,
+    pieces: Sequence[Piece], marks: Sequence[str], settled: Settled, style: Style
 ) -> bool:
     """Whether the points of what was read as fractions may be between thousands."""
     if not (types.is_floating(settled.type) or types.is_decimal(settled.type)):
         return False
-    unsettled = style.points_may_group and style.decimal is None and settled.type != known
+    unsettled = style.points_may_group and not style.trusted_decimal
     return (unsettled or style.decimal == ",") and all_like_thousands(pieces, marks)
 
 

@@ -9,17 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odvs.columnar.exact import text_bytes
+from odvs.columnar.json_text import unquoted
 from odvs.columnar.sql import evaluate
 from odvs.columnar.workspace import Piece, Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sources.json_numbers import bare_numbers, holds_strings
-from odvs.sources.parsing import MISSING_MARKS, without
 from odvs.sources.untyped import Spelling
 
-OBJECT, ARRAY, _STRING = "{", "[", '"'
-# Strings that stand among numbers for want of a number.
-_NO_VALUE = (*MISSING_MARKS, "inf", "-inf", "Infinity", "-Infinity")
+OBJECT, ARRAY, STRING = "{", "[", '"'
 
 
 def openers_of(pieces: Sequence[Piece]) -> set[str]:
@@ -28,23 +26,13 @@ def openers_of(pieces: Sequence[Piece]) -> set[str]:
 
 
 def as_untyped(pieces: Sequence[Piece], workspace: Workspace) -> tuple[Spelling, Sequence[Piece]]:
-    """A column of JSON values as untyped text. Strings lose their quotes, unless beside objects."""
+    """Tell what kind of JSON values a column has. Where all are strings, they lose their quotes."""
     if openers_of(pieces) in ({OBJECT}, {ARRAY}):
         return Spelling.NESTED, pieces
     bare = [workspace.keep(bare_numbers(piece.load())) for piece in pieces]
-    openers = openers_of(bare)
-    if openers & {OBJECT, ARRAY}:
-        return Spelling.JSON, bare
-    if _STRING not in openers:
-        return Spelling.LITERAL, bare
-    unquote = "CASE WHEN starts_with(c0, '\"') THEN c0 ->> '$' ELSE c0 END"
-    texts = [workspace.keep(evaluate(unquote, piece.load())) for piece in bare]
-    if len(openers) == 1:
-        return Spelling.STRING, texts
-    pairs = ((piece.load(), text.load()) for piece, text in zip(bare, texts, strict=True))
-    strings = (text.filter(pc.starts_with(value, _STRING)) for value, text in pairs)
-    only_marks = not any(len(without(each, _NO_VALUE).drop_null()) for each in strings)
-    return Spelling.VALUE if only_marks else Spelling.MIXED, texts
+    if (openers := openers_of(bare)) == {STRING}:
+        return Spelling.STRING, [workspace.keep(unquoted(piece.load())) for piece in bare]
+    return Spelling.MIXED if openers & {OBJECT, ARRAY, STRING} else Spelling.LITERAL, bare
 
 
 def keys_of(objects: pa.Array) -> list[str]:

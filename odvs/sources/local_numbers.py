@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odvs.columnar.text import joined_text
-from odvs.columnar.workspace import Piece, Workspace
+from odvs.columnar.workspace import Held, Piece, Workspace
 from odvs.names import quoted
 from odvs.sources.parsing import NOT_FINITE, all_match, any_matches, without
 from odvs.sources.settled import PROBE_ROWS, Doubt, Respelled, Style, first_values, loaded
@@ -61,17 +61,14 @@ def respell_numbers(
     if not len(probe) or not (fitting := [mark for mark in ".," if fits(mark)]):
         return None
     example = next((v for t in values() for v in t.filter(_has_mark(t))[:1].to_pylist()), None)
+    if len(fitting) > 1 and example is not None and not style.trusted_decimal:
+        return _either_mark(example)
     if style.decimal in fitting:
         mark = style.decimal
     elif style.strict_decimal:
         return Doubt(
             f"numbers such as {quoted(example)} do not fit --decimal {quoted(style.decimal)}",
             f"Correct them, or pass --decimal {quoted(fitting[0])}.",
-        )
-    elif len(fitting) > 1 and example is not None:
-        return Doubt(
-            f"{quoted(example)} may have a decimal mark or be grouping thousands",
-            'Name the decimal mark with --decimal "." or --decimal ",".',
         )
     elif not style.loose_signs and _like_codes(values()):
         return None
@@ -90,12 +87,25 @@ def beside_typed_numbers(
     commas = isinstance(local, Respelled) and local.format == "comma"
     if commas and any(any_matches(text, f"^{LIKE_THOUSANDS}$") for text in loaded(pieces)):
         return BOTH_MARKS
+    # The point of a typed 2.5 says nothing of the comma in the text 1,234.
+    if isinstance(local, Respelled) and local.format == "point":
+        written = [Held(t.filter(pc.match_substring(t, ","))) for t in loaded(pieces)]
+        if isinstance(alone := respell_numbers(written, marks, style, workspace), Doubt):
+            return alone
     return local
 
 
 def as_plain(text: pa.Array, mark: str, loose_signs: bool) -> pa.Array | None:
     """None if a value is not a number with that decimal mark."""
     return _plain(text, mark, ()) if all_match(text, number_pattern(mark, loose_signs)) else None
+
+
+def _either_mark(example: str) -> Doubt:
+    return Doubt(
+        f"{quoted(example)} may have a decimal mark or be grouping thousands",
+        'Name the decimal mark with --decimal "." or --decimal ",".',
+        mark="," if "," in example else ".",
+    )
 
 
 def _has_mark(text: pa.Array) -> pa.Array:

@@ -90,6 +90,8 @@ class Read:
     notes: list[str] = field(default_factory=list)
     # For each column on which several files differ: its header in each, or None where it lacks.
     headings: dict[str, list[str | None]] = field(default_factory=dict)
+    # Of the table as a whole. None if the format has no place for any.
+    metadata: dict[str, str] | None = None
 
 
 def positional_names(count: int) -> list[str]:

@@ -10,8 +10,9 @@ from pyarrow import types
 
 from odvs.columnar.exact import text_bytes
 from odvs.columnar.sql import evaluate
-from odvs.columnar.text import joined_text, to_text
-from odvs.columnar.types import TIMESTAMP, is_bytes
+from odvs.columnar.text import joined_text, parse_json, parse_uuids, to_text
+from odvs.columnar.times import parse_durations
+from odvs.columnar.types import JSON, UUID, is_bytes
 
 MISSING_MARKS = (
     *("NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None"),
@@ -34,7 +35,7 @@ def parse(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return pa.nulls(len(text), kind)
     try:
         return _parse(text, kind)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except (ValueError, pa.ArrowNotImplementedError):
         return None
 
 
@@ -120,11 +121,19 @@ def _parse(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return _floats(text, kind)
     if types.is_decimal(kind):
         return text.cast(kind) if all_match(text, f"^{_DECIMAL}$") else None
+    if kind == JSON:
+        return parse_json(text)
+    if kind == UUID:
+        return parse_uuids(text)
+    if types.is_duration(kind):
+        return parse_durations(text, kind)
     if types.is_time(kind):
-        return joined_text("1970-01-01 ", text).cast(TIMESTAMP).cast(kind)
+        return joined_text("1970-01-01 ", text).cast(pa.timestamp(kind.unit)).cast(kind)
     if types.is_temporal(kind):
-        # The year 0 is a placeholder, and Python has no such date.
         times = text.cast(kind)
+        if getattr(kind, "unit", None) == "ns":
+            return times
+        # The year 0 is a placeholder, and Python has no such date.
         return None if pc.min(times).value < pa.scalar(datetime.min).cast(kind).value else times
     if is_bytes(kind):
         values = evaluate("TRY(from_base64(c0))", text).cast(pa.binary())

@@ -18,6 +18,8 @@ class Style:
 
     decimal: str | None = None
     strict_decimal: bool = False
+    # Whether the mark was given for this file, or suits it. Otherwise it breaks no tie.
+    trusted_decimal: bool = False
     date_format: str | None = None
     strict_date: bool = False
     # Whether `(5)` and `5-` are negative and `+5` is a number.
@@ -32,6 +34,8 @@ class Doubt:
 
     reason: str
     remedy: str
+    # The point or comma that may be a decimal mark or be grouping thousands.
+    mark: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class Settled:
     plain: bool = True
     format: str | None = None
     doubt: Doubt | None = None
+    # For JSON values that are to come back the same: `json`, or the form of their timestamps.
+    spelling: str | None = None
 
 
 def loaded(pieces: Sequence[Piece]) -> Iterator[pa.Array]:

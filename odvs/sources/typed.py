@@ -1,32 +1,41 @@
 """Reading sources that bring their own types: Parquet files and frames."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from odvs.columnar.casting import LossyCastError, conform
-from odvs.columnar.nested import child_fields
+from odvs.columnar.casting import FIELD_ID, LossyCastError, conform
+from odvs.columnar.json_text import is_valid
+from odvs.columnar.logical import MAX_CATEGORIES, Logical, all_categories, dictionaries, marked
+from odvs.columnar.metadata import table_metadata, with_column_metadata
+from odvs.columnar.nested import child_fields, children, with_fields_replaced
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import UnsupportedTypeError, canonical
-from odvs.columnar.workspace import Workspace
+from odvs.columnar.types import JSON, UnsupportedTypeError, canonical, in_microseconds, leaves
+from odvs.columnar.workspace import Computed, Piece, Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sources.block_sizes import cut_large, join_small, parquet_batches
-from odvs.sources.frames import as_stream
+from odvs.sources.frames import as_stream, is_data_frame, usual_type
+from odvs.sources.json_records import check_depth
 from odvs.sources.limits import check_columns
 from odvs.sources.manifest import Read, positional_names
 from odvs.sources.options import ReadOptions
 from odvs.sources.pandas_index import with_pandas_index
+
+# As their storage, periods would be ordinals, and intervals would lose which end is closed.
+_PANDAS_ONLY = ("pandas.period", "pandas.interval")
 
 
 def read_parquet(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
     try:
         with pq.ParquetFile(path) as file:
             _refuse_wrapped_int96(path, file)
-            read = _stage(file.schema_arrow, parquet_batches(file), path.name, workspace)
+            read = stage(file.schema_arrow, parquet_batches(file), path.name, workspace, "parquet")
             return with_pandas_index(read, file.schema_arrow, path.name)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(
@@ -35,38 +44,99 @@ def read_parquet(path: Path, options: ReadOptions, workspace: Workspace) -> Read
         ) from error
 
 
-def read_frame(frame: Any, workspace: Workspace) -> Read:
-    """A pandas frame, or anything that offers an Arrow stream, as Polars and DuckDB do."""
+def read_frame(
+    frame: Any, workspace: Workspace, known: Mapping[str, pa.DataType] | None = None
+) -> Read:
+    """Read a pandas frame, or anything that offers an Arrow stream, as Polars and DuckDB do.
+
+    `known` has the dataset's types, which say what a column of Python objects stands for.
+    """
     try:
-        stream = as_stream(frame)
-        return _stage(stream.schema, stream, "the frame", workspace)
+        stream = as_stream(frame, known or {})
+        if not is_data_frame(frame):
+            return stage(stream.schema, stream, "the frame", workspace)
+        usual = pa.schema([field.with_type(usual_type(field.type)) for field in stream.schema])
+        return replace(stage(usual, stream, "the frame", workspace, "frame"), metadata=None)
     except pa.ArrowException as error:
         raise InputError(f"The frame cannot be read: {error}") from error
 
 
-def _stage(
-    given: pa.Schema, batches: Iterable[pa.RecordBatch], source: str, workspace: Workspace
+def read_result(result: Any, workspace: Workspace) -> Read:
+    """The result of a query or of Spark, whose types say nothing of the logical ones."""
+    read = read_frame(result, workspace)
+    fields = [field.remove_metadata() for field in read.rows.schema]
+    return replace(read, rows=read.rows.with_columns(fields, read.rows.columns), metadata=None)
+
+
+def stage(
+    given: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    source: str,
+    workspace: Workspace,
+    via: Literal["frame", "parquet"] | None = None,
 ) -> Read:
+    """Keep the values in their canonical types, and mark each field with its logical type."""
     if not len(given):
         raise InputError(f"There are no columns in {source}.")
     check_columns(len(given), source)
     kinds = [_storable(field) for field in given]
     schema = pa.schema(zip(positional_names(len(given)), kinds, strict=True))
-    plain = (
-        pa.record_batch(list(map(_conformed, batch.columns, given, kinds)), schema=schema)
-        for batch in cut_large(batches)
-    )
-    blocks = (_validated(block, given) for block in join_small(plain))
-    zoned = [f for f in given if getattr(f.type, "tz", None) not in (None, "UTC", "+00:00")]
-    warnings = [
-        f"Column {quoted(field.name)} is in {field.type.tz}. Its instants are stored in UTC."
-        for field in zoned
-    ]
-    return Read(Rows.stage(schema, blocks, workspace), list(given.names), warnings=warnings)
+    categories: list[dict[tuple[str, ...], pa.Array]] = [{} for _ in given]
+
+    def plain(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for known, array in zip(categories, batch.columns, strict=True):
+            for path, own in dictionaries(array).items():
+                if path not in known or len(known[path]) <= MAX_CATEGORIES:
+                    known[path] = all_categories(known.get(path, own[:0]), own)
+        return pa.record_batch(list(map(_conformed, batch.columns, given, kinds)), schema=schema)
+
+    blocks = (_validated(block, given) for block in join_small(map(plain, cut_large(batches))))
+    rows = Rows.stage(schema, blocks, workspace)
+    via = "frame" if via and b"pandas" in (given.metadata or {}) else via
+    logicals = [_logical(*pair, via) for pair in zip(given, categories, strict=True)]
+    columns = list(map(_coarsened, schema, rows.columns))
+    fields = list(map(marked, (f for f, _ in columns), with_column_metadata(logicals, given)))
+    rows = rows.with_columns(fields, [pieces for _, pieces in columns])
+    return Read(rows, list(given.names), metadata=table_metadata(given))
+
+
+def _logical(
+    field: pa.Field, categories: dict[tuple[str, ...], pa.Array], via: str | None
+) -> Logical:
+    logical = Logical(_without_ids(field).with_name(""), categories, via=via)
+    if any(len(listed) > MAX_CATEGORIES for listed in categories.values()):
+        if not getattr(field.type, "ordered", False):
+            return replace(logical.loosened(canonical(field.type)), via=via)
+    return logical
+
+
+def _without_ids(field: pa.Field) -> pa.Field:
+    """Drop what depends on the file: Parquet's field ids, and the name of a list's items."""
+    kind = with_fields_replaced(field.type, list(map(_without_ids, child_fields(field.type))))
+    metadata = {key: value for key, value in (field.metadata or {}).items() if key != FIELD_ID}
+    return pa.field(field.name, kind, field.nullable, metadata or None)
+
+
+def _coarsened(field: pa.Field, pieces: tuple[Piece, ...]) -> tuple[pa.Field, list[Piece]]:
+    """Nanoseconds that are all whole microseconds become those, which Iceberg has a type for."""
+    kind = in_microseconds(field.type)
+
+    def load(piece: Piece) -> pa.Array:
+        return conform(piece.load(), kind)
+
+    try:
+        if kind != field.type and all(load(piece) is not None for piece in pieces):
+            return field.with_type(kind), [Computed(partial(load, piece)) for piece in pieces]
+    except LossyCastError:
+        pass
+    return field, list(pieces)
 
 
 def _storable(field: pa.Field) -> pa.DataType:
+    named = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
     try:
+        if (name := getattr(field.type, "extension_name", named)) in _PANDAS_ONLY:
+            raise UnsupportedTypeError(name)
         return _checked(canonical(field.type))
     except UnsupportedTypeError as error:
         raise InputError(
@@ -94,7 +164,7 @@ def _conformed(array: pa.Array, field: pa.Field, kind: pa.DataType) -> pa.Array:
     except LossyCastError as error:
         raise InputError(
             f"Column {quoted(field.name)} cannot be stored without loss: {error}.",
-            "Iceberg keeps times to the microsecond. Round the column, or convert it to text.",
+            "Convert it to numbers or text first.",
         ) from error
 
 
@@ -105,7 +175,22 @@ def _validated(block: pa.RecordBatch, given: pa.Schema) -> pa.RecordBatch:
             values.validate(full=True)
         except pa.ArrowException as error:
             raise _unreadable(field, error) from error
+        _refuse_invalid_json(values, field)
     return block
+
+
+def _refuse_invalid_json(values: pa.Array, field: pa.Field) -> None:
+    if values.type == JSON:
+        check_depth(values.storage.drop_null(), f"A value of {quoted(field.name)}")
+        if (valid := is_valid(values.storage)).false_count:
+            text = values.storage[valid.index(False).as_py()].as_py()
+            raise InputError(
+                f"Column {quoted(field.name)} is of type json, but {quoted(text)} is not JSON.",
+                "Correct the value, or convert the column to text.",
+            )
+    elif JSON in leaves(values.type):
+        for inner in children(values):
+            _refuse_invalid_json(inner, field)
 
 
 def _unreadable(field: pa.Field, error: Exception) -> InputError:
@@ -121,7 +206,7 @@ def _refuse_wrapped_int96(path: Path, file: pq.ParquetFile) -> None:
     with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as in_microseconds:
         for name in paths:
             fine, coarse = (f.read([name]).column(0) for f in (file, in_microseconds))
-            kind = canonical(fine.type)
+            kind = in_microseconds(canonical(fine.type))
             if not fine.cast(kind, safe=False).equals(coarse.cast(kind)):
                 raise InputError(
                     f"Column {quoted(name)} of {path.name} holds INT96 times that cannot be read "

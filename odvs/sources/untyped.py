@@ -9,13 +9,12 @@ _MARK = b"odvs.untyped"
 
 class Spelling(StrEnum):
     CELL = "cell"  # from CSV, so it may be anything
-    VALUE = "value"  # a sheet's or JSON's typed values, which no locale spelled, and words
+    VALUE = "value"  # a sheet's typed values, which no locale spelled, and words
     TEXT = "text"  # a worksheet's text cells, which are taken for numbers only on request
-    STRING = "string"  # JSON strings, which are never taken for numbers
+    STRING = "string"  # JSON strings, without their quotes
     LITERAL = "literal"  # JSON numbers and booleans
-    MIXED = "mixed"  # JSON strings beside literals
-    NESTED = "nested"  # JSON text with objects or arrays, not yet taken apart
-    JSON = "json"  # objects and arrays that fit no one type, as JSON text
+    NESTED = "nested"  # JSON text of objects, or of arrays
+    MIXED = "mixed"  # JSON text of several kinds of value
 
 
 # Where a cell is missing by being blank or by a word such as NA, for want of a null.

@@ -67,8 +67,8 @@ class Publisher:
         updates += still_stored(relied_on)
         if table is None:
             updates = creation(self.new_files.files, self._display_name) + updates
-        elif FORMAT_KEY not in table.raw.properties:
-            updates.append(update.SetPropertiesUpdate(updates=TABLE_PROPERTIES))
+        elif properties := lacking_properties(table):
+            updates.append(update.SetPropertiesUpdate(updates=properties))
         updates.append(update.AddSnapshotUpdate(snapshot=snapshot))
         requirements = draft.shape.requirements()
         refs = {draft.branch: SnapshotRefType.BRANCH} if draft.branch else {}
@@ -202,6 +202,13 @@ class Publisher:
                 raise unknown from error
             self.new_files.files.remove(self._sent.metadata_files)
         return found
+
+
+def lacking_properties(table: Table) -> dict[str, str]:
+    """What a table must be given along with a snapshot of this release."""
+    if (number := table.raw.properties.get(FORMAT_KEY)) is None:
+        return TABLE_PROPERTIES
+    return {} if number == str(FORMAT) else {FORMAT_KEY: str(FORMAT)}
 
 
 def creation(files: TableFiles, display_name: str) -> list[update.TableUpdate]:

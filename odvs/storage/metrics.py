@@ -37,6 +37,8 @@ def column_metrics(
             continue
         nulls[number] = sum(stats.null_count for stats in found)
         filled = [stats for stats in found if stats.num_values]
+        # Engines disagree on the order of UUIDs, so bounds would make some of them skip rows.
+        filled = [] if isinstance(kind, iceberg.UUIDType) else filled
         # Parquet omits the bounds of very long values. Those of the other groups would be wrong.
         if filled and all(stats.has_min_max for stats in filled) and not nans.get(number):
             low = min(_value(stats.min_raw, kind) for stats in filled)

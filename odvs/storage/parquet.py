@@ -13,7 +13,7 @@ from pyiceberg.schema import Schema, sanitize_column_names
 
 from odvs.columnar.casting import FIELD_ID, conform
 from odvs.columnar.indices import Indices
-from odvs.columnar.nested import child_fields, children, rebuild
+from odvs.columnar.nested import child_fields, children, rebuild, storage_of
 from odvs.columnar.rows import Rows
 from odvs.storage.contents import PATH_FIELD_ID, POSITION_FIELD_ID
 from odvs.storage.files import NewFiles
@@ -40,7 +40,8 @@ def repetitive_columns(block: pa.RecordBatch) -> list[str]:
     return [
         name
         for name, column in zip(sample.schema.names, sample.columns, strict=True)
-        if not pa.types.is_nested(column.type) and len(pc.unique(column)) < 0.7 * len(column)
+        if not pa.types.is_nested(column.type)
+        and len(pc.unique(storage_of(column))) < 0.7 * len(column)
     ]
 
 

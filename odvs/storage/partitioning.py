@@ -13,8 +13,9 @@ from pyiceberg.schema import Schema, make_compatible_name
 from pyiceberg.table.sorting import NullOrder, SortDirection, SortField, SortOrder
 from pyiceberg.transforms import IdentityTransform, Transform, VoidTransform, parse_transform
 
+from odvs.columnar.casting import conform
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import stored, type_name
+from odvs.columnar.types import physical, stored, type_name
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.names import quoted, require_column
@@ -55,7 +56,7 @@ class PartitionColumn:
 
     def values(self, array: pa.Array) -> pa.Array:
         """The partition of each value, in the form that a manifest stores."""
-        array = array.cast(stored(array.type))
+        array = conform(array, physical(array.type))
         if self.transform != "identity":
             source = array
             array = self._iceberg.pyarrow_transform(iceberg_type(array.type, count()))(array)
@@ -72,6 +73,8 @@ class PartitionColumn:
     def check(self, kind: pa.DataType) -> None:
         # Floats are refused because manifests cannot tell -0.0 from 0.0 or bound a NaN.
         fits = not (pa.types.is_nested(kind) or pa.types.is_floating(kind))
+        # Iceberg's transforms would work on the text of json, and on nanoseconds as mere numbers.
+        fits &= physical(kind) == stored(kind)
         if fits and self._iceberg.can_transform(iceberg_type(kind, count())):
             try:
                 self.values(pa.nulls(1, kind))

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from odvs.errors import NewerFormatError
 from odvs.storage.read_rules import ReadRules
 
-FORMAT = 1
+FORMAT = 2
 # The action of a commit that changes only files.
 COMPACT = "compact"
 
@@ -31,6 +31,8 @@ class Rules(ReadRules):
     compression: Codec = "zstd"
     partition_columns: tuple[str, ...] = ()
     sort_columns: tuple[str, ...] = ()
+    # The Arrow metadata of the whole table. Each character stands for one byte.
+    metadata: dict[str, str] = {}
 
 
 class ColumnRecord(_Stored):
@@ -41,6 +43,10 @@ class ColumnRecord(_Stored):
     origin: int
     # The field ids within the column that have held no value, and so have no type yet.
     untyped: tuple[int, ...] = ()
+    # By field id, the types that Iceberg's do not tell: json, uuid, durations and nanoseconds.
+    types: dict[int, str] = {}
+    logical: str | None = None
+    spelling: str | None = None
 
 
 class OrderLayer(_Stored):

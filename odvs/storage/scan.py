@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 from pyiceberg.manifest import DataFile
 from pyiceberg.schema import Schema
 
-from odvs.columnar.casting import FIELD_ID, conform, field_id, find_fields
+from odvs.columnar.casting import FIELD_ID, conform, field_id, find_fields, from_physical
 from odvs.columnar.indices import Indices, Mask, starts_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.threads import in_parallel
+from odvs.columnar.types import UUID
 from odvs.columnar.workspace import Computed, Deferred, Piece, Workspace
 from odvs.storage.files import damaged
 from odvs.storage.footers import check_seal
@@ -65,6 +66,7 @@ class _DataFile:
                 for f in self.fields
             ]
         self.groups = [self.metadata.row_group(at) for at in range(self.metadata.num_row_groups)]
+        self._by_odvs = SIZE_KEY in (self.metadata.metadata or {})
         if self.metadata.num_rows != file.record_count:
             raise damaged(self._location, "it does not have the recorded number of rows")
 
@@ -72,6 +74,10 @@ class _DataFile:
         # Parquet's own figure counts a repeated value once, which would make blocks far too big.
         recorded = (self.metadata.metadata or {}).get(SIZE_KEY)
         return int(recorded or sum(group.total_byte_size for group in self.groups))
+
+    def typed(self, values: pa.Array, field: pa.Field, kind: pa.DataType) -> pa.Array:
+        """Read values by field id, which follows renamed parts of a struct, and then as `kind`."""
+        return from_physical(conform(values, field.type), kind, trusted=self._by_odvs)
 
     def columns_per_bundle(self, wanted: int) -> int:
         fewest = wanted // _MOST_BUNDLES + 1
@@ -117,7 +123,7 @@ class _DataFile:
         """The number of the chunk of each column that is not nested, if the footer is sound."""
         if not self._sealed:
             return {}
-        names = {field.name for field in self.fields if not pa.types.is_nested(field.type)}
+        names = {f.name for f in self.fields if not pa.types.is_nested(f.type) and f.type != UUID}
         return {name: at for at, name in enumerate(self._owners) if name in names}
 
     def _open_columns(self, group: int, names: set[str]) -> pa.NativeFile:
@@ -144,9 +150,8 @@ class _Bundle:
 
     def add(self, name: str, field: pa.Field, kind: pa.DataType) -> Piece:
         self._names.append(name)
-        # First by field id, which follows renamed parts of a struct, then without the ids.
         return _Chunk(
-            lambda rows: conform(conform(self._take(name, rows), field.type), kind), self._workspace
+            lambda rows: self._file.typed(self._take(name, rows), field, kind), self._workspace
         )
 
     def _take(self, name: str, rows: Indices | None) -> pa.Array:
@@ -196,7 +201,7 @@ class RowGroup:
         count = self.file.groups[self.number].num_rows if positions is None else len(positions)
         arrays = self.file.read_at(self.number, names, positions)
         found = {
-            c.name: conform(conform(arrays[name], self.fields[c.field_id][1].type), c.type)
+            c.name: self.file.typed(arrays[name], self.fields[c.field_id][1], c.type)
             for c, name in zip(stored, names, strict=True)
         }
         return found | {c.name: pa.nulls(count, c.type) for c in columns if c.name not in found}

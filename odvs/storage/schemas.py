@@ -1,7 +1,7 @@
 """Between ODVS's columns and Iceberg's schemas."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 
 import pyarrow as pa
@@ -9,8 +9,10 @@ from pyiceberg import types as iceberg
 from pyiceberg.schema import Schema
 
 from odvs.columnar.casting import FIELD_ID
+from odvs.columnar.logical import Logical, logical_of, own_logical
 from odvs.columnar.nested import child_fields, with_child_fields
-from odvs.columnar.types import NAMED_TYPES, stored, type_name
+from odvs.columnar.text import SPELLING, json_spelling
+from odvs.columnar.types import NAMED_TYPES, UUID, physical, type_name, uuids_as_bytes
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.storage.record import ColumnRecord
@@ -25,40 +27,79 @@ class Column:
     type: pa.DataType
     field_id: int | None = None
     origin: int | None = None
+    # None if it is read as `type`, with no metadata.
+    logical: Logical | None = None
+    # For a column that came from JSON: `json`, or how its timestamps were spelled there.
+    spelling: str | None = None
+
+    @classmethod
+    def of_field(cls, field: pa.Field, label: str) -> "Column":
+        """The column that a delivery's field would start."""
+        logical = own_logical(logical_of(field), field.type)
+        return cls(field.name, label, field.type, logical=logical, spelling=json_spelling(field))
+
+    @property
+    def has_type(self) -> bool:
+        """False until the column has held a value."""
+        return not pa.types.is_null(self.type)
+
+    @property
+    def read_as(self) -> Logical:
+        return self.logical or Logical.plain(self.type)
+
+    def with_logical(self, logical: Logical | None) -> "Column":
+        return replace(self, logical=own_logical(logical, self.type))
 
 
 def arrow_schema(columns: Sequence[Column]) -> pa.Schema:
-    return pa.schema([(column.name, column.type) for column in columns])
+    """The canonical types, with the spelling that a column takes if it becomes json."""
+    return pa.schema(
+        pa.field(c.name, c.type, metadata=c.spelling and {SPELLING: c.spelling}) for c in columns
+    )
 
 
 def columns_of(schema: Schema, records: Sequence[ColumnRecord], own: bool) -> list[Column]:
     """`records` may be an ancestor's, when another engine made the snapshot."""
     known = {record.field_id: record for record in records}
-    columns = []
-    for field in schema.fields:
-        record = known.get(field.field_id)
-        # Another engine may have filled a column that ODVS left without values.
-        untyped = record.untyped if record and own else ()
-        label = record.label if record and record.name == field.name else field.name
-        origin = record.origin if record else field.field_id
-        kind = arrow_field(field, untyped).type
-        columns.append(Column(field.name, label, kind, field.field_id, origin))
-    return columns
+    return [_column(field, known.get(field.field_id), own) for field in schema.fields]
+
+
+def _column(field: iceberg.NestedField, record: ColumnRecord | None, own: bool) -> Column:
+    if record is None:
+        return Column(field.name, field.name, arrow_field(field).type, *[field.field_id] * 2)
+    kinds = {number: NAMED_TYPES[name] for number, name in record.types.items()}
+    # Another engine may have filled a column that ODVS left without values.
+    kinds |= dict.fromkeys(record.untyped if own else (), pa.null())
+    kind = arrow_field(field, kinds).type
+    label = record.label if record.name == field.name else field.name
+    column = Column(field.name, label, kind, field.field_id, record.origin, None, record.spelling)
+    if record.logical is None:
+        return column
+    logical = Logical.parse(record.logical)
+    if not logical.describes(kind):
+        return column.with_logical(logical.loosened(kind))
+    return column.with_logical(logical if own else replace(logical, extent=None, unchecked=True))
 
 
 def arrow_field(
-    field: iceberg.NestedField, untyped: Sequence[int] = (), with_ids: bool = False
+    field: iceberg.NestedField,
+    kinds: Mapping[int, pa.DataType] | None = None,
+    with_ids: bool = False,
 ) -> pa.Field:
+    """`kinds` is what a record says of the fields whose Iceberg type does not tell it all."""
     kind = field.field_type
-    inner = [arrow_field(child, untyped, with_ids) for child in _children(kind)]
+    inner = [arrow_field(child, kinds, with_ids) for child in _children(kind)]
     if isinstance(kind, iceberg.StructType):
         arrow = pa.struct(inner)
     elif isinstance(kind, iceberg.ListType):
         arrow = with_child_fields(pa.list_(pa.null()), inner)
     elif isinstance(kind, iceberg.MapType):
         arrow = with_child_fields(pa.map_(pa.string(), pa.null()), inner)
+    elif kinds is None:
+        arrow = _arrow_primitive(field)
     else:
-        arrow = pa.null() if field.field_id in untyped else _arrow_primitive(field)
+        # A record names its UUIDs. One of format 1 names none, and its version has them as bytes.
+        arrow = kinds.get(field.field_id, uuids_as_bytes(_arrow_primitive(field)))
     metadata = {FIELD_ID: str(field.field_id)} if with_ids else None
     return pa.field(field.name, arrow, not (with_ids and field.required), metadata)
 
@@ -70,7 +111,7 @@ def build_schema(columns: Sequence[Column], base: Schema | None, last_field_id: 
     fields = []
     for column, field_id in zip(columns, assigned, strict=True):
         old = base.find_field(field_id) if base is not None and column.field_id else None
-        if old is not None and arrow_field(old).type == stored(column.type):
+        if old is not None and arrow_field(old, {}).type == uuids_as_bytes(physical(column.type)):
             kind = old.field_type
         else:
             kind = iceberg_type(column.type, ids)
@@ -86,22 +127,31 @@ def build_schema(columns: Sequence[Column], base: Schema | None, last_field_id: 
 
 
 def column_records(columns: Sequence[Column], schema: Schema) -> tuple[ColumnRecord, ...]:
-    return tuple(
-        ColumnRecord(
-            field_id=field.field_id,
-            name=column.name,
-            label=column.label,
-            origin=column.origin or field.field_id,
-            untyped=tuple(_untyped_ids(column.type, field)),
-        )
-        for column, field in zip(columns, schema.fields, strict=True)
+    return tuple(map(_record, columns, schema.fields))
+
+
+def _record(column: Column, field: iceberg.NestedField) -> ColumnRecord:
+    leaves = dict(_leaves(column.type, field))
+    return ColumnRecord(
+        field_id=field.field_id,
+        name=column.name,
+        label=column.label,
+        origin=column.origin or field.field_id,
+        untyped=tuple(number for number, kind in leaves.items() if pa.types.is_null(kind)),
+        types={
+            number: type_name(kind)
+            for number, kind in leaves.items()
+            if kind == UUID or kind not in (physical(kind), pa.null())
+        },
+        logical=column.logical and column.logical.text,
+        spelling=column.spelling,
     )
 
 
 def iceberg_type(kind: pa.DataType, ids: Iterator[int]) -> iceberg.IcebergType:
     fields = child_fields(kind)
     if not fields:
-        return iceberg.IcebergType.model_validate(type_name(kind))
+        return iceberg.IcebergType.model_validate(type_name(physical(kind)))
     numbers = [next(ids) for _ in fields]
     inner = [iceberg_type(field.type, ids) for field in fields]
     if pa.types.is_struct(kind):
@@ -126,15 +176,15 @@ def _arrow_primitive(field: iceberg.NestedField) -> pa.DataType:
         return pa.decimal128(kind.precision, kind.scale)
     if isinstance(kind, iceberg.FixedType):
         return pa.binary(len(kind))
-    if isinstance(kind, iceberg.UUIDType):
-        return pa.binary(16)
-    if str(kind) not in NAMED_TYPES:
+    # Iceberg's own nanoseconds are those of version 3.
+    if str(kind) not in NAMED_TYPES or str(kind).endswith("_ns"):
         raise InputError(f"Column {quoted(field.name)} is of type {kind}, which ODVS cannot read.")
     return NAMED_TYPES[str(kind)]
 
 
-def _untyped_ids(kind: pa.DataType, field: iceberg.NestedField) -> Iterator[int]:
-    if pa.types.is_null(kind):
-        yield field.field_id
+def _leaves(kind: pa.DataType, field: iceberg.NestedField) -> Iterator[tuple[int, pa.DataType]]:
+    """The field id and type of each part that is not nested."""
+    if not child_fields(kind):
+        yield field.field_id, kind
     for inner, child in zip(child_fields(kind), _children(field.field_type), strict=True):
-        yield from _untyped_ids(inner.type, child)
+        yield from _leaves(inner.type, child)

@@ -17,7 +17,7 @@ from pyiceberg.manifest import DataFile
 from pyiceberg.transforms import UnknownTransform, VoidTransform
 
 from odvs.columnar.indices import Mask
-from odvs.columnar.types import stored
+from odvs.columnar.types import JSON, UUID, stored
 from odvs.errors import InputError
 from odvs.storage.bounds import NO_SUCH_VALUE, read_bound
 from odvs.storage.contents import Contents
@@ -135,5 +135,5 @@ def _options(
 
 
 def _is_ordered(kind: pa.DataType) -> bool:
-    """Engines disagree on the order of UUIDs, which are read as fixed bytes."""
-    return not (types.is_nested(kind) or types.is_fixed_size_binary(kind))
+    """Engines disagree on the order of UUIDs, which may be read as fixed bytes."""
+    return not (types.is_nested(kind) or types.is_fixed_size_binary(kind) or kind in (JSON, UUID))

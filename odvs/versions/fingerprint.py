@@ -12,7 +12,7 @@ from odvs.columnar.indices import Indices, Mask
 from odvs.columnar.nested import child_fields
 from odvs.columnar.rows import Rows
 from odvs.columnar.threads import in_parallel
-from odvs.columnar.types import type_name
+from odvs.columnar.types import type_name, uuids_as_bytes
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.row_hash import row_hashes
 from odvs.pipeline.backend import Backend
@@ -50,7 +50,7 @@ def fingerprint_of_rows(rows: Rows, columns: Sequence[Column]) -> str:
 
 
 def _digest(columns: Sequence[Column], count: int, total: int) -> str:
-    schema = _encoded_type(pa.struct(arrow_schema(columns)))
+    schema = _encoded_type(uuids_as_bytes(pa.struct(arrow_schema(columns))))
     numbers = count.to_bytes(8, "little") + (total % _MODULUS).to_bytes(SUM_BYTES, "big")
     return hashlib.sha256(schema + numbers).hexdigest()
 

@@ -34,7 +34,7 @@ def sense(instance, run, status):
 
 
 @pytest.fixture
-def daemon(tmp_path):
+def dagster_daemon(tmp_path):
     """Starts one on the declarations that there are by then. Gives its instance."""
     (home := tmp_path / "dagster").mkdir()
     (home / "dagster.yaml").write_text("telemetry: {enabled: false}")
@@ -56,12 +56,14 @@ def daemon(tmp_path):
             process.wait()
 
 
-def test_under_the_daemon_every_run_ends_once_however_it_ends(collector, declare, write, daemon):
+def test_under_the_daemon_every_run_ends_once_however_it_ends(
+    collector, declare, write, dagster_daemon
+):
     write("in/v1.csv", "n\n1\n")
     declare("good", source="in/")
     for table in ("killed", "cancelled"):
         declare(table, deliveries=[{"version": "v1", "source": f"{collector.url}/{table}.csv"}])
-    instance = daemon()
+    instance = dagster_daemon()
 
     def run_of(table):
         return instance.get_runs(dg.RunsFilter(job_name=f"materialize_{table}"))[-1].run_id

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from odvs import RejectedError
+from odvs import InputError, RejectedError
 from odvs.sources import csv_blocks
 
 
@@ -116,7 +116,10 @@ def test_points_that_may_group_thousands_stay_text_beside_semicolons(read):
     assert "grouping thousands" in report.warnings[0]
     assert read(column("2.5", "1.000", delimiter=";"))[0]["v"].to_pylist() == [2.5, 1]
     contract = {"columns": [{"name": "v", "dtype": "float64"}]}
-    assert read(column("1.000", delimiter=";"), contract=contract)[0]["v"].to_pylist() == [1]
+    text = column("1.000", delimiter=";")
+    with pytest.raises(InputError, match="--decimal"):
+        read(text, contract=contract)
+    assert read(text, contract=contract, decimal=",")[0]["v"].to_pylist() == [1000]
 
 
 def test_later_files_are_parsed_with_the_datasets_types(store, write):
@@ -152,34 +155,6 @@ def test_a_word_in_a_column_of_numbers_is_refused_by_line(store, write, monkeypa
     )
     assert store.ingest(later, "d", null_values=[word], dry_run=True).schema_version == "1.0"
     assert store.ingest(later, "d", allow_breaking=True).schema_version == "2.0"
-
-
-@pytest.mark.parametrize(
-    "pair",
-    [("3.1", "3.10"), ("3.0", "3"), ("1e3", "1000"), ("1e-5", "1E-5"), ("-.5", "-0.5")],
-)
-@pytest.mark.parametrize("block", [16, 1 << 20])
-def test_two_spellings_of_one_number_are_reported(read, monkeypatch, pair, block):
-    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", block)
-    table, report = read(column(pair[0], "NA", "", "2.25", "inf", "7.5", pair[1]))
-    (warning,) = report.warnings
-    assert table["v"].type == pa.float64()
-    assert f'"{pair[0]}" and "{pair[1]}"' in warning
-    assert '--types "v=string"' in warning
-
-
-@given(st.lists(st.from_regex(r"-?[01]?\.[05]{1,2}|1[01]?(e-?1)?", fullmatch=True), max_size=8))
-@settings(max_examples=60)
-def test_spellings_are_reported_only_if_two_give_one_number(read, cells):
-    cells = [*cells, "9.25"]
-    merged = len({float(cell).hex() for cell in cells}) < len(set(cells))
-    assert bool(read(column(*cells))[1].warnings) == merged
-
-
-@pytest.mark.parametrize(("dtype", "values"), [("string", ["3.1", "3.10"]), ("double", [3.1, 3.1])])
-def test_a_contract_settles_what_two_spellings_mean(read, dtype, values):
-    table, report = read(column(3.1, "3.10"), contract={"columns": [{"name": "v", "dtype": dtype}]})
-    assert (table["v"].to_pylist(), report.warnings) == (values, [])
 
 
 def test_following_the_hint_retypes_a_column_that_was_committed_as_text(store, write):

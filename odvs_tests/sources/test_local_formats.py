@@ -2,12 +2,14 @@
 
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from io import BytesIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
 from odvs import InputError, RejectedError
 from odvs.sources import csv_blocks
@@ -124,21 +126,65 @@ def test_the_last_block_settles_the_first(read, monkeypatch):
 
 
 def test_earlier_versions_settle_each_column_on_its_own(store, write):
-    store.ingest(write("a.csv", "uk;us;de;en\n13/1/2024;1/13/2024;1,5;1,000.5\n"), "d")
-    result = store.ingest(write("b.csv", "uk;us;de;en\n1/2/2024;1/2/2024;1,234;1,234\n"), "d")
+    store.ingest(write("a.csv", "uk\tus\tde\ten\n13/1/2024\t1/13/2024\t1,5\t1,000.5\n"), "d")
+    later = write("b.csv", "uk\tus\tde\ten\n1/2/2024\t1/2/2024\t1,234\t1,234\n")
+    result = store.ingest(later, "d")
     expected = {"uk": FEBRUARY, "us": JANUARY, "de": 1.234, "en": 1234}
     assert (store.read("d").to_arrow().to_pylist(), result.warnings) == ([expected], [])
     assert result.sources[0].formats["de"] == "comma"
 
 
-def test_a_change_of_format_or_a_tie_broken_against_the_point_is_reported(deliver):
-    deliver("1,5")
-    found, (warning,) = deliver("1.234")
-    assert (found, "grouping thousands" in warning) == ([1234], True)
-    assert deliver("1.234", decimal=".")[0] == [1.234]
-    deliver("13/1/2024", allow_breaking=True)
+@pytest.mark.parametrize(
+    ("first", "options", "later", "mark"),
+    [
+        ("id;v\n1;1,5\n", {}, "id,v\n2,1.125\n", "."),
+        ("id;v\n1;1,5\n", {}, "id;v\n2;1.125\n", "."),
+        ("id;v\n1;1,5\n", {}, "id\tv\n2\t1.125\n", "."),
+        ("id;v\n1;1,5\n", {"decimal": ","}, "id,v\n2,1.125\n", "."),
+        ("id;v\n1;1,5\n", {"decimal": ","}, "id;v;w\n2;1.125;2.5\n", "."),
+        ("id;v\n1;1,5\n", {"formats": {"v": "comma"}}, "id,v\n2,1.125\n", "."),
+        ('id,v\n1,"1,000.5"\n', {}, "id;v\n2;1,125\n", ","),
+        ('id,v\n1,"1,000.5"\n', {}, "id\tv\tw\n2\t1,125\t2,5\n", ","),
+    ],
+)
+def test_a_remembered_mark_makes_no_thousands_in_another_kind_of_file(
+    store, write, first, options, later, mark
+):
+    store.ingest(write("a.csv", first), "d", **options)
+    with pytest.raises(InputError, match="--decimal"):
+        store.ingest(write("b.csv", later), "d")
+    store.ingest("b.csv", "d", decimal=mark)
+    assert store.read("d").to_arrow()["v"].to_pylist() == [1.125]
+
+
+@pytest.mark.parametrize(
+    ("options", "later", "value"),
+    [
+        ({}, "id;v\n2;1,125\n", 1.125),
+        ({}, "id,v\n2,1.25\n", 1.25),
+        ({}, "id;v;w\n2;1.125;2,5\n", 1125),
+        ({"decimal": ","}, "id;v\n2;1.125\n", 1125),
+    ],
+)
+def test_a_remembered_comma_settles_a_file_that_suits_it(store, write, options, later, value):
+    store.ingest(write("a.csv", "id;v\n1;1,5\n"), "d", **options)
+    assert store.ingest(write("b.csv", later), "d").warnings == []
+    assert store.read("d").to_arrow()["v"].to_pylist() == [value]
+
+
+def test_a_column_that_has_had_both_orders_of_day_and_month_breaks_no_tie(deliver):
+    deliver("13/1/2024")
     found, (warning,) = deliver("1/2/2024", "1/13/2024")
     assert (found[0], "earlier files had %d/%m/%Y" in warning) == (JANUARY, True)
+    with pytest.raises(InputError, match="--date-format"):
+        deliver("1/2/2024")
+    assert deliver("1/2/2024", date_format="%d/%m/%Y") == ([FEBRUARY], [])
+
+
+def test_a_remembered_order_breaks_no_tie_in_a_file_that_shows_the_other(store, write):
+    store.ingest(write("a.csv", "a,b\n13/1/2024,14/1/2024\n"), "d")
+    with pytest.raises(InputError, match=r'Column "b" .* day or the month first'):
+        store.ingest(write("b.csv", "a,b\n1/13/2024,1/2/2024\n"), "d")
 
 
 @pytest.mark.parametrize(
@@ -151,17 +197,20 @@ def test_an_option_is_never_overruled_by_the_column(deliver, cells, options):
 
 
 @pytest.mark.parametrize(
-    ("first", "later", "message"),
+    ("first", "later", "error", "message"),
     [
-        (["2024-01-02"], ["1/2/2024"], "--date-format"),
-        (["5"], ["1,234"], "--decimal"),
-        (["13/1/2024"], ["14/1/2024", "soon"], '"soon" on line 3'),
-        (["1,5"], ["2,5", "3,5", "about 4"], '"about 4" on line 4'),
+        (["2024-01-02"], ["1/2/2024"], InputError, "--date-format"),
+        (["5"], ["1,234"], InputError, "--decimal"),
+        (["13/1/2024"], ["14/1/2024", "soon"], RejectedError, '"soon" on line 3'),
+        (["1,5"], ["2,5", "3,5", "about 4"], RejectedError, '"about 4" on line 4'),
+        (["2024-01-02"], ["45293"], RejectedError, '--formats "v=serial"'),
     ],
 )
-def test_what_does_not_fit_a_typed_column_is_refused_with_the_cause(deliver, first, later, message):
+def test_what_does_not_fit_a_typed_column_is_refused_with_the_cause(
+    deliver, first, later, error, message
+):
     deliver(*first)
-    with pytest.raises(RejectedError, match=message):
+    with pytest.raises(error, match=message):
         deliver(*later)
 
 
@@ -180,10 +229,26 @@ def test_a_declared_integer_does_not_lose_its_thousands(read):
     assert read(text, types={"v": "long"}, decimal=",")[0]["v"].to_pylist() == [1000]
 
 
-def test_days_counted_by_a_spreadsheet_are_pointed_out(read):
-    text = column(45293, name="Order Date")
-    assert '--formats "order_date=serial"' in read(text)[1].warnings[0]
-    assert read(text, formats={"Order Date": "serial"})[0]["order_date"].to_pylist() == [JANUARY]
+@pytest.mark.parametrize("name", ["Order Date", "ordered_at", "paidOn", "Birthday", "created"])
+def test_days_counted_by_a_spreadsheet_are_pointed_out(read, name):
+    text = column(45293, name=name)
+    table, report = read(text)
+    assert f'--formats "{table.column_names[1]}=serial"' in report.warnings[0]
+    assert read(text, formats={name: "serial"})[0][1].to_pylist() == [JANUARY]
+
+
+def test_other_numbers_are_not_taken_for_counts_of_days(read):
+    assert read("salary,ordered_at\n45293,7\n")[1].warnings == []
+
+
+def test_a_typed_number_does_not_settle_the_text_beside_it(read):
+    book = Workbook()
+    for row in (["a", "b"], [2.5, 2.5], ["1,234", "1,234.5"]):
+        book.active.append(row)
+    book.save(content := BytesIO())
+    table, report = read(content.getvalue(), "in.xlsx")
+    assert table.to_pydict() == {"a": ["2.5", "1,234"], "b": [2.5, 1234.5]}
+    assert "--decimal" in report.warnings[0]
 
 
 @settings(max_examples=120)

@@ -34,16 +34,6 @@ def test_a_remembered_footer_drops_a_note_in_silence(store, write):
     assert store.ingest(file, "d").warnings == []
 
 
-def test_a_remembered_decimal_comma_makes_no_thousands_in_silence(store, write):
-    store.ingest(write("in.csv", "item;kg\nTea;1,125\n"), "d", decimal=",")
-    later = write("in.csv", "item,kg\nTea,1.125\nBun,3.375\n")
-    (warning,) = store.ingest(later, "d").warnings
-    assert '--decimal "."' in warning
-    assert store.ingest(later, "d", decimal=",").warnings == []
-    store.ingest(later, "d", decimal=".")
-    assert store.read("d").to_arrow()["kg"].to_pylist() == [1.125, 3.375]
-
-
 def test_faulty_numbers_and_faulty_dates_each_get_their_reason(read):
     _, report = read("n;d\n1.5;2024-02-01\n1,5;13/02/2024\n")
     numbers, dates = report.warnings

@@ -201,3 +201,18 @@ def test_random_histories_of_every_type(seed, twins, scatter):
         assert result["rows"] == len(head.rows)
     assert_read_alike(twins.spark, "t", "v4")
     twins.diff("t@v1", "t@v4")
+
+
+@pytest.mark.parametrize("key", [[], ["name", "version"]])
+def test_two_spellings_far_apart_keep_their_rows_apart(twins, scatter, write, key):
+    scatter(4000)
+    rows = [f"p{n},{n}.5,2.5{'0' * (n % 2)}" for n in range(600)]
+    rows[20], rows[300], rows[580], rows[590] = "x,3.1,1", "y,NA,1", "x,3.10,1", rows[0]
+    source = write("a.csv", lines("name,version,price", rows))
+
+    result = twins.ingest(source, key=key)
+
+    assert (result["rows"], result["duplicates"], result["null_words"]) == (599, 1, {})
+    assert [c.type for c in twins.spark.info("t").columns] == ["string", "string", "double"]
+    twins.ingest(write("b.csv", lines("name,version,price", rows[:30])), dataset="u", key=key)
+    assert '"3.10" on line 582' in twins.refusal(source, dataset="u")

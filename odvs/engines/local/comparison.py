@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs.columnar.casting import LossyCastError, cast_columns
+from odvs.columnar.casting import LossyCastError, cast_columns, common_type
 from odvs.columnar.exact import differs
 from odvs.columnar.indices import NONE, Indices, Mask, joined, run_starts
 from odvs.columnar.rows import Rows
-from odvs.columnar.text import to_text
-from odvs.columnar.types import widen
+from odvs.columnar.text import json_spelling, to_text
+from odvs.columnar.types import JSON
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.grouping import telling_column
 from odvs.engines.local.pairing import pair_by_number, pair_equal
@@ -114,13 +114,15 @@ def in_common_types(old: Rows, new: Rows, workspace: Workspace) -> tuple[Rows, R
     for before, after in zip(old.schema, new.schema, strict=True):
         if before.type == after.type:
             continue
-        name, wide = after.name, widen(before.type, after.type)
+        name, wide = after.name, common_type(before, after)
         try:
             if wide is not None:
                 old, new = (cast_columns(rows, {name: wide}, workspace) for rows in (old, new))
                 continue
         except LossyCastError:
-            pass
+            if json_spelling(before) and json_spelling(after):
+                old, new = (cast_columns(rows, {name: JSON}, workspace) for rows in (old, new))
+                continue
         floats = any(pa.types.is_floating(field.type) for field in (before, after))
         spell = partial(spelled, floats=floats)
         # Large strings, so that a side that is text already goes through `spell` too.

@@ -9,8 +9,10 @@ import pyarrow.compute as pc
 
 from odvs.columnar.exact import comparable, concatenated, differs, encode
 from odvs.columnar.indices import Indices, Mask, joined, run_starts
+from odvs.columnar.json_text import roughly_normalized
 from odvs.columnar.rows import Rows
 from odvs.columnar.sql import evaluate
+from odvs.columnar.types import JSON
 
 Hashes = npt.NDArray[np.uint64]
 
@@ -82,7 +84,8 @@ def telling_column(rows: Rows) -> str | None:
         return None
     sample = rows.block(len(rows) - _SAMPLE_ROWS, len(rows))
     for field in sorted(rows.schema, key=lambda field: not pa.types.is_integer(field.type)):
-        if not pa.types.is_nested(field.type) and len(pc.unique(sample[field.name])) == len(sample):
+        simple = not pa.types.is_nested(field.type) and field.type != JSON
+        if simple and len(pc.unique(comparable(sample[field.name]))) == len(sample):
             return str(field.name)
     return None
 
@@ -126,6 +129,8 @@ def fast_hash(block: pa.RecordBatch) -> pa.Array:
 
 def _hashable(column: pa.Array) -> pa.Array:
     """An embedding goes as it is: DuckDB gives all NaNs one hash, which is all that matters."""
+    if column.type == JSON:
+        return roughly_normalized(column.storage)
     embedding = pa.types.is_list(column.type) and pa.types.is_floating(column.type.value_type)
     return column if embedding else comparable(column)
 

@@ -124,6 +124,12 @@ class Kept:
     def blocks(self, kind: object = None) -> "RDD[Any]":
         return self._output.filter(lambda item: _is_block(item) and item.kind == kind)
 
+    def mapped(self, change: Callable[[Block], Block]) -> "Kept":
+        """A view in which each block is changed as it is read. It lasts as long as this does."""
+        view = Kept(self.cluster, self._output.map(lambda i: change(i) if _is_block(i) else i))
+        view.held = self.held
+        return view
+
     def evenly(self) -> "RDD[Any]":
         """Its blocks of every kind, dealt out afresh if few tasks made them."""
         if self._dealt is None:

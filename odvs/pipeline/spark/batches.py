@@ -38,19 +38,29 @@ class SparkBatch(Batch):
     stored: pa.Schema
     # Until `transform`: each file without its rows, by the kind of its blocks.
     parts: dict[object, Part] | None = None
+    # Until `dedup`: the blocks with the columns of `texts` after their own. `texts` has no rows.
+    with_texts: Kept | None = None
 
     def holding(
         self, kept: Kept, stored: pa.Schema, schema: pa.Schema | None = None
     ) -> "SparkBatch":
         rows = _with_nulls(kept.rows(stored), stored if schema is None else schema)
         report = self.report.model_copy(update={"rows_kept": len(rows)})
-        return replace(self, kept=kept, stored=stored, rows=rows, report=report, parts=None)
+        held = replace(self, kept=kept, stored=stored, rows=rows, report=report)
+        return replace(held, parts=None, texts=None, with_texts=None)
+
+    def holding_typed(self, kept: Kept, stored: pa.Schema, texts: Rows | None) -> "SparkBatch":
+        """Hold blocks that have the columns of `texts` after those of `stored`."""
+        if texts is None:
+            return self.holding(kept, stored)
+        own = kept.mapped(lambda b: Block.of(b.cells.select(range(len(stored))), b.tags, b.kind))
+        return replace(self.holding(own, stored), texts=texts, with_texts=kept)
 
     def detached(self) -> Callable[[Tagged], Batch]:
         """Can be sent to an executor, and there makes a batch of some of the rows."""
         schema = self.rows.schema
         empty = Batch(**{name: getattr(self, name) for name in Batch.__dataclass_fields__})
-        empty = replace(empty, rows=Rows.empty(schema))
+        empty = replace(empty, rows=Rows.empty(schema), texts=None)
 
         def attach(some: Tagged) -> Batch:
             rows, numbers = _with_nulls(some.rows, schema), some.tags[ORDER]

@@ -111,7 +111,7 @@ def _reported(batch: SparkBatch, kept: Kept, outcomes: list[Outcome]) -> Batch:
     formats = {"formats": typed.report.sources[0].formats}
     # A block knows the columns' names, and the driver knows all the files.
     headings = dict(zip(typed.headings, batch.headings.values(), strict=True))
-    held = batch.holding(kept, typed.rows.schema)
+    held = batch.holding_typed(kept, typed.rows.schema, typed.texts)
     held = replace(held, labels=typed.labels, rules=typed.rules, headings=headings)
     return held.reporting(
         sources=[source.model_copy(update=formats) for source in batch.report.sources],

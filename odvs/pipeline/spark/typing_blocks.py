@@ -85,7 +85,10 @@ class Typist:
         at = done.source_rows[own] - before
         is_frame = self._job.frame is not None
         lines = start + at + 1 if is_frame else block.tags[LINE][at]
-        return outcome, Tagged(done.rows.pick(own), {ORDER: start + at, LINE: lines})
+        rows = done.rows
+        if (texts := done.texts) is not None:
+            rows = rows.with_columns([*rows.schema, *texts.schema], [*rows.columns, *texts.columns])
+        return outcome, Tagged(rows.pick(own), {ORDER: start + at, LINE: lines})
 
     def telling_rows(self, block: Block) -> Iterator[Block]:
         """Few rows of the block that sway the sample's decision as all of them do."""
@@ -157,7 +160,8 @@ def _decision(done: Batch | OdvsError) -> object:
         return str(done)
     schema: pa.Schema = done.rows.schema
     formats = done.report.sources[0].formats
-    return (*schema.names, *map(str, schema.types), *done.labels, *sorted(formats.items()))
+    texts = () if done.texts is None else tuple(done.texts.names)
+    return (*schema.names, *map(str, schema.types), *done.labels, *sorted(formats.items()), texts)
 
 
 def _outcome(done: Batch | OdvsError) -> Outcome:
@@ -170,4 +174,6 @@ def _outcome(done: Batch | OdvsError) -> Outcome:
         elif report.unit == "row":
             tally += Counter({(report.name, ""): report.changed})
     empty = replace(done, rows=Rows.empty(done.rows.schema), places=Places(), source_rows=NO_ROWS)
+    if done.texts is not None:
+        empty = replace(empty, texts=Rows.empty(done.texts.schema))
     return Outcome(_decision(done), empty.reporting(sources=done.report.sources[:1]), tally)

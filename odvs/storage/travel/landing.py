@@ -12,11 +12,11 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from odvs.errors import CommitOutcomeUnknownError, StorageError
 from odvs.storage.catalog import Catalog
-from odvs.storage.commit import TABLE_PROPERTIES, creation
+from odvs.storage.commit import creation, lacking_properties
 from odvs.storage.expiry import still_stored
 from odvs.storage.refs import LostRaceError, send
 from odvs.storage.service import Sent
-from odvs.storage.table import FORMAT_KEY, MAIN, Table
+from odvs.storage.table import MAIN, Table
 from odvs.storage.travel.layout import layout_updates
 from odvs.storage.travel.names import Names
 from odvs.storage.travel.shapes import key_properties
@@ -31,8 +31,8 @@ def land(
         names.properties |= unpacker.properties | key_properties(unpacker.numbering.keys)
     if table is not None and not unpacker.arrived and not names.updates(table):
         return table
-    if table is not None and FORMAT_KEY not in table.raw.properties:
-        names.properties |= TABLE_PROPERTIES
+    if table is not None:
+        names.properties |= lacking_properties(table)
     layout = layout_updates(table, unpacker, names.branches.get(MAIN))
     updates = [*unpacker.numbering.updates, *layout, *_snapshots(table, unpacker)]
     updates += names.updates(table)

@@ -119,8 +119,9 @@ class Translation:
     def column(self, sent: ColumnRecord) -> ColumnRecord:
         number = self.fields[sent.field_id]
         untyped = tuple(self.fields[inner] for inner in sent.untyped)
+        types = {self.fields[inner]: name for inner, name in sent.types.items()}
         ids = {"field_id": number, "origin": self.fields.get(sent.origin, number)}
-        return sent.model_copy(update={**ids, "untyped": untyped})
+        return sent.model_copy(update={**ids, "untyped": untyped, "types": types})
 
     def _own(self, field: Any) -> Any:
         return field.model_copy(update={"source_id": self.fields[field.source_id]})

@@ -1,0 +1,322 @@
+"""Logical types: the Arrow type and metadata that a column came with, and gets back on reading.
+
+ODVS compares and stores values in their canonical type. A logical type is a claim about them, as
+that they fit `int8` or are among some categories, so each commit holds its rows against it.
+"""
+
+import base64
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from odvs.columnar.casting import LossyCastError, conform
+from odvs.columnar.exact import comparable, differs
+from odvs.columnar.indices import to_mask
+from odvs.columnar.nested import child_fields, children, offsets, storage_of
+from odvs.columnar.types import canonical, in_microseconds, stored, widen
+
+# The key of a delivered field's metadata that holds its logical type.
+_MARK = b"odvs.logical"
+_TYPE_NOTES = (b"ARROW:extension:", b"_PL_")
+# Each commit's record has the categories, so those of no order are listed only up to this number.
+MAX_CATEGORIES = 10_000
+
+# The names of the fields that lead to a dictionary within a column.
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Logical:
+    """The field has no name. Two are equal if their fields, metadata and categories are."""
+
+    arrow: pa.Field
+    categories: Mapping[Path, pa.Array] = field(default_factory=dict)
+    # JSON about these very rows, such as their bounding box. It goes when they change.
+    extent: str | None = None
+    # For a delivery: "frame" or "parquet", neither of which can express every type.
+    via: str | None = None
+    # Whether another engine may have written rows that do not fit.
+    unchecked: bool = False
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Logical)
+            and self.arrow.equals(other.arrow, check_metadata=True)
+            and self.categories.keys() == other.categories.keys()
+            and all(_same(own, other.categories[path]) for path, own in self.categories.items())
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.arrow.type.id)
+
+    @classmethod
+    def plain(cls, kind: pa.DataType) -> "Logical":
+        """That of a column which has none of its own."""
+        return cls(pa.field("", stored(kind)))
+
+    @property
+    def type(self) -> pa.DataType:
+        return self.arrow.type
+
+    @property
+    def metadata(self) -> dict[bytes, bytes]:
+        return dict(self.arrow.metadata or {})
+
+    def with_metadata(self, metadata: Mapping[bytes, bytes]) -> "Logical":
+        bare = self.arrow.remove_metadata()
+        return replace(self, arrow=bare.with_metadata(metadata) if metadata else bare)
+
+    def without(self, *keys: bytes) -> "Logical":
+        return self.with_metadata({k: v for k, v in self.metadata.items() if k not in keys})
+
+    def without_type_notes(self) -> "Logical":
+        """Drop the metadata in which Arrow and Polars spell types of their own."""
+        return self.without(*(key for key in self.metadata if key.startswith(_TYPE_NOTES)))
+
+    def nullable(self) -> "Logical":
+        return replace(self, arrow=self.arrow.with_nullable(True))
+
+    def describes(self, kind: pa.DataType) -> bool:
+        """Whether it is a form of this canonical type, or of a narrower one with the same parts."""
+        return _covers(kind, canonical(self.type))
+
+    def loosened(self, kind: pa.DataType) -> "Logical":
+        """As much of it as holds for any values of the canonical type: metadata, and a zone."""
+        loose = stored(kind)
+        if types.is_timestamp(kind) and kind.tz and types.is_timestamp(self.type):
+            loose = pa.timestamp(kind.unit, self.type.tz or kind.tz)
+        elif types.is_dictionary(self.type) and not self.type.ordered:
+            loose = pa.dictionary(pa.int32(), loose) if self.describes(kind) else loose
+        return Logical(pa.field("", loose)).with_metadata(self.without_type_notes().metadata)
+
+    def restore(self, array: pa.Array) -> pa.Array:
+        """Give canonical values this type. Raises LossyCastError if one does not fit it."""
+        try:
+            return _restore(array, self.arrow, self.categories, (), None)
+        except pa.ArrowException as error:
+            raise LossyCastError(str(error)) from error
+
+    def fits(self, array: pa.Array) -> bool:
+        try:
+            self.restore(array)
+        except LossyCastError:
+            return False
+        return True
+
+    def fitted(self, kind: pa.DataType, arrays: Iterable[pa.Array]) -> "Logical":
+        """Itself if the values fit it, and else the most of it that they do."""
+        if not self.describes(kind):
+            return self.loosened(kind)
+        found = self
+        for array in arrays if self.constrains(kind) else ():
+            found = found.nullable() if array.null_count else found
+            if not found.fits(array):
+                return self.loosened(kind)
+        return found
+
+    def constrains(self, kind: pa.DataType) -> bool:
+        """Whether there may be values of the canonical type that do not fit it."""
+        roomy = self.type in (pa.large_string(), pa.large_binary(), self.loosened(kind).type)
+        return not (roomy and self.arrow.nullable) or bool(self.categories)
+
+    @cached_property
+    def text(self) -> str:
+        """JSON, with the field and each list of categories in Arrow's stream format, as base64."""
+        parts = {
+            "field": _packed(pa.schema([self.arrow])),
+            "categories": [
+                [path, _packed(pa.schema([("", values.type)]), values)]
+                for path, values in self.categories.items()
+            ],
+            "extent": self.extent,
+            "via": self.via,
+            "unchecked": self.unchecked,
+        }
+        return json.dumps({name: part for name, part in parts.items() if part})
+
+    @staticmethod
+    @lru_cache(1 << 10)
+    def parse(text: str) -> "Logical":
+        """The reverse of `text`. Raises ValueError if it is damaged."""
+        try:
+            parts = json.loads(text)
+            arrow = _unpacked(parts.pop("field")).schema.field(0)
+            listed = parts.pop("categories", [])
+            categories = {tuple(p): _unpacked(c).read_next_batch().column(0) for p, c in listed}
+            canonical(arrow.type)
+            for values in categories.values():
+                values.validate(full=True)
+            return Logical(arrow, categories, **parts)
+        except (pa.ArrowException, OSError, LookupError, TypeError, AttributeError) as error:
+            raise ValueError("a logical type cannot be read") from error
+
+
+def own_logical(logical: Logical | None, kind: pa.DataType) -> Logical | None:
+    """None if it says nothing that the canonical type does not."""
+    if logical is None or logical == Logical.plain(kind):
+        return None
+    return replace(logical, via=None)
+
+
+def marked(field: pa.Field, logical: Logical | None) -> pa.Field:
+    """A delivery's field, with the logical type that its source gives it."""
+    others = {key: value for key, value in (field.metadata or {}).items() if key != _MARK}
+    return field.with_metadata(others | ({_MARK: logical.text} if logical else {}))
+
+
+def logical_of(field: pa.Field) -> Logical | None:
+    """What `marked` has put there. None for a source without types."""
+    text = (field.metadata or {}).get(_MARK)
+    return None if text is None else Logical.parse(text.decode())
+
+
+def dictionaries(array: pa.Array, path: Path = ()) -> dict[Path, pa.Array]:
+    """The categories of each dictionary within an array, in their canonical type."""
+    array = storage_of(array)
+    if types.is_dictionary(array.type):
+        return {path: conform(array.dictionary, stored(canonical(array.type))).drop_null()}
+    if not (fields := child_fields(array.type)):
+        return {}
+    pairs = zip(_names(array.type, fields), children(array), strict=True)
+    return {p: c for name, inner in pairs for p, c in dictionaries(inner, (*path, name)).items()}
+
+
+def all_categories(old: pa.Array, new: pa.Array) -> pa.Array:
+    """The new categories if they include the old ones, and else the old ones and then the rest."""
+    olds, news = comparable(old), comparable(new)
+    if not pc.is_in(olds, news).false_count:
+        return new
+    return pa.concat_arrays([old, new.filter(pc.invert(pc.is_in(news, olds)))])
+
+
+def _covers(kind: pa.DataType, own: pa.DataType) -> bool:
+    """Whether values of the canonical type `own` are stored in `kind`, and can be had back."""
+    fields, owns = child_fields(kind), child_fields(own)
+    if not fields and not owns:
+        alike = (types.is_integer, types.is_floating, types.is_decimal, types.is_temporal)
+        wide = widen(own, kind) == kind and any(is_a(own) and is_a(kind) for is_a in alike)
+        wide |= types.is_null(own)
+        return own in (kind, stored(kind)) or in_microseconds(own) == kind or wide
+    by_name = {field.name: field.type for field in owns}
+    return types.is_null(own) or (
+        kind.id == own.id
+        and len(fields) == len(owns)
+        and all(f.name in by_name and _covers(f.type, by_name[f.name]) for f in fields)
+    )
+
+
+def _restore(
+    array: pa.Array,
+    wanted: pa.Field,
+    categories: Mapping[Path, pa.Array],
+    path: Path,
+    within: pa.Array | None,
+) -> pa.Array:
+    """`within` is the struct that has the array as a field, and under whose nulls it is null."""
+    kind = wanted.type
+
+    def inner(values: pa.Array, kind: pa.DataType) -> pa.Array:
+        return _restore(values, pa.field("", kind), categories, path, None)
+
+    if not wanted.nullable and array.null_count > (0 if within is None else within.null_count):
+        raise LossyCastError("a value is missing")
+    if array.type == kind and not types.is_nested(kind):
+        return array
+    if isinstance(kind, pa.BaseExtensionType):
+        return kind.wrap_array(inner(storage_of(array), kind.storage_type))
+    if types.is_dictionary(kind):
+        values, places = _encoded(array, categories.get(path))
+        indices, values = places.cast(kind.index_type), inner(values, kind.value_type)
+        return pa.DictionaryArray.from_arrays(indices, values, ordered=kind.ordered)
+    if types.is_run_end_encoded(kind):
+        return pc.run_end_encode(inner(array, kind.value_type), kind.run_end_type)
+    if not (fields := child_fields(kind)):
+        values = conform(array, kind)
+        # Arrow rounds to a lower precision without a word.
+        if types.is_floating(array.type) and differs(array, values.cast(array.type)).any():
+            raise LossyCastError("a value has too many digits")
+        return values
+    if types.is_null(array.type):
+        array = pa.nulls(len(array), canonical(kind))
+    parts, names = children(array), _names(kind, fields)
+    if types.is_struct(kind):
+        by_name = dict(zip(array.type.names, parts, strict=True))
+        parts = [by_name.get(name, pa.nulls(len(array))) for name in names]
+    inside = [
+        _restore(part, own, categories, (*path, name), array if types.is_struct(kind) else None)
+        for part, own, name in zip(parts, fields, names, strict=True)
+    ]
+    return _rebuilt(array, inside, kind)
+
+
+def _rebuilt(shape: pa.Array, inside: list[pa.Array], kind: pa.DataType) -> pa.Array:
+    """`nested.rebuild` for every layout of lists."""
+    mask = shape.is_null() if shape.null_count else None
+    if types.is_struct(kind):
+        filled = [_filled(values, f.nullable) for values, f in zip(inside, kind, strict=True)]
+        return pa.StructArray.from_arrays(filled, fields=list(kind), mask=mask)
+    starts = offsets(shape)
+    if types.is_map(kind):
+        return pa.MapArray.from_arrays(starts, *inside, type=kind, mask=mask)
+    (items,), lengths = inside, np.diff(starts)
+    if types.is_fixed_size_list(kind):
+        present = to_mask(shape.is_valid())
+        if (lengths[present] != kind.list_size).any():
+            raise LossyCastError(f"a list does not have {kind.list_size} items")
+        if mask is not None:
+            used = np.repeat(present, kind.list_size)
+            spread = items.take(pa.array(np.cumsum(used) - 1, mask=~used))
+            items = _filled(spread, kind.value_field.nullable)
+        validity = shape.is_valid().buffers()[1] if mask is not None else None
+        return pa.Array.from_buffers(kind, len(shape), [validity], children=[items])
+    if types.is_list(kind) or types.is_large_list(kind):
+        builder = pa.ListArray if types.is_list(kind) else pa.LargeListArray
+        return builder.from_arrays(starts, items, type=kind, mask=mask)
+    viewer = pa.ListViewArray if types.is_list_view(kind) else pa.LargeListViewArray
+    return viewer.from_arrays(starts[:-1], lengths, items, type=kind, mask=mask)
+
+
+def _filled(values: pa.Array, nullable: bool) -> pa.Array:
+    """Parquet's writer refuses a null in a required field, even under a null parent."""
+    if nullable or values.null_count in (0, len(values)):
+        return values
+    valid = to_mask(values.is_valid())
+    return values.take(np.where(valid, np.arange(len(values)), valid.argmax()))
+
+
+def _encoded(array: pa.Array, listed: pa.Array | None) -> tuple[pa.Array, pa.Array]:
+    """The categories, which are the array's own if none are listed, and each value's place."""
+    array = conform(array, stored(array.type))
+    keys = comparable(array)
+    if listed is None:
+        listed = array.take(pc.index_in(pc.unique(keys).drop_null(), keys))
+    places = pc.index_in(keys, comparable(conform(listed, array.type)))
+    if places.null_count > array.null_count:
+        raise LossyCastError("a value is none of the categories")
+    return listed, places
+
+
+def _names(kind: pa.DataType, fields: list[pa.Field]) -> list[str]:
+    return [f.name for f in fields] if types.is_struct(kind) else list(map(str, range(len(fields))))
+
+
+def _same(one: pa.Array, other: pa.Array) -> bool:
+    return one.type == other.type and bool(comparable(one).equals(comparable(other)))
+
+
+def _packed(schema: pa.Schema, values: pa.Array | None = None) -> str:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, schema) as writer:
+        if values is not None:
+            writer.write_batch(pa.record_batch([values], schema=schema))
+    return base64.b64encode(sink.getvalue()).decode()
+
+
+def _unpacked(text: str) -> pa.RecordBatchReader:
+    return pa.ipc.open_stream(base64.b64decode(text))

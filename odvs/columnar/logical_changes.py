@@ -1,0 +1,160 @@
+"""What becomes of a column's logical type when other rows join its rows or replace them."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import types
+
+from odvs.columnar.exact import comparable
+from odvs.columnar.logical import MAX_CATEGORIES, Logical, Path, all_categories
+from odvs.columnar.metadata import FEATURE, GEOMETRY, class_names, geometry_of
+from odvs.columnar.nested import child_fields
+from odvs.columnar.types import canonical, in_microseconds, type_name
+
+_SHOWN_NAMES = 6
+
+
+def contradicts(old: Logical, new: Logical) -> bool:
+    """Whether one stored value would mean different things under the two, as class 0 does."""
+    for mine, theirs in zip(class_names(old), class_names(new), strict=False):
+        if mine[: len(theirs)] != theirs[: len(mine)]:
+            return True
+    geometries = geometry_of(old), geometry_of(new)
+    if None not in geometries and geometries[0] != geometries[1]:
+        return True
+    if all(isinstance(each.type, pa.BaseExtensionType) for each in (old, new)):
+        if _extension(old.type) != _extension(new.type):
+            return True
+    elif _is_ordered(old) and _is_ordered(new):
+        mine, theirs = (each.categories.get(()) for each in (old, new))
+        if mine is not None and theirs is not None and mine.type == theirs.type:
+            if not _among(mine, theirs).equals(_among(theirs, mine)):
+                return True
+    ours, others = _remarks(old), _remarks(new)
+    return any(ours[key] != others[key] for key in ours.keys() & others.keys())
+
+
+def joined(old: Logical, new: Logical) -> Logical:
+    """The old type, with the categories and metadata that the new one adds."""
+    categories = dict(old.categories)
+    for path in old.categories.keys() & new.categories.keys():
+        mine, theirs = old.categories[path], new.categories[path]
+        if mine.type == theirs.type:
+            both = all_categories(mine, theirs)
+            # Where an ordered type's new categories belong, only a list of them all can say.
+            if (both is theirs or not _is_ordered(old)) and len(both) <= MAX_CATEGORIES:
+                categories[path] = both
+    metadata = new.without_type_notes().metadata | old.metadata
+    if sum(map(len, class_names(new))) > sum(map(len, class_names(old))):
+        metadata[FEATURE] = new.metadata[FEATURE]
+    grown = replace(old, categories=categories, extent=None)
+    if grown != old:
+        metadata = metadata | new.metadata if old.type == new.type else metadata
+    return grown.with_metadata(metadata)
+
+
+def replacing(old: Logical, new: Logical) -> Logical:
+    """The new type, but for what the old one says and the new one's source could not."""
+    if new.via == "parquet":
+        if new.type != _through_parquet(old.type):
+            return new
+        kept = replace(new, arrow=new.arrow.with_type(old.type))
+    elif new.via == "frame":
+        if not _frame_shows(old.type, new.type):
+            return new.with_metadata(old.without_type_notes().metadata | new.metadata)
+        kept = replace(new, arrow=old.arrow).with_metadata(old.metadata | new.metadata)
+    else:
+        return new
+    listed: dict[Path, pa.Array] = {path: own for path, own in new.categories.items() if len(own)}
+    return replace(kept, categories={**old.categories, **listed})
+
+
+def describe(logical: Logical, other: Logical) -> str:
+    """Name a logical type in a way that shows how it differs from the other."""
+    mine, theirs = _facts(logical), _facts(other)
+    differing = [fact for fact in mine[1:] if fact not in theirs]
+    return ", ".join([mine[0], *map(_shortened, differing)])
+
+
+def _facts(logical: Logical) -> list[str]:
+    kind, plain = logical.type, canonical(logical.type)
+    facts = [type_name(plain) if kind == plain and not types.is_null(kind) else str(kind)]
+    facts += [] if logical.arrow.nullable else ["not null"]
+    facts += [f"categories {values.to_pylist()}" for values in logical.categories.values()]
+    facts += [f"classes {names}" for names in class_names(logical)]
+    if geometry := geometry_of(logical):
+        facts += [f"{key} {value}" for key, value in geometry.items() if value]
+    if FEATURE in logical.metadata and not class_names(logical):
+        feature = json.loads(logical.metadata[FEATURE])
+        facts.append(f"feature {feature.get('_type', feature) if feature else feature}")
+    remarks = _remarks(logical).items()
+    return facts + [b"=".join(pair).decode(errors="replace") for pair in remarks]
+
+
+def _shortened(fact: str) -> str:
+    parts = fact.split(", ")
+    if len(parts) > _SHOWN_NAMES:
+        return f"{', '.join(parts[:_SHOWN_NAMES])} and {len(parts) - _SHOWN_NAMES:,} more]"
+    return fact if len(fact) < 200 else f"{fact[:200]}…"
+
+
+def _remarks(logical: Logical) -> dict[bytes, bytes]:
+    """The metadata whose meaning ODVS does not know, such as a unit."""
+    own = logical.without(FEATURE, GEOMETRY).metadata
+    return {key: value for key, value in own.items() if not key.startswith(b"_PL_")}
+
+
+def _is_ordered(logical: Logical) -> bool:
+    return bool(types.is_dictionary(logical.type) and logical.type.ordered)
+
+
+def _among(values: pa.Array, others: pa.Array) -> pa.Array:
+    return comparable(values).filter(pc.is_in(comparable(values), comparable(others)))
+
+
+def _extension(kind: pa.BaseExtensionType) -> object:
+    """Two tensors of one shape agree, whatever the width of their numbers."""
+    if isinstance(kind, pa.FixedShapeTensorType):
+        return kind.shape, kind.dim_names, kind.permutation or list(range(len(kind.shape)))
+    return kind.extension_name if isinstance(kind, pa.JsonType) else kind
+
+
+def _through_parquet(kind: pa.DataType) -> pa.DataType:
+    """The type as it is read from a Parquet file, which has no seconds and no date64."""
+    sink = pa.BufferOutputStream()
+    with suppress(pa.ArrowException):
+        pq.ParquetWriter(sink, pa.schema([("c", kind)])).close()
+        return pq.read_schema(pa.BufferReader(sink.getvalue())).types[0]
+    return canonical(kind)
+
+
+def _frame_shows(old: pa.DataType, new: pa.DataType, nested: bool = False) -> bool:
+    """Whether values of the old type may have the new one after a stay in pandas or Polars."""
+    if isinstance(old, pa.BaseExtensionType) and not isinstance(new, pa.BaseExtensionType):
+        return _frame_shows(old.storage_type, new, nested)
+    if types.is_run_end_encoded(old):
+        return _frame_shows(old.value_type, new, nested)
+    if types.is_dictionary(old) and types.is_dictionary(new):
+        return bool(old.ordered == new.ordered) and _frame_shows(old.value_type, new.value_type)
+    if types.is_dictionary(old) or types.is_dictionary(new):
+        return nested and types.is_dictionary(old) and _frame_shows(old.value_type, new, nested)
+    if olds := child_fields(old):
+        news = child_fields(new)
+        sizes = [getattr(kind, "list_size", None) for kind in (old, new)]
+        pairs = zip(olds, news, strict=False)
+        return (
+            sizes[1] in (None, sizes[0])
+            and len(olds) == len(news)
+            and all(_frame_shows(a.type, b.type, nested=True) for a, b in pairs)
+        )
+    if types.is_timestamp(old) and types.is_timestamp(new):
+        return bool(old.tz == new.tz)
+    if types.is_decimal(old) and types.is_decimal(new):
+        return True
+    if types.is_integer(old) or types.is_floating(old) or isinstance(new, pa.BaseExtensionType):
+        return bool(old == new)
+    return bool(in_microseconds(canonical(old)) == in_microseconds(canonical(new)))

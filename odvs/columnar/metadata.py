@@ -1,0 +1,142 @@
+"""Arrow metadata, taken apart by column on the way in and put together again on the way out.
+
+Hugging Face's features and GeoParquet's `geo` describe columns from the table's metadata. ODVS keeps
+each column's share with the column, so that it follows renames, merges and selections.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from odvs.columnar.logical import Logical
+
+FEATURE, GEOMETRY = b"odvs.huggingface", b"odvs.geo"
+# What writers note about one file. It would be wrong of any other.
+_BOOKKEEPING = (
+    *(b"pandas", b"huggingface", b"geo", b"content_defined_chunking"),
+    *(b"avro.schema", b"iceberg.schema"),
+)
+_BOOKKEEPING_PREFIXES = (
+    *(b"ARROW:", b"odvs.", b"org.apache.spark.", b"com.databricks."),
+    *(b"parquet.", b"writer."),
+)
+# What `geo` says of the rows at hand, and not of the column.
+_EXTENT = ("geometry_types", "bbox")
+
+
+def table_metadata(schema: pa.Schema) -> dict[str, str]:
+    """The metadata that is about the table as a whole, with one character for each byte."""
+    given = schema.metadata or {}
+    shared_out = {b"huggingface": _features(schema), b"geo": _geometries(schema)}
+    return {
+        key.decode("latin-1"): value.decode("latin-1")
+        for key, value in given.items()
+        if not key.startswith(_BOOKKEEPING_PREFIXES)
+        if key not in _BOOKKEEPING or shared_out.get(key) == {}
+    }
+
+
+def with_column_metadata(logicals: list[Logical], schema: pa.Schema) -> list[Logical]:
+    """Give the logical type of each of the schema's columns its share of the table's metadata."""
+    features, geometries = _features(schema), _geometries(schema)
+    found = []
+    for name, logical in zip(schema.names, logicals, strict=True):
+        own = logical.metadata
+        if name in features:
+            own[FEATURE] = json.dumps(features[name]).encode()
+        if name in geometries:
+            lasting, extent = geometries[name]
+            own[GEOMETRY] = json.dumps(lasting, sort_keys=True).encode()
+            logical = replace(logical, extent=json.dumps(extent))
+        found.append(logical.with_metadata(own))
+    return found
+
+
+def joined_schema(logicals: Mapping[str, Logical], table: Mapping[str, str]) -> pa.Schema:
+    """The schema in which columns are given out. It reverses the two functions above."""
+    metadata = {key.encode("latin-1"): value.encode("latin-1") for key, value in table.items()}
+    if features := {n: found for n, each in logicals.items() if (found := feature_of(each))}:
+        metadata[b"huggingface"] = json.dumps({"info": {"features": features}}).encode()
+    if any(GEOMETRY in logical.metadata for logical in logicals.values()):
+        metadata[b"geo"] = json.dumps(_geo(logicals)).encode()
+    fields = [
+        logical.without(FEATURE, GEOMETRY).arrow.with_name(name)
+        for name, logical in logicals.items()
+    ]
+    return pa.schema(fields, metadata or None)
+
+
+def feature_of(logical: Logical) -> Any:
+    """The column's Hugging Face feature as JSON has it, or None."""
+    return json.loads(logical.metadata.get(FEATURE, b"null"))
+
+
+def class_names(logical: Logical) -> list[list[str]]:
+    """The names of each `ClassLabel` within the column."""
+
+    def within(node: Any) -> Iterator[list[str]]:
+        if isinstance(node, dict) and node.get("_type") == "ClassLabel":
+            yield list(node.get("names") or [])
+        elif isinstance(node, dict | list):
+            for inner in node.values() if isinstance(node, dict) else node:
+                yield from within(inner)
+
+    return list(within(feature_of(logical)))
+
+
+def geometry_of(logical: Logical) -> dict[str, Any] | None:
+    """What gives the column's coordinates their meaning, in GeoParquet's terms."""
+    if GEOMETRY not in logical.metadata:
+        return None
+    column = json.loads(logical.metadata[GEOMETRY])["column"]
+    crs = column.get("crs", "OGC:CRS84")
+    with suppress(LookupError, TypeError):
+        crs = f"{crs['id']['authority']}:{crs['id']['code']}"
+    return {"crs": crs} | {key: column.get(key) for key in ("encoding", "edges", "epoch")}
+
+
+def _features(schema: pa.Schema) -> dict[str, Any]:
+    with suppress(ValueError, LookupError, TypeError):
+        return dict(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"])
+    return {}
+
+
+def _geometries(schema: pa.Schema) -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
+    """For each geometry column, what lasts and what is true of these rows alone."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        file = json.loads((schema.metadata or {})[b"geo"])
+        columns, primary, version = map(file.pop, ("columns", "primary_column", "version"))
+        return {
+            name: (
+                {
+                    "version": version,
+                    "primary": name == primary,
+                    "column": {key: own[key] for key in own if key not in _EXTENT},
+                },
+                {"file": file, "column": {key: own[key] for key in _EXTENT if key in own}},
+            )
+            for name, own in columns.items()
+        }
+    return {}
+
+
+def _geo(logicals: Mapping[str, Logical]) -> dict[str, Any]:
+    file: dict[str, Any] = {}
+    columns = {}
+    for name, logical in logicals.items():
+        if GEOMETRY not in logical.metadata:
+            continue
+        lasting = json.loads(logical.metadata[GEOMETRY])
+        # To GeoParquet an empty list says that the kinds of geometry are not known.
+        extent = json.loads(logical.extent or '{"file": {}, "column": {"geometry_types": []}}')
+        columns[name] = own = lasting["column"] | extent["column"]
+        with suppress(LookupError, TypeError):
+            if own["covering"]["bbox"]["xmin"][0] not in logicals:
+                del own["covering"]
+        if lasting["primary"] or not file:
+            file = {"version": lasting["version"], "primary_column": name} | extent["file"]
+    return file | {"columns": columns}

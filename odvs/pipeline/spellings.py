@@ -1,0 +1,107 @@
+"""Keeping rows apart that only typing made equal, as it does the versions `3.1` and `3.10`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from odvs.columnar.indices import Indices, joined, to_mask
+from odvs.columnar.rows import Rows
+from odvs.columnar.types import type_name
+from odvs.engines.local.grouping import rows_differ
+from odvs.errors import InputError
+from odvs.names import quoted
+from odvs.pipeline.batch import Batch
+from odvs.pipeline.job import Job
+from odvs.storage.partitioning import PartitionColumn
+
+
+@dataclass(frozen=True, order=True)
+class Collision:
+    """Two spellings in one column, of rows or keys that differ in spelling alone."""
+
+    # The later row's number among the rows read, and the earlier one's.
+    rows: tuple[int, int]
+    column: str
+    example: str
+
+
+def find_collisions(
+    batch: Batch, rows: Indices, firsts: Indices, names: Sequence[str]
+) -> Iterator[Collision]:
+    """Find the first collision in each of the columns, where `rows` equal their `firsts`."""
+    if batch.texts is None or not len(rows):
+        return
+    for name in (name for name in batch.texts.names if name in names):
+        text = batch.texts.select([name])
+        unlike = np.flatnonzero(rows_differ(text.pick(rows), text.pick(firsts)))
+        # Reading both NA and an empty cell as null is cleaning, which the report counts.
+        values = batch.rows.select([name]).pick(rows[unlike])
+        if len(unlike := unlike[joined(to_mask(b[0].is_valid()) for b in values.batches())]):
+            pair = np.array([firsts[unlike[0]], rows[unlike[0]]])
+            cells = zip(text.pick(pair).column(name).to_pylist(), pair, strict=True)
+            example = " and ".join(f"{quoted(cell)} on {batch.place_of(at)}" for cell, at in cells)
+            earlier, later = batch.source_rows[pair].tolist()
+            yield Collision((later, earlier), name, example)
+
+
+def resolve(job: Job, batch: Batch, collisions: Iterable[Collision]) -> dict[str, str]:
+    """Give each column that stays text with its warning, or refuse one that needs its type."""
+    rules, names = batch.rules, batch.rows.names
+    needed = {
+        *(PartitionColumn.parse(text, names, names).column for text in rules.partition_columns),
+        *rules.sort_columns,
+        rules.newest_by,
+        batch.window and batch.window.column,
+    }
+    stored = {column.name for column in job.head.columns if column.type != pa.null()}
+    warnings: dict[str, str] = {}
+    for collision in sorted(collisions):
+        name, kind = collision.column, type_name(batch.rows.schema.field(collision.column).type)
+        cause = (
+            f"{collision.example} would be one {kind} value, which makes different rows or keys "
+            "equal."
+        )
+        same = f"If they mean the same, pass --types {quoted(f'{name}={kind}')}."
+        if name in needed or (name in stored and not job.request.allow_breaking):
+            breaking = " and --allow-breaking" if name in stored else ""
+            raise InputError(
+                f"In column {quoted(name)}, {cause}",
+                f"{same} If they differ, pass --types {quoted(f'{name}=string')}{breaking}.",
+            )
+        warnings.setdefault(name, f"Column {quoted(name)} stays text because {cause} {same}")
+    return warnings
+
+
+def as_text(batch: Batch, names: Iterable[str]) -> tuple[Rows, Counter[str]]:
+    """Put the columns' text back. Also count their words, such as NA, that are no longer null."""
+    assert batch.texts is not None
+    fields, columns, words = list(batch.rows.schema), list(batch.rows.columns), Counter[str]()
+    for name in names:
+        at, text = batch.rows.names.index(name), batch.texts.select([name])
+        for (values,) in (block.columns for block in batch.rows.select([at]).batches()):
+            words[name] += values.null_count
+        for (cells,) in (block.columns for block in text.batches()):
+            words[name] -= cells.null_count + pc.equal(cells, "").true_count
+        fields[at], columns[at] = pa.field(name, pa.string()), text.columns[0]
+    return batch.rows.with_columns(fields, columns), words
+
+
+def reported_as_text(
+    job: Job, batch: Batch, warnings: Mapping[str, str], words: Counter[str]
+) -> Batch:
+    """Take back what the report and the rules say about the typing of columns that stay text."""
+    if not warnings:
+        return batch
+    report, given = batch.report, job.head.rules.formats
+    formats = {n: f for n, f in batch.rules.formats.items() if n not in warnings or n in given}
+    read_in = {n: f for n, f in report.sources[0].formats.items() if n not in warnings}
+    outdated = tuple(f"Column {quoted(name)} " for name in warnings)
+    return replace(batch, rules=batch.rules.model_copy(update={"formats": formats})).reporting(
+        null_words=dict(Counter(report.null_words) - words),
+        sources=[file.model_copy(update={"formats": read_in}) for file in report.sources],
+        warnings=[*(w for w in report.warnings if not w.startswith(outdated)), *warnings.values()],
+    )
