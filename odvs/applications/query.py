@@ -15,7 +15,7 @@ from odvs.pipeline.frame import Frame
 from odvs.pipeline.results import Derivation, InputRead
 from odvs.pipeline.window import Window
 from odvs.sources.manifest import Read
-from odvs.sources.typed import read_frame
+from odvs.sources.typed import read_result
 from odvs.storage.contents import Contents
 from odvs.storage.table import Snapshot
 from odvs.versions.revisions import resolve
@@ -56,7 +56,7 @@ class Query:
         tables = {n: input_rows(snapshots[n], i.window, workspace) for n, i in self.inputs.items()}
         used = {name: self.parameters[name] for name in one_select(self.sql).named_parameters}
         with run_query(in_lasting_order(self.sql), tables, used, limit // 2, workspace) as stream:
-            read = read_frame(stream, workspace)
+            read = read_result(stream, workspace)
         names = {name: rows.names for name, rows in tables.items()}
         origins = column_origins(self.sql, names, read.headers)
         return read, Derivation(

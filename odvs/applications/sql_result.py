@@ -16,7 +16,7 @@ from odvs.pipeline.backend import Backend
 from odvs.pipeline.frame import Frame
 from odvs.pipeline.results import Derivation, InputRead
 from odvs.sources.manifest import Read
-from odvs.sources.typed import read_frame
+from odvs.sources.typed import read_result
 from odvs.storage.table import Snapshot
 from odvs.versions.reading import to_pandas
 
@@ -102,7 +102,7 @@ class QueryResult:
             stream = pa.RecordBatchReader.from_batches(self.schema, self.to_batches())
             failures: list[Exception] = []
             try:
-                read = read_frame(_watched(stream, failures), backend.workspace())
+                read = read_result(_watched(stream, failures), backend.workspace())
             except Exception as error:
                 if failures:
                     raise failures[0] from error

@@ -60,7 +60,8 @@ def joined(old: Logical, new: Logical) -> Logical:
 def replacing(old: Logical, new: Logical) -> Logical:
     """The new type, but for what the old one says and the new one's source could not."""
     if new.via == "parquet":
-        if new.type != _through_parquet(old.type):
+        read = new.type if new.type == old.type else through_parquet(old.type)
+        if new.type != (canonical(old.type) if read is None else read):
             return new
         kept = replace(new, arrow=new.arrow.with_type(old.type))
     elif new.via == "frame":
@@ -78,6 +79,15 @@ def describe(logical: Logical, other: Logical) -> str:
     mine, theirs = _facts(logical), _facts(other)
     differing = [fact for fact in mine[1:] if fact not in theirs]
     return ", ".join([mine[0], *map(_shortened, differing)])
+
+
+def through_parquet(kind: pa.DataType) -> pa.DataType | None:
+    """The type as it is read from Parquet, which has no seconds, or None if it is refused."""
+    sink = pa.BufferOutputStream()
+    with suppress(pa.ArrowException):
+        pq.write_table(pa.table({"c": pa.nulls(0, kind)}), sink)
+        return pq.read_schema(pa.BufferReader(sink.getvalue())).types[0]
+    return None
 
 
 def _facts(logical: Logical) -> list[str]:
@@ -121,15 +131,6 @@ def _extension(kind: pa.BaseExtensionType) -> object:
     if isinstance(kind, pa.FixedShapeTensorType):
         return kind.shape, kind.dim_names, kind.permutation or list(range(len(kind.shape)))
     return kind.extension_name if isinstance(kind, pa.JsonType) else kind
-
-
-def _through_parquet(kind: pa.DataType) -> pa.DataType:
-    """The type as it is read from a Parquet file, which has no seconds and no date64."""
-    sink = pa.BufferOutputStream()
-    with suppress(pa.ArrowException):
-        pq.ParquetWriter(sink, pa.schema([("c", kind)])).close()
-        return pq.read_schema(pa.BufferReader(sink.getvalue())).types[0]
-    return canonical(kind)
 
 
 def _frame_shows(old: pa.DataType, new: pa.DataType, nested: bool = False) -> bool:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from odvs.columnar.exact import differs, text_bytes
 from odvs.columnar.indices import Indices, Mask, joined, to_mask
+from odvs.columnar.json_text import unquoted
 from odvs.columnar.rows import Rows
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Piece, Workspace
@@ -60,7 +61,9 @@ def sparing_layout(change: CellChange, spared: set[str]) -> CellChange:
 
 def null_words(words: Sequence[str]) -> CellChange:
     def change(piece: Piece, field: pa.Field) -> tuple[pa.Array, int]:
-        found = pc.is_in(cells := piece.load(), pa.array(words, pa.string()))
+        cells = piece.load()
+        texts = unquoted(cells) if spelling_of(field) == Spelling.MIXED else cells
+        found = pc.is_in(texts, pa.array(words, pa.string()))
         return pc.if_else(found, None, cells), found.true_count
 
     return change

@@ -12,6 +12,7 @@ from odvs.pipeline.dtypes import parse_dtype
 from odvs.pipeline.job import Job
 from odvs.sources.local_numbers import DECIMAL_MARKS
 from odvs.sources.settled import Style
+from odvs.storage.partitioning import BY_TIME
 from odvs.storage.schemas import Column
 
 _EVERY_COLUMN = "*"
@@ -31,6 +32,10 @@ class Plan:
     # Whether the dataset may store it as text only for want of a new null word, or a new format.
     new_words: bool = False
     new_format: bool = False
+    # The stored column's, if it began in JSON.
+    spelling: str | None = None
+    # Whether the user partitions by its times, chooses the newest by it, or gives a window of it.
+    orders_by_time: bool = False
 
 
 def bind_columns(job: Job, batch: Batch) -> Batch:
@@ -50,7 +55,7 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
     dtypes = {find_column(r.name, names, batch.labels): r.dtype for r in contract if r.dtype}
     given = {find_column(name, names, batch.labels) for name in job.request.formats or ()}
     commas_likely = ";" in separators(batch) or "comma" in rules.formats.values()
-    plans = []
+    plans, times = [], _time_columns(job, batch)
     for name, match in zip(names, matches, strict=True):
         # A frame is stored as given.
         forced = (
@@ -66,7 +71,9 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
             loose_signs=bool(forced),
             points_may_group=commas_likely and not had_points,
         )
-        plan = Plan(stored, stored, style, forced=forced)
+        spelling = match.spelling if match else None
+        plan = Plan(stored, stored, style, forced=forced, spelling=spelling)
+        plan = replace(plan, orders_by_time=name in times)
         if spelled := forced or dtypes.get(name):
             dtype = parse_dtype(spelled)
             keeps = dtype.read_as is None or (stored is not None and dtype.accepts(stored))
@@ -76,6 +83,18 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
             plan = _with_news(job, batch, name, plan)
         plans.append(plan)
     return plans
+
+
+def _time_columns(job: Job, batch: Batch) -> set[str | None]:
+    request, rules = job.request, batch.rules
+    parts = (
+        rules.partition_columns if request.partition_columns is None else request.partition_columns
+    )
+    named = [found[2].strip() for text in parts if (found := BY_TIME.fullmatch(text))]
+    named += filter(
+        None, [request.newest_by or rules.newest_by, request.window and request.window.column]
+    )
+    return {find_column(name, batch.rows.names, batch.labels) for name in named}
 
 
 def separators(batch: Batch) -> set[str | None]:

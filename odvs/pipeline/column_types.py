@@ -8,21 +8,24 @@ from functools import cache
 import pyarrow as pa
 
 from odvs.columnar.casting import Cast, LossyCastError, conform, retype
+from odvs.columnar.text import SPELLING
 from odvs.columnar.threads import in_parallel
-from odvs.columnar.types import is_number, stored, type_name
+from odvs.columnar.types import JSON, UUID, is_number, stored, type_name
 from odvs.columnar.workspace import Piece
 from odvs.names import quoted
 from odvs.pipeline.batch import Batch
 from odvs.pipeline.column_plans import MIXED_FORMATS, Plan, bind_columns, plan_columns, separators
 from odvs.pipeline.dtypes import parse_dtype
 from odvs.pipeline.job import Job
+from odvs.pipeline.json_typing import settle_json
 from odvs.pipeline.misfits import refuse_misfits
 from odvs.pipeline.type_warnings import type_warnings
 from odvs.sources.inference import Inference
+from odvs.sources.json_values import ARRAY, OBJECT, STRING, openers_of
 from odvs.sources.local_numbers import DECIMAL_MARKS
-from odvs.sources.parsing import MISSING_MARKS, any_matches
+from odvs.sources.parsing import MISSING_MARKS, any_matches, parse
 from odvs.sources.settled import Settled, Style, loaded
-from odvs.sources.untyped import IN_CELLS, Spelling, spelling_of
+from odvs.sources.untyped import IN_CELLS, IN_JSON, Spelling, spelling_of
 from odvs.storage.schemas import Column
 
 
@@ -114,14 +117,22 @@ def _settle(
         # A file has no null type for a column that has held no value, so it says text.
         if job.frame is None and plan.stored and stored(plan.stored) == field.type != plan.stored:
             column = _converted(job, column, plan.stored, conform)
+        elif plan.stored == plan.wanted and field.type in (pa.string(), pa.binary()):
+            column = _as_stored(job, column, plan.stored)
+    elif spelling in IN_JSON:
+        column = settle_json(field, pieces, plan, inference, job.request.allow_breaking)
     elif plan.declared or not job.request.allow_breaking:
         # pandas writes integers as 1.0 beside an empty cell, which is no reason to widen them.
         column = inference.settle_declared(spelling, pieces, plan.wanted, plan.style)
     else:
         column = inference.settle(spelling, pieces, plan.wanted, plan.style)
     if spelling and (plan.new_words or plan.new_format):
-        afresh = inference.settle(spelling, pieces, None, plan.style)
-        if afresh.type not in (pa.string(), pa.null()) and (plan.new_words or afresh.format):
+        afresh = (
+            settle_json(field, pieces, replace(plan, wanted=None), inference, True)
+            if spelling in IN_JSON
+            else inference.settle(spelling, pieces, None, plan.style)
+        )
+        if afresh.type not in (pa.string(), pa.null(), JSON) and (plan.new_words or afresh.format):
             if job.request.allow_breaking:
                 return afresh, []
             option = quoted(f"{field.name}={type_name(afresh.type)}")
@@ -131,10 +142,28 @@ def _settle(
             ]
     if plan.forced and not parse_dtype(plan.forced).accepts(column.type):
         if spelling is None and field.type == pa.string():
-            column = inference.settle_declared(Spelling.STRING, pieces, plan.wanted, plan.style)
-        elif spelling in (None, Spelling.NESTED):
+            words = inference.for_text()
+            column = words.settle_declared(Spelling.STRING, pieces, plan.wanted, plan.style)
+        elif spelling in (None, Spelling.NESTED, Spelling.MIXED) and plan.wanted is not None:
             column = _converted(job, column, plan.wanted, retype)
     return column, []
+
+
+def _as_stored(job: Job, column: Settled, kind: pa.DataType | None) -> Settled:
+    """Spark and other engines hand over json as its text, and a UUID as text or bytes."""
+
+    def parsed(text: pa.Array, kind: pa.DataType) -> pa.Array:
+        if (values := parse(text, kind)) is None:
+            raise LossyCastError(f"it is no {kind}")
+        return values
+
+    if kind == UUID and column.type == pa.binary():
+        return _converted(job, _converted(job, column, UUID.storage_type, conform), UUID, conform)
+    if column.type == pa.string() and (
+        kind == UUID or (kind == JSON and openers_of(column.pieces) & {OBJECT, ARRAY, STRING})
+    ):
+        return _converted(job, column, kind, parsed)
+    return column
 
 
 def _converted(job: Job, column: Settled, kind: pa.DataType, cast: Cast) -> Settled:
@@ -156,7 +185,7 @@ def _typed(batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]) -> B
     for name, before in batch.rules.formats.items():
         if before == MIXED_FORMATS or _rivals(before, formats.get(name)):
             remembered[name] = MIXED_FORMATS
-    fields = [pa.field(name, column.type) for name, column in named.items()]
+    fields = list(map(_typed_field, batch.rows.schema, settled))
     spelled = [
         at
         for at, (field, plan) in enumerate(zip(batch.rows.schema, plans, strict=True))
@@ -170,6 +199,15 @@ def _typed(batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]) -> B
     ).reporting(
         null_words=words,
         sources=[file.model_copy(update={"formats": formats}) for file in batch.report.sources],
+    )
+
+
+def _typed_field(given: pa.Field, column: Settled) -> pa.Field:
+    """The field under its settled type, with its logical type if that still applies."""
+    if spelling_of(given) is None and stored(column.type) == stored(given.type):
+        return given.with_type(column.type)
+    return pa.field(
+        given.name, column.type, metadata=column.spelling and {SPELLING: column.spelling}
     )
 
 

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow import types
 
-from odvs.columnar.types import MOST_DIGITS, TIME, TIMESTAMP, TIMESTAMP_UTC, type_name
+from odvs.columnar.types import (
+    MOST_DIGITS,
+    NAMED_TYPES,
+    TIME,
+    TIMESTAMP,
+    TIMESTAMP_UTC,
+    in_microseconds,
+    type_name,
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ def _is_object(kind: pa.DataType) -> bool:
         or types.is_floating(kind)
         or types.is_boolean(kind)
         or types.is_timestamp(kind)
+        or types.is_duration(kind)
     )
 
 
@@ -37,10 +46,13 @@ _BY_PATTERN = {
     r"bool|boolean": Dtype(types.is_boolean, pa.bool_()),
     r"date": Dtype(types.is_date, pa.date32()),
     r"time": Dtype(types.is_time, TIME),
-    r"timestamp": Dtype(TIMESTAMP.equals, TIMESTAMP),
-    r"timestamptz|datetime64\[\w+,.+\]": Dtype(TIMESTAMP_UTC.equals, TIMESTAMP_UTC),
+    r"timestamp": Dtype(lambda kind: in_microseconds(kind) == TIMESTAMP, TIMESTAMP),
+    r"timestamptz|datetime64\[\w+,.+\]": Dtype(
+        lambda kind: in_microseconds(kind) == TIMESTAMP_UTC, TIMESTAMP_UTC
+    ),
     # pandas has no type for dates, so its users write this for them too.
-    r"datetime(64(\[\w+\])?)?": Dtype(lambda kind: kind in (pa.date32(), TIMESTAMP, TIMESTAMP_UTC)),
+    r"datetime(64(\[\w+\])?)?": Dtype(lambda k: types.is_date(k) or types.is_timestamp(k)),
+    r"duration|timedelta(64(\[\w+\])?)?": Dtype(types.is_duration, pa.duration("us")),
     r"binary|bytes": Dtype(types.is_binary),
     r"decimal": Dtype(types.is_decimal),
     r"list": Dtype(types.is_list),
@@ -54,6 +66,8 @@ def parse_dtype(spelling: str) -> Dtype:
     for pattern, dtype in _BY_PATTERN.items():
         if re.fullmatch(pattern, name):
             return dtype
+    if name in NAMED_TYPES:
+        return Dtype(NAMED_TYPES[name].equals, NAMED_TYPES[name])
     digits = re.fullmatch(r"decimal\(([1-9]\d?),(\d\d?)\)", name)
     if digits and int(digits[2]) <= int(digits[1]) <= MOST_DIGITS:
         decimal = pa.decimal128(int(digits[1]), int(digits[2]))
@@ -62,5 +76,5 @@ def parse_dtype(spelling: str) -> Dtype:
         return Dtype(lambda kind: type_name(kind).lower().replace(" ", "") == name)
     raise ValueError(
         f"{spelling} is not a type. Use one such as object, string, int64, long, float64, double, "
-        "bool, date, timestamp, datetime64[ns] or decimal(10, 2)"
+        "bool, date, timestamp, datetime64[ns], duration, uuid, json or decimal(10, 2)"
     )

@@ -40,9 +40,11 @@ def as_batch(job: Job, read: Read, sources: list[SourceFile]) -> Batch:
         rows_kept=count,
         warnings=read.warnings,
     )
-    numbers = np.arange(len(read.rows))
+    numbers, rules = np.arange(len(read.rows)), job.rules
+    if read.metadata is not None and not (job.request.partial and job.head.snapshot):
+        rules = rules.model_copy(update={"metadata": read.metadata})
     return Batch(
-        read.rows, read.headers, report, job.rules, read.places, numbers, job.basis, read.headings
+        read.rows, read.headers, report, rules, read.places, numbers, job.basis, read.headings
     )
 
 

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
-from odvs.columnar.types import type_name, widen
+from odvs.columnar.json_text import unquoted
+from odvs.columnar.types import JSON, type_name, widen
+from odvs.columnar.workspace import Held
 from odvs.errors import InputError, RejectedError
 from odvs.names import quoted
 from odvs.pipeline.batch import Batch
@@ -16,7 +19,7 @@ from odvs.pipeline.type_warnings import SERIALS, serial_remedy
 from odvs.sources.inference import Inference, as_integers
 from odvs.sources.near_misses import Misfits, near_miss
 from odvs.sources.settled import Settled
-from odvs.sources.untyped import Spelling, spelling_of
+from odvs.sources.untyped import IN_CELLS, IN_JSON, Spelling, spelling_of
 
 _IN_WORDS = {"long": "a whole number", "int": "a whole number", "double": "a number"}
 
@@ -43,7 +46,7 @@ def refuse_misfits(
             )
         if job.request.allow_breaking or plan.stored is None or plan.wanted != plan.stored:
             continue
-        if widen(plan.stored, column.type) is None and (
+        if _is_misfit(batch.rows.schema.field(at), plan, column) and (
             found := _cause(batch, at, plan, column, inference)
         ):
             stored_as = _IN_WORDS.get(type_name(plan.stored), type_name(plan.stored))
@@ -51,6 +54,13 @@ def refuse_misfits(
                 f"{found[0]}, but the dataset stores it as {stored_as}.",
                 f"{found[1]} To change the column's type, pass --allow-breaking.",
             )
+
+
+def _is_misfit(field: pa.Field, plan: Plan, column: Settled) -> bool:
+    """JSON values that do not fit a column from JSON make it json. A cell must be JSON text."""
+    if plan.stored == JSON:
+        return spelling_of(field) in IN_CELLS and column.type not in (JSON, pa.null())
+    return widen(plan.stored, column.type) is None and not (plan.spelling and column.spelling)
 
 
 def _refuse_ignored_type(job: Job, name: str, plan: Plan, column: Settled) -> None:
@@ -75,16 +85,22 @@ def _cause(
         return f"Column {name} is text because {column.doubt.reason}", column.doubt.remedy
     if field.type != pa.string() or spelling_of(field) == Spelling.NESTED or not column.plain:
         return None
+    if spelling_of(field) == Spelling.MIXED:
+        texts = tuple(Held(unquoted(piece.load())) for piece in texts)
+    if spelling_of(field) in IN_JSON and not plan.declared:
+        inference = replace(inference, marks=())
     pieces = as_integers(texts) if plan.declared and pa.types.is_integer(kind) else texts
     misfit = inference.misfit(pieces, kind, plan.style)
     # In a column of local numbers or dates, the first that is not plain is not the one at fault.
-    if not (plan.style.decimal or plan.style.date_format):
+    if not (plan.style.decimal or plan.style.date_format or kind == JSON):
         near = near_miss(texts, ("", *inference.marks), field.name)
         misfit = (near.row, near.text) if isinstance(near, Misfits) else misfit
     if misfit is None:
         return None
     row, text = misfit
     remedy = f"To read that as missing, pass --null-values {quoted(text)}."
+    if kind == JSON:
+        remedy = "Each cell must be JSON, in which text has quotes around it."
     days = re.fullmatch(r"(\d{5})(\.\d+)?", text)
     if pa.types.is_temporal(kind) and days and SERIALS[0] <= int(days[1]) <= SERIALS[1]:
         remedy = serial_remedy(field.name)

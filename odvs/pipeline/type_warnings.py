@@ -87,8 +87,6 @@ def _remarks(batch: Batch, field: pa.Field, plan: Plan, column: Settled) -> Iter
     name, spelling = quoted(field.name), spelling_of(field)
     if column.moved_to_utc:
         yield f"Column {name} has times with an offset. Its instants are stored in UTC."
-    if spelling == Spelling.MIXED and column.type == pa.string() != plan.wanted:
-        yield f"Column {name} mixes strings with other values, so all are text."
     before = batch.rules.formats.get(field.name)
     if before not in (None, MIXED_FORMATS) and column.format not in (None, before):
         yield f"Column {name} is read as {column.format}, though earlier files had {before}."

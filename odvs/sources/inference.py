@@ -11,7 +11,7 @@ from pyarrow import types
 from odvs.columnar.types import TIME, TIMESTAMP, TIMESTAMP_UTC, is_bytes, is_number
 from odvs.columnar.workspace import Computed, Piece, Workspace
 from odvs.sources.date_formats import as_iso
-from odvs.sources.json_nested import Nested
+from odvs.sources.json_types import JsonTypes
 from odvs.sources.local_dates import in_format, respell_dates
 from odvs.sources.local_numbers import (
     all_like_thousands,
@@ -31,7 +31,6 @@ _CANDIDATES = {
     Spelling.TEXT: _TEMPORAL,
     Spelling.STRING: _TEMPORAL,
     Spelling.LITERAL: _LITERAL,
-    Spelling.MIXED: (),
 }
 # What a person or a locale may have spelled. The rest was spelled by a program.
 _LOCAL = (Spelling.CELL, Spelling.TEXT, Spelling.STRING)
@@ -54,14 +53,12 @@ class Inference:
     ) -> Settled:
         """Give a column the `known` type if it fits, or else the narrowest that does."""
         known = None if known is None or types.is_null(known) else known
-        nested = Nested(self._settle_plain, self.workspace)
-        if spelling == Spelling.NESTED:
-            return nested.settle(pieces, known)
-        if spelling not in _CANDIDATES or known == pa.string() or _all_null(pieces):
+        if known == pa.string() or _all_null(pieces):
             return self._settle_plain(spelling, pieces, known)
         if known is not None and types.is_nested(known):
-            return nested.of_text(pieces, known) or self._settle_plain(spelling, pieces, None)
-        marks = self._marks(spelling, known)
+            nested = JsonTypes(self.workspace, known).of_cells(pieces)
+            return nested or self._settle_plain(spelling, pieces, None)
+        marks = self._marks(spelling)
         if style.date_format and (known is None or types.is_temporal(known)):
             dates = in_format(pieces, marks, style.date_format, self.workspace)
             if dates and (settled := self._of_respelled(dates, pieces, known)).type in _TEMPORAL:
@@ -87,7 +84,7 @@ class Inference:
         settled = self.settle(spelling, pieces, kind, style)
         if kind is None or not types.is_integer(kind) or settled.type in (kind, pa.null()):
             return settled
-        if spelling not in _CANDIDATES or settled.doubt:
+        if settled.doubt:
             return settled
         if not settled.plain:
             local = respell_numbers(pieces, ("", *self.marks), style, self.workspace)
@@ -117,9 +114,12 @@ class Inference:
             done += len(text)
         return None
 
-    def _marks(self, spelling: Spelling, known: pa.DataType | None) -> tuple[str, ...]:
-        # In JSON it takes a known type to make the empty string missing.
-        return ("", *self.marks) if spelling in IN_CELLS or known is not None else self.marks
+    def for_text(self) -> "Inference":
+        """For strings that the user asks to have converted, of which the empty one is missing."""
+        return replace(self, marks=("", *self.marks))
+
+    def _marks(self, spelling: Spelling) -> tuple[str, ...]:
+        return ("", *self.marks) if spelling in IN_CELLS else self.marks
 
     def _settle_plain(
         self, spelling: Spelling, pieces: Sequence[Piece], known: pa.DataType | None
@@ -127,9 +127,9 @@ class Inference:
         known = None if known is None or types.is_null(known) else known
         if _all_null(pieces):
             return Settled(pa.null(), [Computed(partial(pa.nulls, len(t))) for t in loaded(pieces)])
-        if known == pa.string() or spelling not in _CANDIDATES:
+        if known == pa.string():
             return Settled(pa.string(), pieces)
-        marks = self._marks(spelling, known)
+        marks = self._marks(spelling)
         if known is not None and (settled := self._attempt(pieces, known, marks)):
             return settled
         for kind in _CANDIDATES[spelling]:

@@ -34,7 +34,7 @@ def json_columns(records: Rows, name: str, workspace: Workspace) -> tuple[Rows, 
 
         for more in records.map_blocks(survey):
             found |= dict.fromkeys(more)
-            check_columns(len(found), name)
+            check_columns(len(found), name, "Keys that are data belong in an object under one key.")
         if not (keys := list(found)):
             raise InputError(
                 f"{name} holds no record with a field, so it has no columns.", NO_RECORDS

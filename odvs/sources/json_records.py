@@ -41,6 +41,7 @@ def read_json_lines(path: Path, options: ReadOptions, workspace: Workspace) -> R
             good = to_mask(evaluate("starts_with(c0, '{') AND json_valid(c0)", lines))
             if not good.all():
                 line = numbers[-1][good.argmin()]
+                _refuse_half_pair(lines[good.argmin()].as_py(), f"Line {line:,} of {path.name}")
                 raise InputError(f"Line {line:,} of {path.name} is not a JSON object.", _SHAPE)
             yield pa.record_batch([lines], schema=_SCHEMA)
 
@@ -113,6 +114,20 @@ def _lines(path: Path) -> Iterator[pa.Array]:
             yield pc.ascii_trim_whitespace(pc.split_pattern(text, "\n").flatten())
 
 
+def _refuse_half_pair(text: str, place: str) -> None:
+    """Refuse JSON whose one fault is an escape such as \\ud83d without its second half."""
+    try:
+        json.dumps(json.loads(text), ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{place} has half of a surrogate pair, \\u{ord(error.object[error.start]):04x}, "
+            "which is no character and cannot be stored.",
+            "Its text was probably cut in the middle of an emoji. Remove that escape.",
+        ) from error
+    except (ValueError, RecursionError):
+        pass
+
+
 def _too_large(path: Path) -> InputError:
     return InputError(
         f"A JSON object in {path.name} is larger than the limit of "
@@ -125,7 +140,8 @@ def _explain(copy: Path, path: Path, error: Exception) -> InputError:
     if "maximum_object_size" in str(error) and copy.stat().st_size > limits.MOST_DOCUMENT_BYTES:
         return _too_large(path)
     try:
-        json.loads(copy.read_text(encoding="utf-8"))
+        json.loads(text := copy.read_text(encoding="utf-8"))
+        _refuse_half_pair(text, path.name)
     except UnicodeDecodeError:
         return NotUtf8Error(path)
     except json.JSONDecodeError as fault:

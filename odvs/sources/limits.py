@@ -14,11 +14,11 @@ MOST_UNPACKED_BYTES = 1 << 30
 MOST_UNPACKED_RATIO = 200
 
 
-def check_columns(count: int, source: str) -> None:
+def check_columns(count: int, source: str, remedy: str | None = None) -> None:
     if count > MOST_COLUMNS:
         raise InputError(
             f"There are {count:,} columns in {source}, and the limit is {MOST_COLUMNS:,}.",
-            "Split the table, or keep a long run of values in one list column.",
+            remedy or "Split the table, or keep a long run of values in one list column.",
         )
 
 

@@ -6,6 +6,8 @@ import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, arrange
 from odvs.columnar.indices import starts_of
+from odvs.columnar.logical import logical_of, marked
+from odvs.columnar.logical_changes import contradicts, describe, joined
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import type_name, widen
 from odvs.columnar.workspace import Workspace
@@ -41,7 +43,7 @@ def unite(parts: list[Read], files: list[str], workspace: Workspace) -> Read:
                     f"{type_name(known.type)} in the files before it.",
                     "Ingest files of different types separately.",
                 )
-            fields[heading] = shared_spelling(known, field).with_type(wide)
+            fields[heading] = _shared_field(known, field, heading[0], file).with_type(wide)
     check_columns(len(fields), "these files together")
     names = positional_names(len(fields))
     schema = pa.schema([f.with_name(n) for f, n in zip(fields.values(), names, strict=True)])
@@ -62,12 +64,33 @@ def unite(parts: list[Read], files: list[str], workspace: Workspace) -> Read:
         headers=[header for header, _ in fields],
         places=Places.concat([part.places for part in parts], first_rows),
         warnings=list(dict.fromkeys(warnings)),
+        metadata=_shared_metadata([part.metadata for part in parts]),
         headings={
             name: list(headers)
             for name, headers in zip(names, zip(*own_headers, strict=True), strict=True)
             if len(set(headers)) > 1
         },
     )
+
+
+def _shared_field(first: pa.Field, other: pa.Field, header: str, file: str) -> pa.Field:
+    old, new = logical_of(first), logical_of(other)
+    if first is other or old is None or new is None:
+        return shared_spelling(first, other)
+    if contradicts(old, new):
+        raise InputError(
+            f"Column {quoted(header)} is {describe(new, old)} in {file}, but "
+            f"{describe(old, new)} in the files before it.",
+            "Ingest files of different types separately.",
+        )
+    return other if pa.types.is_null(first.type) else marked(first, joined(old, new))
+
+
+def _shared_metadata(own: list[dict[str, str] | None]) -> dict[str, str] | None:
+    """What all the files agree on."""
+    if own[0] is None:
+        return None
+    return {k: v for k, v in own[0].items() if all((each or {}).get(k) == v for each in own)}
 
 
 def _headings(headers: list[str]) -> list[_Heading]:

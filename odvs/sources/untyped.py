@@ -19,6 +19,7 @@ class Spelling(StrEnum):
 
 # Where a cell is missing by being blank or by a word such as NA, for want of a null.
 IN_CELLS = (Spelling.CELL, Spelling.VALUE, Spelling.TEXT)
+IN_JSON = (Spelling.STRING, Spelling.LITERAL, Spelling.NESTED, Spelling.MIXED)
 
 
 def untyped_field(name: str, spelling: Spelling) -> pa.Field:

@@ -21,7 +21,7 @@ from odvs.errors import InputError
 from odvs.names import quoted, require_column
 from odvs.storage.schemas import iceberg_type
 
-_BY_TIME = re.compile(r"(year|month|day|hour)s?\s*\((.+)\)", re.I | re.S)
+BY_TIME = re.compile(r"(year|month|day|hour)s?\s*\((.+)\)", re.I | re.S)
 _BY_NUMBER = re.compile(r"(bucket|truncate)\s*\(\s*([1-9]\d{0,8})\s*,(.+)\)", re.I | re.S)
 _FORMS = (
     "Partition by a column, or by year(c), month(c), day(c), hour(c), bucket(16, c) or "
@@ -39,7 +39,7 @@ class PartitionColumn:
     def parse(cls, text: str, names: Sequence[str], labels: Sequence[str]) -> "PartitionColumn":
         column, transform = text, "identity"
         if text not in names and text not in labels:
-            if found := _BY_TIME.fullmatch(text):
+            if found := BY_TIME.fullmatch(text):
                 column, transform = found[2], found[1].lower()
             elif found := _BY_NUMBER.fullmatch(text):
                 column, transform = found[3], f"{found[1].lower()}[{found[2]}]"

@@ -1,7 +1,6 @@
 """The result of a diff."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.exact import differs
+from odvs.columnar.json_text import python_values
 from odvs.columnar.rows import Rows
-from odvs.columnar.text import json_objects, to_json
+from odvs.columnar.text import as_given, json_rows
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import in_common_types
 from odvs.errors import InputError
 from odvs.pipeline.results import SchemaChange
+from odvs.storage.schemas import Column
 from odvs.versions.reading import as_table
 
 
@@ -42,17 +43,19 @@ class Diff:
     changed_by_column: dict[str, int]
     schema_changes: list[SchemaChange]
     _rows: DifferingRows = field(repr=False, compare=False)
+    # The old columns, the same under the names that they have in `changed_rows`, and the new ones.
+    _columns: tuple[Sequence[Column], ...] = field(repr=False, compare=False)
 
     def added_rows(self, limit: int | None = None, offset: int = 0) -> pa.Table:
-        return as_table(_part(self._rows.added, limit, offset))
+        return as_table(_part(self._rows.added, limit, offset), self._columns[2])
 
     def removed_rows(self, limit: int | None = None, offset: int = 0) -> pa.Table:
-        return as_table(_part(self._rows.removed, limit, offset))
+        return as_table(_part(self._rows.removed, limit, offset), self._columns[0])
 
     def changed_rows(self, limit: int | None = None, offset: int = 0) -> tuple[pa.Table, pa.Table]:
         """The changed rows as they were and as they are, in step."""
         before, after = self._changed(limit, offset)
-        return as_table(before), as_table(after)
+        return as_table(before, self._columns[1]), as_table(after, self._columns[2])
 
     def changed_columns(self, limit: int | None = None, offset: int = 0) -> list[set[str]]:
         """For each of `changed_rows`, the columns in which it differs."""
@@ -77,7 +80,9 @@ class Diff:
             names = list(self.changed_by_column)
             masks = np.stack([differs(left[name], right[name]) for name in names], axis=1)
             keys = json_records(new.select(self.key))
-            olds, news = ([json_values(to_json(b[name])) for name in names] for b in (old, new))
+            olds, news = (
+                [python_values(as_given(b[n], b.field(n))) for n in names] for b in (old, new)
+            )
             for row, at in np.argwhere(masks).tolist():
                 yield {
                     "key": keys[row],
@@ -132,9 +137,4 @@ def _part(rows: Rows, limit: int | None, offset: int) -> Rows:
 
 
 def json_records(block: pa.RecordBatch) -> list[Any]:
-    return json_values(json_objects(block.schema.names, block.columns))
-
-
-def json_values(texts: pa.Array) -> list[Any]:
-    values: list[Any] = json.loads(f"[{','.join(texts.to_pylist())}]")
-    return values
+    return python_values(json_rows(block))

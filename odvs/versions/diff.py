@@ -134,6 +134,7 @@ def _compared(
         changed_by_column=cells,
         schema_changes=schema_changes(olds, after.columns),
         _rows=rows,
+        _columns=(olds, [replace(old, name=new.name) for old, new in pairs], after.columns),
     )
 
 

@@ -20,7 +20,7 @@ from odvs.storage.head import Head
 from odvs.storage.record import Rules
 from odvs.storage.table import MAIN
 from odvs.versions.formats import FORMATS, unlike_thousands, without_formulas
-from odvs.versions.reading import as_stored
+from odvs.versions.reading import LogicalTypes, as_stored
 from odvs.versions.revisions import resolve
 
 ROW_HASH = "_odvs_row_hash"
@@ -55,17 +55,25 @@ def export(
     heads = Head.at(snapshot), Head.of_branch(snapshot.table, MAIN)
     commas = {name for head in heads for name in rows.names if _has_commas(head.rules, name)}
 
+    types = None
+    if suffix == ".parquet":
+        types = LogicalTypes.of_version(backend, snapshot, snapshot.columns).for_parquet()
+
     def complete(block: pa.RecordBatch) -> pa.RecordBatch:
-        block = as_stored(block)
-        block = block.append_column(ROW_HASH, row_hashes(block)) if row_hash else block
+        hashes = row_hashes(as_stored(block)) if row_hash else None
+        block = types.restore(block) if types else as_stored(block)
+        block = block if hashes is None else block.append_column(ROW_HASH, hashes)
+        if suffix not in (".csv", ".jsonl"):
+            return block
         columns = dict(zip(block.schema.names, block.columns, strict=True))
-        if spreadsheet_safe and suffix == ".csv":
-            columns = {name: without_formulas(values) for name, values in columns.items()}
-        if suffix in (".csv", ".jsonl"):
-            columns |= {name: unlike_thousands(columns[name], suffix) for name in commas}
         names = pa.array(list(columns))
-        names = without_formulas(names) if spreadsheet_safe and suffix == ".csv" else names
-        return pa.record_batch(list(columns.values()), names=names.to_pylist())
+        if spreadsheet_safe:
+            columns = {name: without_formulas(values) for name, values in columns.items()}
+            names = without_formulas(names)
+        columns |= {name: unlike_thousands(columns[name], suffix) for name in commas}
+        fields = zip(block.schema, names.to_pylist(), columns.values(), strict=True)
+        schema = pa.schema([f.with_name(name).with_type(v.type) for f, name, v in fields])
+        return pa.record_batch(list(columns.values()), schema)
 
     with opened_whole(target) as file, workspace.track("Exporting", len(rows)) as advance:
 

@@ -63,4 +63,4 @@ def file_job(backend: Backend, source: Any, like: Snapshot | None, engine: str) 
 
 def columns_of(batch: Batch) -> list[Column]:
     fields = zip(batch.rows.schema, batch.labels, strict=True)
-    return [Column(field.name, label, field.type) for field, label in fields]
+    return [Column.of_field(field, label) for field, label in fields]

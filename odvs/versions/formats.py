@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from odvs.columnar.exact import text_bytes
-from odvs.columnar.text import joined_text, json_objects, to_text
+from odvs.columnar.text import joined_text, json_rows, to_text
 from odvs.columnar.workspace import Held
 from odvs.sources.local_numbers import LIKE_THOUSANDS, all_like_thousands
 from odvs.versions.workbook import write_xlsx
@@ -35,7 +35,7 @@ def write_csv(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks) ->
 
 
 def write_json_lines(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks) -> None:
-    _write_lines(file, blocks(lambda b: joined_text(json_objects(schema.names, b.columns), "\n")))
+    _write_lines(file, blocks(lambda b: joined_text(json_rows(b), "\n")))
 
 
 def write_parquet(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks) -> None:

@@ -13,10 +13,12 @@ from pyarrow import types
 
 from odvs.columnar.casting import LossyCastError
 from odvs.columnar.indices import to_mask
+from odvs.columnar.json_text import unquoted
 from odvs.columnar.nested import child_fields, rebuild
 from odvs.columnar.sql import evaluate
-from odvs.columnar.text import joined_text
-from odvs.columnar.types import TIMESTAMP
+from odvs.columnar.text import joined_text, parse_json, parse_uuids
+from odvs.columnar.times import parse_durations
+from odvs.columnar.types import JSON, UUID
 from odvs.sources.json_numbers import bare_numbers, shield_numbers
 from odvs.sources.parsing import without_zero_fraction
 
@@ -50,8 +52,10 @@ def from_json(texts: pa.Array, kind: pa.DataType) -> pa.Array:
     texts = pc.if_else(pc.equal(texts, "null"), None, texts)
     if texts.null_count == len(texts):
         return pa.nulls(len(texts), kind)
+    if kind == JSON:
+        return from_text(bare_numbers(texts), kind)
     if not (fields := child_fields(kind)):
-        return from_text(_unquoted(bare_numbers(texts)), kind)
+        return from_text(unquoted(bare_numbers(texts)), kind)
     if types.is_struct(kind):
         found, others = members(texts, [field.name for field in fields])
         if others:
@@ -106,16 +110,11 @@ def _require_opener(texts: pa.Array, opener: str) -> None:
         raise LossyCastError(f"it does not start with {opener}")
 
 
-def _unquoted(texts: pa.Array) -> pa.Array:
-    strings = pc.starts_with(texts, '"')
-    if not strings.true_count:
-        return texts
-    if pc.match_substring(texts, "\\").true_count:
-        return evaluate("CASE WHEN starts_with(c0, '\"') THEN c0 ->> '$' ELSE c0 END", texts)
-    return pc.if_else(strings, pc.ascii_trim(texts, '"'), texts)
-
-
 def _scalars(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    if kind in (JSON, UUID):
+        return parse_json(text) if kind == JSON else parse_uuids(text)
+    if types.is_duration(kind):
+        return parse_durations(text, kind)
     if types.is_temporal(kind):
         return _times(text, kind)
     if types.is_binary(kind) or types.is_fixed_size_binary(kind):
@@ -152,7 +151,7 @@ def _times(text: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def _near_times(text: pa.Array, kind: pa.DataType) -> pa.Array:
     if types.is_time(kind):
-        return joined_text("1970-01-01 ", text).cast(TIMESTAMP).cast(kind)
+        return joined_text("1970-01-01 ", text).cast(pa.timestamp(kind.unit)).cast(kind)
     if types.is_date(kind) and pc.match_substring(text, ":").true_count:
         # To a spreadsheet and to pandas, a date is its midnight.
         text = pc.replace_substring_regex(text, r"[T ]00:00:00(\.0+)?$", "")

@@ -17,7 +17,7 @@ from odvs.engines.local.query import run_query
 from odvs.errors import InputError
 from odvs.names import quoted, require_column, suggestion
 from odvs.pipeline.backend import Backend
-from odvs.sources.typed import read_frame
+from odvs.sources.typed import read_result
 from odvs.storage.partitioning import PartitionColumn
 from odvs.storage.table import MAIN
 from odvs.versions.reading import Version
@@ -127,7 +127,7 @@ def _check_sql(
     # The query starts on the first line, so that DuckDB's messages number its lines rightly.
     trial = f"FROM ({statement.body}\n) LIMIT 0"
     with run_query(trial, tables, due, limit, workspace) as stream:
-        read = read_frame(stream, workspace)
+        read = read_result(stream, workspace)
     return read.rows.rename(read.headers)
 
 

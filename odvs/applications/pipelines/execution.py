@@ -23,7 +23,7 @@ from odvs.errors import InputError, OdvsError, StorageError
 from odvs.names import counted, listed, quoted
 from odvs.pipeline.backend import Backend
 from odvs.sources.manifest import Read
-from odvs.sources.typed import read_frame
+from odvs.sources.typed import read_result
 from odvs.versions.reading import as_table
 
 
@@ -86,7 +86,7 @@ class Execution:
         if isinstance(result := self.result(name).result, Read):
             return result
         with failure_of(self._wiring.steps[name].step):
-            return read_frame(on_spark.to_arrow(result, self._limits.get(name)), self._workspace)
+            return read_result(on_spark.to_arrow(result, self._limits.get(name)), self._workspace)
 
     def first_rows(self, name: str, count: int) -> Read:
         """At least so many, if there are. No later step may be run after this."""
@@ -130,14 +130,16 @@ class Execution:
         used = dict.fromkeys(one_select(sql).named_parameters, self._due.replace(tzinfo=None))
         limit = self._settings.memory_limit // 2
         with run_query(in_lasting_order(sql), tables, used, limit, self._workspace) as stream:
-            return read_frame(stream if most is None else _start(stream, most), self._workspace)
+            return read_result(stream if most is None else _start(stream, most), self._workspace)
 
     def _call(self, call: Call, tables: Mapping[str, Any]) -> Any:
         if call.engine == "spark":
             context = Context(self._due, "spark", on_spark.session(self._settings))
             return on_spark.require_frame(call.application.run(tables, context))
         whole: dict[str, pa.Table] = {name: as_table(rows) for name, rows in tables.items()}
-        return read_frame(call.application.run(whole, Context(self._due, "local")), self._workspace)
+        return read_result(
+            call.application.run(whole, Context(self._due, "local")), self._workspace
+        )
 
     def _rows(self, source: str | Reading) -> Rows:
         if isinstance(source, Reading):

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from odvs.columnar.casting import LossyCastError, arrange, conform, retype
+from odvs.columnar.casting import LossyCastError, arrange, cast_field, conform, retype
 from odvs.columnar.indices import NONE, Indices, stretch_of, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
@@ -22,7 +21,9 @@ from odvs.pipeline.increment import Counts
 from odvs.pipeline.job import Job
 from odvs.pipeline.spark.batches import LINE, SparkBatch, refusing, rows_of, unless_refused
 from odvs.pipeline.spark.witnesses import (
+    claimed_types,
     common_forms,
+    misfit_rows,
     null_rows,
     typing_rows,
     wider_types,
@@ -133,18 +134,22 @@ def _comparing(job: Job, batch: SparkBatch, outline: Outline, starts: Indices) -
 def _witnesses(job: Job, batch: SparkBatch, stored: Scan) -> tuple[Rows, Rows]:
     """Of the head and of the delivery."""
     cluster, schema, window = batch.kept.cluster, arrow_schema(job.head.columns), batch.window
-    wider = wider_types(schema, batch.rows.schema)
+    wider = wider_types(job.head.columns, batch.rows.schema)
+    claimed = claimed_types(job.head.columns, batch.rows.schema, job.request.partial)
     lacking = [name for name in schema.names if name not in batch.rows.names] if window else []
-    if not (wider or lacking):
-        return null_rows(schema, 1), null_rows(batch.stored, 1)
+    old, given = null_rows(schema, 1), null_rows(batch.stored, 1)
 
-    def choose(cells: pa.RecordBatch) -> list[int]:
+    def of_head(cells: pa.RecordBatch) -> list[int]:
         return [*typing_rows(wider, cells), *_filled_so_far(cells, lacking, window)]
 
-    return (
-        witnesses(cluster, stored.blocks, schema, choose),
-        witnesses(cluster, batch.kept.blocks(), batch.stored, partial(typing_rows, wider)),
-    )
+    def of_delivery(cells: pa.RecordBatch) -> list[int]:
+        return [*typing_rows(wider, cells), *misfit_rows(claimed, cells)]
+
+    if wider or lacking:
+        old = witnesses(cluster, stored.blocks, schema, of_head)
+    if wider or lacking or claimed:
+        given = witnesses(cluster, batch.kept.blocks(), batch.stored, of_delivery)
+    return old, given
 
 
 def _filled_so_far(cells: pa.RecordBatch, names: list[str], window: Window | None) -> Iterator[int]:
@@ -188,11 +193,11 @@ def _routes(
     names = renaming.pairing_columns(
         schema.names if is_partial else old.names, schema.names, batch.rules.key
     )
-    kinds, old_names = [schema.field(name).type for name in names], old.names
+    kinds, old_schema = [schema.field(name).type for name in names], old.schema
     forms = [] if is_partial else common_forms(old, given, names, job.workspace)
 
     def of_head(cells: pa.RecordBatch) -> list[pa.Array]:
-        cells = cells.rename_columns(old_names)
+        cells = pa.record_batch(cells.columns, old_schema)
         if not is_partial:
             return [form(cells[name]) for form, name in zip(forms, names, strict=True)]
         try:
@@ -211,4 +216,7 @@ def _routes(
 def _as(cells: pa.RecordBatch, name: str, kind: pa.DataType, cast: Any) -> pa.Array:
     if name not in cells.schema.names or cells[name].type == pa.null():
         return pa.nulls(len(cells), kind)
-    return cells[name] if cells[name].type == kind else cast(cells[name], kind)
+    values = cells[name]
+    return (
+        values if values.type == kind else cast_field(values, cells.schema.field(name), kind, cast)
+    )

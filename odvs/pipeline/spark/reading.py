@@ -23,7 +23,7 @@ from odvs.sources.local import find_local
 from odvs.sources.locations import find_files, is_local, public_uri, survey_files
 from odvs.sources.manifest import Places, Read
 from odvs.sources.read import Part, read_file, refuse_mixed, united
-from odvs.sources.typed import read_frame
+from odvs.sources.typed import read_result
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _read_frame(job: Job) -> Kept:
 
     def read(task: int, items: Iterable[bytes], workspace: Workspace) -> Iterator[Any]:
         stream = as_stream(items, schema)
-        yield from _taken_apart(_frame_part(read_frame(stream, workspace)), task, block_bytes)
+        yield from _taken_apart(_frame_part(read_result(stream, workspace)), task, block_bytes)
 
     # One more task, since a frame without rows may have no partition and still has columns.
     return cluster.keep(payloads.union(cluster.spread([])), read, of_statement=True)

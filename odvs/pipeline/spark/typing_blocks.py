@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.rows import Rows
+from odvs.columnar.text import json_spelling
 from odvs.columnar.workspace import Workspace
 from odvs.engines.spark.blocks import ORDER, Block, Tagged
 from odvs.errors import InputError, OdvsError, RejectedError, StorageError
@@ -161,7 +162,8 @@ def _decision(done: Batch | OdvsError) -> object:
     schema: pa.Schema = done.rows.schema
     formats = done.report.sources[0].formats
     texts = () if done.texts is None else tuple(done.texts.names)
-    return (*schema.names, *map(str, schema.types), *done.labels, *sorted(formats.items()), texts)
+    kinds = [(str(field.type), json_spelling(field)) for field in schema]
+    return (*schema.names, *kinds, *done.labels, *sorted(formats.items()), texts)
 
 
 def _outcome(done: Batch | OdvsError) -> Outcome:

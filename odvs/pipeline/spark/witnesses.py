@@ -12,29 +12,46 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from odvs.columnar.casting import LossyCastError, conform
+from odvs.columnar.casting import LossyCastError, cast_field, conform
 from odvs.columnar.indices import to_mask
+from odvs.columnar.logical import Logical
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import widen
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import in_common_types, spelled
 from odvs.engines.spark.blocks import Block
 from odvs.engines.spark.cluster import Cluster
+from odvs.pipeline.evolution import wider_type
+from odvs.pipeline.logical_types import next_logical
 from odvs.pipeline.spark.batches import rows_of
 from odvs.sources.parsing import first_misfit
+from odvs.storage.schemas import Column
 
 Form = Callable[[pa.Array], pa.Array]
 Choose = Callable[[pa.RecordBatch], Iterable[int]]
 
 
-def wider_types(old: pa.Schema, new: pa.Schema) -> dict[str, pa.DataType | None]:
+def wider_types(old: Sequence[Column], new: pa.Schema) -> dict[str, pa.DataType | None]:
     """For each column whose type differs, the one that may hold both sides."""
-    before = {field.name: field.type for field in old}
+    before = {column.name: column for column in old}
     return {
-        field.name: widen(before[field.name], field.type)
+        field.name: wider_type(before[field.name], field)
         for field in new
-        if before.get(field.name, field.type) != field.type
+        if field.name in before and before[field.name].type != field.type
     }
+
+
+def claimed_types(
+    old: Sequence[Column], new: pa.Schema, partial: bool
+) -> list[tuple[str, Logical]]:
+    """The logical types that the delivery may be held against, if some values would not fit."""
+    before, wider, found = {column.name: column for column in old}, wider_types(old, new), []
+    for field in new:
+        column = before.get(field.name)
+        for kind in {field.type, wider.get(field.name), column.type if column else None} - {None}:
+            logical = next_logical(column, field, kind, partial and bool(old))
+            if logical.describes(field.type) or logical.describes(kind):
+                found += [(field.name, logical)] if logical.constrains(kind) else []
+    return found
 
 
 def typing_rows(wider: Mapping[str, pa.DataType | None], cells: pa.RecordBatch) -> Iterator[int]:
@@ -44,6 +61,15 @@ def typing_rows(wider: Mapping[str, pa.DataType | None], cells: pa.RecordBatch) 
             yield from np.flatnonzero(to_mask(values.is_valid()))[:1].tolist()
             if kind is not None and not _fits(values, kind):
                 yield first_misfit(values, partial(_fits, kind=kind))
+
+
+def misfit_rows(claimed: Sequence[tuple[str, Logical]], cells: pa.RecordBatch) -> Iterator[int]:
+    for name, logical in claimed:
+        if name in cells.schema.names:
+            values, nullable = cells.column(name), logical.nullable()
+            yield from np.flatnonzero(to_mask(values.is_null()))[:1].tolist()
+            if not nullable.fits(values):
+                yield first_misfit(values, nullable.fits)
 
 
 def witnesses(cluster: Cluster, blocks: Any, schema: pa.Schema, choose: Choose) -> Rows:
@@ -75,13 +101,16 @@ def common_forms(old: Rows, new: Rows, names: Sequence[str], workspace: Workspac
     forms: list[Form] = []
     for name in names:
         sides = old.select([name]), new.select([name])
-        kinds = [side.schema.field(0).type for side in sides]
+        fields = [side.schema.field(0) for side in sides]
+        kinds = [field.type for field in fields]
         common = in_common_types(*sides, workspace)[0].schema.field(0).type
         if common == pa.string() and kinds[0] != kinds[1]:
             floats = any(map(pa.types.is_floating, kinds))
             forms.append(partial(spelled, kind=common, floats=floats))
         else:
-            forms.append(partial(conform, kind=common))
+            # Only the side that is not json yet has a spelling to take back.
+            own = fields[0] if kinds[0] != common else fields[1]
+            forms.append(partial(cast_field, field=own, kind=common))
     return forms
 
 

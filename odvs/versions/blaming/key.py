@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from odvs.columnar.exact import differs
 from odvs.columnar.indices import Indices, joined
+from odvs.columnar.json_text import python_values
 from odvs.columnar.rows import Rows
-from odvs.columnar.text import to_json
+from odvs.columnar.text import as_given
 from odvs.engines.local.comparison import compare, in_common_types
 from odvs.pipeline.evolution import pair_columns
 from odvs.pipeline.results import Result
@@ -19,7 +20,6 @@ from odvs.storage.table import Snapshot
 from odvs.versions.blaming.credits import Ancestors, Credit, age
 from odvs.versions.blaming.files import View, in_places
 from odvs.versions.blaming.step import Followed, follow
-from odvs.versions.changes import json_values
 from odvs.versions.merging.bases import merge_bases
 
 Kind = Literal["added", "changed", "removed", "resolved"]
@@ -172,7 +172,8 @@ def _in_columns(state: _State, columns: Sequence[Column]) -> Rows:
 
 
 def _values(rows: Rows) -> list[Mapping[int, Any]]:
-    columns = [json_values(to_json(column)) for column in rows.block(0, len(rows)).columns]
+    texts = map(as_given, rows.block(0, len(rows)).columns, rows.schema)
+    columns = list(map(python_values, texts))
     return [dict(enumerate(row)) for row in zip(*columns, strict=True)]
 
 

@@ -1,7 +1,5 @@
 """Choosing each cell of one column, and collecting the chosen values."""
 
-import base64
-import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +16,7 @@ from odvs.storage.schemas import Column
 from odvs.versions.merging.alignment import Alignment
 from odvs.versions.merging.conflicts import Choices, Referee, Take
 from odvs.versions.merging.lanes import Lane
+from odvs.versions.values import from_text
 
 BASE, OURS, THEIRS = Take.BASE, Take.OURS, Take.THEIRS
 
@@ -97,14 +96,8 @@ def converted(rows: Rows, kinds: dict[str, pa.DataType], name: str, workspace: W
 def _parsed(text: str, column: Column) -> pa.Array:
     kind = column.type
     try:
-        if pa.types.is_nested(kind):
-            value = json.loads(text)
-            array = pa.array([list(value.items()) if pa.types.is_map(kind) else value], kind)
-            return retype(array, kind)
-        if pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind):
-            return pa.array([base64.b64decode(text, validate=True)], kind)
-        return pa.array([text if pa.types.is_string(kind) else text.strip()]).cast(kind)
-    except (ValueError, TypeError, AttributeError, pa.ArrowException) as error:
+        return from_text(pa.array([text]), kind)
+    except LossyCastError as error:
         raise InputError(
             f"The value {quoted(text)} for column {quoted(column.name)} is no {type_name(kind)}.",
             "Spell it as the sheet spells base, ours and theirs.",

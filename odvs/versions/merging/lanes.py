@@ -7,13 +7,16 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from odvs.columnar.casting import common_type
+from odvs.columnar.logical import Logical
+from odvs.columnar.logical_changes import contradicts, describe, joined
 from odvs.columnar.types import promotes, type_name, widen
 from odvs.errors import RejectedError
 from odvs.names import listed, quoted
 from odvs.pipeline.evolution import pair_columns
 from odvs.storage.partitioning import PartitionColumn
 from odvs.storage.record import Rules
-from odvs.storage.schemas import Column
+from odvs.storage.schemas import Column, arrow_schema
 from odvs.versions.merging.conflicts import NO_COLUMN, Referee, Take
 from odvs.versions.merging.sides import Side
 
@@ -49,17 +52,44 @@ class Lane:
         name = name or ours.name
         label = _three_way(base and base.label, ours.label, theirs.label)
         label = label if ours.name == theirs.name else (ours if name == ours.name else theirs).label
-        kind = _three_way(base and base.type, ours.type, theirs.type)
-        if kind is None and (kind := widen(ours.type, theirs.type)) is None:
+        kind = self._type(ours, theirs, name, referee)
+        stays = self.ours is not None and promotes(self.ours.type, kind)
+        field_id = ours.field_id if stays else None
+        typed = [
+            side for side in (ours, theirs) if side.has_type and widen(side.type, kind) == kind
+        ]
+        spelling = next((side.spelling for side in typed if side.type == kind), None)
+        spelling = spelling or next((side.spelling for side in typed), None)
+        column = Column(name, label or ours.label, kind, field_id, ours.origin, spelling=spelling)
+        return column.with_logical(self._logical(ours, theirs, column, referee))
+
+    def _type(self, ours: Column, theirs: Column, name: str, referee: Referee) -> pa.DataType:
+        kind = _three_way(self.base and self.base.type, ours.type, theirs.type)
+        # A side that has given the column no value says nothing about its type.
+        new = not (self.base and self.base.has_type)
+        if kind is None or new or pa.types.is_null(kind):
+            kind = common_type(*(arrow_schema([side])[0] for side in (ours, theirs)))
+        if kind is None:
             was, mine, other = (type_name(c.type) if c else NO_COLUMN for c in self.sides)
             take = referee.settle_one("type", column=name, base=was, ours=mine, theirs=other)
             kind = theirs.type if take == Take.THEIRS else ours.type
-        if pa.types.is_null(kind):
-            # The side that has given it no value says nothing about its type.
-            kind = widen(ours.type, theirs.type)
-        stays = self.ours is not None and promotes(self.ours.type, kind)
-        field_id = ours.field_id if stays else None
-        return Column(name, label or ours.label, kind, field_id, ours.origin)
+        return kind
+
+    def _logical(self, ours: Column, theirs: Column, column: Column, referee: Referee) -> Logical:
+        """The logical type that the merged rows are to be held against."""
+        mine, other = ours.read_as, theirs.read_as
+        if (found := _three_way(self.base and self.base.read_as, mine, other)) is None:
+            if not (ours.has_type and theirs.has_type):
+                found = mine if ours.has_type else other
+            elif contradicts(mine, other):
+                was = describe(self.base.read_as, mine) if self.base else NO_COLUMN
+                texts = {"ours": describe(mine, other), "theirs": describe(other, mine)}
+                take = referee.settle_one("type", column=column.name, base=was, **texts)
+                found = other if take == Take.THEIRS else mine
+            else:
+                found = joined(mine, other) if ours.type == column.type else joined(other, mine)
+        owners = [side.type for side in (ours, theirs) if side.read_as.type == found.type]
+        return found if column.type in owners else found.loosened(column.type)
 
 
 def find_lanes(base: Side, ours: Side, theirs: Side) -> list[Lane]:

@@ -59,7 +59,7 @@ class Sides:
 
 def side_by_side(columns: Sequence[Rows], names: Sequence[str], workspace: Workspace) -> Rows:
     """One table of single columns that are equally long, however each is cut into pieces."""
-    schema = pa.schema(zip(names, (column.schema.types[0] for column in columns), strict=True))
+    schema = pa.schema(c.schema[0].with_name(name) for c, name in zip(columns, names, strict=True))
     widest = max(columns, key=lambda column: column.row_bytes)
     blocks = (
         pa.record_batch([column.block(*span).column(0) for column in columns], schema)

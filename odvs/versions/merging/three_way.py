@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from odvs.columnar.casting import arrange
 from odvs.columnar.indices import NONE, Indices, Mask
+from odvs.columnar.logical_changes import contradicts, describe
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.errors import RejectedError
 from odvs.names import counted, quoted
 from odvs.pipeline.increment import Counts
-from odvs.storage.schemas import arrow_schema
+from odvs.storage.schemas import Column, arrow_schema
 from odvs.versions.merging.alignment import Alignment
 from odvs.versions.merging.cells import BASE, OURS, THEIRS, Cells, choose_cells, collect, converted
 from odvs.versions.merging.conflicts import NO_COLUMN, Referee
@@ -63,6 +64,8 @@ class ThreeWay:
             for lane, column in merged.items()
         ]
         self._kept = self._choose_rows([c for c in self._cells if None not in c.lane.sides])
+        for cells in self._cells:
+            self._refuse_other_meaning(cells)
 
     def onto(self, head: Rows) -> Merged:
         """The result keeps the head's order, and new rows follow it."""
@@ -83,6 +86,9 @@ class ThreeWay:
         changed = _any([c.take != OURS for c in cells if c.lane.ours], rows.count)
         in_theirs = np.full(len(head), NONE)
         in_theirs[places] = rows.at[THEIRS, : len(places)]
+        columns = [
+            _fitted(c, both, len(old), same=not len(fresh) and untouched.all()) for c in cells
+        ]
         return Merged(
             Side(columns, self._rules, both.pick(order)),
             place[order],
@@ -112,6 +118,24 @@ class ThreeWay:
                 "Settle that conflict for ours, or restore the column first.",
             )
         return take in (keeper, BASE)
+
+    def _refuse_other_meaning(self, cells: Cells) -> None:
+        """Refuse to take a value from a side on which it meant something else, as a class does."""
+        rows, merged = self._rows, cells.column.read_as
+        for side, edits in ((OURS, cells.our_edits), (THEIRS, cells.their_edits)):
+            own, base = cells.lane.sides[side], cells.lane.base
+            if own is None or not contradicts(own.read_as, merged):
+                continue
+            written = edits | ~rows.has[BASE] if base is not None else rows.has[side]
+            at = np.flatnonzero(self._kept & (cells.take == side) & written & rows.has[side])
+            values = rows.values(cells.lane, side, at).batches()
+            if count := sum(len(block) - block.column(0).null_count for block in values):
+                raise RejectedError(
+                    f"One side changed {quoted(cells.column.name)} to "
+                    f"{describe(merged, own.read_as)}, and the other wrote "
+                    f"{counted(count, 'value')} as {describe(own.read_as, merged)}.",
+                    "Commit those values in the new form on their own branch first.",
+                )
 
     def _choose_rows(self, shared: Sequence[Cells]) -> Mask:
         rows, has = self._rows, self._rows.has
@@ -161,6 +185,19 @@ class ThreeWay:
             if getattr(self._rules, name) != getattr(self._sides.ours.rules, name):
                 warnings.append(f"The dataset's {name} changes too.")
         return warnings
+
+
+def _fitted(cells: Cells, rows: Rows, kept: int, same: bool) -> Column:
+    """The column with as much of its logical type as the rows fit. The first `kept` were ours."""
+    column, ours = cells.column, cells.lane.ours
+    if ours is not None and ours.read_as == column.read_as:
+        logical = ours.read_as if same else replace(ours.read_as, extent=None)
+    else:
+        logical, kept = replace(column.read_as, extent=None, unchecked=False), 0
+    if not logical.constrains(column.type):
+        return column.with_logical(logical)
+    values = rows.select([column.name]).pick(np.arange(kept, len(rows))).batches()
+    return column.with_logical(logical.fitted(column.type, (b.column(0) for b in values)))
 
 
 def _rewritten(cells: Cells) -> bool:

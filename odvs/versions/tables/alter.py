@@ -111,11 +111,12 @@ class Alteration:
             was, wanted = type_name(column.type), type_name(kind)
             if kind == column.type:
                 continue
+            wider = replace(column, type=kind).with_logical(column.read_as.loosened(kind))
             if promotes(column.type, kind):
-                now[former] = replace(column, type=kind)
+                now[former] = wider
             elif pa.types.is_null(column.type) and former not in _laid_out_by(rules, list(now)):
                 # It holds no value, so old files can read as null under a new field id.
-                now[former] = replace(column, type=kind, field_id=None)
+                now[former] = replace(wider, field_id=None)
             else:
                 raise RejectedError(
                     f"Column {quoted(column.name)} cannot go from {was} to {wanted} without "
