@@ -45,7 +45,7 @@ def ingest(
     ] = None,
     transform: Annotated[
         bool | None,
-        _flag("--transform/--no-transform", "Clean names, text and empty rows, or not. *"),
+        _flag("--transform/--no-transform", "Clean names, and CSV files and sheets, or not. *"),
     ] = None,
     trim_text: Annotated[
         bool | None,

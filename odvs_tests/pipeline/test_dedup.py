@@ -115,8 +115,11 @@ def test_a_frame_is_upserted_by_its_newest_rows(store, stored):
     assert stored() == [(1, 2), (2, 3)]
 
 
-def test_newest_by_a_text_column_warns_of_its_order(deliver):
-    result = deliver("id,at\n1,1/2/2024\n", key="id", newest_by="at")
+def test_newest_by_a_text_column_must_be_confirmed(deliver):
+    text, rules = "id,at\n1,1/2/2024\n", {"key": "id", "newest_by": "at"}
+    with pytest.raises(InputError, match="--date-format"):
+        deliver(text, **rules)
+    result = deliver(text, types={"at": "string"}, **rules)
     assert "sorts last" in result.warnings[-1]
 
 

@@ -28,13 +28,13 @@ def test_a_contract_narrows_a_column_as_a_breaking_change(store, write):
     assert store.read("d").to_arrow().equals(pa.table({"q": [1, 2]}))
 
 
-def test_an_increment_cannot_respell_the_key_and_warns_of_other_columns(store, write):
+def test_an_increment_cannot_respell_the_key_or_another_column(store, write):
     store.ingest(write("a.csv", "sku,price\n1.10,2.50\n"), "d", key=["sku"])
     options = {"incremental": True, "allow_breaking": True}
-    with pytest.raises(odvs.RejectedError, match="To retype a key"):
+    with pytest.raises(odvs.RejectedError, match='"sku" would become text'):
         store.ingest(write("b.csv", "sku,price\n1.10,3\nA7,4\n"), "d", **options)
-    result = store.ingest(write("c.csv", "sku,price\n7.5,free\n"), "d", **options)
-    assert any('"price" become text' in warning for warning in result.warnings)
+    with pytest.raises(odvs.RejectedError, match='"price" would become text'):
+        store.ingest(write("c.csv", "sku,price\n7.5,free\n"), "d", **options)
 
 
 def test_a_header_that_changes_its_unit_is_pointed_out(store, write):

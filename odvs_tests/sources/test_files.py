@@ -32,7 +32,7 @@ def test_files_are_matched_by_header_and_typed_together(store, write):
     result = store.ingest("in/**/*.csv", "d")
     expected = {"id": [1, 2], "code": ["8", "008"], "extra": ["x", None]}
     assert store.read("d").to_arrow().to_pydict() == expected
-    assert result.warnings == ['2.csv lacks "extra", so those cells are null.']
+    assert result.warnings == ['2.csv lacks "extra", so its rows give no value there.']
 
 
 def test_each_row_of_a_glob_knows_its_file_and_line(store, write):

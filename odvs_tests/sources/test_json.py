@@ -112,7 +112,9 @@ def test_an_increment_may_leave_out_a_field_but_a_whole_state_may_not(store, wri
     with pytest.raises(RejectedError, match='lacks "id"'):
         store.ingest(write("c.jsonl", '{"n": 2}'), "d", incremental=True)
     result = store.ingest(later, "d", incremental=True)
-    assert result.warnings == ['No record has "n", so those cells are null.']
+    assert result.warnings == [
+        'The source lacks "n", so stored values stay, and new rows are null there.'
+    ]
     assert store.read("d").to_arrow().to_pydict() == {"id": [1, 2], "n": [5, None]}
 
 

@@ -99,7 +99,7 @@ def test_json_whose_fields_come_late(twins, scatter, write):
 
     result = twins.ingest(write("b.jsonl", '{"id": 3}\n{"id": 900}\n'), incremental=True)
 
-    assert (result["changed"], result["added"]) == (1, 1)
+    assert (result["changed"], result["duplicates"], result["added"]) == (0, 1, 1)
 
 
 def test_a_folder_of_unlike_files(twins, scatter, write, tmp_path):

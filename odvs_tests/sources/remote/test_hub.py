@@ -130,6 +130,11 @@ def test_a_revision_is_read(hub, stored, form):
     assert stored(form) == {"n": [2]}
 
 
+def test_the_text_of_a_csv_file_is_not_trimmed(hub, stored):
+    hub.commit({"a.csv": "n,text\n 1, blue\n2,e\u0301\n"})
+    assert stored(REPOSITORY) == {"n": [1, 2], "text": [" blue", "e\u0301"]}
+
+
 def test_the_hubs_parquet_copy_keeps_its_configs_apart(hub, stored, ingest):
     hub.commit({"a.arrow": "x"})
     assert "add ?revision=refs/convert/parquet" in ingest(REPOSITORY).err

@@ -137,6 +137,13 @@ def test_any_text_and_array_of_text_reads_back(sql, table):
     check()
 
 
+def test_text_and_empty_rows_are_kept_by_default(sql, database, store):
+    sql("CREATE TABLE t (v text)")
+    sql("INSERT INTO t VALUES (' a '), (%s), (NULL)", ["e\u0301"])
+    store.ingest(f"{database}.public.t", "d")
+    assert store.read("d").to_arrow().to_pydict() == {"v": [" a ", "e\u0301", None]}
+
+
 def test_a_lone_column_keeps_its_nulls_and_an_empty_table_its_types(sql, table):
     sql("CREATE TABLE t (a text)")
     assert table()[0] == pa.table({"a": pa.array([], pa.string())})
