@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, settings
 import odvs
 from odvs.cli.main import main
 
-pytest_plugins = ["odvs_tests.services", "odvs_tests.tiers"]
+pytest_plugins = ["odvs_tests.services", "odvs_tests.tiers", "pytester"]
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = ROOT.parent / "shared" / "data"

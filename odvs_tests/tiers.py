@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from hypothesis import is_hypothesis_test
 
 TESTS = Path(__file__).parent
 
@@ -37,7 +38,11 @@ SERVERS = Tier(
 SLOW = Tier(
     "slow",
     "needs no server, but takes long",
-    paths=("faults", "test_model.py", "test_workflow_model.py"),
+    paths=(
+        *("assets", "faults", "lineage", "remotes"),
+        *("cli/test_process.py", "cli/test_up.py", "server/test_fuzzing.py"),
+        *("test_model.py", "test_workflow_model.py"),
+    ),
 )
 QUICK = Tier("quick", "needs no server, JVM or browser, and is what plain `pytest` runs")
 # A test is in the first that holds it, or else it is quick.
@@ -77,16 +82,22 @@ def pytest_itemcollected(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     on_a_server = any(parameters.get(name, "folder") != "folder" for name in PLACES)
     fixtures = [*item.fixturenames, *(SERVERS.fixtures if on_a_server else ())]
-    item.stash[TIER] = tier_of(item.path, fixtures)
-    item.add_marker(item.stash[TIER].name)
+    tier = tier_of(item.path, fixtures)
+    if tier == QUICK and is_hypothesis_test(item.obj):
+        tier = SLOW
+    item.stash[TIER] = tier
+    item.add_marker(tier.name)
 
 
 @pytest.fixture(autouse=True)
 def _stays_in_its_tier(request):
-    """Fail a test that asks for a server only as it runs, which collection cannot see."""
-    yield
-    if request.node.stash[TIER] in WITHOUT_SERVERS:
-        needed = tier_of(request.path, request.fixturenames)
-        assert needed in WITHOUT_SERVERS, (
-            f"This test {needed.description}. Make that fixture an argument."
-        )
+    """Fail a test that wants a server or Java only as it runs, which collection cannot see."""
+    if request.node.stash[TIER] not in WITHOUT_SERVERS:
+        yield
+        return
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAVA_HOME", "withheld from tests without the fixture `spark`")
+        yield
+    needed = tier_of(request.path, request.fixturenames)
+    if needed not in WITHOUT_SERVERS:
+        pytest.fail(f"This test {needed.description}. Make that fixture an argument.")

@@ -29,11 +29,8 @@ def contradicts(old: Logical, new: Logical) -> bool:
     if all(isinstance(each.type, pa.BaseExtensionType) for each in (old, new)):
         if _extension(old.type) != _extension(new.type):
             return True
-    elif _is_ordered(old) and _is_ordered(new):
-        mine, theirs = (each.categories.get(()) for each in (old, new))
-        if mine is not None and theirs is not None and mine.type == theirs.type:
-            if not _among(mine, theirs).equals(_among(theirs, mine)):
-                return True
+    elif _is_ordered(old) and _is_ordered(new) and _are_reordered(old, new):
+        return True
     ours, others = _remarks(old), _remarks(new)
     return any(ours[key] != others[key] for key in ours.keys() & others.keys())
 
@@ -122,8 +119,14 @@ def _is_ordered(logical: Logical) -> bool:
     return bool(types.is_dictionary(logical.type) and logical.type.ordered)
 
 
-def _among(values: pa.Array, others: pa.Array) -> pa.Array:
-    return comparable(values).filter(pc.is_in(comparable(values), comparable(others)))
+def _are_reordered(old: Logical, new: Logical) -> bool:
+    """Whether the categories that both have stand in different orders."""
+    if () not in old.categories or () not in new.categories:
+        return False
+    mine, theirs = comparable(old.categories[()]), comparable(new.categories[()])
+    return mine.type == theirs.type and not mine.filter(pc.is_in(mine, theirs)).equals(
+        theirs.filter(pc.is_in(theirs, mine))
+    )
 
 
 def _extension(kind: pa.BaseExtensionType) -> object:

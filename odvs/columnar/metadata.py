@@ -1,7 +1,7 @@
 """Arrow metadata, taken apart by column on the way in and put together again on the way out.
 
-Hugging Face's features and GeoParquet's `geo` describe columns from the table's metadata. ODVS keeps
-each column's share with the column, so that it follows renames, merges and selections.
+Hugging Face's features and GeoParquet's `geo` describe columns from the table's metadata. ODVS
+keeps each column's share with the column, so that it follows renames, merges and selections.
 """
 
 import json

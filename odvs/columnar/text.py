@@ -63,9 +63,14 @@ def parse_uuids(text: pa.Array) -> pa.Array:
 
 
 def parse_json(text: pa.Array) -> pa.Array:
-    """Raises ValueError for text that is not JSON. The word `null` is null."""
-    if is_valid(text).false_count:
-        raise ValueError("it is not JSON")
+    """Read cells as JSON, in which `null` is null and a bare word is a string.
+
+    Raises ValueError for a cell that begins as an object, an array or a string does, and is none.
+    """
+    if (valid := is_valid(text)).false_count:
+        if pc.match_substring_regex(text.filter(pc.invert(valid)), r'^\s*[{["]').true_count:
+            raise ValueError("it is not JSON")
+        text = pc.if_else(valid, text, _json_string(text))
     return JSON.wrap_array(pc.if_else(pc.equal(pc.ascii_trim_whitespace(text), "null"), None, text))
 
 

@@ -8,6 +8,7 @@ from functools import cache
 import pyarrow as pa
 
 from odvs.columnar.casting import Cast, LossyCastError, conform, retype
+from odvs.columnar.json_text import is_valid
 from odvs.columnar.text import SPELLING
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.types import JSON, UUID, is_number, stored, type_name
@@ -159,11 +160,15 @@ def _as_stored(job: Job, column: Settled, kind: pa.DataType | None) -> Settled:
 
     if kind == UUID and column.type == pa.binary():
         return _converted(job, _converted(job, column, UUID.storage_type, conform), UUID, conform)
-    if column.type == pa.string() and (
-        kind == UUID or (kind == JSON and openers_of(column.pieces) & {OBJECT, ARRAY, STRING})
-    ):
+    if column.type == pa.string() and (kind == UUID or (kind == JSON and _is_json(column.pieces))):
         return _converted(job, column, kind, parsed)
     return column
+
+
+def _is_json(texts: Sequence[Piece]) -> bool:
+    """Whether all are JSON, and not mere digits that may as well be text."""
+    marked = openers_of(texts) & {OBJECT, ARRAY, STRING}
+    return bool(marked) and not any(is_valid(text).false_count for text in loaded(texts))
 
 
 def _converted(job: Job, column: Settled, kind: pa.DataType, cast: Cast) -> Settled:

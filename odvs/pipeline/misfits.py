@@ -100,7 +100,7 @@ def _cause(
     row, text = misfit
     remedy = f"To read that as missing, pass --null-values {quoted(text)}."
     if kind == JSON:
-        remedy = "Each cell must be JSON, in which text has quotes around it."
+        remedy = "Correct that JSON."
     days = re.fullmatch(r"(\d{5})(\.\d+)?", text)
     if pa.types.is_temporal(kind) and days and SERIALS[0] <= int(days[1]) <= SERIALS[1]:
         remedy = serial_remedy(field.name)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from odvs.columnar.types import TIME, TIMESTAMP, TIMESTAMP_UTC, is_bytes, is_number
+from odvs.columnar.types import JSON, TIME, TIMESTAMP, TIMESTAMP_UTC, is_bytes, is_number
 from odvs.columnar.workspace import Computed, Piece, Workspace
 from odvs.sources.date_formats import as_iso
 from odvs.sources.json_types import JsonTypes
@@ -211,7 +211,9 @@ def _may_be_grouped(
 
 
 def _marks_for(kind: pa.DataType, marks: tuple[str, ...]) -> tuple[str, ...]:
-    """Among floating-point numbers NaN is a value, and any word may be base64."""
+    """Among floating-point numbers NaN is a value, and any word may be base64 or JSON."""
     if is_bytes(kind):
         return ()
+    if kind == JSON:
+        return ("",)
     return tuple(m for m in marks if not (types.is_floating(kind) and m.lower() == "nan"))

@@ -174,7 +174,7 @@ class JsonTypes:
             raise _IrregularError
         if column := self._parsed(pieces, pa.bool_()) or self._parsed(pieces, pa.int64()):
             return column
-        # A row's own 1 is given back as 1.0 beside 2.5, as tables have it. Within a value it is not.
+        # A column's 1 comes back as 1.0 beside 2.5, as in any table. A nested 1 must stay 1.
         wholes = self.loose or not level or (self.spelling is None and is_number(known))
         doubles = [self.workspace.keep(_doubles(text, wholes)) for text in loaded(pieces)]
         return Settled(pa.float64(), doubles)

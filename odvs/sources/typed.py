@@ -86,7 +86,7 @@ def stage(
     def plain(batch: pa.RecordBatch) -> pa.RecordBatch:
         for known, array in zip(categories, batch.columns, strict=True):
             for path, own in dictionaries(array).items():
-                if path not in known or len(known[path]) <= MAX_CATEGORIES:
+                if len(known.get(path, ())) <= MAX_CATEGORIES or getattr(array.type, "ordered", 0):
                     known[path] = all_categories(known.get(path, own[:0]), own)
         return pa.record_batch(list(map(_conformed, batch.columns, given, kinds)), schema=schema)
 
@@ -104,9 +104,9 @@ def _logical(
     field: pa.Field, categories: dict[tuple[str, ...], pa.Array], via: str | None
 ) -> Logical:
     logical = Logical(_without_ids(field).with_name(""), categories, via=via)
-    if any(len(listed) > MAX_CATEGORIES for listed in categories.values()):
-        if not getattr(field.type, "ordered", False):
-            return replace(logical.loosened(canonical(field.type)), via=via)
+    too_many = any(len(listed) > MAX_CATEGORIES for listed in categories.values())
+    if too_many and not getattr(field.type, "ordered", False):
+        return replace(logical.loosened(canonical(field.type)), via=via)
     return logical
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from odvs.errors import NewerFormatError
 from odvs.storage.read_rules import ReadRules
@@ -32,7 +32,7 @@ class Rules(ReadRules):
     partition_columns: tuple[str, ...] = ()
     sort_columns: tuple[str, ...] = ()
     # The Arrow metadata of the whole table. Each character stands for one byte.
-    metadata: dict[str, str] = {}
+    metadata: dict[str, str] = Field(default_factory=dict)
 
 
 class ColumnRecord(_Stored):

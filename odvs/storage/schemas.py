@@ -66,7 +66,8 @@ def columns_of(schema: Schema, records: Sequence[ColumnRecord], own: bool) -> li
 
 def _column(field: iceberg.NestedField, record: ColumnRecord | None, own: bool) -> Column:
     if record is None:
-        return Column(field.name, field.name, arrow_field(field).type, *[field.field_id] * 2)
+        number = field.field_id
+        return Column(field.name, field.name, arrow_field(field).type, number, number)
     kinds = {number: NAMED_TYPES[name] for number, name in record.types.items()}
     # Another engine may have filled a column that ODVS left without values.
     kinds |= dict.fromkeys(record.untyped if own else (), pa.null())

@@ -44,7 +44,7 @@ class Diff:
     schema_changes: list[SchemaChange]
     _rows: DifferingRows = field(repr=False, compare=False)
     # The old columns, the same under the names that they have in `changed_rows`, and the new ones.
-    _columns: tuple[Sequence[Column], ...] = field(repr=False, compare=False)
+    _columns: tuple[Sequence[Column], ...] = field(default=((),) * 3, repr=False, compare=False)
 
     def added_rows(self, limit: int | None = None, offset: int = 0) -> pa.Table:
         return as_table(_part(self._rows.added, limit, offset), self._columns[2])

@@ -78,7 +78,7 @@ class Lane:
     def _logical(self, ours: Column, theirs: Column, column: Column, referee: Referee) -> Logical:
         """The logical type that the merged rows are to be held against."""
         mine, other = ours.read_as, theirs.read_as
-        if (found := _three_way(self.base and self.base.read_as, mine, other)) is None:
+        if (found := _three_way(self.base.read_as if self.base else None, mine, other)) is None:
             if not (ours.has_type and theirs.has_type):
                 found = mine if ours.has_type else other
             elif contradicts(mine, other):

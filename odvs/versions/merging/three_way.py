@@ -86,9 +86,8 @@ class ThreeWay:
         changed = _any([c.take != OURS for c in cells if c.lane.ours], rows.count)
         in_theirs = np.full(len(head), NONE)
         in_theirs[places] = rows.at[THEIRS, : len(places)]
-        columns = [
-            _fitted(c, both, len(old), same=not len(fresh) and untouched.all()) for c in cells
-        ]
+        same = len(old) == len(both) == len(head)
+        columns = [_fitted(c, both, len(old), same) for c in cells]
         return Merged(
             Side(columns, self._rules, both.pick(order)),
             place[order],
