@@ -2,22 +2,22 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
+from odvs.columnar.rows import Rows
+from odvs.columnar.text import to_text
 from odvs.pipeline.batch import Batch
 from odvs.pipeline.job import Job
 from odvs.pipeline.results import Report
 from odvs.sources.locations import Found, find_files, public_uri
 from odvs.sources.manifest import Read, SourceFile
-from odvs.sources.options import ReadOptions
+from odvs.sources.options import ReadOptions, Stored
 from odvs.sources.read import read_source
 from odvs.sources.uris import LOCATION_TYPES, with_scheme
 from odvs.storage.contents import Contents
-
-_LAST_ROWS = 50
 
 
 def ingest(job: Job) -> Batch:
@@ -54,8 +54,7 @@ def frame_entry(rows: int) -> SourceFile:
 
 def source_and_options(job: Job) -> tuple[str, ReadOptions]:
     options = job.request.read_options(job.rules)
-    options = replace(options, last_texts=cache(partial(_last_texts, job)))
-    options = replace(options, incremental=job.request.incremental)
+    options = replace(options, stored=_stored(job), incremental=job.request.incremental)
     if options.source_type in LOCATION_TYPES:
         return with_scheme(job.source, options.source_type), replace(options, source_type=None)
     return job.source, options
@@ -72,11 +71,37 @@ def _read_files(job: Job) -> tuple[Read, list[SourceFile]]:
     return replace(read, warnings=[*warnings, *read.warnings]), sources
 
 
-def _last_texts(job: Job) -> set[str]:
-    if job.head.snapshot is None:
-        return set()
-    contents = Contents(job.head.snapshot, job.workspace)
-    columns = [column for column in job.head.snapshot.columns if column.type == pa.string()]
-    rows = contents.rows_at(contents.addresses[-_LAST_ROWS:], columns)
-    cells = (text for name in rows.names for text in rows.column(name).drop_null().to_pylist())
-    return {text.strip() for text in cells}
+def _stored(job: Job) -> Stored:
+    record = job.head.snapshot.record if job.head.snapshot else None
+    sources = record.provenance["sources"] if record else []
+    return Stored(
+        names=[column.name for column in job.head.columns],
+        labels=[column.label for column in job.head.columns],
+        notes=[note for source in sources for note in source.get("notes", [])],
+        has_rows=partial(_head_has_rows, job),
+    )
+
+
+def _head_has_rows(job: Job, cells: Rows) -> bool:
+    snapshot = job.head.snapshot
+    if snapshot is None or (snapshot.note and snapshot.note.rows != len(cells)):
+        return False
+    rows = Contents(snapshot, job.workspace).rows()
+
+    def is_spelled(block: pa.RecordBatch, start: int) -> bool:
+        texts = cells.block(start, start + len(block)).columns
+        return len(texts) == block.num_columns and all(map(_spells, texts, block.columns))
+
+    return len(rows) == len(cells) and all(rows.map_blocks(is_spelled))
+
+
+def _spells(text: pa.Array, values: pa.Array) -> bool:
+    # A workbook has no empty string, and spells numbers and times in its own way.
+    wanted = to_text(values).fill_null("")
+    try:
+        return bool(
+            text.fill_null("").equals(wanted)
+            or to_text(text.cast(values.type)).fill_null("").equals(wanted)
+        )
+    except pa.ArrowException:
+        return False

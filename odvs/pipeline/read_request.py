@@ -1,5 +1,6 @@
 """What a user says about how a source is read."""
 
+import string
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Annotated, Any, Literal, TypedDict
@@ -15,6 +16,7 @@ from pydantic import (
 )
 
 from odvs.pipeline.dtypes import parse_dtype
+from odvs.sources.csv_dialect import NO_QUOTE
 from odvs.sources.date_formats import check_date_format
 from odvs.sources.local_numbers import DECIMAL_MARKS
 from odvs.sources.options import ReadOptions
@@ -27,6 +29,12 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(
 _MOST_SKIPPED = 100_000
 _Line = Annotated[int, Field(ge=1, le=_MOST_SKIPPED)] | Literal[""]
 _MARK_NAMES = {mark: name for name, mark in DECIMAL_MARKS.items()}
+
+
+def _mark(text: str) -> str:
+    if text.lower() not in ("", NO_QUOTE, *string.punctuation):
+        raise ValueError(f"it is one punctuation mark, or {NO_QUOTE}")
+    return text.lower()
 
 
 def _decimal_mark(text: str) -> str:
@@ -86,8 +94,8 @@ class ReadRequest(BaseModel):
     source_type: str | None = None
     null_values: Names | None = None
     delimiter: str | None = None
-    quote: str | None = None
-    escape: str | None = None
+    quote: Annotated[str, AfterValidator(_mark)] | None = None
+    escape: Annotated[str, AfterValidator(_mark)] | None = None
     encoding: str | None = None
     header: bool | None = None
     header_row: _Line | None = None

@@ -5,16 +5,11 @@ from dataclasses import dataclass, field
 
 from odvs.errors import InputError
 from odvs.names import counted, listed, quoted
-from odvs.sources.footers import is_total, trailing_notes
+from odvs.sources.footers import is_total, trailing_notes, unparted_notes
 from odvs.sources.options import ReadOptions
 from odvs.sources.records import Record, Sample
-from odvs.sources.remembered import dropped_rows_warning, suited
-from odvs.sources.titles import (
-    find_header,
-    headerless_warning,
-    leading_notes,
-    leading_notes_warning,
-)
+from odvs.sources.remembered import check_remembered_header, check_remembered_notes
+from odvs.sources.titles import check_header, check_leading_notes, find_header, leading_notes
 
 
 @dataclass(frozen=True)
@@ -30,7 +25,6 @@ class Bounds:
 
 
 def find_bounds(sample: Sample, options: ReadOptions) -> Bounds:
-    options, warnings = suited(sample, options)
     name, unit = sample.name, sample.unit
     header = _header(sample, options)
     first = options.first_row or (header.line + 1 if header else 1)
@@ -47,6 +41,7 @@ def find_bounds(sample: Sample, options: ReadOptions) -> Bounds:
     body = [record for record in body if not footer or record.start < footer[0].start]
     above = [r for r in sample.head if r.line < first and r is not header and r.filled]
     titles, notes = sample.texts(above), sample.texts(footer)
+    warnings = []
     if header and titles and options.header_row is None and above[0].line < header.line:
         warnings.append(
             f"The header of {name} is {unit} {header.line:,}. What stands above it is kept in the "
@@ -57,14 +52,20 @@ def find_bounds(sample: Sample, options: ReadOptions) -> Bounds:
             f"{name} ends in {counted(len(notes), 'note')}, kept in the manifest: "
             f"{listed(notes, 3)}. To read such {unit}s as rows, pass --footer-rows 0."
         )
-    if options.first_row is None:
-        warnings += leading_notes_warning(header, body, name, unit)
     if header and options.header_row is None:
-        warnings += headerless_warning(header, body, name, unit)
+        check_header(header, body, sample)
+    elif header and "header_row" in options.remembered:
+        check_remembered_header(header, sample, options)
+    if options.first_row is None:
+        try:
+            warnings += check_leading_notes(header, body, sample, options.cleaning)
+        except InputError as error:
+            # One refusal names the options for both ends of the table.
+            raise InputError(error.cause, " ".join([error.remedy, *hints])) from None
     below_header = [r for r in above if header is None or r.line > header.line]
     for option, records in [("first_row", below_header), ("footer_rows", footer)]:
         if option in options.remembered:
-            warnings += dropped_rows_warning(option, records, body, sample)
+            check_remembered_notes(option, records, body, sample, options.stored.notes)
     used = {"header_row": str(header.line)} if header and titles else {}
     return Bounds(header, body, next(iter(footer), None), titles + notes, warnings + hints, used)
 
@@ -91,17 +92,16 @@ def _footer(
     if options.footer_rows is not None:
         return _last_filled(tail, options.footer_rows, sample), []
     above = {note.line for note in leading_notes(body)}
-    cut = len(tail) - trailing_notes(tail, [r for r in body if r.line not in above], width)
+    first_rows = [record for record in body if record.line not in above]
+    cut = len(tail) - trailing_notes(tail, first_rows, width)
+    if not options.cleaning and all(len(record.cells) == width for record in tail[cut:]):
+        cut = len(tail)
     footer, count = tail[cut:], sum(bool(record.filled) for record in tail[cut:])
-    filled = [record for record in footer if record.filled]
-    if filled and all(len(record.cells) == width for record in filled):
-        known = options.last_texts()
-        if all(record.first in known for record in filled):
-            return [], []
-    if footer and not options.cleaning and all(len(r.cells) == width for r in footer):
-        return [], [
-            f"{sample.name} ends in what looks like {counted(count, 'note')}, read as rows. To "
-            f"leave that out, pass --footer-rows {count}; to confirm it, --footer-rows 0."
+    if more := unparted_notes(tail[:cut], first_rows, width):
+        return footer, [
+            f"{sample.name} ends in what looks like {counted(more, 'note')}, read as rows. To "
+            f"leave that out, pass --footer-rows {count + more}; to confirm it, --footer-rows "
+            f"{count}."
         ]
     rows = [record for record in tail[:cut] if record.filled]
     if len(rows) > 1 and is_total(rows[-1]) and not any(map(is_total, rows[:-1])):

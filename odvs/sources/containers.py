@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
@@ -16,8 +16,8 @@ import pyarrow as pa
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.names import listed, quoted
+from odvs.sources.clutter import data_files
 from odvs.sources.copies import copy_path
-from odvs.sources.formats import TABLE_SUFFIXES
 from odvs.sources.limits import check_unpacked, unpacked_limit
 from odvs.sources.options import ReadOptions
 
@@ -112,16 +112,13 @@ class _Unpacker:
         if (wanted := self._options.member) is not None:
             if chosen := [wanted] if wanted in names else fnmatch.filter(names, wanted):
                 return chosen, []
-            if len(names) > 1 or "member" not in self._options.remembered:
-                raise InputError(
-                    f"{self._name} has no file {quoted(wanted)}.",
-                    f"Pass --member with one of {listed(names)}.",
-                )
+            raise InputError(
+                f"{self._name} has no file {quoted(wanted)}.",
+                f'Pass --member with one of {listed(names)}, or with a glob such as "*.csv".',
+            )
         if len(names) == 1:
             return names, []
-        tables = [
-            n for n in names if not TABLE_SUFFIXES.isdisjoint(PurePosixPath(n.lower()).suffixes)
-        ]
+        tables = [name for name in names if data_files([name])]
         if len(tables) != 1:
             raise InputError(
                 f"{self._name} holds {len(names):,} files: {listed(names)}.",

@@ -13,10 +13,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from odvs.columnar.indices import Indices
 from odvs.progress import Advance
 from odvs.sources import csv_blocks
-from odvs.sources.csv_blocks import Findings, read_blocks
+from odvs.sources.csv_blocks import read_blocks
 from odvs.sources.csv_layout import Layout, find_layout
+from odvs.sources.csv_records import read_head
+from odvs.sources.delimiters import find_delimiter
 from odvs.sources.options import ReadOptions
 
 # The parser needs the GIL briefly and often, and an import never lets go of it by itself.
@@ -30,7 +33,7 @@ class _Ahead:
         self._parsed: deque[pa.RecordBatch] = deque()
         self._rest: Iterator[pa.RecordBatch] = iter(())
         self._steps: deque[float] = deque()
-        self.findings = Findings()
+        self.short: list[Indices] = []
         self._thread = threading.Thread(target=self._parse, args=(path, most_bytes))
         self._thread.start()
 
@@ -54,8 +57,10 @@ class _Ahead:
         sys.setswitchinterval(_SWITCH_SECONDS)
         # The reader meets any fault again, and reports it.
         with suppress(Exception):
-            stamp, (layout, _) = _stamp(path), find_layout(path, ReadOptions())
-            self._rest = read_blocks(layout, self._steps.append, self.findings)
+            stamp, options = _stamp(path), ReadOptions()
+            delimiter = find_delimiter(read_head(path, 0), path.name, options)
+            layout, _ = find_layout(path, delimiter, options)
+            self._rest = read_blocks(layout, self._steps.append, self.short)
             for block in self._rest:
                 self._parsed.append(block)
                 most_bytes -= block.nbytes
@@ -79,14 +84,15 @@ def parsing_ahead(path: Path, most_bytes: int) -> Iterator[None]:
             ahead.stop()
 
 
-def blocks_of(layout: Layout, advance: Advance) -> tuple[Iterator[pa.RecordBatch], Findings]:
+def blocks_of(layout: Layout, advance: Advance) -> tuple[Iterator[pa.RecordBatch], list[Indices]]:
     """`read_blocks`, going on from where `parsing_ahead` has come to if that guessed right."""
     # What is as short as a header must not use the guess up.
     if (waiting := _ahead.get(None)) and layout.stop - layout.start > csv_blocks.BLOCK_BYTES:
         (ahead := waiting.pop()).stop()
         if ahead.has_read(layout):
-            return ahead.blocks(advance), ahead.findings
-    return read_blocks(layout, advance, findings := Findings()), findings
+            return ahead.blocks(advance), ahead.short
+    short: list[Indices] = []
+    return read_blocks(layout, advance, short), short
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ to each block proves that it did: inside a quote, the marker would not come out 
 import csv
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -22,19 +22,12 @@ from odvs.sources import limits
 from odvs.sources.csv_faults import (
     check_quotes,
     long_row,
-    lost_quotes,
     quotes_pair_up,
     refuse_long_row,
     unclosed_quote,
 )
 from odvs.sources.csv_layout import Layout
-from odvs.sources.csv_repairs import (
-    Shapes,
-    move_spaces_into_quotes,
-    padded,
-    shapes_of,
-    short_records,
-)
+from odvs.sources.csv_repairs import Shapes, padded, shapes_of, short_records
 from odvs.sources.decoding import NotUtf8Error
 from odvs.sources.manifest import positional_names
 
@@ -49,20 +42,11 @@ _Block = tuple[int, int, bytearray]
 @dataclass(frozen=True)
 class _Parsed:
     records: pa.RecordBatch
-    well_quoted: bool
     short: Indices
 
 
-@dataclass
-class Findings:
-    """What `read_blocks` met on its way."""
-
-    warnings: list[str] = field(default_factory=list)
-    # The records that lack cells.
-    short: list[Indices] = field(default_factory=list)
-
-
-def read_blocks(layout: Layout, advance: Advance, findings: Findings) -> Iterator[pa.RecordBatch]:
+def read_blocks(layout: Layout, advance: Advance, short: list[Indices]) -> Iterator[pa.RecordBatch]:
+    """Parse the records, and add to `short` the numbers of those that lack cells."""
     position, done = layout.start, 0
     while position < layout.stop:
         cuts = _cut(layout, position)
@@ -70,10 +54,7 @@ def read_blocks(layout: Layout, advance: Advance, findings: Findings) -> Iterato
             guessed_wrong = parsed is None
             if parsed is None:
                 stop, parsed = _parse_slowly(layout, position, stop)
-            if not (parsed.well_quoted or findings.warnings):
-                content = _read(layout, position, stop - position)
-                findings.warnings.append(lost_quotes(content, position - 1, layout))
-            findings.short.append(done + parsed.short)
+            short.append(done + parsed.short)
             yield parsed.records
             advance(stop - position)
             position, done = stop, done + len(parsed.records)
@@ -88,8 +69,6 @@ def _read(layout: Layout, start: int, size: int) -> bytearray:
     with layout.path.open("rb") as file:
         file.seek(start)
         file.readinto(memoryview(content)[1:])
-    if layout.spaced:
-        move_spaces_into_quotes(content, layout.delimiter)
     return content
 
 
@@ -141,7 +120,8 @@ def _parse(
         records = _as_batch(padded(content, shapes, layout.width, layout.delimiter), layout)
     if records is None:
         return None
-    return _Parsed(records, check_quotes(content, start - 1, layout), short)
+    check_quotes(content, start - 1, layout)
+    return _Parsed(records, short)
 
 
 def _as_batch(content: bytearray, layout: Layout) -> pa.RecordBatch | None:
@@ -188,7 +168,7 @@ def _parse_slowly(layout: Layout, start: int, least: int) -> tuple[int, _Parsed]
     with layout.path.open(encoding="latin-1", newline="") as file:
         file.seek(start)
         text = lines(file)
-        for record in csv.reader(text, delimiter=layout.delimiter, skipinitialspace=layout.spaced):
+        for record in csv.reader(text, delimiter=layout.delimiter):
             if ran_out:
                 raise unclosed_quote(layout, stop)
             if len(record) > layout.width:

@@ -6,29 +6,35 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs.columnar.indices import Indices, starts_of
 from odvs.errors import InputError
 from odvs.names import counted, quoted
 from odvs.sources import limits
 from odvs.sources.csv_layout import Layout
 
-LINE_END = r"\r\n|\r|\n"
-_QUOTING = 'Inside a quoted cell, write a quote as "".'
+_QUOTING = (
+    'Put the whole cell in quotes and write each quote in it as "", or pass --quote none if the '
+    "file's quotes are all plain text."
+)
+
+
+class QuotingError(InputError):
+    """A file is not valid with quoting, and may be without it."""
 
 
 def unclosed_quote(layout: Layout, offset: int) -> InputError:
-    return InputError(
+    return _backslashes(layout, offset) or QuotingError(
         f"A quote opens in the row on {_line(layout, offset)} and never closes.",
         f"Check that the file is complete. {_QUOTING}",
     )
 
 
 def long_row(layout: Layout, offset: int, cells: int) -> InputError:
-    return InputError(
+    return _backslashes(layout, offset) or QuotingError(
         f"{_line(layout, offset, 'Line')} has {counted(cells, 'cell')}, but the header has "
         f"{layout.width}.",
         "Correct the line and its quotes. Pass --header-row if the header is another line, "
-        f"--delimiter if the cells are not separated by {quoted(layout.delimiter)}, or "
+        f"--delimiter if the cells are not separated by {quoted(layout.delimiter)}, --quote if "
+        'they are not enclosed in ", --footer-rows if the line is a note below the table, or '
         f"--no-header --first-row {layout.line} to keep every cell in columns without names.",
     )
 
@@ -38,52 +44,46 @@ def refuse_long_row(layout: Layout, offset: int, size: int) -> None:
         raise limits.row_too_long(_line(layout, offset))
 
 
-def check_quotes(content: bytearray, offset: int, layout: Layout) -> bool:
-    """Whether every quoted cell ends at its closing quote. Raises if one that spans lines does not.
+def check_quotes(content: bytearray, offset: int, layout: Layout) -> None:
+    """Refuse a block in which a cell goes on after its closing quote.
 
-    A stray quote runs on to the next quote, and takes the rows between for one cell. That quote
-    opens another cell, so text follows it where a separator should.
+    Parsers drop the quotes of such a cell. It is also how a stray quote shows: it runs on to the
+    quote that opens another cell, and takes the rows between for its text.
     """
     if b'"' not in content or quotes_pair_up(content, layout.delimiter):
-        return True
-    if _all_cells(content, _cell(layout, text_after_quote=False)):
-        return True
-    if not _all_cells(content, cell := _cell(layout, text_after_quote=True)):
-        raise InputError(
-            f"A quote opens on {_line(layout, offset + _sound_bytes(content, cell))} and closes "
-            "in the middle of a cell on a later line.",
-            f"Close the quote or remove it. {_QUOTING}",
-        )
-    return False
-
-
-def lost_quotes(content: bytearray, offset: int, layout: Layout) -> str:
-    """The warning for a block that `check_quotes` found fault with."""
-    at = offset + _sound_bytes(content, _cell(layout, text_after_quote=False))
-    return (
-        f"A cell on {_line(layout, at)} goes on after its closing quote, so it is read without "
-        f"those quotes, as is any later one like it. To keep them, quote the whole cell. {_QUOTING}"
+        return
+    ends = rf"\x{ord(layout.delimiter):02x}\r\n"
+    cell = rf'(?:"(?:[^"]|"")*" *|(?:[^"{ends}][^{ends}]*)?)[{ends}]'
+    whole = pa.array([content], pa.large_binary())
+    if pc.match_substring_regex(whole, rf"^(?:{cell})*$")[0].as_py():
+        return
+    sound = re.match(f"(?:{cell})*+".encode(), content)
+    offset += sound.end() if sound else 0
+    raise _backslashes(layout, offset) or QuotingError(
+        f"A quote opens on {_line(layout, offset)} and closes in the middle of a cell.", _QUOTING
     )
 
 
-def swallows_rows(cells: pa.Array, breaks: Indices, column: int, layout: Layout) -> Indices:
-    """The cells whose every line would be a full row, were the quotes around them plain text."""
-    full = layout.width - 1
-    separators = pc.count_substring(cells, layout.delimiter).fill_null(0).to_numpy()
-    rows = np.flatnonzero((breaks > 0) & (separators == full * breaks))
-    lines = pc.split_pattern_regex(cells.take(rows), LINE_END)
-    starts = starts_of(breaks[rows] + 1)
-    wanted = np.full(starts[-1], full)
-    wanted[starts[:-1]], wanted[starts[1:] - 1] = full - column, column
-    right = pc.count_substring(lines.flatten(), layout.delimiter).to_numpy() == wanted
-    return rows[np.logical_and.reduceat(right, starts[:-1])]
+def lines_are_rows(layout: Layout, most_short: int) -> bool:
+    """Whether each line would be a row if quotes were text. Some may be short, and any blank."""
+    position = layout.start
+    with layout.path.open(encoding="latin-1", newline="") as text:
+        text.seek(position)
+        while position < layout.stop and (line := text.readline()):
+            position += len(line)
+            cells = line.count(layout.delimiter) + 1
+            most_short -= cells < layout.width and not line.isspace()
+            if cells > layout.width or most_short < 0:
+                return False
+    return True
 
 
-def swallowed_rows(layout: Layout, line: int, count: int) -> str:
-    others = f" The file has {counted(count - 1, 'more cell')} like it." if count > 1 else ""
-    return (
-        f"A quote on line {line:,} of {layout.name} makes one cell of several lines that each look "
-        f"like a full row.{others} If they are rows, quote the whole cell. {_QUOTING}"
+def joined_lines(layout: Layout, line: int, is_valid: bool) -> InputError:
+    """The refusal where `lines_are_rows`. `is_valid` is whether quoting gives full rows too."""
+    return (InputError if is_valid else QuotingError)(
+        f"A quote on line {line:,} of {layout.name} makes one cell of several lines, but each "
+        "line could also be a row.",
+        "If quotes are plain text, pass --quote none. If they enclose cells, pass --quote '\"'.",
     )
 
 
@@ -95,20 +95,21 @@ def quotes_pair_up(content: bytearray, delimiter: str) -> bool:
     return not outside.translate(None, f'"\r\n{delimiter}'.encode())
 
 
-def _cell(layout: Layout, text_after_quote: bool) -> str:
-    ends = rf"\x{ord(layout.delimiter):02x}\r\n"
-    lead = r'(?:"(?:[^"\r\n]|"")*")?' if text_after_quote else ""
-    return rf'(?:"(?:[^"]|"")*" *|{lead}(?:[^"{ends}][^{ends}]*)?)[{ends}]'
-
-
-def _all_cells(content: bytearray, cell: str) -> bool:
-    whole = pa.array([content], pa.large_binary())
-    return bool(pc.match_substring_regex(whole, rf"^(?:{cell})*$")[0].as_py())
-
-
-def _sound_bytes(content: bytearray, cell: str) -> int:
-    sound = re.match(f"(?:{cell})*+".encode(), content)
-    return sound.end() if sound else 0
+def _backslashes(layout: Layout, offset: int) -> InputError | None:
+    """The refusal for a faulty row that is sound if a backslash escapes what follows it."""
+    with layout.path.open("rb") as file:
+        file.seek(offset)
+        text = file.read(1 << 20).decode("latin-1")
+    mark = re.escape(layout.delimiter)
+    cell = rf'(?:"(?:[^"\\]|\\.|"")*+"|(?!")(?:[^{mark}\r\n\\]|\\.)*+)'
+    row = re.match(rf"{cell}(?:{mark}{cell})*+(?![^\r\n])", text, re.S)
+    if row is None or not re.search(rf'\\["{mark}]', row[0]):
+        return None
+    return InputError(
+        f"{_line(layout, offset, 'Line')} seems to escape quotes or separators with a backslash.",
+        "If it does, pass --escape '\\'. If quotes and backslashes are plain text, pass --quote "
+        "none, or correct the line.",
+    )
 
 
 def _line(layout: Layout, offset: int, word: str = "line") -> str:

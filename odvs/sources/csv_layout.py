@@ -10,7 +10,6 @@ from odvs.errors import InputError
 from odvs.sources.bounds import Bounds, find_bounds
 from odvs.sources.csv_records import read_head, tail_records
 from odvs.sources.decoding import NotUtf8Error
-from odvs.sources.delimiters import find_delimiter
 from odvs.sources.limits import check_columns
 from odvs.sources.options import ReadOptions
 from odvs.sources.records import Record, Sample
@@ -28,8 +27,6 @@ class Layout:
     line: int
     delimiter: str
     width: int
-    # Whether a space follows each separator, also before a quote.
-    spaced: bool = False
 
     @property
     def name(self) -> str:
@@ -41,17 +38,15 @@ class Layout:
         return replace(self, start=record.start, stop=record.stop, line=record.line, width=width)
 
 
-def find_layout(path: Path, options: ReadOptions) -> tuple[Layout, Bounds]:
-    """The layout of the rows, and what stands around them."""
-    skipped = max(options.header_row or 0, options.first_row or 0)
-    head = read_head(path, skipped)
-    delimiter = find_delimiter(head, path.name, options, skipped)
+def find_layout(path: Path, delimiter: str, options: ReadOptions) -> tuple[Layout, Bounds]:
+    """The layout of the rows in a file of standard CSV, and what stands around them."""
+    head = read_head(path, skipped := options.skipped)
     records = list(dropwhile(_is_blank_line, head.records(delimiter, skipped)))
     if not records:
         raise InputError(f"{path.name} is empty.", "A file with no rows still needs its header.")
     check_columns(max(len(record.cells) for record in records), path.name)
-    end, spaced = _end_of_rows(path, delimiter), head.is_spaced(delimiter)
-    tail = tail_records(path, records[0].start, end, delimiter, spaced, options.footer_rows or 0)
+    end = _end_of_rows(path, delimiter)
+    tail = tail_records(path, records[0].start, end, delimiter, options.footer_rows or 0)
     # The block parser has the message for a quote that never closes.
     tail = [] if tail and tail[-1].unclosed and not options.footer_rows else tail
     bounds = find_bounds(Sample(path.name, records, tail, "line", delimiter), options)
@@ -66,7 +61,7 @@ def find_layout(path: Path, options: ReadOptions) -> tuple[Layout, Bounds]:
     else:
         # A sample of very long records may end above the rows.
         start, line = stop if bounds.end else records[-1].stop, records[-1].line + 1
-    return Layout(path, start, max(start, stop), line, delimiter, width, spaced), bounds
+    return Layout(path, start, max(start, stop), line, delimiter, width), bounds
 
 
 def _is_blank_line(record: Record) -> bool:

@@ -4,12 +4,13 @@ import codecs
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from odvs.sources import limits
-from odvs.sources.csv_repairs import move_spaces_into_quotes
+from odvs.sources.csv_dialect import NO_QUOTE, Dialect
+from odvs.sources.options import ReadOptions
 from odvs.sources.records import SAMPLE_RECORDS, Record
 
 _SAMPLE_BYTES = 1 << 16
@@ -30,16 +31,25 @@ class Head:
     stated_delimiter: str | None
     is_whole_file: bool
 
-    def is_spaced(self, delimiter: str) -> bool:
-        """Whether a space follows each separator of the first line that has any."""
-        mark = delimiter.encode()
-        bare = (re.sub(rb'"[^"]*"', b"x", line) for line in self.lines[:SAMPLE_RECORDS])
+    def dialect(self, delimiter: str, options: ReadOptions) -> Dialect:
+        """It is spaced if a space follows each separator of the first line that has any."""
+        quote = "" if options.quote == NO_QUOTE else options.quote or '"'
+        # A quote that escapes itself is the standard.
+        escape = "" if options.escape in (NO_QUOTE, quote) else options.escape or ""
+        mark, cell = delimiter.encode(), "{0}[^{0}]*{0}".format(re.escape(quote or '"')).encode()
+        bare = (re.sub(cell, b"x", line) for line in self.lines[:SAMPLE_RECORDS])
         first = next((line for line in bare if mark in line), b"")
-        return 0 < first.count(mark + b" ") == first.count(mark)
+        return Dialect(delimiter, quote, escape, 0 < first.count(mark + b" ") == first.count(mark))
+
+    def as_standard(self, dialect: Dialect) -> "Head":
+        if dialect.is_standard:
+            return self
+        text = "".join(dialect.as_standard([b"".join(self.lines).decode("latin-1")]))
+        return replace(self, lines=text.encode("latin-1").splitlines(keepends=True))
 
     def records(self, delimiter: str, skipped: int) -> list[Record]:
         """The sample, which reaches well past the first `skipped` lines."""
-        found = _records(self.lines, self.offset, self.line, delimiter, self.is_spaced(delimiter))
+        found = _records(self.lines, self.offset, self.line, delimiter)
         records = list(islice(found, skipped + SAMPLE_RECORDS))
         # The last line may be the middle of a quoted cell.
         cut = not self.is_whole_file and next(found, None) is None
@@ -69,9 +79,7 @@ def read_head(path: Path, skipped: int) -> Head:
     return Head(lines, offset, 1, None, size >= whole)
 
 
-def tail_records(
-    path: Path, start: int, stop: int, delimiter: str, spaced: bool, skipped: int
-) -> list[Record]:
+def tail_records(path: Path, start: int, stop: int, delimiter: str, skipped: int) -> list[Record]:
     """The last records between two offsets, without true line numbers.
 
     They start at a line with an even number of quotes after it. Stray quotes can make that the
@@ -90,17 +98,10 @@ def tail_records(
         while first < len(lines) and (not first or quotes % 2):
             offset, quotes = offset + len(lines[first]), quotes - lines[first].count(b'"')
             first += 1
-    return list(_records(lines[first:], offset, 1, delimiter, spaced))[
-        -2 * skipped - SAMPLE_RECORDS :
-    ]
+    return list(_records(lines[first:], offset, 1, delimiter))[-2 * skipped - SAMPLE_RECORDS :]
 
 
-def _records(
-    lines: list[bytes], offset: int, line: int, delimiter: str, spaced: bool
-) -> Iterator[Record]:
-    if spaced:
-        move_spaces_into_quotes(block := bytearray(b"\n" + b"".join(lines)), delimiter)
-        lines = bytes(block[1:]).splitlines(keepends=True)
+def _records(lines: list[bytes], offset: int, line: int, delimiter: str) -> Iterator[Record]:
     position, ran_out = offset, False
 
     def decoded() -> Iterator[str]:

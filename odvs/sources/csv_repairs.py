@@ -49,11 +49,3 @@ def short_records(content: bytearray, shapes: Shapes, width: int) -> Indices:
     printed = np.cumsum(np.frombuffer(content, np.uint8) > _SPACE, dtype=np.int32)
     blank = printed[shapes.ends] == printed[shapes.starts - 1]
     return np.flatnonzero((shapes.cells < width) & ~blank)
-
-
-def move_spaces_into_quotes(content: bytearray, delimiter: str) -> None:
-    """`a, "b"` becomes `a," b"`, so that a quoted cell begins with its space as any other does."""
-    data = np.frombuffer(content, np.uint8)
-    opening = np.flatnonzero(data == _QUOTE)[::2]
-    opening = opening[(data[opening - 1] == _SPACE) & (data[opening - 2] == ord(delimiter))]
-    data[opening - 1], data[opening] = _QUOTE, _SPACE

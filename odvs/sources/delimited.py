@@ -1,5 +1,9 @@
 """Reading CSV as text. An unquoted empty cell is null; a quoted one is the empty string."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,81 +15,164 @@ from odvs.columnar.indices import Indices, joined, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
-from odvs.names import counted
+from odvs.names import counted, quoted
 from odvs.sources.bounds import Bounds
+from odvs.sources.copies import copy_path
 from odvs.sources.csv_ahead import blocks_of
-from odvs.sources.csv_faults import LINE_END, swallowed_rows, swallows_rows
+from odvs.sources.csv_dialect import NO_QUOTE
+from odvs.sources.csv_faults import QuotingError, joined_lines, lines_are_rows
 from odvs.sources.csv_layout import Layout, find_layout
-from odvs.sources.delimiters import one_column_warning
+from odvs.sources.csv_records import read_head
+from odvs.sources.delimiters import find_delimiter, one_column_warning
 from odvs.sources.manifest import Places, Read, positional_names, unnamed_headers
 from odvs.sources.options import ReadOptions
+from odvs.sources.remembered import read_under_stored_names
 from odvs.sources.untyped import Spelling, untyped_field
+
+_LINE_END = r"\r\n|\r|\n"
 
 
 def read_csv(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
-    layout, bounds = find_layout(path, options)
-    headers = unnamed_headers(layout.width)
-    warnings: list[str] = []
+    read = partial(_read_dialect, path, workspace)
+    if _starts_as_export(path, options.stored.names):
+        return read_under_stored_names(read, options, path.name)
+    return read(options)
+
+
+def _starts_as_export(path: Path, names: list[str]) -> bool:
+    if not names:
+        return False
+    head = read_head(path, 0)
+    if not any(top.line == 1 and top.cells == names for top in head.records(",", 0)[:1]):
+        return False
+    # An export quotes only what it must.
+    return b'"' not in head.lines[0] or not all(map(str.isidentifier, names))
+
+
+def _read_dialect(path: Path, workspace: Workspace, options: ReadOptions) -> Read:
+    """Find the separator and read the file, by way of a standard copy if it needs one."""
+    head = read_head(path, options.skipped)
+    delimiter = find_delimiter(head, path.name, options)
+
+    def read(options: ReadOptions) -> tuple[Read, bool]:
+        if (dialect := head.dialect(delimiter, options)).is_standard:
+            return _read_standard(path, delimiter, options, workspace)
+        dialect.copy_as_standard(path, head.offset, copy := copy_path(path.name, workspace))
+        try:
+            return _read_standard(copy, delimiter, options, workspace)
+        finally:
+            copy.unlink()
+
+    if delimiter != "\t" or options.quote or options.escape:
+        return read(options)[0]
+    return _read_tabs(read, options, path.name)
+
+
+def _read_tabs(
+    read: Callable[[ReadOptions], tuple[Read, bool]], options: ReadOptions, name: str
+) -> Read:
+    """Read tab-separated lines as they stand if only that gives each the header's cells.
+
+    Many writers of such files know no quoting, since a cell seldom holds a tab.
+    """
+
+    def unquoted() -> Read | None:
+        with suppress(InputError):
+            found, ragged = read(replace(options, quote=NO_QUOTE))
+            note = (
+                f"{name} is not valid with quoting, so its quotes are read as text. To read every "
+                "file of the dataset so, pass --quote none."
+            )
+            return None if ragged else replace(found, warnings=[note, *found.warnings])
+        return None
+
+    try:
+        found, ragged = read(options)
+    except QuotingError:
+        if plain := unquoted():
+            return plain
+        raise
+    return (ragged and unquoted()) or found
+
+
+def _read_standard(
+    path: Path, delimiter: str, options: ReadOptions, workspace: Workspace
+) -> tuple[Read, bool]:
+    """The table, and whether any of its rows lacks cells."""
+    layout, bounds = find_layout(path, delimiter, options)
+    if layout.width == 1 < len(options.stored.names) and "delimiter" in options.remembered:
+        raise InputError(
+            f"The remembered --delimiter {quoted(delimiter)} separates no cells in {path.name}.",
+            'Name the separator with --delimiter, or pass --delimiter "" to have it found.',
+        )
+    headers, warnings = unnamed_headers(layout.width), list(bounds.warnings)
     if bounds.header:
-        top, _, _, warnings = _read_records(layout.of(bounds.header), workspace)
+        top, _, _ = _read_records(layout.of(bounds.header), options, workspace)
         headers = [cells[0].as_py() or "" for cells in top.block(0, 1).columns]
         if layout.width == 1 and options.delimiter is None:
             warnings += one_column_warning([bounds.header, *bounds.body], path.name)
-    rows, places, short, found = _read_records(layout, workspace)
+    rows, places, short = _read_records(layout, options, workspace)
     if len(short):
-        if options.footer_rows is None and list(short) == [len(rows) - 1]:
+        vouched = options.footer_rows is not None and "footer_rows" not in options.remembered
+        if not vouched and list(short) == [len(rows) - 1]:
             _refuse_cut(layout, places.number(short[0]))
-        found.append(
+        warnings.append(
             f"{counted(len(short), 'row')} of {path.name}, from line {places.number(short[0]):,} "
             f"on, {'has' if len(short) == 1 else 'have'} fewer than {layout.width} cells. "
             "The cells missing at the end are null."
         )
-    return Read(
+    marks = {"delimiter": delimiter, "quote": options.quote, "escape": options.escape}
+    used = {name: mark for name, mark in marks.items() if mark}
+    read = Read(
         rows=_without_spare_columns(rows, len(headers), places, path.name),
         headers=headers,
         places=places,
-        options={"delimiter": layout.delimiter, **bounds.options, **_quoting(layout, bounds, rows)},
-        warnings=bounds.warnings + warnings + found,
+        options=used | bounds.options | _quoting(layout, bounds, rows),
+        warnings=warnings,
         notes=bounds.notes,
     )
+    return read, bool(len(short))
 
 
-def _read_records(layout: Layout, workspace: Workspace) -> tuple[Rows, Places, Indices, list[str]]:
-    """The records, their lines, those that lack cells, and warnings."""
+def _read_records(
+    layout: Layout, options: ReadOptions, workspace: Workspace
+) -> tuple[Rows, Places, Indices]:
+    """The records, their lines, and those that lack cells."""
     schema = pa.schema([untyped_field(n, Spelling.CELL) for n in positional_names(layout.width)])
     with workspace.track("Reading", layout.stop - layout.start) as advance:
-        blocks, findings = blocks_of(layout, advance)
+        blocks, lacking = blocks_of(layout, advance)
         rows = Rows.stage(schema, blocks, workspace)
-    places, suspects = _lines_of(rows, layout)
-    if len(suspects):
-        findings.warnings.append(swallowed_rows(layout, places.number(suspects[0]), len(suspects)))
-    return rows, places, np.concatenate([suspects[:0], *findings.short]), findings.warnings
+    spanning, extra = _extra_lines(rows)
+    short = np.concatenate([spanning[:0], *lacking])
+    # A record's extra lines move the record after it.
+    at = np.append(0, spanning + 1)
+    lines, inside = layout.line + at + np.cumsum(np.append(0, extra)), at < max(len(rows), 1)
+    places = Places.of_numbers(at[inside], lines[inside])
+    in_doubt = len(spanning) and not (options.quote or options.escape)
+    if in_doubt and lines_are_rows(layout, len(short)):
+        raise joined_lines(layout, places.number(spanning[0]), is_valid=not len(short))
+    return rows, places, short
 
 
-def _lines_of(records: Rows, layout: Layout) -> tuple[Places, Indices]:
-    """Where the records stand, and those that may have swallowed others."""
+def _extra_lines(records: Rows) -> tuple[Indices, Indices]:
+    """The records that span lines, and the number of line breaks in each."""
     broken = [
         column
         for column, pieces in enumerate(records.columns)
         if any(piece.byte_range()[0] <= ord("\r") for piece in pieces)
     ]
 
-    def spanning(block: pa.RecordBatch, start: int) -> tuple[Indices, Indices, Indices]:
-        extra, suspect = np.zeros(block.num_rows, np.int64), np.zeros(block.num_rows, bool)
-        for column, cells in zip(broken, block.columns, strict=True):
+    def spanning(block: pa.RecordBatch, start: int) -> tuple[Indices, Indices]:
+        extra = np.zeros(block.num_rows, np.int64)
+        for cells in block.columns:
             if text_bytes(cells).min(initial=255) <= ord("\r"):
-                breaks = pc.count_substring_regex(cells, LINE_END).fill_null(0).to_numpy()
-                extra += breaks
-                suspect[swallows_rows(cells, breaks, column, layout)] = True
-        # A record's extra lines move the record after it.
-        after = start + 1 + np.flatnonzero(extra)
-        return after, extra[extra > 0], start + np.flatnonzero(suspect)
+                extra += pc.count_substring_regex(cells, _LINE_END).fill_null(0).to_numpy()
+        return start + np.flatnonzero(extra), extra[extra > 0]
 
-    first = (np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(0, np.int64))
     found = records.select(broken).map_blocks(spanning) if broken else ()
-    at, extra, suspects = map(np.concatenate, zip(first, *found, strict=True))
-    inside = at < max(len(records), 1)
-    return Places.of_numbers(at[inside], (layout.line + at + np.cumsum(extra))[inside]), suspects
+    none = np.zeros(0, np.int64)
+    at, extra = map(np.concatenate, zip((none, none), *found, strict=True))
+    return at, extra
 
 
 def _quoting(layout: Layout, bounds: Bounds, rows: Rows) -> dict[str, str]:

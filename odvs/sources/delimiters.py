@@ -15,35 +15,39 @@ from odvs.sources.titles import find_header
 _DELIMITERS = ",;\t|"
 
 
-def find_delimiter(head: Head, name: str, options: ReadOptions, skipped: int) -> str:
-    given = _checked(options.delimiter) if options.delimiter else None
-    if given and "delimiter" not in options.remembered:
-        return given
-    if head.stated_delimiter:
-        return _checked(head.stated_delimiter)
+def find_delimiter(head: Head, name: str, options: ReadOptions) -> str:
+    """The separator that is given, that a `sep=` line states, or that splits the lines best."""
+    stated = head.stated_delimiter
+    given = options.delimiter
+    if named := (stated or given) if "delimiter" in options.remembered else (given or stated):
+        return _checked(named, options)
     start = options.header_row or (None if options.header else options.first_row) or 1
-    found = {
-        delimiter: [r for r in head.records(delimiter, skipped) if r.line >= start]
-        for delimiter in dict.fromkeys(_DELIMITERS + (given or ""))
+    heads = {
+        delimiter: head.as_standard(head.dialect(delimiter, options))
+        for delimiter in _DELIMITERS
+        if delimiter not in (options.quote, options.escape)
     }
-    if not any(found.values()):
-        # A remembered place may lie beyond the end of a short file.
-        found = {delimiter: head.records(delimiter, 0) for delimiter in found}
+    found = {
+        d: [record for record in each.records(d, options.skipped) if record.line >= start]
+        for d, each in heads.items()
+    }
     placed = options.header_row is not None or not options.header
     headers = {d: _header(records, placed) for d, records in found.items() if _filled(records)}
     splitting = [d for d, header in headers.items() if len(header.cells) > 1]
-    if given and (given in splitting or not any(_is_bare(found[d]) for d in splitting)):
-        return given
-    ranks = {d: _rank(head, headers[d], _filled(found[d]), d) for d in splitting}
+    ranks = {d: _rank(heads[d], headers[d], _filled(found[d]), d) for d in splitting}
     ranked = sorted(ranks, key=ranks.__getitem__, reverse=True)
     if len(ranked) > 1 and _is_tie(ranked[0], ranks[ranked[0]], ranks[ranked[1]]):
         raise InputError(
             f"Both {quoted(ranked[0])} and {quoted(ranked[1])} could separate the cells of {name}.",
             "Name the right one with --delimiter.",
         )
+    # A stray quote before the first tab hides every separator.
+    top = b"".join(head.lines[max(start - head.line, 0) :][:1])
+    if not ranked and re.fullmatch(rb'"[^"]*\t[^"]*', top):
+        return "\t"
     if not ranked and not placed:
         _refuse_title(found, name)
-    return ranked[0] if ranked else ","
+    return ranked[0] if ranked else next(iter(heads))
 
 
 def one_column_warning(records: Sequence[Record], name: str) -> list[str]:
@@ -62,11 +66,16 @@ def one_column_warning(records: Sequence[Record], name: str) -> list[str]:
     return []
 
 
-def _checked(delimiter: str) -> str:
+def _checked(delimiter: str, options: ReadOptions) -> str:
     character = "\t" if delimiter in ("tab", "\\t") else delimiter
     if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
         raise InputError(
             f"{quoted(delimiter)} cannot separate cells.", "Give one ASCII character, or tab."
+        )
+    if character in (options.quote, options.escape):
+        raise InputError(
+            f"{quoted(delimiter)} cannot both separate cells and quote or escape them.",
+            "Correct --delimiter, --quote or --escape.",
         )
     return character
 
@@ -94,13 +103,6 @@ def _is_tie(best: str, rank: tuple[int, ...], next_rank: tuple[int, ...]) -> boo
     """More cells do not speak for the comma, which also parts `Length, m` and `1,5`."""
     has_rows = rank[0] > 1
     return rank[:-1] == next_rank[:-1] if best == "," and has_rows else rank == next_rank
-
-
-def _is_bare(records: list[Record]) -> bool:
-    """Whether every line has as many cells, and the first is no phrase such as `Last, First`."""
-    rows = _filled(records)
-    phrase = any(cell.startswith(" ") for cell in rows[0].cells)
-    return not phrase and len({len(row.cells) for row in rows}) == 1
 
 
 def _refuse_title(found: dict[str, list[Record]], name: str) -> None:

@@ -1,7 +1,23 @@
 """What the user said about a source, as the readers take it."""
 
-from collections.abc import Callable, Container
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from odvs.columnar.rows import Rows
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What the dataset holds already. A new one has no names."""
+
+    names: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    # What was set aside from its last source.
+    notes: list[str] = field(default_factory=list)
+    # Whether these cells of text spell exactly its rows.
+    has_rows: Callable[["Rows"], bool] = lambda _: False
 
 
 @dataclass(frozen=True)
@@ -27,5 +43,9 @@ class ReadOptions:
     incremental: bool = False
     # The options that were given for an earlier file, and so may not suit this one.
     remembered: frozenset[str] = frozenset()
-    # The texts in the dataset's last rows. What it holds as a row is no note.
-    last_texts: Callable[[], Container[str]] = frozenset
+    stored: Stored = field(default_factory=Stored)
+
+    @property
+    def skipped(self) -> int:
+        """The last line that an option names."""
+        return max(self.header_row or 0, self.first_row or 0)

@@ -93,6 +93,16 @@ def is_series(record: Record) -> bool:
     return (years and min(steps) > 0) or (steps == {1} and numbers[0] == 0)
 
 
+def is_series_above(record: Record, below: Sequence[Record]) -> bool:
+    """Whether its numbers count up, above values that are mostly no such years or counts."""
+    if not is_series(record):
+        return False
+    numbers = {at: cell for at, cell in record.filled.items() if is_figure(cell)}
+    kind = r"\d{1,4}" if int(numbers[min(numbers)]) == 0 else r"(18|19|20|21)\d\d"
+    cells = [row.filled[at] for row in below for at in numbers if at in row.filled]
+    return 2 * sum(bool(re.fullmatch(kind, cell)) for cell in cells) <= len(cells)
+
+
 def has_only_names(record: Record) -> bool:
     return not any(map(is_figure, record.filled.values())) or is_series(record)
 

@@ -1,86 +1,130 @@
-"""Whether the places remembered for a dataset's header and rows suit one more file."""
+"""Reading a file under the options that its dataset remembers.
 
-from collections.abc import Sequence
+They apply to every file but an export, which ODVS lays out in one way whatever the sources did.
+A file that they do not suit is refused.
+"""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from odvs.errors import InputError
 from odvs.names import listed, snake_case
-from odvs.sources.footers import is_lone, is_total, trailing_notes
-from odvs.sources.manifest import unnamed_headers
+from odvs.sources.footers import is_lone, is_total, is_worded
+from odvs.sources.manifest import Read
 from odvs.sources.options import ReadOptions
-from odvs.sources.records import Record, Sample, figure_columns, heads
-from odvs.sources.titles import leading_notes
+from odvs.sources.records import Record, Sample, figure_columns
+
+_EXPORT: dict[str, Any] = {
+    "delimiter": ",",
+    "quote": '"',
+    "escape": None,
+    "header": True,
+    "header_row": 1,
+    "first_row": None,
+    "footer_rows": 0,
+}
+
+Reader = Callable[[ReadOptions], Read]
 
 
-def suited(sample: Sample, options: ReadOptions) -> tuple[ReadOptions, list[str]]:
-    """Remembered places give way to a file that is a bare table, as an export is."""
-    top, *rows = sample.head
-    places = options.remembered & {"header", "header_row", "first_row", "footer_rows"}
-    if not places or not _is_bare(top, rows, options.cleaning):
-        return options, []
-    dropped: dict[str, Any] = {}
-    if "header" in places and list(top.cells) == unnamed_headers(top.extent):
-        dropped["header"] = True
-    elif not options.header:
-        return options, []
-    if "header_row" in places and options.header_row != 1:
-        there = [row for row in rows if row.line >= (options.header_row or 0)]
-        if there and heads(there[0], there[1:]):
-            return options, []
-        dropped["header_row"] = None
-    if "first_row" in places and options.first_row != 2 and (dropped or not leading_notes(rows)):
-        dropped["first_row"] = None
-    if "footer_rows" in places and options.footer_rows and not _ends_in_notes(sample):
-        dropped["footer_rows"] = None
-    if not dropped:
-        return options, []
-    flags = ", ".join(
-        f"--{n.replace('_', '-')}" if n != "header" else "--no-header" for n in dropped
-    )
-    return replace(options, **dropped), [
-        f"{sample.name} is a bare table, so it is read without the remembered {flags}. "
-        "An option that is passed again always applies."
-    ]
+def read_under_stored_names(read: Reader, options: ReadOptions, name: str) -> Read:
+    """Read a file that starts as an export does, with the names of the dataset's columns."""
+    unlike = {n for n in options.remembered & _EXPORT.keys() if getattr(options, n) != _EXPORT[n]}
+    if len(options.stored.names) == 1:
+        unlike.discard("delimiter")
+    # Where the sources start in another way, this is none of them.
+    if unlike & {"delimiter", "header", "header_row"}:
+        options = _without(options, _EXPORT)
+    elif options.stored.labels != options.stored.names:
+        options = _without(options, ["first_row", "footer_rows"])
+    if options.header:
+        options = replace(options, header_row=options.header_row or 1)
+    try:
+        found = read(options)
+    except InputError:
+        if export := _as_export(read, options):
+            return export
+        raise
+    unlike &= options.remembered
+    if (unlike or found.notes or found.warnings) and (export := _as_export(read, options)):
+        return export
+    for option in sorted(unlike & {"quote", "escape"}):
+        other = _attempt(read, _without(options, [option]))
+        if other and not _same_cells(found, other):
+            raise InputError(
+                f"{name} has the header of an export, but the remembered --{option} gives it "
+                "other values than an export would have.",
+                f'If it is an edited export, pass --{option} "". If not, pass --{option} again.',
+            )
+    return found
 
 
-def dropped_rows_warning(
-    option: str, skipped: Sequence[Record], body: Sequence[Record], sample: Sample
-) -> list[str]:
-    """A later file may lack the notes that the option was given for."""
-    figures = figure_columns([*body] or skipped)
-    width = max((len(record.cells) for record in [*body] or skipped), default=0)
-    like_rows = [
-        record
-        for record in skipped
-        if record.numbers_in(figures) or (record.filled and not is_lone(record, width))
-        if not record.words_in(figures) and not is_total(record)
-    ]
-    if not like_rows:
-        return []
-    flag = f"--{option.replace('_', '-')}"
-    return [
-        f"The remembered {flag} leaves out what looks like data in {sample.name}: "
-        f"{listed(sample.texts(like_rows), 3)}. To change or confirm that, pass {flag}."
-    ]
+def check_remembered_header(header: Record, sample: Sample, options: ReadOptions) -> None:
+    """Refuse a file whose header is not on the remembered line."""
+    known = set(map(snake_case, [*options.stored.names, *options.stored.labels]))
+    if known and known.isdisjoint(map(snake_case, header.filled.values())):
+        raise InputError(
+            f"The remembered --header-row is {sample.unit} {header.line:,} of {sample.name}, which "
+            f"names none of the dataset's columns: {listed(header.filled.values(), 3)}.",
+            'Name the header with --header-row, even if it is this, or pass --header-row "" to '
+            "have it found.",
+        )
 
 
-def _is_bare(top: Record, rows: Sequence[Record], cleaning: bool) -> bool:
-    """Whether it starts with a distinct stored name for every column, above rows as wide."""
-    names = top.cells
-    if top.line > 1 or len(set(top.filled.values())) < len(names) or not names:
-        return False
-    if any(row.cells and len(row.cells) != len(names) for row in rows):
-        return False
-    return not cleaning or all(snake_case(name) == name for name in names)
+def check_remembered_notes(
+    option: str, notes: Sequence[Record], body: Sequence[Record], sample: Sample, known: list[str]
+) -> None:
+    """Refuse a file that has rows where `option` expects notes, such as the `known` ones."""
+    figures = figure_columns(body or notes)
+    wordings = {_wording(note) for note in known if any(map(str.isalpha, note))}
+    width = max((len(record.cells) for record in body or notes), default=0)
+
+    def is_note(record: Record) -> bool:
+        words = record.words_in(figures)
+        if is_total(record) or record.first in words:
+            return True
+        lone = is_lone(record, width) and is_worded(record.first)
+        return not record.numbers_in(figures) and (bool(words) or lone)
+
+    texts = sample.texts([record for record in notes if record.filled and not is_note(record)])
+    if rows := [text for text in texts if _wording(text) not in wordings]:
+        flag = f"--{option.replace('_', '-')}"
+        raise InputError(
+            f"The remembered {flag} would leave out what looks like data in {sample.name}: "
+            f"{listed(rows, 3)}.",
+            f'To keep it, pass {flag} "". To leave it out, pass {flag} again.',
+        )
 
 
-def _ends_in_notes(sample: Sample) -> bool:
-    top, *rows = sample.head
-    filled = [record for record in sample.tail if record.filled and record.start > top.start]
-    if not filled:
-        return False
-    last = filled[-1]
-    figures = figure_columns([row for row in rows if row.start < last.start])
-    return bool(
-        is_total(last) or last.words_in(figures) or trailing_notes(sample.tail, rows, top.extent)
+def _wording(note: str) -> str:
+    return re.sub(r"\d+(\.\d+)?", "0", note)
+
+
+def _without(options: ReadOptions, names: Collection[str]) -> ReadOptions:
+    """The options as they would be if those of `names` were not remembered."""
+    defaults = {n: getattr(ReadOptions(), n) for n in names if n in options.remembered}
+    return replace(options, remembered=options.remembered - defaults.keys(), **defaults)
+
+
+def _as_export(read: Reader, options: ReadOptions) -> Read | None:
+    """The file as an export is read, if it then has exactly the dataset's rows."""
+    given = _without(options, _EXPORT)
+    unset = {name: value for name, value in _EXPORT.items() if getattr(given, name) is None}
+    found = _attempt(read, replace(given, cleaning=False, **unset))
+    return replace(found, warnings=[]) if found and options.stored.has_rows(found.rows) else None
+
+
+def _attempt(read: Reader, options: ReadOptions) -> Read | None:
+    with suppress(InputError):
+        return read(options)
+    return None
+
+
+def _same_cells(one: Read, other: Read) -> bool:
+    return len(one.rows) == len(other.rows) and all(
+        block.equals(other.rows.block(start, start + len(block)))
+        for start, block in one.rows.map_blocks(lambda block, start: (start, block))
     )

@@ -40,8 +40,11 @@ def dump(path: str, output: str, wanted: str, required: bool, most_cells: int) -
     named = _named(wanted, names, visible)
     if wanted and named is None and (required or len(visible) > 1):
         return found | {"fault": "absent"}
-    sheet = book.get_sheet_by_name(named) if named else _first_table(book, visible)
-    if sheet is None or sheet.start is None:
+    candidates = _candidates(book, [named] if named else visible)
+    if len(candidates) > 1:
+        return found | {"fault": "several"}
+    sheet = next(iter(candidates), None)
+    if sheet is None:
         return found | {"fault": "empty"}
     if sheet.height * sheet.width > most_cells:
         return found | {"fault": "large"}
@@ -61,15 +64,16 @@ def _named(wanted: str, names: list[str], visible: list[str]) -> str | None:
     return wanted if wanted in names else (numbered | alike).get(wanted.strip().casefold())
 
 
-def _first_table(book: Any, names: list[str]) -> Any:
-    """A cover sheet has one column or one row. It is taken only for want of another."""
-    fallback = None
+def _candidates(book: Any, names: list[str]) -> list[Any]:
+    """The first two sheets with several rows, or for want of those, with one."""
+    tables: list[Any] = []
+    lines: list[Any] = []
     for sheet in map(book.get_sheet_by_name, names):
-        if sheet.height > 1 and sheet.width > 1:
-            return sheet
-        if fallback is None and sheet.start is not None:
-            fallback = sheet
-    return fallback
+        if sheet.start is not None:
+            (tables if sheet.height > 1 else lines).append(sheet)
+        if len(tables) > 1:
+            break
+    return tables or lines[:2]
 
 
 def _spelled(value: object) -> str:
@@ -92,7 +96,8 @@ class _LostCells:
     def __init__(self, path: str, sheet: str) -> None:
         self._rows: dict[int, dict[int, str | float]] = {}
         self._epoch = datetime(1899, 12, 30)
-        self.unsaved: list[str] = []
+        # The first such formula of each row, by the row's number.
+        self.unsaved: dict[int, str] = {}
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 if "xl/workbook.xml" in archive.namelist():
@@ -134,7 +139,7 @@ class _LostCells:
             elif result and result[1].startswith(b"-") and b't="str"' not in attributes:
                 value = float(result[1])
             elif not result and re.match(rb"\s*<(\w+:)?f", inside) and b't="str"' not in attributes:
-                self.unsaved.append((letters + number).decode())
+                self.unsaved.setdefault(int(number), (letters + number).decode())
             if value is not None:
                 column = sum((byte - 64) * 26**n for n, byte in enumerate(reversed(letters))) - 1
                 self._rows.setdefault(int(number) - 1, {})[column] = value

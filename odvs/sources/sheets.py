@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,13 @@ import pyarrow.csv
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError, StorageError
-from odvs.names import counted, listed, quoted
+from odvs.names import listed, quoted
 from odvs.sources import limits
-from odvs.sources.bounds import find_bounds
+from odvs.sources.bounds import Bounds, find_bounds
 from odvs.sources.manifest import Places, Read, positional_names, unnamed_headers
 from odvs.sources.options import ReadOptions
 from odvs.sources.records import SAMPLE_RECORDS, Record, Sample
+from odvs.sources.remembered import read_under_stored_names
 from odvs.sources.untyped import Spelling, untyped_field
 
 _PROGRAM = Path(__file__).with_name("sheet_dump.py")
@@ -31,12 +33,26 @@ def read_sheet(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
     dumped = workspace.new_path(".csv")
     found = _dump(path, dumped, options)
     limits.check_columns(found["width"], path.name)
-    cells, top = _load(dumped, found["width"], workspace), found["first_row"]
-    skipped = max(options.header_row or 0, options.first_row or 0)
+    cells = _load(dumped, found["width"], workspace)
+    read = partial(_read_cells, cells, found, path.name, workspace)
+    (first,) = _records(cells, 0, 1, found["first_row"])
+    if first.line == 1 and list(first.cells) == options.stored.names:
+        return read_under_stored_names(read, options, path.name)
+    # Only an export may lack the remembered sheet.
+    if options.sheet and found["chosen"]:
+        raise _refusal(found | {"fault": "absent"}, path.name, options)
+    return read(options)
+
+
+def _read_cells(
+    cells: Rows, found: dict[str, Any], name: str, workspace: Workspace, options: ReadOptions
+) -> Read:
+    top = found["first_row"]
     last = len(cells) - 2 * (options.footer_rows or 0) - SAMPLE_RECORDS
-    head = _records(cells, 0, skipped + SAMPLE_RECORDS, top)
+    head = _records(cells, 0, options.skipped + SAMPLE_RECORDS, top)
     tail = _records(cells, max(last, 0), len(cells), top)
-    bounds = find_bounds(Sample(path.name, head, tail, "row", ", "), options)
+    bounds = find_bounds(Sample(name, head, tail, "row", ", "), options)
+    _refuse_unsaved(found["unsaved"], bounds, name)
     start = bounds.body[0].start if bounds.body else len(cells)
     return Read(
         rows=_unmarked(
@@ -45,7 +61,7 @@ def read_sheet(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
         headers=list(bounds.header.cells) if bounds.header else unnamed_headers(found["width"]),
         places=Places(numbers=np.array([top + start])),
         options={"sheet": found["sheet"], **bounds.options},
-        warnings=_warnings(found, path.name) + bounds.warnings,
+        warnings=_warnings(found, name) + bounds.warnings,
         notes=bounds.notes,
     )
 
@@ -77,6 +93,8 @@ def _refusal(found: dict[str, Any], name: str, options: ReadOptions) -> InputErr
     match found["fault"]:
         case "absent":
             return InputError(f"{name} has no sheet {quoted(options.sheet)}.", choose)
+        case "several":
+            return InputError(f"{name} has several sheets that could be the table.", choose)
         case "empty":
             which = f"Sheet {quoted(options.sheet)}" if options.sheet else "Every visible sheet"
             return InputError(f"{which} of {name} is empty.", choose)
@@ -137,16 +155,22 @@ def _unmarked(cells: Rows, workspace: Workspace) -> Rows:
     return cells.with_columns(fields, columns)
 
 
+def _refuse_unsaved(formulas: dict[str, str], bounds: Bounds, name: str) -> None:
+    """Refuse a formula without a result, unless it is among the titles or notes."""
+    first = bounds.header or next(iter(bounds.body), None)
+    for row, cell in formulas.items():
+        if (not first or int(row) >= first.line) and (not bounds.end or int(row) < bounds.end.line):
+            raise InputError(
+                f"{name} has no saved result for the formula in cell {cell}.",
+                "Open and save it in a spreadsheet, which works the results out.",
+            )
+
+
 def _warnings(found: dict[str, Any], name: str) -> list[str]:
-    warnings = []
-    if found["chosen"] and (others := [s for s in found["visible"] if s != found["sheet"]]):
-        warnings.append(
-            f"Of {name}, sheet {quoted(found['sheet'])} is read and not {listed(others)}. "
-            "To choose, pass --sheet."
-        )
-    if unsaved := found["unsaved"]:
-        warnings.append(
-            f"{name} has no saved result for {counted(len(unsaved), 'formula')}, as in cell "
-            f"{unsaved[0]}, so those cells are null. Open and save it in a spreadsheet first."
-        )
-    return warnings
+    others = [sheet for sheet in found["visible"] if sheet != found["sheet"]]
+    if not (found["chosen"] and others):
+        return []
+    return [
+        f"Of {name}, sheet {quoted(found['sheet'])} is read and not {listed(others)}, with one row "
+        "at most. To choose, pass --sheet."
+    ]

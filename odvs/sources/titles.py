@@ -3,10 +3,20 @@
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
+from odvs.errors import InputError
 from odvs.names import quoted
-from odvs.sources.records import Record, figure_columns, has_only_names, heads, is_figure
+from odvs.sources.records import (
+    Record,
+    Sample,
+    figure_columns,
+    has_only_names,
+    heads,
+    is_figure,
+    is_series_above,
+)
 
 _MOST_TITLES = 40
+_MOST_ODD_WORDS = 2
 _COMMENT = ("#", "```", "//")
 
 
@@ -56,9 +66,10 @@ def _below_titles(
     narrow = {len(title.cells) for title in above} - {len(row.cells)}
     if 2 * sum(len(other.cells) in narrow for other in below) > len(below):
         return False
-    if after_blank and ((sparse and below) or has_only_names(row)):
+    slight = sparse or all(len(title.cells) < len(row.cells) for title in above)
+    if after_blank and ((sparse and below) or (slight and has_only_names(row))):
         return True
-    if (sparse or all(len(title.cells) < len(row.cells) for title in above)) and heads(row, below):
+    if (slight or after_blank) and heads(row, below):
         return True
     lone = all(list(title.filled) == [0] for title in above)
     full_rows = 2 * sum(len(other.cells) == len(row.cells) for other in below) > len(below)
@@ -77,9 +88,11 @@ def leading_notes(rows: Sequence[Record]) -> list[Record]:
     return notes
 
 
-def leading_notes_warning(
-    header: Record | None, rows: Sequence[Record], name: str, unit: str
+def check_leading_notes(
+    header: Record | None, rows: Sequence[Record], sample: Sample, may_refuse: bool
 ) -> list[str]:
+    """Warn of words above a table's figures, and refuse more than a few odd values could be."""
+    name, unit = sample.name, sample.unit
     if not (notes := leading_notes(rows)):
         return []
     first, last = notes[0].line, notes[-1].line
@@ -90,19 +103,30 @@ def leading_notes_warning(
         other_header += f" If the header is {unit} {last}, pass --header-row {last}."
     if header and len(notes) > 1:
         other_header += f" If {unit} {header.line} is a note too, add --no-header."
-    return [
-        f"{name} has words such as {quoted(notes[0].first)} on {which}, above numbers or dates. "
-        f"They are read as rows. If they are notes or units, pass --first-row {data}; if not, "
-        f"--first-row {first}.{other_header}"
-    ]
+    figures = figure_columns([row for row in rows if row.line > last])
+    words = list(dict.fromkeys(word for note in notes for word in note.words_in(figures)))
+    cause = f"{name} has words such as {quoted(notes[0].first)} on {which}, above numbers or dates."
+    remedy = (
+        f"If they are notes or units, pass --first-row {data}; if not, --first-row {first}."
+        f"{other_header}"
+    )
+    if may_refuse and len(words) > _MOST_ODD_WORDS:
+        raise InputError(cause, remedy)
+    return [f"{cause} They are read as rows. {remedy}"]
 
 
-def headerless_warning(header: Record, rows: Sequence[Record], name: str, unit: str) -> list[str]:
-    figures = figure_columns(rows)
-    cells = [cell for at, cell in header.filled.items() if at in figures]
-    if not cells or not all(map(is_figure, cells)) or has_only_names(header):
-        return []
-    return [
-        f"The header of {name} has values such as {quoted(cells[0])}, like the rows below it. If "
-        f"{unit} {header.line:,} is a row, pass --no-header; if not, --header-row {header.line}."
-    ]
+def check_header(header: Record, rows: Sequence[Record], sample: Sample) -> None:
+    """Refuse a header that may as well be the first row."""
+    rows = [row for row in rows if row.filled and row.filled != header.filled]
+    figures = figure_columns(rows or [header])
+    if header.words_in(figures) or is_series_above(header, rows):
+        return
+    for at, cell in header.filled.items():
+        recurs = sum(row.filled.get(at) == cell for row in rows) > 1
+        if recurs or (at in figures and is_figure(cell)):
+            raise InputError(
+                f"The header of {sample.name} has values such as {quoted(cell)}, as a row would.",
+                f"If {sample.unit} {header.line:,} is a row, pass --no-header"
+                f"{f' --first-row {header.line}' if header.line > 1 else ''}. If it names the "
+                f"columns, pass --header-row {header.line}.",
+            )

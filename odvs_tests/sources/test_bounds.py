@@ -50,9 +50,9 @@ def test_titles_are_reported_and_kept_in_the_manifest(read_either, above, first)
     [
         ("\nSource: the till\n", ["Source: the till"]),
         (",,\nPrices include all taxes,,\n* So far,,\n", ["Prices include all taxes", "* So far"]),
-        ("Note: closed on Monday,,\n,,\n", ["Note: closed on Monday"]),
-        (",Counted by hand twice,\n", ["Counted by hand twice"]),
-        ("(3 rows)", ["(3 rows)"]),
+        ("\nNote: closed on Monday,,\n,,\n", ["Note: closed on Monday"]),
+        ("\n,Counted by hand twice,\n", ["Counted by hand twice"]),
+        ("\n(3 rows)", ["(3 rows)"]),
     ],
 )
 def test_notes_below_the_rows_are_reported_and_kept_in_the_manifest(read_either, below, notes):
@@ -67,6 +67,8 @@ def test_notes_below_the_rows_are_reported_and_kept_in_the_manifest(read_either,
 @pytest.mark.parametrize(
     "text",
     [
+        f"{CLEAN}Source: the till\n",
+        f"{CLEAN}(3 rows)",
         f"```csv\n{CLEAN}```\n",
         f"# a, b, c, d, e\n{CLEAN}\nSource: till, shop, town, land\n",
         f"Sales\n{CLEAN}".replace(",", ";"),
@@ -105,9 +107,40 @@ def test_what_may_be_data_stays_a_row(read_either, text):
     assert not any("--" in warning for warning in report.warnings)
 
 
+@pytest.mark.parametrize("end", ["\n", "\n,\n", "\n\n"])
+@pytest.mark.parametrize(
+    ("last", "cells"),
+    [
+        ("Source: my cousin told me,", ["Source: my cousin told me", None]),
+        ("© is a sign,", ["© is a sign", None]),
+        (",Counted by hand twice", [None, "Counted by hand twice"]),
+    ],
+)
+def test_a_full_line_right_below_the_rows_is_a_row(read_either, last, cells, end):
+    table, report = read_either(f"text,label\ngood,1\nbad,0\n{last}{end}")
+    assert (len(table), list(table.to_pylist()[2].values())) == (3, cells)
+    assert (report.sources[0].notes, "--footer-rows 1" in report.warnings[0]) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ("text,label\nI like it a lot,1\nbad,0\n\n{},\n", "Nobody has labelled this one"),
+        ("text,label\n\ngood,1\n\nbad,0\n\n{},\n", "Source: my cousin told me"),
+    ],
+)
+def test_a_blank_line_makes_no_note_of_a_row_like_the_others(read_either, text, last):
+    assert read_either(text.format(last))[0]["text"].to_pylist()[2:] == [last]
+
+
+def test_a_blank_line_makes_no_title_of_a_header_with_an_unnamed_column(read_either):
+    table, _ = read_either(",a,b\n\nx,p,q\ny,r,s\n")
+    assert table.to_pydict() == {"column_1": ["x", "y"], "a": ["p", "r"], "b": ["q", "s"]}
+
+
 def test_without_transforms_a_full_row_is_never_taken_for_a_note(read_either):
-    table, report = read_either(CLEAN + "Source: the till,,\n", transform=False)
-    assert (len(table), "--footer-rows 1" in report.warnings[0]) == (4, True)
+    table, report = read_either(CLEAN + ",,\nSource: the till,,\n", transform=False)
+    assert (len(table), "--footer-rows 1" in report.warnings[0]) == (5, True)
 
 
 @pytest.mark.parametrize(
@@ -127,8 +160,42 @@ def test_doubtful_rows_are_kept_and_the_warning_names_the_option(read_either, te
     assert (table.to_pydict(), report.warnings) == (TABLE, [])
 
 
-def test_a_first_line_like_the_rows_is_pointed_out(read_either):
-    assert "--no-header" in read_either(ROWS)[1].warnings[0]
+def test_lines_of_notes_below_the_header_are_refused_until_they_are_placed(read_either):
+    text = f"Item,Qty,Price\nunit,pieces,EUR\nby,Ann,Bob\n{ROWS}"
+    with pytest.raises(InputError, match="--first-row 4; if not, --first-row 2"):
+        read_either(text)
+    assert read_either(text, first_row=4)[0].to_pydict() == TABLE
+    assert read_either(text, first_row=2)[0]["qty"].to_pylist() == ["pieces", "Ann", "2", "3", "4"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,2.5,2024-01-01\n2,3.5,2024-01-02\n",
+        "1,2.5,2024-01-01\n",
+        "1,NA,x\n2,3.5,y\n3,4.5,z\n",
+        "0,1,cat\n1,0,dog\n2,1,cow\n",
+        "Ann,1950,2020\nBob,1931,1999\n",
+        "ham,See you\nspam,Win now\nham,Hello\nham,Bye\n",
+    ],
+)
+def test_a_first_line_like_the_rows_is_refused(read_either, text):
+    with pytest.raises(InputError, match=r"--no-header.*--header-row 1"):
+        read_either(text)
+    assert len(read_either(text, header=False)[0]) == text.count("\n")
+    assert len(read_either(text, header_row=1)[0]) == text.count("\n") - 1
+
+
+def test_rows_without_a_header_are_refused_below_a_title_too(read_either):
+    with pytest.raises(InputError, match="--no-header --first-row 3"):
+        read_either(f"Sales\n\n{ROWS}")
+
+
+def test_numbered_columns_above_other_values_are_a_header(read_either):
+    assert read_either("0,1\n0.5,1.5\n")[0].to_pydict() == {"0": [0.5], "1": [1.5]}
+
+
+def test_the_options_settle_whether_the_first_line_is_a_header(read_either):
     assert read_either(ROWS, header_row=1)[1].warnings == []
     table, report = read_either(ROWS, header=False)
     assert table.column_names == ["column_1", "column_2", "column_3"]
@@ -153,24 +220,3 @@ def test_rows_know_their_lines_below_titles(staged):
 
 def test_a_header_far_down_is_reached(read_either):
     assert read_either("note\n" * 300 + CLEAN, header_row=301)[0].to_pydict() == TABLE
-
-
-def test_remembered_places_apply_to_later_files_even_with_plain_names(store, write):
-    for number in (1, 2):
-        text = f"item,qty\n,pieces\nTea,{number}\nBun,5\nTotal,9\n"
-        places = {"first_row": 3, "footer_rows": 1} if number == 1 else {}
-        assert store.ingest(write("in.csv", text), "d", **places).warnings == []
-        assert store.read("d").to_arrow()["qty"].to_pylist() == [number, 5]
-
-
-@pytest.mark.parametrize("rows", ["Tea,2\n", "Tea,2\nBun,3\n"])
-def test_a_remembered_first_row_drops_no_row_in_silence(store, write, rows):
-    store.ingest(write("in.csv", "Item,Qty\n,pieces\nJam,1\nPie,4\n"), "d", first_row=3)
-    result = store.ingest(write("in.csv", f"Item,Qty\n{rows}"), "d")
-    assert any('"Tea,2"' in warning for warning in result.warnings)
-
-
-def test_a_remembered_footer_drops_no_row_in_silence(store, write):
-    store.ingest(write("in.csv", f"{CLEAN}Total,9,7.5\n"), "d", footer_rows=1)
-    (warning,) = store.ingest(write("in.csv", CLEAN), "d").warnings
-    assert '"Pie,4,3.5"' in warning

@@ -73,6 +73,11 @@ def test_the_one_table_of_an_archive_is_read_beside_its_readme(read):
     assert '"x/in.csv" is read and not "README.txt"' in report.warnings[0]
 
 
+def test_a_file_that_may_be_a_table_is_not_passed_over(read):
+    with pytest.raises(InputError, match="--member"):
+        read(archive({"codes.csv": CSV, "train.txt": CSV}), "in.zip")
+
+
 def test_an_archive_of_several_tables_is_refused_until_members_are_named(store, write):
     source = write("in.zip", archive({"2.csv": b"b,a\ny,2\n", "1.csv": b"a,b\n1,x\n"}))
     with pytest.raises(InputError, match="--member"):

@@ -11,7 +11,7 @@ from odvs.sources import csv_blocks
 
 LINE_ENDS = ["\n", "\r\n", "\r"]
 BLOCK_SIZES = [1, 5, 16, 1 << 20]
-PLACED = {"delimiter": ",", "header_row": 1, "footer_rows": 0}
+PLACED = {"delimiter": ",", "quote": '"', "header_row": 1, "footer_rows": 0}
 
 
 def cells(batch):
@@ -45,7 +45,7 @@ def test_cells_and_line_numbers_are_right_wherever_the_blocks_are_cut(staged, mo
     records = [delimiter.join("xyz"[:width]), *(delimiter.join(s for _, s in r) for r in rows)]
     text = end.join(records) + (end if not records[-1] or data.draw(st.booleans()) else "")
 
-    batch = staged(text, delimiter=delimiter)
+    batch = staged(text, delimiter=delimiter, quote='"')
 
     assert cells(batch) == [[value for value, _ in row] for row in rows]
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
@@ -219,24 +219,9 @@ def test_rows_longer_than_the_sample_are_all_read(staged, header):
     assert cells(batch) == [["1", long], ["2", long]]
 
 
-@pytest.mark.parametrize("end", LINE_ENDS)
-def test_a_quoted_cell_made_of_full_rows_is_reported_by_line(staged, end):
-    text = 'id\ttext\n0\t"a\nb"\n1\t"Best film ever\n2\tok\n4\tscreen is 15"\n5\tok\n'
-    (warning,) = staged(text.replace("\n", end)).report.warnings
-    assert "line 4 of in.csv makes one cell of several lines" in warning
-
-
 @pytest.mark.parametrize("cell", ['"x,\ny"', '"x\ny\nz,"', '"x ""y"" z"', '15" wide', '"x" '])
 def test_ordinary_quotes_give_no_warning(staged, cell):
     assert staged(f"a,b\n1,{cell}\n2,x\n").report.warnings == []
-
-
-@pytest.mark.parametrize("block", BLOCK_SIZES)
-@pytest.mark.parametrize("cell", ['"Great" movie', '"Great," she said', '""x'])
-def test_text_after_a_closing_quote_is_reported_by_line(staged, monkeypatch, block, cell):
-    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", block)
-    (warning,) = staged(f'a,b\n1,"x\ny"\n15",{cell}\n3,{cell}\n').report.warnings
-    assert "line 4 of in.csv goes on after its closing quote" in warning
 
 
 def test_where_every_cell_is_quoted_an_empty_one_is_null_and_counted(read):

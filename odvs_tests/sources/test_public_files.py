@@ -8,6 +8,7 @@ import pytest
 
 from odvs import InputError
 
+TYPING = ("--decimal", "--date-format")
 AS_IS = {"transform": False, "keep_duplicates": True, "skip_benchmark": True}
 
 
@@ -68,7 +69,7 @@ MESSY = {
     ),
     "ons_co2_title_notes.csv": (['--decimal "."'], 14, 9, {(0, 1): 2666, (-1, 0): "Total"}),
     "bundesbank_gold_metadata.csv": (
-        ["--first-row 6"],
+        ["--first-row 6", "--footer-rows 1"],
         825,
         3,
         {(0, 0): "1950-01", (0, 1): 34.73, (-1, 1): 1199.198},
@@ -95,19 +96,19 @@ MESSY = {
     "cabinet_empty_headers.csv": ([], 379, 8, {(0, 3): "1/21/77", (-1, 4): "Still in office"}),
     "currency_short_rows.csv": ([], 429, 7, {(2, 3): "008", (-1, 3): "N.A.", (0, 6): None}),
     "worldbank_pink_sheet_really_xlsx.xls": (
-        ["--first-row 9"],
+        ['--sheet "Annual Prices (Nominal)"', "--first-row 9"],
         66,
         70,
         {(0, 0): 1960, (0, 1): 1.6, (0, 4): None},
     ),
     "turnout_multi_sheet.xlsx": (
-        [],
+        ["--sheet Virginia"],
         134,
         33,
         {(0, 0): "Highland County, Virginia", (0, 1): 1292, (-1, 2): None},
     ),
     "pollster_empty_headers.xlsx": (
-        [],
+        ["--sheet pollster-stats-full-march-2023"],
         517,
         21,
         {(0, 1): "The New York Times/Siena College", (0, 2): 448},
@@ -118,11 +119,18 @@ MESSY = {
 @pytest.fixture
 def ingest_messy(shared_data, cli, store):
     def ingest_messy(name, options):
-        """Each option must be named by the output of a try with those before it."""
+        """Each option must be named by a refusal, or by a warning that a column stays text."""
         command = ["ingest", "--source", shared_data / "messy" / name, "--dataset-name", name]
+        refusals = ""
         for option in options:
-            assert option in cli(*command, "--dry-run", "--skip-benchmark").err
-            command += shlex.split(option)
+            outcome = cli(*command, "--dry-run", "--skip-benchmark")
+            refusals += outcome.err * (outcome.status == 2)
+            flag, *value = shlex.split(option)
+            if flag == "--sheet":
+                assert f'"{value[0]}"' in refusals.partition(flag)[2]
+            else:
+                assert option in (outcome.err if flag in TYPING else refusals)
+            command += [flag, *value]
         assert cli(*command, "--skip-benchmark").status == 0
         return store.read(name).to_arrow()
 

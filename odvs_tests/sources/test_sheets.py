@@ -94,29 +94,30 @@ def test_formulas_give_their_results_and_errors_are_not_lost(read):
     assert (report.null_words, '--null-values "#DIV/0!"' in report.warnings[0]) == ({"b": 1}, True)
 
 
-def test_a_formula_without_a_saved_result_is_reported(read):
-    _, report = read(workbook([["a", "b"], [1, "=A2*2"]]))
-    assert "no saved result for 1 formula, as in cell B2" in report.warnings[0]
+def test_a_formula_without_a_saved_result_is_refused_unless_it_is_in_a_note(read):
+    content = workbook([*TABLE, ["Total", "=SUM(A2:A3)"]])
+    with pytest.raises(InputError, match="no saved result for the formula in cell B4"):
+        read(content)
+    assert read(content, footer_rows=1)[0].to_pydict() == {"a": [1, 2], "b": ["x", "y"]}
 
 
-def test_the_first_visible_table_is_read_and_other_sheets_are_named(read):
+def test_the_one_visible_table_is_read_and_a_cover_is_named(read):
+    sheets = {"Old": TABLE, "Cover": [["Hello"]], "Data": TABLE, "Empty": []}
+    table, report = read(workbook(sheets, hidden=["Old"], active=1))
+    assert (table.column_names, report.sources[0].read_options) == (["a", "b"], {"sheet": "Data"})
+    assert 'sheet "Data" is read and not "Cover", "Empty"' in report.warnings[0]
+
+
+def test_several_tables_are_refused_until_a_sheet_is_named(read):
     sheets = {"Old": [["z", "y"], [0, 0]], "Cover": [["Hello"]], "Data": TABLE, "2": [["c"], [3]]}
     content = workbook(sheets, hidden=["Old"], active=1)
-    table, report = read(content)
-    assert (table.column_names, report.sources[0].read_options) == (["a", "b"], {"sheet": "Data"})
-    assert 'sheet "Data" is read and not "Cover", "2"' in report.warnings[0]
+    with pytest.raises(InputError, match=r'several sheets(.|\n)*--sheet with one of .*"Data"'):
+        read(content)
     for sheet, names in [("Old", ["z", "y"]), ("data", ["a", "b"]), (1, ["hello"]), (2, ["c"])]:
         assert read(content, sheet=sheet)[0].column_names == names
     with pytest.raises(InputError, match='no sheet "Date"') as refusal:
         read(content, sheet="Date")
     assert '"Data"' in refusal.value.remedy
-
-
-def test_a_remembered_sheet_is_needed_only_where_there_is_a_choice(store, write, read):
-    store.ingest(write("in.xlsx", workbook({"A": [["z"]], "B": TABLE})), "d", sheet="B")
-    assert len(read(workbook({"Only": TABLE}))[0]) == 2
-    with pytest.raises(InputError, match='no sheet "B"'):
-        read(workbook({"A": TABLE, "C": TABLE}))
 
 
 def test_a_fault_is_named_by_its_row(store, write):

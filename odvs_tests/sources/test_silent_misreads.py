@@ -1,6 +1,5 @@
 """Files that can be read in two ways get a message."""
 
-import pyarrow as pa
 import pytest
 
 from odvs.errors import InputError
@@ -15,23 +14,6 @@ def test_commas_in_every_cell_are_not_taken_for_the_separator(read, top, mark):
         read(text, header=bool(top))
     table, _ = read(text, header=bool(top), delimiter=mark)
     assert [column.to_pylist() for column in table.columns] == [[1.5, 3.5], [2.5, 4.5]]
-
-
-@pytest.mark.parametrize("cell", ["Rome", "2024-01-31"])
-@pytest.mark.parametrize(("place", "lost"), [({"first_row": 3}, "Ann"), ({"footer_rows": 1}, "Cy")])
-def test_a_remembered_place_drops_no_row_without_numbers_in_silence(
-    store, write, place, lost, cell
-):
-    file = write("in.csv", f"Name,Seen\nAnn,{cell}\nBob,{cell}\nCy,{cell}\n")
-    assert store.ingest(file, "d", **place).warnings == []
-    (warning,) = store.ingest(file, "d").warnings
-    assert f'"{lost},{cell}"' in warning
-
-
-def test_a_remembered_footer_drops_a_note_in_silence(store, write):
-    file = write("in.csv", "Name,City\nAnn,Rome\nBob,Oslo\nSource: the town hall, 2024\n")
-    store.ingest(file, "d", footer_rows=1)
-    assert store.ingest(file, "d").warnings == []
 
 
 def test_faulty_numbers_and_faulty_dates_each_get_their_reason(read):
@@ -63,14 +45,3 @@ def test_a_faulty_line_for_another_program_is_passed_over(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     (tmp_path / ".env").write_text("# ODVS_HOME\nOTHER: 1\nODVS_ICEBERG_DB=sales\n")
     assert load_settings().iceberg_db == "sales"
-
-
-@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
-def test_an_exports_last_row_is_no_note_however_it_looks(store, suffix):
-    rows = {"name": ["tea", "rice", "Source: the web"], "n": [1, 2, None], "m": [3, 4, None]}
-    store.dataset("d").commit(pa.table(rows))
-    store.export("d", f"out.{suffix}")
-
-    result = store.ingest(f"out.{suffix}", "d")
-
-    assert (result.status, result.warnings) == ("unchanged", [])

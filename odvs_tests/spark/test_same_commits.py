@@ -70,6 +70,23 @@ def test_the_dirty_cafe_sample_gets_the_same_types_counts_and_warnings(twins, sc
     assert twins.ingest(source, null_values=["ERROR", "UNKNOWN"])["null_words"]["quantity"] > 0
 
 
+def test_quotes_and_escapes_are_read_remembered_and_refused_alike(twins, scatter, write):
+    scatter(2000)
+    rows = [f'{n},"say \\"{n}\\""' for n in range(300)]
+    assert "--escape" in twins.refusal(write("a.csv", lines("id,t", rows)))
+    twins.ingest("a.csv", escape="\\")
+    twins.ingest(write("b.csv", lines("id,t", rows, ['300,"\\\\\\\\\\""'])))
+    texts = [*(f'say "{n}"' for n in range(300)), '\\\\"']
+    assert twins.spark.read("t").to_arrow()["t"].to_pylist() == texts
+    twins.spark.export("t", "out.csv")
+    assert twins.ingest("out.csv")["status"] == "unchanged"
+
+    lone = write("c.tsv", 'id\tt\n1\t"\n2\t"\n')
+    assert "--quote none" in twins.refusal(lone, escape="")
+    twins.ingest(lone, escape="", quote="none")
+    assert twins.spark.read("t").to_arrow()["t"].to_pylist() == ['"', '"']
+
+
 def test_values_far_down_the_file_decide_the_types(twins, scatter, write):
     scatter(8000)
     rows = [[str(n), "7", "1.5", "", "01/02/2024", "NA", " e\u0301 ", ""] for n in range(900)]

@@ -74,7 +74,8 @@ def read_answers(backend: Backend, given: Resolutions) -> dict[str, Answer]:
 def _answer_columns(backend: Backend, given: Resolutions) -> list[list[str | None]]:
     """Read as any source is, since a spreadsheet may have saved it in its own way."""
     is_file = isinstance(given, str | os.PathLike)
-    batch = ingest(Job(backend, "sheet", given, {}, frame=not is_file, head=Head()))
+    options = {"transform": False, "quote": '"', "sheet": 1} if is_file else {}
+    batch = ingest(Job(backend, "sheet", given, options, frame=not is_file, head=Head()))
     headers = [label.strip().lower() for label in batch.labels]
     if missing := [name for name in _ANSWER if name not in headers]:
         raise InputError(

@@ -27,7 +27,7 @@ from odvs.versions.values import from_text
 from odvs.versions.working.blanks import holds_text
 
 # The first line is the header and all below it are rows, however much they look like notes.
-_AS_WRITTEN = {"transform": False, "header_row": 1, "footer_rows": 0}
+_AS_WRITTEN = {"transform": False, "quote": '"', "header_row": 1, "footer_rows": 0}
 
 
 class Cells:
