@@ -6,7 +6,9 @@ from pydantic import BaseModel, Field
 class ReadFields(BaseModel):
     """The names are those of `Dataset.ingest`. None leaves a remembered rule as it is."""
 
-    source_type: str | None = Field(default=None, description="csv, parquet, json, jsonl or excel.")
+    source_type: str | None = Field(
+        default=None, description="csv, json, jsonl, parquet, arrow, orc or excel."
+    )
     null_values: list[str] | None = Field(default=None, description="Words to read as null.")
     delimiter: str | None = Field(default=None, description="Of a CSV source.")
     quote: str | None = Field(default=None, description="What encloses a CSV cell, or none.")

@@ -10,7 +10,9 @@ from odvs.cli.landing import verdict
 from odvs.cli.options import Json, Source, one_source, split_list
 from odvs.cli.output import count, print_fields, print_json, say, size, warn
 
-SourceType = Literal["csv", "parquet", "json", "jsonl", "excel", "hf_hub", "s3", "http"]
+SourceType = Literal[
+    "csv", "parquet", "arrow", "orc", "json", "jsonl", "excel", "hf_hub", "s3", "http"
+]
 Text = str | None
 
 
@@ -66,7 +68,7 @@ def ingest(
         Text, _option("NAME", "By default main. A new branch starts from main.")
     ] = None,
     source_type: Annotated[
-        SourceType | None, _option("TYPE", "csv, parquet, json, jsonl or excel, if unclear.")
+        SourceType | None, _option("TYPE", "csv, json, jsonl, parquet, arrow, orc or excel.")
     ] = None,
     null_values: Annotated[Text, _option("A,B", "Words to read as null in every column. *")] = None,
     delimiter: Annotated[Text, _option("CHAR", "The separator of a CSV file. *")] = None,
@@ -74,7 +76,7 @@ def ingest(
         Text, _option("CHAR", 'What encloses a cell: ", another mark or none. *')
     ] = None,
     escape: Annotated[Text, _option("CHAR", "What escapes a quote, such as a backslash. *")] = None,
-    encoding: Annotated[Text, _option("NAME", "The encoding of a text file. *")] = None,
+    encoding: Annotated[Text, _option("NAME", "Of text that is not UTF-8, as in cp1252. *")] = None,
     header: Annotated[
         bool | None, _flag("--header/--no-header", "Whether a line names the columns. *")
     ] = None,

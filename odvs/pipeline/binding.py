@@ -72,7 +72,9 @@ def _check_text_order(job: Job, batch: Batch, name: str) -> str:
         f"Column {quoted(name)} is text, so the newest row is the one that sorts last: "
         '"9" is newer than "10".'
     )
-    typed = all(file.format in ("parquet", "frame") for file in batch.report.sources)
+    typed = all(
+        file.format in ("parquet", "arrow", "orc", "frame") for file in batch.report.sources
+    )
     declared = not batch.rules.types.keys().isdisjoint({name, "*"})
     in_use = job.head.rules.newest_by == name and any(
         column.name == name and column.type == pa.string() for column in job.head.columns

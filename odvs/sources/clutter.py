@@ -19,7 +19,8 @@ _MARKS = {
 _ANY_MARK = re.compile("|".join(_MARKS.values()), re.I)
 _PACKED = r"(\.(gz|bz2|xz|zst))?"
 _DATA = re.compile(
-    rf"\.(csv|tsv|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods|zip){_PACKED}$", re.IGNORECASE
+    rf"\.(csv|tsv|jsonl?|ndjson|parquet|pq|arrows?|feather|ipc|orc|xls[xmb]?|ods|zip){_PACKED}$",
+    re.IGNORECASE,
 )
 # Hive, Athena and Firehose write files without a suffix.
 _PERHAPS_DATA = re.compile(rf"([^.]+|.*\.(txt|dat|tab|psv)){_PACKED}", re.I | re.S)

@@ -1,6 +1,7 @@
-"""Getting a text file as UTF-8."""
+"""Getting a text file as UTF-8. Its encoding is never guessed."""
 
 import codecs
+import filecmp
 import re
 import shutil
 from collections.abc import Callable
@@ -10,9 +11,8 @@ from typing import TypeVar
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
-from odvs.sources.code_pages import guess_code_page
 from odvs.sources.copies import copy_path
-from odvs.sources.formats import READABLE
+from odvs.sources.formats import READABLE, text_format
 from odvs.sources.options import ReadOptions
 
 Result = TypeVar("Result")
@@ -25,36 +25,63 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
 }
-_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1e]")
+_NAME_IT = (
+    'Save it as UTF-8 ("CSV UTF-8" in Excel), or ingest it with --encoding. For a file from a '
+    "Western Excel that is usually --encoding cp1252."
+)
 
 
 class NotUtf8Error(InputError):
-    """A reader met bytes that are not UTF-8. `read_text` finds out what they are."""
+    """A reader met bytes that are not UTF-8. `read_text` finds their line."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(f"{path.name} is not UTF-8 text.", "Name its encoding with --encoding.")
+        super().__init__(f"{path.name} is not UTF-8 text.", _NAME_IT)
 
 
 def read_text(
     path: Path, options: ReadOptions, workspace: Workspace, read: Callable[[Path], Result]
-) -> tuple[Result, str, list[str]]:
-    """What `read` makes of the file in UTF-8, the file's encoding, and any warning about that.
+) -> tuple[Result, str]:
+    """Give what `read` makes of the file in UTF-8, and the file's own encoding.
 
     The readers check UTF-8 as they parse, so a file that is UTF-8 is not read an extra time.
     """
-    stated, warnings = _stated(path, options), []
-    encoding = stated or "utf-8"
+    with path.open("rb") as file:
+        head = file.read(4096)
+    given = _known(options.encoding) if options.encoding else None
+    marked = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
+    encoding = marked or given or "utf-8"
+    stated = bool(marked or (given and "encoding" not in options.remembered))
+    if not stated and _has_zeros(head) and not _is_wide(encoding):
+        raise InputError(
+            f"{path.name} is binary data, or UTF-16 text without a byte order mark.",
+            f"{READABLE} If it is text, name its encoding, as in --encoding utf-16-le.",
+        )
     if encoding == "utf-8":
         try:
-            return read(path), encoding, []
+            return read(path), encoding
         except InputError as error:
-            if (line := _first_bad_line(path, encoding)) is None:
+            if _first_bad_line(path, encoding) is None:
                 raise
-            if stated:
-                raise _undecodable(path, encoding, line) from error
-        encoding, warning = guess_code_page(path, line)
-        warnings.append(warning)
+            raise _undecodable(path, encoding) from error
+    copy = _as_utf8(path, encoding, workspace)
+    if not stated and _may_be_utf8(path, head, encoding, copy):
+        # The JSON standard settles it: JSON is UTF-8.
+        if text_format(path, options.source_type) == "csv" or _first_bad_line(path, "utf-8"):
+            raise InputError(
+                f"The dataset remembers --encoding {encoding}, which may garble {path.name}.",
+                f"Pass --encoding utf-8 if the file is UTF-8, and else its encoding, even if that "
+                f"is {encoding}.",
+            )
+        return read(path), "utf-8"
+    if copy is None:
+        raise _undecodable(path, encoding)
+    result = read(copy)
+    copy.unlink()
+    return result, encoding
+
+
+def _as_utf8(path: Path, encoding: str, workspace: Workspace) -> Path | None:
+    """Make a copy in UTF-8, or give None if the file is not in that encoding."""
     copy = copy_path(path.name, workspace)
     try:
         with (
@@ -62,64 +89,26 @@ def read_text(
             copy.open("w", encoding="utf-8", newline="") as target,
         ):
             shutil.copyfileobj(source, target, 1 << 20)
-    except UnicodeError as error:
-        raise _undecodable(path, encoding, _first_bad_line(path, encoding) or 1) from error
-    result = read(copy)
-    copy.unlink()
-    return result, encoding, warnings
-
-
-def _stated(path: Path, options: ReadOptions) -> str | None:
-    """The encoding that the file's first bytes or the options give. A mark outranks the options."""
-    with path.open("rb") as file:
-        head = file.read(4096)
-    given = _known(options.encoding) if options.encoding else None
-    if marked := next((name for mark, name in _MARKS.items() if head.startswith(mark)), None):
-        return marked
-    wide = _wide_encoding(head)
-    if given is None or "encoding" in options.remembered:
-        if wide is None:
-            _refuse_binary(head, path.name)
-        # A code page would read UTF-8 without complaint, as "CafÃ©".
-        if wide or given is None or given.startswith("utf") or _plainly_utf8(path):
-            return wide
-    # Without a mark, Python does not know the byte order.
-    return wide if wide and wide.startswith(given) else given
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    """UTF-16 and UTF-32 have zero bytes in every separator and line end."""
-    if b"\0" not in head:
+    except UnicodeError:
         return None
-    # Zero bytes in the cells, below a header that is plainly UTF-8.
-    header = re.split(rb"[\r\n]", head, maxsplit=1)[0].decode(errors="replace")
-    plain = header and not _CONTROL.search(header) and "\ufffd" not in header
-    if plain and 2 * len(re.findall(rb"[\r\n]\0", head)) <= len(re.findall(rb"[\r\n]", head)):
-        return None
-    scores = {}
-    for name in _WIDE:
-        try:
-            text = codecs.getincrementaldecoder(name)().decode(head)
-        except UnicodeError:
-            continue
-        first = text.splitlines(keepends=True)[0] if text else ""
-        # Narrow text with a stray zero would turn into ideographs, and lose its line ends.
-        narrow = b"\n" in head and not re.search(r"[\r\n]", text)
-        if not narrow and re.search(r"[\t -~\r\n]", first) and not _CONTROL.search(first):
-            scores[name] = len(re.findall(r"[\t\r\n -~]", text))
-    # In the wrong byte order or width, ASCII turns into ideographs.
-    return max(scores, key=scores.__getitem__, default=None)
+    return copy
 
 
-def _refuse_binary(head: bytes, name: str) -> None:
-    text = head.decode(errors="replace")
-    # Cells may hold anything, so valid text is judged by its header alone.
-    judged = text if "\ufffd" in text[:-1] else re.split(r"[\r\n]", text, maxsplit=1)[0]
-    if len(_CONTROL.findall(judged)) > max(len(judged) // 20, 1):
-        raise InputError(
-            f"{name} is binary data, not text.",
-            f"{READABLE} If it is text, name its encoding with --encoding.",
-        )
+def _may_be_utf8(path: Path, head: bytes, encoding: str, copy: Path | None) -> bool:
+    """Whether the file has another reading. A code page would take UTF-8's Café for CafÃ©."""
+    if _is_wide(encoding):
+        return b"\0" not in head
+    same = copy is not None and filecmp.cmp(path, copy, shallow=False)
+    return not same and _first_bad_line(path, "utf-8") is None
+
+
+def _is_wide(encoding: str) -> bool:
+    return b"\0" in "\n".encode(encoding)
+
+
+def _has_zeros(head: bytes) -> bool:
+    """Whether zero bytes, which are valid UTF-8, stand in the first line or after every line."""
+    return bool(re.match(rb"[^\r\n]*\0", head) or 0 < head.count(b"\n") == head.count(b"\n\0"))
 
 
 def _first_bad_line(path: Path, encoding: str) -> int | None:
@@ -140,28 +129,20 @@ def _line_ends(text: str) -> int:
     return text.count("\n") or text.count("\r")
 
 
-def _undecodable(path: Path, encoding: str, line: int) -> InputError:
+def _undecodable(path: Path, encoding: str) -> InputError:
+    place = f"Line {_first_bad_line(path, encoding) or 1:,} of {path.name}"
+    if encoding == "utf-8":
+        return InputError(f"{place} is not UTF-8 text.", _NAME_IT)
+    other = "utf-16-le" if _is_wide(encoding) else "latin-1, which keeps every byte"
     return InputError(
-        f"Line {line:,} of {path.name} is not {encoding} text.",
-        "Check that the file is complete, or name its encoding with --encoding.",
+        f"{place} is not {encoding} text.",
+        f"Check that the file is complete, or name another encoding, as in --encoding {other}.",
     )
-
-
-def _plainly_utf8(path: Path) -> bool:
-    """Text in another encoding is next to never valid UTF-8, unless it is all ASCII."""
-    beyond_ascii = False
-    try:
-        with path.open(encoding="utf-8", newline="") as text:
-            while block := text.read(1 << 20):
-                beyond_ascii |= not block.isascii()
-    except UnicodeDecodeError:
-        return False
-    return beyond_ascii
 
 
 def _known(encoding: str) -> str:
     try:
-        "".encode(encoding)
+        "\n".encode(encoding)
         return codecs.lookup(encoding).name.replace("utf-8-sig", "utf-8")
     except (LookupError, ValueError) as error:
         raise InputError(

@@ -15,6 +15,8 @@ _BY_SUFFIX: dict[str, Format] = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".parquet": "parquet",
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "arrow"),
+    ".orc": "orc",
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
 }
 TABLE_SUFFIXES = frozenset(_BY_SUFFIX)
@@ -24,10 +26,11 @@ _PLACES = ("hf_hub", "s3", "http")
 
 # Other zip files have been unpacked by now.
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+ARROW_FILE, ARROW_STREAM = b"ARROW1\0\0", b"\xff" * 4
 _UNREAD = {
     rb"%PDF-": "a PDF document",
     rb"SQLite format 3\x00": "a SQLite database",
-    rb"ARROW1\x00": "an Arrow file",
+    rb"FEA1\x00": "a Feather file of version 1, which Arrow is giving up",
     rb"Obj\x01": "an Avro file",
     rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive",
     rb"(?s:.{257})ustar(\x00|  \x00)": "a tar archive",
@@ -37,11 +40,13 @@ _MARKUP = rb"(?i)\s*<(!doctype html|html[\s>]|\?xml\s|table[\s>])"
 _FIRST_LINE_BYTES = 16 << 20
 _WHEN_EMPTY = {
     "csv": "A file with no rows still needs its header.",
-    "parquet": "Check that the file is complete.",
-    "excel": "Check that the file is complete.",
+    **dict.fromkeys(["parquet", "arrow", "orc", "excel"], "Check that the file is complete."),
 }
 NO_RECORDS = "To commit an empty version, use a CSV or Parquet file with a header."
-READABLE = "ODVS reads CSV, Parquet, JSON, JSON Lines and Excel files, also in gzip, zstd or zip."
+READABLE = (
+    "ODVS reads CSV, JSON, JSON Lines, Parquet, Arrow, ORC and Excel files, also in gzip, zstd or "
+    "zip."
+)
 
 
 def is_workbook(path: Path) -> bool:
@@ -63,9 +68,15 @@ def binary_format(path: Path, source_type: str | None) -> Format | None:
         return "excel"
     if head.startswith(b"PAR1\x15") or named == "parquet":
         return "parquet"
+    if head.startswith((ARROW_FILE, ARROW_STREAM)):
+        return "arrow"
+    if head.startswith(b"ORC") and _ends_as_orc(path):
+        return "orc"
     for signature, kind in _UNREAD.items():
         if re.match(signature, head):
             raise InputError(f"{path.name} is {kind}.", READABLE)
+    if named in ("arrow", "orc"):
+        return named
     if source_type == "excel":
         raise InputError(f"{path.name} is not a workbook.", "Leave out --source-type.")
     return None
@@ -98,6 +109,13 @@ def text_format(path: Path, source_type: str | None) -> Format:
 
 def named_json_lines(path: Path, source_type: str | None) -> bool:
     return _named(path, source_type) == "jsonl"
+
+
+def _ends_as_orc(path: Path) -> bool:
+    """A CSV file may start with ORCID. The last byte of ORC is the length of a short postscript."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 5))
+        return file.read(4) == b"\x03ORC"
 
 
 def _named(path: Path, source_type: str | None) -> Format | None:

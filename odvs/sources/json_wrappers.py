@@ -1,7 +1,6 @@
 """Finding the records inside a file that is one JSON object, as the answer of an API is."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,10 +11,11 @@ from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.names import listed, quoted
 from odvs.sources.formats import named_json_lines
+from odvs.sources.json_grids import MEMBERS_ARE_COLUMNS, MEMBERS_ARE_ROWS, Nest, split_grid
 from odvs.sources.json_numbers import bare_numbers, shield_numbers
 from odvs.sources.json_records import check_objects
 from odvs.sources.json_values import items_of, keys_of, members_of
-from odvs.sources.manifest import Places, Read
+from odvs.sources.manifest import Read
 from odvs.sources.options import ReadOptions
 
 WHOLE_OBJECT = "."
@@ -31,57 +31,80 @@ _Member = tuple[tuple[str, ...], pa.Array]
 def unwrapped(
     read: Read, path: Path, options: ReadOptions, workspace: Workspace, alone: bool
 ) -> Read:
-    """`read` has one JSON text a row. `alone` is whether the source has no other file."""
+    """Give the records inside the file's one object, or `read` itself if that is a record.
+
+    `read` has one JSON text a row. `alone` is whether the source has no other file.
+    """
     wanted, name = options.records_key, path.name
     required = wanted is not None and "records_key" not in options.remembered
     is_record = _is_array(path) or named_json_lines(path, options.source_type)
     if wanted == WHOLE_OBJECT or len(read.rows) != 1 or (is_record and not required):
         return read
+
+    def staged(records: Iterable[pa.Array], key: str, notes: list[str]) -> Read:
+        blocks = (pa.record_batch([some], schema=read.rows.schema) for some in records)
+        rows = Rows.stage(read.rows.schema, blocks, workspace)
+        return Read(rows, read.headers, options={"records_key": key}, notes=notes)
+
     whole = shield_numbers(read.rows.block(0, 1).column(0))
-    members = {".".join(keys): text for keys, text in _members(((), whole), wanted)}
-    tables = [key for key, text in members.items() if _starts(text, r"\[\{")]
+    nest = Nest.of(whole)
+    if nest and (way := wanted or nest.orientation) in (MEMBERS_ARE_ROWS, MEMBERS_ARE_COLUMNS):
+        return staged(nest.grid(way, name).records(), way, [])
+    if wanted in (None, "data") and (grid := split_grid(whole, name)):
+        return staged(grid.records(), "data", [])
+    members = [(".".join(keys), text) for keys, text in _members(((), whole), wanted)]
+    tables = [key for key, text in members if _starts(text, r"\[\{")]
     # The last page of an answer may have no records.
-    tables = tables or [k for k in members if _is_usual(k) and _starts(members[k], r"\[\]")]
-    warnings = []
-    if wanted is not None and wanted in members and _starts(members[wanted], r"\["):
+    tables = tables or [key for key, text in members if _is_usual(key) and _starts(text, r"\[\]")]
+    arrays = {key: text for key, text in members if _starts(text, r"\[")}
+    if wanted is not None and wanted in arrays:
         key = wanted
     elif required:
         raise InputError(
             f"{name} has no array under {quoted(wanted)}.",
             f"Pass --records-key with one of {listed([*tables, WHOLE_OBJECT])}.",
         )
-    elif (found := _choice(tables, list(members), name, alone)) is None:
-        return replace(read, warnings=_pandas_warnings(whole, name) if alone else [])
-    else:
+    elif found := _choice(tables, members, name, alone):
         key = found
-        if members.keys() != {key} or not _is_usual(key):
-            warnings.append(
-                f"The rows of {name} are the records under {quoted(key)}, and anything else in it "
-                'is kept in the manifest. To read the object as one row, pass --records-key ".".'
-            )
-    records = items_of(members.pop(key)).flatten()
-    check_objects(records, 0, name)
-    step = BLOCK_ROWS // 8
-    blocks = (
-        pa.record_batch([records[at : at + step]], schema=read.rows.schema)
-        for at in range(0, len(records), step)
-    )
-    notes = [f"{other}: {_note(text)}" for other, text in members.items()]
-    rows = Rows.stage(read.rows.schema, blocks, workspace)
-    return Read(rows, read.headers, Places(), {"records_key": key}, warnings, notes)
-
-
-def _choice(tables: list[str], keys: list[str], name: str, alone: bool) -> str | None:
-    """One of many files may well be one record with a list in it, such as an order."""
-    usual = [key for key in tables if _is_usual(key)]
-    if not alone and not usual and keys != tables:
-        return None
-    if len(likely := usual or tables) > 1:
+    elif nest and alone and (len(nest.outer) > 1 or _starts(whole, r'\{\s*"\d+"')):
         raise InputError(
-            f"{name} is one JSON object, with records under {listed(tables)}.",
-            'Name one with --records-key, or pass --records-key "." to read it as one row.',
+            f"{name} is one JSON object whose members may be columns, rows or one row's cells.",
+            f"For columns, as pandas writes by default, pass --records-key "
+            f"{quoted(MEMBERS_ARE_COLUMNS)}. For rows pass {quoted(MEMBERS_ARE_ROWS)}, and for "
+            f"one row {quoted(WHOLE_OBJECT)}.",
         )
-    return likely[0] if likely else None
+    else:
+        return read
+    records, step = items_of(arrays[key]).flatten(), BLOCK_ROWS // 8
+    check_objects(records, 0, name)
+    notes = [f"{other}: {_note(text)}" for other, text in members if other != key]
+    return staged((records[at : at + step] for at in range(0, len(records), step)), key, notes)
+
+
+def _choice(
+    tables: list[str], members: list[tuple[str, pa.Array]], name: str, alone: bool
+) -> str | None:
+    """Choose the records only where the object holds nothing else. None makes it one row."""
+    if not tables:
+        return None
+    if len(members) == 1:
+        return tables[0]
+    # pandas's orient `table` has the records beside a description of their columns.
+    if tables == ["schema.fields", "data"] and all(
+        key == "data" or key.startswith("schema.") for key, _ in members
+    ):
+        return "data"
+    # One of many files may well be one record with a list in it, such as an order.
+    if not alone and not any(map(_is_usual, tables)):
+        return None
+    likely = next(filter(_is_usual, tables), tables[0])
+    others = listed([key for key, _ in members if key != likely], 5)
+    raise InputError(
+        f"{name} is one JSON object, with records under {listed(tables)}. Reading those under "
+        f"{quoted(likely)} would leave out {others}.",
+        f"To do that, pass --records-key {quoted(likely)}. To read the object as one row, pass "
+        f"--records-key {quoted(WHOLE_OBJECT)}.",
+    )
 
 
 def _is_usual(key: str) -> bool:
@@ -93,6 +116,7 @@ def _members(member: _Member, wanted: str | None) -> Iterator[_Member]:
     path, text = member
     keys = keys_of(text)
     if len(keys) > _MOST_KEYS and wanted is None:
+        yield member
         return
     for key, value in zip(keys, members_of(text, keys), strict=True):
         inner = (*path, key), value
@@ -116,19 +140,3 @@ def _is_array(path: Path) -> bool:
 def _note(text: pa.Array) -> str:
     whole = str(bare_numbers(text)[0].as_py() or "null")
     return whole if len(whole) <= _LONGEST_NOTE else whole[:_LONGEST_NOTE] + "…"
-
-
-def _pandas_warnings(whole: pa.Array, name: str) -> list[str]:
-    """By default pandas writes an object for each column, keyed by the labels of the rows."""
-    keys = keys_of(whole)
-    values = members_of(whole, keys[:_MOST_KEYS])
-    inner = [keys_of(value) if _starts(value, r"\{") else [] for value in values]
-    is_grid = bool(inner and inner[0]) and all(labels == inner[0] for labels in inner)
-    if keys == ["columns", "index", "data"] or (
-        is_grid and (len(inner) > 1 or all(label.isdigit() for label in inner[0]))
-    ):
-        return [
-            f"{name} is one JSON object, so it is one row. If pandas wrote it, write it again with "
-            'to_json(orient="records").'
-        ]
-    return []

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from odvs.columnar.indices import Indices
 from odvs.columnar.rows import Rows
 
-Format = Literal["csv", "parquet", "json", "jsonl", "excel", "frame"]
+Format = Literal["csv", "parquet", "arrow", "orc", "json", "jsonl", "excel", "frame"]
 
 
 class SourceFile(BaseModel):

@@ -10,6 +10,7 @@ from odvs.errors import InputError
 from odvs.names import counted, listed
 from odvs.sources.clutter import UNDERSCORE, data_files, is_data, is_prose, marks
 from odvs.sources.hive import Partition, partition_of
+from odvs.sources.saved_datasets import SPLIT, saved_datasets
 
 WILDCARDS = frozenset("*?[")
 
@@ -71,8 +72,11 @@ class Pattern:
 
     def select(self, paths: Iterable[str]) -> Selection:
         below = sorted({p.removeprefix(self.base) for p in paths if p.startswith(self.base)})
+        splits: dict[str, str] = {}
         if self.folder:
             self._refuse_table(below)
+            books, splits = saved_datasets(below, self.base)
+            below = [path for path in below if path not in books]
         matched = [path for path in below if self._matches(path, ())]
         kept = data_files(matched) if self.folder else matched
         left_out = {path for path in set(matched) - set(kept) if not is_prose(path)}
@@ -82,6 +86,8 @@ class Pattern:
             if "_" in path and is_data(path) and self._matches(path, [UNDERSCORE])
         }
         files = {self.base + path: partition_of(path.split("/")[:-1]) for path in kept}
+        for path in splits.keys() & kept:
+            files[self.base + path] = {**files[self.base + path], SPLIT: splits[path]}
         return Selection(files, sorted(left_out))
 
     def _matches(self, path: str, tolerated: Collection[str]) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
+from odvs.sources.arrow_files import read_arrow, read_orc
 from odvs.sources.containers import Content, unpack
 from odvs.sources.decoding import read_text
 from odvs.sources.delimited import read_csv
@@ -19,6 +20,7 @@ from odvs.sources.json_wrappers import unwrapped
 from odvs.sources.locations import Found
 from odvs.sources.manifest import Format, Read, SourceFile
 from odvs.sources.options import ReadOptions
+from odvs.sources.saved_datasets import refuse_other_split
 from odvs.sources.sheets import read_sheet
 from odvs.sources.typed import read_parquet
 from odvs.sources.uniting import unite
@@ -26,6 +28,8 @@ from odvs.sources.uniting import unite
 _READERS: dict[Format, Callable[[Path, ReadOptions, Workspace], Read]] = {
     "csv": read_csv,
     "parquet": read_parquet,
+    "arrow": read_arrow,
+    "orc": read_orc,
     "json": read_json_array,
     "jsonl": read_json_lines,
     "excel": read_sheet,
@@ -121,6 +125,7 @@ def read_file(
     for content, (read, kind) in zip(contents, reads, strict=True):
         if content.path != path:
             content.path.unlink()
+        refuse_other_split(file, read)
         entry = SourceFile(
             uri=file.uri,
             format=kind,
@@ -149,9 +154,8 @@ def _read_content(
     if kind := binary_format(content.path, options.source_type):
         read = _READERS[kind](content.path, options, workspace)
     else:
-        (read, kind), encoding, warnings = read_text(content.path, options, workspace, read_decoded)
-        used = read.options | {"encoding": encoding}
-        read = replace(read, options=used, warnings=warnings + read.warnings)
+        (read, kind), encoding = read_text(content.path, options, workspace, read_decoded)
+        read = replace(read, options=read.options | {"encoding": encoding})
     return replace(read, warnings=content.warnings + read.warnings), kind
 
 

@@ -1,5 +1,6 @@
 """Writing a version to a file."""
 
+import codecs
 import os
 import sys
 import uuid
@@ -84,6 +85,9 @@ def export(
                 yield rendered
                 advance(count)
 
+        # The mark outranks a remembered encoding, so the dataset reads its own export back.
+        if suffix == ".csv" and any(map(_has_other_encoding, (head.rules for head in heads))):
+            file.write(codecs.BOM_UTF8)
         FORMATS[suffix](file, complete(rows.block(0, 0)).schema, len(rows), blocks)
     return Exported(
         dataset=snapshot.table.display_name,
@@ -92,6 +96,10 @@ def export(
         rows=len(rows),
         output=target,
     )
+
+
+def _has_other_encoding(rules: Rules) -> bool:
+    return (rules.encoding or "utf-8").lower() not in ("utf-8", "utf8")
 
 
 def _has_commas(rules: Rules, column: str) -> bool:

@@ -64,8 +64,10 @@ def test_a_file_that_is_replaced_meanwhile_is_read_afresh(store, write, parsed):
     assert store.read("t").page(0, 1).to_pylist() == [{"n": 0, "text": "z;b 0"}]
 
 
-def test_another_encoding_is_still_found(store, write, parsed):
-    ingest_after_head_start(store, write("a.csv", f"n,text\n{ROWS}200,café\n".encode("cp1252")))
+def test_another_encoding_still_applies(store, write, parsed):
+    path = write("a.csv", f"n,text\n{ROWS}200,café\n".encode("cp1252"))
+
+    ingest_after_head_start(store, path, encoding="cp1252")
 
     assert store.read("t").page(200, 1).to_pylist() == [{"n": 200, "text": "café"}]
 

@@ -233,3 +233,12 @@ def test_two_spellings_far_apart_keep_their_rows_apart(twins, scatter, write, ke
     assert [c.type for c in twins.spark.info("t").columns] == ["string", "string", "double"]
     twins.ingest(write("b.csv", lines("name,version,price", rows[:30])), dataset="u", key=key)
     assert '"3.10" on line 582' in twins.refusal(source, dataset="u")
+
+
+def test_a_saved_dataset_and_a_frame_as_json(twins, write):
+    from datasets import Dataset, DatasetDict
+
+    splits = {name: Dataset.from_dict({"n": [1, 2]}) for name in ("train", "test")}
+    DatasetDict(splits).save_to_disk("saved")
+    assert twins.ingest("saved")["rows"] == 4
+    assert twins.ingest(write("a.json", '{"n": {"0": 1, "1": 2}}'), dataset="u")["rows"] == 2

@@ -109,7 +109,7 @@ def _options(name: str, round_: int) -> tuple[str, dict[str, Any], UploadedFile 
             "partition_columns": several(a, "Partition by", columns, placeholder="As before"),
             "sort_columns": several(b, "Sort by", columns, placeholder="As before"),
             "delimiter": text(c, "Delimiter", placeholder="Detected"),
-            "encoding": text(d, "Encoding", placeholder="Detected"),
+            "encoding": text(d, "Encoding", placeholder="UTF-8"),
             "sheet": text(a, "Sheet", placeholder="Of a workbook"),
             "date_format": text(b, "Date format", placeholder="Such as %d/%m/%Y"),
             "decimal": text(c, "Decimal mark", placeholder="Detected"),

@@ -136,7 +136,7 @@ def test_the_text_of_a_csv_file_is_not_trimmed(hub, stored):
 
 
 def test_the_hubs_parquet_copy_keeps_its_configs_apart(hub, stored, ingest):
-    hub.commit({"a.arrow": "x"})
+    hub.commit({"a.avro": "x"})
     assert "add ?revision=refs/convert/parquet" in ingest(REPOSITORY).err
     files = {"en/train/0000.parquet": parquet(1), "fr/train/0000.parquet": parquet(2)}
     hub.commit(files, "refs/convert/parquet")
@@ -241,3 +241,12 @@ def test_a_listing_that_keeps_failing_is_an_error(hub, ingest, monkeypatch):
     outcome = ingest(REPOSITORY)
     assert outcome.status == 1
     assert "could not be listed: the server answered 503" in outcome.err
+
+
+def test_a_saved_dataset_on_the_hub_gives_the_split_asked_for(hub, stored, tmp_path):
+    from datasets import Dataset, DatasetDict
+
+    splits = {"train": Dataset.from_dict({"n": [1]}), "test": Dataset.from_dict({"n": [2]})}
+    DatasetDict(splits).save_to_disk(folder := tmp_path / "saved")
+    hub.commit({p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*.*")})
+    assert stored(f"{REPOSITORY}?split=test") == {"n": [2]}
