@@ -203,9 +203,9 @@ def _refuse_wrapped_int96(path: Path, file: pq.ParquetFile) -> None:
     paths = [schema[at].path for at in range(len(schema)) if schema[at].physical_type == "INT96"]
     if not paths:
         return
-    with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as in_microseconds:
+    with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as coarser:
         for name in paths:
-            fine, coarse = (f.read([name]).column(0) for f in (file, in_microseconds))
+            fine, coarse = (f.read([name]).column(0) for f in (file, coarser))
             kind = in_microseconds(canonical(fine.type))
             if not fine.cast(kind, safe=False).equals(coarse.cast(kind)):
                 raise InputError(

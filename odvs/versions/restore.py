@@ -110,8 +110,8 @@ def _last_undone(tip: Snapshot) -> Snapshot | None:
 
 
 def _is_head(landing: Landing, old: Contents) -> bool:
-    head, now = landing.head, landing.contents
-    if head.schema != old.snapshot.schema or head.rules != Head.at(old.snapshot).rules:
+    head, now, then = landing.head, landing.contents, Head.at(old.snapshot)
+    if (head.schema, head.columns, head.rules) != (old.snapshot.schema, then.columns, then.rules):
         return False
     if now.sizes.keys() != old.sizes.keys():
         return False
