@@ -112,7 +112,7 @@ def _compared(
         right = after.rows.select(names)
         found = compare(left, right, by, workspace)
         if output is not None:
-            header = Header.of(before.snapshot, after.snapshot, olds, after.columns, by)
+            header = Header.of(replace(before, columns=olds), after, by)
             part = excerpt(header, before.rows, after.rows, found, workspace)
             write_patch(header, before.rows, after.rows, part, output)
         changed, cells = np.flatnonzero(found.changed), found.changed_cells

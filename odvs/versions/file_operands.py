@@ -30,7 +30,7 @@ def _working_copy(backend: Backend, source: Operand) -> Compared | None:
     side = whole_side(base, backend.workspace())
     if sha256_of(file.path) != file.entry.sha256:
         side = read_copy(backend, file.path, side, may_retype=True).side
-    return Compared(side.columns, side.rows, like=base)
+    return Compared(side.columns, side.rows, like=base, metadata=side.rules.metadata)
 
 
 def read_file(backend: Backend, source: Any, like: Snapshot | None) -> Compared:
@@ -39,7 +39,7 @@ def read_file(backend: Backend, source: Any, like: Snapshot | None) -> Compared:
         return copy
     job = file_job(backend, source, like, "local")
     batch = dedup(job, transform(job, ingest(job)))
-    return Compared(columns_of(batch), batch.rows)
+    return Compared(columns_of(batch), batch.rows, metadata=batch.rules.metadata)
 
 
 def file_job(backend: Backend, source: Any, like: Snapshot | None, engine: str) -> Job:

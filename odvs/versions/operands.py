@@ -1,8 +1,8 @@
 """The two sides of a diff, and the rows of one that is a version."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from odvs.columnar.rows import Rows
@@ -13,6 +13,7 @@ from odvs.pipeline.evolution import pair_columns
 from odvs.sources.locations import list_files, public_uri
 from odvs.sources.uris import Uri
 from odvs.storage.contents import Contents
+from odvs.storage.head import Head
 from odvs.storage.schemas import Column
 from odvs.storage.table import Snapshot
 from odvs.versions.revisions import resolve
@@ -27,6 +28,8 @@ class Compared:
     # The snapshot that it is, and the one whose key and columns it has. A file is none.
     snapshot: Snapshot | None = None
     like: Snapshot | None = None
+    # The table's own, for a patch.
+    metadata: Mapping[str, str] = field(default_factory=dict)
 
 
 def snapshot_of(backend: Backend, operand: Operand) -> Snapshot | None:
@@ -65,4 +68,5 @@ def share_files(old: Snapshot, new: Snapshot) -> bool:
 
 
 def whole_version(snapshot: Snapshot, workspace: Workspace) -> Compared:
-    return Compared(snapshot.columns, Contents(snapshot, workspace).rows(), snapshot, snapshot)
+    rows, metadata = Contents(snapshot, workspace).rows(), Head.at(snapshot).rules.metadata
+    return Compared(snapshot.columns, rows, snapshot, snapshot, metadata)

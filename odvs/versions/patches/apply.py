@@ -16,6 +16,7 @@ from odvs.storage.record import Rules
 from odvs.storage.refs import until_won
 from odvs.storage.schemas import Column
 from odvs.storage.table import MAIN
+from odvs.versions.fingerprint import fingerprint_of_rows
 from odvs.versions.landing import Landing, MergeResult
 from odvs.versions.merging.alignment import Alignment
 from odvs.versions.merging.cells import BASE, OURS, THEIRS
@@ -23,6 +24,7 @@ from odvs.versions.merging.gate import land_merged
 from odvs.versions.merging.lanes import find_lanes
 from odvs.versions.merging.settling import MergeOptions, Settling
 from odvs.versions.merging.sides import Side, Sides
+from odvs.versions.merging.three_way import Merged
 from odvs.versions.patches.header import Header
 from odvs.versions.patches.reading import Patch, read_patch
 from odvs.versions.revisions import resolve
@@ -55,7 +57,7 @@ def apply(
 
     def land(landing: Landing) -> MergeResult:
         sides, warnings = _sides(landing, patch)
-        merged = settling.settle(landing, sides)
+        merged = _with_extents(settling.settle(landing, sides), patch.header)
         changes = schema_changes(landing.head.columns, merged.side.columns)
         check_schema_changes(backend, landing.head, landing.branch, changes, allow_breaking)
         landed = land_merged(landing, merged)
@@ -75,10 +77,13 @@ def _sides(landing: Landing, patch: Patch) -> tuple[Sides, list[str]]:
         old.name: match.origin if (match := matches.get(old.name)) else -1 - at
         for at, old in enumerate(header.old)
     }
-    was, keys = header.was, header.rekeyed
+    was, keys, metadata = header.was, header.rekeyed, header.metadata
     base = Side(
         [old.column(origins[old.name]) for old in header.old],
-        Rules(key=keys.old if keys else tuple(was[name].name for name in header.key)),
+        Rules(
+            key=keys.old if keys else tuple(was[name].name for name in header.key),
+            metadata=metadata.old if metadata else {},
+        ),
         patch.old,
     )
     theirs = Side(
@@ -86,14 +91,16 @@ def _sides(landing: Landing, patch: Patch) -> tuple[Sides, list[str]]:
             new.column(origins[was[new.name].name] if new.name in was else None)
             for new in header.new
         ],
-        Rules(key=keys.new if keys else header.key),
+        Rules(key=keys.new if keys else header.key, metadata=metadata.new if metadata else {}),
         patch.new,
     )
     lacking = [name for name, old in was.items() if old.name not in matches]
     _refuse_unrelated(landing, header, lacking)
     three = base, head, theirs
     rows = Alignment(three, find_lanes(*three), landing.workspace)
-    places = np.flatnonzero((rows.has[BASE] | rows.has[THEIRS])[: len(head.rows)])
+    # A new meaning concerns the rows that the patch has never seen, too.
+    concerned = rows.has[BASE] | rows.has[THEIRS] | header.redefines
+    places = np.flatnonzero(concerned[: len(head.rows)])
     ours = replace(head, rows=head.rows.pick(places)).loaded(landing.workspace)
     warnings = [f"The dataset lacks {listed(lacking)}, so those values are left out."] * bool(
         lacking
@@ -102,6 +109,21 @@ def _sides(landing: Landing, patch: Patch) -> tuple[Sides, list[str]]:
         verb = "removes" if header.key else "removes or replaces"
         warnings.append(f"The dataset lacked {counted(gone, 'row')} that the patch {verb}.")
     return Sides(base, ours, theirs, places, partial=True), warnings
+
+
+def _with_extents(merged: Merged, header: Header) -> Merged:
+    """Keep what the new side says of its own rows, as a bounding box, if the result has those."""
+    side = merged.side
+    if not header.fingerprint or header.fingerprint != fingerprint_of_rows(side.rows, side.columns):
+        return merged
+    given = (heading.column().read_as for heading in header.new)
+    columns = [
+        column.with_logical(replace(column.read_as, extent=logical.extent))
+        if column.read_as == logical
+        else column
+        for column, logical in zip(side.columns, given, strict=True)
+    ]
+    return replace(merged, side=replace(side, columns=columns))
 
 
 def _counterparts(landing: Landing, header: Header) -> dict[str, Column]:

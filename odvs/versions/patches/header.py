@@ -8,15 +8,19 @@ from typing import Annotated, Any, Self
 import pyarrow as pa
 from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
+from odvs.columnar.logical import Logical
+from odvs.columnar.logical_changes import contradicts
 from odvs.columnar.nested import child_fields, with_child_fields
-from odvs.columnar.types import NAMED_TYPES, canonical, type_name
+from odvs.columnar.types import JSON, NAMED_TYPES, canonical, type_name, with_leaves
 from odvs.errors import InputError
 from odvs.pipeline.evolution import pair_columns
 from odvs.storage.head import Head
 from odvs.storage.schemas import Column
 from odvs.storage.table import Snapshot
+from odvs.versions.fingerprint import fingerprint_of_rows
+from odvs.versions.operands import Compared
 
-FORMAT = 1
+FORMAT = 2
 MAGIC, CHECKSUM = "odvs-patch", "sha256"
 # Each row's line starts with one of these.
 KEPT, REMOVED, BEFORE, AFTER, ADDED = "=", "-", "<", ">", "+"
@@ -50,6 +54,11 @@ def parse_type(spelled: Any) -> pa.DataType:
     raise ValueError(f"{json.dumps(spelled)} is no type")
 
 
+def as_written(kind: pa.DataType) -> pa.DataType:
+    """The type in which a patch spells values. Only as a string does json keep every character."""
+    return with_leaves(kind, lambda leaf: pa.string() if leaf == JSON else leaf)
+
+
 class _Line(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -73,13 +82,30 @@ class Heading(_Line):
     name: str
     label: str
     type: Annotated[Any, AfterValidator(lambda spelled: spell_type(parse_type(spelled)))]
+    logical: dict[str, Any] | None = None
+    spelling: str | None = None
 
     @classmethod
     def of(cls, column: Column) -> "Heading":
-        return cls(name=column.name, label=column.label, type=spell_type(column.type))
+        return cls(
+            name=column.name,
+            label=column.label,
+            type=spell_type(column.type),
+            logical=column.logical and json.loads(column.logical.text),
+            spelling=column.spelling,
+        )
 
     def column(self, origin: int | None = None) -> Column:
-        return Column(self.name, self.label, parse_type(self.type), origin=origin)
+        logical = None if self.logical is None else Logical.parse(json.dumps(self.logical))
+        kind = parse_type(self.type)
+        return Column(self.name, self.label, kind, None, origin, logical, self.spelling)
+
+    @model_validator(mode="after")
+    def _readable(self) -> Self:
+        column = self.column()
+        if column.logical and not column.logical.describes(column.type):
+            raise ValueError("a column's logical type does not go with its type")
+        return self
 
 
 class OldHeading(Heading):
@@ -92,6 +118,11 @@ class Rekeying(_Line):
     new: tuple[str, ...]
 
 
+class MetadataChange(_Line):
+    old: dict[str, str]
+    new: dict[str, str]
+
+
 class Header(_Line):
     source: Origin
     result: Origin
@@ -99,20 +130,17 @@ class Header(_Line):
     key: tuple[str, ...]
     # Present if the dataset's own key changed between the two sides.
     rekeyed: Rekeying | None = None
+    # Present if the table's own metadata changed.
+    metadata: MetadataChange | None = None
+    # That of the new side, if its columns say something that is true of those very rows alone.
+    fingerprint: str | None = None
     old: tuple[OldHeading, ...]
     new: tuple[Heading, ...]
 
     @classmethod
-    def of(
-        cls,
-        source: Snapshot | None,
-        result: Snapshot | None,
-        old: Sequence[Column],
-        new: Sequence[Column],
-        key: tuple[str, ...],
-    ) -> "Header":
-        """A side that is a file has no snapshot."""
-        becomes = {before.name: after.name for before, after in pair_columns(old, new)}
+    def of(cls, before: Compared, after: Compared, key: tuple[str, ...]) -> "Header":
+        source, result, old, new = before.snapshot, after.snapshot, before.columns, after.columns
+        becomes = {was.name: now.name for was, now in pair_columns(old, new)}
         if not becomes:
             raise InputError(
                 "The two sides have no column in common, so no patch leads from one to the other.",
@@ -122,11 +150,15 @@ class Header(_Line):
         if source and result and source.table.name == result.table.name:
             keys = Rekeying(old=Head.at(source).rules.key, new=Head.at(result).rules.key)
             rekeyed = keys if tuple(map(becomes.get, keys.old)) != keys.new else None
+        metadata = MetadataChange(old=before.metadata, new=after.metadata)
+        has_extent = any(column.read_as.extent for column in new)
         return cls(
             source=Origin.of(source),
             result=Origin.of(result),
             key=key,
             rekeyed=rekeyed,
+            metadata=None if metadata.old == metadata.new else metadata,
+            fingerprint=fingerprint_of_rows(after.rows, new) if has_extent else None,
             old=[OldHeading(**dict(Heading.of(c)), becomes=becomes.get(c.name)) for c in old],
             new=[Heading.of(column) for column in new],
         )
@@ -146,6 +178,16 @@ class Header(_Line):
     def was(self) -> dict[str, OldHeading]:
         """By its new name, each column that both sides have."""
         return {old.becomes: old for old in self.old if old.becomes is not None}
+
+    @property
+    def redefines(self) -> bool:
+        """Whether it gives stored values another meaning, as a new order of classes does."""
+        was = self.was
+        return any(
+            contradicts(was[new.name].column().read_as, new.column().read_as)
+            for new in self.new
+            if new.name in was
+        )
 
     def lines(self) -> Iterator[str]:
         yield f"{MAGIC} {FORMAT}\n"

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from odvs.columnar.casting import retype
+from odvs.columnar.casting import cast_field, from_physical, retype
 from odvs.columnar.indices import Indices, Mask, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.threads import in_parallel
@@ -29,6 +29,7 @@ from odvs.versions.patches.header import (
     MAGIC,
     REMOVED,
     Header,
+    as_written,
 )
 from odvs.versions.user_files import Location, file_path, line_blocks, lines_of
 from odvs.versions.values import checked_json, from_json, members
@@ -140,21 +141,27 @@ def _rows(
     copies[kept] = pc.ascii_ltrim(signs.filter(kept), KEPT).cast(pa.int64()).to_numpy()
     is_old, is_new = kept | removed | before, kept | after | added
     cells = zip(_members(texts.filter(is_old), old, whole=is_old[is_old]), old, strict=True)
-    olds = pa.record_batch([from_json(text, field.type) for text, field in cells], old)
+    olds = pa.record_batch([_values(text, field.type) for text, field in cells], old)
     given = _members(pc.if_else(kept, "{}", texts).filter(is_new), new, whole=added[is_new])
     # For each new row, the old one that it takes its other cells from.
     source, was, columns = (np.cumsum(is_old) - 1)[is_new], header.was, []
     for text, field in zip(given, new, strict=True):
-        values = from_json(text, field.type)
+        values = _values(text, field.type)
         if field.name in was and len(same := np.flatnonzero(to_mask(text.is_null()))):
-            inherited = olds[was[field.name].name].take(source[same])
-            if inherited.type != field.type:
-                inherited = retype(inherited, field.type)
+            former = old.field(was[field.name].name)
+            inherited = olds[former.name].take(source[same])
+            if former.type != field.type:
+                inherited = cast_field(inherited, former, field.type, retype)
             places = np.arange(len(values))
             places[same] = len(values) + np.arange(len(same))
             values = pa.concat_arrays([values, inherited]).take(places)
         columns.append(values)
     return [(olds, copies[is_old]), (pa.record_batch(columns, new), copies[is_new])]
+
+
+def _values(texts: pa.Array, kind: pa.DataType) -> pa.Array:
+    values = from_json(texts, as_written(kind))
+    return values if values.type == kind else from_physical(values, kind, trusted=False)
 
 
 def _split(lines: pa.Array) -> tuple[pa.Array, pa.Array]:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from odvs.columnar.casting import conform
 from odvs.columnar.exact import differs, text_bytes
 from odvs.columnar.indices import NONE, Indices, Mask
 from odvs.columnar.rows import Rows
@@ -28,6 +29,7 @@ from odvs.versions.patches.header import (
     MAGIC,
     REMOVED,
     Header,
+    as_written,
 )
 from odvs.versions.user_files import Location, draft_of, file_path, put_in_place
 
@@ -76,7 +78,7 @@ def _content(header: Header, old: Rows, new: Rows, part: Excerpt) -> Iterator[by
         return _old_lines(header, listed.block(*span), new, part.new_places[at], part.copies[at])
 
     def added_lines(block: pa.RecordBatch, _: int) -> pa.Array:
-        return joined_text(f"{ADDED} ", json_objects(new.names, block.columns), "\n")
+        return joined_text(f"{ADDED} ", _objects(block), "\n")
 
     for blocks in (in_parallel(old_lines, listed.spans()), new.pick(part.added).drain(added_lines)):
         for lines in blocks:
@@ -94,7 +96,7 @@ def _old_lines(
         after = new.pick(places[changed]).block(0, len(block))
         cells = _new_cells(header, block.filter(changed), after)
         ends = pc.replace_with_mask(ends, changed, joined_text(f"{AFTER} {{", cells, "}\n"))
-    return joined_text(signs, " ", json_objects(block.schema.names, block.columns), "\n", ends)
+    return joined_text(signs, " ", _objects(block), "\n", ends)
 
 
 def _new_cells(header: Header, before: pa.RecordBatch, after: pa.RecordBatch) -> pa.Array:
@@ -105,6 +107,15 @@ def _new_cells(header: Header, before: pa.RecordBatch, after: pa.RecordBatch) ->
         if name in was and before[was[name].name].type == values.type:
             listed = differs(before[was[name].name], values)
         if listed.any():
-            member = joined_text(f",{json.dumps(name, ensure_ascii=False)}:", to_json(values))
+            text = to_json(_written(values))
+            member = joined_text(f",{json.dumps(name, ensure_ascii=False)}:", text)
             cells.append(pc.if_else(listed, member, ""))
     return pc.ascii_ltrim(joined_text(pa.repeat("", len(after)), *cells), ",")
+
+
+def _objects(block: pa.RecordBatch) -> pa.Array:
+    return json_objects(block.schema.names, list(map(_written, block.columns)))
+
+
+def _written(values: pa.Array) -> pa.Array:
+    return values if (kind := as_written(values.type)) == values.type else conform(values, kind)

@@ -35,7 +35,7 @@ def test_the_file_is_as_documented(patch, store):
     *lines, _ = patch.read_text().splitlines()
 
     assert patch.read_bytes() == signed(lines)
-    assert lines[0] == "odvs-patch 1"
+    assert lines[0] == "odvs-patch 2"
     assert json.loads(lines[1].removeprefix("source "))["version"] == "v1"
     assert lines[3:5] == [
         'key ["id"]',
@@ -199,7 +199,7 @@ def test_a_faulty_patch_with_a_true_checksum_is_refused(patch, store, old, new):
 
 
 def test_a_later_format_asks_for_an_upgrade(patch, store):
-    patch.write_bytes(signed(["odvs-patch 2"]))
+    patch.write_bytes(signed(["odvs-patch 3"]))
 
     with pytest.raises(odvs.InputError, match="Upgrade"):
         store.apply("d", patch)
