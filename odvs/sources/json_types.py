@@ -140,7 +140,7 @@ class JsonTypes:
         for text in loaded(pieces):
             lists = evaluate("json_keys(c0)", text)
             found |= dict.fromkeys(pc.unique(lists.flatten())[: MAX_FIELDS + 1].to_pylist())
-            sizes = evaluate("if(len(c0) = len(list_distinct(c0)), len(c0), -1)", lists)
+            sizes = evaluate("if(len(c0) <> len(list_distinct(c0)), -1, len(c0))", lists)
             counts |= set(pc.unique(sizes).drop_null().to_pylist())
             if -1 in counts or len(found) > MAX_FIELDS:
                 raise _IrregularError
