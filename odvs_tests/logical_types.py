@@ -26,7 +26,7 @@ PIXEL = b"P5 1 1 255 \x80"
 CHAT = [
     '{"id":1,"content":"hello","meta":{"n":1,"score":0.5,"tags":["a"]},'
     '"at":"2024-01-31T10:00:00+02:00","tool":{"k":"v","big":123456789012345678901234567890}}',
-    '{"id":2,"content":[{"type":"text","text":" hi\\n"}],"meta":{"n":2,"score":2.0,"tags":[]},'
+    '{"id":2,"content":[{"type":"text","text":" hi\\n"}],"meta":{"n":2,"score":0.25,"tags":[]},'
     '"at":"2024-02-01T11:30:00+02:00","tool":{"z":1.0,"a":{},"e":NaN,"n":null}}',
     '{"id":3,"content":"12","meta":null,"at":null,"tool":null}',
 ]

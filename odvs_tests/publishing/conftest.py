@@ -2,6 +2,7 @@ import os
 
 import pyarrow as pa
 import pytest
+from huggingface_hub import constants
 
 import odvs
 
@@ -24,3 +25,15 @@ def store(backend):
 def commit(store):
     """Commit columns, given as a dict, to a dataset."""
     return lambda name, columns, **options: store.dataset(name).commit(pa.table(columns), **options)
+
+
+@pytest.fixture
+def load_dataset(tmp_path, monkeypatch):
+    """Open a published folder with the real `datasets`."""
+    import datasets
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    cache = str(tmp_path / "datasets-cache")
+    return lambda path: datasets.load_dataset(str(path), split="train", cache_dir=cache)

@@ -16,14 +16,8 @@ from odvs_tests.versions.awkward import awkward
 
 
 @pytest.fixture
-def load(tmp_path, monkeypatch):
-    import datasets
-
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
-    cache = str(tmp_path / "datasets-cache")
-    return lambda path: datasets.load_dataset(str(path), split="train", cache_dir=cache).data.table
+def load(load_dataset):
+    return lambda path: load_dataset(path).data.table
 
 
 def contents(folder):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from odvs.columnar.types import is_number, type_name
 from odvs.names import counted
 from odvs.pipeline.backend import Backend
-from odvs.pipeline.results import Result, SnapshotId
+from odvs.pipeline.results import Result, SchemaChange, SnapshotId
 from odvs.registry.datasets import Entry
 from odvs.registry.derived import derivation_of
 from odvs.storage.head import Head
@@ -19,11 +19,12 @@ from odvs.storage.table import Snapshot
 from odvs.versions.diff import diff_snapshots
 from odvs.versions.naming import short_name
 from odvs.versions.published import front_matter
-from odvs.versions.published.features import hub_type
+from odvs.versions.published.features import hub_schema
 from odvs.versions.published.making import builds_on_parent, sources_of, steps_of
 from odvs.versions.published.markdown import Page, source_name
 from odvs.versions.published.profile import Profile, profile
 from odvs.versions.published.subjects import External, subject_of
+from odvs.versions.reading import Version
 from odvs.versions.user_files import Location, draft_of, file_path, put_in_place
 
 _MOST_SOURCES = 20
@@ -55,10 +56,6 @@ def card(backend: Backend, revision: str, licence: str | None, output: Location 
     return made.model_copy(update={"output": path and str(path)})
 
 
-def hub_schema(snapshot: Snapshot) -> pa.Schema:
-    return pa.schema([(column.name, hub_type(column.type)) for column in snapshot.columns])
-
-
 def card_of(
     backend: Backend, snapshot: Snapshot, licence: str | None, repository: str | None = None
 ) -> Card:
@@ -88,7 +85,8 @@ def card_of(
     _changes(page, backend, snapshot)
     _loading(page, snapshot, repository)
     size_bytes = sum(column.size_bytes for column in found.columns)
-    metadata |= front_matter.of_rows(hub_schema(snapshot), found.rows, size_bytes)
+    schema = hub_schema(Version(backend, snapshot, None).schema)
+    metadata |= front_matter.of_rows(schema, found.rows, size_bytes)
     names = {"dataset": table.display_name, "version": version, "snapshot_id": snapshot.id}
     return _rendered(page, metadata, names)
 
@@ -178,7 +176,15 @@ def _changes(page: Page, backend: Backend, snapshot: Snapshot) -> None:
         f"{counted(found.added, 'row')} added, {found.removed:,} removed, "
         f"{found.changed:,} changed."
     )
-    page.items(f"Schema: {change}" for change in found.schema_changes)
+    page.items(f"Schema: {_without_categories(change)}" for change in found.schema_changes)
+
+
+def _without_categories(change: SchemaChange) -> SchemaChange:
+    """Categories are cells of a text column, which a card does not quote."""
+    sides = {"old": change.old, "new": change.new}
+    return change.model_copy(
+        update={side: text and text.partition(", categories [")[0] for side, text in sides.items()}
+    )
 
 
 def _loading(page: Page, snapshot: Snapshot, repository: str | None) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from odvs.versions.published.features import features
+from odvs.versions.published.features import card_features
 
 SHARDS = "data/train-*.parquet"
 
@@ -34,7 +34,7 @@ def of_rows(schema: pa.Schema, rows: int, size_bytes: int) -> dict[str, Any]:
         "size_categories": [size_category(rows)],
         "configs": [{"config_name": "default", "data_files": files}],
         "dataset_info": {
-            "features": features(list(schema)),
+            "features": card_features(schema),
             "splits": [{"name": "train", "num_bytes": size_bytes, "num_examples": rows}],
         },
     }

@@ -16,8 +16,8 @@ from odvs.sources.locations import local_path
 from odvs.sources.uris import Uri
 from odvs.storage.table import Snapshot
 from odvs.versions.naming import short_name
-from odvs.versions.published.card import card_of, hub_schema
-from odvs.versions.published.features import as_hub_array
+from odvs.versions.published.card import card_of
+from odvs.versions.published.features import as_hub_array, hub_schema
 from odvs.versions.published.folder import files_in, replacing
 from odvs.versions.published.front_matter import SHARDS
 from odvs.versions.published.subjects import snapshot_of
@@ -86,8 +86,9 @@ def publish(
 
 def _write_shards(backend: Backend, snapshot: Snapshot, folder: Path, shard_bytes: int) -> int:
     """Returns the number of rows. A shard ends with the row group that fills it."""
-    schema, paths, rows = hub_schema(snapshot), list[Path](), 0
-    groups = _row_groups(Version(backend, snapshot, None), schema, min(shard_bytes, _GROUP_BYTES))
+    version = Version(backend, snapshot, None)
+    schema, paths, rows = hub_schema(version.schema), list[Path](), 0
+    groups = _row_groups(version, schema, min(shard_bytes, _GROUP_BYTES))
     group = next(groups, None)
     (folder / SHARDS).parent.mkdir()
     while group is not None or not paths:
@@ -107,7 +108,7 @@ def _write_shards(backend: Backend, snapshot: Snapshot, folder: Path, shard_byte
 def _row_groups(version: Version, schema: pa.Schema, group_bytes: int) -> Iterator[pa.Table]:
     waiting, size = [], 0.0
     for block in version.to_batches():
-        batch = pa.record_batch([as_hub_array(array) for array in block.columns], schema=schema)
+        batch = pa.record_batch(list(map(as_hub_array, block.columns, schema.types)), schema=schema)
         per_row = max(batch.nbytes / max(len(batch), 1), 1)
         step = max(int(group_bytes / per_row), 1)
         for start in range(0, len(batch), step):

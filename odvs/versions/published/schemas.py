@@ -10,7 +10,7 @@ from odvs.pipeline.backend import Backend
 from odvs.pipeline.evolution import pair_columns, schema_changes
 from odvs.pipeline.results import Result, SchemaChange, SnapshotId
 from odvs.storage.head import Head
-from odvs.storage.majors import major_of
+from odvs.storage.majors import DRAFT, major_of
 from odvs.storage.schemas import Column
 from odvs.storage.table import MAIN, Snapshot, Table
 from odvs.versions.history import ColumnInfo, LogEntry, log_entry
@@ -75,7 +75,9 @@ def _brought_by(snapshot: Snapshot, branch: str | None) -> SchemaVersion | None:
     changes: list[SchemaChange] = []
     foreign: list[SchemaChange] = []
     if parent is not None:
-        if (parent.raw.schema_id, parent.schema_version) == (snapshot.raw.schema_id, number):
+        same = (parent.raw.schema_id, parent.schema_version) == (snapshot.raw.schema_id, number)
+        # A change of a logical type makes no new Iceberg schema, and on a draft no new number.
+        if same and not number.endswith(DRAFT):
             return None
         if snapshot.record is None:
             changes = foreign = _altered(parent.columns, snapshot.columns)

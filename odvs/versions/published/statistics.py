@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import Field
 
+from odvs.columnar.casting import cast_columns
+from odvs.columnar.exact import comparable
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import to_text
-from odvs.columnar.types import is_bytes, is_number, type_name
+from odvs.columnar.types import JSON, UUID, is_bytes, is_number, physical, type_name
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.query import run_query
 from odvs.pipeline.results import Result
@@ -70,7 +72,9 @@ def profile_column(column: Column, rows: Rows, workspace: Workspace, memory: int
     facts: dict[str, Any] = {"nulls": nulls, "size_bytes": sum(size for _, size in blocks)}
     if not pa.types.is_nested(kind):
         facts |= _frequencies(rows, workspace, memory) if nulls < len(rows) else {"distinct": 0}
-    if nulls < len(rows) and not (pa.types.is_nested(kind) or is_bytes(kind)):
+    if nulls < len(rows) and not (
+        pa.types.is_nested(kind) or is_bytes(kind) or kind in (JSON, UUID)
+    ):
         ends, finite = _ends(rows, kind)
         facts["not_finite"] = len(rows) - nulls - finite
         if finite:
@@ -81,9 +85,14 @@ def profile_column(column: Column, rows: Rows, workspace: Workspace, memory: int
 
 
 def _frequencies(rows: Rows, workspace: Workspace, memory: int) -> dict[str, Any]:
-    with run_query(_COMMONEST, {"input": rows.rename(["v"])}, {}, memory, workspace) as stream:
+    rows, kind = rows.rename(["v"]), rows.schema.field(0).type
+    # DuckDB would round nanoseconds, and tell two spellings of one JSON value apart.
+    rows = cast_columns(rows, {"v": physical(kind)}, workspace, lambda array, _: comparable(array))
+    with run_query(_COMMONEST, {"input": rows}, {}, memory, workspace) as stream:
         found = stream.read_all()
-    pairs = zip(_texts(found["v"].combine_chunks()), found["n"].to_pylist(), strict=True)
+    values = found["v"].combine_chunks()
+    values = values.view(kind) if pa.types.is_temporal(kind) else values
+    pairs = zip(_texts(values), found["n"].to_pylist(), strict=True)
     top = [ValueCount(value=value, count=count) for value, count in pairs]
     return {"distinct": found["different"][0].as_py(), "top_values": top}
 
@@ -99,11 +108,13 @@ def _values(rows: Rows) -> Iterator[pa.Array]:
 
 def _ends(rows: Rows, kind: pa.DataType) -> tuple[pa.Array, int]:
     """The least and greatest value, and how many there are."""
-    ends, count = pa.array([], kind), 0
+    # Arrow has no minimum of durations.
+    ordered = pa.int64() if pa.types.is_duration(kind) else kind
+    ends, count = pa.array([], ordered), 0
     for values in _values(rows):
-        found = pc.min_max(pa.chunked_array([ends, values]))
-        ends, count = pa.array([found["min"], found["max"]], kind), count + len(values)
-    return ends, count
+        found = pc.min_max(pa.chunked_array([ends, values.view(ordered)]))
+        ends, count = pa.array([found["min"], found["max"]], ordered), count + len(values)
+    return ends.view(kind), count
 
 
 def _distribution(rows: Rows, ends: pa.Array, count: int) -> dict[str, Any]:
