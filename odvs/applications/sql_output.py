@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, conform
+from odvs.columnar.json_text import python_values
 from odvs.columnar.sql import evaluate
 from odvs.columnar.text import json_objects, to_text
 from odvs.columnar.types import UnsupportedTypeError, canonical, is_number, stored
@@ -45,8 +46,8 @@ def preview(table: pa.Table, limit: int) -> Preview:
     )
 
 
-def as_json(batch: pa.RecordBatch) -> list[str]:
-    return list(json_objects(batch.schema.names, _plain(batch).columns).to_pylist())
+def as_json(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    return python_values(json_objects(batch.schema.names, _plain(batch).columns))
 
 
 def write(schema: pa.Schema, batches: Iterator[pa.RecordBatch], target: str) -> Written:

@@ -1,6 +1,5 @@
 """The rows that a query gives."""
 
-import json
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -74,10 +73,9 @@ class QueryResult:
     def to_dict(self, limit: int | None = None) -> dict[str, Any]:
         """Values are spelled as in an export to .jsonl."""
         rows = self.to_arrow(None if limit is None else limit + 1)
-        lines = (line for batch in rows[:limit].to_batches() for line in as_json(batch))
         return {
             "columns": list(self.schema.names),
-            "rows": [json.loads(line) for line in lines],
+            "rows": [row for batch in rows[:limit].to_batches() for row in as_json(batch)],
             "truncated": limit is not None and len(rows) > limit,
             "inputs": [read.to_dict() for read in self.inputs],
         }

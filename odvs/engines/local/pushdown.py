@@ -1,7 +1,7 @@
 """A snapshot as a table that DuckDB hands its columns and filters to."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,11 +12,12 @@ import pyarrow.dataset as ds
 from odvs.columnar.casting import conform
 from odvs.columnar.indices import Indices
 from odvs.columnar.rows import BLOCK_ROWS
-from odvs.columnar.types import stored
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.query import distinct_names
+from odvs.engines.local.sql_types import input_type
 from odvs.errors import OdvsError, storage_errors
 from odvs.storage.contents import Contents
+from odvs.storage.schemas import Column
 from odvs.storage.skipping import may_match
 from odvs.storage.table import Snapshot
 
@@ -42,6 +43,7 @@ class SnapshotTable(ds.Dataset):
         self._snapshot, self._workspace = snapshot, workspace
         names = distinct_names([column.name for column in snapshot.columns])
         self._columns = dict(zip(names, snapshot.columns, strict=True))
+        self._types = {n: input_type(c.type, self._arrays(c)) for n, c in self._columns.items()}
         # DuckDB keeps only the text of an error that a stream raises.
         self.failure: BaseException | None = None
 
@@ -61,7 +63,10 @@ class SnapshotTable(ds.Dataset):
         return Contents(self._snapshot, self._workspace)
 
     def _schema_of(self, names: Sequence[str]) -> pa.Schema:
-        return pa.schema([(name, stored(self._columns[name].type)) for name in names])
+        return pa.schema([(name, self._types[name]) for name in names])
+
+    def _arrays(self, column: Column) -> Iterator[pa.Array]:
+        yield from (block.column(0) for block in self._contents.rows([column]).batches())
 
     def _reported(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         try:
@@ -76,7 +81,8 @@ class SnapshotTable(ds.Dataset):
         # To order another engine's rows, every file's sort columns would have to be read.
         addresses = contents.addresses if self._snapshot.note else contents.undeleted()
         if tested:
-            files = may_match(contents, where, {name: self._columns[name] for name in tested})
+            columns = {n: replace(self._columns[n], type=self._types[n]) for n in tested}
+            files = may_match(contents, where, columns)
             addresses = addresses[files[contents.file_of(addresses)]]
         schema = self._schema_of(list(dict.fromkeys([*names, *tested])))
 

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from odvs.columnar.casting import conform
 from odvs.columnar.rows import BLOCK_ROWS, Rows
 from odvs.columnar.sql import CONFIG
 from odvs.columnar.workspace import Workspace
+from odvs.engines.local.sql_types import input_type, typed_result
 from odvs.errors import InputError, OdvsError, StorageError
 
 if TYPE_CHECKING:
@@ -23,20 +25,29 @@ class _Scannable:
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
+        self._schema = pa.schema(
+            (field.name, input_type(field.type, _arrays(rows, at)))
+            for at, field in enumerate(rows.schema)
+        )
         # DuckDB keeps only the text of an error that a stream raises.
         self.failure: BaseException | None = None
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        stream = pa.RecordBatchReader.from_batches(self._rows.schema, self._batches())
+        stream = pa.RecordBatchReader.from_batches(self._schema, self._batches())
         return stream.__arrow_c_stream__(requested_schema)
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         try:
             for span in self._rows.spans():
-                yield self._rows.block(*span)
+                columns = map(conform, self._rows.block(*span).columns, self._schema.types)
+                yield pa.record_batch(list(columns), schema=self._schema)
         except (OdvsError, OSError) as error:
             self.failure = error
             raise
+
+
+def _arrays(rows: Rows, at: int) -> Iterator[pa.Array]:
+    yield from (block.column(0) for block in rows.select([at]).batches())
 
 
 def one_select(sql: str, remedy: str = "") -> "duckdb.Statement":
@@ -106,7 +117,7 @@ def run_query(
                 "SET TimeZone = 'UTC'; SET enable_external_access = false; "
                 "SET lock_configuration = true"
             )
-            yield connection.sql(sql, params=dict(parameters)).to_arrow_reader(BLOCK_ROWS)
+            yield typed_result(connection.sql(sql, params=dict(parameters)), BLOCK_ROWS)
     except (duckdb.Error, OSError, InputError) as error:
         if failure := next((table.failure for table in scanned.values() if table.failure), None):
             raise failure from error

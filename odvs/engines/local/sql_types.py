@@ -1,0 +1,122 @@
+"""The types in which DuckDB is given columns, and those in which its results are given out."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from odvs.columnar.casting import LossyCastError, conform
+from odvs.columnar.indices import to_mask
+from odvs.columnar.nested import child_fields, children, rebuild, with_child_fields
+from odvs.columnar.text import parse_uuids
+from odvs.columnar.types import JSON, UUID, leaves, stored, with_leaves
+from odvs.errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyRelation
+    from duckdb.sqltypes import DuckDBPyType
+
+_NANOSECONDS, _DURATION = pa.duration("ns"), pa.duration("us")
+_INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+# DuckDB hands over the hours of an interval as nanoseconds, which wrap around after 292 years.
+_IN_DAYS = "{0} - to_hours(hour({0}) // 24 * 24) + to_days((hour({0}) // 24)::INT)"
+_DAY = 86_400_000_000
+# A little less than the days that a duration in microseconds holds.
+_MAX_DAYS = 100_000_000
+
+
+def input_type(kind: pa.DataType, arrays: Iterable[pa.Array]) -> pa.DataType:
+    """The type in which DuckDB sees a column exactly. Only durations in nanoseconds are read.
+
+    An INTERVAL counts microseconds, so finer durations are given as their number of nanoseconds.
+    """
+    kind = stored(kind)
+    if _NANOSECONDS not in leaves(kind):
+        return kind
+    coarse = with_leaves(kind, lambda leaf: _DURATION if leaf == _NANOSECONDS else leaf)
+    try:
+        for array in arrays:
+            conform(array, coarse)
+    except LossyCastError:
+        return with_leaves(kind, lambda leaf: pa.int64() if leaf == _NANOSECONDS else leaf)
+    return kind
+
+
+def typed_result(result: "DuckDBPyRelation", block_rows: int) -> pa.RecordBatchReader:
+    """Give JSON and UUID columns, which DuckDB hands over as text, and intervals their types.
+
+    Months have no fixed length, so a column whose first block has any stays one of intervals.
+    """
+    names, sql_types = result.columns, result.types
+    if "INTERVAL" in map(str, sql_types):
+        forms = (_IN_DAYS if str(kind) == "INTERVAL" else "{0}" for kind in sql_types)
+        result = result.project(", ".join(f.format(f"#{n}") for n, f in enumerate(forms, 1)))
+    stream = result.to_arrow_reader(block_rows)
+    kinds = list(map(_result_type, stream.schema.types, sql_types))
+    if kinds == stream.schema.types:
+        return stream
+    first = next(stream, None) if any(_DURATION in leaves(kind) for kind in kinds) else None
+    for at, array in enumerate([] if first is None else first.columns):
+        if _has_months(array):
+            kinds[at] = array.type
+    schema = pa.schema(zip(names, kinds, strict=True))
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in chain([] if first is None else [first], stream):
+            yield pa.record_batch(list(map(_converted, batch.columns, kinds)), schema=schema)
+
+    return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def _result_type(kind: pa.DataType, sql_type: "DuckDBPyType") -> pa.DataType:
+    if not (fields := child_fields(kind)):
+        return {"JSON": JSON, "UUID": UUID, "INTERVAL": _DURATION}.get(str(sql_type), kind)
+    if sql_type.id not in ("struct", "list", "array", "map"):
+        return kind
+    # An array's last child is its size.
+    pairs = zip(fields, sql_type.children, strict=False)
+    inner = [field.with_type(_result_type(field.type, child)) for field, (_, child) in pairs]
+    return kind if inner == fields else with_child_fields(kind, inner)
+
+
+def _converted(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if array.type == kind:
+        return array
+    if fields := child_fields(kind):
+        pairs = zip(children(array), fields, strict=True)
+        return rebuild(array, [_converted(values, field.type) for values, field in pairs], kind)
+    if kind == _DURATION:
+        return _durations(array)
+    return JSON.wrap_array(array) if kind == JSON else parse_uuids(array)
+
+
+def _durations(intervals: pa.Array) -> pa.Array:
+    """A day has 24 hours, since the query's time zone is UTC."""
+    if _has_months(intervals):
+        raise InputError(
+            "The query gives an interval with months, which is no fixed length of time.",
+            "Cast that column to VARCHAR.",
+        )
+    parts = _parts(intervals)
+    counts = parts["days"].astype(np.int64) * _DAY + parts["nanoseconds"] // 1000
+    return pa.array(counts, _DURATION, mask=to_mask(intervals.is_null()))
+
+
+def _has_months(array: pa.Array) -> bool:
+    """Or more days than a duration holds."""
+    if child_fields(array.type):
+        return any(map(_has_months, children(array)))
+    if not types.is_interval(array.type):
+        return False
+    parts = _parts(array.drop_null())
+    return bool(parts["months"].any() or (np.abs(parts["days"]) > _MAX_DAYS).any())
+
+
+def _parts(intervals: pa.Array) -> np.ndarray:
+    if not len(intervals):
+        return np.zeros(0, _INTERVAL)
+    start = intervals.offset * _INTERVAL.itemsize
+    return np.frombuffer(intervals.buffers()[1], _INTERVAL, len(intervals), start)
