@@ -53,7 +53,7 @@ def benchmark_source(
     with tempfile.TemporaryDirectory(dir=cache) as home:
         elsewhere = dict.fromkeys(_STORE_SETTINGS) | {"home": Path(home)}
         scratch = Backend(backend.settings.model_copy(update=elsewhere), backend.progress)
-        request = dataset or "benchmark", source, rules.model_dump()
+        request = dataset or "benchmark", source, rules.model_dump(exclude={"metadata"})
         job = Job(scratch, *request, frame=False)
         # Read in the real home, whose cache has the downloads and outlasts this trial.
         reading = Job(backend, *request, frame=False, head=Head())

@@ -16,20 +16,20 @@ _IN_NUMBER = bytes(byte in b"0123456789+-.eE" for byte in range(256))
 _OPENER = '"7c1e94d0b35fa862'
 
 
-def shield_numbers(records: pa.Array) -> pa.Array:
-    """The records, which are valid JSON, with each such number inside a tagged string."""
-    if not pc.any(pc.match_substring_regex(records, _ANY_DOUBTFUL)).as_py():
-        return records
+def shield_numbers(values: pa.Array) -> pa.Array:
+    """Put each such number within a JSON object or array inside a tagged string."""
+    if not (doubtful := pc.match_substring_regex(values, _ANY_DOUBTFUL)).true_count:
+        return values
+    records = values.filter(doubtful)
     # On bytes, because replacing by a regular expression costs microseconds for each number.
     content = text_bytes(records)
     edges = _doubtful_edges(content.tobytes())
     # JSON has no raw control bytes, so one can stand for the opener.
     marked = np.insert(content, edges, np.tile(np.frombuffer(b'\x01"', np.uint8), len(edges) // 2))
-    offsets = starts_of(pc.binary_length(records).fill_null(0).to_numpy())
+    offsets = starts_of(pc.binary_length(records).to_numpy())
     offsets = (offsets + np.searchsorted(edges, offsets)).astype(np.int32)
     text = pa.StringArray.from_buffers(len(records), pa.py_buffer(offsets), pa.py_buffer(marked))
-    shielded = pc.replace_substring(text, "\x01", _OPENER)
-    return pc.if_else(records.is_valid(), shielded, None) if records.null_count else shielded
+    return pc.replace_with_mask(values, doubtful, pc.replace_substring(text, "\x01", _OPENER))
 
 
 def bare_numbers(values: pa.Array) -> pa.Array:

@@ -140,12 +140,13 @@ class JsonTypes:
         for text in loaded(pieces):
             lists = evaluate("json_keys(c0)", text)
             found |= dict.fromkeys(pc.unique(lists.flatten())[: MAX_FIELDS + 1].to_pylist())
-            sizes = evaluate("if(len(c0) <> len(list_distinct(c0)), -1, len(c0))", lists)
+            sizes = evaluate("if(len(c0) > len(list_distinct(c0)), -1, len(c0))", lists)
             counts |= set(pc.unique(sizes).drop_null().to_pylist())
             if -1 in counts or len(found) > MAX_FIELDS:
                 raise _IrregularError
         keys = list(found or (knowns if self.loose else ()))
-        if not _can_name_fields(keys) or (counts != {len(keys)} and not self.loose):
+        fit = _can_name_fields(keys) or (keys and set(keys) <= knowns.keys())
+        if not fit or (counts != {len(keys)} and not self.loose):
             raise _IrregularError
         split = [list(map(self.workspace.keep, members_of(text, keys))) for text in loaded(pieces)]
         members = zip(keys, zip(*split, strict=True), strict=True)

@@ -92,7 +92,7 @@ def describe(backend: Backend, snapshot: Snapshot) -> Info:
         data_files=int(summary.get("total-data-files", 0)),
         delete_files=int(summary.get("total-delete-files", 0)),
         size_bytes=int(summary.get("total-files-size", 0)),
-        rules=Head.at(snapshot).rules.model_dump(mode="json"),
+        rules=Head.at(snapshot).rules.model_dump(mode="json", exclude={"metadata"}),
         provenance=snapshot.record.provenance if snapshot.record else None,
     )
 

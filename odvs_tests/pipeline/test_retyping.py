@@ -10,11 +10,20 @@ def types(store):
 
 def test_a_narrower_frame_takes_the_datasets_types_unless_it_may_break_them(store):
     data = store.dataset("d")
-    data.commit(pa.table({"q": [1.5], "s": [{"a": 1, "b": 2}]}))
-    narrower = pa.table({"q": [1], "s": [{"a": 1}]})
+    data.commit(pa.table({"q": [1.5]}))
+    narrower = pa.table({"q": [1]})
     assert data.commit(narrower).schema_version == "1.0"
-    assert types(store) == ["double", "struct<a: long, b: long>"]
+    assert types(store) == ["double"]
     assert data.commit(narrower, allow_breaking=True).schema_version == "2.0"
+    assert store.read("d").to_arrow().equals(narrower)
+
+
+def test_a_whole_state_without_a_nested_field_drops_it_as_a_breaking_change(store):
+    data, narrower = store.dataset("d"), pa.table({"s": [{"a": 1}]})
+    data.commit(pa.table({"s": [{"a": 1, "b": 2}]}))
+    with pytest.raises(odvs.RejectedError, match="b: long> to struct<a: long>"):
+        data.commit(narrower)
+    data.commit(narrower, allow_breaking=True)
     assert store.read("d").to_arrow().equals(narrower)
 
 

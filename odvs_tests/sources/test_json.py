@@ -1,5 +1,6 @@
 import json
 from datetime import date
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -40,11 +41,16 @@ def test_records_read_as_the_json_module_reads_them(read, name, spell, records):
     assert table.to_pylist() == [{key: record.get(key) for key in keys} for record in records]
 
 
-def test_nested_values_survive_a_commit(store, write):
+def exported(store, revision="d"):
+    store.export(revision, "out.jsonl")
+    return Path("out.jsonl").read_text()
+
+
+def test_nested_values_of_one_shape_are_structs_and_lists(store, write):
     records = [
-        {"id": 1, "lines": [{"sku": "008", "qty": 2}, None], "to": {"id": 1, "ID": 2}},
+        {"id": 1, "lines": [{"sku": "008", "qty": 2}, None], "to": {"id": 1, "at": "x"}},
         {"id": 2, "lines": [], "to": None},
-        {"id": 3, "lines": None, "to": {"id": None, "ID": None}},
+        {"id": 3, "lines": None, "to": {"at": None, "id": None}},
     ]
     store.ingest(write("in.json", as_array(records)), "d")
     assert store.read("d").to_arrow().to_pylist() == records
@@ -60,13 +66,12 @@ def test_the_largest_integers_stay_exact_beside_null(read):
 
 
 @pytest.mark.parametrize(
-    "number",
-    ["18446744073709551617", "0.1234567890123456789012", "9007199254740993.0", "1e-400", "1e400"],
+    "number", ["18446744073709551617", "0.1234567890123456789012", "1e-400", "1e400"]
 )
-def test_a_number_that_no_type_holds_keeps_every_digit(read, number):
-    quoted = json.dumps(f'",{number}')
-    table, _ = read(f'{{"n": {number}, "in": [{number}], "text": {quoted}}}', "in.jsonl")
-    assert table.to_pylist() == [{"n": number, "in": [number], "text": f'",{number}'}]
+def test_a_number_that_no_type_holds_keeps_every_digit(store, write, number):
+    line = f'{{"n":{number},"in":[{number}],"text":"\\",{number}"}}\n'
+    store.ingest(write("in.jsonl", line), "d")
+    assert exported(store) == line
 
 
 def test_strings_are_never_taken_for_numbers_or_null(read):
@@ -78,29 +83,23 @@ def test_iso_dates_in_strings_become_dates(read):
     assert read('{"day": "2024-01-02"}', "in.jsonl")[0]["day"].to_pylist() == [date(2024, 1, 2)]
 
 
-def test_strings_beside_numbers_become_text_with_a_warning(read):
-    table, report = read(as_lines([{"v": 1}, {"v": "x"}, {"v": True}]), "in.jsonl")
-    assert table["v"].to_pylist() == ["1", "x", "true"]
-    assert "mixes strings" in report.warnings[0]
-
-
 @pytest.mark.parametrize(
-    "values", [[{"a": 0.30000000000000004}, [1], "x", 2], [{"": 1}, {"a": 2}], [{}]], ids=str
+    "values",
+    [
+        [1, "1", True],
+        [{"a": 0.30000000000000004}, [1], "x", 2],
+        [{"": 1}, {"": 2}],
+        [{"id": 1, "ID": 2}],
+        [{"a": 1}, {"b": 1}],
+        [[1], [1.5]],
+        [{}],
+    ],
+    ids=str,
 )
-def test_values_that_fit_no_type_are_kept_as_json_text(store, write, values):
-    store.ingest(write("in.jsonl", as_lines({"v": value} for value in values)), "d")
-    assert [json.loads(text) for text in store.read("d").to_arrow()["v"].to_pylist()] == values
-
-
-def test_later_objects_with_fewer_or_no_keys_fit_the_datasets_struct(store, write):
-    for value in [{"x": 1, "y": "a"}, {"x": 2}, {}]:
-        result = store.ingest(write("in.jsonl", as_lines([{"v": value}])), "d", incremental=True)
-    assert result.schema_version == "1.0"
-    assert store.read("d").to_arrow()["v"].to_pylist() == [
-        {"x": 1, "y": "a"},
-        {"x": 2, "y": None},
-        {"x": None, "y": None},
-    ]
+def test_values_that_no_other_type_gives_back_are_json(store, write, values):
+    result = store.ingest(write("in.jsonl", as_lines({"v": value} for value in values)), "d")
+    assert (store.info("d").columns[0].type, result.warnings) == ("json", [])
+    assert str([row["v"] for row in store.read("d").records(0, 9)]) == str(values)
 
 
 def test_an_increment_may_leave_out_a_field_but_a_whole_state_may_not(store, write):
@@ -174,19 +173,14 @@ def test_bad_json_is_refused_with_its_place(staged, name, content, message):
 LONG = ["0.1234567890123456789", "-1234567890123456789012", "1e999", "1.5E-1000", "2"]
 
 
-def test_long_numbers_keep_their_digits_beside_strings_that_look_like_them(read):
+def test_long_numbers_keep_their_digits_beside_strings_that_look_like_them(store, write):
     texts = ['":1.2345678901234567890', "\\", '\\",1e999,"', "true", "e"]
-    lines = (
+    lines = "".join(
         f'{{"s":{json.dumps(s)},"t":true,"n":{n},"l":[{n}],"m":[[{n}],{n}]}}\n'
         for s, n in zip(texts, LONG, strict=True)
     )
-    assert read("".join(lines), "in.jsonl")[0].to_pydict() == {
-        "s": texts,
-        "t": [True] * len(LONG),
-        "n": LONG,
-        "l": [[n] for n in LONG],
-        "m": [[f"[{n}]", n] for n in LONG],
-    }
+    store.ingest(write("in.jsonl", lines), "d")
+    assert exported(store) == lines
 
 
 def test_an_empty_json_lines_file_is_not_asked_for_a_header(read):
@@ -209,9 +203,15 @@ def test_the_items_of_arrays_are_those_that_python_reads(read, lists):
     assert table["v"].to_pylist() == lists
 
 
-def test_missing_marks_among_numbers_or_dates_become_null_and_are_counted(read):
-    table, report = read(
-        as_lines([{"n": 1.5, "d": "N/A"}, {"n": "n/a", "d": "2024-01-02"}]), "in.jsonl"
-    )
+def test_a_word_stands_for_null_only_if_it_is_declared_to(read):
+    lines = as_lines([{"n": 1.5, "d": "N/A"}, {"n": "N/A", "d": "2024-01-02"}])
+    table, _ = read(lines, "in.jsonl")
+    assert table.to_pydict() == {"n": ["1.5", '"N/A"'], "d": ["N/A", "2024-01-02"]}
+    table, report = read(lines, "in.jsonl", null_values=["N/A"])
     assert table.to_pydict() == {"n": [1.5, None], "d": [None, date(2024, 1, 2)]}
-    assert (report.null_words, report.warnings) == ({"n": 1, "d": 1}, [])
+    assert report.null_words == {"n": 1, "d": 1}
+
+
+def test_half_of_a_surrogate_pair_is_named_as_the_cause(staged):
+    with pytest.raises(InputError, match=r"Line 2 of in.jsonl .*\\ud83d"):
+        staged('{"t": "a"}\n{"t": "cut \\ud83d"}', "in.jsonl")

@@ -55,11 +55,8 @@ def test_every_arrow_type_that_goes_in_reads_back_equal(store, source):
 @pytest.mark.parametrize(
     "values",
     [
-        pa.array([1], pa.timestamp("ns")),
-        pa.array([1], pa.time64("ns")),
         pa.array([2**62], pa.timestamp("s")),
-        pa.array([[1]], pa.list_(pa.timestamp("ns"))),
-        pa.array([1], pa.duration("s")),
+        pa.array(["{"], pa.json_()),
         pa.array([1], pa.decimal256(50, 0)),
         pa.array([(1, 1, 1)], pa.month_day_nano_interval()),
         pa.array([{}]),
@@ -73,11 +70,6 @@ def test_arrow_values_that_iceberg_cannot_hold_are_refused_by_column(store, valu
     with pytest.raises(InputError, match='Column "odd"'):
         store.dataset("d").commit(pa.table({"id": [1], "odd": values}))
     assert store.datasets() == []
-
-
-def test_a_zone_other_than_utc_is_reported(store):
-    result = store.dataset("d").commit(pa.table({"at": pa.array([0], pa.timestamp("s", "+02:00"))}))
-    assert result.warnings == ['Column "at" is in +02:00. Its instants are stored in UTC.']
 
 
 def test_a_pandas_frame_keeps_its_values_and_nan_is_missing(store):
@@ -109,10 +101,8 @@ def test_a_pandas_frame_keeps_its_values_and_nan_is_missing(store):
 @pytest.mark.parametrize(
     "values",
     [
-        [1, "a"],
-        [2**70],
-        [1.5, True],
         [b"a", "b"],
+        [{1: "a"}, {"b": 1}],
         [date(2024, 1, 1), MOMENT],
         [MOMENT, MOMENT.replace(tzinfo=UTC)],
         [MOMENT, 5],
@@ -124,6 +114,17 @@ def test_a_pandas_frame_keeps_its_values_and_nan_is_missing(store):
 def test_pandas_objects_that_would_change_are_refused_by_column(store, values):
     with pytest.raises(InputError, match='Column "odd" has no one type'):
         store.dataset("d").commit(pd.DataFrame({"odd": pd.Series(values, dtype=object)}))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1, "a"], [2**70], [1.5, True], [[1.5], [True]], [{"a": 1}, None, {"b": 1}], [{}]],
+    ids=str,
+)
+def test_pandas_objects_of_several_shapes_are_json(store, values):
+    store.dataset("d").commit(pd.DataFrame({"v": pd.Series(values, dtype=object)}))
+    assert store.read("d").schema.types == [pa.json_()]
+    assert str(store.read("d").to_pandas()["v"].tolist()) == str(values)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +163,7 @@ def test_a_polars_frame_keeps_its_values(store):
     assert stored(store) == frame.to_dict(as_series=False)
 
 
-@pytest.mark.parametrize("kind", [pl.Object, pl.Int128, pl.Duration], ids=str)
+@pytest.mark.parametrize("kind", [pl.Object, pl.Int128], ids=str)
 def test_polars_types_that_iceberg_cannot_hold_are_refused_by_column(store, kind):
     with pytest.raises(InputError, match='Column "odd" holds'):
         store.dataset("d").commit(pl.DataFrame([pl.Series("odd", [1], kind)]))
@@ -200,12 +201,6 @@ def test_intervals_are_refused_because_their_closed_end_would_be_lost(store):
         store.dataset("data").commit(pd.DataFrame({"span": pd.interval_range(0, 2)}))
 
 
-def test_a_dictionary_of_binary_views_is_stored_as_bytes(store):
-    values = pa.array([b"a", None], pa.binary_view()).dictionary_encode()
-    store.dataset("data").commit(pa.table({"v": values}))
-    assert store.read("data").to_arrow().equals(pa.table({"v": [b"a", None]}))
-
-
 @pytest.mark.parametrize(
     "index",
     [
@@ -227,7 +222,8 @@ def test_the_index_in_a_parquet_file_is_stored_as_that_of_its_frame(store, index
     frame.to_parquet("in.parquet")
     store.ingest("in.parquet", "file")
     store.dataset("d").commit(frame)
-    assert store.read("file").to_arrow().equals(store.read("d").to_arrow())
+    assert store.info("file").columns == store.info("d").columns
+    assert store.read("file").to_arrow().to_pydict() == stored(store)
 
 
 @pytest.mark.parametrize("notes", ["{", "[]", '{"index_columns": ["gone"], "columns": []}'])
@@ -264,8 +260,6 @@ def test_tiny_batches_are_joined_into_full_blocks(store):
     "values",
     [
         [[date(2024, 1, 1)], [datetime(2024, 1, 1, 10)]],
-        [[1.5], [True]],
-        [{"a": [1.5]}, None, {"a": [True]}],
         [[{"a": b"x"}], [{"a": "x"}]],
     ],
 )

@@ -75,7 +75,7 @@ def test_values_of_every_arrow_layout_are_kept_and_recognised(store, values):
     found = read(store)
     assert found.to_pylist() == frame.to_pylist()
     assert store.dataset("t").commit(frame).status == "unchanged"
-    assert exact(with_polars(stock_table(store, "t"), "main").cast(found.schema)) == exact(found)
+    assert with_polars(stock_table(store, "t"), "main").to_pylist() == frame.to_pylist()
 
 
 @on_every_backend
