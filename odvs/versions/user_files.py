@@ -18,7 +18,7 @@ from odvs.errors import InputError, StorageError
 from odvs.names import quoted
 from odvs.sources.locations import local_path
 from odvs.versions.formats import FORMATS
-from odvs.versions.reading import as_stored
+from odvs.versions.reading import LogicalTypes, as_stored
 
 Location = str | os.PathLike[str]
 
@@ -67,13 +67,14 @@ def put_in_place(draft: Path, path: Path) -> None:
     draft.replace(path)
 
 
-def write_table(rows: Rows, draft: Path, suffix: str) -> None:
+def write_table(rows: Rows, draft: Path, suffix: str, types: LogicalTypes | None = None) -> None:
+    prepare = as_stored if types is None else types.restore
     with draft.open("xb") as file:
         FORMATS[suffix.lower()](
             file,
-            as_stored(rows.block(0, 0)).schema,
+            prepare(rows.block(0, 0)).schema,
             len(rows),
-            lambda render: rows.drain(lambda block, _: render(as_stored(block))),
+            lambda render: rows.drain(lambda block, _: render(prepare(block))),
         )
 
 

@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from odvs.columnar.exact import differs
-from odvs.columnar.indices import NONE, Indices, joined, to_mask
+from odvs.columnar.indices import NONE, Indices, Mask, joined, to_mask
+from odvs.columnar.nested import storage_of
 from odvs.columnar.rows import Rows
+from odvs.columnar.types import JSON
 from odvs.columnar.workspace import Computed, Piece, Workspace
 from odvs.engines.local.comparison import compare
 
@@ -28,6 +30,8 @@ def is_blank(values: pa.Array) -> pa.Array:
     """Whether a value, though not null, may be saved as nothing."""
     if types.is_floating(values.type):
         return pc.is_nan(values)
+    if values.type == JSON:
+        return pc.equal(pc.ascii_trim_whitespace(values.storage), "null")
     if holds_text(values.type):
         return pc.equal(pc.binary_length(values), 0)
     return pa.repeat(False, len(values))
@@ -41,7 +45,7 @@ def as_saved(values: pa.Array, in_workbook: bool) -> pa.Array:
     if in_workbook and types.is_string(values.type):
         # openpyxl saves a cell of white space so that it reads as empty.
         blank = is_blank(pc.ascii_trim_whitespace(values))
-    return pc.if_else(blank, pa.scalar(None, values.type), values)
+    return _chosen(blank, pa.nulls(len(values), values.type), values)
 
 
 def has_blanks(rows: Rows, name: str) -> bool:
@@ -87,10 +91,16 @@ def restore_blanks(
             now = block[name]
             lost = paired & differs(was, now) & ~differs(saved(was), now)
             counts.append(int(lost.sum()))
-            columns[new.names.index(name)] = pc.if_else(lost, was, now)
+            columns[new.names.index(name)] = _chosen(lost, was, now)
         return pa.record_batch(columns, block.schema)
 
     return Rows.stage(new.schema, new.map_blocks(restore), workspace), sum(counts)
+
+
+def _chosen(first: Mask | pa.Array, one: pa.Array, other: pa.Array) -> pa.Array:
+    """Arrow's `if_else` takes no extension type."""
+    values = pc.if_else(first, storage_of(one), storage_of(other))
+    return one.type.wrap_array(values) if isinstance(one, pa.ExtensionArray) else values
 
 
 def _mapped(rows: Rows, names: Sequence[str], change: partial[pa.Array]) -> Rows:

@@ -14,20 +14,29 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs.columnar.casting import LossyCastError, retype
+from odvs.columnar.casting import LossyCastError, cast_field, conform, from_physical, retype
+from odvs.columnar.exact import differs
+from odvs.columnar.logical import logical_of, marked
+from odvs.columnar.logical_changes import contradicts, joined
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import widen
+from odvs.columnar.types import JSON, UUID, physical, widen
 from odvs.pipeline.backend import Backend
 from odvs.pipeline.batch import Batch
 from odvs.pipeline.ingest import ingest
 from odvs.pipeline.job import Job
 from odvs.pipeline.transform import transform
 from odvs.storage.head import Head
+from odvs.storage.schemas import Column, arrow_schema
 from odvs.versions.values import from_text
 from odvs.versions.working.blanks import holds_text
 
 # The first line is the header and all below it are rows, however much they look like notes.
 _AS_WRITTEN = {"transform": False, "quote": '"', "header_row": 1, "footer_rows": 0}
+
+
+def is_nested_json(column: Column) -> bool:
+    """Whether it is a struct or list that came from JSON, and so must gain and lose no key."""
+    return column.spelling is not None and pa.types.is_nested(column.type)
 
 
 class Cells:
@@ -44,6 +53,28 @@ class Cells:
         self.warnings: list[str] = []
         self.headers, self.rows = self._read()
 
+    def typed(self, at: int, column: Column) -> Rows:
+        """The cells in the column's type. Raises LossyCastError."""
+        schema = pa.schema([self._field(at, column)])
+        blocks = (
+            pa.record_batch([self.values(block[0], column)], schema)
+            for block in self.rows.select([at]).batches()
+        )
+        return Rows.stage(schema, blocks, self.workspace)
+
+    def values(self, cells: pa.Array, column: Column) -> pa.Array:
+        """Raises LossyCastError, also for JSON that the column's type would not give back."""
+        values = self.convert(cells, column.type)
+        if self.holds_json(column) and column.type != JSON:
+            given_back = cast_field(values, arrow_schema([column])[0], JSON)
+            if differs(given_back, self.convert(cells, JSON)).any():
+                raise LossyCastError("it would come back as other JSON")
+        return values
+
+    def holds_json(self, column: Column) -> bool:
+        """Whether the column came from JSON, and the file has it as JSON."""
+        return is_nested_json(column)
+
     def convert(self, cells: pa.Array, kind: pa.DataType) -> pa.Array:
         """Raises LossyCastError."""
         if not holds_text(kind):
@@ -59,6 +90,9 @@ class Cells:
 
     def place_of(self, row: int) -> str:
         return self._batch.place_of(row)
+
+    def _field(self, at: int, column: Column) -> pa.Field:
+        return arrow_schema([column])[0]
 
     @cached_property
     def _quotes_nulls(self) -> bool:
@@ -99,6 +133,9 @@ class Cells:
 class ParquetCells(Cells):
     has_blanks = False
 
+    def holds_json(self, column: Column) -> bool:
+        return False
+
     def convert(self, cells: pa.Array, kind: pa.DataType) -> pa.Array:
         """pandas, for one, writes whole numbers beside nulls as doubles."""
         alike = (pa.types.is_temporal, lambda k: holds_text(k) and not pa.types.is_string(k))
@@ -106,9 +143,24 @@ class ParquetCells(Cells):
             return pa.nulls(len(cells), kind)
         if cells.type == kind:
             return cells
+        # A program that lacks a type saves what Parquet has under it, or else text.
+        if kind == UUID and pa.types.is_string(cells.type):
+            return from_text(cells, kind)
+        if kind == UUID and pa.types.is_binary(cells.type):
+            return conform(conform(cells, UUID.storage_type), kind)
+        if cells.type == physical(kind):
+            return from_physical(cells, kind, trusted=False)
         if widen(cells.type, kind) is None and not any(f(cells.type) and f(kind) for f in alike):
             raise LossyCastError(f"{cells.type} is no {kind}")
         return retype(cells, kind)
+
+    def _field(self, at: int, column: Column) -> pa.Field:
+        """What a program leaves out of a logical type is no edit. What it adds or alters is."""
+        field, given = super()._field(at, column), logical_of(self.rows.schema.field(at))
+        if given is None or column.logical is None:
+            return field
+        stored = column.logical
+        return marked(field, given if contradicts(stored, given) else joined(stored, given))
 
     def _options(self) -> dict[str, Any]:
         return {"transform": False}

@@ -2,15 +2,20 @@
 
 import os
 import shutil
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from odvs.columnar.casting import cast_columns
+from odvs.columnar.rows import Rows
+from odvs.columnar.types import JSON
 from odvs.errors import InputError, OdvsError, RejectedError
 from odvs.pipeline.backend import Backend
 from odvs.pipeline.results import Result, SnapshotId
 from odvs.storage.contents import Contents
 from odvs.storage.table import Snapshot
 from odvs.versions.naming import branch_in
+from odvs.versions.reading import LogicalTypes
 from odvs.versions.refs import require_ref
 from odvs.versions.revisions import resolve, resolve_in
 from odvs.versions.user_files import (
@@ -21,6 +26,7 @@ from odvs.versions.user_files import (
     table_path,
     write_table,
 )
+from odvs.versions.working.cells import is_nested_json
 from odvs.versions.working.edits import read_edits
 from odvs.versions.working.reading import headers_of
 from odvs.versions.working.state import (
@@ -91,7 +97,7 @@ def write_copy(
     resaved: bool,
 ) -> tuple[int, list[str]]:
     """`replaces` is the SHA-256 that the file must still have. Returns the rows and warnings."""
-    rows, warnings = Contents(snapshot, backend.workspace()).rows(), []
+    (rows, types), warnings = _content(backend, snapshot, path.suffix.lower()), []
 
     def replace_file() -> None:
         if sha256_of(path) != replaces:
@@ -104,10 +110,21 @@ def write_copy(
         put_in_place(draft, path)
 
     with draft_of(path) as draft:
-        write_table(rows.rename(headers_of(snapshot.columns)), draft, path.suffix)
+        write_table(rows, draft, path.suffix, types)
         where = {"dataset": snapshot.table.name, "branch": branch, "snapshot_id": snapshot.id}
         record(root, path, Entry(**where, sha256=sha256_of(draft)), replace_file)
     return len(rows), warnings
+
+
+def _content(backend: Backend, snapshot: Snapshot, suffix: str) -> tuple[Rows, LogicalTypes | None]:
+    """The rows under their headers, and their logical types if the format has such."""
+    workspace, headers = backend.workspace(), headers_of(snapshot.columns)
+    columns = [replace(c, name=name) for c, name in zip(snapshot.columns, headers, strict=True)]
+    rows = Contents(snapshot, workspace).rows().rename(headers)
+    if suffix == ".parquet":
+        return rows, LogicalTypes.of_version(backend, snapshot, columns).for_parquet()
+    as_json = {column.name: JSON for column in columns if is_nested_json(column)}
+    return cast_columns(rows, as_json, workspace), None
 
 
 def _wanted(backend: Backend, revision: Location) -> tuple[Snapshot, str | None, Location]:

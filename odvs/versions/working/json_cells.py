@@ -11,6 +11,7 @@ from odvs.columnar.casting import LossyCastError
 from odvs.columnar.indices import Indices
 from odvs.columnar.rows import Rows
 from odvs.errors import InputError
+from odvs.storage.schemas import Column
 from odvs.versions.user_files import line_blocks, lines_of
 from odvs.versions.values import checked_json, first_misfit, from_json, members
 from odvs.versions.working.cells import Cells
@@ -20,6 +21,9 @@ class JsonCells(Cells):
     """Each cell is JSON text, so that no nested value is typed before its column is known."""
 
     has_blanks = has_column_order = False
+
+    def holds_json(self, column: Column) -> bool:
+        return column.spelling is not None
 
     def convert(self, cells: pa.Array, kind: pa.DataType) -> pa.Array:
         return from_json(cells, kind)

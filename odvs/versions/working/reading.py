@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,13 +12,13 @@ from odvs.columnar.casting import LossyCastError, arrange
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import to_text
 from odvs.columnar.threads import in_parallel
-from odvs.columnar.types import type_name, widen
+from odvs.columnar.types import JSON, type_name, widen
 from odvs.errors import InputError, RejectedError
 from odvs.names import counted, quoted, snake_case
 from odvs.pipeline.arrangement import places_in
 from odvs.pipeline.backend import Backend
 from odvs.pipeline.cleaning import has_values
-from odvs.pipeline.evolution import Evolution, evolve
+from odvs.pipeline.evolution import Evolution, evolve, wider_type
 from odvs.pipeline.headers import column_labels, match_columns, plain_names, unique_names
 from odvs.pipeline.renaming import find_renames
 from odvs.storage.schemas import Column, arrow_schema
@@ -102,7 +103,7 @@ class _Reader:
         side = Side(evolution.columns, renamed_rules(base, new_names), rows)
         kept = (
             f"{counted(self._restored, 'cell')} of {self._cells.path.name} kept the blank text, "
-            "NaN or -0.0 that this file no longer shows. To change those, use .jsonl or .parquet."
+            "NaN, -0.0 or JSON null that this file no longer shows. To change those, use .parquet."
         )
         warnings = [*self._cells.warnings, *([kept] if self._restored else [])]
         return Copy(side, evolution, self._cells.place_of, warnings)
@@ -111,7 +112,7 @@ class _Reader:
         known = self._matches | dict(guesses)
         columns = in_parallel(lambda name: self._column(name, known.get(name)), self._places)
         rows = side_by_side(list(columns), list(self._places), self._workspace)
-        if not self._cells.has_blanks:
+        if isinstance(self._cells, ParquetCells):
             return rows
         old = self._base.rows.select([column.name for column in known.values()]).rename(list(known))
         if self._in_workbook and known:
@@ -120,33 +121,35 @@ class _Reader:
                 [pa.nulls(missing, kind) for kind in rows.schema.types], rows.schema
             )
             rows = Rows.concat(rows, Rows.stage(rows.schema, [nulls], self._workspace))
-        # One empty string shows that the file has a way to write them all. NaN goes by column.
-        shows = {name: blanks.has_blanks(rows, name) for name in rows.names}
-        shows_text = any(shows[f.name] for f in rows.schema if blanks.holds_text(f.type))
-        lossy = [
-            field.name
-            for field in old.schema
-            if field.type == rows.schema.field(field.name).type
-            if self._in_workbook
-            or not (shows_text if blanks.holds_text(field.type) else shows[field.name])
-        ]
+        same = [field for field in old.schema if field.type == rows.schema.field(field.name).type]
+        # As text, JSON's null and no value are both written `null`, or read alike.
+        lossy = [field.name for field in same if field.type == JSON]
+        if self._cells.has_blanks:
+            lossy += self._with_lost_blanks(rows, [field for field in same if field.type != JSON])
         rows, self._restored = blanks.restore_blanks(
             old, rows, lossy, self._base.rules.key, self._in_workbook, self._workspace
         )
         return rows
 
+    def _with_lost_blanks(self, rows: Rows, fields: Sequence[pa.Field]) -> list[str]:
+        # One empty string shows that the file has a way to write them all. NaN goes by column.
+        shows = {name: blanks.has_blanks(rows, name) for name in rows.names}
+        shows_text = any(shows[f.name] for f in rows.schema if blanks.holds_text(f.type))
+        return [
+            field.name
+            for field in fields
+            if self._in_workbook
+            or not (shows_text if blanks.holds_text(field.type) else shows[field.name])
+        ]
+
     def _column(self, name: str, known: Column | None) -> Rows:
         cells, at = self._cells, self._places[name]
         if known is not None:
-            schema = pa.schema([(name, known.type)])
-            blocks = (
-                pa.record_batch([cells.convert(block[0], known.type)], schema)
-                for block in cells.rows.select([at]).batches()
-            )
-            try:
-                return Rows.stage(schema, blocks, self._workspace)
-            except LossyCastError:
-                pass
+            with suppress(LossyCastError):
+                return cells.typed(at, known)
+            if cells.holds_json(known):
+                with suppress(LossyCastError):
+                    return self._widened(at, known)
         found = cells.inferred(at)
         misfit = (
             name in self._matches and widen(self._matches[name].type, found.schema.types[0]) is None
@@ -154,6 +157,15 @@ class _Reader:
         if misfit and not self._may_retype:
             raise self._misfit(self._matches[name], at)
         return found
+
+    def _widened(self, at: int, column: Column) -> Rows:
+        """A column from JSON in the type that a JSON source with these values would give it."""
+        if isinstance(self._cells, JsonCells):
+            found = self._cells.inferred(at)
+            wide = wider_type(column, found.schema.field(0))
+            if wide not in (None, JSON) and found.schema.types[0] == wide:
+                return found
+        return self._cells.typed(at, replace(column, type=JSON))
 
     def _misfit(self, column: Column, at: int) -> RejectedError:
         cells = self._cells
