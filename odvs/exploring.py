@@ -16,7 +16,9 @@ from odvs.applications.probes import Service
 from odvs.applications.setting_values import SettingValue
 from odvs.applications.skimmed_diff import SkimmedDiff, skim
 from odvs.catalog import Entry
+from odvs.columnar.casting import conform
 from odvs.columnar.text import to_text
+from odvs.columnar.types import canonical, stored
 from odvs.errors import InputError, storage_errors
 from odvs.pipeline import command, trial
 from odvs.pipeline.contract import load_contract
@@ -49,6 +51,7 @@ __all__ = [
     "ingest_command",
     "ingest_upload",
     "pages_elsewhere",
+    "plain",
     "private_folder",
     "read_contract",
     "received",
@@ -133,9 +136,16 @@ def skim_versions(store: Store, old: str, new: str) -> SkimmedDiff | None:
     return skim(resolve(backend.catalog, old), resolve(backend.catalog, new), backend.workspace())
 
 
+def plain(rows: pa.Table) -> pa.Table:
+    """The same values in the types that ODVS stores, on which all of Arrow's functions work."""
+    schema = pa.schema([(field.name, stored(canonical(field.type))) for field in rows.schema])
+    blocks = (list(map(conform, block.columns, schema.types)) for block in rows.to_batches())
+    return pa.Table.from_batches([pa.record_batch(block, schema) for block in blocks], schema)
+
+
 def as_text(rows: pa.Table) -> list[list[str | None]]:
     """Each row's cells, as an export spells them."""
-    columns = [to_text(column.combine_chunks()).to_pylist() for column in rows.columns]
+    columns = [to_text(column.combine_chunks()).to_pylist() for column in plain(rows).columns]
     return [list(row) for row in zip(*columns, strict=True)]
 
 

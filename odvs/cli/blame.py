@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import odvs
-from odvs.cli.diff import shown_value
+from odvs.cli.diff import shown_change, shown_value
 from odvs.cli.options import Json, Revision
 from odvs.cli.output import Cell, count, print_json, print_table, say, warn
 
@@ -105,7 +105,7 @@ def _event_lines(event: dict[str, Any]) -> list[list[Cell]]:
     return [
         [
             *([""] * len(start) if at else start),
-            *(cell["column"], shown_value(cell["old"], "red"), shown_value(cell["new"], "green")),
+            *(cell["column"], *shown_change(cell["old"], cell["new"])),
         ]
         for at, cell in enumerate(event["cells"])
     ]

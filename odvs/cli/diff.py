@@ -102,15 +102,21 @@ def _print_changes(changes: "odvs.Diff", found: dict[str, Any], hints: bool) -> 
 
 def _cell_row(cell: dict[str, Any]) -> list[Cell]:
     key = [shown_value(value, "") for value in cell["key"].values()]
-    (old, old_style), (new, new_style) = (
-        shown_value(cell["old"], "red"),
-        shown_value(cell["new"], "green"),
-    )
+    (old, old_style), (new, new_style) = shown_change(cell["old"], cell["new"])
     # Long cells are cut short, so each must start near the place where they part.
     skipped = len(os.path.commonprefix([old, new])) - _CONTEXT  # noqa: RUF071 (text, not paths)
     if skipped > _CONTEXT:
         old, new = f"…{old[skipped:]}", f"…{new[skipped:]}"
     return [*key, cell["column"], (old, old_style), (new, new_style)]
+
+
+def shown_change(old: Any, new: Any) -> list[tuple[str, str]]:
+    """A json cell may change from the number 12 to the text 12, which only quotes can show."""
+    shown = [shown_value(old, "red"), shown_value(new, "green")]
+    if shown[0][0] != shown[1][0]:
+        return shown
+    pairs = (old, "red"), (new, "green")
+    return [(json.dumps(value, ensure_ascii=False), colour) for value, colour in pairs]
 
 
 def shown_value(value: Any, colour: str) -> tuple[str, str]:

@@ -161,12 +161,12 @@ def test_the_command_prints_a_table_json_or_a_file(store, cli, write, monkeypatc
 
 
 def test_types_that_no_dataset_has_are_shown_and_written(cli):
-    query = """SELECT INTERVAL 3 DAY AS i, 'a'::ENUM('a') AS e, NULL AS n, [1, 2] AS l,
+    query = """SELECT INTERVAL 3 MONTH AS i, 'a'::ENUM('a') AS e, NULL AS n, [1, 2] AS l,
         DATE '2024-02-29' AS d, TIMESTAMP_NS '2024-01-01 00:00:00.123456789' AS t"""
     assert cli("sql", query, "--json").json["rows"] == [
-        {"i": "3 days", "e": "a", "n": None, "l": [1, 2], "d": str(date(2024, 2, 29))}
+        {"i": "3 months", "e": "a", "n": None, "l": [1, 2], "d": str(date(2024, 2, 29))}
         | {"t": "2024-01-01 00:00:00.123456789"}
     ]
-    assert "3 days" in cli("sql", query).out
+    assert "3 months" in cli("sql", query).out
     assert cli("sql", query, "-o", "odd.parquet").status == 0
-    assert pl.read_parquet("odd.parquet")["i"].to_list() == ["3 days"]
+    assert pl.read_parquet("odd.parquet")["i"].to_list() == ["3 months"]

@@ -7,12 +7,13 @@ from odvs.explorer import charts, grids, markup, session
 from odvs.explorer.downloads import FORMATS, download_url
 from odvs.explorer.markup import cell, count, number
 from odvs.explorer.views.shown import Shown
+from odvs.exploring import plain
 from odvs.publishing import Card, ColumnProfile, Profile
 
 
 @st.cache_resource(max_entries=64, show_spinner="Reading the rows…")
 def _page(revision: str, offset: int) -> pa.Table:
-    page = session.store().read(revision).page(offset, grids.PAGE_ROWS)
+    page = plain(session.store().read(revision).page(offset, grids.PAGE_ROWS))
     # A copy, since a slice would keep its whole row group in the cache.
     return page.take(pa.array(range(len(page)), pa.int64()))
 

@@ -72,7 +72,9 @@ def _of_rows(ancestors: Ancestors, view: View) -> Blame:
     walk = Walk(ancestors, view, [names.index(name) for name in key], addresses, whole)
     commits, answers = by_time(walk.credits, walk.answers)
     facts = snapshot.table.display_name, snapshot.id, key, len(addresses)
-    return Blame(*facts, commits, ancestors.warnings, view.contents.rows(), answers)
+    return Blame(
+        *facts, commits, ancestors.warnings, view.contents.rows(), answers, snapshot.columns
+    )
 
 
 def _of_key(ancestors: Ancestors, view: View, values: Mapping[Column, pa.Array]) -> KeyBlame:

@@ -13,6 +13,7 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.types import TIMESTAMP_UTC
 from odvs.columnar.workspace import Computed
 from odvs.errors import InputError
+from odvs.storage.schemas import Column
 from odvs.versions.blaming.credits import Credit
 from odvs.versions.changes import json_records
 from odvs.versions.reading import as_table
@@ -43,10 +44,11 @@ class Blame:
     _rows: Rows = field(repr=False, compare=False)
     # For each row, its place in `commits`.
     _answers: Indices = field(repr=False, compare=False)
+    _columns: Sequence[Column] = field(repr=False, compare=False)
 
     def to_arrow(self, limit: int | None = None) -> pa.Table:
         """The rows in order, after columns whose names start with `_odvs_`."""
-        return as_table(annotated(self).pick(self._first(limit)))
+        return as_table(annotated(self).pick(self._first(limit)), self._columns)
 
     def to_dict(self, limit: int | None = 100) -> dict[str, Any]:
         """The commits, and up to `limit` rows."""
