@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from odvs.columnar.casting import Cast, LossyCastError, conform, retype
 from odvs.columnar.json_text import is_valid
-from odvs.columnar.text import SPELLING
+from odvs.columnar.text import SPELLING, to_text
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.types import JSON, UUID, is_number, stored, type_name
 from odvs.columnar.workspace import Piece
@@ -120,6 +120,8 @@ def _settle(
             column = _converted(job, column, plan.stored, conform)
         elif plan.stored == plan.wanted and field.type in (pa.string(), pa.binary()):
             column = _as_stored(job, column, plan.stored)
+        elif job.frame is None and field.type in (JSON, UUID) and _stays_text(plan):
+            column = _converted(job, column, pa.string(), lambda values, _: to_text(values))
     elif spelling in IN_JSON:
         column = settle_json(field, pieces, plan, inference, job.request.allow_breaking)
     elif plan.declared or not job.request.allow_breaking:
@@ -148,6 +150,11 @@ def _settle(
         elif spelling in (None, Spelling.NESTED, Spelling.MIXED) and plan.wanted is not None:
             column = _converted(job, column, plan.wanted, retype)
     return column, []
+
+
+def _stays_text(plan: Plan) -> bool:
+    """Whether the dataset has the column as plain text, and the user asks for nothing else."""
+    return bool(plan.stored == plan.wanted == pa.string() and plan.spelling is None)
 
 
 def _as_stored(job: Job, column: Settled, kind: pa.DataType | None) -> Settled:
