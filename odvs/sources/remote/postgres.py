@@ -39,6 +39,12 @@ _REFUSED = re.compile(
 )
 # Classes of SQLSTATE: bad data, a view that writes, refused access or a bad name, an unfilled view.
 _USERS_FAULTS = ("22", "25", "28", "3D", "3F", "42", "55000")
+_UNSTORABLE = {
+    "numeric": "NaN, infinity or more than 38 digits",
+    "time": "24:00",
+    "interval": "months or years, which have no fixed length",
+    "json": "half of a surrogate pair",
+}
 
 
 def find_table(uri: Uri, workspace: Workspace, only: Collection[str] | None) -> list[Found]:
@@ -116,10 +122,8 @@ def _blocks(path: Path) -> Iterator[pa.RecordBatch]:
 def _text_warning(column: Column) -> str:
     if column.is_array:
         example = "an array of several dimensions or of infinite values"
-    elif column.base == "numeric":
-        example = "NaN, infinity or more than 38 digits"
     else:
-        example = "24:00" if column.base == "time" else "infinity or a year outside 1 to 9999"
+        example = _UNSTORABLE.get(column.base, "infinity or a year outside 1 to 9999")
     return (
         f"Column {quoted(column.name)} is read as text: it holds a value that its type cannot "
         f"store, such as {example}."

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs.columnar.types import MOST_DIGITS, TIME, TIMESTAMP, TIMESTAMP_UTC
+from odvs.columnar.json_text import is_valid
+from odvs.columnar.text import parse_uuids
+from odvs.columnar.types import JSON, MOST_DIGITS, TIME, TIMESTAMP, TIMESTAMP_UTC, UUID
 
 # By the name of the type in pg_catalog. Any other but the decimals is text.
 _TYPES = {
@@ -24,6 +27,14 @@ _TYPES = {
     "timestamptz": TIMESTAMP_UTC,
     "bytea": pa.binary(),
 }
+# These are sorted by their text.
+_UNORDERED_TYPES = {"uuid": UUID, "json": JSON, "jsonb": JSON, "interval": pa.duration("us")}
+# In ISO 8601 as PostgreSQL writes it, each part has its own sign. Months have no fixed length.
+_INTERVAL = (
+    r"^P(?:(?P<days>-?\d+)D)?"
+    r"(?:T(?:(?P<hours>-?\d+)H)?(?:(?P<minutes>-?\d+)M)?(?:(?P<seconds>-?[\d.]+)S)?)?$"
+)
+_MICROSECONDS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000)
 # Money is selected as numeric, since its text follows the server's locale.
 _DECIMALS = ("numeric", "money")
 # Room before the point where none is declared, so that growing values do not change the type.
@@ -49,8 +60,8 @@ class Column:
 
     def exact_type(self, blocks: Iterable[pa.Array]) -> pa.DataType | None:
         """The type that holds each of these values. None if only text does."""
-        kind = _TYPES.get(self.base, pa.string())
-        can_fail = pa.types.is_temporal(kind)
+        kind = (_TYPES | _UNORDERED_TYPES).get(self.base, pa.string())
+        can_fail = pa.types.is_temporal(kind) or kind == JSON
         if not (self.is_array or can_fail or self.base in _DECIMALS):
             return kind
         whole = scale = 0
@@ -86,9 +97,29 @@ def typed(texts: pa.Array, kind: pa.DataType) -> pa.Array:
         return pc.equal(texts, "t")
     if kind == pa.binary():
         return _from_hex(texts)
+    if kind == UUID:
+        return parse_uuids(texts)
+    if kind == JSON:
+        if is_valid(texts).false_count:
+            raise _LossError
+        return JSON.wrap_array(texts)
+    if pa.types.is_duration(kind):
+        return _durations(texts).cast(kind)
     if kind == TIME:
         return pc.binary_join_element_wise("1970-01-01", texts, " ").cast(TIMESTAMP).cast(TIME)
     return texts.cast(kind)
+
+
+def _durations(intervals: pa.Array) -> pa.Array:
+    """In microseconds, with days of 24 hours."""
+    parts = pc.extract_regex(intervals, _INTERVAL)
+    if parts.null_count > intervals.null_count:
+        raise _LossError
+    total = pa.scalar(0)
+    for text, unit in zip(parts.flatten(), _MICROSECONDS, strict=True):
+        number = pc.if_else(pc.equal(text, ""), "0", text).cast(pa.decimal128(20, 6))
+        total = pc.add_checked(total, pc.multiply(number, Decimal(unit)).cast(pa.int64()))
+    return total
 
 
 def _digits(numbers: pa.Array) -> tuple[int, int]:

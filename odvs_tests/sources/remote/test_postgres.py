@@ -1,5 +1,6 @@
 import math
-from datetime import date, datetime, time
+import uuid
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -73,10 +74,17 @@ EXACT = [
     ("timestamptz", ["2024-03-01 17:30:00.000001+05:30"], pa.timestamp("us", "UTC"), [UTC_NOON]),
     ("bytea", ["\\x00ff", "\\x", "\\x5c"], pa.binary(), [b"\0\xff", b"", b"\\"]),
     ("text", TEXTS, pa.string(), TEXTS),
-    ("uuid", [UUID], pa.string(), [UUID]),
-    ("json", ['{"b":  1e400}', "null"], pa.string(), ['{"b":  1e400}', "null"]),
-    ("jsonb", ['{"b":[1.10]}'], pa.string(), ['{"b": [1.10]}']),
-    ("interval", ["1 mon 2 hours"], pa.string(), ["P1MT2H"]),
+    ("uuid", [UUID], pa.uuid(), [uuid.UUID(UUID)]),
+    ("uuid[]", [f"{{{UUID},NULL}}"], pa.list_(pa.uuid()), [[uuid.UUID(UUID), None]]),
+    ("json", ['{"b":  1e400}', "null"], pa.json_(), ['{"b":  1e400}', "null"]),
+    ("jsonb", ['{"b":[1.10]}'], pa.json_(), ['{"b": [1.10]}']),
+    ("jsonb[]", ['{"{\\"a\\": 1}",2}'], pa.list_(pa.json_()), [['{"a": 1}', "2"]]),
+    (
+        "interval",
+        ["0", "1 day -00:00:00.000001", "-36:01:02.5"],
+        pa.duration("us"),
+        [timedelta(0), timedelta(1, 0, -1), -timedelta(hours=36, seconds=62.5)],
+    ),
     ("mood", ["ok"], pa.string(), ["ok"]),
     ("box[]", ["{(1,1),(0,0);(2,2),(0,0)}"], pa.string(), ["{(1,1),(0,0);(2,2),(0,0)}"]),
     ("bigint[]", ["{1,NULL}", "{}", "{NULL}"], pa.list_(pa.int64()), [[1, None], [], [None]]),
@@ -113,12 +121,25 @@ def test_a_column_with_a_value_that_no_type_holds_is_text_with_a_warning(sql, ta
         "h": ("int[]", ["{1}", "{{1,2},{3,4}}"]),
         "i": ("int[]", ["{1}", "[0:1]={1,2}"]),
         "j": ("date[]", ["{2024-01-01}", "{-infinity}"]),
+        "k": ("interval", ["PT1S", "P1MT2H"]),
+        "l": ("interval", ["PT1S", "P2000000000D"]),
+        "m": ("json", ["1", '"\\ud83d"']),
     }
     fill(sql, columns)
     monkeypatch.setattr(postgres_copy, "_BLOCK_BYTES", 1)
     found, warnings = table()
     assert found.drop("id").to_pydict() == {n: [*c[1], None] for n, c in columns.items()}
     assert [warning.split('"')[1] for warning in warnings] == list(columns)
+
+
+def test_a_dataset_that_has_json_and_uuids_as_text_keeps_them_so(sql, table, store):
+    sql("CREATE TABLE t (u text, j text)")
+    sql("INSERT INTO t VALUES (%s, %s)", [UUID, '{"a":  1}'])
+    before, _ = table()
+    sql("ALTER TABLE t ALTER u TYPE uuid USING u::uuid, ALTER j TYPE json USING j::json")
+
+    assert table()[0].equals(before)
+    assert len(store.log("d")) == 1
 
 
 def test_any_text_and_array_of_text_reads_back(sql, table):
