@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
+from odvs.columnar.casting import cast_columns
+from odvs.columnar.exact import comparable
 from odvs.columnar.indices import Mask, joined, to_mask
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import is_number, type_name
+from odvs.columnar.types import JSON, in_microseconds, is_number, physical, type_name, widen
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.grouping import first_equal
 from odvs.engines.local.query import run_query
@@ -36,7 +38,8 @@ def orphans(values: Rows, parent: Rows, workspace: Workspace) -> Mask:
     names = [f"c{at}" for at in range(len(values.schema))]
     equal = " AND ".join(f"child.{name} = parent.{name}" for name in names)
     numbered = "(SELECT row_number() OVER () - 1 AS n, * FROM own) AS child"
-    tables = {"own": values.rename(names), "parent": parent.rename(names)}
+    own, others = _for_joining(values.rename(names), parent.rename(names), workspace)
+    tables = {"own": own, "parent": others}
     unmatched = np.zeros(len(values), bool)
     for block in _query(f"SELECT n FROM {numbered} ANTI JOIN parent ON {equal}", tables, workspace):
         unmatched[block.to_numpy()] = True
@@ -51,6 +54,19 @@ def untrue(sql: str, values: Rows, workspace: Workspace) -> Mask:
     return joined(~to_mask(block.fill_null(True)) for block in blocks)
 
 
+def _for_joining(values: Rows, parent: Rows, workspace: Workspace) -> tuple[Rows, Rows]:
+    """DuckDB would compare json by its spelling, and durations to the microsecond."""
+    pairs = zip(values.names, values.schema.types, parent.schema.types, strict=True)
+    wide = {name: widen(a, b) for name, a, b in pairs if a == JSON or pa.types.is_duration(a)}
+    plain = {name: physical(kind) for name, kind in wide.items()}
+
+    def exact(rows: Rows) -> Rows:
+        rows = cast_columns(rows, wide, workspace)
+        return cast_columns(rows, plain, workspace, lambda array, _: comparable(array))
+
+    return exact(values), exact(parent)
+
+
 def _query(
     sql: str, tables: Mapping[str, Rows], workspace: Workspace, kind: pa.DataType | None = None
 ) -> Iterator[pa.Array]:
@@ -63,5 +79,8 @@ def _query(
 def _require_comparable(own: pa.Schema, other: pa.Schema) -> None:
     """DuckDB would read text as a number, and take 007 for 7."""
     for a, b in zip(own.types, other.types, strict=True):
-        if a != b and not (is_number(a) and is_number(b)) and not pa.types.is_null(b):
+        alike = in_microseconds(a) == in_microseconds(b) or any(
+            is_a(a) and is_a(b) for is_a in (is_number, pa.types.is_duration)
+        )
+        if not alike and not pa.types.is_null(b):
             raise InputError(f"it pairs a column of {type_name(a)} with one of {type_name(b)}")

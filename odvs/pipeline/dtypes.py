@@ -13,6 +13,7 @@ from odvs.columnar.types import (
     TIME,
     TIMESTAMP,
     TIMESTAMP_UTC,
+    canonical,
     in_microseconds,
     type_name,
 )
@@ -41,6 +42,7 @@ def _is_object(kind: pa.DataType) -> bool:
 _BY_PATTERN = {
     r"object|o": Dtype(_is_object, pa.string()),
     r"str|string(\[\w+\])?|text|category": Dtype(types.is_string, pa.string()),
+    r"uint64": Dtype(lambda k: types.is_integer(k) or k == canonical(pa.uint64()), pa.int64()),
     r"u?int(8|16|32|64)?|integer|long": Dtype(types.is_integer, pa.int64()),
     r"float(16|32|64)?|double": Dtype(types.is_floating, pa.float64()),
     r"bool|boolean": Dtype(types.is_boolean, pa.bool_()),

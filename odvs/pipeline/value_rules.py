@@ -15,10 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from odvs.columnar.exact import comparable
 from odvs.columnar.indices import Indices
+from odvs.columnar.json_text import normalized, unquoted
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import to_text
-from odvs.columnar.types import TIMESTAMP, TIMESTAMP_UTC, type_name
+from odvs.columnar.types import JSON, TIMESTAMP, TIMESTAMP_UTC, UUID, type_name
 from odvs.errors import InputError
 from odvs.names import listed, quoted
 from odvs.pipeline.contract import ColumnContract, anchored
@@ -70,21 +72,23 @@ def value_rules(contract: ColumnContract, field: pa.Field) -> Iterator[ValueRule
         texts = [text for text in contract.allowed_values if text is not None]
         allowed = [spelling for text in texts for spelling in _spellings(text, kind)]
         check = pandera.Check.isin(allowed) if allowed else pandera.Check(pd.isna)
-        yield rule("allowed_values", f"not among {listed(texts) or 'no values'}", check, to_text)
+        yield rule("allowed_values", f"not among {listed(texts) or 'no values'}", check, _text)
     for name, text in [("min_value", contract.min_value), ("max_value", contract.max_value)]:
         if text is not None:
             lower = name == "min_value"
             bound, prepare = _bound(text, field, lower)
             check = pandera.Check.ge(bound) if lower else pandera.Check.le(bound)
             words = (
-                " or not a number" if types.is_string(kind) and _number(text) is not None else ""
+                " or not a number"
+                if kind in (pa.string(), JSON) and _number(text) is not None
+                else ""
             )
             yield rule(name, f"{'below' if lower else 'above'} {text}{words}", check, prepare)
     if (pattern := contract.regex_pattern) is not None:
         whole = anchored(pattern)
 
         def matches(values: pa.Array) -> pa.Array:
-            return pc.match_substring_regex(to_text(values), whole)
+            return pc.match_substring_regex(_text(values), whole)
 
         yield rule("regex_pattern", f"not matching {pattern}", pandera.Check.eq(True), matches)
 
@@ -116,6 +120,11 @@ def without_nan(values: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_nan(values), None, values) if types.is_floating(values.type) else values
 
 
+def _text(values: pa.Array) -> pa.Array:
+    """A JSON string is its content, so that a rule on text still holds when its column widens."""
+    return unquoted(normalized(values.storage)) if values.type == JSON else to_text(values)
+
+
 def _fit(kind: pa.DataType, wanted: pa.DataType | None) -> Prepare | None:
     """Tells the values that kept a column from being `wanted`, if single values can have."""
     if types.is_string(kind):
@@ -144,7 +153,7 @@ def _spellings(text: str, kind: pa.DataType) -> list[str]:
     if types.is_integer(kind):
         text = re.sub(r"\.0+$", "", text)
     value = parse(pa.array([text]), kind)
-    return [text if value is None else to_text(value)[0].as_py()]
+    return [text if value is None else _text(value)[0].as_py(), *([text] if kind == JSON else [])]
 
 
 def _number(text: str) -> Decimal | None:
@@ -158,6 +167,10 @@ def _number(text: str) -> Decimal | None:
 def _bound(text: str, field: pa.Field, lower: bool) -> tuple[Any, Prepare]:
     """The bound as a value of the column, and the column as values to hold against it."""
     kind, number = field.type, _number(text)
+    if kind in (JSON, UUID):
+        given = text if kind == JSON else _spellings(text, kind)[0]
+        bound, prepare = _bound(given, field.with_type(pa.string()), lower)
+        return bound, lambda values: prepare(_text(values))
     if number is not None and types.is_string(kind):
         beyond = pa.scalar("-inf" if lower else "inf")
         return float(number), lambda values: pc.if_else(
@@ -170,8 +183,12 @@ def _bound(text: str, field: pa.Field, lower: bool) -> tuple[Any, Prepare]:
         return pa.scalar(float(number), kind).as_py(), lambda values: values
     # Exact, unless the bound has digits that the column cannot hold.
     exact = parse(pa.array([text]), kind)
-    if exact is None and kind == TIMESTAMP_UTC and (naive := parse(pa.array([text]), TIMESTAMP)):
-        exact = naive.cast(kind)
+    if exact is None and types.is_timestamp(kind) and kind.tz:
+        naive = parse(pa.array([text]), pa.timestamp(kind.unit))
+        exact = naive and naive.cast(kind)
+    if exact is not None and types.is_temporal(kind):
+        # As numbers, since Python's own times have no nanoseconds.
+        return comparable(exact)[0].as_py(), comparable
     if exact is not None:
         return exact[0].as_py(), lambda values: values
     if number is not None and (types.is_integer(kind) or types.is_decimal(kind)):
