@@ -3,6 +3,7 @@
 import builtins
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -42,7 +43,7 @@ class Tables:
     ) -> TableCommit:
         """Make a dataset with no rows. `columns` is `name:type` texts, a mapping or a schema."""
         refuse_unknown(options, LandingOptions)
-        definition = define(columns, schema_file)
+        definition = define(columns, schema_file, self._backend.workspace())
         return create(
             self._backend, dataset, definition, partition_by, sort_by, key, comment, options
         )
@@ -73,7 +74,7 @@ class Tables:
             raise InputError("Partitioning can change on main alone.", "Leave out --branch.")
         change = Alteration(drop_partitions, *columns, add_partitions, allow_breaking)
         publication = Publication(self._backend, dataset, "alter", branch or MAIN, comment, options)
-        return publication.run(change.plan)
+        return publication.run(partial(change.plan, self._backend.workspace()))
 
     @storage_errors()
     def info(self, revision: str) -> TableInfo:

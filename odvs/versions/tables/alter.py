@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from odvs.columnar.types import promotes, type_name
+from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError, RejectedError
 from odvs.names import listed, quoted, require_column
+from odvs.pipeline.evolution import schema_changes
 from odvs.pipeline.results import SchemaChange
 from odvs.storage.contents import Contents
 from odvs.storage.head import Head
@@ -16,7 +18,7 @@ from odvs.storage.partitioning import PartitionColumn
 from odvs.storage.record import Rules
 from odvs.storage.schemas import Column
 from odvs.versions.tables.create import partition_field
-from odvs.versions.tables.definition import Columns, as_list, check_names, column_pairs
+from odvs.versions.tables.definition import Columns, as_list, check_names, column_pairs, new_column
 from odvs.versions.tables.publish import Plan
 from odvs.versions.tables.rules import follow
 from odvs.versions.tables.type_names import storable
@@ -37,7 +39,7 @@ class Alteration:
     add_partitions: Sequence[str]
     allow_breaking: bool
 
-    def plan(self, head: Head, contents: Contents | None) -> Plan:
+    def plan(self, workspace: Workspace, head: Head, contents: Contents | None) -> Plan:
         old, rules = head.columns, self._without_partitions(head)
         dropped = [_find(name, old, "--drop-column") for name in as_list(self.drop_columns)]
         for column in dropped:
@@ -54,7 +56,7 @@ class Alteration:
             placed = _PLACED.fullmatch(given.strip()) if isinstance(given, str) else None
             placed = None if isinstance(given, str) and given.strip().endswith(">") else placed
             check_names([name], [column.name for column in columns])
-            added.append(column := Column(name, name, storable(placed[1] if placed else given)))
+            added.append(column := new_column(name, placed[1] if placed else given, workspace))
             columns.insert(_place(placed, columns, "--add-column"), column)
             changes.append(SchemaChange(change="added", column=name, new=type_name(column.type)))
         if (moved := self._move(columns)) != columns:
@@ -109,9 +111,12 @@ class Alteration:
             column, kind = _find(name, list(now.values()), "--widen-column"), storable(given)
             former = next(old for old, new in now.items() if new is column)
             was, wanted = type_name(column.type), type_name(kind)
-            if kind == column.type:
-                continue
             wider = replace(column, type=kind).with_logical(column.read_as.loosened(kind))
+            if kind == column.type:
+                # It is stored so already, but may be read as a narrower type, such as int8.
+                now[former] = wider if wider != column else column
+                changes += schema_changes([column], [wider])
+                continue
             if promotes(column.type, kind):
                 now[former] = wider
             elif pa.types.is_null(column.type) and former not in _laid_out_by(rules, list(now)):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from odvs.columnar.types import type_name
+from odvs.columnar.types import JSON, type_name
 from odvs.errors import InputError
 from odvs.names import quoted, require_column
 from odvs.pipeline.backend import Backend
@@ -41,13 +41,14 @@ def create(
     rules = Rules(
         key=bound(definition.key if key is None else key, "--key"),
         contract=definition.contract,
+        metadata=definition.metadata,
         partition_columns=tuple(
             dict.fromkeys(str(partition_field(text, columns)) for text in as_list(partition_by))
         ),
         sort_columns=bound(sort_by, "--sort-by"),
     )
     for column in map(by_name.__getitem__, rules.sort_columns):
-        if pa.types.is_nested(column.type):
+        if pa.types.is_nested(column.type) or column.type == JSON:
             raise InputError(
                 f"Cannot sort by {quoted(column.name)}: it holds {type_name(column.type)} values.",
                 "Sort by columns of numbers, text or times.",

@@ -3,17 +3,20 @@
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from odvs.columnar.logical import dictionaries
 from odvs.columnar.types import TIMESTAMP
+from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.names import listed, quoted
 from odvs.pipeline.contract import ColumnContract, Contract, load_contract
 from odvs.pipeline.dtypes import parse_dtype
 from odvs.sources.locations import local_path
+from odvs.sources.typed import stage
 from odvs.storage.schemas import Column
 from odvs.versions.tables.type_names import (
     from_iceberg_json,
@@ -32,11 +35,14 @@ class Definition:
     contract: dict[str, Any] | None = None
     key: Sequence[str] = ()
     comments: Mapping[str, str] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)
 
 
-def define(columns: Columns | None, file: str | os.PathLike[str] | None) -> Definition:
+def define(
+    columns: Columns | None, file: str | os.PathLike[str] | None, workspace: Workspace
+) -> Definition:
     if columns is not None and file is None:
-        found = Definition([Column(n, n, storable(kind)) for n, kind in column_pairs(columns)])
+        found = _from_columns(columns, workspace)
     elif columns is None and file is not None:
         found = _from_file(file)
     else:
@@ -47,6 +53,13 @@ def define(columns: Columns | None, file: str | os.PathLike[str] | None) -> Defi
         raise InputError("A table needs a column.", "Name one, as in --columns id:long.")
     check_names([column.name for column in found.columns])
     return found
+
+
+def new_column(name: str, kind: "str | pa.DataType", workspace: Workspace) -> Column:
+    """A column without values. An Arrow type becomes its logical type, as in a commit."""
+    if not isinstance(kind, pa.DataType) or not isinstance(name, str):
+        return Column(name, name, storable(kind))
+    return _from_schema(pa.schema([(name, kind)]), workspace).columns[0]
 
 
 def column_pairs(given: Columns) -> list[tuple[str, Any]]:
@@ -74,6 +87,22 @@ def check_names(new: Sequence[str], others: Iterable[str] = ()) -> None:
                 f"There is a column {quoted(taken[name.lower()])} already.", "Choose another name."
             )
         taken[name.lower()] = name
+
+
+def _from_columns(given: Columns, workspace: Workspace) -> Definition:
+    if isinstance(given, pa.Schema) and len(given):
+        return _from_schema(given, workspace)
+    return Definition([new_column(name, kind, workspace) for name, kind in column_pairs(given)])
+
+
+def _from_schema(schema: pa.Schema, workspace: Workspace) -> Definition:
+    read, columns = stage(schema, [], "the schema", workspace), []
+    for own, given in zip(read.rows.schema, schema, strict=True):
+        column = Column.of_field(own.with_type(storable(given.type)), given.name)
+        # An empty list of categories, to which commits add theirs.
+        logical = replace(column.read_as, categories=dictionaries(pa.nulls(0, given.type)))
+        columns.append(replace(column, name=given.name).with_logical(logical))
+    return Definition(columns, metadata=read.metadata or {})
 
 
 def _from_file(file: str | os.PathLike[str]) -> Definition:

@@ -19,6 +19,8 @@ _ALIASES = {
     "timestamptz": "timestamp_ltz|timestamp with time zone",
     "string": r"str|text|(var)?char( ?\( ?\d+ ?\))?",
     "binary": "bytes|blob|bytea|varbinary",
+    "json": "jsonb",
+    "duration_us": "duration|interval",
 }
 _DECIMAL = re.compile(r"(?:decimal|numeric) ?\( ?(\d{1,3}) ?(?:, ?(\d{1,3}) ?)?\)")
 _FIXED = re.compile(r"fixed ?[\[(] ?([1-9]\d{0,5}) ?[\])]")
