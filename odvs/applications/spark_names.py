@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from odvs.engines.spark.failures import spark_errors
+from odvs.engines.spark.marks import needs_mark
 from odvs.engines.spark.reading import backquoted, means_something_else, read_snapshot
 from odvs.engines.spark.statements import Use, table_names, tokens
 from odvs.errors import RejectedError
@@ -42,6 +43,8 @@ def spelled(backend: Backend, statement: str, lock: Path | None) -> tuple[str, d
         None if use == "qualify" else _name(backend, [p.name or "" for p in parts], use, lock)
         for parts, use in places
     ]
+    if is_query:
+        names = [_with_marks(backend, name) for name in names]
     # A column is qualified by the last part of its table's name.
     qualifiers = {
         parts[-1].text: _Name(name.parts[-1:])
@@ -86,7 +89,11 @@ def _name(backend: Backend, given: list[str], use: Use, lock: Path | None) -> _N
         return None
     revision = pinned_revision(catalog, lock, name) if use == "read" and table else name
     if "@" in revision:
-        return _branch(backend, revision) if use == "change" else _view(backend, revision)
+        return (
+            _branch(backend, revision)
+            if use == "change"
+            else _view(backend, resolve(catalog, revision))
+        )
     if table is None:
         return unknown
     # ALTER TABLE makes no snapshot, and the head's would hide what it did.
@@ -94,8 +101,15 @@ def _name(backend: Backend, given: list[str], use: Use, lock: Path | None) -> _N
     return _Name([*within, table.name], head if head and _has_current_columns(head) else None)
 
 
-def _view(backend: Backend, revision: str) -> _Name:
-    snapshot = resolve(backend.catalog, revision)
+def _with_marks(backend: Backend, name: _Name | None) -> _Name | None:
+    """Only a view can say which columns have types that Spark lacks."""
+    if name is None or name.snapshot is None or name.is_view:
+        return name
+    marked = any(needs_mark(column.type) for column in name.snapshot.columns)
+    return _view(backend, name.snapshot) if marked else name
+
+
+def _view(backend: Backend, snapshot: Snapshot) -> _Name:
     view = f"{snapshot.table.name}@{snapshot.id}"
     with spark_errors(of_statement=True):
         read_snapshot(backend.settings, snapshot).createOrReplaceTempView(backquoted(view))

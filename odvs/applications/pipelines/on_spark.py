@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from odvs.applications.pipelines.inputs import Fixed
+from odvs.columnar.types import physical
 from odvs.errors import InputError
 from odvs.settings import Settings
 from odvs.versions.windows import time_column
@@ -40,14 +41,28 @@ def read(settings: Settings, fixed: Fixed) -> Any:
     frame = reading.read_snapshot(settings, fixed.snapshot)
     if fixed.window is None or not (column := time_column(fixed.snapshot, fixed.window.column)):
         return frame
-    # As text, because Spark reads a datetime without a zone in that of this machine.
-    kind = "timestamp" if getattr(column.type, "tz", None) else "timestamp_ntz"
-    start, end = (functions.lit(e.isoformat()).cast(kind) for e in fixed.window.bounds(column.type))
-    times = frame[reading.backquoted(column.name)].cast(kind)
+    times, bounds = frame[reading.backquoted(column.name)], fixed.window.bounds(column.type)
+    if physical(column.type) == pa.int64():
+        start, end = (functions.lit(pa.scalar(edge, column.type).value) for edge in bounds)
+    else:
+        # As text, because Spark reads a datetime without a zone in that of this machine.
+        kind = "timestamp" if getattr(column.type, "tz", None) else "timestamp_ntz"
+        start, end = (functions.lit(edge.isoformat()).cast(kind) for edge in bounds)
+        times = times.cast(kind)
     return frame.where((times >= start) & (times < end))
 
 
 def from_arrow(settings: Settings, table: pa.Table) -> Any:
+    """Of a table in canonical types."""
+    from odvs.engines.spark import marks
+
+    schema = pa.schema([(field.name, marks.spark_type(field.type)) for field in table.schema])
+    blocks = (list(map(marks.for_spark, block.columns)) for block in table.to_batches())
+    plain = pa.Table.from_batches([pa.record_batch(block, schema) for block in blocks], schema)
+    return marks.with_marks(_frame_of(settings, plain), table.schema.types)
+
+
+def _frame_of(settings: Settings, table: pa.Table) -> Any:
     naive = [f.name for f in table.schema if pa.types.is_timestamp(f.type) and not f.type.tz]
     if not naive:
         return session(settings).createDataFrame(table)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from odvs.engines.spark.blocks import Block
 from odvs.engines.spark.failures import spark_errors
+from odvs.engines.spark.marks import from_spark, marked_type, needs_mark
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -17,7 +18,8 @@ def arrow_schema_of(frame: "DataFrame") -> pa.Schema:
     from pyspark.sql.pandas.types import to_arrow_schema
 
     with spark_errors(of_statement=True):
-        return to_arrow_schema(frame.schema)
+        pairs = zip(to_arrow_schema(frame.schema), map(marked_type, frame.schema), strict=True)
+        return pa.schema(field if kind is None else field.with_type(kind) for field, kind in pairs)
 
 
 def as_payloads(frame: "DataFrame") -> "RDD[Any]":
@@ -47,7 +49,10 @@ def streamed(frame: "DataFrame") -> pa.RecordBatchReader:
     with spark_errors(of_statement=True):
         if not len(schema) or frame.isLocal():
             # What a command answers is on the driver already.
-            return (frame.toArrow() if len(schema) else schema.empty_table()).to_reader()
+            batches = frame.toArrow().to_batches() if len(schema) else []
+            return pa.RecordBatchReader.from_batches(
+                schema, [_conformed(b, schema) for b in batches]
+            )
 
     def payloads() -> Iterator[bytes]:
         with spark_errors(of_statement=True):
@@ -57,5 +62,9 @@ def streamed(frame: "DataFrame") -> pa.RecordBatchReader:
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    columns = zip(batch.columns, schema.types, strict=True)
-    return pa.record_batch([c if c.type == k else c.cast(k) for c, k in columns], schema=schema)
+    def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
+        if array.type == kind:
+            return array
+        return from_spark(array, kind) if needs_mark(kind) else array.cast(kind)
+
+    return pa.record_batch(list(map(conformed, batch.columns, schema.types)), schema=schema)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from odvs.engines.spark.failures import spark_errors
+from odvs.engines.spark.marks import with_marks
 from odvs.engines.spark.session import spark_session
 from odvs.settings import Settings
 from odvs.storage.service import CATALOG_NAME
@@ -21,6 +22,7 @@ def read_snapshot(
     with spark_errors(of_statement=True):
         table = full_name(settings, snapshot.table.name)
         frame = session.sql(f"SELECT * FROM {table} VERSION AS OF {snapshot.id}")
+        frame = with_marks(frame, [column.type for column in snapshot.columns])
         if names is None or list(names) == frame.columns:
             return frame
         # By position, since Spark cannot tell names apart that differ in case alone.
