@@ -13,7 +13,7 @@ from odvs.columnar.exact import comparable
 from odvs.columnar.logical import MAX_CATEGORIES, Logical, Path, all_categories
 from odvs.columnar.metadata import FEATURE, GEOMETRY, class_names, geometry_of
 from odvs.columnar.nested import child_fields
-from odvs.columnar.types import canonical, in_microseconds, type_name
+from odvs.columnar.types import canonical, in_microseconds, stored, type_name
 
 _SHOWN_NAMES = 6
 
@@ -89,7 +89,7 @@ def through_parquet(kind: pa.DataType) -> pa.DataType | None:
 
 def _facts(logical: Logical) -> list[str]:
     kind, plain = logical.type, canonical(logical.type)
-    facts = [type_name(plain) if kind == plain and not types.is_null(kind) else str(kind)]
+    facts = [type_name(plain) if kind == stored(plain) else str(kind)]
     facts += [] if logical.arrow.nullable else ["not null"]
     facts += [f"categories {values.to_pylist()}" for values in logical.categories.values()]
     facts += [f"classes {names}" for names in class_names(logical)]
@@ -138,6 +138,8 @@ def _extension(kind: pa.BaseExtensionType) -> object:
 
 def _frame_shows(old: pa.DataType, new: pa.DataType, nested: bool = False) -> bool:
     """Whether values of the old type may have the new one after a stay in pandas or Polars."""
+    if types.is_null(new):
+        return True
     if isinstance(old, pa.BaseExtensionType) and not isinstance(new, pa.BaseExtensionType):
         return _frame_shows(old.storage_type, new, nested)
     if types.is_run_end_encoded(old):

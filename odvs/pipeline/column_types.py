@@ -20,6 +20,7 @@ from odvs.pipeline.dtypes import parse_dtype
 from odvs.pipeline.job import Job
 from odvs.pipeline.json_typing import settle_json
 from odvs.pipeline.misfits import refuse_misfits
+from odvs.pipeline.spellings import keeping_offsets
 from odvs.pipeline.type_warnings import type_warnings
 from odvs.sources.inference import Inference
 from odvs.sources.json_values import ARRAY, OBJECT, STRING, openers_of
@@ -129,11 +130,15 @@ def _settle(
         column = inference.settle_declared(spelling, pieces, plan.wanted, plan.style)
     else:
         column = inference.settle(spelling, pieces, plan.wanted, plan.style)
+    if spelling in IN_CELLS:
+        column = keeping_offsets(field.name, column, pieces, plan)
     if spelling and (plan.new_words or plan.new_format):
         afresh = (
             settle_json(field, pieces, replace(plan, wanted=None), inference, True)
             if spelling in IN_JSON
-            else inference.settle(spelling, pieces, None, plan.style)
+            else keeping_offsets(
+                field.name, inference.settle(spelling, pieces, None, plan.style), pieces, plan
+            )
         )
         if afresh.type not in (pa.string(), pa.null(), JSON) and (plan.new_words or afresh.format):
             if job.request.allow_breaking:

@@ -13,7 +13,14 @@ from odvs.engines.local.newest import newest
 from odvs.pipeline.batch import Batch
 from odvs.pipeline.job import Job
 from odvs.pipeline.offences import SHOWN, Offences
-from odvs.pipeline.spellings import Collision, as_text, find_collisions, reported_as_text, resolve
+from odvs.pipeline.spellings import (
+    Collision,
+    as_text,
+    find_collisions,
+    find_padded_keys,
+    reported_as_text,
+    resolve,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Repeats:
         return [
             *find_collisions(batch, later, self.keys[later], batch.rules.key),
             *find_collisions(batch, self.rows, self.firsts, batch.rows.names),
+            *find_padded_keys(batch),
         ]
 
 

@@ -40,8 +40,8 @@ def redefines(old: Column | None, field: pa.Field) -> bool:
 
 def _stored(old: Column | None, kind: pa.DataType) -> Logical | None:
     """What is left of the stored logical type under the new canonical one."""
+    if old is not None and old.type == kind:
+        return replace(old.read_as, extent=None)
     if old is None or not old.has_type:
         return None
-    if old.type == kind:
-        return replace(old.read_as, extent=None)
     return old.read_as.loosened(kind) if widen(old.type, kind) == kind != JSON else None

@@ -16,6 +16,7 @@ from odvs.pipeline.column_plans import Plan
 from odvs.pipeline.dtypes import parse_dtype
 from odvs.pipeline.job import Job
 from odvs.pipeline.type_warnings import SERIALS, serial_remedy
+from odvs.sources.footers import is_worded
 from odvs.sources.inference import Inference, as_integers
 from odvs.sources.near_misses import Misfits, near_miss
 from odvs.sources.settled import Settled
@@ -99,6 +100,8 @@ def _cause(
         return None
     row, text = misfit
     remedy = f"To read that as missing, pass --null-values {quoted(text)}."
+    if spelling_of(field) in IN_CELLS and is_worded(text):
+        remedy += " If it is a note below the table, leave it out with --footer-rows."
     if kind == JSON:
         remedy = "Correct that JSON."
     days = re.fullmatch(r"(\d{5})(\.\d+)?", text)

@@ -1,4 +1,4 @@
-"""Keeping rows apart that only typing made equal, as it does the versions `3.1` and `3.10`."""
+"""Keeping the text where typing would lose something, as between the versions `3.1` and `3.10`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,13 +10,29 @@ import pyarrow.compute as pc
 
 from odvs.columnar.indices import Indices, joined, to_mask
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import type_name
+from odvs.columnar.types import TIMESTAMP_UTC, type_name
+from odvs.columnar.workspace import Piece
 from odvs.engines.local.grouping import rows_differ
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.pipeline.batch import Batch
+from odvs.pipeline.column_plans import Plan
 from odvs.pipeline.job import Job
+from odvs.sources.settled import Doubt, Settled
 from odvs.storage.partitioning import PartitionColumn
+
+# As in 3.10, but not in 3.0, which is how programs write a whole number among fractions.
+_SPARE_ZERO = r"[.,]\d+0$"
+
+
+def keeping_offsets(name: str, column: Settled, texts: Sequence[Piece], plan: Plan) -> Settled:
+    """Leave times with an offset as text, unless the user or the dataset asks for instants."""
+    in_given_format = plan.style.strict_date and column.format == plan.style.date_format
+    asked = plan.declared or plan.orders_by_time or in_given_format
+    if not column.moved_to_utc or asked or plan.stored == TIMESTAMP_UTC:
+        return column
+    remedy = f"To store their instants in UTC, pass --types {quoted(f'{name}=timestamptz')}."
+    return Settled(pa.string(), texts, doubt=Doubt("its times would lose their offsets", remedy))
 
 
 @dataclass(frozen=True, order=True)
@@ -46,6 +62,23 @@ def find_collisions(
             example = " and ".join(f"{quoted(cell)} on {batch.place_of(at)}" for cell, at in cells)
             earlier, later = batch.source_rows[pair].tolist()
             yield Collision((later, earlier), name, example)
+
+
+def find_padded_keys(batch: Batch) -> Iterator[Collision]:
+    """Find a key such as `3.10`, which as a number would replace the `3.1` of another commit."""
+    if batch.texts is None:
+        return
+    for name in (name for name in batch.texts.names if name in batch.rules.key):
+        if not pa.types.is_floating(batch.rows.schema.field(name).type):
+            continue
+        text = batch.texts.select([name])
+        padded = joined(
+            to_mask(pc.match_substring_regex(b[0], _SPARE_ZERO)) for b in text.batches()
+        )
+        for at in np.flatnonzero(padded)[:1].tolist():
+            cell, row = text.block(at, at + 1)[0][0].as_py(), int(batch.source_rows[at])
+            example = f"{quoted(cell)} on {batch.place_of(at)} and the same with a zero less"
+            yield Collision((row, row), name, example)
 
 
 def resolve(job: Job, batch: Batch, collisions: Iterable[Collision]) -> dict[str, str]:

@@ -85,8 +85,6 @@ def _stays_text(reasons: dict[str, str], remedy: str) -> str:
 
 def _remarks(batch: Batch, field: pa.Field, plan: Plan, column: Settled) -> Iterator[str]:
     name, spelling = quoted(field.name), spelling_of(field)
-    if column.moved_to_utc:
-        yield f"Column {name} has times with an offset. Its instants are stored in UTC."
     before = batch.rules.formats.get(field.name)
     if before not in (None, MIXED_FORMATS) and column.format not in (None, before):
         yield f"Column {name} is read as {column.format}, though earlier files had {before}."

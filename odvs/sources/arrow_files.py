@@ -22,6 +22,7 @@ def read_arrow(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
     with _opened(path, "Arrow") as file:
         has_footer = file.read(len(ARROW_FILE)) == ARROW_FILE
         file.seek(0)
+        batches: Iterator[pa.RecordBatch]
         if has_footer:
             reader = pa.ipc.open_file(file)
             batches = map(reader.get_batch, range(reader.num_record_batches))

@@ -23,7 +23,7 @@ from odvs.sources.csv_dialect import NO_QUOTE
 from odvs.sources.csv_faults import QuotingError, joined_lines, lines_are_rows
 from odvs.sources.csv_layout import Layout, find_layout
 from odvs.sources.csv_records import read_head
-from odvs.sources.delimiters import find_delimiter, one_column_warning
+from odvs.sources.delimiters import check_one_column, find_delimiter
 from odvs.sources.manifest import Places, Read, positional_names, unnamed_headers
 from odvs.sources.options import ReadOptions
 from odvs.sources.remembered import read_under_stored_names
@@ -110,7 +110,7 @@ def _read_standard(
         top, _, _ = _read_records(layout.of(bounds.header), options, workspace)
         headers = [cells[0].as_py() or "" for cells in top.block(0, 1).columns]
         if layout.width == 1 and options.delimiter is None:
-            warnings += one_column_warning([bounds.header, *bounds.body], path.name)
+            check_one_column([bounds.header, *bounds.body], path.name)
     rows, places, short = _read_records(layout, options, workspace)
     if len(short):
         vouched = options.footer_rows is not None and "footer_rows" not in options.remembered

@@ -50,20 +50,23 @@ def find_delimiter(head: Head, name: str, options: ReadOptions) -> str:
     return ranked[0] if ranked else next(iter(heads))
 
 
-def one_column_warning(records: Sequence[Record], name: str) -> list[str]:
-    """For a file that is read as one column, though each of its lines has the same parts."""
+def check_one_column(records: Sequence[Record], name: str) -> None:
+    """Refuse a file of one column whose lines all have the same parts, as `"1,2"` may be 1.2."""
     header, *rows = (record.first for record in records if record.filled or record is records[0])
+    confirm = 'If it is one column, pass --delimiter ",".'
     for mark in _DELIMITERS:
         if rows and mark in header and {row.count(mark) for row in rows} == {header.count(mark)}:
-            return [
-                f"{name} is read as one column, since each line is in quotes as a whole. If "
-                f"{quoted(mark)} separates its cells, remove those quotes."
-            ]
+            raise InputError(
+                f"Each line of {name} is in quotes as a whole, and so is one cell.",
+                f"If {quoted(mark)} separates its cells, remove those quotes. {confirm}",
+            )
     parts = [row.split() for row in rows]
     alike = {len(words) for words in parts} == {len(header.split())} != {1}
     if alike and all(sum(map(is_number, words)) > 1 for words in parts):
-        return [f'{name} is read as one column. If spaces part its cells, pass --delimiter " ".']
-    return []
+        raise InputError(
+            f"{name} may be one column, or have spaces between its cells.",
+            f'If spaces part them, pass --delimiter " ". {confirm}',
+        )
 
 
 def _checked(delimiter: str, options: ReadOptions) -> str:

@@ -54,7 +54,7 @@ def usual_type(kind: pa.DataType) -> pa.DataType:
     if getattr(kind, "tz", None) in ("Etc/UTC", "+00:00"):
         return pa.timestamp(kind.unit, "UTC")
     layouts = (pa.large_string(), pa.string_view(), pa.large_binary(), pa.binary_view())
-    return canonical(kind) if kind in layouts else kind
+    return canonical(kind) if kind in layouts or isinstance(kind, pa.JsonType) else kind
 
 
 def _refuse_polars_only(frame: Any) -> None:

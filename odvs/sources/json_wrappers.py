@@ -36,9 +36,9 @@ def unwrapped(
     `read` has one JSON text a row. `alone` is whether the source has no other file.
     """
     wanted, name = options.records_key, path.name
-    required = wanted is not None and "records_key" not in options.remembered
+    given = wanted is not None and "records_key" not in options.remembered
     is_record = _is_array(path) or named_json_lines(path, options.source_type)
-    if wanted == WHOLE_OBJECT or len(read.rows) != 1 or (is_record and not required):
+    if wanted == WHOLE_OBJECT or len(read.rows) != 1 or (is_record and not given):
         return read
 
     def staged(records: Iterable[pa.Array], key: str, notes: list[str]) -> Read:
@@ -59,10 +59,11 @@ def unwrapped(
     arrays = {key: text for key, text in members if _starts(text, r"\[")}
     if wanted is not None and wanted in arrays:
         key = wanted
-    elif required:
+    elif wanted is not None:
         raise InputError(
             f"{name} has no array under {quoted(wanted)}.",
-            f"Pass --records-key with one of {listed([*tables, WHOLE_OBJECT])}.",
+            f'Pass --records-key with one of {listed([*tables, WHOLE_OBJECT])}, or with "" to '
+            "have the records found.",
         )
     elif found := _choice(tables, members, name, alone):
         key = found

@@ -27,7 +27,8 @@ def saved_datasets(paths: Sequence[str], base: str) -> tuple[set[str], dict[str,
     folders: dict[str, set[str]] = defaultdict(set)
     for folder, name in map(posixpath.split, paths):
         folders[folder].add(name)
-    books, splits = set(), {}
+    books: set[str] = set()
+    splits: dict[str, str] = {}
     for folder, names in folders.items():
         if not _OF_A_DATASET.issubset(names):
             continue

@@ -1,6 +1,6 @@
 """A program that writes one sheet of a workbook as CSV, and prints what it found as JSON.
 
-It runs in a process of its own, on the standard library and calamine alone: a damaged or very
+It runs in a process of its own, on the standard library, calamine and xlrd alone: a damaged or very
 sparse sheet can make calamine panic, or ask for more memory than there is.
 """
 
@@ -26,6 +26,11 @@ _CELL = re.compile(
 )
 _SUSPECT = re.compile(rb't="e"|<(?:\w+:)?f[\s>]|v>-')
 _RESULT = re.compile(rb"<(?:\w+:)?v>([^<]+)<")
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ODS_KIND = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}value-type"
+_ABOUT_THE_BOOK = re.compile(
+    r"read ?me|about|info(rmation)?|notes?|cover|contents|instructions|help|licen[cs]e", re.I
+)
 
 
 def dump(path: str, output: str, wanted: str, required: bool, most_cells: int) -> dict[str, Any]:
@@ -65,15 +70,16 @@ def _named(wanted: str, names: list[str], visible: list[str]) -> str | None:
 
 
 def _candidates(book: Any, names: list[str]) -> list[Any]:
-    """The first two sheets with several rows, or for want of those, with one."""
+    """The first two sheets with a table, or for want of those, with one row or with notes."""
     tables: list[Any] = []
-    lines: list[Any] = []
+    others: list[Any] = []
     for sheet in map(book.get_sheet_by_name, names):
         if sheet.start is not None:
-            (tables if sheet.height > 1 else lines).append(sheet)
+            is_notes = sheet.width == 1 and _ABOUT_THE_BOOK.fullmatch(sheet.name.strip())
+            (others if sheet.height == 1 or is_notes else tables).append(sheet)
         if len(tables) > 1:
             break
-    return tables or lines[:2]
+    return tables or others[:2]
 
 
 def _spelled(value: object) -> str:
@@ -91,18 +97,24 @@ def _spelled(value: object) -> str:
 
 
 class _LostCells:
-    """Finds in the XML of an .xlsx sheet the cells that calamine gives as empty or as midnight."""
+    """Finds the cells of a sheet that calamine gives as empty or as midnight."""
 
     def __init__(self, path: str, sheet: str) -> None:
         self._rows: dict[int, dict[int, str | float]] = {}
         self._epoch = datetime(1899, 12, 30)
         # The first such formula of each row, by the row's number.
         self.unsaved: dict[int, str] = {}
-        if zipfile.is_zipfile(path):
+        with open(path, "rb") as file:  # noqa: PTH123
+            is_xls = file.read(2) != b"PK"
+        if is_xls:
+            self._search_xls(path, sheet)
+        else:
             with zipfile.ZipFile(path) as archive:
                 if "xl/workbook.xml" in archive.namelist():
                     for block in self._blocks(archive, sheet):
                         self._search(block)
+                elif "content.xml" in archive.namelist():
+                    self._search_ods(archive, sheet)
 
     def restored(self, cells: list[Any], row: int, left: int) -> list[Any]:
         for column, value in self._rows.get(row, {}).items():
@@ -143,6 +155,42 @@ class _LostCells:
             if value is not None:
                 column = sum((byte - 64) * 26**n for n, byte in enumerate(reversed(letters))) - 1
                 self._rows.setdefault(int(number) - 1, {})[column] = value
+
+    def _search_xls(self, path: str, name: str) -> None:
+        import xlrd
+
+        book = xlrd.open_workbook(path, logfile=sys.stderr, on_demand=True, ragged_rows=True)
+        self._epoch = datetime(1904, 1, 1) if book.datemode else self._epoch
+        for row, cells in enumerate(book.sheet_by_name(name)):
+            for column, cell in enumerate(cells):
+                if cell.ctype == xlrd.XL_CELL_ERROR:
+                    self._rows.setdefault(row, {})[column] = xlrd.error_text_from_code[cell.value]
+                elif cell.ctype == xlrd.XL_CELL_DATE and cell.value < 0:
+                    self._rows.setdefault(row, {})[column] = cell.value
+
+    def _search_ods(self, archive: zipfile.ZipFile, sheet: str) -> None:
+        row, is_wanted = 0, False
+        with archive.open("content.xml") as file:
+            for event, element in ElementTree.iterparse(file, ("start", "end")):
+                if (event, element.tag) == ("start", f"{_ODS}table"):
+                    row, is_wanted = 0, element.get(f"{_ODS}name") == sheet
+                elif (event, element.tag) == ("end", f"{_ODS}table-row"):
+                    height = int(element.get(f"{_ODS}number-rows-repeated", 1))
+                    if is_wanted and (errors := _ods_errors(element)):
+                        self._rows |= dict.fromkeys(range(row, row + height), errors)
+                    row += height
+                    element.clear()
+
+
+def _ods_errors(row: ElementTree.Element) -> dict[int, str | float]:
+    errors: dict[int, str | float] = {}
+    column = 0
+    for cell in row:
+        width = int(cell.get(f"{_ODS}number-columns-repeated", 1))
+        if cell.get(_ODS_KIND) == "error":
+            errors |= dict.fromkeys(range(column, column + width), cell.findtext("{*}p", ""))
+        column += width
+    return errors
 
 
 def main() -> None:

@@ -171,6 +171,6 @@ def _warnings(found: dict[str, Any], name: str) -> list[str]:
     if not (found["chosen"] and others):
         return []
     return [
-        f"Of {name}, sheet {quoted(found['sheet'])} is read and not {listed(others)}, with one row "
-        "at most. To choose, pass --sheet."
+        f"Of {name}, sheet {quoted(found['sheet'])} is read and not {listed(others)}, with no "
+        "table. To choose, pass --sheet."
     ]

@@ -23,7 +23,7 @@ VERSIONS = "name,v\nx,3.1\nx,3.10\n"
         ("true", "TRUE"),
         ("13/1/2024", "13/01/2024"),
         ("2024-01-31", "2024-01-31 00:00:00"),
-        ("2024-01-31T10:00:00+02:00", "2024-01-31T08:00:00Z"),
+        ("2024-01-31T08:00:00+00:00", "2024-01-31T08:00:00Z"),
     ],
 )
 def test_rows_that_differ_in_spelling_alone_keep_their_text(deliver, stored, store, pair):
@@ -45,8 +45,22 @@ def test_keys_that_differ_in_spelling_alone_keep_their_text(deliver, stored, opt
     assert stored() == [("3.1", 1), ("3.10", 2)]
 
 
+def test_a_key_with_a_spare_zero_replaces_no_row_of_a_later_commit(deliver, stored):
+    deliver("v,n\n3.9,1\n3.10,2\n", key=["v"])
+    deliver("v,n\n3.1,3\n", incremental=True)
+    assert stored() == [("3.9", 1), ("3.10", 2), ("3.1", 3)]
+
+
+def test_a_key_with_a_spare_zero_replaces_no_row_of_an_earlier_commit(deliver, stored):
+    deliver("v,n\n3.0,0\n3.1,1\n", key=["v"])
+    with pytest.raises(InputError, match=r'(?s)"3\.10" on line 2.*--types "v=double"'):
+        deliver("v,n\n3.10,2\n", incremental=True)
+    deliver("v,n\n3.10,2\n", incremental=True, types={"v": "double"})
+    assert stored() == [(3.0, 0), (3.1, 2)]
+
+
 def test_two_spellings_in_rows_that_differ_otherwise_keep_their_type(deliver, stored):
-    deliver("name,v,at\nx,2.5,2024-01-31T10:00:00+02:00\ny,2.50,2024-01-31T08:00:00Z\n")
+    deliver("name,v,at\nx,2.5,2024-01-31T08:00:00+00:00\ny,2.50,2024-01-31T08:00:00Z\n")
     moment = datetime(2024, 1, 31, 8, tzinfo=UTC)
     assert stored() == [("x", 2.5, moment), ("y", 2.5, moment)]
 

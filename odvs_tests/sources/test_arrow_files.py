@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import orc
 
-from datasets import Dataset, DatasetDict, load_from_disk
+from datasets import ClassLabel, Dataset, DatasetDict, load_from_disk
 from odvs import InputError
 
 TABLE = pa.table(
@@ -92,6 +92,23 @@ def test_saved_splits_are_one_table_with_a_column_for_them(store):
     assert store.read("d").to_arrow().to_pydict() == expected
     store.ingest("saved/train", "train")
     assert store.read("train").to_arrow().to_pydict() == {"n": [1, 2]}
+
+
+@pytest.mark.parametrize("source", ["saved", "saved/train"])
+def test_a_saved_dataset_keeps_its_class_names(store, source):
+    labels = ClassLabel(names=["bad", "good"])
+    DatasetDict(train=numbers(0, 1).cast_column("n", labels)).save_to_disk("saved")
+    store.ingest(source, "d")
+    assert Dataset(store.read("d").to_arrow()).features["n"] == labels
+
+
+def test_a_feather_file_keeps_its_types(store):
+    size = pd.Categorical(["small"], ["small", "large"], ordered=True)
+    at = pd.to_datetime(["2024-01-31 10:00"]).tz_localize("Europe/Rome")
+    frame = pd.DataFrame({"size": size, "at": at, "n": pd.array([1], "int8")})
+    frame.to_feather("in.feather")
+    store.ingest("in.feather", "d")
+    pd.testing.assert_frame_equal(store.read("d").to_arrow().to_pandas(), frame)
 
 
 def test_a_column_called_split_must_agree_with_its_folder(store):

@@ -234,15 +234,26 @@ def test_where_every_cell_is_quoted_an_empty_one_is_null_and_counted(read):
 
 
 @pytest.mark.parametrize(
-    ("text", "warning"),
+    ("text", "message", "values"),
     [
-        ('"a,b"\n"1,2"\n"3,4"\n', "each line is in quotes as a whole"),
-        ("a b c\n1 2 x\n4 5 y\n", '--delimiter " "'),
-        ("a,b\nx,y\na,z\na,b\nx,y\n", "header is repeated on line 4 of in.csv"),
+        ('"a,b"\n"1,2"\n"3,4"\n', "in quotes as a whole", [1.2, 3.4]),
+        ("a b\n1 234\n56 789\n", "spaces between its cells", [1234, 56789]),
     ],
 )
-def test_a_table_that_was_wrapped_or_joined_is_pointed_out(read, text, warning):
-    assert warning in read(text)[1].warnings[0]
+def test_one_column_that_may_be_several_is_refused_until_confirmed(read, text, message, values):
+    with pytest.raises(InputError, match=f'(?s){message}.*--delimiter ","'):
+        read(text)
+    assert read(text, delimiter=",")[0].column(0).to_pylist() == values
+
+
+def test_spaces_separate_cells_when_they_are_named(read):
+    assert read("a b\n1 234\n", delimiter=" ")[0].to_pydict() == {"a": [1], "b": [234]}
+
+
+def test_a_repeated_header_stays_a_row_and_is_pointed_out(read):
+    table, report = read("a,b\nx,y\na,z\na,b\nx,y\n")
+    assert table["b"].to_pylist() == ["y", "z", "b", "y"]
+    assert "header is repeated on line 4 of in.csv" in report.warnings[0]
 
 
 def test_one_column_of_phrases_gives_no_warning(read):

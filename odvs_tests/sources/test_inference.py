@@ -85,10 +85,27 @@ def test_every_float_reads_back_from_its_shortest_text(read, values):
     assert repr(read(column(*values))[0]["v"].to_pylist()) == repr(values)
 
 
-def test_times_with_offsets_become_utc_with_a_warning(read):
-    table, report = read(column("2024-01-01T10:00:00+02:00", "2024-01-01T08:00:00Z"))
-    assert table["v"].to_pylist() == [datetime(2024, 1, 1, 8, tzinfo=UTC)] * 2
-    assert "stored in UTC" in report.warnings[0]
+OFFSETS = ["2024-01-01T10:00:00+02:00", "2024-01-01T08:00:00Z"]
+INSTANTS = [datetime(2024, 1, 1, 8, tzinfo=UTC)] * 2
+
+
+def test_times_with_offsets_stay_text(read):
+    table, report = read(column(*OFFSETS))
+    assert table["v"].to_pylist() == OFFSETS
+    assert '--types "v=timestamptz"' in report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "options", [{"types": {"v": "timestamptz"}}, {"partition_columns": ["day(v)"]}]
+)
+def test_times_with_offsets_are_instants_where_those_are_asked_for(read, options):
+    table, report = read(column(*OFFSETS), **options)
+    assert (table["v"].to_pylist(), report.warnings) == (INSTANTS, [])
+
+
+def test_a_column_of_instants_takes_any_offset(store, write, read):
+    store.ingest(write("old.csv", column(OFFSETS[1])), "d")
+    assert read(column(*OFFSETS))[0]["v"].to_pylist() == INSTANTS
 
 
 @pytest.mark.parametrize(("last", "kind"), [("007", "string"), ("0.5", "double"), ("NA", "int64")])

@@ -50,6 +50,14 @@ def test_a_record_that_holds_a_list_of_records_stays_a_record(store, write, sour
     assert store.read("d").to_arrow().to_pylist() == [order]
 
 
+def test_an_answer_without_the_remembered_key_is_no_row(store, write):
+    store.ingest(write("in.json", '{"page": 1, "data": [{"a": 1}]}'), "d", records_key="data")
+    with pytest.raises(InputError, match='no array under "data"'):
+        store.ingest(write("in.json", '{"error": "Too many requests"}'), "d", incremental=True)
+    store.export("d", "out.jsonl")
+    assert store.ingest("out.jsonl", "d").status == "unchanged"
+
+
 def test_the_pages_of_an_api_are_one_table(store, write):
     for page in (1, 2):
         write(f"{page}.json", json.dumps({"page": page, "data": [{"a": page}]}))

@@ -1,5 +1,6 @@
 import io
 from datetime import date, datetime, time, timedelta
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -38,23 +39,45 @@ def test_text_called_xls_is_read_as_text(read):
     assert read("a\tb\n1\t2\n", "in.xls")[0].to_pydict() == {"a": [1], "b": [2]}
 
 
-def test_an_open_document_sheet_is_read(read):
-    def cell(kind, value):
-        return (
-            f'<table:table-cell office:value-type="{kind}" office:value="{value}">'
-            f"<text:p>{value}</text:p></table:table-cell>"
-        )
+def test_an_open_document_sheet_is_read_with_its_errors(read):
+    def cell(attributes, text=""):
+        return f"<table:table-cell {attributes}><text:p>{text}</text:p></table:table-cell>"
 
-    header = cell("string", "a").replace(' office:value="a"', "")
-    rows = "".join(
-        f"<table:table-row>{row}</table:table-row>" for row in (header, cell("float", 1.5))
-    )
+    def row(*cells, times=1):
+        content = "".join(["<table:table-cell/>", *cells])
+        return f'<table:table-row table:number-rows-repeated="{times}">{content}</table:table-row>'
+
+    # As LibreOffice writes them.
+    text, twice = 'office:value-type="string"', 'table:number-columns-repeated="2"'
+    error = f'{text} office:string-value="" calcext:value-type="error" {twice}'
+    rows = [
+        row(times=2),
+        row(cell(text, "a"), cell(text, "b"), cell(text, "c")),
+        row(cell('office:value-type="float" office:value="1.5"')),
+        row("<table:table-cell/>", cell(error, "#DIV/0!"), times=2),
+    ]
+    spaces = {
+        n: f"urn:oasis:names:tc:opendocument:xmlns:{n}:1.0" for n in ("table", "office", "text")
+    }
+    spaces["calcext"] = "urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0"
+    declared = " ".join(f'xmlns:{name}="{uri}"' for name, uri in spaces.items())
+    sheets = {"Other": row(cell(error, "#REF!"), times=9), "S": "".join(rows)}
+    tables = "".join(f'<table:table table:name="{n}">{s}</table:table>' for n, s in sheets.items())
     members = {
         "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
         "META-INF/manifest.xml": "<manifest/>",
-        "content.xml": f'<doc><table:table table:name="S">{rows}</table:table></doc>',
+        "content.xml": f"<doc {declared}>{tables}</doc>",
     }
-    assert read(archive(members), "in.ods")[0].to_pydict() == {"a": [1.5]}
+    errors = [None, "#DIV/0!", "#DIV/0!"]
+    table, _ = read(archive(members), "in.ods", sheet="S")
+    assert table.to_pydict() == {"a": [1.5, None, None], "b": errors, "c": errors}
+
+
+def test_an_xls_sheet_is_read_with_its_errors_and_early_dates(read):
+    # Saved by LibreOffice, from the formulas =1/0, =1+1 and =NA().
+    table, _ = read(Path(__file__).with_name("errors.xls").read_bytes(), "in.xls")
+    days = [date(1850, 7, 4), date(2024, 1, 31), None]
+    assert table.to_pydict() == {"ratio": ["#DIV/0!", "2", "#N/A"], "day": days}
 
 
 @pytest.mark.parametrize("epoch", [CALENDAR_WINDOWS_1900, CALENDAR_MAC_1904], ids=str)
@@ -106,6 +129,16 @@ def test_the_one_visible_table_is_read_and_a_cover_is_named(read):
     table, report = read(workbook(sheets, hidden=["Old"], active=1))
     assert (table.column_names, report.sources[0].read_options) == (["a", "b"], {"sheet": "Data"})
     assert 'sheet "Data" is read and not "Cover", "Empty"' in report.warnings[0]
+
+
+def test_a_sheet_of_notes_is_no_second_table(read):
+    notes = [["Exported from the till"], ["Prices include tax"]]
+    table, report = read(workbook({"Read me": notes, "Data": TABLE}))
+    assert (table.column_names, 'and not "Read me"' in report.warnings[0]) == (["a", "b"], True)
+    assert read(workbook({"Notes": notes}))[0].num_rows == 1
+    for sheets in ({"Prompts": notes, "Data": TABLE}, {"Notes": TABLE, "Data": TABLE}):
+        with pytest.raises(InputError, match="several sheets"):
+            read(workbook(sheets))
 
 
 def test_several_tables_are_refused_until_a_sheet_is_named(read):

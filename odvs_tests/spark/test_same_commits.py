@@ -235,6 +235,14 @@ def test_two_spellings_far_apart_keep_their_rows_apart(twins, scatter, write, ke
     assert '"3.10" on line 582' in twins.refusal(source, dataset="u")
 
 
+def test_one_offset_and_one_padded_key_keep_their_columns_as_text(twins, scatter, write):
+    scatter(4000)
+    rows = [f"{n}.5,2024-01-31T10:00:00Z" for n in range(600)]
+    rows[200], rows[550] = "3.10,2024-01-31T10:00:00Z", "0.25,2024-01-31T10:00:00+02:00"
+    twins.ingest(write("a.csv", lines("v,at", rows)), key=["v"])
+    assert [",".join(row.values()) for row in twins.spark.read("t").to_arrow().to_pylist()] == rows
+
+
 def test_a_saved_dataset_and_a_frame_as_json(twins, write):
     from datasets import Dataset, DatasetDict
 

@@ -141,7 +141,7 @@ def values_of(array):
 
 def assert_same(found, table):
     assert found.schema.equals(table.schema)
-    assert [f.metadata or None for f in found.schema] == [f.metadata for f in table.schema]
+    assert [f.metadata or None for f in found.schema] == [f.metadata or None for f in table.schema]
     assert (found.schema.metadata or None) == table.schema.metadata
     for mine, theirs in zip(found.columns, table.columns, strict=True):
         mine, theirs = mine.combine_chunks(), theirs.combine_chunks()
@@ -150,7 +150,7 @@ def assert_same(found, table):
             assert mine.dictionary == theirs.dictionary
 
 
-@settings(max_examples=60)
+@settings(max_examples=300)
 @given(table=tables())
 def test_any_table_comes_back_through_commits_and_a_merge(store, table):
     data = store.dataset(name := next(datasets))
@@ -167,7 +167,7 @@ def test_any_table_comes_back_through_commits_and_a_merge(store, table):
     store.verify(name)
 
 
-@settings(max_examples=60)
+@settings(max_examples=300)
 @given(table=tables())
 def test_any_parquet_file_comes_back_and_so_do_its_exports(store, table):
     pq.write_table(table, "in.parquet")
@@ -217,13 +217,25 @@ def test_an_increment_cannot_change_what_the_stored_rows_mean(store, faults, kin
         store.ingest(faults / f"{kind}_2.parquet", "d", incremental=True)
 
 
-@pytest.mark.parametrize("kind", ["features", "geo", "tensor"])
+@pytest.mark.parametrize("kind", ["features", "tensor"])
 def test_a_merge_takes_the_metadata_that_a_branch_changed(store, faults, kind):
     store.ingest(faults / f"{kind}_1.parquet", "d")
     store.branch("d", "side")
     store.ingest(second := faults / f"{kind}_2.parquet", "d", branch="side")
     store.merge("d@side", fast_forward=False)
     assert described(store.read("d").schema) == described(pq.read_schema(second))
+
+
+def test_what_geoparquet_says_of_the_rows_at_hand_goes_when_they_change(store, faults):
+    given = pq.read_table(faults / "geo_2.parquet")
+    store.dataset("d").commit(given[:1])
+    store.dataset("d").commit(given[1:], incremental=True)
+
+    found, wanted = (described(s)[1][b"geo"] for s in (store.read("d").schema, given.schema))
+
+    assert wanted["columns"]["geometry"]["geometry_types"] == ["Point"]
+    wanted["columns"]["geometry"]["geometry_types"] = []
+    assert found == wanted
 
 
 def labelled(ids, names):

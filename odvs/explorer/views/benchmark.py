@@ -19,7 +19,7 @@ def page() -> None:
     left, right = st.columns([3, 1])
     file, entry = None, None
     if of_file:
-        file = left.file_uploader("A CSV, Excel, JSON or Parquet file")
+        file = left.file_uploader("A CSV, Excel, JSON, Parquet, Arrow, Feather or ORC file")
     else:
         entries = store.registry.list(external=False).entries
         names = {entry.name: entry for entry in entries}

@@ -29,7 +29,7 @@ def first_step() -> None:
         "info",
         tag("b", "This store has no datasets yet.\n"),
         "A dataset is a table whose every version is kept. The first step is to load a file: "
-        "CSV, Excel, JSON or Parquet. You see what will be stored before anything is.",
+        "CSV, Excel, JSON, Parquet, Arrow or ORC. You see what will be stored before anything is.",
     )
     markup.show(markup.link("Upload your first file", session.url("run"), button=True))
     markup.hint("Or, at the command line:")

@@ -24,7 +24,9 @@ def page() -> None:
     session.show_message()
     # A commit starts a new round, with empty boxes.
     round_ = st.session_state.setdefault("upload round", 0)
-    file = st.file_uploader("A CSV, Excel, JSON or Parquet file", key=f"file:{round_}")
+    file = st.file_uploader(
+        "A CSV, Excel, JSON, Parquet, Arrow, Feather or ORC file", key=f"file:{round_}"
+    )
     if file is None:
         return
     name = exploring.upload_name(file.name)
