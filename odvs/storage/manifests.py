@@ -1,8 +1,10 @@
 """Writing manifests. pyiceberg has no public way to write those of delete files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
+from uuid import UUID
 
 from pyiceberg.manifest import (
     DataFile,
@@ -66,8 +68,8 @@ class ManifestWriter:
             if entries:
                 deletes = manifest.content == ManifestContent.DELETES
                 groups[deletes, manifest.partition_spec_id].old.append((manifest, entries))
-        manifests = []
-        for number, ((deletes, spec_id), group) in enumerate(groups.items()):
+        manifests, numbers = [], count()
+        for (deletes, spec_id), group in groups.items():
             merge_all = len(group.old) >= MOST_MANIFESTS
             carried: list[ManifestEntry] = []
             for manifest, entries in group.old:
@@ -75,9 +77,9 @@ class ManifestWriter:
                     carried += entries
                 else:
                     manifests.append(manifest)
-            if carried or group.added:
-                path = f"{self.prefix}-m{number}.avro"
-                manifests.append(self._one(path, deletes, spec_id, group.added, carried, removed))
+            for new, old in _by_uuid_signs(group.added, carried):
+                path = f"{self.prefix}-m{next(numbers)}.avro"
+                manifests.append(self._one(path, deletes, spec_id, new, old, removed))
         path = f"{self.prefix}-list.avro"
         output = self.new_files.files.io.new_output(self.new_files.expect(path))
         with write_manifest_list(
@@ -107,6 +109,31 @@ class ManifestWriter:
                 (writer.delete if entry.data_file.file_path in removed else writer.existing)(entry)
         self.new_files.adopt(path)
         return writer.to_manifest_file()
+
+
+def _by_uuid_signs(
+    added: list[DataFile], carried: list[ManifestEntry]
+) -> Iterable[tuple[list[DataFile], list[ManifestEntry]]]:
+    """Split files so that all engines agree on the least and greatest partition of a manifest.
+
+    Java orders a UUID as two signed numbers, and others as bytes. Among equal signs they agree.
+    """
+
+    def signs(file: DataFile) -> tuple[tuple[int, int, int], ...]:
+        values = (file.partition[at] for at in range(len(file.partition)))
+        raw = (value.bytes if isinstance(value, UUID) else value for value in values)
+        return tuple(
+            (at, value[0] >> 7, value[8] >> 7)
+            for at, value in enumerate(raw)
+            if isinstance(value, bytes) and len(value) == 16
+        )
+
+    parts: dict[object, tuple[list[DataFile], list[ManifestEntry]]] = defaultdict(lambda: ([], []))
+    for file in added:
+        parts[signs(file)][0].append(file)
+    for entry in carried:
+        parts[signs(entry.data_file)][1].append(entry)
+    return parts.values()
 
 
 def file_summary(parent: Manifests, added: Sequence[DataFile], removed: set[str]) -> dict[str, str]:

@@ -15,6 +15,7 @@ from odvs.columnar.casting import FIELD_ID, conform
 from odvs.columnar.indices import Indices
 from odvs.columnar.nested import child_fields, children, rebuild, storage_of
 from odvs.columnar.rows import Rows
+from odvs.columnar.types import UUID, leaves
 from odvs.storage.contents import PATH_FIELD_ID, POSITION_FIELD_ID
 from odvs.storage.files import NewFiles
 from odvs.storage.footers import UNSEALED, sealed
@@ -55,11 +56,22 @@ def parquet_writer(
         compression=codec,
         compression_level=6 if codec == "gzip" else None,
         use_dictionary=dictionary,
+        write_statistics=_with_statistics(schema),
         max_rows_per_page=_PAGE_ROWS,
         store_decimal_as_integer=True,
         store_schema=False,
         write_page_checksum=True,
     )
+
+
+def _with_statistics(schema: pa.Schema) -> list[str] | bool:
+    """All columns but UUIDs. Java compares those as signed numbers, and would skip their rows."""
+    if UUID not in leaves(pa.struct(schema)):
+        return True
+    sink = pa.BufferOutputStream()
+    pq.ParquetWriter(sink, schema).close()
+    columns = pq.read_metadata(pa.BufferReader(sink.getvalue())).schema
+    return [column.path for column in columns if column.logical_type.type != "UUID"]
 
 
 def write_data_file(

@@ -98,10 +98,21 @@ def test_a_window_chooses_rows_by_their_nanoseconds(store):
     ]
 
 
-@pytest.mark.parametrize("by", ["uid", "bucket(4, uid)"])
-def test_spark_finds_a_row_in_a_table_that_is_partitioned_by_uuid(store, by):
-    commit_typed(store, typed_table().select(["id", "uid"]), partition_columns=[by])
+@pytest.mark.parametrize("by", [[], ["uid"], ["bucket(4, uid)"]])
+def test_spark_finds_each_row_by_its_uuid(store, by):
+    table = typed_table().select(["id", "uid"])
+    inside = pa.StructArray.from_arrays([table["uid"].combine_chunks()], ["u"])
+    commit_typed(store, table.append_column("s", inside), partition_columns=by)
 
     for number, text in enumerate(UUIDS, 1):
-        found = store.spark().sql(f"SELECT id FROM typed WHERE uid = '{text}'").collect()
-        assert [row.id for row in found] == [number]
+        for column in ("uid", "s.u"):
+            found = store.spark().sql(f"SELECT id FROM typed WHERE {column} = '{text}'").collect()
+            assert [row.id for row in found] == [number]
+
+
+def test_spark_orders_uuids_as_their_text(store):
+    commit_typed(store, typed_table().select(["id", "uid"]), partition_columns=["id"])
+
+    found = store.spark().sql(f"SELECT id FROM typed WHERE uid > '{UUIDS[0]}'").collect()
+
+    assert sorted(row.id for row in found) == [2, 3]
