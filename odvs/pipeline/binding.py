@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from odvs.columnar.types import physical
 from odvs.errors import InputError, RejectedError
 from odvs.names import listed, quoted, require_column
 from odvs.pipeline.batch import Batch
@@ -44,7 +45,9 @@ def bind_rules(job: Job, batch: Batch, hold_to_window: Callable[[Batch, Window],
         hold_to_window(batch, window)
     if request.partition_columns is None and window and not rules.partition_columns:
         kind = batch.rows.schema.field(window.column).type
-        fitting = [window.partitioning(kind)] if holds_times(kind) else []
+        # To Iceberg nanoseconds are a long, which has no days. Files' bounds then find a window.
+        by_time = holds_times(kind) and physical(kind) == kind
+        fitting = [window.partitioning(kind)] if by_time else []
         parts = [PartitionColumn.parse(text, names, labels) for text in fitting]
     elif request.partition_columns is None:
         known = [column.name for column in job.head.columns]
