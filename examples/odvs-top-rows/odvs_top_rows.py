@@ -2,6 +2,8 @@
 
 from typing import ClassVar, Literal
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field
 
 import odvs
@@ -31,7 +33,10 @@ class TopRows(Application):
             order = [c.desc_nulls_last() if descending else c.asc_nulls_last() for c in columns]
             return rows.orderBy(*order).limit(self.count)
         direction = "descending" if descending else "ascending"
-        return rows.sort_by([(name, direction) for name in names]).slice(0, self.count)
+        # Arrow sorts json and UUIDs only as the text and bytes that store them.
+        plain = pa.schema((f.name, getattr(f.type, "storage_type", f.type)) for f in rows.schema)
+        order = pc.sort_indices(rows.cast(plain), [(name, direction) for name in names])
+        return rows.take(order[: self.count])
 
     def origins(self, columns, result):
         return {name: [("rows", name)] for name in result}

@@ -29,6 +29,11 @@ from odvs.versions.working import blanks
 from odvs.versions.working.cells import Cells, ParquetCells
 from odvs.versions.working.json_cells import JsonCells
 
+_AS_CHECKED_OUT = (
+    "Correct the file, and save it as UTF-8. In CSV, a cell with a quote or a separator stands in "
+    'quotes, and each quote in it is written as "".'
+)
+
 
 @dataclass(frozen=True)
 class Copy:
@@ -50,6 +55,11 @@ def read_copy(backend: Backend, path: Path, base: Side, may_retype: bool) -> Cop
         cells = kind(backend, path, headers_of(base.columns))
     except FileNotFoundError as error:
         raise InputError(f"There is no file {path}.") from error
+    except InputError as error:
+        # A working copy takes none of the options that the readers advise.
+        if " --" not in error.remedy:
+            raise
+        raise InputError(error.cause, _AS_CHECKED_OUT) from error
     return _Reader(cells, base, may_retype).copy()
 
 

@@ -246,7 +246,16 @@ def test_no_random_table_is_edited_by_a_resave(suffix, seed):
         assert_unedited(store, path, written)
 
 
-def test_what_the_reader_had_to_guess_is_a_warning(base, store):
-    Path(store.checkout("d").file).write_text('id,x,y\n1,"Great" movie,10\n')
+@pytest.mark.parametrize(
+    "cell, cause", [(b'"Great" movie', "quote opens on line 2"), (b"Caf\xe9", "UTF-8")]
+)
+def test_a_copy_that_cannot_be_read_exactly_is_refused_without_naming_an_option(
+    base, store, cell, cause
+):
+    Path(store.checkout("d").file).write_bytes(b"id,x,y\n1,%s,10\n" % cell)
 
-    assert "quote" in store.commit().warnings[0]
+    with pytest.raises(odvs.InputError, match=cause) as refusal:
+        store.commit()
+
+    assert "save it as UTF-8" in refusal.value.remedy
+    assert "--" not in str(refusal.value)
