@@ -29,7 +29,7 @@ class Compared:
     snapshot: Snapshot | None = None
     like: Snapshot | None = None
     # The table's own, for a patch.
-    metadata: Mapping[str, str] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
 
 def snapshot_of(backend: Backend, operand: Operand) -> Snapshot | None:
@@ -69,4 +69,4 @@ def share_files(old: Snapshot, new: Snapshot) -> bool:
 
 def whole_version(snapshot: Snapshot, workspace: Workspace) -> Compared:
     rows, metadata = Contents(snapshot, workspace).rows(), Head.at(snapshot).rules.metadata
-    return Compared(snapshot.columns, rows, snapshot, snapshot, metadata)
+    return Compared(snapshot.columns, rows, snapshot, snapshot, metadata=metadata)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -77,7 +77,8 @@ def _result_type(kind: pa.DataType, sql_type: "DuckDBPyType") -> pa.DataType:
     if sql_type.id not in ("struct", "list", "array", "map"):
         return kind
     # An array's last child is its size.
-    pairs = zip(fields, sql_type.children, strict=False)
+    members: list[tuple[str, Any]] = sql_type.children
+    pairs = zip(fields, members, strict=False)
     inner = [field.with_type(_result_type(field.type, child)) for field, (_, child) in pairs]
     return kind if inner == fields else with_child_fields(kind, inner)
 

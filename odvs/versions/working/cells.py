@@ -157,9 +157,9 @@ class ParquetCells(Cells):
     def _field(self, at: int, column: Column) -> pa.Field:
         """What a program leaves out of a logical type is no edit. What it adds or alters is."""
         field, given = super()._field(at, column), logical_of(self.rows.schema.field(at))
-        if given is None or column.logical is None:
+        if given is None or not column.has_type:
             return field
-        stored = column.logical
+        stored = column.read_as
         return marked(field, given if contradicts(stored, given) else joined(stored, given))
 
     def _options(self) -> dict[str, Any]:

@@ -113,6 +113,14 @@ def test_other_class_names_and_new_categories_in_a_parquet_copy_are_edits(store)
     assert b'["dog", "cat", "emu"]' in found.schema.metadata[b"huggingface"]
 
 
+def test_class_names_can_be_given_to_a_plain_column_in_a_parquet_copy(store):
+    table = typed_table().select(["id", "label"])
+    commit_typed(store, table.replace_schema_metadata())
+    pq.write_table(table, store.checkout("typed", "copy.parquet").file)
+
+    assert [(c.change, c.column) for c in store.commit().schema_changes] == [("annotated", "label")]
+
+
 def test_a_value_that_a_logical_type_cannot_hold_loosens_it(store):
     commit_typed(store)
     edit(store.checkout("typed", "copy.csv").file, ",-128,", ",300,")
