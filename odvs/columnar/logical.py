@@ -98,7 +98,7 @@ class Logical:
     def restore(self, array: pa.Array) -> pa.Array:
         """Give canonical values this type. Raises LossyCastError if one does not fit it."""
         try:
-            return _restore(array, self.arrow, self.categories, (), None)
+            return _restore(array, self.arrow, self.categories, ())
         except pa.ArrowException as error:
             raise LossyCastError(str(error)) from error
 
@@ -212,19 +212,14 @@ def _covers(kind: pa.DataType, own: pa.DataType) -> bool:
 
 
 def _restore(
-    array: pa.Array,
-    wanted: pa.Field,
-    categories: Mapping[Path, pa.Array],
-    path: Path,
-    within: pa.Array | None,
+    array: pa.Array, wanted: pa.Field, categories: Mapping[Path, pa.Array], path: Path
 ) -> pa.Array:
-    """`within` is the struct that has the array as a field, and under whose nulls it is null."""
     kind = wanted.type
 
     def inner(values: pa.Array, kind: pa.DataType) -> pa.Array:
-        return _restore(values, pa.field("", kind), categories, path, None)
+        return _restore(values, pa.field("", kind), categories, path)
 
-    if not wanted.nullable and array.null_count > (0 if within is None else within.null_count):
+    if array.null_count and not wanted.nullable:
         raise LossyCastError("a value is missing")
     if array.type == kind and not types.is_nested(kind):
         return array
@@ -244,50 +239,68 @@ def _restore(
         return values
     if types.is_null(array.type):
         array = pa.nulls(len(array), canonical(kind))
-    parts, names = children(array), _names(kind, fields)
+    paths = [(*path, name) for name in _names(kind, fields)]
+    # These have values under a null too. Parquet refuses a null in a required field even there.
+    dense = types.is_struct(kind) or types.is_fixed_size_list(kind)
+    if dense and array.null_count == len(array):
+        nulls = pa.nulls(len(array) * getattr(kind, "list_size", 1))
+        inside = [
+            _restore(nulls, own.with_nullable(True), categories, place)
+            for own, place in zip(fields, paths, strict=True)
+        ]
+        pairs = zip(fields, inside, strict=True)
+        return _rebuilt(array, [v if own.nullable else _zeros(v) for own, v in pairs], kind)
+    parts = children(full := _filled(array) if dense else array)
     if types.is_struct(kind):
         by_name = dict(zip(array.type.names, parts, strict=True))
-        parts = [by_name.get(name, pa.nulls(len(array))) for name in names]
-    inside = [
-        _restore(part, own, categories, (*path, name), array if types.is_struct(kind) else None)
-        for part, own, name in zip(parts, fields, names, strict=True)
-    ]
-    return _rebuilt(array, inside, kind)
+        parts = [by_name.get(name, pa.nulls(len(array))) for name in kind.names]
+    elif dense and (np.diff(offsets(full)) != kind.list_size).any():
+        raise LossyCastError(f"a list does not have {kind.list_size} items")
+    triples = zip(parts, fields, paths, strict=True)
+    return _rebuilt(array, [_restore(v, own, categories, place) for v, own, place in triples], kind)
 
 
 def _rebuilt(shape: pa.Array, inside: list[pa.Array], kind: pa.DataType) -> pa.Array:
     """`nested.rebuild` for every layout of lists."""
     mask = shape.is_null() if shape.null_count else None
     if types.is_struct(kind):
-        filled = [_filled(values, f.nullable) for values, f in zip(inside, kind, strict=True)]
-        return pa.StructArray.from_arrays(filled, fields=list(kind), mask=mask)
+        return pa.StructArray.from_arrays(inside, fields=list(kind), mask=mask)
+    if types.is_fixed_size_list(kind):
+        validity = shape.is_valid().buffers()[1] if mask is not None else None
+        return pa.Array.from_buffers(kind, len(shape), [validity], children=inside)
     starts = offsets(shape)
     if types.is_map(kind):
         return pa.MapArray.from_arrays(starts, *inside, type=kind, mask=mask)
-    (items,), lengths = inside, np.diff(starts)
-    if types.is_fixed_size_list(kind):
-        present = to_mask(shape.is_valid())
-        if (lengths[present] != kind.list_size).any():
-            raise LossyCastError(f"a list does not have {kind.list_size} items")
-        if mask is not None:
-            used = np.repeat(present, kind.list_size)
-            spread = items.take(pa.array(np.cumsum(used) - 1, mask=~used))
-            items = _filled(spread, kind.value_field.nullable)
-        validity = shape.is_valid().buffers()[1] if mask is not None else None
-        return pa.Array.from_buffers(kind, len(shape), [validity], children=[items])
     if types.is_list(kind) or types.is_large_list(kind):
         builder = pa.ListArray if types.is_list(kind) else pa.LargeListArray
-        return builder.from_arrays(starts, items, type=kind, mask=mask)
+        return builder.from_arrays(starts, *inside, type=kind, mask=mask)
     viewer = pa.ListViewArray if types.is_list_view(kind) else pa.LargeListViewArray
-    return viewer.from_arrays(starts[:-1], lengths, items, type=kind, mask=mask)
+    return viewer.from_arrays(starts[:-1], np.diff(starts), *inside, type=kind, mask=mask)
 
 
-def _filled(values: pa.Array, nullable: bool) -> pa.Array:
-    """Parquet's writer refuses a null in a required field, even under a null parent."""
-    if nullable or values.null_count in (0, len(values)):
+def _filled(values: pa.Array) -> pa.Array:
+    """Put one of the values in place of each null."""
+    if not values.null_count:
         return values
     valid = to_mask(values.is_valid())
     return values.take(np.where(valid, np.arange(len(values)), valid.argmax()))
+
+
+def _zeros(nulls: pa.Array) -> pa.Array:
+    """Zeros and empty values in place of an array of nulls."""
+    kind = nulls.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return kind.wrap_array(_zeros(nulls.storage))
+    if types.is_dictionary(kind):
+        values = nulls.dictionary if len(nulls.dictionary) else _zeros(pa.nulls(1, kind.value_type))
+        return pa.DictionaryArray.from_arrays(_zeros(nulls.indices), values, ordered=kind.ordered)
+    if types.is_struct(kind):
+        inside = list(map(nulls.field, range(kind.num_fields)))
+    else:
+        inside = [nulls.values] if types.is_nested(kind) else []
+    # Built afresh, since the memory under a null may hold anything.
+    buffers = pa.nulls(len(nulls), kind).buffers()[1 : kind.num_buffers]
+    return pa.Array.from_buffers(kind, len(nulls), [None, *buffers], children=inside or None)
 
 
 def _encoded(array: pa.Array, listed: pa.Array | None) -> tuple[pa.Array, pa.Array]:

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,6 +34,13 @@ def contradicts(old: Logical, new: Logical) -> bool:
         return True
     ours, others = _remarks(old), _remarks(new)
     return any(ours[key] != others[key] for key in ours.keys() & others.keys())
+
+
+def meaning(logical: Logical) -> dict[str, Any]:
+    """What the stored numbers and bytes stand for: classes, coordinates or a tensor."""
+    shape = getattr(logical.type, "shape", None)
+    parts = {"classes": class_names(logical), "geometry": geometry_of(logical), "shape": shape}
+    return {name: part for name, part in parts.items() if part}
 
 
 def joined(old: Logical, new: Logical) -> Logical:

@@ -82,4 +82,5 @@ def storage_of(array: pa.Array) -> pa.Array:
 
 
 def _entries(maps: pa.Array) -> pa.Array:
-    return maps.cast(pa.list_(pa.struct(child_fields(maps.type))))
+    kind, buffers = pa.list_(maps.values.type), maps.buffers()[:2]
+    return pa.Array.from_buffers(kind, len(maps), buffers, -1, maps.offset, [maps.values])

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from odvs.columnar.logical import Logical, logical_of
 from odvs.columnar.logical_changes import contradicts, joined, replacing
-from odvs.columnar.types import JSON, widen
+from odvs.columnar.types import JSON, canonical, widen
 from odvs.storage.schemas import Column
 
 
@@ -40,8 +40,10 @@ def redefines(old: Column | None, field: pa.Field) -> bool:
 
 def _stored(old: Column | None, kind: pa.DataType) -> Logical | None:
     """What is left of the stored logical type under the new canonical one."""
-    if old is not None and old.type == kind:
-        return replace(old.read_as, extent=None)
-    if old is None or not old.has_type:
+    if old is None:
         return None
-    return old.read_as.loosened(kind) if widen(old.type, kind) == kind != JSON else None
+    # Nanoseconds are stored as microseconds until a value needs them.
+    if kind == old.type or (old.has_type and kind == canonical(old.read_as.type)):
+        return replace(old.read_as, extent=None)
+    widened = old.has_type and widen(old.type, kind) == kind != JSON
+    return old.read_as.loosened(kind) if widened else None

@@ -149,9 +149,17 @@ def _read_records(
     lines, inside = layout.line + at + np.cumsum(np.append(0, extra)), at < max(len(rows), 1)
     places = Places.of_numbers(at[inside], lines[inside])
     in_doubt = len(spanning) and not (options.quote or options.escape)
-    if in_doubt and lines_are_rows(layout, len(short)):
+    if in_doubt and not _is_column_of_texts(layout, rows) and lines_are_rows(layout, len(short)):
         raise joined_lines(layout, places.number(spanning[0]), is_valid=not len(short))
     return rows, places, short
+
+
+def _is_column_of_texts(layout: Layout, rows: Rows) -> bool:
+    """Any line could be a row of one cell. A `.csv` file keeps its quoting, but for lone quotes."""
+    if layout.width > 1 or not layout.name.lower().endswith(".csv"):
+        return False
+    cells = (block.column(0) for block in rows.batches())
+    return not any(pc.match_substring_regex(each, r"^[\r\n]").true_count for each in cells)
 
 
 def _extra_lines(records: Rows) -> tuple[Indices, Indices]:

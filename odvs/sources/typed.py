@@ -85,8 +85,9 @@ def stage(
 
     def plain(batch: pa.RecordBatch) -> pa.RecordBatch:
         for known, array in zip(categories, batch.columns, strict=True):
+            ordered = getattr(array.type, "ordered", False)
             for path, own in dictionaries(array).items():
-                if len(known.get(path, ())) <= MAX_CATEGORIES or getattr(array.type, "ordered", 0):
+                if ordered or len(known.get(path, ())) <= MAX_CATEGORIES:
                     known[path] = all_categories(known.get(path, own[:0]), own)
         return pa.record_batch(list(map(_conformed, batch.columns, given, kinds)), schema=schema)
 

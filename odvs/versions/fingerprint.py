@@ -1,6 +1,7 @@
 """A version's identity, from its schema and its rows in any order. docs/storage.md defines it."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from odvs.columnar.exact import text_bytes
 from odvs.columnar.indices import Indices, Mask
+from odvs.columnar.logical_changes import meaning
 from odvs.columnar.nested import child_fields
 from odvs.columnar.rows import Rows
 from odvs.columnar.threads import in_parallel
@@ -52,7 +54,9 @@ def fingerprint_of_rows(rows: Rows, columns: Sequence[Column]) -> str:
 def _digest(columns: Sequence[Column], count: int, total: int) -> str:
     schema = _encoded_type(uuids_as_bytes(pa.struct(arrow_schema(columns))))
     numbers = count.to_bytes(8, "little") + (total % _MODULUS).to_bytes(SUM_BYTES, "big")
-    return hashlib.sha256(schema + numbers).hexdigest()
+    meanings = {column.name: found for column in columns if (found := meaning(column.read_as))}
+    told = json.dumps(meanings, sort_keys=True, separators=(",", ":")) if meanings else ""
+    return hashlib.sha256(schema + numbers + told.encode()).hexdigest()
 
 
 def _words(block: pa.RecordBatch) -> Indices:

@@ -182,3 +182,10 @@ def test_a_working_copy_has_standard_quotes_whatever_the_sources_have(store, wri
     path.write_text(path.read_text() + "2,'\\\\'\n3,\"x\n4,y\"\n")
     store.commit()
     assert store.read("d").to_arrow()["t"].to_pylist() == ['a "b"', "'\\\\'", "x\n4,y"]
+
+
+def test_a_csv_file_of_one_column_may_have_cells_of_several_lines(read):
+    content = 'prompt\n"first\nsecond"\nthird\n'
+    assert read(content, "in.csv")[0].to_pydict() == {"prompt": ["first\nsecond", "third"]}
+    with pytest.raises(InputError, match="each line could also be a row"):
+        read(content, "in.tsv")

@@ -103,7 +103,7 @@ def test_any_frame_comes_back_exactly(store, table):
 def test_any_cleaned_file_comes_back_with_no_option(store, write, rows):
     cells = (["" if c is None else '"' + c.replace('"', '""') + '"' for c in row] for row in rows)
     source = write("in.csv", "One;Two\nNA;NA\n" + "".join(";".join(row) + "\n" for row in cells))
-    store.ingest(source, name := next(datasets), footer_rows=0, skip_benchmark=True)
+    store.ingest(source, name := next(datasets), quote='"', footer_rows=0, skip_benchmark=True)
     assert_comes_back(store, name)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import odvs
 from odvs_tests.services import on_every_backend
-from odvs_tests.stock_readers import assert_stock_readers_agree, exact, stock_table, with_polars
+from odvs_tests.stock_readers import assert_stock_readers_agree, stock_table, with_polars
 from odvs_tests.storage.warehouse import read
 
 

@@ -14,6 +14,7 @@ from odvs_tests.services import on_every_backend
 from odvs_tests.stock_readers import stock_table
 from odvs_tests.storage.warehouse import edited, events, stored_files
 from odvs_tests.versions.test_export import MIXED, NESTED, documented_encoding
+from odvs_tests.versions.test_logical_types import labelled
 
 FRAME = events(200)
 TYPE_NAMES = {
@@ -44,14 +45,16 @@ def documented_type(kind):
     return tagged(b"S", TYPE_NAMES.get(str(kind), str(kind)).encode())
 
 
-def documented_fingerprint(table):
+def documented_fingerprint(table, meanings=b""):
     """The section "Fingerprints" of docs/storage.md, with hashlib and a loop."""
     total = 0
     for row in table.to_pylist():
         encoded = b"".join(map(documented_encoding, row.values(), table.schema.types))
         total += int(hashlib.sha256(encoded).hexdigest(), 16)
     schema, count = documented_type(pa.struct(table.schema)), len(table).to_bytes(8, "little")
-    return hashlib.sha256(schema + count + (total % 2**256).to_bytes(32, "big")).hexdigest()
+    return hashlib.sha256(
+        schema + count + (total % 2**256).to_bytes(32, "big") + meanings
+    ).hexdigest()
 
 
 def fingerprint(store, revision="t"):
@@ -165,3 +168,10 @@ def test_another_engines_file_is_known_by_its_bytes(store, tmp_path):
     assert fingerprint(store) == documented_fingerprint(FRAME)
     pq.write_table(edited(FRAME, [150])[100:], tmp_path / "plain.parquet")
     assert fingerprint(store) == documented_fingerprint(edited(FRAME, [150]))
+
+
+def test_class_names_count_as_documented(store):
+    table = labelled([1], ["cat", "dog"])
+    store.dataset("t").commit(table)
+    meanings = b'{"label":{"classes":[["cat","dog"]]}}'
+    assert fingerprint(store) == documented_fingerprint(table, meanings)

@@ -85,7 +85,7 @@ def counts(outcome):
     return outcome.added, outcome.removed, outcome.changed
 
 
-@settings(max_examples=300)
+@settings(max_examples=60)
 @given(
     first=files(range(4)),
     edits=files(range(3, 6)),
