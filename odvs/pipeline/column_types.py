@@ -45,7 +45,7 @@ def settle_types(job: Job, batch: Batch, matches: Sequence[Column | None]) -> Ba
             done.append(outcome)
             advance(1)
     first = [column for column, _ in done]
-    for at, style in _second_thoughts(batch, plans, first).items():
+    for at, style in _second_thoughts(job, batch, plans, first).items():
         plans[at] = replace(plans[at], style=style)
         done[at] = settle(at)
     settled = [column for column, _ in done]
@@ -57,7 +57,7 @@ def settle_types(job: Job, batch: Batch, matches: Sequence[Column | None]) -> Ba
 
 
 def _second_thoughts(
-    batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]
+    job: Job, batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]
 ) -> dict[int, Style]:
     """Give the columns whose style changes with what the other columns have shown of the file.
 
@@ -78,6 +78,8 @@ def _second_thoughts(
     def suits(style: Style, in_doubt: str) -> bool:
         if commas or points():
             return commas if style.decimal == "," else points()
+        if in_doubt == style.decimal and separators(batch) <= _separators_beside(job, in_doubt):
+            return True
         if style.decimal == ".":
             return ";" not in separators(batch)
         # That earlier files had 1,5 does not show that they would have grouped thousands.
@@ -97,6 +99,16 @@ def _second_thoughts(
             trusted = style.trusted_decimal or (style.decimal == "." and points())
             styles[at] = replace(style, points_may_group=True, trusted_decimal=trusted)
     return styles
+
+
+def _separators_beside(job: Job, mark: str) -> set[str | None]:
+    """The separators of the head's own source files that had this decimal mark."""
+    record = job.head.snapshot.record if job.head.snapshot else None
+    return {
+        file["read_options"].get("delimiter")
+        for file in (record.provenance.get("sources", []) if record else [])
+        if mark in map(DECIMAL_MARKS.get, file.get("formats", {}).values())
+    }
 
 
 def _has_decimal_points(texts: Sequence[Piece]) -> bool:

@@ -38,10 +38,10 @@ def test_a_contract_narrows_a_column_as_a_breaking_change(store, write):
 
 
 def test_an_increment_cannot_respell_the_key_or_another_column(store, write):
-    store.ingest(write("a.csv", "sku,price\n1.10,2.50\n"), "d", key=["sku"])
+    store.ingest(write("a.csv", "sku,price\n1.1,2.50\n"), "d", key=["sku"])
     options = {"incremental": True, "allow_breaking": True}
     with pytest.raises(odvs.RejectedError, match='"sku" would become text'):
-        store.ingest(write("b.csv", "sku,price\n1.10,3\nA7,4\n"), "d", **options)
+        store.ingest(write("b.csv", "sku,price\n1.1,3\nA7,4\n"), "d", **options)
     with pytest.raises(odvs.RejectedError, match='"price" would become text'):
         store.ingest(write("c.csv", "sku,price\n7.5,free\n"), "d", **options)
 
