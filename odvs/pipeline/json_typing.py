@@ -38,7 +38,9 @@ def settle_json(
     if plan.declared:
         return inference.for_text().settle_declared(read_as, texts, known, plan.style)
     wordless = replace(inference, marks=())
-    if known is not None and plan.spelling is None:
+    # As text, 1 and "1" would be one value.
+    mixes_text = known == pa.string() and spelling == Spelling.MIXED
+    if known is not None and plan.spelling is None and not mixes_text:
         column = wordless.settle_declared(read_as, texts, known, plan.style)
         if widen(known, column.type) is not None:
             return column

@@ -167,6 +167,12 @@ def test_a_nested_key_that_is_renamed_shows_in_the_diff(store, address):
     assert exported(store, "d") == [{"id": 1, "x": {"mail": address}}]
 
 
+def test_a_text_column_becomes_json_to_tell_a_number_from_its_digits(store, write):
+    store.ingest(write("in.csv", "id,x\n1,008\n"), "d", key="id")
+    assert counts(commit(store, "d", {2: {"x": 8}, 3: {"x": "8"}}, incremental=True)) == (2, 0, 0)
+    assert [record["x"] for record in exported(store, "d")] == ["008", 8, "8"]
+
+
 def test_records_with_keys_of_their_own_take_room_in_step_with_the_file(store):
     def written(size):
         records = {n: {"x": {f"key_{n}": {"type": "string"}}} for n in range(size)}
