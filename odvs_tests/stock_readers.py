@@ -5,9 +5,12 @@ import re
 from collections import Counter
 
 import polars as pl
+import pyarrow as pa
 import sqlalchemy as sa
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
+
+from odvs.columnar.types import stored
 
 # Polars warns on every scan unless a planner is named.
 os.environ.setdefault("POLARS_ICEBERG_PLANNER", "pyiceberg")
@@ -65,6 +68,8 @@ def in_any_order(rows):
 
 
 def assert_stock_readers_agree(table, ref, expected):
+    # To them, what has held no value is text.
+    expected = expected.cast(pa.schema([f.with_type(stored(f.type)) for f in expected.schema]))
     for reader in (with_pyiceberg, with_polars):
         found = reader(table, ref)
         assert found.column_names == expected.column_names, reader.__name__

@@ -12,6 +12,7 @@ from odvs_tests.faults.commands import MERGE, SIDE, V1, V2, ingest, odvs, succee
 from odvs_tests.faults.saved import stored
 from odvs_tests.stock_readers import stock_table
 
+NEWER = {"odvs.format": "99"}
 COMMIT = ingest("merged")
 ON_ROWS = ["export t --output -", "log t", "info t", "verify t", "diff t@v1 t", "pin t", "push t"]
 ON_ROWS += [COMMIT, MERGE, "compact t", "undo t", "restore t@v1", "gc t --now", "gc --now"]
@@ -20,12 +21,12 @@ ON_NAMES = ["tag t late", "branch t other", "pull t", *ON_TABLE]
 
 
 def newer_table(store):
-    stock_table(store, "t").transaction().set_properties({"odvs.format": "2"}).commit_transaction()
+    stock_table(store, "t").transaction().set_properties(NEWER).commit_transaction()
 
 
 def newer_snapshot(store):
     table = stock_table(store, "t")
-    table.append(store.read("t").to_arrow(), snapshot_properties={"odvs.format": "2"})
+    table.append(store.read("t").to_arrow(), snapshot_properties=NEWER)
 
 
 def newer_registry(store):
@@ -48,8 +49,8 @@ def newer_lock(_):
 
 
 CASES = {
-    "table": (newer_table, "Dataset t is in ODVS format 2", ON_ROWS + ON_NAMES),
-    "snapshot": (newer_snapshot, "Dataset t is in ODVS format 2", ON_ROWS + ON_NAMES),
+    "table": (newer_table, "Dataset t is in ODVS format 99", ON_ROWS + ON_NAMES),
+    "snapshot": (newer_snapshot, "Dataset t is in ODVS format 99", ON_ROWS + ON_NAMES),
     "registry": (
         newer_registry,
         "is in format 99",
