@@ -39,9 +39,10 @@ SLOW = Tier(
     "slow",
     "needs no server, but takes long",
     paths=(
-        *("assets", "faults", "lineage", "remotes"),
-        *("cli/test_process.py", "cli/test_up.py", "server/test_fuzzing.py"),
-        *("test_model.py", "test_workflow_model.py"),
+        *("assets", "explorer", "faults", "lineage", "pipelines", "publishing", "remotes"),
+        *("cli/test_process.py", "cli/test_up.py", "server/test_fuzzing.py", "sources/remote"),
+        *(f"storage/test_{name}.py" for name in ("cost", "gc", "gc_races", "pruning", "races")),
+        *("test_histories.py", "test_model.py", "test_workflow_model.py"),
     ),
 )
 QUICK = Tier("quick", "needs no server, JVM or browser, and is what plain `pytest` runs")
