@@ -8,8 +8,10 @@ import pyarrow as pa
 
 from odvs.columnar.casting import arrange
 from odvs.columnar.indices import NONE, Indices, Mask
-from odvs.columnar.logical_changes import contradicts, describe
+from odvs.columnar.logical_changes import contradicts, describe, joined
+from odvs.columnar.metadata import class_names
 from odvs.columnar.rows import Rows
+from odvs.columnar.types import JSON, in_microseconds
 from odvs.columnar.workspace import Workspace
 from odvs.errors import RejectedError
 from odvs.names import counted, quoted
@@ -17,7 +19,7 @@ from odvs.pipeline.increment import Counts
 from odvs.storage.schemas import Column, arrow_schema
 from odvs.versions.merging.alignment import Alignment
 from odvs.versions.merging.cells import BASE, OURS, THEIRS, Cells, choose_cells, collect, converted
-from odvs.versions.merging.conflicts import NO_COLUMN, Referee
+from odvs.versions.merging.conflicts import NO_COLUMN, Referee, Take
 from odvs.versions.merging.lanes import (
     Lane,
     find_lanes,
@@ -65,7 +67,8 @@ class ThreeWay:
         ]
         self._kept = self._choose_rows([c for c in self._cells if None not in c.lane.sides])
         for cells in self._cells:
-            self._refuse_other_meaning(cells)
+            for side in (OURS, THEIRS):
+                cells.column = self._admitting(cells, side)
 
     def onto(self, head: Rows) -> Merged:
         """The result keeps the head's order, and new rows follow it."""
@@ -118,23 +121,39 @@ class ThreeWay:
             )
         return take in (keeper, BASE)
 
-    def _refuse_other_meaning(self, cells: Cells) -> None:
-        """Refuse to take a value from a side on which it meant something else, as a class does."""
-        rows, merged = self._rows, cells.column.read_as
-        for side, edits in ((OURS, cells.our_edits), (THEIRS, cells.their_edits)):
-            own, base = cells.lane.sides[side], cells.lane.base
-            if own is None or not contradicts(own.read_as, merged):
-                continue
-            written = edits | ~rows.has[BASE] if base is not None else rows.has[side]
-            at = np.flatnonzero(self._kept & (cells.take == side) & written & rows.has[side])
-            values = rows.values(cells.lane, side, at).batches()
-            if count := sum(len(block) - block.column(0).null_count for block in values):
-                raise RejectedError(
-                    f"One side changed {quoted(cells.column.name)} to "
-                    f"{describe(merged, own.read_as)}, and the other wrote "
-                    f"{counted(count, 'value')} as {describe(own.read_as, merged)}.",
-                    "Commit those values in the new form on their own branch first.",
-                )
+    def _admitting(self, cells: Cells, side: Take) -> Column:
+        """The merged column, with what this side's new values need of the side's own type.
+
+        It refuses values that meant something else on their side, as a class may.
+        """
+        rows, lane, column = self._rows, cells.lane, cells.column
+        own, merged = lane.sides[side], column.read_as
+        if own is None or (own.type == column.type and own.read_as == merged):
+            return column
+        edits = cells.our_edits if side == OURS else cells.their_edits
+        written = edits | ~rows.has[BASE] if lane.base is not None else rows.has[side]
+        at = np.flatnonzero(self._kept & (cells.take == side) & written & rows.has[side])
+        values = rows.values(lane, side, at)
+        if not (count := sum(len(b) - b.column(0).null_count for b in values.batches())):
+            return column
+        if contradicts(own.read_as, merged):
+            raise RejectedError(
+                f"One side changed {quoted(column.name)} to "
+                f"{describe(merged, own.read_as)}, and the other wrote "
+                f"{counted(count, 'value')} as {describe(own.read_as, merged)}.",
+                "Commit those values in the new form on their own branch first.",
+            )
+        if own.type != column.type:
+            if own.type != JSON and in_microseconds(own.type) != column.type:
+                return column
+            field_id = own.field_id if side == OURS else None
+            return replace(
+                own, name=column.name, label=column.label, origin=column.origin, field_id=field_id
+            )
+        lacking = merged.categories and not all(merged.fits(b.column(0)) for b in values.batches())
+        if lacking or (class_names(merged) and class_names(own.read_as)):
+            return column.with_logical(joined(merged, own.read_as))
+        return column
 
     def _choose_rows(self, shared: Sequence[Cells]) -> Mask:
         rows, has = self._rows, self._rows.has
