@@ -13,8 +13,9 @@ from odvs.columnar.indices import NONE, Indices
 from odvs.columnar.rows import BLOCK_BYTES, Rows
 from odvs.columnar.types import widen
 from odvs.columnar.workspace import Workspace
-from odvs.pipeline.arrangement import added_to, keeps_duplicates, places_in
+from odvs.pipeline.arrangement import added_to, places_in
 from odvs.pipeline.batch import Batch
+from odvs.pipeline.dedup import keeps_duplicates
 from odvs.pipeline.increment import Counts
 from odvs.pipeline.job import Job
 from odvs.storage.contents import Contents

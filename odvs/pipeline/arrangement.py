@@ -15,6 +15,7 @@ from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import compare
 from odvs.errors import RejectedError
 from odvs.pipeline.batch import Batch
+from odvs.pipeline.dedup import keeps_duplicates
 from odvs.pipeline.increment import Choice, Counts, append, completed, place_in_head, upsert
 from odvs.pipeline.job import Job
 from odvs.pipeline.window_rules import refuse_keys_elsewhere, splice
@@ -81,10 +82,6 @@ def added_to(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[Rows, Choi
         given = completed(both, len(old), lacking, rules, place_of, job.workspace)
         both = Rows.concat(old, given)
     return given, upsert(both, len(old), rules, place_of)
-
-
-def keeps_duplicates(job: Job, batch: Batch) -> bool:
-    return job.frame is not None or batch.rules.keep_duplicates
 
 
 def _with_added(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[NewRows, Counts]:

@@ -55,7 +55,7 @@ def dedup(job: Job, batch: Batch) -> Batch:
 
 def has_work(job: Job, batch: Batch) -> bool:
     """Whether equal rows have to be found. Even kept ones must have been equal in the source."""
-    return bool(batch.rules.key) or batch.texts is not None or not _keeps_duplicates(job, batch)
+    return bool(batch.rules.key) or batch.texts is not None or not keeps_duplicates(job, batch)
 
 
 def find_repeats(job: Job, batch: Batch) -> Repeats:
@@ -89,7 +89,7 @@ def without_repeats(job: Job, batch: Batch, repeats: Repeats) -> Batch:
     elif rules.key:
         rivals = sharing[~repeat[sharing] & (keys[sharing] != sharing)]
         refuse_key_conflicts(rows, rules.key, keys, rivals, batch.place_of, batch.source_rows)
-    if _keeps_duplicates(job, batch):
+    if keeps_duplicates(job, batch):
         repeat[:] = False
     if request.incremental and batch.uneven:
         # An older row may have the cells that the newest lacks, so `upsert` drops it later.
@@ -99,7 +99,7 @@ def without_repeats(job: Job, batch: Batch, repeats: Repeats) -> Batch:
     return kept.reporting(duplicates=int(repeat.sum()), stale_rows=int(stale.sum()))
 
 
-def _keeps_duplicates(job: Job, batch: Batch) -> bool:
+def keeps_duplicates(job: Job, batch: Batch) -> bool:
     return job.frame is not None or batch.rules.keep_duplicates
 
 

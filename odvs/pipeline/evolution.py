@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, conform
+from odvs.columnar.logical import logical_of
 from odvs.columnar.logical_changes import describe
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_spelling
@@ -188,7 +189,7 @@ def _settled_type(
         return column.type
     if column.name in as_given and stored(field.type) == field.type:
         return field.type
-    wide = wider_type(column, field)
+    wide = wider_type(column, field, partial)
     if wide is None or not (partial or wide == JSON or has_fields_of(field.type, wide)):
         return field.type
     if _fits(given, wide) and _fits(stored_values(column), wide):
@@ -196,13 +197,16 @@ def _settled_type(
     return JSON if column.spelling and json_spelling(field) else field.type
 
 
-def wider_type(column: Column, field: pa.Field) -> pa.DataType | None:
-    """The type that may hold a stored column and a delivered one. JSON must gain no key in it."""
-    if json_spelling(field) is None:
-        return widen(column.type, field.type)
-    if column.spelling or pa.types.is_nested(field.type):
-        return widen_json(column.type, field.type)
-    return widen(column.type, field.type)
+def wider_type(column: Column, field: pa.Field, partial: bool = False) -> pa.DataType | None:
+    """The type that may hold a stored column and a delivered one. JSON must gain no key in it.
+
+    With `partial` stored objects stay, so they must gain none from a typed delivery either.
+    """
+    if json_spelling(field) and logical_of(field) is None:
+        as_json = bool(column.spelling) or pa.types.is_nested(field.type)
+    else:
+        as_json = partial and bool(column.spelling) and pa.types.is_nested(column.type)
+    return (widen_json if as_json else widen)(column.type, field.type)
 
 
 def _fits(values: Rows, kind: pa.DataType) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from odvs.columnar.json_text import unquoted
-from odvs.columnar.types import JSON, type_name, widen
+from odvs.columnar.types import JSON, NAMED_TYPES, is_number, type_name, widen
 from odvs.columnar.workspace import Held
 from odvs.errors import InputError, RejectedError
 from odvs.names import quoted
@@ -19,6 +19,7 @@ from odvs.pipeline.type_warnings import SERIALS, serial_remedy
 from odvs.sources.footers import is_worded
 from odvs.sources.inference import Inference, as_integers
 from odvs.sources.near_misses import Misfits, near_miss
+from odvs.sources.parsing import parse
 from odvs.sources.settled import Settled
 from odvs.sources.untyped import IN_CELLS, IN_JSON, Spelling, spelling_of
 
@@ -104,6 +105,9 @@ def _cause(
         remedy += " If it is a note below the table, leave it out with --footer-rows."
     if kind == JSON:
         remedy = "Correct that JSON."
+    for wider in (k for k in NAMED_TYPES.values() if k not in (kind, JSON) and widen(kind, k) == k):
+        if not is_number(wider) and parse(pa.array([text]), wider) is not None:
+            remedy = f"To hold that too, pass --types {quoted(f'{field.name}={type_name(wider)}')}."
     days = re.fullmatch(r"(\d{5})(\.\d+)?", text)
     if pa.types.is_temporal(kind) and days and SERIALS[0] <= int(days[1]) <= SERIALS[1]:
         remedy = serial_remedy(field.name)

@@ -101,6 +101,7 @@ def resolve(job: Job, batch: Batch, collisions: Iterable[Collision]) -> dict[str
         same = f"If they mean the same, pass --types {quoted(f'{name}={kind}')}."
         if name in needed or (name in stored and not job.request.allow_breaking):
             breaking = " and --allow-breaking" if name in stored else ""
+            breaking += ", with the whole state" if breaking and job.request.partial else ""
             raise InputError(
                 f"In column {quoted(name)}, {cause}",
                 f"{same} If they differ, pass --types {quoted(f'{name}=string')}{breaking}.",

@@ -46,7 +46,9 @@ def type_warnings(
         field, texts = batch.rows.schema.field(at), batch.rows.columns[at]
         plan, column, spelling = plans[at], settled[at], spelling_of(field)
         notes = list(_remarks(batch, field, plan, column))
-        if spelling is None or column.type != pa.string() or plan.wanted == pa.string():
+        # Strings make json of a typed column that came from JSON.
+        widens = spelling == Spelling.STRING and plan.spelling and plan.stored != pa.null()
+        if spelling is None or column.type != pa.string() or plan.wanted == pa.string() or widens:
             return notes, None, False
         if spelling in (Spelling.TEXT, Spelling.STRING) and _are_numbers(texts, marks, inference):
             return notes, None, not plan.declared

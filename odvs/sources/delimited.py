@@ -1,5 +1,7 @@
 """Reading CSV as text. An unquoted empty cell is null; a quoted one is the empty string."""
 
+import mmap
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -65,11 +67,11 @@ def _read_dialect(path: Path, workspace: Workspace, options: ReadOptions) -> Rea
 
     if delimiter != "\t" or options.quote or options.escape:
         return read(options)[0]
-    return _read_tabs(read, options, path.name)
+    return _read_tabs(read, options, path)
 
 
 def _read_tabs(
-    read: Callable[[ReadOptions], tuple[Read, bool]], options: ReadOptions, name: str
+    read: Callable[[ReadOptions], tuple[Read, bool]], options: ReadOptions, path: Path
 ) -> Read:
     """Read tab-separated lines as they stand if only that gives each the header's cells.
 
@@ -80,8 +82,8 @@ def _read_tabs(
         with suppress(InputError):
             found, ragged = read(replace(options, quote=NO_QUOTE))
             note = (
-                f"{name} is not valid with quoting, so its quotes are read as text. To read every "
-                "file of the dataset so, pass --quote none."
+                f"{path.name} is not valid with quoting, so its quotes are read as text. To read "
+                "every file of the dataset so, pass --quote none."
             )
             return None if ragged else replace(found, warnings=[note, *found.warnings])
         return None
@@ -92,7 +94,14 @@ def _read_tabs(
         if plain := unquoted():
             return plain
         raise
-    return (ragged and unquoted()) or found
+    return ((ragged or _mixes_quotes(path)) and unquoted()) or found
+
+
+def _mixes_quotes(path: Path) -> bool:
+    """Whether some cells start with a quote, and others have one that no quoting writer leaves."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        opens = content.find(b'\t"') >= 0 or content.find(b'\n"') >= 0
+        return opens and re.search(rb'[\t\n] *+[^"\t\n]++"', content) is not None
 
 
 def _read_standard(
@@ -149,17 +158,22 @@ def _read_records(
     lines, inside = layout.line + at + np.cumsum(np.append(0, extra)), at < max(len(rows), 1)
     places = Places.of_numbers(at[inside], lines[inside])
     in_doubt = len(spanning) and not (options.quote or options.escape)
-    if in_doubt and not _is_column_of_texts(layout, rows) and lines_are_rows(layout, len(short)):
+    in_doubt = in_doubt and lines_are_rows(layout, len(short))
+    if in_doubt and (len(short) or not _is_quoted(layout, rows)):
         raise joined_lines(layout, places.number(spanning[0]), is_valid=not len(short))
     return rows, places, short
 
 
-def _is_column_of_texts(layout: Layout, rows: Rows) -> bool:
-    """Any line could be a row of one cell. A `.csv` file keeps its quoting, but for lone quotes."""
-    if layout.width > 1 or not layout.name.lower().endswith(".csv"):
+def _is_quoted(layout: Layout, rows: Rows) -> bool:
+    """Whether cells of several lines are meant, as they are in CSV unless a quote stands alone.
+
+    Many files with tabs, and many lists of one column, know no quoting.
+    """
+    if layout.delimiter == "\t" or (layout.width == 1 and not layout.name.lower().endswith(".csv")):
         return False
-    cells = (block.column(0) for block in rows.batches())
-    return not any(pc.match_substring_regex(each, r"^[\r\n]").true_count for each in cells)
+    lone = rf"^([\r\n]|\x{{{ord(layout.delimiter):x}}}[^\r\n]*[\r\n])"
+    cells = (column for block in rows.batches() for column in block.columns)
+    return not any(pc.match_substring_regex(each, lone).true_count for each in cells)
 
 
 def _extra_lines(records: Rows) -> tuple[Indices, Indices]:

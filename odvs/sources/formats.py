@@ -19,7 +19,6 @@ _BY_SUFFIX: dict[str, Format] = {
     ".orc": "orc",
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
 }
-TABLE_SUFFIXES = frozenset(_BY_SUFFIX)
 _BY_TYPE: dict[str, Format] = {kind: kind for kind in _BY_SUFFIX.values()}
 # These say where a source is, and leave its format open.
 _PLACES = ("hf_hub", "s3", "http")

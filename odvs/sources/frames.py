@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from odvs.columnar.nested import child_fields, is_list, with_fields_replaced
-from odvs.columnar.types import JSON, canonical
+from odvs.columnar.text import AS_JSON, SPELLING
+from odvs.columnar.types import JSON, canonical, leaves
 from odvs.errors import InputError
 from odvs.names import quoted
 
 _CONVERT = "Convert it first, for example to text."
+_IN_JSON = {pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string()}
 
 
 def as_stream(frame: Any, known: Mapping[str, pa.DataType]) -> pa.RecordBatchReader:
@@ -55,6 +57,19 @@ def usual_type(kind: pa.DataType) -> pa.DataType:
         return pa.timestamp(kind.unit, "UTC")
     layouts = (pa.large_string(), pa.string_view(), pa.large_binary(), pa.binary_view())
     return canonical(kind) if kind in layouts or isinstance(kind, pa.JsonType) else kind
+
+
+def with_dicts_as_json(frame: Any, field: pa.Field) -> pa.Field:
+    """Mark a pandas column of dicts as JSON, so that none gains a key from a later increment."""
+    pandas, kind = sys.modules.get("pandas"), field.type
+    of_dicts = pandas and isinstance(frame, pandas.DataFrame) and _has_struct(kind)
+    if not of_dicts or not set(leaves(kind)) <= _IN_JSON:
+        return field
+    return field.with_metadata({**field.metadata, SPELLING: AS_JSON})
+
+
+def _has_struct(kind: pa.DataType) -> bool:
+    return bool(types.is_struct(kind) or (is_list(kind) and _has_struct(kind.value_type)))
 
 
 def _refuse_polars_only(frame: Any) -> None:

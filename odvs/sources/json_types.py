@@ -94,10 +94,9 @@ class JsonTypes:
         sample = first_values(texts, ())
         if not len(sample):
             return _nulls(texts)
-        if known in (pa.null(), pa.date32()) and (dates := self._parsed(texts, pa.date32())):
-            pairs = zip(loaded(dates.pieces), loaded(texts), strict=True)
-            if all(to_text(values).equals(text) for values, text in pairs):
-                return dates
+        dates = self._parsed(texts, pa.date32()) if known in (pa.null(), pa.date32()) else None
+        if dates and _spells(dates, texts):
+            return dates
         if types.is_null(known) or types.is_timestamp(known):
             own = self.spelling if types.is_timestamp(known) else None
             for form in reversed(TimestampSpelling.like(own or sample[0].as_py())):
@@ -165,9 +164,10 @@ class JsonTypes:
 
     def _scalars(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
         openers = openers_of(pieces)
-        if self.spelling is None and not types.is_null(known) and _may_spell(pieces, known):
+        if self.spelling is None and not types.is_null(known) and may_spell(pieces, known):
             texts = [self.workspace.keep(unquoted(text)) for text in loaded(pieces)]
-            if column := self._parsed(texts, known):
+            column = self._parsed(texts, known)
+            if column and (self.loose or not types.is_temporal(known) or _spells(column, texts)):
                 return column
         if openers == {STRING}:
             return Settled(pa.string(), [self.workspace.keep(unquoted(t)) for t in loaded(pieces)])
@@ -218,7 +218,13 @@ def _as_json(text: pa.Array) -> pa.Array:
     return JSON.wrap_array(text)
 
 
-def _may_spell(pieces: Sequence[Piece], kind: pa.DataType) -> bool:
+def _spells(column: Settled, texts: Sequence[Piece]) -> bool:
+    """Whether an export would give these very texts back."""
+    pairs = zip(loaded(column.pieces), loaded(texts), strict=True)
+    return all(to_text(values).equals(text) for values, text in pairs)
+
+
+def may_spell(pieces: Sequence[Piece], kind: pa.DataType) -> bool:
     """Whether the values are strings, or are none, as those of this type are in an export."""
     if types.is_decimal(kind):
         return True

@@ -59,9 +59,13 @@ def near_miss(pieces: Sequence[Piece], marks: Sequence[str], name: str) -> Misfi
     if every(f"{point}|{comma}"):
         return BOTH_MARKS
     if every(f"{_ISO_DATE}|{_LOCAL_DATE}"):
-        reason = (
-            "its dates do not all exist, are in several formats, or are finer than microseconds"
-        )
+        if any(any_matches(text, r":\d\d\.\d{7}") for text in loaded(pieces)):
+            kind = (
+                "timestamptz_ns" if any_matches(probe, r"(Z|[-+]\d\d:?\d\d)$") else "timestamp_ns"
+            )
+            remedy = f"To store them as {kind}, pass --types {quoted(f'{name}={kind}')}."
+            return Doubt("its times are finer than microseconds", remedy)
+        reason = "its dates do not all exist, or are in several formats"
         return Doubt(reason, "Correct the dates in the source.")
     if every(_WITH_UNIT) and not any_matches(probe, _NAME_AT_END):
         return Doubt(

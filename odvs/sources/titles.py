@@ -5,6 +5,7 @@ from itertools import pairwise, takewhile
 
 from odvs.errors import InputError
 from odvs.names import quoted
+from odvs.sources.parsing import MISSING_MARKS
 from odvs.sources.records import (
     Record,
     Sample,
@@ -122,8 +123,10 @@ def check_header(header: Record, rows: Sequence[Record], sample: Sample) -> None
     if header.words_in(figures) or is_series_above(header, rows):
         return
     for at, cell in header.filled.items():
-        recurs = sum(row.filled.get(at) == cell for row in rows) > 1
-        if recurs or (at in figures and is_figure(cell)):
+        below = [row.filled[at] for row in rows if at in row.filled]
+        truth = bool(below) and {text.lower() for text in (cell, *below)} <= {"true", "false"}
+        figure = at in figures and (is_figure(cell) or cell in MISSING_MARKS)
+        if below.count(cell) > 1 or truth or figure:
             raise InputError(
                 f"The header of {sample.name} has values such as {quoted(cell)}, as a row would.",
                 f"If {sample.unit} {header.line:,} is a row, pass --no-header"

@@ -20,7 +20,7 @@ from odvs.columnar.workspace import Computed, Piece, Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sources.block_sizes import cut_large, join_small, parquet_batches
-from odvs.sources.frames import as_stream, is_data_frame, usual_type
+from odvs.sources.frames import as_stream, is_data_frame, usual_type, with_dicts_as_json
 from odvs.sources.json_records import check_depth
 from odvs.sources.limits import check_columns
 from odvs.sources.manifest import Read, positional_names
@@ -56,7 +56,9 @@ def read_frame(
         if not is_data_frame(frame):
             return stage(stream.schema, stream, "the frame", workspace)
         usual = pa.schema([field.with_type(usual_type(field.type)) for field in stream.schema])
-        return replace(stage(usual, stream, "the frame", workspace, "frame"), metadata=None)
+        read = stage(usual, stream, "the frame", workspace, "frame")
+        fields = [with_dicts_as_json(frame, field) for field in read.rows.schema]
+        return replace(read, rows=read.rows.with_columns(fields, read.rows.columns), metadata=None)
     except pa.ArrowException as error:
         raise InputError(f"The frame cannot be read: {error}") from error
 
@@ -136,7 +138,7 @@ def _coarsened(field: pa.Field, pieces: tuple[Piece, ...]) -> tuple[pa.Field, li
 def _storable(field: pa.Field) -> pa.DataType:
     named = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
     try:
-        if (name := getattr(field.type, "extension_name", named)) in _PANDAS_ONLY:
+        if name := next((n for n in _PANDAS_ONLY if n == named or f"<{n}<" in str(field.type)), ""):
             raise UnsupportedTypeError(name)
         return _checked(canonical(field.type))
     except UnsupportedTypeError as error:

@@ -175,6 +175,14 @@ def _series(column: pa.ChunkedArray) -> "pandas.Series[Any]":
     kind = column.type
     if pa.types.is_run_end_encoded(kind):
         return _series(pc.run_end_decode(column))
+    if pa.types.is_dictionary(kind) and pa.types.is_nested(kind.value_type):
+        return _series(
+            pa.chunked_array([c.dictionary_decode() for c in column.chunks], kind.value_type)
+        )
+    if pa.types.is_dictionary(kind) and (zone := getattr(kind.value_type, "tz", None)):
+        # Arrow drops the zone of categories.
+        naive = column.to_pandas().cat
+        return naive.rename_categories(naive.categories.tz_localize("UTC").tz_convert(zone))
     if isinstance(kind, pa.JsonType):
         values = [None if text is None else json.loads(text) for text in column.to_pylist()]
         return pandas.Series(values, dtype=object)

@@ -220,3 +220,9 @@ def test_rows_know_their_lines_below_titles(staged):
 
 def test_a_header_far_down_is_reached(read_either):
     assert read_either("note\n" * 300 + CLEAN, header_row=301)[0].to_pydict() == TABLE
+
+
+@pytest.mark.parametrize("content", ["x,true\ny,false\n", "x,NA\ny,3\nz,4\n"])
+def test_a_first_line_with_a_truth_value_or_a_missing_one_may_be_a_row(staged, content):
+    with pytest.raises(InputError, match="--no-header"):
+        staged(content)

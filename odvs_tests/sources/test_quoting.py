@@ -4,6 +4,7 @@ import csv
 import io
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -189,3 +190,16 @@ def test_a_csv_file_of_one_column_may_have_cells_of_several_lines(read):
     assert read(content, "in.csv")[0].to_pydict() == {"prompt": ["first\nsecond", "third"]}
     with pytest.raises(InputError, match="each line could also be a row"):
         read(content, "in.tsv")
+
+
+@pytest.mark.parametrize(
+    "rows", [[["Ann", "1 High St\nSpringfield, IL"]] * 2, [["Hello, world\nBye", "a"], ["x", "b"]]]
+)
+def test_a_quoted_cell_of_several_lines_may_have_commas_in_csv(staged, rows):
+    content = pd.DataFrame(rows, columns=["one", "two"]).to_csv(index=False)
+    assert cells(staged(content, header_row=1)) == rows
+
+
+def test_a_bare_quote_between_tabs_shows_that_other_quotes_are_text_too(staged):
+    text = 'id\tt\n1\t"Quoted title"\n2\the said "hi" ok\n'
+    assert cells(staged(text, "in.tsv")) == as_they_stand(text)

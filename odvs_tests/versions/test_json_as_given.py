@@ -4,9 +4,13 @@ import json
 from itertools import count
 from pathlib import Path
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import odvs
 
 WORDS = [
     *("", " ", " blue", "blue", "NA", "null", "1", "1.0", "true", "{}", '"hello"', "e\u0301"),
@@ -60,6 +64,10 @@ def spelled(record):
     return json.dumps(list(plain), sort_keys=True)
 
 
+def spelled_all(records):
+    return {n: spelled(record) for n, record in records.items()}
+
+
 def commit(store, name, records, **options):
     lines = (json.dumps({"id": n} | record) + "\n" for n, record in records.items())
     Path("in.jsonl").write_text("".join(lines))
@@ -73,7 +81,7 @@ def exported(store, revision):
 
 def assert_holds(store, revision, records):
     found = {record["id"]: spelled(record) for record in exported(store, revision)}
-    assert found == {n: spelled(record) for n, record in records.items()}
+    assert found == spelled_all(records)
 
 
 def changes(old, new):
@@ -111,6 +119,12 @@ def test_every_version_exports_what_went_in(store, first, edits, increment, ours
     check("v4", "v3", base | theirs, commit(store, name, theirs, incremental=True, branch="side"))
     check("v5", "v3", base | ours, commit(store, name, ours, incremental=True))
     check("v6", "v5", base | ours | theirs, store.merge(f"{name}@side"))
+
+    # Taking the increment back leaves what came after it.
+    reverted = {n: r for n, r in states["v6"].items() if n not in increment or n in states["v2"]}
+    reverted |= {n: states["v2"][n] for n in increment.keys() & states["v2"].keys()}
+    if spelled_all(base) != spelled_all(states["v2"]):
+        check("v7", "v6", reverted, store.revert(f"{name}@v3"))
 
     for label in list(states)[1:]:
         assert_holds(store, f"{name}@{label}", states[label])
@@ -171,6 +185,44 @@ def test_a_text_column_becomes_json_to_tell_a_number_from_its_digits(store, writ
     store.ingest(write("in.csv", "id,x\n1,008\n"), "d", key="id")
     assert counts(commit(store, "d", {2: {"x": 8}, 3: {"x": "8"}}, incremental=True)) == (2, 0, 0)
     assert [record["x"] for record in exported(store, "d")] == ["008", 8, "8"]
+
+
+@pytest.mark.parametrize("first", ["frame", "file"])
+@pytest.mark.parametrize("make", [pd.DataFrame, pa.table])
+def test_stored_objects_gain_no_key_from_an_increment_that_is_a_frame(store, first, make):
+    if first == "frame":
+        store.dataset("d").commit(pd.DataFrame({"id": [1], "x": [[{"city": "Oslo"}]]}), key="id")
+    else:
+        commit(store, "d", {1: {"x": [{"city": "Oslo"}]}})
+    store.dataset("d").commit(make({"id": [2], "x": [[{"n": 2}]]}), incremental=True)
+    assert [record["x"] for record in exported(store, "d")] == [[{"city": "Oslo"}], [{"n": 2}]]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "kind", "converted"),
+    [("a", True, "string", "true"), ("1", "12", "long", 12), ("1.5", "3.10", "double", 3.1)],
+)
+def test_a_value_changes_its_kind_only_on_request(store, write, cell, value, kind, converted):
+    for name, wanted, expected in [("d", kind, converted), ("e", "json", value)]:
+        store.ingest(write("in.csv", f"id,x\n1,{cell}\n"), name, key="id")
+        with pytest.raises(odvs.InputError, match=f'--types "x={wanted}"'):
+            commit(store, name, {2: {"x": value}}, incremental=True)
+        commit(store, name, {2: {"x": value}}, incremental=True, types={"x": wanted})
+        assert exported(store, name)[1]["x"] == expected
+
+
+def test_a_nested_string_keeps_its_offset_where_the_dataset_has_timestamps(store):
+    kind = pa.struct({"t": pa.timestamp("us", "UTC")})
+    store.dataset("d").commit(pa.table({"id": [1], "x": pa.array([{"t": 0}], kind)}))
+    commit(store, "d", {1: {"x": {"t": "1970-01-01T02:00:00+02:00"}}})
+    assert exported(store, "d") == [{"id": 1, "x": {"t": "1970-01-01T02:00:00+02:00"}}]
+
+
+@pytest.mark.parametrize("values", [(1, "2"), ("2024-01-31T10:00:00Z", "2024-01-31 10:00:00")])
+def test_a_column_that_becomes_json_is_not_said_to_stay_text(store, values):
+    commit(store, "d", {1: {"x": values[0]}})
+    result = commit(store, "d", {2: {"x": values[1]}}, incremental=True)
+    assert (result.schema_changes[0].new, result.warnings) == ("json", [])
 
 
 def test_records_with_keys_of_their_own_take_room_in_step_with_the_file(store):

@@ -259,6 +259,63 @@ def test_rows_of_one_branch_are_not_merged_under_the_class_names_of_another(stor
         store.merge("d@side")
 
 
+def levels(n, names):
+    codes = pa.array([len(names) - 1], pa.int8())
+    return pa.table({"id": [n], "c": pa.DictionaryArray.from_arrays(codes, names, ordered=True)})
+
+
+def classes(n, names):
+    return labelled([n], names).set_column(1, "label", [[len(names) - 1]])
+
+
+def ticks_of(n, names):
+    return pa.table({"id": [n], "at": pa.array([1000 + len(names) - 2], pa.timestamp("ns"))})
+
+
+@pytest.mark.parametrize("row", [levels, classes, ticks_of])
+def test_a_revert_keeps_what_later_rows_need_of_a_type(store, row):
+    data, few, more = store.dataset("d"), ["a", "b"], ["a", "b", "c"]
+    data.commit(row(1, few), key="id")
+    data.commit(row(2, more), incremental=True, version="wider")
+    data.commit(row(3, more), incremental=True)
+    before = store.read("d").to_arrow()
+
+    store.revert("d@wider")
+
+    assert_same(store.read("d").to_arrow(), before.take([0, 2]))
+
+
+@pytest.mark.parametrize(
+    "values", [pd.cut([1, 5], [0, 2, 9]), pd.period_range("2024-01", periods=2, freq="M")]
+)
+def test_categories_of_intervals_and_periods_are_refused(store, values):
+    with pytest.raises(odvs.InputError, match=r'Column "v" holds pandas\.(.|\n)*text'):
+        store.dataset("d").commit(pd.DataFrame({"v": pd.Categorical(values)}))
+
+
+def test_categories_keep_their_zone_in_pandas(store):
+    days = pd.to_datetime(["2024-01-01", "2024-07-01"]).tz_localize("Europe/Oslo")
+    store.dataset("d").commit(frame := pd.DataFrame({"v": pd.Categorical(days)}))
+    pd.testing.assert_frame_equal(store.read("d").to_pandas(), frame)
+
+
+def test_categories_of_tuples_come_to_pandas_as_their_values(store):
+    store.dataset("d").commit(pd.DataFrame({"v": pd.Categorical([(1, 2), (3, 4)])}))
+    assert list(map(list, store.read("d").to_pandas()["v"])) == [[1, 2], [3, 4]]
+
+
+def test_nanoseconds_in_a_csv_file_are_told_their_type(store, write):
+    fine = write("fine.csv", "t\n2024-01-01 00:00:00.123456789\n")
+    [warning] = store.ingest(fine, "new").warnings
+    assert '--types "t=timestamp_ns"' in warning
+
+    store.ingest(write("in.csv", "t\n2024-01-01 00:00:00\n"), "d")
+    with pytest.raises(odvs.OdvsError, match='--types "t=timestamp_ns"'):
+        store.ingest(fine, "d", incremental=True)
+    store.ingest(fine, "d", incremental=True, types={"t": "timestamp_ns"})
+    assert [at.value % 10**9 for at in store.read("d").to_arrow()["t"]] == [0, 123456789]
+
+
 def test_a_pandas_frame_comes_back_with_its_types(store):
     frame = pd.DataFrame(
         {
