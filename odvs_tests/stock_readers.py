@@ -67,9 +67,13 @@ def in_any_order(rows):
     return Counter(exact(rows))
 
 
+def nulls_as_text(rows):
+    """To other engines, what has held no value is text."""
+    return rows.cast(pa.schema([field.with_type(stored(field.type)) for field in rows.schema]))
+
+
 def assert_stock_readers_agree(table, ref, expected):
-    # To them, what has held no value is text.
-    expected = expected.cast(pa.schema([f.with_type(stored(f.type)) for f in expected.schema]))
+    expected = nulls_as_text(expected)
     for reader in (with_pyiceberg, with_polars):
         found = reader(table, ref)
         assert found.column_names == expected.column_names, reader.__name__

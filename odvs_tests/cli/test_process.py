@@ -103,18 +103,18 @@ def test_a_closed_pipe_ends_an_export_quietly(store):
         assert process.stderr.read() == b""
 
 
-def test_a_commit_loads_pandas_only_for_a_contract(write):
+def test_a_commit_loads_pandas_only_for_a_contract(store, write):
     def ingest(source, *options):
         command = [ODVS, "ingest", "--source", source, "--dataset-name", "a", *options]
         run = subprocess.run(
             [sys.executable, "-X", "importtime", *command], capture_output=True, text=True
         )
-        return run.returncode, " pandas.core" in run.stderr, run.stderr.splitlines()[-2:]
+        return run.returncode, " pandas.core" in run.stderr
 
     write("a.csv", "n,at\n1,2024-01-01 10:00:00\n1,2024-01-01 10:00:00\n")
     write("rules.yaml", "columns: [{name: n, min_value: 2}]")
     pq.write_table(pa.table({"at": pa.array([1], pa.timestamp("ns"))}), "fine.parquet")
-    assert ingest("a.csv")[:2] == (0, False)
-    assert ingest("a.csv", "--schema-config", "rules.yaml")[:2] == (3, True)
-    status, _, message = ingest("fine.parquet")
-    assert (status, "microsecond" in message[-1]) == (2, True)
+    assert ingest("a.csv") == (0, False)
+    assert ingest("a.csv", "--schema-config", "rules.yaml") == (3, True)
+    assert ingest("fine.parquet", "--allow-breaking") == (0, False)
+    assert store.read("a").to_arrow()["at"].cast(pa.int64()).to_pylist() == [1]

@@ -53,4 +53,9 @@ def test_files_that_lack_columns(twins, scatter, write, suffix):
     parts = [(2, 2, 1, 1.5), (3, 2, 3, 1.5), (3, 1, 3, 1.5), (3, None, 3, None)]
     assert rows(twins) == [(n, *parts[max(n // 5 - 1, 0)]) for n in range(25)]
     word = file("word", [{"id": 30, "t": 1, "c": "word"}])
-    assert "would become text" in twins.refusal(word, incremental=True, allow_breaking=True)
+    if suffix == "csv":
+        assert "would become text" in twins.refusal(word, incremental=True, allow_breaking=True)
+    else:
+        assert twins.ingest(word, incremental=True)["changed"] == 0
+        values = {row["id"]: row["c"] for row in twins.spark.read("t").records(0, 100)}
+        assert (values[0], values[24], values[30]) == (1.5, None, "word")

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 import odvs
 from odvs_tests.services import JARS, QUICK_JVM
-from odvs_tests.stock_readers import in_any_order, stock_table, with_polars
+from odvs_tests.stock_readers import in_any_order, nulls_as_text, stock_table, with_polars
 
 
 def orders(ids, **changes):
@@ -116,7 +116,8 @@ def test_both_read_and_continue_what_the_other_wrote(store, tmp_path):
 
     for _, output in steps:
         if output and output != "some.parquet":
-            expected = store.read(f"orders@{Path(output).stem.partition('-')[2]}").to_arrow()
+            tag = Path(output).stem.partition("-")[2]
+            expected = nulls_as_text(store.read(f"orders@{tag}").to_arrow())
             found = pq.read_table(output)
             assert found.column_names == expected.column_names, output
             assert in_any_order(found.cast(expected.schema)) == in_any_order(expected), output
@@ -137,7 +138,7 @@ def test_both_read_and_continue_what_the_other_wrote(store, tmp_path):
         store.read("orders@again").to_arrow()["id"] == store.read("orders@renamed").to_arrow()["id"]
     )
     # Not pyiceberg, which reads a null list of structs as an empty one.
-    expected = store.read("orders@again").to_arrow()
+    expected = nulls_as_text(store.read("orders@again").to_arrow())
     found = with_polars(stock_table(store, "orders"), "again")
     assert in_any_order(found.cast(expected.schema)) == in_any_order(expected)
     store.gc(now=True)
