@@ -23,11 +23,6 @@ class State:
     def frame(self):
         return pa.Table.from_pylist(self.rows, pa.schema(self.types.items()))
 
-    def as_read(self):
-        """A column that has held no value reads as text."""
-        types = {n: pa.string() if t == pa.null() else t for n, t in self.types.items()}
-        return replace(self, types=types).frame()
-
     def rows_as(self, types):
         return [{n: convert(row.get(n), t) for n, t in types.items()} for row in self.rows]
 
@@ -50,14 +45,13 @@ def cells(row, names):
 
 def commit(head, delivery, incremental):
     """The next version, and the rows that it adds, removes and changes."""
-    types = delivery.types
     if not incremental:
         state = _ordered(delivery)
         return state, difference(head, state, state.key)
-    types = {name: types[name] for name in [*head.types, *types] if name in types}
+    types = head.types | delivery.types
     rows, given = head.rows_as(types), delivery.rows_as(types)
     if delivery.key:
-        rows, counts = _upsert(rows, given, delivery.key)
+        rows, counts = _upsert(rows, given, delivery.key, types.keys() - delivery.types)
     else:
         rows, counts = rows + given, (len(given), 0, 0)
     return _ordered(replace(delivery, types=types, rows=rows)), counts
@@ -88,12 +82,14 @@ def changed_cells(old, new, key):
     return sum(a != b for k in both for a, b in zip(olds[k], news[k], strict=True))
 
 
-def _upsert(head, given, key):
+def _upsert(head, given, key, lacking):
     slots, places = list(head), defaultdict(list)
     for at, row in enumerate(head):
         places[cells(row, key)].append(at)
+    stored = {cells(row, key): {name: row[name] for name in lacking} for row in head}
     appended, changed = [], 0
     for row in given:
+        row = row | stored.get(cells(row, key), {})
         held = places[cells(row, key)]
         if not held:
             appended.append(row)

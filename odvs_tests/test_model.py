@@ -68,7 +68,7 @@ def check_history(random, store):
     table = stock_table(store, "t")
     assert [field.name for field in table.schema().fields] == list(versions[tips["main"]].types)
     for tag, state in versions.items():
-        found, expected = store.read(f"t@{tag}").to_arrow(), state.as_read()
+        found, expected = store.read(f"t@{tag}").to_arrow(), state.frame()
         assert found.schema == expected.schema
         assert exact(found) == exact(expected)
         assert_stock_readers_agree(table, tag, expected)

@@ -104,7 +104,7 @@ def test_an_index_that_makes_no_sense_is_refused(bob, remote, fault):
 
 
 def test_a_newer_format_is_neither_read_nor_written(ann, bob, remote):
-    edit_parcel(remote, lambda parcel: parcel["summary"].update({"odvs.format": "2"}))
+    edit_parcel(remote, lambda parcel: parcel["summary"].update({"odvs.format": "3"}))
     assert_refused(bob, "Upgrade")
     write_index(remote, read_index(remote) | {"format": 2})
     before = files_under(remote)
