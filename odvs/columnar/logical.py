@@ -18,7 +18,7 @@ from pyarrow import types
 from odvs.columnar.casting import LossyCastError, conform
 from odvs.columnar.exact import comparable, differs
 from odvs.columnar.indices import to_mask
-from odvs.columnar.nested import child_fields, children, offsets, storage_of
+from odvs.columnar.nested import child_fields, children, offsets, rebuild, storage_of
 from odvs.columnar.types import canonical, in_microseconds, stored, widen
 
 # The key of a delivered field's metadata that holds its logical type.
@@ -249,7 +249,7 @@ def _restore(
             for own, place in zip(fields, paths, strict=True)
         ]
         pairs = zip(fields, inside, strict=True)
-        return _rebuilt(array, [v if own.nullable else _zeros(v) for own, v in pairs], kind)
+        return rebuild(array, [v if own.nullable else _zeros(v) for own, v in pairs], kind)
     parts = children(full := _filled(array) if dense else array)
     if types.is_struct(kind):
         by_name = dict(zip(array.type.names, parts, strict=True))
@@ -257,25 +257,7 @@ def _restore(
     elif dense and (np.diff(offsets(full)) != kind.list_size).any():
         raise LossyCastError(f"a list does not have {kind.list_size} items")
     triples = zip(parts, fields, paths, strict=True)
-    return _rebuilt(array, [_restore(v, own, categories, place) for v, own, place in triples], kind)
-
-
-def _rebuilt(shape: pa.Array, inside: list[pa.Array], kind: pa.DataType) -> pa.Array:
-    """`nested.rebuild` for every layout of lists."""
-    mask = shape.is_null() if shape.null_count else None
-    if types.is_struct(kind):
-        return pa.StructArray.from_arrays(inside, fields=list(kind), mask=mask)
-    if types.is_fixed_size_list(kind):
-        validity = shape.is_valid().buffers()[1] if mask is not None else None
-        return pa.Array.from_buffers(kind, len(shape), [validity], children=inside)
-    starts = offsets(shape)
-    if types.is_map(kind):
-        return pa.MapArray.from_arrays(starts, *inside, type=kind, mask=mask)
-    if types.is_list(kind) or types.is_large_list(kind):
-        builder = pa.ListArray if types.is_list(kind) else pa.LargeListArray
-        return builder.from_arrays(starts, *inside, type=kind, mask=mask)
-    viewer = pa.ListViewArray if types.is_list_view(kind) else pa.LargeListViewArray
-    return viewer.from_arrays(starts[:-1], np.diff(starts), *inside, type=kind, mask=mask)
+    return rebuild(array, [_restore(v, own, categories, place) for v, own, place in triples], kind)
 
 
 def _filled(values: pa.Array) -> pa.Array:

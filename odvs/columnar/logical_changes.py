@@ -1,6 +1,5 @@
 """What becomes of a column's logical type when other rows join its rows or replace them."""
 
-import json
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ from pyarrow import types
 
 from odvs.columnar.exact import comparable
 from odvs.columnar.logical import MAX_CATEGORIES, Logical, Path, all_categories
-from odvs.columnar.metadata import FEATURE, GEOMETRY, class_names, geometry_of
+from odvs.columnar.metadata import FEATURE, GEOMETRY, class_names, feature_of, geometry_of
 from odvs.columnar.nested import child_fields
 from odvs.columnar.types import canonical, in_microseconds, stored, type_name
 
@@ -104,7 +103,7 @@ def _facts(logical: Logical) -> list[str]:
     if geometry := geometry_of(logical):
         facts += [f"{key} {value}" for key, value in geometry.items() if value]
     if FEATURE in logical.metadata and not class_names(logical):
-        feature = json.loads(logical.metadata[FEATURE])
+        feature = feature_of(logical)
         facts.append(f"feature {feature.get('_type', feature) if feature else feature}")
     remarks = _remarks(logical).items()
     return facts + [b"=".join(pair).decode(errors="replace") for pair in remarks]

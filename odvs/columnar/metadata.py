@@ -31,7 +31,7 @@ _EXTENT = ("geometry_types", "bbox")
 def table_metadata(schema: pa.Schema) -> dict[str, str]:
     """The metadata that is about the table as a whole, with one character for each byte."""
     given = schema.metadata or {}
-    shared_out = {b"huggingface": _features(schema), b"geo": _geometries(schema)}
+    shared_out = {b"huggingface": features_of(schema), b"geo": _geometries(schema)}
     return {
         key.decode("latin-1"): value.decode("latin-1")
         for key, value in given.items()
@@ -42,7 +42,7 @@ def table_metadata(schema: pa.Schema) -> dict[str, str]:
 
 def with_column_metadata(logicals: list[Logical], schema: pa.Schema) -> list[Logical]:
     """Give the logical type of each of the schema's columns its share of the table's metadata."""
-    features, geometries = _features(schema), _geometries(schema)
+    features, geometries = features_of(schema), _geometries(schema)
     found = []
     for name, logical in zip(schema.names, logicals, strict=True):
         own = logical.metadata
@@ -99,7 +99,8 @@ def geometry_of(logical: Logical) -> dict[str, Any] | None:
     return {"crs": crs} | {key: column.get(key) for key in ("encoding", "edges", "epoch")}
 
 
-def _features(schema: pa.Schema) -> dict[str, Any]:
+def features_of(schema: pa.Schema) -> dict[str, Any]:
+    """The Hugging Face feature that the table's metadata declares for each column."""
     with suppress(ValueError, LookupError, TypeError):
         return dict(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"])
     return {}

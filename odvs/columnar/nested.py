@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -63,12 +64,24 @@ def offsets(array: pa.Array) -> pa.Array:
 
 
 def rebuild(shape: pa.Array, inside: Sequence[pa.Array], kind: pa.DataType) -> pa.Array:
-    """An array of `kind` with the nulls and lengths of `shape` around other children."""
+    """An array of `kind` with the nulls and lengths of `shape` around other children.
+
+    The items of a list of fixed size must include those under its nulls.
+    """
     mask = shape.is_null() if shape.null_count else None
     if pa.types.is_struct(kind):
         return pa.StructArray.from_arrays(inside, fields=list(kind), mask=mask)
-    builder = pa.MapArray if pa.types.is_map(kind) else pa.ListArray
-    return builder.from_arrays(offsets(shape), *inside, type=kind, mask=mask)
+    if pa.types.is_fixed_size_list(kind):
+        validity = shape.is_valid().buffers()[1] if mask is not None else None
+        return pa.Array.from_buffers(kind, len(shape), [validity], children=list(inside))
+    starts = offsets(shape)
+    if pa.types.is_map(kind):
+        return pa.MapArray.from_arrays(starts, *inside, type=kind, mask=mask)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        builder = pa.ListArray if pa.types.is_list(kind) else pa.LargeListArray
+        return builder.from_arrays(starts, *inside, type=kind, mask=mask)
+    viewer = pa.ListViewArray if pa.types.is_list_view(kind) else pa.LargeListViewArray
+    return viewer.from_arrays(starts[:-1], np.diff(starts), *inside, type=kind, mask=mask)
 
 
 def join_items(shape: pa.Array, items: pa.Array, separator: pa.Scalar) -> pa.Array:

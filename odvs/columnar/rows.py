@@ -176,6 +176,10 @@ class Rows:
     def batches(self) -> Iterator[pa.RecordBatch]:
         return self.map_blocks(lambda block, _: block)
 
+    def arrays(self, column: str | int = 0) -> Iterator[pa.Array]:
+        """The values of one column, a block at a time. Nothing is read until they are wanted."""
+        yield from self.select([column]).map_blocks(lambda block, _: block.column(0))
+
     def drain(self, work: Callable[[pa.RecordBatch, int], Result]) -> Iterator[Result]:
         """`map_blocks` for a single pass: each piece is released after its last use."""
         last_use = np.full(len(self.sizes), -1)
@@ -190,8 +194,7 @@ class Rows:
 
     def column(self, name: str) -> pa.ChunkedArray:
         """One whole column in memory."""
-        blocks = self.select([name]).batches()
-        return pa.chunked_array([block.column(0) for block in blocks], self.schema.field(name).type)
+        return pa.chunked_array(list(self.arrays(name)), self.schema.field(name).type)
 
     def _positions(self) -> Indices:
         return np.arange(len(self)) if self.selection is None else self.selection

@@ -91,6 +91,10 @@ def is_number(kind: pa.DataType) -> bool:
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
 
+def is_sortable(kind: pa.DataType) -> bool:
+    return not (types.is_nested(kind) or kind == JSON)
+
+
 def leaves(kind: pa.DataType) -> Iterator[pa.DataType]:
     """The types within it that are not nested."""
     fields = child_fields(kind)

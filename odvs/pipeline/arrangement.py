@@ -37,7 +37,7 @@ def replacing(
     stays = ~found.changed
     # A stored row reads as null in a column that its file lacks.
     for name in set(rows.names) - set(shared) if len(old) else ():
-        stays &= joined(to_mask(b.column(0).is_null()) for b in rows.select([name]).batches())
+        stays &= joined(to_mask(values.is_null()) for values in rows.arrays(name))
     counts = Counts(len(found.added), len(found.removed), int(found.changed.sum()))
     return replace(new, parent_place=np.where(stays, found.partner, NONE)), counts
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from odvs.columnar.casting import arrange
 from odvs.columnar.indices import NONE, Indices
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import JSON, type_name
+from odvs.columnar.types import is_sortable, type_name
 from odvs.errors import InputError, RejectedError
 from odvs.names import find_column, listed, quoted
 from odvs.pipeline.addition import add, can_look_up
@@ -154,7 +154,7 @@ def outline_of(job: Job, batch: Batch, old: Rows, renames: Mapping[str, str]) ->
         job.backend, job.head, job.request.branch, evolution.changes, job.request.allow_breaking
     )
     partition_by = _partitioning(job, batch, evolution.columns)
-    _refuse_unsortable(batch.rules.sort_columns, schema)
+    refuse_unsortable(batch.rules.sort_columns, schema)
     return Outline(evolution, partition_by, new_names)
 
 
@@ -225,9 +225,9 @@ def _partitioning(job: Job, batch: Batch, columns: Sequence[Column]) -> list[Par
     return parts
 
 
-def _refuse_unsortable(names: Sequence[str], schema: pa.Schema) -> None:
+def refuse_unsortable(names: Sequence[str], schema: pa.Schema) -> None:
     for field in map(schema.field, names):
-        if pa.types.is_nested(field.type) or field.type == JSON:
+        if not is_sortable(field.type):
             raise InputError(
                 f"Cannot sort by {quoted(field.name)}: it holds {type_name(field.type)} values.",
                 "Sort by columns of numbers, text or times.",

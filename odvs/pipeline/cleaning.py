@@ -1,6 +1,6 @@
 """The transforms that change cells or find empty rows."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -93,15 +93,14 @@ def change_text(
 def filled_rows(rows: Rows, empty_text_counts: bool) -> Indices:
     """The rows with at least one cell that is not null, nor the empty string unless that counts."""
 
-    def blanks(column: Rows) -> Mask:
-        cells = (block.column(0) for block in column.batches())
+    def blanks(cells: Iterable[pa.Array]) -> Mask:
         return joined(to_mask(c.is_null()) if empty_text_counts else _blank(c) for c in cells)
 
-    empty = np.flatnonzero(blanks(rows.select([0])))
+    empty = np.flatnonzero(blanks(rows.arrays(0)))
     for at in range(1, len(rows.schema)):
         if not len(empty):
             break
-        empty = empty[blanks(rows.select([at]).pick(empty))]
+        empty = empty[blanks(rows.pick(empty).arrays(at))]
     every = np.arange(len(rows))
     return np.delete(every, empty) if len(empty) else every
 
@@ -118,7 +117,7 @@ def rows_like(rows: Rows, texts: Sequence[str]) -> Indices:
 
 
 def has_values(rows: Rows, at: int) -> bool:
-    return not all(_blank(block.column(0)).all() for block in rows.select([at]).batches())
+    return not all(_blank(cells).all() for cells in rows.arrays(at))
 
 
 def _blank(cells: pa.Array) -> np.ndarray:

@@ -103,10 +103,10 @@ def _second_thoughts(
 
 def _separators_beside(job: Job, mark: str) -> set[str | None]:
     """The separators of the head's own source files that had this decimal mark."""
-    record = job.head.snapshot.record if job.head.snapshot else None
+    sources = job.head.snapshot.sources if job.head.snapshot else []
     return {
         file["read_options"].get("delimiter")
-        for file in (record.provenance.get("sources", []) if record else [])
+        for file in sources
         if mark in map(DECIMAL_MARKS.get, file.get("formats", {}).values())
     }
 

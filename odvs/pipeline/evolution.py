@@ -51,12 +51,11 @@ def evolve(
         column, given = Column.of_field(field, label), rows.select([field.name])
         if (before := known.get(field.name)) is not None:
             column = _continued(before, column, stored_values, given, as_given, partial)
-            rewrites |= column.field_id is None and not pa.types.is_null(before.type)
+            rewrites |= column.field_id is None and before.has_type
         if partial and redefines(before, field):
             redefined.add(field.name)
         logical = next_logical(before, field, column.type, partial)
-        values = (block.column(0) for block in given.batches())
-        columns.append(column.with_logical(logical.fitted(column.type, values)))
+        columns.append(column.with_logical(logical.fitted(column.type, given.arrays())))
     if keep_order:
         places = {name: at for at, name in enumerate(known)}
         columns.sort(key=lambda column: places.get(column.name, len(places)))
@@ -114,7 +113,7 @@ def schema_changes(
                 changes.append(SchemaChange(change="annotated", column=name, **types))
         if before.type == after.type:
             continue
-        if pa.types.is_null(before.type):
+        if not before.has_type:
             changes.append(SchemaChange(change="typed", column=name, new=types["new"]))
         elif widen(before.type, after.type) == after.type and (
             stored_values is None or _fits(stored_values(before), after.type)
@@ -164,7 +163,7 @@ def _continued(
     if kind != old.type:
         kind = _settled_type(old, stored_values, given, as_given, partial)
     # Values that were stored as another type say nothing of how these were spelled.
-    afresh = pa.types.is_null(old.type) or widen(old.type, kind) != kind
+    afresh = not old.has_type or widen(old.type, kind) != kind
     return replace(
         old,
         name=new.name,
@@ -183,9 +182,7 @@ def _settled_type(
     partial: bool,
 ) -> pa.DataType:
     field = given.schema.field(0)
-    if not pa.types.is_null(column.type) and all(
-        block.column(0).null_count == block.num_rows for block in given.batches()
-    ):
+    if column.has_type and all(values.null_count == len(values) for values in given.arrays()):
         return column.type
     if column.name in as_given and stored(field.type) == field.type:
         return field.type

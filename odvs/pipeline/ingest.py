@@ -72,8 +72,7 @@ def _read_files(job: Job) -> tuple[Read, list[SourceFile]]:
 
 
 def _stored(job: Job) -> Stored:
-    record = job.head.snapshot.record if job.head.snapshot else None
-    sources = record.provenance["sources"] if record else []
+    sources = job.head.snapshot.sources if job.head.snapshot else []
     return Stored(
         names=[column.name for column in job.head.columns],
         labels=[column.label for column in job.head.columns],

@@ -42,10 +42,10 @@ def transform_like_head(
 
 def _was_fully_trimmed(job: Job, read: Batch) -> bool:
     """Whether the head was made from these files before cells with line breaks were spared."""
-    record = job.head.snapshot.record if job.head.snapshot else None
-    if record is None or "trim_text" in record.rules.model_fields_set:
+    head = job.head.snapshot
+    if head is None or head.record is None or "trim_text" in head.record.rules.model_fields_set:
         return False
-    digests = [source.get("sha256") for source in record.provenance.get("sources", [])]
+    digests = [source.get("sha256") for source in head.sources]
     same = digests == [source.sha256 for source in read.report.sources]
     return same and read.rules.transform and trimmed_by_default(read)
 

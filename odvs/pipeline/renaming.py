@@ -52,7 +52,7 @@ def judge_renames(
         looks = (rows[:_FIRST_LOOK], rows)
         if any(rows_differ(was.pick(partner[at]), now.pick(at)).any() for at in looks):
             return False
-        return any(b.column(0).null_count < len(b) for b in now.pick(rows).batches()) or None
+        return any(v.null_count < len(v) for v in now.pick(rows).arrays()) or None
 
     return judge
 

@@ -56,7 +56,7 @@ def find_collisions(
         unlike = np.flatnonzero(rows_differ(text.pick(rows), text.pick(firsts)))
         # Reading both NA and an empty cell as null is cleaning, which the report counts.
         values = batch.rows.select([name]).pick(rows[unlike])
-        if len(unlike := unlike[joined(to_mask(b[0].is_valid()) for b in values.batches())]):
+        if len(unlike := unlike[joined(to_mask(v.is_valid()) for v in values.arrays())]):
             pair = np.array([firsts[unlike[0]], rows[unlike[0]]])
             cells = zip(text.pick(pair).column(name).to_pylist(), pair, strict=True)
             example = " and ".join(f"{quoted(cell)} on {batch.place_of(at)}" for cell, at in cells)
@@ -72,9 +72,7 @@ def find_padded_keys(batch: Batch) -> Iterator[Collision]:
         if not pa.types.is_floating(batch.rows.schema.field(name).type):
             continue
         text = batch.texts.select([name])
-        padded = joined(
-            to_mask(pc.match_substring_regex(b[0], _SPARE_ZERO)) for b in text.batches()
-        )
+        padded = joined(to_mask(pc.match_substring_regex(t, _SPARE_ZERO)) for t in text.arrays())
         for at in np.flatnonzero(padded)[:1].tolist():
             cell, row = text.block(at, at + 1)[0][0].as_py(), int(batch.source_rows[at])
             example = f"{quoted(cell)} on {batch.place_of(at)} and the same with a zero less"
@@ -90,7 +88,7 @@ def resolve(job: Job, batch: Batch, collisions: Iterable[Collision]) -> dict[str
         rules.newest_by,
         batch.window and batch.window.column,
     }
-    stored = {column.name for column in job.head.columns if column.type != pa.null()}
+    stored = {column.name for column in job.head.columns if column.has_type}
     warnings: dict[str, str] = {}
     for collision in sorted(collisions):
         name, kind = collision.column, type_name(batch.rows.schema.field(collision.column).type)
@@ -116,9 +114,9 @@ def as_text(batch: Batch, names: Iterable[str]) -> tuple[Rows, Counter[str]]:
     fields, columns, words = list(batch.rows.schema), list(batch.rows.columns), Counter[str]()
     for name in names:
         at, text = batch.rows.names.index(name), batch.texts.select([name])
-        for (values,) in (block.columns for block in batch.rows.select([at]).batches()):
+        for values in batch.rows.arrays(at):
             words[name] += values.null_count
-        for (cells,) in (block.columns for block in text.batches()):
+        for cells in text.arrays():
             words[name] -= cells.null_count + pc.equal(cells, "").true_count
         fields[at], columns[at] = pa.field(name, pa.string()), text.columns[0]
     return batch.rows.with_columns(fields, columns), words

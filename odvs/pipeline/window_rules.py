@@ -78,7 +78,7 @@ def with_later_columns(batch: Batch, old: Rows, columns: Sequence[Column]) -> Ba
     later = [
         column
         for column in lacking
-        if all(b.column(0).null_count == len(b) for b in so_far.select([column.name]).batches())
+        if all(values.null_count == len(values) for values in so_far.arrays(column.name))
     ]
     return batch.with_absent(later)
 

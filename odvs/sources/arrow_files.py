@@ -1,25 +1,23 @@
 """Reading Arrow IPC files and streams, which Feather files are too, and ORC files."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
 
 from odvs.columnar.workspace import Workspace
-from odvs.errors import InputError
 from odvs.sources.formats import ARROW_FILE, ARROW_STREAM
 from odvs.sources.manifest import Read
 from odvs.sources.options import ReadOptions
 from odvs.sources.pandas_index import with_pandas_index
-from odvs.sources.typed import stage
+from odvs.sources.typed import reading_as, stage
 
 _END_OF_STREAM = ARROW_STREAM + bytes(4)
 
 
 def read_arrow(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
-    with _opened(path, "Arrow") as file:
+    with reading_as(path, "Arrow"), path.open("rb") as file:
         has_footer = file.read(len(ARROW_FILE)) == ARROW_FILE
         file.seek(0)
         batches: Iterator[pa.RecordBatch]
@@ -36,23 +34,11 @@ def read_arrow(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
 def read_orc(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
     from pyarrow import orc
 
-    with _opened(path, "ORC") as file:
+    with reading_as(path, "ORC"), path.open("rb") as file:
         reader = orc.ORCFile(file)
         stripes = map(reader.read_stripe, range(reader.nstripes))
         read = stage(reader.schema, stripes, path.name, workspace)
         return with_pandas_index(read, reader.schema, path.name)
-
-
-@contextmanager
-def _opened(path: Path, kind: str) -> Iterator[IO[bytes]]:
-    try:
-        with path.open("rb") as file:
-            yield file
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InputError(
-            f"{path.name} cannot be read as {kind}: {str(error).strip()}",
-            "Check that the file is complete, or name its format with --source-type.",
-        ) from error
 
 
 def _to_the_end(batches: Iterable[pa.RecordBatch], file: IO[bytes]) -> Iterator[pa.RecordBatch]:

@@ -228,7 +228,7 @@ def _refuse_cut(layout: Layout, line: int) -> None:
 def _without_spare_columns(rows: Rows, named: int, places: Places, name: str) -> Rows:
     """Rows may end in a separator that the header lacks, but not in a value."""
     for at in range(named, len(rows.schema)):
-        cells = (block.column(0) for block in rows.select([at]).batches())
+        cells = rows.arrays(at)
         filled = joined(to_mask(pc.not_equal(pc.utf8_trim_whitespace(c), "")) for c in cells)
         if filled.any():
             raise InputError(

@@ -20,7 +20,7 @@ from odvs.sources.local_numbers import (
     respell_numbers,
 )
 from odvs.sources.parsing import any_matches, first_misfit, parse, without, without_zero_fraction
-from odvs.sources.settled import PROBE_ROWS, Doubt, Respelled, Settled, Style, loaded
+from odvs.sources.settled import PROBE_ROWS, Doubt, Respelled, Settled, Style, as_nulls, loaded
 from odvs.sources.untyped import IN_CELLS, Spelling
 
 _TEMPORAL = (pa.date32(), TIMESTAMP, TIMESTAMP_UTC)
@@ -124,9 +124,8 @@ class Inference:
     def _settle_plain(
         self, spelling: Spelling, pieces: Sequence[Piece], known: pa.DataType | None
     ) -> Settled:
-        known = None if known is None or types.is_null(known) else known
         if _all_null(pieces):
-            return Settled(pa.null(), [Computed(partial(pa.nulls, len(t))) for t in loaded(pieces)])
+            return as_nulls(pieces)
         if known == pa.string():
             return Settled(pa.string(), pieces)
         marks = self._marks(spelling)

@@ -1,7 +1,7 @@
 """Giving JSON values the type in which they come back the same, or else the type `json`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,7 +15,7 @@ from odvs.columnar.sql import evaluate
 from odvs.columnar.text import AS_JSON, to_text
 from odvs.columnar.times import TimestampSpelling
 from odvs.columnar.types import JSON, is_number
-from odvs.columnar.workspace import Computed, Piece, Workspace
+from odvs.columnar.workspace import Piece, Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sources.json_numbers import bare_numbers, shield_numbers
@@ -30,7 +30,7 @@ from odvs.sources.json_values import (
     without_nulls,
 )
 from odvs.sources.parsing import all_of, parse
-from odvs.sources.settled import Settled, first_values, loaded
+from odvs.sources.settled import Settled, as_nulls, first_values, loaded
 from odvs.sources.untyped import Spelling
 
 # A column with more levels or fields than these is json.
@@ -93,7 +93,7 @@ class JsonTypes:
         """A whole column's strings are dates or timestamps only if an export gives the same."""
         sample = first_values(texts, ())
         if not len(sample):
-            return _nulls(texts)
+            return as_nulls(texts)
         dates = self._parsed(texts, pa.date32()) if known in (pa.null(), pa.date32()) else None
         if dates and _spells(dates, texts):
             return dates
@@ -106,15 +106,14 @@ class JsonTypes:
 
     def _timestamps(self, texts: Sequence[Piece], form: TimestampSpelling) -> Settled | None:
         kind = pa.timestamp("us", "UTC" if form.zone else None)
-        if (times := self._parsed(texts, kind)) is None:
+        times = self._parsed(texts, kind)
+        if times is None or not _spells(times, texts, form.spell):
             return None
-        pairs = zip(loaded(times.pieces), loaded(texts), strict=True)
-        same = all(form.spell(values).equals(text) for values, text in pairs)
-        return replace(times, spelling=str(form)) if same else None
+        return replace(times, spelling=str(form))
 
     def _values(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
         if not (openers := openers_of(pieces)):
-            return _nulls(pieces)
+            return as_nulls(pieces)
         if known == JSON and level and self.spelling is None:
             return Settled(JSON, [self.workspace.keep(_as_json(t)) for t in loaded(pieces)])
         if known == JSON or (level >= MAX_LEVELS and openers & {OBJECT, ARRAY}):
@@ -204,10 +203,6 @@ class JsonTypes:
         return Settled(kind, [self.workspace.keep(array) for array in arrays])
 
 
-def _nulls(pieces: Sequence[Piece]) -> Settled:
-    return Settled(pa.null(), [Computed(partial(pa.nulls, len(text))) for text in loaded(pieces)])
-
-
 def _as_json(text: pa.Array) -> pa.Array:
     text = bare_numbers(text)
     if (valid := is_valid(text)).false_count:
@@ -218,10 +213,12 @@ def _as_json(text: pa.Array) -> pa.Array:
     return JSON.wrap_array(text)
 
 
-def _spells(column: Settled, texts: Sequence[Piece]) -> bool:
+def _spells(
+    column: Settled, texts: Sequence[Piece], spell: Callable[[pa.Array], pa.Array] = to_text
+) -> bool:
     """Whether an export would give these very texts back."""
     pairs = zip(loaded(column.pieces), loaded(texts), strict=True)
-    return all(to_text(values).equals(text) for values, text in pairs)
+    return all(spell(values).equals(text) for values, text in pairs)
 
 
 def may_spell(pieces: Sequence[Piece], kind: pa.DataType) -> bool:

@@ -54,7 +54,7 @@ def refuse_other_split(file: Found, read: Read) -> None:
     if split is None or file.uri.split("/")[-2:-1] != [split]:
         return
     for at in (at for at, header in enumerate(read.headers) if snake_case(header) == SPLIT):
-        for (values,) in (block.columns for block in read.rows.select([at]).batches()):
+        for values in read.rows.arrays(at):
             if values.type != pa.string() or pc.equal(values, split).true_count < len(values):
                 raise InputError(
                     f"The split {quoted(split)} has a column {quoted(read.headers[at])} with other "

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
-from odvs.columnar.workspace import Piece
+from odvs.columnar.workspace import Computed, Piece
 from odvs.sources.parsing import without
 
 # Refusing is much slower than accepting, so this many rows decide how to try the rest.
@@ -59,6 +60,11 @@ class Settled:
     doubt: Doubt | None = None
     # For JSON values that are to come back the same: `json`, or the form of their timestamps.
     spelling: str | None = None
+
+
+def as_nulls(pieces: Sequence[Piece]) -> Settled:
+    """A column that has no value, and so no type yet."""
+    return Settled(pa.null(), [Computed(partial(pa.nulls, len(text))) for text in loaded(pieces)])
 
 
 def loaded(pieces: Sequence[Piece]) -> Iterator[pa.Array]:

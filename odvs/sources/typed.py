@@ -1,6 +1,7 @@
 """Reading sources that bring their own types: Parquet files and frames."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,17 +32,23 @@ from odvs.sources.pandas_index import with_pandas_index
 _PANDAS_ONLY = ("pandas.period", "pandas.interval")
 
 
-def read_parquet(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
+@contextmanager
+def reading_as(path: Path, kind: str) -> Iterator[None]:
+    """Refuse the file if Arrow fails on it."""
     try:
-        with pq.ParquetFile(path) as file:
-            _refuse_wrapped_int96(path, file)
-            read = stage(file.schema_arrow, parquet_batches(file), path.name, workspace, "parquet")
-            return with_pandas_index(read, file.schema_arrow, path.name)
+        yield
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(
-            f"{path.name} cannot be read as Parquet: {str(error).strip()}",
+            f"{path.name} cannot be read as {kind}: {str(error).strip()}",
             "Check that the file is complete, or name its format with --source-type.",
         ) from error
+
+
+def read_parquet(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
+    with reading_as(path, "Parquet"), pq.ParquetFile(path) as file:
+        _refuse_wrapped_int96(path, file)
+        read = stage(file.schema_arrow, parquet_batches(file), path.name, workspace, "parquet")
+        return with_pandas_index(read, file.schema_arrow, path.name)
 
 
 def read_frame(

@@ -78,7 +78,6 @@ class Head:
 def _trimming_so_far(snapshot: Snapshot) -> bool | None:
     """Find the rule for a history that has none. Text is as given unless a file was cleaned."""
     for made in snapshot.ancestry():
-        sources = made.record.provenance.get("sources", []) if made.record else []
-        if made.parent_expired or any(source["format"] != "frame" for source in sources):
+        if made.parent_expired or any(source["format"] != "frame" for source in made.sources):
             return None
     return False

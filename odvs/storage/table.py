@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 from pyiceberg import table as iceberg
 from pyiceberg.catalog.noop import NoopCatalog
@@ -209,6 +210,16 @@ class Snapshot:
     def nearest_record(self) -> Record | None:
         """Its own record, or the one that it inherits."""
         return next((s.record for s in self.ancestry() if s.note is not None), None)
+
+    @property
+    def sources(self) -> list[dict[str, Any]]:
+        """The manifest's entry for each file or frame that this very commit read."""
+        return list(self.record.provenance.get("sources", [])) if self.record else []
+
+    @property
+    def arrow_metadata(self) -> dict[str, str]:
+        """That of the table as a whole, which another engine's snapshot inherits."""
+        return self.nearest_record.rules.metadata if self.nearest_record else {}
 
     @property
     def schema_version(self) -> str:

@@ -51,8 +51,8 @@ def file_job(backend: Backend, source: Any, like: Snapshot | None, engine: str) 
         "allow_breaking": True,
     }
     # A merge and its like have no sources of their own.
-    records = (snapshot.record for snapshot in (like.ancestry() if like else ()))
-    made_from: list[Any] = next(filter(None, (r.provenance["sources"] for r in records if r)), [])
+    history = like.ancestry() if like else ()
+    made_from = next((snapshot.sources for snapshot in history if snapshot.sources), [])
     if any(entry["format"] == "frame" for entry in made_from):
         # A frame's equal rows were all stored, so its export has them all.
         unbound["keep_duplicates"] = True

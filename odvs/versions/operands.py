@@ -13,7 +13,6 @@ from odvs.pipeline.evolution import pair_columns
 from odvs.sources.locations import list_files, public_uri
 from odvs.sources.uris import Uri
 from odvs.storage.contents import Contents
-from odvs.storage.head import Head
 from odvs.storage.schemas import Column
 from odvs.storage.table import Snapshot
 from odvs.versions.revisions import resolve
@@ -68,5 +67,5 @@ def share_files(old: Snapshot, new: Snapshot) -> bool:
 
 
 def whole_version(snapshot: Snapshot, workspace: Workspace) -> Compared:
-    rows, metadata = Contents(snapshot, workspace).rows(), Head.at(snapshot).rules.metadata
+    rows, metadata = Contents(snapshot, workspace).rows(), snapshot.arrow_metadata
     return Compared(snapshot.columns, rows, snapshot, snapshot, metadata=metadata)

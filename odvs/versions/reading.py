@@ -118,8 +118,7 @@ class LogicalTypes:
                 logicals |= _fitted(
                     Contents(snapshot, backend.workspace()).rows(doubtful), doubtful
                 )
-        record = snapshot.nearest_record
-        return cls(logicals, record.rules.metadata if record else {})
+        return cls(logicals, snapshot.arrow_metadata)
 
     def for_parquet(self) -> "LogicalTypes":
         """Without the encodings that Parquet cannot be given."""
@@ -153,11 +152,7 @@ def as_table(rows: Rows, columns: Sequence[Column] = ()) -> pa.Table:
 
 
 def _fitted(rows: Rows, columns: Sequence[Column]) -> dict[str, Logical]:
-    def fitted(column: Column) -> Logical:
-        values = (block.column(0) for block in rows.select([column.name]).batches())
-        return column.read_as.fitted(column.type, values)
-
-    return {column.name: fitted(column) for column in columns}
+    return {c.name: c.read_as.fitted(c.type, rows.arrays(c.name)) for c in columns}
 
 
 def to_pandas(table: pa.Table) -> "pandas.DataFrame":

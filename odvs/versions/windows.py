@@ -60,7 +60,7 @@ def differing_rows(
     fresh = np.zeros(len(after), bool)
     fresh[found.added] = True
     for name in set(after.names) - set(before.names):
-        fresh |= joined(to_mask(b.column(0).is_valid()) for b in after.select([name]).batches())
+        fresh |= joined(to_mask(values.is_valid()) for values in after.arrays(name))
     yield old, before.pick(found.removed)
     yield new, after.pick(np.flatnonzero(fresh))
 

@@ -66,7 +66,7 @@ class SnapshotTable(ds.Dataset):
         return pa.schema([(name, self._types[name]) for name in names])
 
     def _arrays(self, column: Column) -> Iterator[pa.Array]:
-        yield from (block.column(0) for block in self._contents.rows([column]).batches())
+        yield from self._contents.rows([column]).arrays()
 
     def _reported(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         try:

@@ -26,7 +26,7 @@ class _Scannable:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._schema = pa.schema(
-            (field.name, input_type(field.type, _arrays(rows, at)))
+            (field.name, input_type(field.type, rows.arrays(at)))
             for at, field in enumerate(rows.schema)
         )
         # DuckDB keeps only the text of an error that a stream raises.
@@ -44,10 +44,6 @@ class _Scannable:
         except (OdvsError, OSError) as error:
             self.failure = error
             raise
-
-
-def _arrays(rows: Rows, at: int) -> Iterator[pa.Array]:
-    yield from (block.column(0) for block in rows.select([at]).batches())
 
 
 def one_select(sql: str, remedy: str = "") -> "duckdb.Statement":

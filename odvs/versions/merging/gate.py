@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 
 from odvs.columnar.indices import NONE
 from odvs.columnar.preview import cells_of
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import JSON, type_name
+from odvs.columnar.types import is_sortable, type_name
 from odvs.engines.local.grouping import first_equal
 from odvs.errors import InputError
 from odvs.names import quoted
@@ -73,7 +72,7 @@ def checked_layout(side: Side) -> list[PartitionColumn]:
     for part in parts:
         part.check(schema.field(part.column).type)
     for field in map(schema.field, side.rules.sort_columns):
-        if pa.types.is_nested(field.type) or field.type == JSON:
+        if not is_sortable(field.type):
             raise InputError(
                 f"The rows are sorted by {quoted(field.name)}, so it cannot hold "
                 f"{type_name(field.type)} values.",

@@ -134,7 +134,7 @@ class ThreeWay:
         written = edits | ~rows.has[BASE] if lane.base is not None else rows.has[side]
         at = np.flatnonzero(self._kept & (cells.take == side) & written & rows.has[side])
         values = rows.values(lane, side, at)
-        if not (count := sum(len(b) - b.column(0).null_count for b in values.batches())):
+        if not (count := sum(len(v) - v.null_count for v in values.arrays())):
             return column
         if contradicts(own.read_as, merged):
             raise RejectedError(
@@ -150,7 +150,7 @@ class ThreeWay:
             return replace(
                 own, name=column.name, label=column.label, origin=column.origin, field_id=field_id
             )
-        lacking = merged.categories and not all(merged.fits(b.column(0)) for b in values.batches())
+        lacking = merged.categories and not all(map(merged.fits, values.arrays()))
         if lacking or (class_names(merged) and class_names(own.read_as)):
             return column.with_logical(joined(merged, own.read_as))
         return column
@@ -214,8 +214,8 @@ def _fitted(cells: Cells, rows: Rows, kept: int, same: bool) -> Column:
         logical, kept = replace(column.read_as, extent=None, unchecked=False), 0
     if not logical.constrains(column.type):
         return column.with_logical(logical)
-    values = rows.select([column.name]).pick(np.arange(kept, len(rows))).batches()
-    return column.with_logical(logical.fitted(column.type, (b.column(0) for b in values)))
+    values = rows.pick(np.arange(kept, len(rows))).arrays(column.name)
+    return column.with_logical(logical.fitted(column.type, values))
 
 
 def _rewritten(cells: Cells) -> bool:

@@ -58,7 +58,7 @@ def _changed_by_the_schema(header: Header, old: Rows, new: Rows, workspace: Work
     for field in new.schema:
         after = new.select([field.name])
         if field.name not in was:
-            changed |= joined(to_mask(block.column(0).is_valid()) for block in after.batches())
+            changed |= joined(to_mask(values.is_valid()) for values in after.arrays())
         elif old.schema.field(name := was[field.name].name).type != field.type:
             try:
                 before = cast_columns(old.select([name]), {name: field.type}, workspace, retype)

@@ -10,6 +10,7 @@ from pyarrow import types
 
 from odvs.columnar.casting import conform
 from odvs.columnar.logical import Logical
+from odvs.columnar.metadata import features_of
 from odvs.columnar.nested import (
     child_fields,
     children,
@@ -32,7 +33,7 @@ _LISTS = {"List": "list", "LargeList": "large_list"}
 def hub_schema(schema: pa.Schema) -> pa.Schema:
     """The schema of the Parquet files. Its metadata has a feature for every column."""
     metadata, fields = dict(schema.metadata or {}), list(map(_hub_field, schema))
-    declared = _features_in(metadata)
+    declared = features_of(schema)
     features = {f.name: _feature(_hub_type(f.type), declared.get(f.name)) for f in fields}
     metadata[b"huggingface"] = json.dumps({"info": {"features": features}}).encode()
     return pa.schema(fields, metadata)
@@ -47,14 +48,7 @@ def as_hub_array(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def card_features(schema: pa.Schema) -> list[dict[str, Any]]:
     """The `features` of a card's `dataset_info`, for a `hub_schema`."""
-    return list(_for_card(_features_in(schema.metadata))["struct"])
-
-
-def _features_in(metadata: dict[bytes, bytes]) -> dict[str, Any]:
-    try:
-        return dict(json.loads(metadata[b"huggingface"])["info"]["features"])
-    except (ValueError, LookupError, TypeError):
-        return {}
+    return list(_for_card(features_of(schema))["struct"])
 
 
 def _hub_field(field: pa.Field) -> pa.Field:

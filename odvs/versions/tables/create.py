@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 
-import pyarrow as pa
-
-from odvs.columnar.types import JSON, type_name
 from odvs.errors import InputError
 from odvs.names import quoted, require_column
 from odvs.pipeline.backend import Backend
+from odvs.pipeline.candidate import refuse_unsortable
 from odvs.storage.contents import Contents
 from odvs.storage.head import Head
 from odvs.storage.lifecycle import name_in_use
 from odvs.storage.partitioning import PartitionColumn
 from odvs.storage.record import Rules
-from odvs.storage.schemas import Column
+from odvs.storage.schemas import Column, arrow_schema
 from odvs.storage.table import MAIN
 from odvs.versions.landing import LandingOptions
 from odvs.versions.tables.definition import Definition, as_list
@@ -32,8 +30,7 @@ def create(
     options: LandingOptions,
 ) -> TableCommit:
     columns = definition.columns
-    by_name = {column.name: column for column in columns}
-    names = list(by_name)
+    names = [column.name for column in columns]
 
     def bound(given: Sequence[str], flag: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(require_column(n, names, names, flag) for n in as_list(given)))
@@ -47,12 +44,7 @@ def create(
         ),
         sort_columns=bound(sort_by, "--sort-by"),
     )
-    for column in map(by_name.__getitem__, rules.sort_columns):
-        if pa.types.is_nested(column.type) or column.type == JSON:
-            raise InputError(
-                f"Cannot sort by {quoted(column.name)}: it holds {type_name(column.type)} values.",
-                "Sort by columns of numbers, text or times.",
-            )
+    refuse_unsortable(rules.sort_columns, arrow_schema(columns))
     refuse_revision(backend, dataset)
 
     def plan_for(head: Head, _: Contents | None) -> Plan:

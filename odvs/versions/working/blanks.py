@@ -49,7 +49,7 @@ def as_saved(values: pa.Array, in_workbook: bool) -> pa.Array:
 
 
 def has_blanks(rows: Rows, name: str) -> bool:
-    return any(is_blank(block[0]).true_count for block in rows.select([name]).batches())
+    return any(is_blank(values).true_count for values in rows.arrays(name))
 
 
 def blank_rows_at_end(rows: Rows, most: int) -> int:
@@ -74,7 +74,7 @@ def restore_blanks(
     saved = partial(as_saved, in_workbook=in_workbook)
 
     def changes(name: str) -> bool:
-        return any(differs(b[0], saved(b[0])).any() for b in old.select([name]).batches())
+        return any(differs(values, saved(values)).any() for values in old.arrays(name))
 
     if not (lossy := [name for name in lossy if changes(name)]) or not len(new):
         return new, 0

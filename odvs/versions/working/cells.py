@@ -57,8 +57,7 @@ class Cells:
         """The cells in the column's type. Raises LossyCastError."""
         schema = pa.schema([self._field(at, column)])
         blocks = (
-            pa.record_batch([self.values(block[0], column)], schema)
-            for block in self.rows.select([at]).batches()
+            pa.record_batch([self.values(cells, column)], schema) for cells in self.rows.arrays(at)
         )
         return Rows.stage(schema, blocks, self.workspace)
 

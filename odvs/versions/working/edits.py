@@ -67,7 +67,7 @@ def _on_base(base: Side, copy: Copy, workspace: Workspace) -> Merged:
     stored = (found.partner != NONE) & ~found.changed & (not copy.evolution.rewrites)
     for name in set(rows.names) - set(shared):
         # A stored row reads as null in a column that its file lacks.
-        stored &= joined(to_mask(block[0].is_null()) for block in rows.select([name]).batches())
+        stored &= joined(to_mask(values.is_null()) for values in rows.arrays(name))
     counts = Counts(len(found.added), len(found.removed), int(found.changed.sum()))
     every, reordered = np.arange(len(rows)), out_of_order(found.partner)
     if reordered:

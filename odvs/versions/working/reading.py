@@ -197,9 +197,7 @@ class _Reader:
             pa.field(column.name, column.type)
             for column in self._gone
             if not (self._cells.has_column_order or column.name in renamed)
-            if all(
-                b[0].null_count == len(b) for b in self._base.rows.select([column.name]).batches()
-            )
+            if all(v.null_count == len(v) for v in self._base.rows.arrays(column.name))
         ]
         nulls = (rows.null_pieces(field.type) for field in absent)
         return rows.with_columns([*rows.schema, *absent], [*rows.columns, *nulls])
