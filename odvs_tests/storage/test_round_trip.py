@@ -7,8 +7,9 @@ import pyarrow as pa
 import pytest
 
 import odvs
+from odvs.exploring import plain
 from odvs_tests.services import on_every_backend
-from odvs_tests.stock_readers import assert_stock_readers_agree, stock_table, with_polars
+from odvs_tests.stock_readers import assert_stock_readers_agree, exact, stock_table, with_polars
 from odvs_tests.storage.warehouse import read
 
 
@@ -75,7 +76,9 @@ def test_values_of_every_arrow_layout_are_kept_and_recognised(store, values):
     found = read(store)
     assert found.to_pylist() == frame.to_pylist()
     assert store.dataset("t").commit(frame).status == "unchanged"
-    assert with_polars(stock_table(store, "t"), "main").to_pylist() == frame.to_pylist()
+    theirs = with_polars(stock_table(store, "t"), "main")
+    assert theirs.to_pylist() == frame.to_pylist()
+    assert exact(theirs.cast(plain(found).schema)) == exact(plain(found))
 
 
 @on_every_backend

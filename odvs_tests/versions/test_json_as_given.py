@@ -132,11 +132,6 @@ def test_every_version_exports_what_went_in(store, first, edits, increment, ours
     store.verify(name)
 
 
-@pytest.fixture
-def faults(shared_data):
-    return shared_data / "faults"
-
-
 def records_of(path):
     return list(map(json.loads, path.read_text().splitlines()))
 

@@ -187,11 +187,6 @@ def test_any_parquet_file_comes_back_and_so_do_its_exports(store, table):
     assert_same(pq.read_table("out.parquet"), table)
 
 
-@pytest.fixture
-def faults(shared_data):
-    return shared_data / "faults"
-
-
 def described(schema):
     """The types, and the metadata as JSON, whose spacing does not matter."""
     return schema.types, {k: json.loads(v) for k, v in (schema.metadata or {}).items()}

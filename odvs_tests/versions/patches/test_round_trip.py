@@ -160,6 +160,6 @@ def test_a_copy_that_takes_each_patch_keeps_up_with_a_random_history(seed):
                 store.diff(f"d@v{number - 1}", f"d@v{number}", output=patch)
                 store.apply("copy", patch)
                 found = store.read("copy").to_arrow()
-                assert found.schema == store.read("d").schema
+                assert found.schema == store.read("d").schema == head.frame().schema
                 assert in_any_order(found) == in_any_order(head.frame())
                 assert store.apply("copy", patch).status == "unchanged"

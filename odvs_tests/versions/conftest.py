@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def faults(shared_data):
+    return shared_data / "faults"
