@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from odvs.columnar.sql import evaluate
 
 # Any double can be told from its neighbours by this many digits.
-_DOUBLE_DIGITS = 17
+DOUBLE_DIGITS = 17
 # Finds, among other things, every number that a double or a long may not hold.
-LONG_NUMBER = rf"[1-9](\.?\d){{{_DOUBLE_DIGITS}}}|\d[eE][-+]?\d{{3}}"
+LONG_NUMBER = rf"[1-9](\.?\d){{{DOUBLE_DIGITS}}}|\d[eE][-+]?\d{{3}}"
 _NOT_FINITE = {"NaN": "nan", "Infinity": "inf", "-Infinity": "-inf"}
 # Half of a surrogate pair, which no stored text has, marks a number that is kept as its digits.
 _DIGITS = "\ud800"
@@ -27,7 +27,7 @@ def is_double(number: str) -> bool:
         return True
     if not value or not math.isfinite(value):
         return False
-    return digits <= _DOUBLE_DIGITS or Decimal(f"{value:.{digits - 1}e}") == Decimal(number)
+    return digits <= DOUBLE_DIGITS or Decimal(f"{value:.{digits - 1}e}") == Decimal(number)
 
 
 def is_valid(texts: pa.Array) -> pa.Array:
@@ -43,7 +43,14 @@ def is_valid(texts: pa.Array) -> pa.Array:
 
 def as_valid(texts: pa.Array) -> pa.Array:
     """Turn each text that is not JSON, as another engine may have stored, into a JSON string."""
-    return pc.if_else(is_valid(texts), texts, evaluate("to_json(c0)::VARCHAR", texts))
+    return pc.if_else(is_valid(texts), texts, as_strings(texts))
+
+
+def as_strings(texts: pa.Array) -> pa.Array:
+    """Spell each text as a JSON string."""
+    if pc.any(pc.match_substring_regex(texts, r'[\x00-\x1f"\\]')).as_py():
+        return evaluate("to_json(c0)::VARCHAR", texts)
+    return pc.binary_join_element_wise('"', texts, '"', "")
 
 
 def unquoted(texts: pa.Array) -> pa.Array:
@@ -97,7 +104,7 @@ def _normal(text: str, has_long_number: bool) -> str:
 _PLAIN = json.JSONDecoder(strict=False)
 _CAREFUL = json.JSONDecoder(
     parse_float=lambda text: float(text) if is_double(text) else _DIGITS + text,
-    parse_int=lambda text: int(text) if len(text) <= _DOUBLE_DIGITS else _DIGITS + text,
+    parse_int=lambda text: int(text) if len(text) <= DOUBLE_DIGITS else _DIGITS + text,
     strict=False,
 )
 _ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":"))

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from odvs.columnar.json_text import is_valid
+from odvs.columnar.json_text import as_strings, is_valid
 from odvs.columnar.nested import children, join_items
 from odvs.columnar.sql import evaluate
 from odvs.columnar.times import TimestampSpelling, duration_text
@@ -70,7 +70,7 @@ def parse_json(text: pa.Array) -> pa.Array:
     if (valid := is_valid(text)).false_count:
         if pc.match_substring_regex(text.filter(pc.invert(valid)), r'^\s*[{["]').true_count:
             raise ValueError("it is not JSON")
-        text = pc.if_else(valid, text, _json_string(text))
+        text = pc.if_else(valid, text, as_strings(text))
     return JSON.wrap_array(pc.if_else(pc.equal(pc.ascii_trim_whitespace(text), "null"), None, text))
 
 
@@ -97,7 +97,7 @@ def to_json(array: pa.Array, bare_nan: bool = False) -> pa.Array:
         text = json_objects([field.name for field in kind], children(array), bare_nan)
     elif types.is_map(kind):
         keys, values = children(array)
-        entries = joined_text(_json_string(to_text(keys)), ":", to_json(values, bare_nan))
+        entries = joined_text(as_strings(to_text(keys)), ":", to_json(values, bare_nan))
         text = joined_text("{", join_items(array, entries, _COMMA), "}")
     elif types.is_nested(kind):
         items = to_json(children(array)[0], bare_nan)
@@ -114,7 +114,7 @@ def to_json(array: pa.Array, bare_nan: bool = False) -> pa.Array:
     elif types.is_integer(kind) or types.is_boolean(kind):
         text = to_text(array)
     else:
-        text = _json_string(to_text(array))
+        text = as_strings(to_text(array))
     return pc.if_else(array.is_valid(), text, "null")
 
 
@@ -138,9 +138,3 @@ def _objects(names: list[str], values: list[pa.Array]) -> pa.Array:
     for name, texts in zip(names, values, strict=True):
         parts += [f"{',' if parts else '{'}{json.dumps(name, ensure_ascii=False)}:", texts]
     return joined_text(*parts, "}")
-
-
-def _json_string(text: pa.Array) -> pa.Array:
-    if pc.any(pc.match_substring_regex(text, r'[\x00-\x1f"\\]')).as_py():
-        return evaluate("to_json(c0)::VARCHAR", text)
-    return joined_text('"', text, '"')

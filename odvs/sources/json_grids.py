@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from odvs.columnar.rows import BLOCK_ROWS
 from odvs.columnar.sql import evaluate
 from odvs.columnar.text import joined_text
-from odvs.sources.json_values import items_of, keys_of
+from odvs.sources.json_values import items_of, keys_of, values_of
 from odvs.sources.limits import check_columns
 
 # As `--records-key`: each member of the object is a row, or each member of its members is.
@@ -55,13 +55,13 @@ class Nest:
 
     @classmethod
     def of(cls, whole: pa.Array) -> "Nest | None":
-        members = _values(whole)
+        members = values_of(whole).flatten()
         if not len(members) or pc.starts_with(members, "{").true_count < len(members):
             return None
         inner, keys = keys_of(members[:1]), evaluate("json_keys(c0)", members)
         if keys.flatten().to_pylist() != inner * len(members):
             return None
-        return cls(keys_of(whole), inner, _values(members))
+        return cls(keys_of(whole), inner, values_of(members).flatten())
 
     @property
     def orientation(self) -> str | None:
@@ -87,7 +87,7 @@ def split_grid(whole: pa.Array, source: str) -> Grid | None:
     keys = keys_of(whole)
     if set(keys) - {"index"} != {"columns", "data"}:
         return None
-    members = _values(whole)
+    members = values_of(whole).flatten()
     if pc.starts_with(members, "[").true_count < len(members):
         return None
     items = {key: items_of(members[at : at + 1]).flatten() for at, key in enumerate(keys)}
@@ -99,16 +99,12 @@ def split_grid(whole: pa.Array, source: str) -> Grid | None:
     labels = [str(at) for at in range(len(rows))]
     if "index" in items:
         labels = items["index"].fill_null("null").to_pylist()
-    cells = evaluate("json_extract(c0, '$[*]')::VARCHAR[]", rows)
+    cells = items_of(rows)
     if len(labels) != len(rows) or pc.not_equal(pc.list_value_length(cells), len(heads)).true_count:
         return None
     check_columns(len(heads), source)
     names = [json.loads(head) if head.startswith('"') else head for head in heads]
     return Grid(names, [pc.list_element(cells, at) for at in range(len(names))], labels)
-
-
-def _values(objects: pa.Array) -> pa.Array:
-    return evaluate("json_extract(c0, '$.*')::VARCHAR[]", objects).flatten()
 
 
 def _are_integers(keys: list[str]) -> bool:

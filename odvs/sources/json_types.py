@@ -3,13 +3,19 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from odvs.columnar.json_text import LONG_NUMBER, is_double, is_valid, unquoted
+from odvs.columnar.json_text import (
+    DOUBLE_DIGITS,
+    LONG_NUMBER,
+    as_strings,
+    is_double,
+    is_valid,
+    unquoted,
+)
 from odvs.columnar.nested import child_fields, children, is_list, rebuild, with_child_fields
 from odvs.columnar.sql import evaluate
 from odvs.columnar.text import AS_JSON, to_text
@@ -27,6 +33,7 @@ from odvs.sources.json_values import (
     items_of,
     members_of,
     openers_of,
+    values_of,
     without_nulls,
 )
 from odvs.sources.parsing import all_of, parse
@@ -65,8 +72,7 @@ class JsonTypes:
             column = self._strings(pieces, known)
         else:
             if spelling == Spelling.STRING:
-                quote = partial(evaluate, "to_json(c0)::VARCHAR")
-                pieces = [self.workspace.keep(quote(text)) for text in loaded(pieces)]
+                pieces = [self.workspace.keep(as_strings(text)) for text in loaded(pieces)]
             try:
                 column = self._values(pieces, known, level=0)
                 if _field_count(column.type) > max(MAX_FIELDS, _field_count(known)):
@@ -152,10 +158,8 @@ class JsonTypes:
         return self._built(pa.struct([]), keys, pieces, inside)
 
     def _map(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
-        def lists(expression: str) -> list[Piece]:
-            return [self.workspace.keep(evaluate(expression, text)) for text in loaded(pieces)]
-
-        names, entries = lists("json_keys(c0)"), lists("json_extract(c0, '$.*')::VARCHAR[]")
+        names = [self.workspace.keep(evaluate("json_keys(c0)", text)) for text in loaded(pieces)]
+        entries = [self.workspace.keep(values_of(text)) for text in loaded(pieces)]
         texts = [self.workspace.keep(children(each)[0]) for each in loaded(names)]
         keys = self._parsed(texts, known.key_type) or Settled(pa.string(), texts)
         values = self._values(self._items(entries), known.item_type, level)
@@ -236,7 +240,8 @@ def _doubles(numbers: pa.Array, wholes: bool) -> pa.Array:
     others = numbers.filter(pc.invert(pc.match_substring(numbers, ".")))
     whole = others.filter(pc.ascii_is_decimal(pc.ascii_ltrim(others, "-")))
     doubtful = pc.or_(
-        pc.greater(pc.binary_length(numbers), 17), pc.match_substring(pc.ascii_lower(numbers), "e")
+        pc.greater(pc.binary_length(numbers), DOUBLE_DIGITS),
+        pc.match_substring(pc.ascii_lower(numbers), "e"),
     )
     long = numbers.filter(doubtful)
     long = long.filter(pc.match_substring_regex(long, LONG_NUMBER))

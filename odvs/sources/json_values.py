@@ -57,6 +57,11 @@ def members_of(objects: pa.Array, keys: list[str]) -> list[pa.Array]:
     return [without_nulls(pc.list_element(found, at)) for at in range(len(keys))]
 
 
+def values_of(objects: pa.Array) -> pa.Array:
+    """A list of each object's values, in the order of its keys."""
+    return evaluate("json_extract(c0, '$.*')::VARCHAR[]", objects)
+
+
 def items_of(arrays: pa.Array) -> pa.Array:
     # These have no spaces. If they are flat and hold no text, each comma parts items.
     text = text_bytes(arrays).tobytes()

@@ -20,6 +20,7 @@ from odvs.columnar.text import joined_text, parse_json, parse_uuids
 from odvs.columnar.times import parse_durations
 from odvs.columnar.types import JSON, UUID
 from odvs.sources.json_numbers import bare_numbers, shield_numbers
+from odvs.sources.json_values import values_of
 from odvs.sources.parsing import without_zero_fraction
 
 # Arrow writes these, and reads only years of four digits.
@@ -101,8 +102,7 @@ def first_misfit(count: int, read: Callable[[slice], object]) -> int:
 def _entries(objects: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each object's keys as a list, and all their values in turn."""
     _require_opener(objects, "{")
-    values = evaluate("json_extract(c0, '$.*')::VARCHAR[]", objects)
-    return evaluate("json_keys(c0)", objects), values.flatten()
+    return evaluate("json_keys(c0)", objects), values_of(objects).flatten()
 
 
 def _require_opener(texts: pa.Array, opener: str) -> None:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from odvs.columnar.casting import conform
+from odvs.columnar.indices import to_mask
 from odvs.columnar.logical import Logical
 from odvs.columnar.metadata import features_of
 from odvs.columnar.nested import (
@@ -114,7 +115,7 @@ def _nested(tensors: pa.Array, places: np.ndarray) -> pa.Array:
     values = children(tensors)[0].take(np.add.outer(starts, places.ravel()).ravel())
     for size in reversed(places.shape):
         values = pa.FixedSizeListArray.from_arrays(values, size)
-    present = tensors.is_valid().to_numpy(zero_copy_only=False)
+    present = to_mask(tensors.is_valid())
     return values.take(pa.array(np.cumsum(present) - 1, mask=~present))
 
 
