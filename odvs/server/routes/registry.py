@@ -59,7 +59,12 @@ def import_registry(body: Export, store: Store, replace: bool = False) -> Moved:
     return store.registry.load(dict(body), replace=replace)
 
 
-@router.post("/rebuild")
+# OpenAPI would tell it from a pipeline's `Rebuilt` by the paths of their modules.
+class RebuiltIndex(Rebuilt):
+    """What rebuilding the index found."""
+
+
+@router.post("/rebuild", response_model=RebuiltIndex)
 def rebuild_index(store: Store) -> Rebuilt:
     """Indexes every dataset of the catalog again. What people have edited stays."""
     return store.registry.rebuild()
