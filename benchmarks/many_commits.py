@@ -17,7 +17,7 @@ EARLY = 10
 NEIGHBOURS = 4
 # The second half of the commits adds as much as the first if growth is linear, and three times as
 # much if it is quadratic.
-MOST_GROWTH = 1.25
+MAX_GROWTH = 1.25
 
 
 def measure(plan: Plan) -> Figures:
@@ -50,5 +50,5 @@ def targets(figures: Figures) -> list[Target]:
     growth = f"Metadata of the second half of {last:,} commits, against the first"
     return [
         ratio(f"Commit {last:,}, against commit {EARLY}", around(last), around(EARLY), 3),
-        ratio(growth, end - middle, middle - start, MOST_GROWTH, "MB"),
+        ratio(growth, end - middle, middle - start, MAX_GROWTH, "MB"),
     ]

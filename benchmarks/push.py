@@ -16,7 +16,7 @@ from workloads import REFERENCE_ROWS, workload
 
 import odvs
 
-MOST_SHARE = 0.02
+MAX_SHARE = 0.02
 
 
 def stamps(folder: Path) -> dict[Path, tuple[int, int, int]]:
@@ -57,8 +57,8 @@ def main() -> None:
         first, second = measure(Path(folder), args.rows)
     print(f"\nThe second push sent {second / first:.2%} of the first one's bytes.")
     if args.rows == REFERENCE_ROWS:
-        met = second < MOST_SHARE * first
-        print(f"Target (under {MOST_SHARE:.0%}): {'met' if met else 'missed'}")
+        met = second < MAX_SHARE * first
+        print(f"Target (under {MAX_SHARE:.0%}): {'met' if met else 'missed'}")
         sys.exit(0 if met else 1)
 
 

@@ -20,27 +20,28 @@ from odvs.errors import (
 )
 
 if TYPE_CHECKING:
-    from odvs.applications.sql_result import QueryResult
     from odvs.client import RegisteredDataset, RegistryClient
+    from odvs.commit.results import Benchmark, CommitResult
+    from odvs.contracts.results import ContractError
     from odvs.dataset import Dataset
     from odvs.lineage.history import LineageSent
-    from odvs.pipeline.results import Benchmark, CommitResult, ContractError
+    from odvs.maintenance.results import Collected, Compacted, Repaired, UpkeepError, Verified
+    from odvs.pins.pin import Pinned
+    from odvs.pins.sync import Synced
+    from odvs.remotes.results import BranchState, Remote, Transfer
+    from odvs.sql.result import QueryResult
     from odvs.store import Store, open
-    from odvs.versions.blaming.blame import KeyBlame
-    from odvs.versions.blaming.rows import Blame
-    from odvs.versions.changes import Diff
+    from odvs.versions.blame.api import KeyBlame
+    from odvs.versions.blame.results import Blame
+    from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
-    from odvs.versions.history import Info, LogEntry
     from odvs.versions.landing import MergeResult
-    from odvs.versions.pins import Pinned
-    from odvs.versions.reading import Version
+    from odvs.versions.log import Info, LogEntry
+    from odvs.versions.read import Version
     from odvs.versions.refs import Ref
-    from odvs.versions.remotes.results import BranchState, Remote, Transfer
-    from odvs.versions.reports import Collected, Compacted, Repaired, UpkeepError, Verified
-    from odvs.versions.sync import Synced
-    from odvs.versions.working.checkout import CheckedOut
-    from odvs.versions.working.commit import Committed
-    from odvs.versions.working.status import FileStatus
+    from odvs.versions.working_copy.checkout import CheckedOut
+    from odvs.versions.working_copy.commit import Committed
+    from odvs.versions.working_copy.status import FileStatus
 
 __all__ = [
     "Benchmark",
@@ -87,27 +88,28 @@ __all__ = [
 
 # Arrow and pyiceberg take a second to import, which `odvs --help` must not pay.
 _LOADED_ON_USE = {
-    "odvs.applications.sql_result": ["QueryResult"],
     "odvs.client": ["RegisteredDataset", "RegistryClient"],
+    "odvs.commit.results": ["Benchmark", "CommitResult"],
+    "odvs.contracts.results": ["ContractError"],
     "odvs.dataset": ["Dataset"],
     "odvs.lineage.history": ["LineageSent"],
-    "odvs.pipeline.results": ["Benchmark", "CommitResult", "ContractError"],
+    "odvs.maintenance.results": ["Collected", "Compacted", "Repaired", "UpkeepError", "Verified"],
+    "odvs.pins.pin": ["Pinned"],
+    "odvs.pins.sync": ["Synced"],
+    "odvs.remotes.results": ["BranchState", "Remote", "Transfer"],
+    "odvs.sql.result": ["QueryResult"],
     "odvs.store": ["Store", "open"],
-    "odvs.versions.blaming.blame": ["KeyBlame"],
-    "odvs.versions.blaming.rows": ["Blame"],
-    "odvs.versions.changes": ["Diff"],
+    "odvs.versions.blame.api": ["KeyBlame"],
+    "odvs.versions.blame.results": ["Blame"],
+    "odvs.versions.diff.result": ["Diff"],
     "odvs.versions.export": ["Exported"],
-    "odvs.versions.history": ["Info", "LogEntry"],
     "odvs.versions.landing": ["MergeResult"],
-    "odvs.versions.pins": ["Pinned"],
-    "odvs.versions.reading": ["Version"],
+    "odvs.versions.log": ["Info", "LogEntry"],
+    "odvs.versions.read": ["Version"],
     "odvs.versions.refs": ["Ref"],
-    "odvs.versions.remotes.results": ["BranchState", "Remote", "Transfer"],
-    "odvs.versions.reports": ["Collected", "Compacted", "Repaired", "UpkeepError", "Verified"],
-    "odvs.versions.sync": ["Synced"],
-    "odvs.versions.working.checkout": ["CheckedOut"],
-    "odvs.versions.working.commit": ["Committed"],
-    "odvs.versions.working.status": ["FileStatus"],
+    "odvs.versions.working_copy.checkout": ["CheckedOut"],
+    "odvs.versions.working_copy.commit": ["Committed"],
+    "odvs.versions.working_copy.status": ["FileStatus"],
 }
 
 

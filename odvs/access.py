@@ -50,7 +50,7 @@ def check_binding(settings: Settings, host: str) -> None:
             "Set ODVS_API_TOKEN to a long random text, such as `openssl rand -hex 32` prints.",
         )
     if settings.allowed_sources:
-        from odvs.sources.roots import parse_roots
+        from odvs.sources.locations.allowed_roots import parse_roots
 
         parse_roots(settings.allowed_sources)
 
@@ -66,8 +66,8 @@ def token_matches(settings: Settings, given: str | None) -> bool:
 def vet_source(settings: Settings, uri: str) -> None:
     """Raise ForbiddenSourceError unless all that `uri` names lies under an allowed root."""
     from odvs.lineage.naming import without_jdbc
-    from odvs.sources.roots import lies_under, parse_roots
-    from odvs.sources.uris import public_uri
+    from odvs.sources.locations.allowed_roots import lies_under, parse_roots
+    from odvs.sources.locations.uris import public_uri
 
     source = without_jdbc(uri)
     if not lies_under(parse_roots(settings.allowed_sources), source):
@@ -96,12 +96,12 @@ def register_source(
 
 def detect_columns(store: "Store", source: str) -> tuple[list["GivenField"], list[str]]:
     """The columns of a source that `register_source` would read, or else a warning."""
-    from odvs.applications.cataloguing.detection import detect
+    from odvs.catalog.register import detect_fields
 
     if not store.settings.allowed_sources:
         return [], [_NOT_READ]
     with _vetting(store.settings, source) as vet:
-        return detect(store._backend, source, vet)
+        return detect_fields(store._backend, source, vet)
 
 
 @contextmanager

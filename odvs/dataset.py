@@ -4,22 +4,27 @@ import os
 from functools import partial
 from typing import Any, Literal, Unpack
 
-from odvs.applications.query import Query
-from odvs.applications.sql_result import QueryResult
+from odvs.backend import Backend
+from odvs.commit.results import CommitResult
 from odvs.errors import InputError, RejectedError, storage_errors
+from odvs.ingest.commit import refusal_reported, run
+from odvs.ingest.job import Job
+from odvs.ingest.options import CommitOptions, IngestOptions
 from odvs.names import table_name
-from odvs.pipeline.backend import Backend
-from odvs.pipeline.commit import refusal_reported, run
-from odvs.pipeline.job import Job
-from odvs.pipeline.request import CommitOptions, IngestOptions
-from odvs.pipeline.results import CommitResult
-from odvs.pipeline.sightings import Sighting, sightings_of
-from odvs.storage.table import MAIN, Snapshot
-from odvs.versions.origins import Origin, handed_out, origin_of
-from odvs.versions.reading import Version
+from odvs.read_log import ReadEvent, sightings_of
+from odvs.sql.query import Query
+from odvs.sql.result import QueryResult
+from odvs.storage.metadata.table import MAIN, Snapshot
+from odvs.versions.frame_origins import Origin, handed_out, origin_of
+from odvs.versions.read import Version
 from odvs.versions.refs import resolve_within
 from odvs.versions.revisions import resolve, unexpired
-from odvs.versions.stale import StaleReadError, base_as_read, note_delivery, refuse_stale_delivery
+from odvs.versions.stale_reads import (
+    StaleReadError,
+    base_as_read,
+    note_delivery,
+    refuse_stale_delivery,
+)
 
 
 class Dataset:
@@ -74,13 +79,13 @@ class Dataset:
         **options: Unpack[IngestOptions],
     ) -> CommitResult:
         """Run a file or glob through the pipeline and commit it. `force` is as for `commit`."""
-        from odvs.versions.working.ingesting import ingested_copy, note_ingest
+        from odvs.versions.working_copy.ingest import ingested_copy, note_ingest
 
         with refusal_reported(self._backend, self.name, source, options), storage_errors():
             job = self.job(source, **options)
             file = ingested_copy(job)
             read = (
-                [] if force or not file else [Sighting(job.request.branch, file.base(job.backend))]
+                [] if force or not file else [ReadEvent(job.request.branch, file.base(job.backend))]
             )
         if file is None:
             return self._run(job, None, Origin.of(), force)
@@ -130,7 +135,7 @@ class Dataset:
         resolutions: Any,
         options: CommitOptions,
     ) -> CommitResult:
-        from odvs.versions.merging.frames import commit_edits
+        from odvs.versions.merge.frames import commit_edits
 
         with refusal_reported(self._backend, self.name, None, options), storage_errors():
             if force:

@@ -11,43 +11,40 @@ from urllib.parse import quote
 
 import pyarrow as pa
 
-from odvs.applications import probes, setting_values
-from odvs.applications.probes import Service
-from odvs.applications.setting_values import SettingValue
-from odvs.applications.skimmed_diff import SkimmedDiff, skim
-from odvs.catalog import Entry
+from odvs import diagnostics
+from odvs.catalog import Entry, profile
 from odvs.columnar.casting import conform
 from odvs.columnar.text import to_text
 from odvs.columnar.types import canonical, stored
+from odvs.commit.results import Benchmark, CommitResult
+from odvs.contracts.contract import load_contract
+from odvs.diagnostics import Service, SettingValue
 from odvs.errors import InputError, storage_errors
+from odvs.ingest import benchmark_command, command_line
+from odvs.ingest.command_line import OPPOSITES, flag_of
+from odvs.ingest.options import IngestOptions, ReadKeywords, ReadRequest
 from odvs.lineage.naming import sent_namespace
-from odvs.pipeline import command, trial
-from odvs.pipeline.command import OPPOSITES, flag_of
-from odvs.pipeline.contract import load_contract
-from odvs.pipeline.read_request import ReadKeywords, ReadRequest
-from odvs.pipeline.request import IngestOptions
-from odvs.pipeline.results import Benchmark, CommitResult
-from odvs.sources import uploads
-from odvs.sources.uploads import Upload, upload_name
-from odvs.sources.uris import public_uri
+from odvs.sources.locations import uploads
+from odvs.sources.locations.uploads import Upload, upload_name
+from odvs.sources.locations.uris import public_uri
 from odvs.store import Store
-from odvs.versions import rehearsal
-from odvs.versions.changes import Diff, detached
-from odvs.versions.commit_graph import NO_BRANCH, Commit, commit_graph
-from odvs.versions.diff import diff_snapshots
-from odvs.versions.published import profile
-from odvs.versions.rehearsal import Rehearsal, StalePreviewError
+from odvs.versions import dry_run
+from odvs.versions.diff.compare import diff_snapshots
+from odvs.versions.diff.paged import PagedDiff, skim
+from odvs.versions.diff.result import Diff, detached
+from odvs.versions.dry_run import DryRun, StalePreviewError
+from odvs.versions.log import NO_BRANCH, Commit, commit_graph
 from odvs.versions.revisions import resolve
 
 __all__ = [
     "NO_BRANCH",
     "OPPOSITES",
     "Commit",
+    "DryRun",
+    "PagedDiff",
     "ReadRequest",
-    "Rehearsal",
     "Service",
     "SettingValue",
-    "SkimmedDiff",
     "StalePreviewError",
     "Upload",
     "as_text",
@@ -93,37 +90,41 @@ def private_folder(store: Store) -> AbstractContextManager[Path]:
 @storage_errors()
 def rehearse(
     store: Store, source: Upload | Path, dataset: str, **options: Unpack[IngestOptions]
-) -> Rehearsal:
+) -> DryRun:
     """A dry run, with the first rows and the diff against the head."""
-    return rehearsal.rehearse(store._backend, source, dataset, options)
+    return dry_run.rehearse(store._backend, source, dataset, options)
 
 
 @storage_errors()
-def commit_rehearsed(store: Store, upload: Upload, seen: Rehearsal, **notes: Any) -> CommitResult:
+def commit_rehearsed(store: Store, upload: Upload, seen: DryRun, **notes: Any) -> CommitResult:
     """Commit what `seen` showed. Raises StalePreviewError if its branch has changed since.
 
     `notes` are the options that change no row: the message, author, description and tags.
     """
-    return rehearsal.commit_rehearsed(store._backend, upload, seen, notes)
+    return dry_run.commit_rehearsed(store._backend, upload, seen, notes)
 
 
 def ingest_command(source: str, dataset: str, **options: Unpack[IngestOptions]) -> str:
     """The shell command that does what `store.ingest` does with these arguments."""
-    return command.ingest_command(source, dataset, options)
+    return command_line.ingest_command(source, dataset, options)
 
 
 @storage_errors()
 def benchmark_upload(
     store: Store, upload: Upload, sample_n: int = 100_000, **options: Unpack[ReadKeywords]
 ) -> Benchmark:
-    return trial.benchmark_source(store._backend, upload, None, None, sample_n, False, options)
+    return benchmark_command.benchmark_source(
+        store._backend, upload, None, None, sample_n, False, options
+    )
 
 
 @storage_errors()
 def benchmark_version(store: Store, revision: str, sample_n: int = 100_000) -> Benchmark:
     """Compare the codecs on a stored version. Only the sample is read."""
     backend = store._backend
-    return trial.benchmark_snapshot(backend, resolve(backend.catalog, revision), sample_n)
+    return benchmark_command.benchmark_snapshot(
+        backend, resolve(backend.catalog, revision), sample_n
+    )
 
 
 @storage_errors()
@@ -143,7 +144,7 @@ def diff_versions(store: Store, old: str, new: str, key: Sequence[str] | None = 
 
 
 @storage_errors()
-def skim_versions(store: Store, old: str, new: str) -> SkimmedDiff | None:
+def skim_versions(store: Store, old: str, new: str) -> PagedDiff | None:
     """Of a large commit and its parent, from their keys alone. Otherwise use `diff_versions`."""
     backend = store._backend
     return skim(resolve(backend.catalog, old), resolve(backend.catalog, new), backend.workspace())
@@ -184,9 +185,9 @@ def pages_elsewhere(store: Store, entry: Entry) -> dict[str, str]:
 
 def settings_of(store: Store) -> list[SettingValue]:
     """Every setting with its origin, and without secrets."""
-    return setting_values.setting_values(store.settings)
+    return diagnostics.setting_values(store.settings)
 
 
 def services(store: Store) -> list[Service]:
     """Ask each service that the settings name whether it is there."""
-    return probes.services(store._backend)
+    return diagnostics.services(store._backend)

@@ -3,20 +3,21 @@
 import hashlib
 from contextlib import suppress
 
-from odvs.applications.query import Input, Query
+from odvs.contracts.constraints import ConstraintError
 from odvs.errors import OdvsError, storage_errors
+from odvs.ingest.series import Series, stem
+from odvs.ingest.window import Window
+from odvs.ingest.window_rules import KeyElsewhereError
 from odvs.lineage import orchestrated as lineage
 from odvs.names import namesake_error, quoted, refers_to, suggestion, table_name
-from odvs.pipeline.constraints import ConstraintError
-from odvs.pipeline.series import Series, stem
-from odvs.pipeline.window import Window
-from odvs.pipeline.window_rules import KeyElsewhereError
 from odvs.registry.datasets import Entry
 from odvs.registry.loads import Load, LoadedFile, Loads, Receipt
-from odvs.sources import locations
-from odvs.sources.lasting import lasting_uri
-from odvs.sources.locations import Listed, public_uri
-from odvs.storage.record import KEEPING_ROWS
+from odvs.sources.locations import find
+from odvs.sources.locations.find import lasting_uri
+from odvs.sources.locations.found import Listed
+from odvs.sources.locations.uris import public_uri
+from odvs.sql.query import Input, Query
+from odvs.storage.metadata.commit_metadata import KEEPING_ROWS
 from odvs.store import Store
 from odvs.versions.timeline import Side, Timeline
 
@@ -74,14 +75,14 @@ def timeline(store: Store, dataset: str) -> Timeline | None:
 @storage_errors()
 def list_files(store: Store, pattern: str) -> list[Listed]:
     """The complete files that match a local or `s3://` glob. Nothing is read."""
-    return locations.list_files(pattern, store.settings)
+    return find.list_files(pattern, store.settings)
 
 
 @storage_errors()
 def file_sha256(store: Store, pattern: str, uri: str) -> str:
     """Hash one of the files that `list_files` gave, as a commit's manifest does."""
     workspace = store._backend.workspace()
-    [found] = locations.find_files(pattern, store.settings, workspace, [uri])
+    [found] = find.find_files(pattern, store.settings, workspace, [uri])
     with found.path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

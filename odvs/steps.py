@@ -17,14 +17,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from odvs.commit.results import CommitResult
+from odvs.commit.transaction import counting as _counting
+from odvs.commit.transaction import report_failure
+from odvs.ingest import commit as _last
+from odvs.ingest.attempt import Check
+from odvs.ingest.batch import Batch
+from odvs.ingest.engine import ingest as _ingest
+from odvs.ingest.job import Job
 from odvs.lineage.runs import Run
-from odvs.pipeline import commit as _last
-from odvs.pipeline.attempt import Check
-from odvs.pipeline.batch import Batch
-from odvs.pipeline.counting import counting as _counting
-from odvs.pipeline.engine import ingest as _ingest
-from odvs.pipeline.job import Job
-from odvs.pipeline.results import CommitResult
 
 __all__ = [
     "Batch",
@@ -87,5 +88,5 @@ def _failure_reported(job: Job, batch: Batch | None, lineage: Run | None) -> Ite
         if batch is not None:
             _last.tell(run, job, batch)
         if run is not None and lineage is None:
-            _last.report_failure(run, error)
+            report_failure(run, error)
         raise

@@ -8,42 +8,42 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from odvs.backend import Backend
 from odvs.errors import storage_errors
-from odvs.pipeline.backend import Backend
-from odvs.pipeline.sightings import How, sightings_of
+from odvs.pins.lock_file import lock_path
+from odvs.read_log import ReadKind, sightings_of
 from odvs.settings import Settings, load_settings
-from odvs.versions.lock_file import lock_path
 from odvs.versions.revisions import readable, resolve
 
 # Each method imports its operation, so that a command loads only the ones that it uses.
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-    from odvs.applications.sql_result import QueryResult
     from odvs.catalog import Catalog
+    from odvs.catalog.hub.repository import Published
+    from odvs.commit.results import Benchmark, CommitResult
     from odvs.dataset import Dataset
+    from odvs.ingest.options import IngestOptions
     from odvs.lineage.history import LineageSent
-    from odvs.pipeline.request import IngestOptions
-    from odvs.pipeline.results import Benchmark, CommitResult
+    from odvs.maintenance.results import Collected, Compacted, Repaired, Verified
+    from odvs.pins.pin import Pinned
+    from odvs.pins.sync import Synced
     from odvs.pipelines import Pipelines
+    from odvs.remotes.results import PullOptions, Remote, Transfer
+    from odvs.sql.result import QueryResult
     from odvs.tables import Tables
-    from odvs.versions.blaming.blame import KeyBlame
-    from odvs.versions.blaming.rows import Blame
-    from odvs.versions.changes import Diff
+    from odvs.versions.blame.api import KeyBlame
+    from odvs.versions.blame.results import Blame
+    from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
-    from odvs.versions.history import Info, LogEntry
     from odvs.versions.landing import LandingOptions, MergeResult
-    from odvs.versions.merging.settling import MergeOptions
-    from odvs.versions.pins import Pinned
-    from odvs.versions.published.repository import Published
-    from odvs.versions.reading import Version
+    from odvs.versions.log import Info, LogEntry
+    from odvs.versions.merge.driver import MergeOptions
+    from odvs.versions.read import Version
     from odvs.versions.refs import Ref
-    from odvs.versions.remotes.results import PullOptions, Remote, Transfer
-    from odvs.versions.reports import Collected, Compacted, Repaired, Verified
-    from odvs.versions.sync import Synced
-    from odvs.versions.working.checkout import CheckedOut
-    from odvs.versions.working.commit import Committed
-    from odvs.versions.working.status import FileStatus
+    from odvs.versions.working_copy.checkout import CheckedOut
+    from odvs.versions.working_copy.commit import Committed
+    from odvs.versions.working_copy.status import FileStatus
 
 Location = str | os.PathLike[str]
 
@@ -122,7 +122,7 @@ class Store:
     def read(self, revision: str, *, columns: Sequence[str] | None = None) -> Version:
         """Fix the revision now. Its rows are read when asked for."""
         snapshot = readable(self._backend.catalog, self._pinned(revision))
-        from odvs.versions.reading import Version
+        from odvs.versions.read import Version
 
         return Version(self._backend, snapshot, columns, sightings_of({revision: snapshot}))
 
@@ -143,7 +143,7 @@ class Store:
         sightings = sightings_of({revision: resolve(self._backend.catalog, pinned)})
         exported = export(self._backend, pinned, output, row_hash, spreadsheet_safe)
         # It vouches for a file, but may be a mere backup beside an older frame.
-        for how in (How.EXPORTED, How.GLIMPSED):
+        for how in (ReadKind.EXPORTED, ReadKind.GLIMPSED):
             self._backend.sightings.note(sightings, how)
         return exported
 
@@ -156,7 +156,7 @@ class Store:
         engine: str | None = None,
     ) -> QueryResult:
         """Query datasets at any revision, as in `FROM "orders@v1"`. The revisions are fixed now."""
-        from odvs.applications.sql import run_sql
+        from odvs.sql.run import run_sql
 
         result = run_sql(self._backend, query, parameters or {}, engine, self._lock)
         return result.seen_by(self._backend.sightings)
@@ -190,22 +190,22 @@ class Store:
     ) -> Published:
         """Build a revision's Hub repository in `output`, and upload it `to` hf_hub://owner/name."""
         pinned = self._pinned(revision)
-        from odvs.versions.published.repository import publish
+        from odvs.catalog.hub.repository import publish
 
         return publish(self._backend, pinned, output, to, license, public, shard_size)
 
     @storage_errors()
     def log(self, revision: str, *, limit: int | None = None) -> list[LogEntry]:
         """The revision and the commits before it, newest first."""
-        from odvs.versions import history
+        from odvs.versions import log
 
-        return history.log(self._backend, self._pinned(revision), limit)
+        return log.log(self._backend, self._pinned(revision), limit)
 
     @storage_errors()
     def info(self, revision: str) -> Info:
-        from odvs.versions import history
+        from odvs.versions import log
 
-        return history.info(self._backend, self._pinned(revision))
+        return log.info(self._backend, self._pinned(revision))
 
     @storage_errors()
     def diff(
@@ -219,10 +219,10 @@ class Store:
     ) -> Diff:
         """Compare two revisions or files, or show a tracked file's edits. `output` is a patch."""
         if old is None or new is None:
-            from odvs.versions.working.status import diff_edits
+            from odvs.versions.working_copy.status import diff_edits
 
             return diff_edits(self._backend, old or new, key, output)
-        from odvs.versions.diff import diff
+        from odvs.versions.diff.compare import diff
 
         return diff(self._backend, old, new, key, output, engine)
 
@@ -237,7 +237,7 @@ class Store:
         **options: Unpack[MergeOptions],
     ) -> MergeResult:
         """Commit a patch's changes, if the old values are there. Raises ConflictError."""
-        from odvs.versions.patches.apply import apply
+        from odvs.versions.patch.apply import apply
 
         return apply(self._backend, dataset, patch, branch, allow_breaking, options)
 
@@ -246,7 +246,7 @@ class Store:
         self, revision: str, *, key: Any = None, output: Location | None = None
     ) -> Blame | KeyBlame:
         """The last change of each row, or of each cell of one key, with that key's history."""
-        from odvs.versions.blaming.blame import blame
+        from odvs.versions.blame.api import blame
 
         return blame(self._backend, revision, key, output)
 
@@ -255,21 +255,21 @@ class Store:
         self, revision: Location, output: Location | None = None, *, force: bool = False
     ) -> CheckedOut:
         """Write a revision to a file and track it, or bring a tracked file up to date."""
-        from odvs.versions.working.checkout import checkout
+        from odvs.versions.working_copy.checkout import checkout
 
         return checkout(self._backend, revision, output, force)
 
     @storage_errors()
     def forget(self, file: Location) -> None:
         """Stop tracking a file. It stays as it is."""
-        from odvs.versions.working.checkout import forget
+        from odvs.versions.working_copy.checkout import forget
 
         forget(file)
 
     @storage_errors()
     def status(self) -> list[FileStatus]:
         """The tracked files of the working folder."""
-        from odvs.versions.working.status import status
+        from odvs.versions.working_copy.status import status
 
         return status(self._backend)
 
@@ -284,7 +284,7 @@ class Store:
         **options: Unpack[MergeOptions],
     ) -> Committed:
         """Store a tracked file's edits, merged with any later commits. Raises ConflictError."""
-        from odvs.versions.working.commit import commit
+        from odvs.versions.working_copy.commit import commit
 
         return commit(self._backend, file, branch, allow_breaking, allow_shrink, options)
 
@@ -323,7 +323,7 @@ class Store:
         **options: Unpack[MergeOptions],
     ) -> MergeResult:
         """Bring a branch's changes into another. Raises ConflictError."""
-        from odvs.versions.merging.merge import merge
+        from odvs.versions.merge.api import merge
 
         return merge(self._backend, revision, into, fast_forward, options, base)
 
@@ -332,7 +332,7 @@ class Store:
         self, revision: str, *, branch: str | None = None, **options: Unpack[MergeOptions]
     ) -> MergeResult:
         """Undo one commit and keep the later ones. Raises ConflictError."""
-        from odvs.versions.merging.merge import revert
+        from odvs.versions.merge.api import revert
 
         return revert(self._backend, revision, branch, options)
 
@@ -396,21 +396,21 @@ class Store:
         full_pipeline: bool = False,
     ) -> Benchmark:
         """Compare the codecs on a source. `full_pipeline` times each step in a scratch store."""
-        from odvs.pipeline.trial import benchmark_source
+        from odvs.ingest.benchmark_command import benchmark_source
 
         return benchmark_source(self._backend, source, dataset, codecs, sample_n, full_pipeline)
 
     @storage_errors()
     def verify(self, revision: str) -> Verified:
         """Check every file of a revision, and compute its fingerprint. Raises UpkeepError."""
-        from odvs.versions.verify import verify
+        from odvs.maintenance.verify import verify
 
         return verify(self._backend, resolve(self._backend.catalog, self._pinned(revision)))
 
     @storage_errors()
     def compact(self, dataset: str) -> Compacted:
         """Rewrite the head of main, or of `DATASET@BRANCH`, into fewer files."""
-        from odvs.versions.compact import compact
+        from odvs.maintenance.compact import compact
 
         return compact(self._backend, dataset)
 
@@ -424,7 +424,7 @@ class Store:
         now: bool = False,
     ) -> Collected:
         """Expire the commits that nothing needs, and delete them a day later, or `now`."""
-        from odvs.versions.gc import gc
+        from odvs.maintenance.gc import gc
 
         return gc(self._backend, dataset, dry_run, keep_unnamed, now)
 
@@ -433,14 +433,14 @@ class Store:
         self, *revisions: str, lock: Location | None = None, remote: str | None = None
     ) -> Pinned:
         """Write revisions to the lock file, and keep them from gc."""
-        from odvs.versions.pins import pin
+        from odvs.pins.pin import pin
 
         return pin(self._backend, revisions, self._lock_path(lock), remote)
 
     @storage_errors()
     def sync(self, *, lock: Location | None = None, remote: str | None = None) -> Synced:
         """Fetch the lock file's snapshots, and prove their fingerprints."""
-        from odvs.versions.sync import sync
+        from odvs.pins.sync import sync
 
         return sync(self._backend, self._lock_path(lock), remote)
 
@@ -449,7 +449,7 @@ class Store:
         self, *datasets: str, lock: Location | None = None, hold: str | None = None
     ) -> Pinned:
         """Take datasets, or all, out of the lock file. Or release one `hold` of another file."""
-        from odvs.versions.pins import unpin
+        from odvs.pins.pin import unpin
 
         return unpin(self._backend, datasets, self._lock_path(lock), hold)
 
@@ -459,28 +459,28 @@ class Store:
     def _pinned(self, revision: str) -> str:
         if self._lock is None:
             return revision
-        from odvs.versions.pins import pinned_revision
+        from odvs.pins.pin import pinned_revision
 
         return pinned_revision(self._backend.catalog, self._lock, revision)
 
     @storage_errors()
     def remote_add(self, name: str, uri: Location) -> Remote:
         """Name a folder or `s3://BUCKET/PREFIX`. The first push creates it."""
-        from odvs.versions.remotes import commands
+        from odvs.remotes.config import add
 
-        return commands.add(self._backend, name, uri)
+        return add(self._backend, name, uri)
 
     @storage_errors()
     def remote_list(self) -> list[Remote]:
-        from odvs.versions.remotes import commands
+        from odvs.remotes.config import remotes
 
-        return commands.remotes(self._backend)
+        return remotes(self._backend)
 
     @storage_errors()
     def remote_remove(self, name: str) -> Remote:
-        from odvs.versions.remotes import commands
+        from odvs.remotes.config import remove
 
-        return commands.remove(self._backend, name)
+        return remove(self._backend, name)
 
     @storage_errors()
     def fetch(
@@ -492,9 +492,9 @@ class Store:
         dry_run: bool = False,
     ) -> Transfer:
         """Download new commits and versions. The remote's branches become `REMOTE/BRANCH`."""
-        from odvs.versions.remotes import commands
+        from odvs.remotes.fetch import fetch
 
-        return commands.fetch(self._backend, dataset, remote, skip, dry_run)
+        return fetch(self._backend, dataset, remote, skip, dry_run)
 
     @storage_errors()
     def pull(
@@ -507,9 +507,9 @@ class Store:
         **options: Unpack[PullOptions],
     ) -> Transfer:
         """Fetch, and bring the branches up to the remote's. The first pull is a clone."""
-        from odvs.versions.remotes import commands
+        from odvs.remotes.pull import pull
 
-        return commands.pull(self._backend, dataset, remote, branch, skip, options)
+        return pull(self._backend, dataset, remote, branch, skip, options)
 
     @storage_errors()
     def push(
@@ -522,13 +522,13 @@ class Store:
         delete: Sequence[str] = (),
     ) -> Transfer:
         """Send the branches and versions that the remote lacks."""
-        from odvs.versions.remotes import commands
+        from odvs.remotes.push import push
 
-        return commands.push(self._backend, dataset, remote, branch, skip, delete)
+        return push(self._backend, dataset, remote, branch, skip, delete)
 
     @storage_errors()
     def repair(self) -> Repaired:
         """Make a moved or copied home work, and datasets that have lost ODVS's own files."""
-        from odvs.versions.repair import repair
+        from odvs.maintenance.repair import repair
 
         return repair(self._backend)

@@ -10,14 +10,13 @@ from pydantic import Field
 import odvs
 from odvs.orchestration import public_uri
 from odvs_assets.checks import CONTRACT, ContractCheck
-from odvs_assets.declaration import DAGSTER_TAG
-from odvs_assets.graph import Edge, Node
+from odvs_assets.declarations.graph import Edge, Node, pool_of
+from odvs_assets.declarations.model import DAGSTER_TAG
 from odvs_assets.markdown import as_markdown
 from odvs_assets.metadata import describe
 from odvs_assets.ops import FORCE, RETRIES, Ops, history_of
 from odvs_assets.reporting import as_failure
 from odvs_assets.staging import Request, Staged
-from odvs_assets.turns import pool_of
 from odvs_resources import IcebergCatalog, ObjectStore
 
 

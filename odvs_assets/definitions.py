@@ -6,14 +6,14 @@ from collections.abc import Iterable
 import dagster as dg
 
 import odvs
+from odvs.catalog import DeclaredQuery
 from odvs.orchestration import Entry
 from odvs.pipelines import Pipeline
-from odvs.publishing import DeclaredQuery
-from odvs_assets import Declaration, build_definitions, outside
-from odvs_assets.declaration import mistakes_of
-from odvs_assets.graph import Node, resolve_graph
+from odvs_assets import Declaration, build_definitions, outside_commits
+from odvs_assets.declarations.graph import Node, resolve_graph
+from odvs_assets.declarations.load import read_declarations
+from odvs_assets.declarations.model import mistakes_of
 from odvs_assets.serving.environment import restore_environment
-from odvs_assets.yaml_files import read_declarations
 
 
 @dg.definitions
@@ -54,7 +54,7 @@ def _note_queries(store: odvs.Store, nodes: Iterable[Node]) -> None:
 
 def _stored(store: odvs.Store) -> tuple[dict[str, Entry], list[Pipeline]]:
     try:
-        return outside.datasets(store), store.pipelines.list()
+        return outside_commits.datasets(store), store.pipelines.list()
     except odvs.StorageError as error:
         # The declared datasets and their sensors must outlast a catalog that is down.
         logging.getLogger(__name__).warning("Only the declared datasets are loaded. %s", error)

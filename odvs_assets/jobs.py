@@ -3,8 +3,8 @@
 import dagster as dg
 from pydantic import Field
 
-from odvs_assets import outside
-from odvs_assets.commit_fields import CommitFields
+from odvs_assets import outside_commits
+from odvs_assets.declarations.options import CommitFields
 from odvs_assets.ops import FORCE, RETRIES, Ops, history_of
 from odvs_assets.reporting import as_failure
 from odvs_assets.staging import Request, Staged
@@ -51,9 +51,9 @@ def version_dataset(ops: Ops) -> dg.JobDefinition:
             if snapshot is None or staged.options.get("dry_run"):
                 return
             node, history, partition = ops.node(staged), history_of(store, staged), staged.partition
-            outside.add_partition(context.instance, node, partition)
+            outside_commits.add_partition(context.instance, node, partition)
             context.log_event(
-                outside.materialization(store, node, history, snapshot, partition, result)
+                outside_commits.materialization(store, node, history, snapshot, partition, result)
             )
 
     @dg.job(name="version_dataset", description="Commit a source as a version of a dataset.")

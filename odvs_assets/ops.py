@@ -17,10 +17,10 @@ import odvs
 from odvs import steps
 from odvs.orchestration import Timeline, loads, timeline
 from odvs_assets.checks import CONTRACT, contract_result
-from odvs_assets.graph import Node
+from odvs_assets.declarations.graph import Node
 from odvs_assets.lineage.in_ops import commit_run, report_commit
-from odvs_assets.plans import Launch, base_of, node_of, plan
-from odvs_assets.receipts import after_load, receipt_key
+from odvs_assets.loads.plans import Launch, base_of, node_of, plan
+from odvs_assets.loads.receipts import after_load, receipt_key
 from odvs_assets.reporting import as_failure, log_result
 from odvs_assets.sensors.launching import WORK_TAG
 from odvs_assets.staging import Request, Staged, discard, stage, sweep, taken_up

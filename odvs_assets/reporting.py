@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import dagster as dg
 
 import odvs
-from odvs_assets.commit_fields import CommitFields
+from odvs_assets.declarations.options import CommitFields
 from odvs_assets.lineage.in_ops import followed
-from odvs_assets.lineage.outcome import CANCELLED, is_cancelled
+from odvs_assets.lineage.reporter import CANCELLED, is_cancelled
 
 # In a failure's metadata: whether it would happen again. A re-execution would inherit a tag.
 REFUSED = "refused"

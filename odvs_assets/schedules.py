@@ -5,9 +5,9 @@ from datetime import datetime
 import dagster as dg
 
 import odvs
-from odvs_assets import outside
-from odvs_assets.graph import Node
-from odvs_assets.plans import series_of
+from odvs_assets import outside_commits
+from odvs_assets.declarations.graph import Node
+from odvs_assets.loads.plans import series_of
 from odvs_resources import IcebergCatalog, ObjectStore
 
 
@@ -29,7 +29,7 @@ def dataset_schedule(node: Node, cron: str) -> dg.ScheduleDefinition:
         partition = _due(catalog.open(object_store), node, context.scheduled_execution_time)
         if partition is None:
             return dg.SkipReason("No partition is due.")
-        outside.add_partition(context.instance, node, partition)
+        outside_commits.add_partition(context.instance, node, partition)
         return dg.RunRequest(partition_key=partition)
 
     return schedule

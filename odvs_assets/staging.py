@@ -12,8 +12,8 @@ from typing import Any
 import odvs
 from odvs import steps
 from odvs.orchestration import Query, Receipt, lasting_uri, lineage
-from odvs_assets.ledger import Blame
-from odvs_assets.losses import Guard
+from odvs_assets.loads.guards import Guard
+from odvs_assets.loads.ledger import Blame
 
 _KEPT_SECONDS = 24 * 60 * 60
 

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 
 import odvs
 from odvs.cli.main import main
-from odvs.storage import expiry
+from odvs.storage.metadata import expiry
 
 pytest_plugins = ["odvs_tests.services", "odvs_tests.tiers", "pytester"]
 
@@ -88,6 +88,11 @@ def shared_data():
     return SHARED_DATA
 
 
+@pytest.fixture
+def faults(shared_data):
+    return shared_data / "faults"
+
+
 @dataclass
 class Outcome:
     status: int
@@ -136,8 +141,8 @@ def pytest_collection_modifyitems(items):
 
 
 def _group(item):
-    folder = item.path.parent.name
-    return LONG_GROUPS.get(folder, f"{folder}.{item.path.stem}")
+    path = item.path.relative_to(ROOT / "odvs_tests").with_suffix("")
+    return LONG_GROUPS.get(path.parts[0], ".".join(path.parts))
 
 
 @pytest.hookimpl(wrapper=True)

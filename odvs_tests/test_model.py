@@ -20,13 +20,13 @@ COMMITS = 8
 # With these, a few rows and commits reach the code that otherwise takes millions and dozens.
 LOW_THRESHOLDS = {
     "odvs.columnar.rows.BLOCK_ROWS": 7,
-    "odvs.engines.local.grouping._SAMPLE_ROWS": 3,
-    "odvs.storage.difference._FILE_ROWS": 10,
-    "odvs.storage.difference.MOST_DELETE_FILES": 1,
-    "odvs.storage.manifests.MOST_MANIFESTS": 2,
-    "odvs.storage.order._FILE_WEIGHT": 0,
-    "odvs.storage.order._FOLD_FROM": 2,
-    "odvs.storage.upkeep.MOST_SMALL_FILES": 4,
+    "odvs.engines.local.matching._SAMPLE_ROWS": 3,
+    "odvs.storage.write.difference._FILE_ROWS": 10,
+    "odvs.storage.write.difference.MAX_DELETE_FILES": 1,
+    "odvs.storage.write.manifests.MAX_MANIFESTS": 2,
+    "odvs.storage.read.row_order._FILE_WEIGHT": 0,
+    "odvs.storage.read.row_order._FOLD_FROM": 2,
+    "odvs.storage.write.difference.MAX_SMALL_FILES": 4,
 }
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.sources.uploads import private_folder
+from odvs.sources.locations.uploads import private_folder
 
 ROWS = pa.table({"n": [1]})
 

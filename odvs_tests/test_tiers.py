@@ -3,7 +3,7 @@
 import pytest
 
 import odvs
-from odvs.engines.spark.java import find_java
+from odvs.engines.spark.jars import find_java
 from odvs_tests import tiers
 
 FIXTURES = """

@@ -39,11 +39,13 @@ SLOW = Tier(
     "slow",
     "needs no server, but takes long",
     paths=(
-        *("assets", "explorer", "faults", "lineage", "pipelines", "publishing", "remotes"),
-        *("cli/test_process.py", "cli/test_up.py", "server/test_fuzzing.py", "sources/remote"),
-        *(f"storage/test_{name}.py" for name in ("cost", "gc", "gc_races", "pruning", "races")),
-        *(f"storage/test_{name}.py" for name in ("alterations", "clickhouse", "sidecars")),
-        *("catalogs", "storage/test_team_remotes.py", "storage/test_team_tables.py"),
+        *("assets", "catalog", "explorer", "faults", "lineage", "pipelines", "remotes", "up"),
+        *("cli/test_process.py", "server/test_fuzzing.py", "sources/locations"),
+        *("storage/catalog", "storage/read/test_pruning.py"),
+        *(f"storage/maintenance/test_{name}.py" for name in ("gc", "gc_races")),
+        *(f"storage/metadata/test_{name}.py" for name in ("alterations", "sidecars")),
+        *(f"storage/test_{name}.py" for name in ("clickhouse", "cost", "races")),
+        *("storage/test_team_remotes.py", "storage/test_team_tables.py"),
         *("test_histories.py", "test_model.py", "test_workflow_model.py"),
     ),
 )

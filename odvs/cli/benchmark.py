@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 import odvs
-from odvs.cli.options import Json, Source, one_source, split_list
-from odvs.cli.output import count, print_json, print_table, say, size
+from odvs.cli.options import Json, Source, one_source
+from odvs.cli.output import count, print_json, print_table, size
+from odvs.option_text import split_list
+from odvs.terminal import say
 
 _NUMBERS = ["Ratio", "Size", "Write ms", "Read ms", "Write MB/s", "Read MB/s"]
 

@@ -7,7 +7,8 @@ import typer
 import odvs
 from odvs.cli.diff import shown_change, shown_value
 from odvs.cli.options import Json, Revision
-from odvs.cli.output import Cell, count, print_json, print_table, say, warn
+from odvs.cli.output import Cell, count, print_json, print_table
+from odvs.terminal import say, warn
 
 _SHOWN, _SHOWN_AS_JSON = 20, 100
 _CREDIT = ["Version", "Author", "Time", "Message"]

@@ -6,7 +6,8 @@ import typer
 
 import odvs
 from odvs.cli.options import Json
-from odvs.cli.output import print_json, print_table, say
+from odvs.cli.output import print_json, print_table
+from odvs.terminal import say
 
 Name = Annotated[str | None, typer.Argument(metavar="[NAME]", help="Leave it out to list them.")]
 Delete = Annotated[bool, typer.Option("--delete", "-d", help="Remove the name.")]

@@ -7,8 +7,10 @@ from typing import Annotated, Any
 import typer
 
 import odvs
-from odvs.cli.options import Json, split_list
-from odvs.cli.output import Cell, count, print_json, print_table, say
+from odvs.cli.options import Json
+from odvs.cli.output import Cell, count, print_json, print_table
+from odvs.option_text import split_list
+from odvs.terminal import say
 
 _CONTEXT = 20
 _SHOWN = 20

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 import odvs
-from odvs.cli.landing import AllowShrink, verdict
-from odvs.cli.options import Json, Source, one_source, split_list
-from odvs.cli.output import count, print_fields, print_json, say, size, warn
-from odvs.option_text import by_column
+from odvs.cli.options import AllowShrink, Json, Source, one_source, verdict
+from odvs.cli.output import count, print_json, size
+from odvs.option_text import by_column, split_list
+from odvs.terminal import print_fields, say, warn
 
 SourceType = Literal[
     "csv", "parquet", "arrow", "orc", "json", "jsonl", "excel", "hf_hub", "s3", "http"
@@ -115,7 +115,7 @@ def ingest(
     odvs ingest --source sales.csv --dataset-name Sales --version-tag v1 --key order_id
     odvs ingest --source "days/*.jsonl" --dataset-name Events --incremental
     """
-    from odvs.head_start import head_start
+    from odvs.prefetch import head_start
 
     named = one_source(source)
     with nullcontext() if engine == "spark" else head_start(named):

@@ -4,7 +4,8 @@ import copy
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import typer
 from typer.models import CommandInfo, TyperInfo
@@ -15,35 +16,30 @@ from odvs.cli import (
     blame,
     branches,
     diff,
-    explore,
-    history,
     ingest,
-    merging,
-    patches,
+    maintenance,
+    merge,
     pins,
     pipelines,
-    publishing,
-    registry,
     remotes,
-    serve,
+    servers,
     spark,
     sql,
     startup,
     table,
-    transfers,
-    up,
-    upkeep,
-    working,
+    versions,
+    working_copy,
 )
-from odvs.cli.interrupts import ctrl_c_reported
 from odvs.cli.lineage import lineage
-from odvs.cli.output import say
-from odvs.cli.schemas import retirements_on_stderr
+from odvs.cli.registry import app as registry
+from odvs.cli.registry import publishing
+from odvs.cli.registry.schema_versions import retirements_on_stderr
+from odvs.cli.remotes import fetch, pull, push
+from odvs.terminal import say
 
 _HELP = {"-h", "--help"}
 # These run no code of the user's, which could hand them a pandas frame, and no server.
 _SELF_CONTAINED = {"ingest", "export", "log", "info", "diff", "merge", "verify"}
-
 app = typer.Typer(
     help="Version control for tables, on plain Apache Iceberg.",
     epilog="REV is DATASET or DATASET@X. X is a version, branch, snapshot id, HEAD, a time or a "
@@ -55,14 +51,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _COMMANDS: list[Callable[..., None]] = [
-    *(ingest.ingest, history.export, history.log, history.info, diff.diff),
-    *(branches.branch, branches.tag, merging.merge, merging.revert, merging.restore),
-    *(merging.undo, merging.redo),
-    *(pins.pin, pins.sync, pins.unpin, transfers.fetch, transfers.pull, transfers.push),
-    *(upkeep.verify, upkeep.compact, upkeep.gc, upkeep.repair, up.up),
-    *(patches.apply, blame.blame, working.checkout, working.status, working.commit),
-    *(sql.sql, publishing.publish, serve.serve, explore.explore),
+    *(ingest.ingest, versions.export, versions.log, versions.info, diff.diff),
+    *(branches.branch, branches.tag, merge.merge, merge.revert, merge.restore),
+    *(merge.undo, merge.redo),
+    *(pins.pin, pins.sync, pins.unpin, fetch, pull, push),
+    *(maintenance.verify, maintenance.compact, maintenance.gc, maintenance.repair, servers.up),
+    *(merge.apply, blame.blame, working_copy.checkout, working_copy.status, working_copy.commit),
+    *(sql.sql, publishing.publish, servers.serve, servers.explore),
 ]
+_STATUS = 130
+
+
 for command in _COMMANDS:
     app.command()(command)
 # The extra arguments are the rest of `--codecs zstd snappy`.
@@ -129,3 +128,22 @@ def _refuse_undecodable(arguments: list[str]) -> None:
     for argument in arguments:
         if argument.encode(errors="ignore").decode() != argument:
             raise odvs.InputError(f"The argument {argument!a} is not UTF-8 text.")
+
+
+@contextmanager
+def ctrl_c_reported() -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if not _came_of_ctrl_c(error):
+            raise
+        say("Interrupted. A change is stored whole or not at all; see odvs log.", error=True)
+        sys.exit(_STATUS)
+
+
+def _came_of_ctrl_c(error: BaseException) -> bool:
+    # Typer turns it into an exit in silence, and DuckDB into a RuntimeError.
+    if isinstance(error, SystemExit):
+        return error.code == _STATUS
+    by_duckdb = isinstance(error, RuntimeError) and str(error) == "Query interrupted"
+    return by_duckdb or isinstance(error, KeyboardInterrupt)

@@ -1,49 +1,28 @@
 """Printing. Users' text is never taken for markup, and cannot send the terminal commands."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from odvs.terminal import printable
+
 if TYPE_CHECKING:
     from rich.console import Console
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WIDEST_CELL = 60
-_MOST_FITTED_ROWS = 200
+_MAX_FITTED_ROWS = 200
 # Python indents JSON many times slower than it writes it.
-_MOST_INDENTED_BYTES = 1 << 18
-
+_MAX_INDENTED_BYTES = 1 << 18
 # Text, or text and its style.
 _Styled = tuple[str, str]
 Cell = str | _Styled
 
 
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def say(text: str = "", *, error: bool = False) -> None:
-    print(printable(text), file=sys.stderr if error else sys.stdout)
-
-
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        say(f"Warning: {warning}", error=True)
-
-
 def print_json(value: Any) -> None:
     text = json.dumps(value)
-    print(text if len(text) > _MOST_INDENTED_BYTES else json.dumps(value, indent=2))
-
-
-def print_fields(fields: Sequence[tuple[str, str | None]]) -> None:
-    shown = [(name, text) for name, text in fields if text]
-    width = max((len(name) for name, _ in shown), default=0)
-    for name, text in shown:
-        say(f"  {name:<{width}}  {text}".replace("\n", "\n" + " " * (width + 4)))
+    print(text if len(text) > _MAX_INDENTED_BYTES else json.dumps(value, indent=2))
 
 
 def print_table(
@@ -56,9 +35,7 @@ def print_table(
     console = Console(width=None if sys.stdout.isatty() else 100_000)
     head, *body = ([_one_line(cell) for cell in row] for row in (headers, *rows))
     to_right = [header in right for header in headers]
-    (_print_fitted if len(body) <= _MOST_FITTED_ROWS else _print_long)(
-        console, head, body, to_right
-    )
+    (_print_fitted if len(body) <= _MAX_FITTED_ROWS else _print_long)(console, head, body, to_right)
 
 
 def _one_line(cell: Cell) -> _Styled:

@@ -6,7 +6,8 @@ import typer
 
 import odvs
 from odvs.cli.options import Json
-from odvs.cli.output import count, print_json, say, warn
+from odvs.cli.output import count, print_json
+from odvs.terminal import say, warn
 
 Lock = Annotated[
     str | None, typer.Option(metavar="FILE", help="In place of odvs.lock in the working folder.")

@@ -1,15 +1,19 @@
 """`odvs pipeline`."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import odvs
-from odvs.cli import pipeline_reports as reports
 from odvs.cli.options import Json, Revision
-from odvs.cli.output import print_json, print_table, say, warn
+from odvs.cli.output import count, print_json, print_table
+from odvs.terminal import print_fields, say, warn
+
+if TYPE_CHECKING:
+    from odvs import pipelines
 
 app = typer.Typer(
     name="pipeline",
@@ -17,10 +21,10 @@ app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The pipeline, in YAML.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The pipeline.")]
 Optional = Annotated[str | None, typer.Argument(metavar="[NAME]", help="By default all.")]
+_NO_DAEMON = "No daemon is looking after the pipelines. odvs up starts one."
 
 
 @app.command()
@@ -33,11 +37,11 @@ def applications(name: Optional = None, as_json: Json = False) -> None:
     pipelines = odvs.open().pipelines
     if name is not None:
         one = pipelines.application(name)
-        print_json(one.to_dict()) if as_json else reports.print_application(one)
+        print_json(one.to_dict()) if as_json else print_application(one)
     elif as_json:
         print_json([info.to_dict() for info in pipelines.applications()])
     else:
-        reports.print_applications(pipelines.applications())
+        print_applications(pipelines.applications())
 
 
 @app.command()
@@ -54,7 +58,7 @@ def check(file: File, as_json: Json = False) -> None:
     if as_json:
         print_json(found.to_dict())
     elif found.valid:
-        reports.print_checked(found)
+        print_checked(found)
     if not found.valid:
         raise DefinitionError(found.problems)
 
@@ -73,7 +77,7 @@ def preview(
     odvs pipeline preview examples/item_takings.yaml --rows 5
     """
     found = odvs.open().pipelines.preview(file, step=step, rows=rows, seconds=seconds)
-    print_json(found.to_dict()) if as_json else reports.print_preview(found)
+    print_json(found.to_dict()) if as_json else print_preview(found)
 
 
 @app.command()
@@ -87,7 +91,7 @@ def create(
     \b
     odvs pipeline create examples/item_takings.yaml
     """
-    reports.print_saved(odvs.open().pipelines.create(file, paused=paused), "Created", as_json)
+    print_saved(odvs.open().pipelines.create(file, paused=paused), "Created", as_json)
 
 
 @app.command()
@@ -106,7 +110,7 @@ def update(
     odvs pipeline update edited.yaml
     """
     saved = odvs.open().pipelines.update(file, revision=revision, force=force)
-    reports.print_saved(saved, "Saved", as_json)
+    print_saved(saved, "Saved", as_json)
 
 
 @app.command("list")
@@ -121,9 +125,9 @@ def list_pipelines(as_json: Json = False) -> None:
         print_json([pipeline.to_dict() for pipeline in found])
     elif found:
         headers = ["Pipeline", "Revision", "Reads", "Publishes", "Runs"]
-        print_table(headers, map(reports.listing, found), right=["Revision"])
+        print_table(headers, map(listing, found), right=["Revision"])
     else:
-        say(reports.NONE_YET)
+        say(NONE_YET)
 
 
 @app.command()
@@ -145,7 +149,7 @@ def pause(name: Name, as_json: Json = False) -> None:
     \b
     odvs pipeline pause item_takings
     """
-    reports.print_saved(odvs.open().pipelines.pause(name), "Paused", as_json)
+    print_saved(odvs.open().pipelines.pause(name), "Paused", as_json)
 
 
 @app.command()
@@ -155,7 +159,7 @@ def resume(name: Name, as_json: Json = False) -> None:
     \b
     odvs pipeline resume item_takings
     """
-    reports.print_saved(odvs.open().pipelines.resume(name), "Resumed", as_json)
+    print_saved(odvs.open().pipelines.resume(name), "Resumed", as_json)
 
 
 @app.command()
@@ -165,7 +169,7 @@ def delete(name: Name, as_json: Json = False) -> None:
     \b
     odvs pipeline delete item_takings
     """
-    reports.print_saved(odvs.open().pipelines.delete(name), "Deleted", as_json)
+    print_saved(odvs.open().pipelines.delete(name), "Deleted", as_json)
 
 
 @app.command()
@@ -193,7 +197,7 @@ def run(
         raise odvs.InputError("--due is no time, as 2024-03-01T06:00 is.") from None
     found = odvs.open().pipelines.run(name, queue=queue, due=moment, force=force)
     warn(warning for output in found.outputs for warning in output.warnings)
-    print_json(found.to_dict()) if as_json else reports.print_run(found)
+    print_json(found.to_dict()) if as_json else print_run(found)
 
 
 @app.command()
@@ -210,11 +214,11 @@ def status(
     pipelines = odvs.open().pipelines
     if name is not None:
         one = pipelines.status(name, runs=runs)
-        print_json(one.to_dict()) if as_json else reports.print_status(one)
+        print_json(one.to_dict()) if as_json else print_status(one)
     elif as_json:
         print_json([found.to_dict() for found in pipelines.statuses(runs=runs)])
     else:
-        reports.print_statuses(pipelines.statuses())
+        print_statuses(pipelines.statuses())
 
 
 @app.command()
@@ -226,9 +230,157 @@ def rebuild(revision: Revision, as_json: Json = False) -> None:
     """
     found = odvs.open().pipelines.rebuild(revision)
     warn(found.notes)
-    print_json(found.to_dict()) if as_json else reports.print_rebuilt(found)
+    print_json(found.to_dict()) if as_json else print_rebuilt(found)
     if not found.same:
         raise odvs.RejectedError(
             "The rebuilt rows differ from the stored ones.",
             "A step depends on more than its inputs, or its application has changed.",
         )
+
+
+NONE_YET = "There are no pipelines. Make one with odvs pipeline create FILE."
+
+
+def print_applications(found: Sequence["pipelines.ApplicationInfo"]) -> None:
+    print_table(
+        ["Application", "Package", "Engines", "Description"],
+        (
+            [info.name, info.package, ", ".join(info.engines), info.description.partition("\n")[0]]
+            for info in found
+            if not info.error
+        ),
+    )
+    warn(
+        f"{info.name} of {info.package} cannot be used. {info.error}"
+        for info in found
+        if info.error
+    )
+
+
+def print_application(info: "pipelines.ApplicationInfo") -> None:
+    say(f"{info.name}, of {info.package}\n{info.description}\n")
+    print_fields([("Engines", ", ".join(info.engines)), ("Inputs", ", ".join(info.inputs))])
+    say("\nParameters")
+    fields = []
+    for name, schema in info.parameters.get("properties", {}).items():
+        required = name in info.parameters.get("required", ())
+        need = "required" if required else f"by default {schema.get('default', 'empty')}"
+        fields.append(
+            (name, f"{_type_of(schema)}, {need}. {schema.get('description', '')}".strip())
+        )
+    print_fields(fields or [("", "None")])
+
+
+def print_checked(found: "pipelines.Checked") -> None:
+    say("The pipeline is valid.")
+    made = (f"{name}, from {', '.join(read) or 'nothing'}" for name, read in found.upstream.items())
+    print_fields(
+        [
+            ("Publishes", "\n".join(made)),
+            ("Would wait for", ", ".join(found.waiting_for)),
+            ("Next due", _time(found.next_due)),
+        ]
+    )
+
+
+def print_preview(found: "pipelines.Preview") -> None:
+    cells = ([("null", "dim") if cell is None else cell for cell in row] for row in found.rows)
+    print_table([column.name for column in found.columns], cells)
+    say(f"{'The first ' if found.more else ''}{count(len(found.rows), 'row')} of {found.step}")
+
+
+def print_saved(pipeline: "pipelines.Pipeline", verb: str, as_json: bool) -> None:
+    warn(pipeline.warnings)
+    if as_json:
+        print_json(pipeline.to_dict())
+    else:
+        say(f"{verb} {pipeline.name}, revision {pipeline.revision}")
+
+
+def listing(pipeline: "pipelines.Pipeline") -> list[str]:
+    definition, reads = pipeline.definition, {t for ts in pipeline.upstream.values() for t in ts}
+    when = ["on change"] if definition and definition.on_change else []
+    if definition and definition.schedule:
+        when.insert(0, f"{definition.schedule.cron} {definition.schedule.timezone}")
+    runs = "paused" if pipeline.paused else ", ".join(when) or "on request"
+    publishes = ", ".join(pipeline.upstream)
+    return [pipeline.name, str(pipeline.revision), ", ".join(sorted(reads)), publishes, runs]
+
+
+def print_run(run: "pipelines.PipelineRun") -> None:
+    if run.state != "succeeded":
+        waits = f" It waits for {', '.join(run.waiting_for)}." if run.waiting_for else ""
+        say(f"Asked the daemon to run {run.pipeline}.{waits}")
+    for output in run.outputs:
+        say(_published(output))
+
+
+def print_statuses(found: Sequence["pipelines.Status"]) -> None:
+    if not found:
+        say(NONE_YET)
+        return
+    print_table(
+        ["Pipeline", "State", "Waits for", "Next due", "Last run"],
+        (
+            [
+                *(one.name, one.state, ", ".join(one.waiting_for), _time(one.next_due)),
+                "".join(f"{run.state}, due {_time(run.due_at)}" for run in one.runs[:1]),
+            ]
+            for one in found
+        ),
+    )
+    warn([_NO_DAEMON] if any(one.lacks_daemon for one in found) else [])
+
+
+def print_status(found: "pipelines.Status") -> None:
+    say(f"{found.name}, revision {found.revision}: {found.state}")
+    runs = []
+    for run in found.runs:
+        details = [*map(_published, run.outputs), *(run.error or "").splitlines()]
+        runs += [f"{_time(run.due_at)}  {run.state} ({run.trigger})", *(f"  {d}" for d in details)]
+    print_fields(
+        [
+            ("Publishes", ", ".join(found.publishes)),
+            ("Waits for", ", ".join(found.waiting_for)),
+            ("Next due", _time(found.next_due)),
+            ("Problem", found.problem),
+            ("Runs", "\n".join(runs) or "none"),
+        ]
+    )
+    warn([_NO_DAEMON] if found.lacks_daemon else [])
+
+
+def print_rebuilt(found: "pipelines.Rebuilt") -> None:
+    say(
+        f"Rebuilt {found.dataset}@{found.snapshot_id}, {count(found.rows, 'row')}: "
+        f"{'the same' if found.same else 'another'} fingerprint"
+    )
+    print_fields(
+        [
+            ("Pipeline", f"{found.pipeline}, revision {found.revision}"),
+            (
+                "Inputs",
+                "\n".join(f"{r.dataset}@{r.version or r.snapshot_id}" for r in found.inputs),
+            ),
+            ("Stored", found.fingerprint),
+            ("Rebuilt", found.rebuilt_fingerprint),
+        ]
+    )
+
+
+def _published(output: "pipelines.Published") -> str:
+    name = f"{output.dataset}@{output.snapshot_id}, {count(output.rows, 'row')}"
+    if output.status == "unchanged":
+        return f"Unchanged: {name}"
+    counts = f"{output.added:,} added, {output.removed:,} removed, {output.changed:,} changed"
+    return f"Committed {name} ({counts})"
+
+
+def _type_of(schema: dict[str, Any]) -> str:
+    if "enum" in schema:
+        return " or ".join(map(str, schema["enum"]))
+    return " or ".join(map(_type_of, schema.get("anyOf", ()))) or str(schema.get("type", "object"))
+
+
+def _time(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else ""

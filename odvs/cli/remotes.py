@@ -1,21 +1,30 @@
-"""`odvs remote add|list|remove`, and `odvs repair`."""
+"""`odvs remote`, `fetch`, `pull` and `push`."""
 
 from typing import Annotated
 
 import typer
 
 import odvs
-from odvs.cli.options import Json
-from odvs.cli.output import print_json, say
+from odvs.cli.options import Json, Key
+from odvs.cli.output import count, print_json, size
+from odvs.option_text import split_list
+from odvs.terminal import print_fields, say, warn
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as origin.")]
-
 app = typer.Typer(
     name="remote",
     help="Name the folders and S3 prefixes that datasets are shared through.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
+Text = str | None
+Dataset = Annotated[str, typer.Argument(metavar="DATASET")]
+Remote = Annotated[Text, typer.Option(metavar="NAME", help="By default origin, or the only one.")]
+Skip = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A name that differs: each side keeps its own from now on."),
+]
+_MAX_VERSIONS = 12
 
 
 @app.command()
@@ -59,3 +68,127 @@ def remove(name: Name, as_json: Json = False) -> None:
         print_json(remote.to_dict())
     else:
         say(f"Removed remote {remote.name}. Its files at {remote.uri} stay.")
+
+
+def fetch(
+    dataset: Dataset,
+    remote: Remote = None,
+    skip: Skip = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what is new, and download nothing.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Download a remote's new commits and versions. No branch of yours moves.
+
+    \b
+    odvs fetch sales
+    odvs diff sales sales@origin/main
+    """
+    result = odvs.open().fetch(dataset, remote=remote, skip=skip or (), dry_run=dry_run)
+    done = "Would fetch" if dry_run else "Fetched"
+    _print(result, f"{done} {result.dataset} from {result.remote}", as_json)
+
+
+def pull(
+    dataset: Dataset,
+    remote: Remote = None,
+    branch: Annotated[Text, typer.Option(metavar="NAME", help="Move this branch alone.")] = None,
+    skip: Skip = None,
+    key: Key = None,
+    resolutions: Annotated[
+        Text, typer.Option(metavar="FILE", help="The sheet of conflicts, filled in.")
+    ] = None,
+    conflicts: Annotated[
+        Text, typer.Option(metavar="FILE", help="By default DATASET-conflicts.csv.")
+    ] = None,
+    ours: Annotated[bool, typer.Option("--ours", help="Settle conflicts for this side.")] = False,
+    theirs: Annotated[
+        bool, typer.Option("--theirs", help="Settle conflicts for the remote.")
+    ] = False,
+    message: Annotated[
+        Text, typer.Option("-m", "--message", metavar="TEXT", help="For a merge.")
+    ] = None,
+    author: Annotated[Text, typer.Option(metavar="NAME", help="Of a merge.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Fetch, and bring your branches up to the remote's. The first pull is a clone.
+
+    \b
+    odvs pull sales
+    odvs pull sales --remote cloud --branch experiment
+    """
+    if ours and theirs:
+        raise odvs.InputError("--ours and --theirs cannot both win.", "Pass one of them.")
+    store = odvs.open()
+    result = store.pull(
+        dataset,
+        remote=remote,
+        branch=branch,
+        skip=skip or (),
+        key=split_list(key),
+        resolutions=resolutions,
+        conflicts=conflicts or f"{store.dataset(dataset).table}-conflicts.csv",
+        prefer="ours" if ours else "theirs" if theirs else None,
+        message=message,
+        author=author,
+    )
+    _print(result, f"Pulled {result.dataset} from {result.remote}", as_json)
+
+
+def push(
+    dataset: Dataset,
+    remote: Remote = None,
+    branch: Annotated[
+        Text, typer.Option(metavar="NAME", help="Send this branch alone, with its versions.")
+    ] = None,
+    skip: Skip = None,
+    delete: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Delete there a branch or version that is deleted here."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Send the branches and versions that a remote lacks.
+
+    \b
+    odvs push sales
+    odvs push sales --remote cloud --branch main
+    """
+    options = {"skip": skip or (), "delete": delete or ()}
+    result = odvs.open().push(dataset, remote=remote, branch=branch, **options)
+    _print(result, f"Pushed {result.dataset} to {result.remote}", as_json)
+
+
+def _print(result: "odvs.Transfer", title: str, as_json: bool) -> None:
+    warn(result.warnings)
+    if as_json:
+        print_json(result.to_dict())
+        return
+    is_news = result.commits or result.versions or any(state.moved for state in result.branches)
+    say(title if is_news else f"{title}: no new commit, version or branch")
+    versions, rest = result.versions[:_MAX_VERSIONS], len(result.versions) - _MAX_VERSIONS
+    moved = f"{count(result.files, 'file')}, {size(result.bytes)}"
+    print_fields(
+        [
+            ("Remote", result.uri),
+            ("Commits", f"{result.commits:,} new" if result.commits else None),
+            ("Versions", ", ".join(versions) + (f" and {rest:,} more" if rest > 0 else "")),
+            ("Branches", "\n".join(f"{s.name}: {_standing(s)}" for s in result.branches)),
+            ("Merge", f"snapshot {result.merge['snapshot_id']}" if result.merge else None),
+            ("Copied", moved if result.files else None),
+        ]
+    )
+
+
+def _standing(state: "odvs.BranchState") -> str:
+    if state.remote is None:
+        return "deleted at the remote"
+    if state.local is None:
+        return "only at the remote"
+    ahead, behind = count(state.ahead, "commit"), count(state.behind, "commit")
+    if state.ahead and state.behind:
+        return f"diverged, with {ahead} only here and {behind} only at the remote"
+    if state.ahead or state.behind:
+        return f"{ahead} to push" if state.ahead else f"{behind} to pull"
+    return "the same on both sides"

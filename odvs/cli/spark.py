@@ -6,7 +6,8 @@ import typer
 
 import odvs
 from odvs.cli.options import Json
-from odvs.cli.output import print_json, say
+from odvs.cli.output import print_json
+from odvs.terminal import say
 
 app = typer.Typer(name="spark", help="Set Spark up.", no_args_is_help=True, rich_markup_mode=None)
 

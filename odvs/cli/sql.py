@@ -8,7 +8,8 @@ import typer
 
 import odvs
 from odvs.cli.options import Json
-from odvs.cli.output import Cell, count, print_json, print_table, say
+from odvs.cli.output import Cell, count, print_json, print_table
+from odvs.terminal import say
 
 _SHOWN_ROWS = 40
 _NULL: Cell = ("NULL", "dim")

@@ -6,13 +6,13 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.text import to_text
 from odvs.names import quoted
 
-_MOST_COLUMNS = 40
+_MAX_COLUMNS = 40
 _LONGEST_CELL = 120
 
 
 def preview(rows: Rows, count: int) -> list[dict[str, str | None]]:
     """The first rows. Columns far to the right are left out, and long cells are cut short."""
-    block = rows.select(rows.names[:_MOST_COLUMNS]).block(0, count)
+    block = rows.select(rows.names[:_MAX_COLUMNS]).block(0, count)
     columns = [[_short(text) for text in to_text(c).to_pylist()] for c in block.columns]
     return [dict(zip(block.schema.names, row, strict=True)) for row in zip(*columns, strict=True)]
 

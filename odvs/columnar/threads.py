@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each worker holds a block or two, so more of them would outgrow a small memory limit.
-_MOST_WORKERS = 8
+_MAX_WORKERS = 8
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -22,7 +22,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     if len(first) < 2:
         yield from map(work, first)
         return
-    workers = min(pa.cpu_count(), _MOST_WORKERS)
+    workers = min(pa.cpu_count(), _MAX_WORKERS)
     # One to spare, or three long items on two cores would take as long as four.
     pool = ThreadPoolExecutor(workers + 1)
     running: deque[Future[Result]] = deque()

@@ -17,7 +17,7 @@ TIMESTAMP_UTC = pa.timestamp("us", "UTC")
 TIME = pa.time64("us")
 JSON = pa.json_()
 UUID = pa.uuid()
-MOST_DIGITS = 38
+MAX_DIGITS = 38
 
 # The name of each type that has no parameters: Iceberg's, where it has the type.
 NAMED_TYPES: dict[str, pa.DataType] = {
@@ -74,7 +74,7 @@ def canonical(kind: pa.DataType) -> pa.DataType:
         return pa.timestamp("ns" if kind.unit == "ns" else "us", kind.tz and "UTC")
     if types.is_time32(kind):
         return TIME
-    if types.is_decimal(kind) and 0 <= kind.scale <= kind.precision <= MOST_DIGITS:
+    if types.is_decimal(kind) and 0 <= kind.scale <= kind.precision <= MAX_DIGITS:
         return pa.decimal128(kind.precision, kind.scale)
     if kind in NAMED_TYPES.values() or types.is_null(kind) or types.is_fixed_size_binary(kind):
         return kind
@@ -158,8 +158,8 @@ def widen(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
         return pa.int64()
     if all(types.is_integer(kind) or types.is_decimal(kind) for kind in both):
         whole, scale = map(max, zip(*map(_digits, both), strict=True))
-        fits = whole + scale <= MOST_DIGITS or any(map(_is_computed, both))
-        return pa.decimal128(min(whole + scale, MOST_DIGITS), scale) if fits else None
+        fits = whole + scale <= MAX_DIGITS or any(map(_is_computed, both))
+        return pa.decimal128(min(whole + scale, MAX_DIGITS), scale) if fits else None
     if all(
         types.is_integer(kind) or types.is_floating(kind) or _is_computed(kind) for kind in both
     ):
@@ -170,7 +170,7 @@ def widen(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
 def _is_computed(kind: pa.DataType) -> bool:
     """Whether a decimal is as wide as SQL makes any sum or product of longs, however small."""
     is_decimal = types.is_decimal(kind)
-    return is_decimal and (kind.precision == MOST_DIGITS or _digits(kind) >= _digits(pa.int64()))
+    return is_decimal and (kind.precision == MAX_DIGITS or _digits(kind) >= _digits(pa.int64()))
 
 
 def widen_json(old: pa.DataType, new: pa.DataType) -> pa.DataType:

@@ -10,7 +10,7 @@ from odvs.explorer.style import ACCENT, INK, LINE, SERIES
 from odvs.exploring import NO_BRANCH, Commit
 
 # More labels than this would overlap, and are left to the hover text.
-_MOST_LABELS = 14
+_MAX_LABELS = 14
 
 
 def _draw(figure: go.Figure, height: int, key: str) -> None:
@@ -50,7 +50,7 @@ def bars(
             hoverinfo="text",
             hovertext=[plotted(a, f"{b} {unit}") for a, b in zip(labels, texts, strict=True)],
         )
-    ticks = places[:: 1 if len(places) <= _MOST_LABELS else 4]
+    ticks = places[:: 1 if len(places) <= _MAX_LABELS else 4]
     figure.update_xaxes(tickvals=ticks, ticktext=[plotted(cut(labels[at], 24)) for at in ticks])
     figure.update_xaxes(showgrid=False)
     figure.update_yaxes(title_text=plotted(unit), title_standoff=12)
@@ -81,7 +81,7 @@ def history(commits: Sequence[Commit], chosen: int) -> None:
         figure.add_scatter(
             x=[at[commit.snapshot_id][0] for commit in own],
             y=[row] * len(own),
-            mode="markers+text" if len(commits) <= _MOST_LABELS else "markers",
+            mode="markers+text" if len(commits) <= _MAX_LABELS else "markers",
             text=[plotted(cut(commit.version or "", 18)) for commit in own],
             textposition="top center",
             cliponaxis=False,

@@ -9,7 +9,7 @@ import streamlit as st
 import odvs
 from odvs.explorer import markup, session
 from odvs.explorer.markup import Html, cell, tag
-from odvs.exploring import SkimmedDiff, as_text
+from odvs.exploring import PagedDiff, as_text
 
 PAGE_ROWS = 50
 _DIFF_ROWS = 25
@@ -31,7 +31,7 @@ def rows(table: pa.Table, types: Sequence[str] = (), css: str = "") -> None:
     markup.table(headers, cells, right=_numbers(table), css=f"data {css}")
 
 
-def diff(found: odvs.Diff | SkimmedDiff) -> None:
+def diff(found: odvs.Diff | PagedDiff) -> None:
     whole = found if isinstance(found, odvs.Diff) else None
     counts = {"changed": found.changed, "added": found.added, "removed": found.removed}
     markup.figures(
@@ -52,7 +52,7 @@ def diff(found: odvs.Diff | SkimmedDiff) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         kind = session.tabs("rows", kinds, resets=["page"])
         offset = session.pager(counts[kind], _DIFF_ROWS, f"{kind} row")
-    if isinstance(found, SkimmedDiff):
+    if isinstance(found, PagedDiff):
         found, offset = found.page(kind, _DIFF_ROWS, offset), 0
     if kind == "changed":
         _changed(found, offset)

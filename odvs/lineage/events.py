@@ -1,21 +1,20 @@
 """The events of a run. A landed commit's are made from its snapshot, the first time and again."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from openlineage.client import event_v2 as ol
 from openlineage.client import facet_v2 as spec
 
-from odvs.lineage.facets import PRODUCER, facets, table_facets
+from odvs.lineage.facets import PRODUCER, UNKNOWN_TYPE, facets, table_facets, verdict
 from odvs.lineage.facts import Delivery, Stamp, as_text
 from odvs.lineage.inputs import inputs_of
-from odvs.lineage.naming import identify, in_memory
-from odvs.lineage.quality import verdict
+from odvs.lineage.naming import Identity, identify, in_memory
 from odvs.settings import Settings
-from odvs.storage.catalog import Catalog
-from odvs.storage.table import Snapshot
+from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.metadata.table import Snapshot
 
 _LONGEST_MESSAGE = 4000
 
@@ -23,7 +22,7 @@ _LONGEST_MESSAGE = 4000
 @dataclass(frozen=True)
 class CommitEvents:
     settings: Settings
-    catalog: Catalog
+    catalog: TableCatalog
     table: str
     stamp: Stamp
 
@@ -183,3 +182,31 @@ def _tags(tags: Mapping[str, str | None]) -> Any:
 def _error(message: str) -> Any:
     short = message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "…"
     return spec.error_message_run.ErrorMessageRunFacet(short, "PYTHON")
+
+
+def dataset_event(
+    identity: Identity,
+    columns: Iterable[tuple[str, str | None, str | None]],
+    description: str | None,
+    publisher: str | None,
+    tags: Sequence[str],
+) -> ol.DatasetEvent:
+    """`columns` have a name, a type and a description."""
+    fields = [
+        spec.schema_dataset.SchemaDatasetFacetFields(name, kind or UNKNOWN_TYPE, note)
+        for name, kind, note in columns
+    ]
+    labels = [spec.tags_dataset.TagsDatasetFacetFields(tag, "true", "ODVS") for tag in tags]
+    owners = [spec.ownership_dataset.Owner(publisher)] if publisher else []
+    described = facets(
+        schema=fields and spec.schema_dataset.SchemaDatasetFacet(fields),
+        documentation=description
+        and spec.documentation_dataset.DocumentationDatasetFacet(description),
+        ownership=owners and spec.ownership_dataset.OwnershipDatasetFacet(owners),
+        tags=labels and spec.tags_dataset.TagsDatasetFacet(labels),
+    )
+    return ol.DatasetEvent(
+        eventTime=as_text(),
+        producer=PRODUCER,
+        dataset=ol.StaticDataset(*identity, facets=described),
+    )

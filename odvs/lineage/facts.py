@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from odvs.lineage.destination import job_namespace
 from odvs.settings import Settings
-from odvs.storage.table import Snapshot
+from odvs.storage.metadata.table import Snapshot
 
 # The stamp's place in a commit's provenance.
 STAMP_KEY = "lineage"

@@ -9,7 +9,7 @@ from odvs.lineage.destination import is_configured
 from odvs.lineage.facts import stamp_of
 from odvs.progress import progress_bar
 from odvs.settings import Settings
-from odvs.storage.catalog import Catalog
+from odvs.storage.catalog.table_catalog import TableCatalog
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,9 @@ class LineageSent:
         return asdict(self)
 
 
-def send_history(settings: Settings, catalog: Catalog, dataset: str, progress: bool) -> LineageSent:
+def send_history(
+    settings: Settings, catalog: TableCatalog, dataset: str, progress: bool
+) -> LineageSent:
     """Every snapshot on any branch, oldest first, since a back end takes the last for current."""
     if not is_configured():
         raise InputError(

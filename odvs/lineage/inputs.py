@@ -14,16 +14,16 @@ from odvs.lineage.facts import Delivery
 from odvs.lineage.naming import common_folder, identify, in_catalog
 from odvs.names import find_column
 from odvs.settings import Settings
-from odvs.storage.catalog import Catalog
+from odvs.storage.catalog.table_catalog import TableCatalog
 
 # More files than this are one input: their folder.
-MOST_FILES = 10
+MAX_FILES = 10
 
 Origins = dict[str, list[tuple[InputDataset, str]]]
 
 
 def inputs_of(
-    settings: Settings, catalog: Catalog, delivery: Delivery
+    settings: Settings, catalog: TableCatalog, delivery: Delivery
 ) -> tuple[list[InputDataset], Any]:
     """The inputs, and the column lineage facet if there is one."""
     inputs: list[InputDataset] = []
@@ -32,7 +32,7 @@ def inputs_of(
         inputs, origins = _of_query(settings, catalog, derivation, delivery.columns)
     elif files := [file for file in delivery.report.get("sources", []) if file["uri"]]:
         headers = _headers(delivery)
-        groups = [files] if len(files) > MOST_FILES else [[file] for file in files]
+        groups = [files] if len(files) > MAX_FILES else [[file] for file in files]
         inputs = [_files(group, list(dict.fromkeys(headers.values()))) for group in groups]
         origins = {name: [(file, header) for file in inputs] for name, header in headers.items()}
     elif delivery.source:
@@ -78,7 +78,10 @@ def _headers(delivery: Delivery) -> dict[str, str]:
 
 
 def _of_query(
-    settings: Settings, catalog: Catalog, derivation: Mapping[str, Any], columns: Mapping[str, str]
+    settings: Settings,
+    catalog: TableCatalog,
+    derivation: Mapping[str, Any],
+    columns: Mapping[str, str],
 ) -> tuple[list[InputDataset], Origins]:
     read = dict.fromkeys((one["dataset"], int(one["snapshot_id"])) for one in derivation["inputs"])
     inputs = [_dataset(settings, catalog, table, snapshot) for table, snapshot in read]
@@ -90,7 +93,9 @@ def _of_query(
     }
 
 
-def _dataset(settings: Settings, catalog: Catalog, name: str, snapshot_id: int) -> InputDataset:
+def _dataset(
+    settings: Settings, catalog: TableCatalog, name: str, snapshot_id: int
+) -> InputDataset:
     identity = in_catalog(settings, name)
     described = facets(version=version_facet(snapshot_id))
     # One that is gone, or out of reach, can still be known by its symlink.

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, ValidationError
 from odvs.errors import StorageError
 from odvs.lineage.destination import backend_url
 from odvs.lineage.naming import Identity
-from odvs.sources.uris import public_uri
+from odvs.sources.locations.uris import public_uri
 
 TIMEOUT_SECONDS = 5.0
-_MOST_BYTES = 32 << 20
+_MAX_BYTES = 32 << 20
 # Marquez starts from one job of the dataset, and each level adds the jobs that share a dataset.
 _DEPTH = 2
 
@@ -82,6 +82,6 @@ def _get(url: str, node: str) -> bytes | None:
         response.raise_for_status()
         for chunk in response.iter_bytes():
             body += chunk
-            if len(body) > _MOST_BYTES or time.monotonic() > deadline:
+            if len(body) > _MAX_BYTES or time.monotonic() > deadline:
                 raise httpx.ReadTimeout("the answer does not end")
     return bytes(body)

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 from odvs.errors import InputError
 from odvs.names import qualifier
 from odvs.settings import DEFAULT_CATALOG, Settings
-from odvs.sources.uris import Uri, public_uri
-from odvs.storage.catalog_config import GLUE, REST, catalog_config
+from odvs.sources.locations.uris import Uri, public_uri
+from odvs.storage.catalog.config import GLUE, REST, catalog_config
 
 _SYNONYMS = {
     "gcs": "gs",

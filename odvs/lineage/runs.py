@@ -22,8 +22,8 @@ from odvs.lineage.emitter import Emitter
 from odvs.lineage.facts import OWN_LOCATION, STAMP_KEY, Delivery, Stamp, as_text, job_name, stamp_of
 from odvs.names import quoted
 from odvs.settings import Settings
-from odvs.storage.catalog import Catalog
-from odvs.storage.table import Table
+from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.metadata.table import Table
 
 if TYPE_CHECKING:
     from openlineage.client.event_v2 import RunEvent
@@ -38,7 +38,7 @@ class Run:
     """One attempt to change a dataset. Keep `delivery` up to date, for a failure to report."""
 
     settings: Settings
-    catalog: Catalog
+    catalog: TableCatalog
     table: str
     stamp: Stamp
     emitter: Emitter
@@ -48,7 +48,7 @@ class Run:
     def begin(
         cls,
         settings: Settings,
-        catalog: Catalog,
+        catalog: TableCatalog,
         name: str,
         operation: str,
         table: Table | None,

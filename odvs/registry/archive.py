@@ -12,12 +12,12 @@ from pydantic import TypeAdapter
 from odvs.errors import InputError
 from odvs.names import listed, quoted
 from odvs.registry.counters import CommitCounts
+from odvs.registry.dataset_rows import dataset_column, in_namespace
 from odvs.registry.entry import Edits, EntryConflictError, entry_of
 from odvs.registry.glossary import Term
 from odvs.registry.model import is_storable
 from odvs.registry.records import Records, source_columns
-from odvs.registry.schema import all_tables, dataset_column, in_namespace
-from odvs.registry.tables import REVISION, commit_counts, datasets, glossary
+from odvs.registry.tables import REVISION, commit_counts, datasets, glossary, metadata
 
 FORMAT = 1
 _NOT_AN_EXPORT = "Nothing was imported. Name a file that odvs registry export wrote."
@@ -28,7 +28,7 @@ Contents = dict[sa.Table, list[dict[str, Any]]]
 def dump(records: Records) -> dict[str, Any]:
     """The namespace is left out, so that the rows can go into another."""
     tables = {}
-    for table in all_tables():
+    for table in metadata.sorted_tables:
         columns = [column for column in table.c if column.name != "namespace"]
         query = sa.select(*columns).where(in_namespace(table, records.namespace))
         rows = records.connection.execute(query).mappings().all()
@@ -50,7 +50,7 @@ def parse(document: object) -> Contents:
             f"reads format {FORMAT}, up to revision {REVISION}.",
             "Nothing was imported. Upgrade ODVS.",
         )
-    tables, given = all_tables(), document["tables"]
+    tables, given = metadata.sorted_tables, document["tables"]
     if unknown := given.keys() - {table.name for table in tables}:
         raise InputError(f"The export has the unknown table {listed(unknown)}.", _NOT_AN_EXPORT)
     contents = {}

@@ -12,10 +12,10 @@ from pydantic import Field, ValidationError, model_validator
 from odvs.errors import StorageError
 from odvs.names import qualifier
 from odvs.registry.model import Model, Name
-from odvs.storage.catalog import Catalog
-from odvs.storage.refs import until_won
-from odvs.storage.table import Table
-from odvs.storage.travel.names import Names, change_names, change_rules
+from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.metadata.table import Table
+from odvs.storage.replication.commit import Names, change_names, change_rules
+from odvs.storage.write.refs import retry_on_conflict
 
 Stored = TypeVar("Stored", bound=Model)
 
@@ -163,7 +163,7 @@ def constraints_in(table: Table | None) -> Constraints:
     return (_read(table, _COPY, Constraints) or Constraints()).renaming(partial(_beside, table))
 
 
-def store_declarations(catalog: Catalog, table: Table, declarations: Declarations) -> Table:
+def store_declarations(catalog: TableCatalog, table: Table, declarations: Declarations) -> Table:
     """Raises LostRaceError if the table has changed. Commits that are under way start again."""
     if declarations == declarations_in(table):
         return table
@@ -171,7 +171,7 @@ def store_declarations(catalog: Catalog, table: Table, declarations: Declaration
     return change_rules(catalog, table, own.as_properties())
 
 
-def note_referrer(catalog: Catalog, name: str, constraints: Constraints) -> None:
+def note_referrer(catalog: TableCatalog, name: str, constraints: Constraints) -> None:
     """Name the dataset in each table that it refers to, whose commits then need no registry."""
 
     def attempt(parent: str) -> None:
@@ -180,7 +180,7 @@ def note_referrer(catalog: Catalog, name: str, constraints: Constraints) -> None
             change_names(catalog, table, Names(properties={note: "true"}))
 
     for parent in {key.dataset for key in constraints.foreign_keys} - {name}:
-        until_won(partial(attempt, parent))
+        retry_on_conflict(partial(attempt, parent))
 
 
 def noted_referrers(table: Table) -> set[str]:

@@ -1,5 +1,7 @@
 """Opening the registry's database and keeping its tables up to date."""
 
+import atexit
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,15 +9,16 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from odvs.errors import NewerFormatError
-from odvs.registry import pipeline_tables, publishing_tables  # noqa: F401  They fill `metadata`.
-from odvs.registry.pool import shared_engine
+from odvs.io.databases import Database
 from odvs.registry.tables import REVISION, VERSION_TABLE, metadata
 from odvs.settings import Settings
-from odvs.storage.databases import Database
 
 # Alembic keeps the running migration in module state.
 _MIGRATING = threading.Lock()
 _ADVISORY_LOCK = int.from_bytes(b"odvs.reg")
+# After this the connections close, so a store that nobody closes holds none.
+IDLE_SECONDS = 3.0
+_MAX_ENGINES = 8
 
 
 def exists(settings: Settings) -> bool:
@@ -110,3 +113,63 @@ def _create(connection: sa.Connection) -> None:
     )
     version.create(connection)
     connection.execute(version.insert().values(version_num=REVISION))
+
+
+class _Shared:
+    def __init__(self, engine: sa.Engine) -> None:
+        self.engine = engine
+        self._timer: threading.Timer | None = None
+
+    def touch(self) -> None:
+        if isinstance(self.engine.pool, sa.QueuePool):
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer = threading.Timer(IDLE_SECONDS, self._close_if_idle)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def _close_if_idle(self) -> None:
+        with _lock:
+            if self._timer is not threading.current_thread():
+                return
+            if isinstance(pool := self.engine.pool, sa.QueuePool) and pool.checkedout():
+                self.touch()
+            else:
+                self.engine.dispose()
+
+
+_lock = threading.Lock()
+# The last used is at the end.
+_engines: dict[str, _Shared] = {}
+
+
+def shared_engine(database: Database, uri: str | None) -> sa.Engine:
+    """A SQLite file is opened for each use, which is cheap and notices that it was deleted."""
+    key = uri or str(database)
+    with _lock:
+        shared = _engines.pop(key, None)
+        if shared is None or not database.exists():
+            shared = _Shared(database.engine(pooled=True))
+        _engines[key] = shared
+        shared.touch()
+        if len(_engines) > _MAX_ENGINES:
+            # Its timer still closes it.
+            del _engines[next(iter(_engines))]
+    return shared.engine
+
+
+@atexit.register
+def _close_all() -> None:
+    for shared in list(_engines.values()):
+        shared.engine.dispose()
+
+
+def _leave_to_the_parent() -> None:
+    global _lock
+    _lock = threading.Lock()
+    while _engines:
+        _engines.popitem()[1].engine.dispose(close=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_the_parent)

@@ -13,13 +13,13 @@ from odvs.lineage.naming import Identity
 from odvs.names import quoted
 from odvs.registry.constraints import Constraints, constraints_in, declarations_in
 from odvs.registry.database import exists, reading, transaction
+from odvs.registry.dataset_rows import forget_rows, rename_rows
 from odvs.registry.entry import Entry, EntryConflictError, entry_of
 from odvs.registry.records import Records, Row, source_columns
-from odvs.registry.schema import forget_rows, rename_rows
 from odvs.registry.tables import datasets
 from odvs.settings import Settings
-from odvs.storage.head import Head
-from odvs.storage.table import MAIN, Table
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.table import MAIN, Table
 
 __all__ = ["Entry", "Registry"]
 

@@ -2,20 +2,23 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from odvs.lineage.naming import identify
+from odvs.errors import InputError
+from odvs.lineage.naming import Identity, identify
 from odvs.registry.database import exists, reading, transaction
-from odvs.registry.origins import origin_name, origins
-from odvs.registry.publishing_tables import derivations, usage
+from odvs.registry.records import source_key
+from odvs.registry.tables import derivations, usage
 from odvs.registry.usage import OF_COMMITS, forget_kind, forget_usage, record_usage
 from odvs.settings import Settings
-from odvs.storage.table import MAIN, Snapshot, Table
+from odvs.storage.metadata.table import MAIN, Snapshot, Table
 
 _OF_A_SOURCE = 0
+_MAX_FILES = 100
 
 
 @dataclass(frozen=True)
@@ -175,3 +178,22 @@ def _note_pipeline(
     written = f"{name}@{revision}" if revision else name
     kind = "dagster" if snapshot.note and snapshot.note.run_id else "query"
     record_usage(connection, namespace, written, kind, reads, [written])
+
+
+def origin_name(identity: Identity) -> str:
+    """It stands where a dataset's name would, and no dataset's has a colon."""
+    return f"source:{source_key(identity)}"
+
+
+def origins(uris: Iterable[str | None]) -> list[Identity]:
+    """The first files, and then the folder of every file. A frame has no URI."""
+    files = []
+    for uri in filter(None, uris):
+        with suppress(InputError):
+            files.append(identify(uri))
+    folders = (
+        Identity(namespace, folder)
+        for namespace, name in files
+        if (folder := name.rpartition("/")[0])
+    )
+    return list(dict.fromkeys([*files[:_MAX_FILES], *folders]))

@@ -12,7 +12,7 @@ from odvs.lineage.naming import Identity
 from odvs.registry.constraints import Constraints
 from odvs.registry.model import Model, Name, Text, Time, Word
 
-MOST_SAMPLE_ROWS = 100
+MAX_SAMPLE_ROWS = 100
 
 
 def _plain_json(rows: Any) -> Any:
@@ -25,7 +25,7 @@ def _plain_json(rows: Any) -> Any:
 
 _Sample = Annotated[
     tuple[dict[str, JsonValue], ...],
-    Field(max_length=MOST_SAMPLE_ROWS),
+    Field(max_length=MAX_SAMPLE_ROWS),
     AfterValidator(_plain_json),
 ]
 

@@ -11,7 +11,7 @@ from odvs.errors import storage_errors
 from odvs.registry.database import reading, transaction
 from odvs.registry.tables import loads, receipts
 from odvs.settings import Settings
-from odvs.storage.catalog import Catalog
+from odvs.storage.catalog.table_catalog import TableCatalog
 
 # `suspect` is one of several files that were refused together.
 State = Literal["loaded", "refused", "suspect"]
@@ -54,7 +54,7 @@ class Receipt(BaseModel, frozen=True):
 
 
 class Loads:
-    def __init__(self, settings: Settings, catalog: Catalog, name: str) -> None:
+    def __init__(self, settings: Settings, catalog: TableCatalog, name: str) -> None:
         self._settings, self._catalog, self._name = settings, catalog, name
         self._names = {"namespace": settings.scope, "dataset": name}
 

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from odvs.registry.database import exists, reading, transaction
-from odvs.registry.pipeline_tables import pipelines, run_counts, runs
+from odvs.registry.tables import pipelines, run_counts, runs
 from odvs.settings import Settings
 
 Row = dict[str, Any]

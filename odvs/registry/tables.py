@@ -5,9 +5,7 @@ import sqlalchemy as sa
 REVISION = "7"
 # The database may be shared. Dagster, for one, has a table called alembic_version.
 VERSION_TABLE = "odvs_alembic_version"
-
 metadata = sa.MetaData()
-
 datasets = sa.Table(
     "odvs_datasets",
     metadata,
@@ -54,7 +52,6 @@ datasets = sa.Table(
     sa.UniqueConstraint("namespace", "name", name="odvs_datasets_name"),
     sa.Index("odvs_datasets_source", "source_key"),
 )
-
 # What a search can ask for exactly. It is derived from the entries.
 labels = sa.Table(
     "odvs_labels",
@@ -67,7 +64,6 @@ labels = sa.Table(
     sa.Column("shown", sa.Text, nullable=False),
     sa.Index("odvs_labels_folded", "namespace", "kind", "folded"),
 )
-
 glossary = sa.Table(
     "odvs_glossary",
     metadata,
@@ -77,7 +73,6 @@ glossary = sa.Table(
     sa.Column("definition", sa.Text, nullable=False),
     sa.Column("revision", sa.Integer, nullable=False),
 )
-
 commit_counts = sa.Table(
     "odvs_commit_counts",
     metadata,
@@ -85,7 +80,6 @@ commit_counts = sa.Table(
     sa.Column("dataset", sa.Text, primary_key=True),
     sa.Column("counts", sa.JSON, nullable=False),
 )
-
 loads = sa.Table(
     "odvs_loads",
     metadata,
@@ -97,7 +91,6 @@ loads = sa.Table(
     # The Iceberg table that the file last went into, if any.
     sa.Column("table_id", sa.Text),
 )
-
 receipts = sa.Table(
     "odvs_receipts",
     metadata,
@@ -106,4 +99,93 @@ receipts = sa.Table(
     sa.Column("partition_key", sa.Text, primary_key=True),
     sa.Column("table_id", sa.Text, nullable=False),
     sa.Column("receipt", sa.JSON, nullable=False),
+)
+pipelines = sa.Table(
+    "odvs_pipelines",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),
+    # It has its own format number.
+    sa.Column("definition", sa.JSON, nullable=False),
+    # From the definition, so that a listing parses no SQL.
+    sa.Column("upstream", sa.JSON, nullable=False),
+    sa.Column("paused", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("updated_by", sa.Text),
+    # The schedule's times up to this one are dealt with.
+    sa.Column("scheduled_until", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("checked_at", sa.DateTime(timezone=True)),
+)
+runs = sa.Table(
+    "odvs_pipeline_runs",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("pipeline", sa.Text, primary_key=True),
+    # Counts a pipeline's runs, and so orders them whatever the clocks say.
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("trigger", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("started_at", sa.DateTime(timezone=True)),
+    # When its process last said that it was at work.
+    sa.Column("alive_at", sa.DateTime(timezone=True)),
+    sa.Column("ended_at", sa.DateTime(timezone=True)),
+    sa.Column("waiting_for", sa.JSON, nullable=False),
+    sa.Column("inputs", sa.JSON, nullable=False),
+    sa.Column("outputs", sa.JSON, nullable=False),
+    sa.Column("error", sa.Text),
+    sa.Column("dagster_run_id", sa.Text),
+)
+# Totals that only grow, since only the newest runs are kept.
+run_counts = sa.Table(
+    "odvs_pipeline_run_counts",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("pipeline", sa.Text, primary_key=True),
+    sa.Column("outcome", sa.Text, primary_key=True),
+    sa.Column("runs", sa.Integer, nullable=False),
+)
+usage = sa.Table(
+    "odvs_usage",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("dataset", sa.Text, primary_key=True),
+    sa.Column("pipeline", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("role", sa.Text, primary_key=True),
+    # What follows the @ of a revision. Empty for the head of main.
+    sa.Column("revision", sa.Text, primary_key=True),
+    # Null for all of them.
+    sa.Column("columns", sa.JSON(none_as_null=True)),
+)
+# A row for each snapshot that a query read, and one for the snapshot that it made, whose two ids
+# are equal. So each dataset's name stands in `dataset` alone, where a rename finds it.
+# A source that a commit read has a row too, under its `origin_name` and with the snapshot id 0.
+derivations = sa.Table(
+    "odvs_derivations",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("dataset", sa.Text, primary_key=True),
+    sa.Column("snapshot_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("derived_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Index("odvs_derivations_derived", "derived_id"),
+)
+locations = sa.Table(
+    "odvs_locations",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("dataset", sa.Text, primary_key=True),
+    sa.Column("schema_version", sa.Text, primary_key=True),
+    # Empty for the whole dataset.
+    sa.Column("partition", sa.Text, primary_key=True),
+    sa.Column("table_name", sa.Text),
+    sa.Column("snapshot_id", sa.BigInteger),
+    sa.Column("metadata_location", sa.Text),
+    sa.Column("data_files", sa.JSON, nullable=False),
+    sa.Column("delete_files", sa.JSON, nullable=False),
 )

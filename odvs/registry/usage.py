@@ -7,8 +7,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from odvs.registry.database import exists, reading
-from odvs.registry.publishing_tables import usage
-from odvs.registry.tables import datasets
+from odvs.registry.tables import datasets, usage
 from odvs.settings import Settings
 
 Role = Literal["read", "write"]

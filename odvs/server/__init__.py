@@ -1,6 +1,6 @@
 """The REST API: `create_app` for any ASGI server, and `run` for uvicorn. See docs/rest.md."""
 
 from odvs.server.app import create_app
-from odvs.server.running import run
+from odvs.server.process import run
 
 __all__ = ["create_app", "run"]

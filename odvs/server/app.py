@@ -12,8 +12,8 @@ import odvs
 from odvs.access import check_binding
 from odvs.server import monitoring, problems
 from odvs.server.guard import Guard
+from odvs.server.request_checks import refuse_unheeded
 from odvs.server.routes import datasets, glossary, pipelines, publishing, registry, versions
-from odvs.server.unheeded import refuse_unheeded
 
 _DESCRIPTION = """Describe and find datasets, read their versions, and run pipelines.
 

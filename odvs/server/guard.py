@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from odvs.access import Settings, is_loopback, token_matches
 from odvs.server.problems import Problem, RefusedError, answer
-from odvs.server.readable import check_address, check_body
+from odvs.server.request_checks import check_address, check_body
 
 _WITHOUT_TOKEN = re.compile(r"/(healthz|openapi\.json|docs|docs/static/[\w.-]+)?")
 _READING = ("GET", "HEAD", "OPTIONS")

@@ -16,13 +16,13 @@ import odvs
 from odvs.catalog import Entry, EntryConflictError
 from odvs.server.problems import RefusedError
 
-MOST_ROWS = 10_000
+MAX_ROWS = 10_000
 _LARGEST = 2**31 - 1
 
 Offset = Annotated[int, Query(ge=0, le=_LARGEST)]
 Limit = Annotated[int, Query(ge=0, le=1000)]
 RowOffset = Annotated[int, Query(ge=0, le=2**53)]
-RowLimit = Annotated[int, Query(ge=0, le=MOST_ROWS)]
+RowLimit = Annotated[int, Query(ge=0, le=MAX_ROWS)]
 # With an @ it would name another dataset.
 AT = r"^[^@]+$"
 At = Annotated[

@@ -64,7 +64,7 @@ _CODES: list[tuple[type[odvs.OdvsError], Code]] = [
     (odvs.RejectedError, "rejected"),
     (odvs.OdvsError, "storage"),
 ]
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 
 _log = logging.getLogger("odvs.server")
 
@@ -121,7 +121,7 @@ def handle_errors(app: FastAPI) -> None:
         # FastAPI's own answer repeats the input, which may hold a password.
         problems = [
             f"{'.'.join(map(str, found['loc']))}: {found['msg'].removeprefix('Value error, ')}"
-            for found in error.errors()[:_MOST_PROBLEMS]
+            for found in error.errors()[:_MAX_PROBLEMS]
         ]
         cause, remedy = f"The request is not valid: {problems[0]}.", "/docs describes each route."
         return answer(Problem(error="invalid", cause=cause, remedy=remedy, problems=problems))

@@ -16,9 +16,9 @@ import pyarrow as pa
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.names import listed, quoted
-from odvs.sources.clutter import data_files
-from odvs.sources.copies import copy_path
+from odvs.sources.decoding import copy_path
 from odvs.sources.limits import check_unpacked, unpacked_limit
+from odvs.sources.locations.patterns import data_files
 from odvs.sources.options import ReadOptions
 
 Result = TypeVar("Result")
@@ -32,7 +32,7 @@ _SIGNATURES = {
     "zip": rb"PK(\x03\x04|\x05\x06)",
 }
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-_MOST_LAYERS = 3
+_MAX_LAYERS = 3
 # zipfile raises the last three for a password, an unknown method and a broken name.
 _DAMAGE = (
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException),
@@ -67,8 +67,8 @@ class _Unpacker:
         kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, head)), None)
         if kind is None:
             return [packed]
-        if layer > _MOST_LAYERS:
-            raise InputError(f"{self._name} is packed more than {_MOST_LAYERS} times over.")
+        if layer > _MAX_LAYERS:
+            raise InputError(f"{self._name} is packed more than {_MAX_LAYERS} times over.")
         inside = self._members(packed) if kind == "zip" else [self._decompressed(packed, kind)]
         if inside == [packed]:
             return inside

@@ -2,6 +2,7 @@
 
 import codecs
 import filecmp
+import os
 import re
 import shutil
 from collections.abc import Callable
@@ -11,12 +12,10 @@ from typing import TypeVar
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
-from odvs.sources.copies import copy_path
 from odvs.sources.formats import READABLE, text_format
 from odvs.sources.options import ReadOptions
 
 Result = TypeVar("Result")
-
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -29,6 +28,7 @@ _NAME_IT = (
     'Save it as UTF-8 ("CSV UTF-8" in Excel), or ingest it with --encoding. For a file from a '
     "Western Excel that is usually --encoding cp1252."
 )
+_LONGEST_NAME = 200
 
 
 class NotUtf8Error(InputError):
@@ -149,3 +149,15 @@ def _known(encoding: str) -> str:
             f"There is no encoding called {quoted(encoding)}.",
             "Use a name such as utf-8, utf-16 or cp1252.",
         ) from error
+
+
+def copy_path(name: str, workspace: Workspace) -> Path:
+    """A new path that ends in `name`, since messages and the choice of format go by that."""
+    folder = workspace.new_path("")
+    folder.mkdir()
+    last = name.replace("\\", "/").rpartition("/")[2]
+    try:
+        last = os.fsdecode(os.fsencode(last)[-_LONGEST_NAME:])
+    except UnicodeEncodeError:
+        last = last.encode("ascii", "replace").decode()[-_LONGEST_NAME:]
+    return folder / (last if last.strip(".") else "file")

@@ -2,40 +2,40 @@
 
 from odvs.errors import InputError
 
-MOST_COLUMNS = 10_000
+MAX_COLUMNS = 10_000
 # Of a CSV row or a JSON record, and so of any cell in it.
-MOST_ROW_BYTES = 128 << 20
+MAX_ROW_BYTES = 128 << 20
 # Of a JSON file that is one object, since that is parsed as a whole.
-MOST_DOCUMENT_BYTES = 1 << 30
-MOST_JSON_DEPTH = 256
-MOST_SHEET_CELLS = 100_000_000
+MAX_DOCUMENT_BYTES = 1 << 30
+MAX_JSON_DEPTH = 256
+MAX_SHEET_CELLS = 100_000_000
 # A packed file may unpack to the larger of this size and this multiple of its own.
-MOST_UNPACKED_BYTES = 1 << 30
-MOST_UNPACKED_RATIO = 200
+MAX_UNPACKED_BYTES = 1 << 30
+MAX_UNPACKED_RATIO = 200
 
 
 def check_columns(count: int, source: str, remedy: str | None = None) -> None:
-    if count > MOST_COLUMNS:
+    if count > MAX_COLUMNS:
         raise InputError(
-            f"There are {count:,} columns in {source}, and the limit is {MOST_COLUMNS:,}.",
+            f"There are {count:,} columns in {source}, and the limit is {MAX_COLUMNS:,}.",
             remedy or "Split the table, or keep a long run of values in one list column.",
         )
 
 
 def check_row(size: int, place: str) -> None:
-    if size > MOST_ROW_BYTES:
+    if size > MAX_ROW_BYTES:
         raise row_too_long(place)
 
 
 def row_too_long(place: str) -> InputError:
     return InputError(
-        f"The row at {place} is longer than the limit of {MOST_ROW_BYTES >> 20:,} MiB.",
+        f"The row at {place} is longer than the limit of {MAX_ROW_BYTES >> 20:,} MiB.",
         "Look for a quote that never closes. Keep large values in files of their own.",
     )
 
 
 def unpacked_limit(packed_bytes: int) -> int:
-    return max(MOST_UNPACKED_BYTES, MOST_UNPACKED_RATIO * packed_bytes)
+    return max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * packed_bytes)
 
 
 def check_unpacked(size: int, limit: int, name: str) -> None:

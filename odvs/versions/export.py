@@ -11,17 +11,17 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from odvs.backend import Backend
 from odvs.engines.local.row_hash import row_hashes
 from odvs.errors import InputError, StorageError
 from odvs.names import quoted
-from odvs.pipeline.backend import Backend
-from odvs.pipeline.results import Result, SnapshotId
-from odvs.storage.contents import Contents
-from odvs.storage.head import Head
-from odvs.storage.record import Rules
-from odvs.storage.table import MAIN
-from odvs.versions.formats import FORMATS, unlike_thousands, without_formulas
-from odvs.versions.reading import LogicalTypes, as_stored
+from odvs.results import Result, SnapshotId
+from odvs.storage.metadata.commit_metadata import DatasetConfig
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.table import MAIN
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.versions.export_formats import FORMATS, unlike_thousands, without_formulas
+from odvs.versions.read import LogicalTypes, as_stored
 from odvs.versions.revisions import readable
 
 ROW_HASH = "_odvs_row_hash"
@@ -49,7 +49,7 @@ def export(
             f"A spreadsheet does not open {suffix} files.", "Leave out --spreadsheet-safe."
         )
     snapshot, workspace = readable(backend.catalog, revision), backend.workspace()
-    rows = Contents(snapshot, workspace).rows()
+    rows = SnapshotReader(snapshot, workspace).rows()
     if row_hash and ROW_HASH in rows.names:
         raise InputError(f"The dataset has a column {ROW_HASH} already.", "Leave out --row-hash.")
 
@@ -98,11 +98,11 @@ def export(
     )
 
 
-def _has_other_encoding(rules: Rules) -> bool:
+def _has_other_encoding(rules: DatasetConfig) -> bool:
     return (rules.encoding or "utf-8").lower() not in ("utf-8", "utf8")
 
 
-def _has_commas(rules: Rules, column: str) -> bool:
+def _has_commas(rules: DatasetConfig, column: str) -> bool:
     return rules.decimal == "," or rules.formats.get(column) == "comma"
 
 

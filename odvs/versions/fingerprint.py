@@ -1,13 +1,25 @@
-"""A version's identity, from its schema and its rows in any order. docs/storage.md defines it."""
+"""A version's identity, from its schema and its rows in any order. docs/storage.md defines it.
+
+An entry is named for the file's SHA-256, its identity partition and the schema that it is read
+with, so it cannot go stale. It ends in a checksum over that name and itself, so damage or a mix-up
+only costs the work again.
+"""
 
 import hashlib
 import json
+import os
+import re
+import uuid
+import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from odvs.backend import Backend
 from odvs.columnar.exact import text_bytes
 from odvs.columnar.indices import Indices, Mask
 from odvs.columnar.logical_changes import meaning
@@ -17,15 +29,18 @@ from odvs.columnar.threads import in_parallel
 from odvs.columnar.types import type_name, uuids_as_bytes
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.row_hash import row_hashes
-from odvs.pipeline.backend import Backend
-from odvs.storage.contents import Contents
-from odvs.storage.hashes import RecordedHashes, checked_sha256
-from odvs.storage.projection import identity_values
-from odvs.storage.schemas import Column, arrow_schema
-from odvs.storage.table import Snapshot
-from odvs.versions.file_sums import SUM_BYTES, FileSum, FileSums
+from odvs.storage.maintenance.inventory import RecordedHashes, checked_sha256
+from odvs.storage.metadata.schemas import Column, arrow_schema
+from odvs.storage.metadata.table import Snapshot, Table
+from odvs.storage.read.projection import identity_values
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.replication.commit import Names, change_names
+from odvs.storage.write.refs import retry_on_conflict
 
+SUM_BYTES = 32
 _MODULUS = 1 << 8 * SUM_BYTES
+_CHECKSUM_BYTES = 32
+_PREFIX = "odvs.fingerprint."
 
 
 def fingerprint(
@@ -37,7 +52,7 @@ def fingerprint(
     files that the caller has just read, by location.
     """
     workspace = backend.workspace()
-    contents = Contents(snapshot, workspace)
+    contents = SnapshotReader(snapshot, workspace)
     cache = FileSums(backend.settings.home / "cache" / "fingerprints", _reading(snapshot))
     total = sum(_file_sums(contents, cache, checked or {}, workspace))
     snapshot.table.refuse_unrepaired()
@@ -68,6 +83,14 @@ def _words(block: pa.RecordBatch) -> Indices:
 
 
 @dataclass(frozen=True)
+class FileSum:
+    """`total` is the sum over the rows that `counted` marks."""
+
+    counted: Mask
+    total: int
+
+
+@dataclass(frozen=True)
 class _Task:
     """A file's sum is that of `start`, corrected by the rows where it and `live` differ."""
 
@@ -77,8 +100,42 @@ class _Task:
     positions: Indices
 
 
+class FileSums:
+    def __init__(self, folder: Path, reading: str) -> None:
+        """`reading` spells out all that decides which values are read from a file's bytes."""
+        self._folder, self._reading = folder, reading
+
+    def get(self, file: str, rows: int) -> FileSum | None:
+        path = self._path(file, rows)
+        try:
+            content = path.read_bytes()
+        except OSError:
+            return None
+        body = content[:-_CHECKSUM_BYTES]
+        if content != _sealed(path, body):
+            return None
+        # So that gc sees that it is in use.
+        with suppress(OSError):
+            os.utime(path)
+        bits = np.frombuffer(zlib.decompress(body[SUM_BYTES:]), np.uint8)
+        return FileSum(np.unpackbits(bits, count=rows).view(bool), int.from_bytes(body[:SUM_BYTES]))
+
+    def put(self, file: str, entry: FileSum) -> None:
+        """A cache that cannot be written is no error."""
+        path, new = self._path(file, len(entry.counted)), self._folder / f"{uuid.uuid4().hex}.new"
+        body = entry.total.to_bytes(SUM_BYTES) + zlib.compress(np.packbits(entry.counted).tobytes())
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            new.write_bytes(_sealed(path, body))
+            new.replace(path)
+
+    def _path(self, file: str, rows: int) -> Path:
+        key = f"{file} {rows} {self._reading}"
+        return self._folder / hashlib.sha256(key.encode()).hexdigest()
+
+
 def _file_sums(
-    contents: Contents, cache: FileSums, checked: Mapping[str, str], workspace: Workspace
+    contents: SnapshotReader, cache: FileSums, checked: Mapping[str, str], workspace: Workspace
 ) -> list[int]:
     table = contents.snapshot.table
     live = contents.live()
@@ -114,7 +171,7 @@ def _file_sums(
 
 
 def _corrections(
-    contents: Contents, tasks: list[_Task], live: Mask, workspace: Workspace
+    contents: SnapshotReader, tasks: list[_Task], live: Mask, workspace: Workspace
 ) -> list[int]:
     """For each file, the hashes of the rows that have come, less those of the rows that went."""
     parts = [task.positions + start for task, start in zip(tasks, contents.starts, strict=False)]
@@ -159,3 +216,25 @@ def _encoded_type(kind: pa.DataType) -> bytes:
 
 def _tagged(tag: bytes, payload: bytes) -> bytes:
     return tag + len(payload).to_bytes(8, "little") + payload
+
+
+def _sealed(path: Path, body: bytes) -> bytes:
+    return body + hashlib.sha256(path.name.encode() + body).digest()
+
+
+def known_fingerprints(table: Table | None) -> dict[int, str]:
+    snapshots, properties = (table.snapshots, table.raw.properties) if table else ({}, {})
+    found = {number: properties.get(fingerprint_property(number), "") for number in snapshots}
+    return {number: text for number, text in found.items() if re.fullmatch("[0-9a-f]{64}", text)}
+
+
+def remember_fingerprint(
+    backend: Backend, dataset: str, snapshot_id: int, fingerprint: str
+) -> None:
+    """For whoever has computed one. The next push takes it along."""
+    names = Names(properties={fingerprint_property(snapshot_id): fingerprint})
+    retry_on_conflict(lambda: change_names(backend.catalog, backend.catalog.load(dataset), names))
+
+
+def fingerprint_property(snapshot_id: int) -> str:
+    return f"{_PREFIX}{snapshot_id}"

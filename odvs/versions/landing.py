@@ -6,34 +6,41 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, TypedDict
 
+from odvs.backend import Backend
+from odvs.commit.gate import check_snapshot
+from odvs.commit.results import CommitResult, Counts, Report
+from odvs.commit.schema_rules import schema_version_on
+from odvs.commit.transaction import (
+    NOTED,
+    PROVENANCE,
+    counting,
+    current_user,
+    register,
+    report_failure,
+)
+from odvs.contracts.constraints import ConstraintCheck
+from odvs.contracts.failing_rows import FailingRows
+from odvs.contracts.results import Validation
 from odvs.errors import RejectedError
+from odvs.ingest.options import Request
 from odvs.lineage.runs import Run
 from odvs.names import quoted
-from odvs.pipeline.attempt import NOTED, PROVENANCE, current_user, register
-from odvs.pipeline.backend import Backend
-from odvs.pipeline.commit import report_failure
-from odvs.pipeline.constraints import ConstraintCheck
-from odvs.pipeline.counting import counting
-from odvs.pipeline.evidence import Evidence
-from odvs.pipeline.increment import Counts
-from odvs.pipeline.request import Request
-from odvs.pipeline.results import CommitResult, Report, SchemaChange, SnapshotId, Validation
-from odvs.pipeline.schema_rules import schema_version_on
-from odvs.storage.adoption import first_commit_notice
-from odvs.storage.commit import Draft, Publisher
-from odvs.storage.contents import Contents
-from odvs.storage.difference import Difference
-from odvs.storage.files import NewFiles
-from odvs.storage.head import Head
-from odvs.storage.record import Note, Rules
-from odvs.storage.refs import LostRaceError, change_refs, forwarded
-from odvs.storage.schemas import Column
-from odvs.storage.shape import Shape
-from odvs.storage.table import Snapshot, Table
-from odvs.versions.diff import diff_snapshots
-from odvs.versions.gate import check_snapshot
+from odvs.results import SnapshotId
+from odvs.schema.evolution import SchemaChange
+from odvs.storage.files.table_files import NewFiles
+from odvs.storage.metadata.adoption import first_commit_notice
+from odvs.storage.metadata.commit_metadata import DatasetConfig, SnapshotSummary
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.layout import TableLayout
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import Snapshot, Table
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.write.commit import Draft, Publisher
+from odvs.storage.write.difference import Difference
+from odvs.storage.write.refs import CommitConflictError, change_refs, forwarded
+from odvs.versions.diff.compare import diff_snapshots
+from odvs.versions.diff.result import RuleChange
 from odvs.versions.refs import require_free, require_ref
-from odvs.versions.rule_changes import RuleChange
 
 
 class LandingOptions(TypedDict, total=False):
@@ -67,7 +74,7 @@ class Change:
 
 
 class Landing:
-    """One attempt on the head of `branch`. It raises LostRaceError if that has moved.
+    """One attempt on the head of `branch`. It raises CommitConflictError if that has moved.
 
     With a `start`, a branch that does not exist is made there, by the same catalog commit.
     """
@@ -98,7 +105,7 @@ class Landing:
                 )
             self.tip, self.head = start, Head.at(start)
         self.workspace = backend.workspace()
-        self.contents = Contents(self.tip, self.workspace)
+        self.contents = SnapshotReader(self.tip, self.workspace)
         self._run: Run | None = None
         self.action, self.other, self._options = action, other, options
         self._message, self._version = options.get("message") or message, options.get("version")
@@ -122,7 +129,7 @@ class Landing:
         try:
             with counting(backend, table.name) as count:
                 result = count(work())
-        except LostRaceError:
+        except CommitConflictError:
             run.end("ABORT", "Another writer came first, so this is tried again.")
             run.close()
             raise
@@ -141,7 +148,7 @@ class Landing:
         with counting(self.backend, self.table.name, skip) as count:
             return count(self._name(self.tip, self._result(change, "unchanged")))
 
-    def check(self, evidence: Evidence, contract: Validation | None) -> Validation | None:
+    def check(self, evidence: FailingRows, contract: Validation | None) -> Validation | None:
         """Hold the rows against the dataset's constraints. `contract` is the verdict so far."""
         return self._constraints.run(evidence, contract)
 
@@ -166,8 +173,8 @@ class Landing:
         self,
         change: Change,
         columns: Sequence[Column],
-        rules: Rules,
-        shape: Shape,
+        rules: DatasetConfig,
+        shape: TableLayout,
         write: Callable[[NewFiles], Difference],
     ) -> MergeResult:
         if self._version is not None:
@@ -176,7 +183,7 @@ class Landing:
         result = self._result(change, "committed")
         if result.status == "dry_run":
             return result
-        note = Note(
+        note = SnapshotSummary(
             message=self._message,
             author=self._options.get("author") or current_user(),
             run_id=self._request.run_id,

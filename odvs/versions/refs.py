@@ -4,13 +4,13 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
+from odvs.backend import Backend
 from odvs.errors import InputError, NotFoundError, RejectedError, StorageError
+from odvs.ingest.target import name_taken
 from odvs.names import check_ref_name, counted, listed, quoted, suggestion
-from odvs.pipeline.backend import Backend
-from odvs.pipeline.results import Result, SnapshotId
-from odvs.pipeline.target import name_taken
-from odvs.storage.refs import change_refs, until_won
-from odvs.storage.table import MAIN, Snapshot, Table
+from odvs.results import Result, SnapshotId
+from odvs.storage.metadata.table import MAIN, Snapshot, Table
+from odvs.storage.write.refs import change_refs, retry_on_conflict
 from odvs.versions.revisions import resolve, resolve_in
 
 Kind = Literal["branch", "version"]
@@ -73,7 +73,7 @@ def _create_branch(backend: Backend, dataset: str, name: str, start: str | None)
         change_refs(backend.catalog, table, branches={name: snapshot})
         return _describe(snapshot, name, "branch")
 
-    return until_won(attempt)
+    return retry_on_conflict(attempt)
 
 
 def _create_tag(backend: Backend, revision: str, name: str) -> Ref:
@@ -84,7 +84,7 @@ def _create_tag(backend: Backend, revision: str, name: str) -> Ref:
             _index(backend, change_refs(backend.catalog, snapshot.table, tags={name: snapshot}))
         return _describe(snapshot, name, "version")
 
-    return until_won(attempt)
+    return retry_on_conflict(attempt)
 
 
 def _delete(backend: Backend, dataset: str, name: str, kind: Kind, force: bool) -> Ref:
@@ -102,7 +102,7 @@ def _delete(backend: Backend, dataset: str, name: str, kind: Kind, force: bool) 
         _index(backend, change_refs(backend.catalog, table, remove=[name]))
         return _describe(snapshot, name, kind)
 
-    return until_won(attempt)
+    return retry_on_conflict(attempt)
 
 
 def _index(backend: Backend, table: Table) -> None:

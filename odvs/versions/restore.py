@@ -6,28 +6,27 @@ from itertools import pairwise
 
 import numpy as np
 
+from odvs.backend import Backend
 from odvs.errors import InputError, RejectedError
+from odvs.ingest.options import refuse_unknown
 from odvs.names import quoted
-from odvs.pipeline.backend import Backend
-from odvs.pipeline.request import refuse_unknown
-from odvs.pipeline.sightings import only_rewrites
-from odvs.storage.contents import Contents
-from odvs.storage.definitions import as_restored
-from odvs.storage.head import Head
-from odvs.storage.refs import forwarded, until_won
-from odvs.storage.reuse import reuse_files
-from odvs.storage.shape import Shape
-from odvs.storage.table import MAIN, Snapshot
+from odvs.read_log import only_rewrites
+from odvs.storage.metadata.field_definitions import as_restored
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.layout import TableLayout
+from odvs.storage.metadata.table import MAIN, Snapshot
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.write.difference import reuse_files
+from odvs.storage.write.refs import forwarded, retry_on_conflict
 from odvs.versions.landing import (
     Landing,
     LandingOptions,
     MergeResult,
     change_between,
 )
-from odvs.versions.naming import branch_in, short_name
 from odvs.versions.refs import require_ref
-from odvs.versions.revisions import resolve, unexpired
-from odvs.versions.stale import refuse_stale_head
+from odvs.versions.revisions import branch_in, resolve, short_name, unexpired
+from odvs.versions.stale_reads import refuse_stale_head
 
 _STEPS = ("undo", "redo")
 
@@ -44,13 +43,13 @@ def restore(
         table = backend.catalog.load(wanted.table.name)
         message = f"Restore {short_name(wanted)}"
         landing = Landing(backend, table, branch, "restore", wanted.id, message, options)
-        old = Contents(table.snapshots.get(wanted.id, wanted), landing.workspace)
+        old = SnapshotReader(table.snapshots.get(wanted.id, wanted), landing.workspace)
         then = as_restored(old.snapshot, landing.head, revive=True)
         if _is_head(landing, old, then):
             return landing.unchanged()
         return _commit(landing, old, then, force)
 
-    return until_won(attempt)
+    return retry_on_conflict(attempt)
 
 
 def step(
@@ -92,7 +91,7 @@ def step(
         undone = {last.id, here.id} if action == "undo" else {last.id}
         # Among expired commits, one of ODVS's own may have dropped a column.
         then = as_restored(wanted, landing.head, revive=here.parent_expired)
-        result = _commit(landing, Contents(wanted, landing.workspace), then, force, undone)
+        result = _commit(landing, SnapshotReader(wanted, landing.workspace), then, force, undone)
         if action == "redo" or not here.parent_expired:
             return result
         warning = (
@@ -101,7 +100,7 @@ def step(
         )
         return result.model_copy(update={"warnings": [*result.warnings, warning]})
 
-    return until_won(attempt)
+    return retry_on_conflict(attempt)
 
 
 def _action(snapshot: Snapshot) -> str | None:
@@ -157,7 +156,7 @@ def _last_undone(tip: Snapshot, branch: str) -> Snapshot | None:
     return None
 
 
-def _is_head(landing: Landing, old: Contents, then: Head) -> bool:
+def _is_head(landing: Landing, old: SnapshotReader, then: Head) -> bool:
     head, now = landing.head, landing.contents
     if (head.schema, head.columns, head.rules) != (then.schema, then.columns, then.rules):
         return False
@@ -169,12 +168,16 @@ def _is_head(landing: Landing, old: Contents, then: Head) -> bool:
 
 
 def _commit(
-    landing: Landing, old: Contents, then: Head, force: bool, undone: Collection[int] | None = None
+    landing: Landing,
+    old: SnapshotReader,
+    then: Head,
+    force: bool,
+    undone: Collection[int] | None = None,
 ) -> MergeResult:
     if not force:
         refuse_stale_head(landing.backend, landing.tip, landing.branch, undone)
     assert then.snapshot is not None, "it is a commit"
-    shape = Shape.of_earlier(then, landing.head)
+    shape = TableLayout.of_earlier(then, landing.head)
     shape.refuse_unwritable()
     change = change_between(landing, then.snapshot)
     write = partial(reuse_files, landing.contents, old)

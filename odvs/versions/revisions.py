@@ -9,19 +9,19 @@ from traceback import walk_stack
 
 from odvs.errors import InputError, NotFoundError, RetirementWarning
 from odvs.names import counted, listed, quoted, suggestion
-from odvs.storage.catalog import Catalog
-from odvs.storage.head import Head
-from odvs.storage.main_log import main_at
-from odvs.storage.table import MAIN, PIN, Snapshot, Table
+from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.main_log import main_at
+from odvs.storage.metadata.table import MAIN, PIN, Snapshot, Table
 
 _STEPS_BACK = re.compile(r"(?:~\d{0,9})*")
 
 
-def resolve(catalog: Catalog, revision: str) -> Snapshot:
+def resolve(catalog: TableCatalog, revision: str) -> Snapshot:
     return resolve_in(*split_revision(catalog, revision))
 
 
-def split_revision(catalog: Catalog, revision: str) -> tuple[Table, str]:
+def split_revision(catalog: TableCatalog, revision: str) -> tuple[Table, str]:
     """The dataset, and what follows its @."""
     if not isinstance(revision, str):
         raise InputError(f"{revision!r} is not a revision.", 'Give text, such as "orders@v1".')
@@ -54,7 +54,7 @@ def resolve_in(table: Table, expression: str) -> Snapshot:
     return line[steps]
 
 
-def readable(catalog: Catalog, revision: str) -> Snapshot:
+def readable(catalog: TableCatalog, revision: str) -> Snapshot:
     return readable_in(*split_revision(catalog, revision))
 
 
@@ -155,3 +155,13 @@ def _moment(text: str) -> datetime | None:
     except ValueError:
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def branch_in(table: Table, revision: str) -> str:
+    """`relabel` for `sales@relabel~2`, and `main` if it names no branch."""
+    name = revision.rpartition("@")[2].partition("~")[0] if "@" in revision else MAIN
+    return name if name in table.branches else MAIN
+
+
+def short_name(snapshot: Snapshot) -> str:
+    return next(iter(snapshot.versions), str(snapshot.id))

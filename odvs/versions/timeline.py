@@ -4,17 +4,17 @@ from collections.abc import Container, Iterator
 from datetime import datetime
 from typing import Any, Literal
 
+from odvs.backend import Backend
 from odvs.columnar.preview import preview
 from odvs.columnar.rows import Rows
+from odvs.contracts.constraints import ConstraintCheck
 from odvs.errors import storage_errors
-from odvs.pipeline.backend import Backend
-from odvs.pipeline.constraints import ConstraintCheck
-from odvs.pipeline.series import Series, delivery_of, stem
-from odvs.pipeline.window import Window
-from odvs.storage.contents import Contents
-from odvs.storage.record import Note
-from odvs.storage.table import MAIN, Snapshot, Table
-from odvs.versions.history import Info, LogEntry, describe, log_entry
+from odvs.ingest.series import Series, delivery_of, stem
+from odvs.ingest.window import Window
+from odvs.storage.metadata.commit_metadata import SnapshotSummary
+from odvs.storage.metadata.table import MAIN, Snapshot, Table
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.versions.log import Info, LogEntry, describe, log_entry
 from odvs.versions.windows import differing_rows, distinct_times, time_column, within
 
 # Of two snapshots that are compared: the rows that the newer has lost, or those that it gained.
@@ -78,7 +78,7 @@ class Timeline:
         """Sum up the constraints of main, and the heads of the datasets that they link it to."""
         return ConstraintCheck.of_branch(self._backend, self._table.name, self._table, MAIN).stamp
 
-    def note(self, snapshot: int) -> Note | None:
+    def note(self, snapshot: int) -> SnapshotSummary | None:
         """Read the commit's summary, which opens no file. Another engine's commit has none."""
         return self._table.snapshots[snapshot].note
 
@@ -119,7 +119,7 @@ class Timeline:
         self, snapshot: int, window: Window | None, count: int
     ) -> tuple[int, list[dict[str, str | None]]]:
         """How many rows there are, and the first of them as text."""
-        contents = Contents(self._table.snapshots[snapshot], self._backend.workspace())
+        contents = SnapshotReader(self._table.snapshots[snapshot], self._backend.workspace())
         addresses = within(contents, contents.addresses, window)
         return len(addresses), preview(contents.rows_at(addresses[:count]), count)
 

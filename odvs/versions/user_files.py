@@ -16,9 +16,9 @@ from odvs.columnar.casting import LossyCastError
 from odvs.columnar.rows import Rows
 from odvs.errors import InputError, StorageError
 from odvs.names import quoted
-from odvs.sources.locations import local_path
-from odvs.versions.formats import FORMATS
-from odvs.versions.reading import LogicalTypes, as_stored
+from odvs.sources.locations.local import local_path
+from odvs.versions.export_formats import FORMATS
+from odvs.versions.read import LogicalTypes, as_stored
 
 Location = str | os.PathLike[str]
 

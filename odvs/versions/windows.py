@@ -12,12 +12,12 @@ from odvs.columnar.indices import Indices, joined, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import compare
+from odvs.ingest.window import Window, as_times, holds_times
 from odvs.names import find_column
-from odvs.pipeline.evolution import pair_columns, schema_changes
-from odvs.pipeline.window import Window, as_times, holds_times
-from odvs.storage.contents import Contents
-from odvs.storage.schemas import Column
-from odvs.storage.table import Snapshot
+from odvs.schema.evolution import pair_columns, schema_changes
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import Snapshot
+from odvs.storage.read.snapshot_reader import SnapshotReader
 
 
 def time_column(snapshot: Snapshot, name: str) -> Column | None:
@@ -27,7 +27,7 @@ def time_column(snapshot: Snapshot, name: str) -> Column | None:
     return next((c for c in columns if c.name == found and holds_times(c.type)), None)
 
 
-def within(contents: Contents, addresses: Indices, window: Window | None) -> Indices:
+def within(contents: SnapshotReader, addresses: Indices, window: Window | None) -> Indices:
     """Those of `addresses` whose rows lie in the window. Files outside it are not opened."""
     if window is None:
         return addresses
@@ -47,7 +47,7 @@ def differing_rows(
     old: Snapshot | None, new: Snapshot, window: Window | None, workspace: Workspace
 ) -> Iterator[tuple[Snapshot, Rows]]:
     """The rows of each side that the other lacks. Where they are stored makes no difference."""
-    sides = [Contents(snapshot, workspace) for snapshot in (old, new) if snapshot]
+    sides = [SnapshotReader(snapshot, workspace) for snapshot in (old, new) if snapshot]
     if old is None or _columns_differ(old, new):
         for side in sides:
             yield side.snapshot, side.rows_at(within(side, side.addresses, window))

@@ -11,7 +11,7 @@ import dagster as dg
 
 import odvs
 from odvs.orchestration import Query, lineage, public_uri
-from odvs_assets.lineage import outcome
+from odvs_assets.lineage import reporter
 from odvs_assets.lineage.reporter import Reporter, Sending
 from odvs_assets.staging import Staged
 
@@ -115,7 +115,7 @@ class _Listener:
 
     def __call__(self, entry: dg.EventLogEntry) -> None:
         kind = entry.dagster_event_type
-        if kind is not None and (kind in outcome.STEP_ENDS or kind in outcome.STATE_OF_END):
+        if kind is not None and (kind in reporter.STEP_ENDS or kind in reporter.STATE_OF_END):
             try:
                 self._on_end(kind, self.ops.pop(entry.step_key or "", None))
             except Exception as error:
@@ -126,10 +126,10 @@ class _Listener:
         instance, run = self._reporter.instance, self._reporter.run
         with self._reporter.sending() as sending:
             if kind == dg.DagsterEventType.STEP_FAILURE and op and op.commit:
-                how = outcome.state_of_failure(instance, run)
-                why = outcome.CANCELLED if how == "ABORT" else op.error
+                how = reporter.state_of_failure(instance, run)
+                why = reporter.CANCELLED if how == "ABORT" else op.error
                 sending.fail_commit(self._open_store(), op.commit, how, why)
-            if state := outcome.STATE_OF_END.get(kind) or outcome.state_by_steps(instance, run):
+            if state := reporter.STATE_OF_END.get(kind) or reporter.state_by_steps(instance, run):
                 sending.end_run(state, self._open_store)
 
     def _open_store(self) -> odvs.Store:

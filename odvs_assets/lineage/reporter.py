@@ -1,17 +1,29 @@
 """Sending each event of a Dagster run once, from whichever process comes to it first."""
 
+import logging
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from graphlib import TopologicalSorter
+from typing import Any
 
 import dagster as dg
+from dagster._core.events import EngineEventData
 
 import odvs
 from odvs.orchestration import lineage, lineage_run, timeline
-from odvs_assets.lineage.notes import Notes
-from odvs_assets.lineage.outcome import CANCELLED, failed_steps
 
+CANCELLED = "The Dagster run was cancelled."
+_Type = dg.DagsterEventType
+STEP_ENDS = {_Type.STEP_SUCCESS, _Type.STEP_FAILURE, _Type.STEP_SKIPPED}
+STATE_OF_END = {
+    _Type.RUN_SUCCESS: "COMPLETE",
+    _Type.RUN_FAILURE: "FAIL",
+    _Type.RUN_CANCELED: "ABORT",
+}
+_KEY = "odvs_lineage"
 # Once the back end has let the run down. It gets the later events if it is quickly back.
 _LESS_PATIENCE_SECONDS = 0.2
 _TAGS = ("dagster/partition", "dagster/backfill", "dagster/parent_run_id")
@@ -21,6 +33,82 @@ _WHY = {
     "FAIL": "The Dagster run failed or was killed.",
     "ABORT": CANCELLED,
 }
+
+
+def planned_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> dict[str, set[str]]:
+    """The steps that this run is to execute, each with those of them that it waits for."""
+    if run.execution_plan_snapshot_id is None:
+        return {}
+    plan = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id)
+    planned, upstream = set(plan.step_keys_to_execute), plan.step_deps
+    return {step: upstream.get(step, set()) & planned for step in planned}
+
+
+def failed_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[str]:
+    return _steps(instance, run, {_Type.STEP_FAILURE})
+
+
+def state_by_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str | None:
+    """None while some step has yet to run."""
+    planned, ended = planned_steps(instance, run), _steps(instance, run, STEP_ENDS)
+    doomed = failed_steps(instance, run)
+    for step in TopologicalSorter(planned).static_order():
+        if planned[step] & doomed:
+            doomed.add(step)
+    if not planned or planned.keys() - ended - doomed:
+        return None
+    return state_of_failure(instance, run) if doomed else "COMPLETE"
+
+
+def state_of_failure(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
+    """A step fails also when it is interrupted on request."""
+    return "ABORT" if is_cancelled(instance, run) else "FAIL"
+
+
+def is_cancelled(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    now = instance.get_run_by_id(run.run_id) or run
+    return now.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
+
+
+def _steps(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, kinds: set[dg.DagsterEventType]
+) -> set[str]:
+    return {entry.step_key for entry in instance.all_logs(run.run_id, kinds) if entry.step_key}
+
+
+class Notes:
+    """Run tags would not do: a re-execution inherits them, and two writers undo each other."""
+
+    def __init__(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+        self._instance, self._run = instance, run
+
+    def read(self) -> dict[str, dict[str, Any]]:
+        """The first note on each subject."""
+        found: dict[str, dict[str, Any]] = {}
+        for entry in self._instance.all_logs(self._run.run_id, dg.DagsterEventType.ENGINE_EVENT):
+            data = entry.get_dagster_event().event_specific_data
+            if note := getattr(data, "metadata", {}).get(_KEY):
+                found.setdefault(note.value["subject"], note.value)
+        return found
+
+    def claim(self, subject: str, **facts: Any) -> bool:
+        """True for one caller alone: all may write their note, and the first in the log counts."""
+        if subject in self.read():
+            return False
+        note = {"subject": subject, "writer": uuid.uuid4().hex, **facts}
+        data = EngineEventData({_KEY: dg.MetadataValue.json(note)})
+        self._instance.report_engine_event(f"OpenLineage: {subject}", self._run, data)
+        return bool(self.read()[subject]["writer"] == note["writer"])
+
+    def warn(self, message: str) -> None:
+        """In the run's log and on standard error. After an op has ended, its own log is deaf."""
+        run = self._run
+        self._instance.handle_new_event(
+            dg.EventLogEntry(
+                None, logging.WARNING, message, run.run_id, time.time(), None, run.job_name
+            )
+        )
+        logging.getLogger("odvs").warning("Warning: %s", message)
 
 
 class Reporter:

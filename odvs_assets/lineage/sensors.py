@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import dagster as dg
 
 from odvs.orchestration import lineage
-from odvs_assets.graph import Node
-from odvs_assets.lineage.outcome import planned_steps
-from odvs_assets.lineage.reporter import Reporter
+from odvs_assets.declarations.graph import Node
+from odvs_assets.lineage.reporter import Reporter, planned_steps
 from odvs_assets.pipelines.runs import JOB
 from odvs_assets.sensors.launching import INTERVAL_SECONDS
 from odvs_resources import IcebergCatalog, ObjectStore

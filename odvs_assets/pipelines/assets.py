@@ -8,7 +8,7 @@ import dagster as dg
 
 import odvs
 from odvs.pipelines import Pipeline
-from odvs_assets.graph import as_identifier
+from odvs_assets.declarations.graph import as_identifier
 from odvs_assets.lineage.in_ops import commits_report_themselves
 from odvs_assets.markdown import as_markdown
 from odvs_assets.pipelines.runs import outputs

@@ -8,9 +8,8 @@ from pydantic import Field
 import odvs
 from odvs.orchestration import timeline
 from odvs.pipelines import PipelineRun
-from odvs_assets.inputs_read import inputs_read
 from odvs_assets.lineage.in_ops import commits_report_themselves
-from odvs_assets.metadata import Described, describe
+from odvs_assets.metadata import Described, describe, inputs_read
 from odvs_assets.reporting import as_failure
 from odvs_resources import IcebergCatalog, ObjectStore
 

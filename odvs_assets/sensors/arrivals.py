@@ -6,10 +6,10 @@ import dagster as dg
 
 import odvs
 from odvs.orchestration import Series
-from odvs_assets import files
-from odvs_assets.graph import Node
-from odvs_assets.ledger import Intake
-from odvs_assets.receipts import Receipts
+from odvs_assets.declarations.graph import Node
+from odvs_assets.loads import source_files
+from odvs_assets.loads.ledger import Intake
+from odvs_assets.loads.receipts import Receipts
 from odvs_assets.sensors import launching
 from odvs_resources import IcebergCatalog, ObjectStore
 
@@ -35,14 +35,14 @@ def _evaluate(
 ) -> dg.SensorResult:
     # Before the ledger, or a run that ends between the two would look neither busy nor done.
     busy = launching.busy_partitions(instance, node)
-    groups, receipts = files.by_partition(store, node), Receipts(store, node)
+    groups, receipts = source_files.by_partition(store, node), Receipts(store, node)
     strays, seen = groups.pop(None, []), json.loads(cursor or "{}")
     intakes = {name: Intake(node, receipts, name, group) for name, group in groups.items() if name}
     disturbed = receipts.disturbed(seen)
     receipts.note_absences({file.uri: file.stamp for group in groups.values() for file in group})
     receipts.save_recovered(busy)
     new = [file for intake in intakes.values() for file in intake.having("new")]
-    unfinished = files.unfinished(new, node.declaration.settle_seconds)
+    unfinished = source_files.unfinished(new, node.declaration.settle_seconds)
     requests, stuck = [], []
     for partition in _in_order(node, [name for name in intakes if name not in busy]):
         intake = intakes[partition]
@@ -54,7 +54,7 @@ def _evaluate(
             stuck.append(partition)
         elif request := work.request():
             requests.append(request)
-        if len(requests) == launching.MOST_RUNS:
+        if len(requests) == launching.MAX_RUNS:
             break
     refused = [file for intake in intakes.values() for file in intake.having("refused", "suspect")]
     notes = {
@@ -63,8 +63,8 @@ def _evaluate(
         "Out of step with their files, and refused": stuck,
         "In no partition": [file.uri for file in strays],
     }
-    listed = (files.pattern_of(node, d.version) for d in node.declaration.deliveries or ())
-    missing = dict.fromkeys(filter(None, map(files.missing_folder, [node.pattern, *listed])))
+    listed = (source_files.pattern_of(node, d.version) for d in node.declaration.deliveries or ())
+    missing = dict.fromkeys(filter(None, map(source_files.missing_folder, [node.pattern, *listed])))
     idle = launching.reason(" ".join(missing) or "No file to load.", notes)
     return launching.sensor_result(instance, node, requests, idle, json.dumps(seen))
 

@@ -10,8 +10,8 @@ import dagster as dg
 
 import odvs
 from odvs.orchestration import Timeline, timeline
-from odvs_assets import outside
-from odvs_assets.graph import Node
+from odvs_assets import outside_commits
+from odvs_assets.declarations.graph import Node
 from odvs_assets.sensors import launching
 from odvs_resources import IcebergCatalog, ObjectStore
 
@@ -34,7 +34,9 @@ def commits_sensor(nodes: Mapping[str, Node], all_datasets: bool) -> dg.SensorDe
     ) -> dg.SensorResult:
         store, cursor = catalog.open(object_store), json.loads(context.cursor or "{}")
         deadline, events = time.monotonic() + _SECONDS, []
-        for table in [name for name in outside.datasets(store) if all_datasets or name in nodes]:
+        for table in [
+            name for name in outside_commits.datasets(store) if all_datasets or name in nodes
+        ]:
             node, seen = nodes.get(table) or Node.external(table), dict(cursor.get(table, {}))
             try:
                 # The partitions of a faulty declaration may not be known. Its commits can wait.
@@ -96,7 +98,7 @@ class _Reporter:
     def _report_commit(self, snapshot: int, since: int | None, head: int | None) -> bool:
         if self._made_here(snapshot):
             return True
-        partitions = outside.partitions_of(self._node, self._history, snapshot, since)
+        partitions = outside_commits.partitions_of(self._node, self._history, snapshot, since)
         return all(self._report(snapshot, partition, head) for partition in partitions)
 
     def _report_aside(self, snapshot: int) -> bool:
@@ -159,11 +161,13 @@ class _Reporter:
             return True
         if self._events and time.monotonic() > self._deadline:
             return False
-        outside.add_partition(self._instance, node, partition)
+        outside_commits.add_partition(self._instance, node, partition)
         note = history.note(snapshot)
         if snapshot in self._on_main or (note and note.delivery):
             self._events.append(
-                outside.materialization(self._store, node, history, snapshot, partition, head=head)
+                outside_commits.materialization(
+                    self._store, node, history, snapshot, partition, head=head
+                )
             )
         else:
             # A materialization would show the branch's rows as the asset's state.

@@ -8,13 +8,13 @@ import dagster as dg
 
 import odvs
 from odvs.orchestration import KeyElsewhereError, Timeline, timeline
-from odvs_assets.graph import Edge, Node
-from odvs_assets.inputs_read import READ, snapshots_read
-from odvs_assets.ledger import rules_digest
-from odvs_assets.plans import input_of, series_of, snapshot_of
-from odvs_assets.receipts import WHOLE, Receipts
+from odvs_assets.declarations.graph import Edge, Node
+from odvs_assets.loads.ledger import rules_digest
+from odvs_assets.loads.plans import input_of, series_of, snapshot_of
+from odvs_assets.loads.receipts import WHOLE, Receipts
+from odvs_assets.metadata import READ, snapshots_read
+from odvs_assets.partitions import Calendar
 from odvs_assets.sensors import launching
-from odvs_assets.time_partitions import Calendar
 from odvs_resources import IcebergCatalog, ObjectStore
 
 
@@ -114,7 +114,7 @@ class _Watch:
                 del self._marked[key]
             elif request := work.request():
                 requests.append(request)
-            if len(requests) == launching.MOST_RUNS:
+            if len(requests) == launching.MAX_RUNS:
                 break
         return requests
 

@@ -5,15 +5,14 @@ from collections.abc import Mapping, Sequence
 
 import dagster as dg
 
-from odvs_assets.graph import Node
-from odvs_assets.ledger import digest
-from odvs_assets.mistakes import DeclarationError
+from odvs_assets.declarations.errors import DeclarationError
+from odvs_assets.declarations.graph import Node, open_pool
+from odvs_assets.loads.ledger import digest
 from odvs_assets.reporting import REFUSED
-from odvs_assets.turns import open_pool
 
 INTERVAL_SECONDS = 10
 # The rest wait for the next tick, so that this one ends well within Dagster's limit.
-MOST_RUNS = 50
+MAX_RUNS = 50
 # On the runs that a sensor starts.
 WORK_TAG = "odvs/work"
 REFUSED_NOTE = "Refused, until the cause changes"

@@ -217,7 +217,7 @@ def test_a_dataset_of_the_command_line_is_an_asset_that_reads_its_last_source(
 
 
 def test_a_failure_of_storage_is_retried_within_the_run(orders, materialize, monkeypatch, store):
-    from odvs.storage.files import NewFiles
+    from odvs.storage.files.table_files import NewFiles
 
     write, failures = NewFiles.write, [OSError("the disk hiccuped")]
 

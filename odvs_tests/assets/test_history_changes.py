@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.storage import expiry
+from odvs.storage.metadata import expiry
 from odvs_tests.assets.conftest import DAILY, Ticker
 from odvs_tests.assets.runs import column, data_version, materialized
 

@@ -1,7 +1,7 @@
 """Dagster on a team's catalog."""
 
 import odvs
-from odvs_tests.catalogs.conftest import add_table, ids, lake, spoil, team
+from odvs_tests.storage.catalog.conftest import add_table, ids, lake, spoil, team
 
 __all__ = ["lake", "team"]
 

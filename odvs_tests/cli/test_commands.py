@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from odvs.cli.options import split_list
+from odvs.option_text import split_list
 
 COMMIT_FIELDS = [
     "dataset",

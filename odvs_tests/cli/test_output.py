@@ -9,7 +9,7 @@ ROWS = [["東京", "7", ("[red]a\nb", "red")], ["x" * 70, "1,000", "\x1b[2J"]]
 def test_a_long_table_looks_like_a_short_one(capsys, monkeypatch):
     output.print_table(HEADERS, ROWS, right=["Rows"])
     fitted = capsys.readouterr().out
-    monkeypatch.setattr(output, "_MOST_FITTED_ROWS", 1)
+    monkeypatch.setattr(output, "_MAX_FITTED_ROWS", 1)
 
     output.print_table(HEADERS, ROWS, right=["Rows"])
 

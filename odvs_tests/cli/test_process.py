@@ -54,8 +54,15 @@ def test_a_diff_of_versions_loads_no_other_operation(store):
     shown, loaded = with_imports("diff", "t@HEAD~1", "t")
 
     assert "1 changed" in shown
-    assert "odvs.versions.diff" in loaded
-    assert not loaded & {"odvs.pipeline.job", "odvs.applications", "pandas", "duckdb", "dagster"}
+    assert "odvs.versions.diff.compare" in loaded
+    assert not loaded & {
+        "odvs.ingest.job",
+        "odvs.pipelines",
+        "odvs.sql",
+        "pandas",
+        "duckdb",
+        "dagster",
+    }
     assert not loaded & {"pyparsing", "strictyaml.parser"}
 
 

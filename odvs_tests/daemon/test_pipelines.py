@@ -10,12 +10,10 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from odvs.cli.serving.dagster_api import DagsterApi
+from odvs.up.reloader import DagsterApi
 from odvs_tests.conftest import ROOT
 from odvs_tests.daemon.running import Up
-from odvs_tests.explorer.browsing import browser as browser
 from odvs_tests.explorer.browsing import explore as explore
-from odvs_tests.explorer.browsing import page as page
 from odvs_tests.pipelines.conftest import pipeline, rows
 
 TOTALS = "SELECT item, count(*) AS total FROM cafe_sales JOIN menu USING (item) GROUP BY item"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from odvs.engines.local import grouping
+from odvs.engines.local import matching
 from odvs.engines.local.comparison import compare
 from odvs_tests.columnar.staging import staged, workspace
 
@@ -19,7 +19,7 @@ LOWEST = st.sampled_from([0, -5, -(2**63), 2**63 - 10])
 
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
-    monkeypatch.setattr(grouping, "_SAMPLE_ROWS", 2)
+    monkeypatch.setattr(matching, "_SAMPLE_ROWS", 2)
 
 
 def compared(old, new, lowest, key):

@@ -12,7 +12,7 @@ import pytest
 
 import odvs
 from odvs import exploring
-from odvs.storage.commit import Publisher
+from odvs.storage.write.commit import Publisher
 from odvs_tests.conftest import ROOT
 from odvs_tests.services import free_port
 

@@ -324,7 +324,7 @@ def test_dagster_definitions(store):
 
 
 def test_fields_of_the_files_that_users_write():
-    from odvs.pipeline.contract import Contract
+    from odvs.contracts.contract import Contract
     from odvs.pipelines import Definition
     from odvs.settings import Settings
     from odvs_assets import Declaration

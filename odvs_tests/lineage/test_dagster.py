@@ -7,7 +7,7 @@ import sys
 import dagster as dg
 import pytest
 
-from odvs.storage.files import NewFiles
+from odvs.storage.files.table_files import NewFiles
 from odvs.versions import timeline
 from odvs_assets.definitions import defs
 from odvs_tests.assets.conftest import DAILY

@@ -6,7 +6,7 @@ import pytest
 import odvs
 from odvs import steps
 from odvs.orchestration import Input, Query
-from odvs.storage.files import NewFiles
+from odvs.storage.files.table_files import NewFiles
 from odvs_tests.lineage.collector import error, name, runs, states, verdicts
 
 CONTRACT = {"columns": [{"name": "Mail", "regex_pattern": ".+@.+", "nullable": False}]}

@@ -14,7 +14,7 @@ import pytest
 from odvs_assets import ops
 from odvs_assets.definitions import defs
 from odvs_assets.lineage import in_ops
-from odvs_assets.lineage.notes import Notes
+from odvs_assets.lineage.reporter import Notes
 from odvs_tests.conftest import ROOT
 from odvs_tests.lineage.collector import error, name, only, runs, tags
 from odvs_tests.services import wait_for

@@ -3,7 +3,7 @@ import json
 import dagster as dg
 import pytest
 
-from odvs.cli.serving import reloading
+from odvs.up import reloader as reloading
 from odvs_assets.definitions import defs
 from odvs_assets.pipelines.runs import RUN_TAG
 from odvs_tests.assets.conftest import DAILY

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from dagster._utils.schedules import cron_string_iterator
 
-from odvs.applications.pipelines.cron import Cron
+from odvs.pipelines.cron import Cron
 
 PARIS = ZoneInfo("Europe/Paris")
 

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import odvs
-from odvs.applications.pipelines.statements import Statement
 from odvs.pipelines import DefinitionError, read_yaml
+from odvs.pipelines.statements import Statement
 from odvs.registry.pipelines import pipeline_rows
 from odvs.registry.usage import uses_of
 from odvs_tests.pipelines.conftest import commit, pipeline, rows, sql

@@ -1,7 +1,7 @@
 import pytest
 
 import odvs
-from odvs_tests.sources.remote.conftest import other_site, own_servers_only, site, waits
+from odvs_tests.sources.locations.conftest import other_site, own_servers_only, site, waits
 
 __all__ = ["other_site", "own_servers_only", "site", "waits"]
 

@@ -8,10 +8,10 @@ import pytest
 
 import odvs
 from odvs.catalog import EntryConflictError
-from odvs.registry import pool
-from odvs.registry.schema import all_tables, dataset_column
-from odvs.registry.tables import datasets, labels
-from odvs.storage.sql_catalog import SqlService
+from odvs.registry import database
+from odvs.registry.dataset_rows import dataset_column
+from odvs.registry.tables import datasets, labels, metadata
+from odvs.storage.catalog.sql import SqlService
 from odvs_tests.registry.entries import commit, external, names, on_each_database
 from odvs_tests.services import on, wait_for
 
@@ -149,7 +149,7 @@ def test_rename_hide_and_forget_reach_every_table(store, registry):
         with inner.reading() as records:
             return {
                 table.name
-                for table in all_tables()
+                for table in metadata.sorted_tables
                 if (column := dataset_column(table)) is not None
                 if records.connection.execute(table.select().where(column == name)).first()
             }
@@ -194,9 +194,9 @@ def test_a_connection_is_used_again_and_closed_when_idle(store, monkeypatch):
 
     pools = []
     commit(store, "t", {}, n=[1])
-    monkeypatch.setattr(pool, "IDLE_SECONDS", 600)
+    monkeypatch.setattr(database, "IDLE_SECONDS", 600)
     assert session() == session() == session()
-    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(database, "IDLE_SECONDS", 0.05)
     session()
     wait_for("the connection to close", lambda: pools[-1].checkedin() == 0)
 

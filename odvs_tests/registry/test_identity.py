@@ -18,7 +18,7 @@ from odvs.lineage.naming import identify, public_source
 from odvs_tests.lineage.conftest import collector, own_configuration, server
 from odvs_tests.registry.entries import commit, external, names, on_each_database
 from odvs_tests.services import PASSWORD
-from odvs_tests.sources.remote.servers import Reply
+from odvs_tests.sources.locations.servers import Reply
 
 __all__ = ["collector", "own_configuration", "server"]
 

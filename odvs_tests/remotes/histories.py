@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from odvs.storage.commit import Draft, Publisher
-from odvs.storage.contents import Contents
-from odvs.storage.difference import Difference
-from odvs.storage.head import Head
-from odvs.storage.partitioning import PartitionColumn
-from odvs.storage.refs import change_refs
-from odvs.storage.shape import Shape
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.layout import TableLayout
+from odvs.storage.metadata.partitioning import PartitionColumn
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.write.commit import Draft, Publisher
+from odvs.storage.write.difference import Difference
+from odvs.storage.write.refs import change_refs
 from odvs_tests.stock_readers import assert_stock_readers_agree, exact, stock_table
 from odvs_tests.storage.warehouse import edited, events, read
 
@@ -49,14 +49,14 @@ def take_files_of(store, ref, action, version=None):
     """A commit on main that is made of the files of `ref`, as a restore or a merge can be."""
     backend, table = store._backend, table_of(store)
     head, old = Head.of_branch(table, "main"), table.ref(ref)
-    before, after = (Contents(s, backend.workspace()) for s in (head.snapshot, old))
+    before, after = (SnapshotReader(s, backend.workspace()) for s in (head.snapshot, old))
     removed, added = (
         [entry.data_file for _, entries in side.manifests for entry in entries]
         for side in (before, after)
     )
     names, rules = [column.name for column in old.columns], old.record.rules
     by = [PartitionColumn.parse(text, names, names) for text in rules.partition_columns]
-    shape = Shape.plan(Head.at(old), old.columns, by, rules.sort_columns)
+    shape = TableLayout.plan(Head.at(old), old.columns, by, rules.sort_columns)
     change = Difference(added, {file.file_path for file in removed}, old.record.order)
     note = old.note.model_copy(update={"action": action, "other": old.id, "version": version})
     publisher = Publisher(backend.catalog, "t", "t", head)

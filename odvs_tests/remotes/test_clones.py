@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.versions.remotes.fingerprints import known_fingerprints, remember_fingerprint
+from odvs.versions.fingerprint import known_fingerprints, remember_fingerprint
 from odvs_tests.remotes.histories import (
     FIRST,
     SECOND,

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.storage.sql_catalog import SqlService
-from odvs.versions.remotes.depot import Depot
+from odvs.remotes.store import RemoteStore
+from odvs.storage.catalog.sql import SqlService
 from odvs_tests.remotes.histories import (
     FIRST,
     SECOND,
@@ -47,7 +47,7 @@ def history(ann):
 
 def interrupt(monkeypatch, method, after):
     """Returns the hash of each object that has got through, in this run and in later ones."""
-    real, calls, done = getattr(Depot, method), count(), []
+    real, calls, done = getattr(RemoteStore, method), count(), []
 
     def failing(depot, digest, *content):
         if next(calls) == after:
@@ -56,7 +56,7 @@ def interrupt(monkeypatch, method, after):
         done.append(digest)
         return result
 
-    monkeypatch.setattr(Depot, method, failing)
+    monkeypatch.setattr(RemoteStore, method, failing)
     return done
 
 

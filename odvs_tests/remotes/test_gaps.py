@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.versions.remotes.fetch import fetch_snapshots
+from odvs.remotes.fetch import fetch_snapshots
 from odvs_tests.remotes.histories import (
     FIRST,
     SECOND,

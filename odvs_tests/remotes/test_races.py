@@ -10,11 +10,11 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.storage.s3_files import S3Files
-from odvs.storage.travel import landing
-from odvs.storage.travel.places import remote_place
-from odvs.versions.remotes.depot import Depot
-from odvs.versions.remotes.fetch import fetch_snapshots
+from odvs.remotes.fetch import fetch_snapshots
+from odvs.remotes.store import RemoteStore
+from odvs.storage.files.s3_files import S3Files
+from odvs.storage.replication import commit as landing
+from odvs.storage.replication.locations import remote_place
 from odvs_tests.remotes.histories import (
     FIRST,
     SECOND,
@@ -44,14 +44,14 @@ def push_together(environment, home):
     """All have read the same index and sent their files before any swaps it."""
     os.environ.clear()
     os.environ.update(environment)
-    swap = Depot.swap_index
+    swap = RemoteStore.swap_index
 
     def swap_together(*arguments):
-        Depot.swap_index = swap
+        RemoteStore.swap_index = swap
         barrier.wait(120)
         swap(*arguments)
 
-    Depot.swap_index = swap_together
+    RemoteStore.swap_index = swap_together
     try:
         return odvs.open(home).push("t").commits
     except odvs.RejectedError:
@@ -114,16 +114,16 @@ def test_a_push_that_slept_through_many_others_still_loses(ann, bob, monkeypatch
     ann.push("t")
     bob.pull("t")
     commit(bob, SECOND)
-    swap = Depot.swap_index
+    swap = RemoteStore.swap_index
 
     def late(*arguments):
-        monkeypatch.setattr(Depot, "swap_index", swap)
+        monkeypatch.setattr(RemoteStore, "swap_index", swap)
         for n in range(5):
             commit(ann, edited(FIRST, [n]))
             ann.push("t")
         swap(*arguments)
 
-    monkeypatch.setattr(Depot, "swap_index", late)
+    monkeypatch.setattr(RemoteStore, "swap_index", late)
     with pytest.raises(odvs.RejectedError, match="5 commits"):
         bob.push("t")
 

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import odvs
-from odvs.storage.files import NewFiles
-from odvs.storage.sql_catalog import SqlService
+from odvs.storage.catalog.sql import SqlService
+from odvs.storage.files.table_files import NewFiles
 from odvs_tests.remotes.histories import (
     FIRST,
     SECOND,

@@ -5,7 +5,7 @@ import pytest
 
 import odvs
 from odvs.catalog import ConstraintError, Constraints
-from odvs.versions.remotes.linked import Linked
+from odvs.remotes.gate import Linked
 from odvs_tests.registry.entries import commit, held_by_the_registry_alone
 from odvs_tests.remotes.histories import files_under, read_index, write_index
 from odvs_tests.services import on_every_backend
@@ -166,7 +166,7 @@ def test_another_engines_rows_pass_the_key_and_contract(ann, bob, row, complaint
     with pytest.raises(odvs.RejectedError, match=complaint):
         ann.push("t")
     with monkeypatch.context() as released:
-        released.setattr("odvs.versions.remotes.push.check_push", lambda *_: None)
+        released.setattr("odvs.remotes.push.check_push", lambda *_: None)
         ann.push("t")
     for bring in (
         lambda: bob.pull("t"),

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 import odvs
-from odvs.storage import commit as publishing
+from odvs.storage.write import commit as publishing
 from odvs_tests.registry.entries import commit
 from odvs_tests.remotes.histories import read_index, write_index
 from odvs_tests.services import on_every_backend

@@ -17,8 +17,8 @@ import odvs
 from odvs import RegistryClient
 from odvs.access import ForbiddenSourceError
 from odvs.catalog import Entry
-from odvs.cli.serving.servers import front_ends
 from odvs.client import registry
+from odvs.up.servers import front_ends
 from odvs_tests.server.conftest import TOKEN, fill
 from odvs_tests.services import PASSWORD, SECRET_KEY, free_port, on, serving, wait_for
 

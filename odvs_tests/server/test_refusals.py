@@ -12,7 +12,7 @@ from starlette.testclient import TestClient
 
 import odvs
 from odvs import access
-from odvs.server.logs import Formatter
+from odvs.server.process import Formatter
 from odvs_tests.server.conftest import TOKEN, ok, problem
 from odvs_tests.services import free_port
 

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import odvs
 from odvs.registry import pipelines as pipeline_rows
-from odvs.storage import scan
+from odvs.storage.read import scan
 from odvs_tests.server.conftest import TOTALS, ok, problem
 
 TELCO = {"name": "Telco", "source": "s3://raw-data/telco.csv", "tags": ["raw"]}

@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from odvs_tests.sources.test_arrow_files import FILES, TABLE, numbers
-from odvs_tests.sources.test_quoting import BACKSLASHES, LONE, STRAY
+from odvs_tests.sources.arrow.test_arrow_files import FILES, TABLE, numbers
+from odvs_tests.sources.csv.test_quoting import BACKSLASHES, LONE, STRAY
 
 
 @pytest.fixture

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from odvs import InputError
 from odvs.columnar.workspace import Workspace
-from odvs.sources.locations import find_files, list_files, public_uri
-from odvs.sources.patterns import select
+from odvs.sources.locations.find import find_files, list_files
+from odvs.sources.locations.patterns import select
+from odvs.sources.locations.uris import public_uri
 
 CLUTTER = [
     ".hidden.csv",

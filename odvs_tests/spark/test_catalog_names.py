@@ -3,7 +3,7 @@
 import pytest
 
 import odvs
-from odvs_tests.catalogs.conftest import ids, rows
+from odvs_tests.storage.catalog.conftest import ids, rows
 
 
 def test_both_engines_share_the_tables_of_java_s_catalog(spark, tmp_path):

@@ -11,7 +11,7 @@ import xlsxwriter
 import odvs
 from odvs import steps
 from odvs.engines.spark.cluster import Cluster, Kept
-from odvs.storage.commit import Publisher
+from odvs.storage.write.commit import Publisher
 from odvs_tests.services import on
 from odvs_tests.spark.twins import verdict
 from odvs_tests.stock_readers import assert_read_alike

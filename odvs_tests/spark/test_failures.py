@@ -6,9 +6,8 @@ import time
 import pytest
 
 import odvs
-from odvs.engines.spark.cancelled import any_task_runs
 from odvs.engines.spark.cluster import Cluster
-from odvs.engines.spark.failures import first_error_in
+from odvs.engines.spark.failures import any_task_runs, first_error_in
 
 CALL = "An error occurred while calling z:org.apache.spark.api.python.PythonRDD.collectAndServe.\n"
 ABORTED = f"{CALL}: org.apache.spark.SparkException: Job aborted due to stage failure: "

@@ -81,9 +81,9 @@ def test_a_pipeline_keeps_the_types_from_one_engine_to_the_other(store, table):
 
 
 def test_a_window_chooses_rows_by_their_nanoseconds(store):
-    from odvs.applications.pipelines import on_spark
-    from odvs.applications.pipelines.inputs import Fixed
-    from odvs.pipeline.window import Window
+    from odvs.ingest.window import Window
+    from odvs.pipelines import execute
+    from odvs.pipelines.inputs import Fixed
     from odvs.versions.revisions import resolve
 
     start, end = (datetime(2024, 1, day, tzinfo=UTC) for day in (1, 2))
@@ -92,7 +92,7 @@ def test_a_window_chooses_rows_by_their_nanoseconds(store):
     store.dataset("t").commit(pa.table({"at": times}))
     fixed = Fixed(resolve(store._backend.catalog, "t"), Window("at", start, end))
 
-    assert sorted(row.at for row in on_spark.read(store.settings, fixed).collect()) == [
+    assert sorted(row.at for row in execute.read(store.settings, fixed).collect()) == [
         first,
         last - 1,
     ]

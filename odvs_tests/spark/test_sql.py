@@ -10,8 +10,8 @@ import pytest
 
 import odvs
 from odvs.engines.spark import confined
+from odvs.engines.spark.failures import interruptible
 from odvs.engines.spark.frames import streamed
-from odvs.engines.spark.interrupts import interruptible
 from odvs.engines.spark.statements import statements, table_names
 from odvs_tests.pipelines.conftest import SALES, install, pipeline, rows, sql, top_rows  # noqa: F401
 from odvs_tests.services import wait_for

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.applications.spark_guard import GuardedStatement
-from odvs.storage.staging import Stage
+from odvs.sql.spark_guard import GuardedStatement
+from odvs.storage.write.staging import Stage
 
 CONTRACT = {"columns": [{"name": "q", "min_value": 0}]}
 

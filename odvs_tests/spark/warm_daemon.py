@@ -16,8 +16,8 @@ if __name__ == "__main__":
     if os.environ.get("SPARK_JOB_ARTIFACT_UUID") == "default":
         import pandas  # noqa: F401
 
-        import odvs.pipeline.spark.reading
-        import odvs.pipeline.spark.writing  # noqa: F401
+        import odvs.ingest.spark.read
+        import odvs.ingest.spark.write  # noqa: F401
 
     gc.freeze()
     manager()

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from functools import partial
 from unittest import mock
 
-from odvs.pipeline import attempt
-from odvs.storage import expiry
-from odvs.storage.commit import Draft, Publisher
-from odvs.storage.contents import Contents
-from odvs.storage.difference import Difference
-from odvs.storage.head import Head
-from odvs.storage.record import Note
-from odvs.storage.refs import change_refs
-from odvs.storage.shape import Shape
+from odvs.ingest import attempt
+from odvs.storage.metadata import expiry
+from odvs.storage.metadata.commit_metadata import SnapshotSummary
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.layout import TableLayout
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.write.commit import Draft, Publisher
+from odvs.storage.write.difference import Difference
+from odvs.storage.write.refs import change_refs
 from odvs_tests.stock_readers import assert_stock_readers_agree, catalog_class, stock_table
 from odvs_tests.storage.warehouse import edited, events, local, read, stored_files
 
@@ -33,7 +33,9 @@ def load(store):
 
 def commit(store, number, action=None, other=None, **options):
     """The id of a commit of `frame(number)`. With an action it stands for a merge or a step."""
-    with mock.patch.object(attempt, "Note", partial(Note, action=action, other=other)):
+    with mock.patch.object(
+        attempt, "SnapshotSummary", partial(SnapshotSummary, action=action, other=other)
+    ):
         return store.dataset("t").commit(frame(number), **options).snapshot_id
 
 
@@ -50,14 +52,14 @@ def restore(store, snapshot_id, table=None):
     """Put a snapshot's own files on main, from `table` as it was loaded."""
     table, workspace = table or load(store), store._backend.workspace()
     head, old = Head.of_branch(table, "main"), table.snapshots[snapshot_id]
-    present, wanted = (Contents(snapshot, workspace) for snapshot in (head.snapshot, old))
+    present, wanted = (SnapshotReader(snapshot, workspace) for snapshot in (head.snapshot, old))
     mine, theirs = (
         {e.data_file.file_path: e.data_file for _, entries in side.manifests for e in entries}
         for side in (present, wanted)
     )
     difference = Difference(list(theirs.values()), set(mine), old.record.order)
     note = old.note.model_copy(update={"action": "restore", "other": old.id, "version": None})
-    shape = Shape.plan(head, old.columns, (), ())
+    shape = TableLayout.plan(head, old.columns, (), ())
     content = old.columns, old.record.rules, note, old.record.provenance
     publisher = Publisher(store._backend.catalog, "t", "t", head)
     try:
@@ -74,7 +76,7 @@ def later(seconds):
 
 def gc_now(store, dataset="t", **options):
     """Both steps in one run, also on a REST catalog, where users wait a day for the second."""
-    with mock.patch("odvs.versions.gc.can_assert_unchanged", return_value=True):
+    with mock.patch("odvs.maintenance.gc.can_assert_unchanged", return_value=True):
         return store.gc(dataset, **{"now": True, **options})
 
 

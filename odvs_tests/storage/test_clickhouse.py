@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.storage import expiry
+from odvs.storage.metadata import expiry
 from odvs_tests.faults import test_format_1 as format_1
 from odvs_tests.services import on_every_backend
 from odvs_tests.stock_readers import in_any_order, in_clickhouse, stock_table, with_clickhouse

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.table.snapshots import Snapshot
 
-from odvs.storage.files import TableFiles
+from odvs.storage.files.table_files import TableFiles
 from odvs_tests.services import on_every_backend
 from odvs_tests.stock_readers import assert_stock_readers_agree, stock_table
 from odvs_tests.storage.warehouse import (

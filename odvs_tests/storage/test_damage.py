@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import odvs
-from odvs.storage.footers import check_seal
+from odvs.storage.read.footers import check_seal
 from odvs_tests.stock_readers import stock_table
 from odvs_tests.storage.warehouse import (
     commit_and_list,

@@ -3,9 +3,9 @@
 import pyarrow as pa
 import pytest
 
-from odvs.storage import expiry
-from odvs.storage.refs import LostRaceError
-from odvs.storage.staging import Stage, staging
+from odvs.storage.metadata import expiry
+from odvs.storage.write.refs import CommitConflictError
+from odvs.storage.write.staging import Stage, staging
 from odvs_tests.stock_readers import stock_table
 from odvs_tests.storage.histories import later
 
@@ -22,5 +22,5 @@ def test_gc_releases_the_stage_of_a_killed_process_after_a_day(store, monkeypatc
         assert store.gc("t", now=True).datasets[0].removed == [staged]
     assert catalog.load("t").holds == {}
     assert store.read("t").to_arrow()["n"].to_pylist() == [1]
-    with pytest.raises(LostRaceError):
+    with pytest.raises(CommitConflictError):
         stage.written()

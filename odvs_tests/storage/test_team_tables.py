@@ -19,7 +19,7 @@ from pyiceberg.types import (
 )
 
 import odvs
-from odvs.storage import expiry
+from odvs.storage.metadata import expiry
 from odvs_tests.services import on_every_backend
 from odvs_tests.stock_readers import assert_read_alike, stock_table, with_polars
 from odvs_tests.storage.teams import metadata_of, rewrite_metadata, rows_of, team_table

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import Phase, assume, given, reject, settings
 from hypothesis import strategies as st
 
-from odvs_tests.publishing.conftest import load_dataset, own_servers_only  # noqa: F401
+from odvs_tests.catalog.conftest import load_dataset, own_servers_only  # noqa: F401
 from odvs_tests.versions.test_json_as_given import assert_holds, commit, files
 from odvs_tests.versions.test_logical_types import assert_same, tables
 

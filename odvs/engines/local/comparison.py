@@ -15,8 +15,7 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_spelling, to_text
 from odvs.columnar.types import JSON
 from odvs.columnar.workspace import Workspace
-from odvs.engines.local.grouping import telling_column
-from odvs.engines.local.pairing import pair_by_number, pair_equal
+from odvs.engines.local.matching import pair_by_number, pair_equal, telling_column
 
 _SHORT_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d{1,15})?$"
 

@@ -5,7 +5,9 @@ are sent to one task by a hash, and the local engine's code then works on them t
 engines have one notion of equality, and the driver sees only counts and a few examples.
 """
 
+import gc
 import os
+import sys
 import tempfile
 import threading
 import weakref
@@ -15,6 +17,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +25,10 @@ import pyarrow as pa
 from odvs.columnar.indices import Indices
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Computed, Workspace
-from odvs.engines.local.grouping import fast_hash
+from odvs.engines.local.matching import fast_hash
 from odvs.engines.spark.blocks import ORDER, Block
 from odvs.engines.spark.failures import WorkerLostError, carried_to_driver, spark_errors
 from odvs.engines.spark.session import spark_context
-from odvs.engines.spark.workers import spare_the_next_task
 from odvs.settings import Settings
 
 if TYPE_CHECKING:
@@ -36,18 +38,18 @@ if TYPE_CHECKING:
 Task = Callable[[int, Iterable[Any], Workspace], Iterable[Any]]
 # The task that each row of a block goes to.
 Route = Callable[[Block, Workspace], Indices]
-
-_MOST_TASK_MEMORY = 1 << 30
+_MAX_TASK_MEMORY = 1 << 30
 # Less than this is not worth a second core.
-_LEAST_TASK_BYTES = 8 << 20
+_MIN_TASK_BYTES = 8 << 20
 # py4j cannot be called from a finalizer, which may run in the middle of another call.
 _released: list["RDD[Any]"] = []
+_modules_frozen = 0
 
 
 class Cluster:
     def __init__(self, settings: Settings) -> None:
         self.context = spark_context(settings)
-        self._memory = min(int(settings.memory_limit), _MOST_TASK_MEMORY)
+        self._memory = min(int(settings.memory_limit), _MAX_TASK_MEMORY)
         self.task_bytes = self._memory // 8
         self.block_bytes = self._memory // 32
         while _released:
@@ -55,7 +57,7 @@ class Cluster:
                 _released.pop().unpersist()
 
     def tasks_for(self, size: float) -> int:
-        busy = min(self.context.defaultParallelism, int(size // _LEAST_TASK_BYTES))
+        busy = min(self.context.defaultParallelism, int(size // _MIN_TASK_BYTES))
         return max(1, busy, int(-(-size // self.task_bytes)))
 
     def spread(self, items: Sequence[Any]) -> "RDD[Any]":
@@ -206,3 +208,17 @@ def _picked(index: int, most_rows: int | None, items: Iterable[Block]) -> list[B
     # To the end: Spark throws away a Python worker that leaves items unread.
     (block,) = [item for at, item in enumerate(items) if at == index]
     return [block if most_rows is None else block.take(np.arange(min(most_rows, len(block))))]
+
+
+def spare_the_next_task() -> None:
+    """Together these take a third of a second, where a small task takes a hundredth."""
+    global _modules_frozen
+    # Spark has every importer read its archive's directory again. They come back when needed.
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimporter):
+            del sys.path_importer_cache[path]
+    # Spark also collects garbage, which would look at all that the imports have made.
+    if len(sys.modules) > _modules_frozen:
+        gc.collect()
+        gc.freeze()
+        _modules_frozen = len(sys.modules)

@@ -9,7 +9,7 @@ from odvs.errors import InputError
 from odvs.io.aws import AwsOptions
 from odvs.names import quoted
 from odvs.settings import Settings
-from odvs.storage.catalog_config import GLUE, REST, CatalogConfig, catalog_config, own_warehouse
+from odvs.storage.catalog.config import GLUE, REST, CatalogConfig, catalog_config, own_warehouse
 
 _SECRET = "(?i)secret|password|token|access[.-]?key|credential|authorization"
 _OF_SESSION = ("spark.sql.catalog.", "spark.sql.session.", "spark.sql.variable.")

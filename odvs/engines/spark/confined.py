@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from odvs.engines.spark.failures import spark_errors
-from odvs.engines.spark.reading import backquoted
+from odvs.engines.spark.read import backquoted
 from odvs.engines.spark.session import spark_session
 from odvs.engines.spark.statements import statements, tokens
 from odvs.errors import InputError

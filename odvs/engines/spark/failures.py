@@ -1,12 +1,20 @@
-"""Turning what goes wrong in Spark or on an executor into one of ODVS's errors."""
+"""Turning what goes wrong in Spark or on an executor into one of ODVS's errors.
+
+Spark lets those run on for some seconds, and then kills every Python worker that they have used.
+That includes workers which they had given back, and which the next job may have taken: SPARK-54217.
+"""
 
 import json
+import logging
 import re
+import signal
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from types import FrameType
 
 from odvs import errors
-from odvs.engines.spark.cancelled import note_cancelled_tasks, wait_for_cancelled_tasks
 from odvs.errors import InputError, OdvsError, StorageError, storage_errors
 from odvs.names import quoted
 
@@ -25,6 +33,11 @@ _ENVIRONMENT = re.compile(
     r"IOException|SQLException|SdkClientException|S3Exception|RESTException|OutOfMemoryError"
     r"|CommitStateUnknown|ExecutorLostFailure|NotAuthorizedException|NotFoundException"
 )
+# Spark looks for cancelled tasks every 2 seconds, and then gives them 2 more.
+_MAX_SECONDS = 10
+_PAUSE_SECONDS = 0.25
+_danger_ends = 0.0
+_CANCEL_SECONDS = 5
 
 
 class WorkerLostError(StorageError):
@@ -99,3 +112,77 @@ def _translated(error: Exception, of_statement: bool) -> OdvsError:
     if of_statement and not _ENVIRONMENT.search(text):
         return InputError(f"Spark refused the statement: {reason}")
     return StorageError(f"Spark failed: {reason}", remedy)
+
+
+def note_cancelled_tasks() -> None:
+    global _danger_ends
+    _danger_ends = time.monotonic() + _MAX_SECONDS
+
+
+def wait_for_cancelled_tasks() -> None:
+    global _danger_ends
+    waited = False
+    while time.monotonic() < _danger_ends and any_task_runs():
+        waited = True
+        time.sleep(_PAUSE_SECONDS)
+    _danger_ends = 0.0
+    if waited:
+        # Spark hands out a killed worker until its process has gone.
+        time.sleep(_PAUSE_SECONDS)
+
+
+def any_task_runs() -> bool:
+    """From the scheduler, since the status tracker lags behind it."""
+    from pyspark import SparkContext
+
+    if (context := SparkContext._active_spark_context) is None:
+        return False
+    counts = context._jsc.sc().taskScheduler().runningTasksByExecutors()
+    return any(count != "0" for count in counts.values().mkString(" ").split())
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Around the making of a context.
+
+    That installs a handler which calls the JVM over the very connection that was interrupted, and
+    so ends in a Py4JError.
+    """
+    usual = signal.getsignal(signal.SIGINT)
+
+    def interrupted(number: int, frame: FrameType | None) -> None:
+        # Each thread has its own connection.
+        cancelling = threading.Thread(target=_cancel_jobs, daemon=True)
+        cancelling.start()
+        cancelling.join(_CANCEL_SECONDS)
+        _close_idle_connections()
+        assert callable(usual)
+        usual(number, frame)
+
+    logging.getLogger().addFilter(_is_not_about_interrupt)
+    try:
+        yield
+    finally:
+        if usual is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, interrupted if callable(usual) else usual)
+
+
+def _cancel_jobs() -> None:
+    from pyspark import SparkContext
+
+    with suppress(Exception):  # The JVM may be gone.
+        if context := SparkContext._active_spark_context:
+            context.cancelAllJobs()
+
+
+def _close_idle_connections() -> None:
+    """Or py4j would send orders to hang up over them, which race with the next call."""
+    from pyspark import SparkContext
+
+    if gateway := SparkContext._gateway:
+        gateway.close(keep_callback_server=True)
+
+
+def _is_not_about_interrupt(record: logging.LogRecord) -> bool:
+    """py4j logs one as an error, with its traceback."""
+    return record.msg != "KeyboardInterrupt while sending command."

@@ -2,7 +2,9 @@
 
 import hashlib
 import logging
+import os
 import re
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -10,7 +12,6 @@ from importlib.resources import files
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
-from odvs.engines.spark.java import find_java
 from odvs.errors import InputError, StorageError, storage_errors
 from odvs.settings import Settings
 
@@ -18,6 +19,11 @@ _ICEBERG = "1.12.0"
 _FETCH_SECONDS = 30 * 60
 _BY_HAND = (
     "Or run odvs spark jars FOLDER on another machine, and name the folder in ODVS_SPARK_JARS."
+)
+_OLDEST = 17
+_REMEDY = (
+    f"Install Java {_OLDEST} or 21 and put it on the PATH or in JAVA_HOME, or leave out "
+    "--engine spark: the local engine needs no Java."
 )
 
 
@@ -130,3 +136,24 @@ def _fetch(jar: Jar, repository: str | None, folder: Path) -> None:
                 f"Check ODVS_SPARK_REPOSITORY and any proxy. {_BY_HAND}",
             )
         fetched.replace(folder / jar.file_name)
+
+
+def find_java() -> str:
+    """The program that Spark's own scripts would start."""
+    home = os.environ.get("JAVA_HOME")
+    program = shutil.which("java", path=str(Path(home, "bin")) if home else None)
+    if program is None:
+        where = f"JAVA_HOME is {home}, which has none" if home else "there is none on the PATH"
+        raise StorageError(f"Spark needs Java, and {where}.", _REMEDY)
+    try:
+        answer = subprocess.run([program, "-version"], capture_output=True, errors="replace")
+    except OSError as error:
+        raise StorageError(f"Java at {program} cannot be run: {error.strerror}.", _REMEDY) from None
+    found = re.search(r'version "(?:1\.)?(\d+)', answer.stderr)
+    if found is None:
+        raise StorageError(f"Spark needs Java, and {program} does not work.", _REMEDY)
+    if int(found[1]) < _OLDEST:
+        raise StorageError(
+            f"Spark needs Java {_OLDEST}, and {program} is Java {found[1]}.", _REMEDY
+        )
+    return program

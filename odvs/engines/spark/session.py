@@ -13,20 +13,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from odvs.engines.spark.configuration import context_options, java_properties, session_options
-from odvs.engines.spark.failures import first_error_in
-from odvs.engines.spark.interrupts import interruptible
-from odvs.engines.spark.jars import find_jars
-from odvs.engines.spark.java import find_java
+from odvs.engines.spark.failures import first_error_in, interruptible
+from odvs.engines.spark.jars import find_jars, find_java
 from odvs.errors import InputError, StorageError, storage_errors
 from odvs.settings import Settings
-from odvs.storage.catalog import Catalog
+from odvs.storage.catalog.table_catalog import TableCatalog
 
 if TYPE_CHECKING:
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
 _CONNECT_SECONDS = 10
-_MOST_LOG_BYTES = 10 << 20
+_MAX_LOG_BYTES = 10 << 20
 _lock = threading.RLock()
 _sessions: dict[tuple[tuple[str, str], ...], "SparkSession"] = {}
 
@@ -51,7 +49,7 @@ def spark_session(settings: Settings) -> "SparkSession":
         known = _sessions.get(key := tuple(options.items()))
         if known is None or known.sparkContext is not context:
             # It has the better messages. Java would make a missing catalog in an older layout.
-            (catalog := Catalog(settings)).properties()
+            (catalog := TableCatalog(settings)).properties()
             catalog.namespace().set_up_catalog()
             _require_iceberg(context)
             known = _sessions[key] = SparkSession(context).newSession()
@@ -86,7 +84,7 @@ def _start(settings: Settings) -> "SparkContext":
     options["spark.jars"] = ",".join(filter(None, [*jars, options.get("spark.jars")]))
     log = log_path(settings)
     log.parent.mkdir(parents=True, exist_ok=True)
-    large = log.exists() and log.stat().st_size > _MOST_LOG_BYTES
+    large = log.exists() and log.stat().st_size > _MAX_LOG_BYTES
     with log.open("wb" if large else "ab") as output, _environment(options), interruptible():
         began = output.tell()
         try:

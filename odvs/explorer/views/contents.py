@@ -4,12 +4,12 @@ import pyarrow as pa
 import streamlit as st
 
 import odvs
+from odvs.catalog import Card, ColumnProfile, Profile
 from odvs.explorer import charts, grids, markup, session
 from odvs.explorer.downloads import FORMATS, download_url
 from odvs.explorer.markup import cell, count, number
 from odvs.explorer.views.shown import Shown, fixed
 from odvs.exploring import is_profiled, plain
-from odvs.publishing import Card, ColumnProfile, Profile
 
 
 @st.cache_resource(max_entries=64, show_spinner="Reading the rows…")

@@ -5,11 +5,11 @@ from pathlib import PurePosixPath
 import streamlit as st
 
 from odvs import exploring
+from odvs.catalog import Lineage, LineageNode
 from odvs.explorer import markup, session
 from odvs.explorer.markup import chip, cut, graphed, link
 from odvs.explorer.style import ACCENT, INK, MUTED
 from odvs.explorer.views.shown import Shown
-from odvs.publishing import Lineage, LineageNode
 
 _DEPTH = 3
 _LONGEST_LINE = 44

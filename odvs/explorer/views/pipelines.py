@@ -6,7 +6,7 @@ import odvs
 from odvs.explorer import markup, session
 from odvs.explorer.markup import Tone, chip, chips, joined, moment
 from odvs.explorer.views import builder
-from odvs.explorer.views.parameters import type_of
+from odvs.explorer.views.builder import type_of
 from odvs.pipelines import Pipeline, PipelineRun, Status, read_yaml
 
 _REFRESH_SECONDS = 4

@@ -14,9 +14,9 @@ import odvs
 from odvs import exploring
 from odvs.explorer import markup, session
 from odvs.explorer.advice import worded
-from odvs.explorer.views import rehearsal
+from odvs.explorer.views import dry_run
 from odvs.explorer.views.options import Boxes, grid, label, labels
-from odvs.exploring import Rehearsal
+from odvs.exploring import DryRun
 
 # They are stored with the commit and change no row, so typing them starts no new rehearsal.
 _NOTES = ("message", "author", "description", "tags")
@@ -29,7 +29,7 @@ class _Preview:
 
     # The file, the dataset and the options.
     request: tuple[str, str, dict[str, Any]]
-    found: Rehearsal
+    found: DryRun
     id: str = field(default_factory=lambda: uuid4().hex)
     # A second click starts another run of the page while the first is still committing.
     committing: threading.Lock = field(default_factory=threading.Lock)
@@ -80,7 +80,7 @@ def page() -> None:
             )
         if columns != offered:
             st.rerun()
-        rehearsal.report(preview.found)
+        dry_run.report(preview.found)
         options |= notes | {"contract": contract and exploring.upload_name(contract.name)}
         _ask_to_commit(preview, exploring.ingest_command(name, dataset, **options))
 

@@ -19,7 +19,7 @@ def _diff(old: str, new: str, key: tuple[str, ...]) -> odvs.Diff:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Pairing the keys…")
-def _skimmed(old: str, new: str) -> exploring.SkimmedDiff | None:
+def _skimmed(old: str, new: str) -> exploring.PagedDiff | None:
     return exploring.skim_versions(session.store(), old, new)
 
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
-from odvs.publishing import (
+from odvs.catalog import (
     AssetLocation,
     Card,
     KeptMajor,

@@ -1,1 +1,0 @@
-"""Making datasets from other datasets."""

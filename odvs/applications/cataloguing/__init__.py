@@ -1,1 +1,0 @@
-"""Registering, editing, rebuilding and moving the entries of the registry."""

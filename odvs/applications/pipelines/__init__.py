@@ -1,1 +1,0 @@
-"""Pipelines: steps that call applications, saved in the registry and run when due."""

@@ -1,0 +1,1 @@
+"""Dataset cards, and versions as Hugging Face repositories."""

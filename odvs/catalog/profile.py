@@ -1,0 +1,234 @@
+"""The exact statistics of a version's columns. A version never changes, so they are cached."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import Field, ValidationError
+
+from odvs.backend import Backend
+from odvs.columnar.casting import cast_columns
+from odvs.columnar.exact import comparable
+from odvs.columnar.rows import Rows
+from odvs.columnar.text import to_text
+from odvs.columnar.types import JSON, UUID, is_bytes, is_number, physical, type_name
+from odvs.columnar.workspace import Workspace
+from odvs.engines.local.query import run_query
+from odvs.errors import StorageError
+from odvs.results import Result, SnapshotId
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import Snapshot
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.versions.user_files import draft_of
+
+_BINS = 20
+_LONGEST_VALUE = 200
+# Not approx_count_distinct, which rests on a hash that collides on ordinary text.
+_COMMONEST = """
+    SELECT v, n, count(*) OVER () AS different
+    FROM (SELECT v, count(*) AS n FROM input WHERE v IS NOT NULL GROUP BY v)
+    ORDER BY n DESC, v LIMIT 10
+"""
+_FORMAT = 2
+# DuckDB cannot start a query in less.
+_MIN_MEMORY = 64 << 20
+
+
+class ValueCount(Result):
+    value: str
+    count: int
+
+
+class Bin(Result):
+    """From `low` up to `high`, which the last bin includes. Dates and times are text."""
+
+    low: float | str
+    high: float | str
+    count: int
+
+
+class ColumnProfile(Result):
+    """Values are text, as an export spells them. A nested column has only its nulls counted.
+
+    NaN and the infinities are counted in `not_finite`, and left out from `min` to `histogram`.
+    """
+
+    name: str
+    label: str
+    type: str
+    nulls: int
+    # In memory, as Arrow.
+    size_bytes: int
+    distinct: int | None = None
+    top_values: list[ValueCount] = Field(default_factory=list)
+    not_finite: int = 0
+    min: str | None = None
+    max: str | None = None
+    mean: float | None = None
+    # Of the population.
+    std: float | None = None
+    histogram: list[Bin] = Field(default_factory=list)
+
+
+def profile_column(column: Column, rows: Rows, workspace: Workspace, memory: int) -> ColumnProfile:
+    """`rows` has that column alone."""
+    blocks = [(block.column(0).null_count, block.nbytes) for block in rows.batches()]
+    kind, nulls = column.type, sum(count for count, _ in blocks)
+    facts: dict[str, Any] = {"nulls": nulls, "size_bytes": sum(size for _, size in blocks)}
+    if not pa.types.is_nested(kind):
+        facts |= _frequencies(rows, workspace, memory) if nulls < len(rows) else {"distinct": 0}
+    if nulls < len(rows) and not (
+        pa.types.is_nested(kind) or is_bytes(kind) or kind in (JSON, UUID)
+    ):
+        ends, finite = _ends(rows, kind)
+        facts["not_finite"] = len(rows) - nulls - finite
+        if finite:
+            facts["min"], facts["max"] = _texts(ends)
+        if finite and (is_number(kind) or pa.types.is_temporal(kind)):
+            facts |= _distribution(rows, ends, finite)
+    return ColumnProfile(name=column.name, label=column.label, type=type_name(kind), **facts)
+
+
+def _frequencies(rows: Rows, workspace: Workspace, memory: int) -> dict[str, Any]:
+    rows, kind = rows.rename(["v"]), rows.schema.field(0).type
+    # DuckDB would round nanoseconds, and tell two spellings of one JSON value apart.
+    rows = cast_columns(rows, {"v": physical(kind)}, workspace, lambda array, _: comparable(array))
+    with run_query(_COMMONEST, {"input": rows}, {}, memory, workspace) as stream:
+        found = stream.read_all()
+    values = found["v"].combine_chunks()
+    values = values.view(kind) if pa.types.is_temporal(kind) else values
+    pairs = zip(_texts(values), found["n"].to_pylist(), strict=True)
+    top = [ValueCount(value=value, count=count) for value, count in pairs]
+    return {"distinct": found["different"][0].as_py(), "top_values": top}
+
+
+def _values(rows: Rows) -> Iterator[pa.Array]:
+    for block in rows.batches():
+        values = block.column(0).drop_null()
+        if pa.types.is_floating(values.type):
+            values = values.filter(pc.is_finite(values))
+        if len(values):
+            yield values
+
+
+def _ends(rows: Rows, kind: pa.DataType) -> tuple[pa.Array, int]:
+    """The least and greatest value, and how many there are."""
+    # Arrow has no minimum of durations.
+    ordered = pa.int64() if pa.types.is_duration(kind) else kind
+    ends, count = pa.array([], ordered), 0
+    for values in _values(rows):
+        found = pc.min_max(pa.chunked_array([ends, values.view(ordered)]))
+        ends, count = pa.array([found["min"], found["max"]], ordered), count + len(values)
+    return ends.view(kind), count
+
+
+def _distribution(rows: Rows, ends: pa.Array, count: int) -> dict[str, Any]:
+    kind, (low, high) = ends.type, _floats(ends)
+    # A power of two, which loses nothing, so that sums of huge values do not overflow.
+    scale = np.ldexp(1.0, int(np.frexp(max(abs(low), abs(high)))[1]) - 1)
+    edges = np.linspace(low / scale, high / scale, _BINS + 1)
+    if pa.types.is_integer(kind) or pa.types.is_temporal(kind):
+        edges = np.ceil(edges * scale) / scale
+    edges = np.unique(edges) if low < high else edges[:2]
+    counts, seen, mean, squares = np.zeros(len(edges) - 1, np.int64), 0, 0.0, 0.0
+    for values in _values(rows):
+        numbers = _floats(values) / scale
+        counts += np.bincount(np.searchsorted(edges[1:-1], numbers, "right"), minlength=len(counts))
+        shift, share = numbers.mean() - mean, len(numbers) / (seen + len(numbers))
+        squares += numbers.var() * len(numbers) + shift**2 * seen * share
+        seen, mean = seen + len(numbers), mean + shift * share
+    bounds, facts = (edges * scale).tolist(), {}
+    if pa.types.is_temporal(kind):
+        inner = pa.array([int(edge) for edge in bounds[1:-1]], _storage(kind)).view(kind)
+        bounds = _texts(pa.concat_arrays([ends[:1], inner, ends[1:]]))
+    else:
+        facts = {"mean": mean * scale, "std": min(np.sqrt(squares / count), 2 - 2**-52) * scale}
+    bins = zip(bounds, bounds[1:], counts.tolist(), strict=False)
+    return {"histogram": [Bin(low=a, high=b, count=n) for a, b, n in bins], **facts}
+
+
+def _floats(values: pa.Array) -> NDArray[np.float64]:
+    if pa.types.is_temporal(values.type):
+        values = values.view(_storage(values.type))
+    return np.asarray(values.cast(pa.float64(), safe=False))
+
+
+def _storage(kind: pa.DataType) -> pa.DataType:
+    return pa.int32() if kind.bit_width == 32 else pa.int64()
+
+
+def _texts(values: pa.Array) -> list[str]:
+    texts = to_text(values).to_pylist()
+    return [t if len(t) <= _LONGEST_VALUE else t[:_LONGEST_VALUE] + "…" for t in texts]
+
+
+class Profile(Result):
+    dataset: str
+    snapshot_id: SnapshotId
+    rows: int
+    columns: list[ColumnProfile]
+
+
+def profile(backend: Backend, snapshot: Snapshot) -> Profile:
+    table, path = snapshot.table, _cache_path(backend, snapshot)
+    if (found := _cached(path)) is None:
+        found = _computed(backend, snapshot)
+        # A cache that cannot be written is no error.
+        with suppress(StorageError), draft_of(path) as draft:
+            draft.write_bytes(_sealed(path, found.model_dump_json().encode()))
+            draft.replace(path)
+    return found.model_copy(update={"dataset": table.display_name})
+
+
+def is_profiled(backend: Backend, snapshot: Snapshot) -> bool:
+    """Whether `profile` would answer without reading the rows."""
+    return _cached(_cache_path(backend, snapshot)) is not None
+
+
+def _cache_path(backend: Backend, snapshot: Snapshot) -> Path:
+    name = f"{snapshot.table.raw.metadata.table_uuid}-{snapshot.id}-{_FORMAT}.json"
+    return backend.settings.home / "cache" / "profiles" / name
+
+
+def _sealed(path: Path, body: bytes) -> bytes:
+    """With a checksum, since a changed digit leaves the JSON valid."""
+    return hashlib.sha256(path.name.encode() + body).hexdigest().encode() + b"\n" + body
+
+
+def _cached(path: Path) -> Profile | None:
+    try:
+        content = path.read_bytes()
+        if content != _sealed(path, body := content.partition(b"\n")[2]):
+            return None
+        found = Profile.model_validate_json(body)
+    except (OSError, ValidationError):
+        return None
+    # So that gc sees that it is in use.
+    with suppress(OSError):
+        os.utime(path)
+    return found
+
+
+def _computed(backend: Backend, snapshot: Snapshot) -> Profile:
+    workspace, memory = backend.workspace(), max(backend.settings.memory_limit // 2, _MIN_MEMORY)
+    contents, columns = SnapshotReader(snapshot, workspace), []
+    # As they lie in the files, since their order changes no statistic.
+    addresses = np.sort(contents.addresses)
+    with workspace.track("Profiling", len(snapshot.columns)) as advance:
+        for column in snapshot.columns:
+            rows = contents.rows_at(addresses, [column])
+            columns.append(profile_column(column, rows, workspace, memory))
+            advance(1)
+    return Profile(
+        dataset=snapshot.table.display_name,
+        snapshot_id=snapshot.id,
+        rows=len(addresses),
+        columns=columns,
+    )

@@ -1,0 +1,1 @@
+"""`odvs registry` and `odvs publish`."""

@@ -1,0 +1,143 @@
+"""`odvs export`, `odvs log` and `odvs info`."""
+
+from typing import Annotated
+
+import typer
+
+import odvs
+from odvs.cli.options import ByLock, Json, Revision
+from odvs.cli.output import count, print_json, print_table, size
+from odvs.terminal import print_fields, say
+
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
+_READ_OPTIONS = (
+    *("delimiter", "quote", "escape", "encoding", "header", "header_row", "first_row"),
+    *("footer_rows", "sheet", "member", "records_key", "decimal", "date_format"),
+)
+
+
+def export(
+    revision: Revision,
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help=".csv, .jsonl, .parquet, .xlsx, or - for CSV."
+        ),
+    ],
+    row_hash: Annotated[
+        bool, typer.Option("--row-hash", help="Add each row's SHA-256 as _odvs_row_hash.")
+    ] = False,
+    spreadsheet_safe: Annotated[
+        bool, typer.Option("--spreadsheet-safe", help="In CSV, escape text that would run.")
+    ] = False,
+    lock: ByLock = None,
+    as_json: Json = False,
+) -> None:
+    """Write a version to a file.
+
+    \b
+    odvs export sales@v1 --output sales.parquet
+    odvs export sales@HEAD~1 --output - | head
+    odvs export sales --lock odvs.lock --output sales.csv
+    """
+    if as_json and output == "-":
+        raise odvs.InputError("--json and --output - both want standard output.", "Name a file.")
+    result = odvs.open(lock=lock).export(
+        revision, output, row_hash=row_hash, spreadsheet_safe=spreadsheet_safe
+    )
+    if as_json:
+        print_json(result.to_dict())
+    elif output != "-":
+        say(f"Wrote {count(result.rows, 'row')} to {output}")
+
+
+def log(
+    revision: Revision,
+    limit: Annotated[
+        int | None, typer.Option("--limit", "-n", min=0, help="The newest N alone.")
+    ] = None,
+    lock: ByLock = None,
+    as_json: Json = False,
+) -> None:
+    """List a revision and the commits before it, newest first.
+
+    \b
+    odvs log sales
+    odvs log sales@experiment -n 5
+    """
+    entries = odvs.open(lock=lock).log(revision, limit=limit)
+    if as_json:
+        print_json([entry.to_dict() for entry in entries])
+        return
+    for entry in entries:
+        names = ", ".join([*entry.versions, *(f"branch {name}" for name in entry.branches)])
+        say(f"{entry.snapshot_id}  {names}".rstrip())
+        who = entry.author if entry.made_by_odvs else "another engine"
+        say(f"    {entry.time:{_TIME}}  {who or ''}  schema {entry.schema_version}")
+        counts = {"added": entry.added, "removed": entry.removed, "changed": entry.changed}
+        changes = ", ".join(f"{n:,} {word}" for word, n in counts.items() if n is not None)
+        say(
+            f"    {changes}" if entry.rows is None else f"    {count(entry.rows, 'row')}: {changes}"
+        )
+        if entry.action == "merge":
+            say(f"    Merged {entry.other}")
+        for line in (entry.message or "").splitlines():
+            say(f"    {line}")
+
+
+def info(revision: Revision, lock: ByLock = None, as_json: Json = False) -> None:
+    """Show a version's columns, rules, sources and files.
+
+    \b
+    odvs info sales@v1
+    """
+    found = odvs.open(lock=lock).info(revision)
+    if as_json:
+        print_json(found.to_dict())
+        return
+    rules, sources = found.rules, (found.provenance or {}).get("sources", [])
+    say(found.dataset + (f"@{found.version}" if found.version else ""))
+    files = f"{count(found.data_files, 'data file')}, {count(found.delete_files, 'delete file')}"
+    print_fields(
+        [
+            ("Description", found.description),
+            ("Tags", ", ".join(found.tags)),
+            ("Snapshot", str(found.snapshot_id)),
+            (
+                "Committed",
+                f"{found.time:{_TIME}}" + (f" by {found.author}" if found.author else ""),
+            ),
+            ("Message", found.message),
+            ("Rows", f"{found.rows:,}"),
+            ("Schema", found.schema_version),
+            ("Key", ", ".join(rules["key"])),
+            ("Newest by", rules["newest_by"]),
+            ("Partitioned by", ", ".join(rules["partition_columns"])),
+            ("Sorted by", ", ".join(rules["sort_columns"])),
+            (
+                "Contract",
+                rules["contract"] and count(len(rules["contract"].get("columns", [])), "column"),
+            ),
+            ("Transforms", "on" if rules["transform"] else "off"),
+            ("Text", {True: "trimmed", False: "kept as it is", None: ""}[rules["trim_text"]]),
+            ("Duplicates", "kept" if rules["keep_duplicates"] else "dropped"),
+            ("Null values", ", ".join(rules["null_values"])),
+            ("Read with", _pairs({name: rules[name] for name in _READ_OPTIONS})),
+            ("Types", _pairs(rules["types"])),
+            ("Formats", _pairs(rules["formats"])),
+            ("Sources", "\n".join(source["uri"] or "a frame" for source in sources)),
+            ("Notes", "\n".join(note for source in sources for note in source.get("notes", []))),
+            ("Files", f"{files}, {size(found.size_bytes)}, {rules['compression']}"),
+            ("Metadata", found.metadata_location),
+        ]
+    )
+    say()
+    print_table(["Column", "Type", "Label"], [(c.name, c.type, c.label) for c in found.columns])
+
+
+def _pairs(rules: dict[str, object]) -> str:
+    """Those that are set. A header is the default."""
+    given = {
+        name: value for name, value in rules.items() if value is not None and value is not True
+    }
+    return "\n".join(f"{name}: {'no' if v is False else v}" for name, v in given.items())

@@ -1,0 +1,151 @@
+"""`odvs checkout`, `status` and `commit`."""
+
+from typing import Annotated
+
+import typer
+
+import odvs
+from odvs.cli.options import (
+    AllowBreaking,
+    AllowShrink,
+    Author,
+    DryRun,
+    Json,
+    Key,
+    Message,
+    Ours,
+    Resolutions,
+    Sheet,
+    Theirs,
+    Version,
+    print_landed,
+    settling,
+)
+from odvs.cli.output import count, print_json, print_table
+from odvs.terminal import say, warn
+
+
+def checkout(
+    revision: Annotated[
+        str, typer.Argument(metavar="REV", help="Or a tracked file, to bring it up to date.")
+    ],
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help=".csv, .jsonl, .parquet or .xlsx. By default DATASET.csv.",
+        ),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Overwrite edits, or a file that is not tracked.")
+    ] = False,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Stop tracking the file named, and leave it as it is.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a revision to a file with its original headers, and track that for odvs commit.
+
+    \b
+    odvs checkout sales
+    odvs checkout sales@relabel --output labels.xlsx
+    odvs checkout sales.csv
+    """
+    if forget:
+        if output is not None:
+            raise odvs.InputError(
+                "--forget writes nothing.", "Give the file alone, without --output."
+            )
+        odvs.open().forget(revision)
+        if as_json:
+            print_json({"file": revision, "tracked": False})
+        else:
+            say(f"{revision} is no longer tracked")
+        return
+    result = odvs.open().checkout(revision, output, force=force)
+    warn(result.warnings)
+    if as_json:
+        print_json(result.to_dict())
+        return
+    name = (result.branch if result.behind == 0 else result.version) or result.snapshot_id
+    say(f"Checked out {count(result.rows, 'row')} of {result.dataset}@{name} to {result.file}")
+    if result.branch is None:
+        say("It is no part of main, so odvs commit will need --branch.")
+    elif result.behind:
+        say(
+            f"It is {count(result.behind, 'commit')} behind {result.branch}. odvs commit will "
+            "merge your edits into that, or with --branch NEW start a branch from here."
+        )
+
+
+def status(as_json: Json = False) -> None:
+    """Show which tracked files are changed, behind their branch or missing."""
+    files = odvs.open().status()
+    if as_json:
+        print_json([file.to_dict() for file in files])
+        return
+    if not files:
+        say("No file is tracked here. odvs checkout REV makes one.")
+        return
+    print_table(["File", "Dataset", "Branch", "State", "Behind"], map(_status_row, files))
+    for file in files:
+        for line in [*file.schema_changes, *filter(None, [file.problem])]:
+            say(f"{file.file}: {line}")
+
+
+def commit(
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="Needed if several have edits.")
+    ] = None,
+    message: Message = None,
+    version: Version = None,
+    branch: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Not the file's own. A new one starts at the checkout."),
+    ] = None,
+    author: Author = None,
+    allow_breaking: AllowBreaking = False,
+    allow_shrink: AllowShrink = False,
+    dry_run: DryRun = False,
+    key: Key = None,
+    resolutions: Resolutions = None,
+    sheet: Sheet = None,
+    ours: Ours = False,
+    theirs: Theirs = False,
+    as_json: Json = False,
+) -> None:
+    """Store the edits in a tracked file.
+
+    If its branch has moved, they are merged, and the file is written again with the result. In a
+    conflict, ours is the branch and theirs is the file.
+
+    \b
+    odvs commit -m "Fix labels"
+    odvs commit sales.csv --branch relabel --dry-run
+    """
+    options = settling(None, resolutions, sheet, ours, theirs, key)
+    options |= {"message": message, "version": version, "author": author, "dry_run": dry_run}
+    result = odvs.open().commit(
+        file, branch=branch, allow_breaking=allow_breaking, allow_shrink=allow_shrink, **options
+    )
+    if result.status == "unchanged" and not (result.merged or as_json):
+        warn(result.warnings)
+        say(f"Nothing to commit: {result.file} has no edits")
+        if version is not None:
+            say(f"Version {version} names the head of {result.branch}")
+        return
+    print_landed(result, as_json)
+    if result.merged and not as_json:
+        verb = "would be" if dry_run else "were"
+        say(f"{result.branch} has moved since the checkout, so the edits {verb} merged into it.")
+
+
+def _status_row(file: "odvs.FileStatus") -> list[str]:
+    counts = {"added": file.added, "removed": file.removed, "changed": file.changed}
+    edits = [f"{number:,} {word}" for word, number in counts.items() if number]
+    edits += ["reordered"] * file.reordered
+    state = f"{file.state} ({', '.join(edits)})" if edits else file.state
+    behind = count(file.behind, "commit") if file.behind else ""
+    return [file.file, file.dataset, file.branch or "", state, behind]

@@ -1,0 +1,1 @@
+"""The transaction through which every commit passes, with its gate."""

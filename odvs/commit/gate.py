@@ -1,0 +1,108 @@
+"""The gate that every change of a branch passes: required fields, key, contract and constraints."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.indices import Mask, joined, starts_of, to_mask
+from odvs.columnar.nested import child_fields, children, offsets
+from odvs.columnar.rows import Rows
+from odvs.columnar.workspace import Workspace
+from odvs.contracts.constraints import ConstraintCheck
+from odvs.contracts.contract import Contract
+from odvs.contracts.failing_rows import FailingRows, snapshot_evidence
+from odvs.contracts.keys import refuse_shared_keys
+from odvs.contracts.results import ContractError, Validation
+from odvs.errors import RejectedError
+from odvs.names import counted, quoted
+from odvs.storage.metadata.commit_metadata import KEEPING_ROWS, DatasetConfig
+from odvs.storage.metadata.field_definitions import definitions, required_paths
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import Snapshot
+
+Path = tuple[str, ...]
+
+
+def required_fields(head: Head, columns: Sequence[Column]) -> list[Path]:
+    """Each as the name of a column, and then the names within it."""
+    return [
+        (column.name, *path)
+        for column, field in zip(columns, definitions(head, columns), strict=True)
+        for path in (required_paths(field) if field else ())
+    ]
+
+
+def refuse_nulls(evidence: FailingRows, required: Sequence[Path]) -> None:
+    lines = []
+    for path in required:
+        if (bad := evidence.breaking(path[:1], partial(_null_rows, path[1:]), False)).count:
+            rows, first = counted(bad.count, "row"), bad.samples[0][1].place
+            lines.append(f"  {quoted('.'.join(path))} is null in {rows}, first in {first}")
+    if lines:
+        raise RejectedError(
+            "\n".join(["The table's schema requires values that are missing:", *lines]),
+            "Nothing was changed. Correct the data, or make the field optional with the engine "
+            "that made the table.",
+        )
+
+
+def _null_rows(path: Path, rows: Rows, _: Workspace) -> Mask:
+    return joined(_has_null(block.column(0), path) for block in rows.batches())
+
+
+def _has_null(array: pa.Array, path: Path) -> Mask:
+    """A field within a null struct, list or map is not missing."""
+    if not path:
+        return to_mask(array.is_null())
+    names = [field.name for field in child_fields(array.type)]
+    if path[0] not in names:
+        return np.zeros(len(array), bool)
+    inside = _has_null(children(array)[names.index(path[0])], path[1:])
+    if pa.types.is_struct(array.type):
+        return inside & to_mask(array.is_valid())
+    return np.diff(starts_of(inside.astype(np.int64))[offsets(array).to_numpy()]) > 0
+
+
+def check_version(
+    evidence: FailingRows, columns: Sequence[Column], contract: dict[str, Any] | None
+) -> Validation | None:
+    if contract is None:
+        return None
+    # pandera takes long to import, and most commits have no contract.
+    from odvs.contracts.checker import Checker
+
+    checker = Checker(evidence, [column.label for column in columns])
+    validation = checker.check(Contract.model_validate(contract))
+    if validation.errors:
+        raise ContractError(validation)
+    return validation
+
+
+def check_snapshot(snapshot: Snapshot, constraints: ConstraintCheck) -> None:
+    """Raise RejectedError unless the snapshot keeps the constraints, and its key and contract.
+
+    Rows that ODVS committed have passed their key and contract. Another engine's have not.
+    """
+    head = Head.at(snapshot)
+    rules = head.binding_rules if snapshot.ruled_by or _is_unchecked(snapshot) else DatasetConfig()
+    # Another engine may have set these after ODVS committed the rows.
+    key, required = head.identifier_key or rules.key, required_fields(head, head.columns)
+    if key or rules.contract or constraints or required:
+        evidence = snapshot_evidence(snapshot, constraints.backend.workspace())
+        refuse_nulls(evidence, required)
+        refuse_shared_keys(evidence.rows, key, lambda row: f"row {row + 1:,}")
+        constraints.run(evidence, check_version(evidence, snapshot.columns, rules.contract))
+
+
+def _is_unchecked(snapshot: Snapshot) -> bool:
+    """Whether its rows may be as another engine left them."""
+    for commit in snapshot.ancestry():
+        if commit.note is None or commit.note.action not in KEEPING_ROWS:
+            return commit.note is None
+        if commit.parent_expired:
+            break
+    return True

@@ -1,0 +1,1 @@
+"""Contracts, keys and constraints, and checking rows against them."""

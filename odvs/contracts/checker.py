@@ -1,0 +1,105 @@
+"""Holding a whole version against its contract, and collecting every failure."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from odvs.columnar.types import type_name
+from odvs.contracts.contract import ColumnContract, Contract
+from odvs.contracts.failing_rows import Bound, FailingRows, Found
+from odvs.contracts.results import RuleFailure, Validation
+from odvs.contracts.value_rules import value_rules
+from odvs.names import counted, find_column, listed, suggestion
+from odvs.schema.dtypes import parse_dtype
+
+
+class Checker:
+    def __init__(self, evidence: FailingRows, labels: Sequence[str]) -> None:
+        self._evidence, self._labels, self._names = evidence, labels, evidence.schema.names
+
+    def check(self, contract: Contract) -> Validation:
+        named = [(c, find_column(c.name, self._names, self._labels)) for c in contract.columns]
+        present = [(column, name) for column, name in named if name is not None]
+        by_value = list(self._check_values(present))
+        failures = list(self._check_table(contract, {name for _, name in present}))
+        for column, name in named:
+            if name is not None:
+                own = [failure for rule, failure in by_value if rule is column]
+                failures += [*self._check_column(column, name, own), *own]
+            elif column.required:
+                message = f"the column is missing. {suggestion(column.name, self._names)}".strip()
+                failures.append(_failure("required", column, column.name, message))
+        return Validation(rules=_count_rules(contract), failures=failures)
+
+    def _check_table(self, contract: Contract, covered: set[str]) -> Iterator[RuleFailure]:
+        count = len(self._evidence)
+        if count < contract.min_rows:
+            message = f"{counted(count, 'row')}, fewer than {contract.min_rows:,}"
+            yield RuleFailure(
+                rule="min_rows", column=None, severity="error", count=1, message=message
+            )
+        extra = [name for name in self._names if name not in covered]
+        if extra and not contract.allow_extra_columns:
+            yield RuleFailure(
+                rule="allow_extra_columns",
+                column=None,
+                severity="error",
+                count=len(extra),
+                message=f"the contract does not list {listed(extra)}",
+            )
+
+    def _check_values(self, present: Bound) -> Iterator[tuple[ColumnContract, RuleFailure]]:
+        schema = self._evidence.schema
+        rules = [
+            rule for column, name in present for rule in value_rules(column, schema.field(name))
+        ]
+        for rule, bad in zip(rules, self._evidence.failing(present) if rules else (), strict=True):
+            if bad.count:
+                message = f"{counted(bad.count, 'row')} {rule.complaint}"
+                yield rule.contract, _failure(rule.name, rule.contract, rule.column, message, bad)
+
+    def _check_column(
+        self, column: ColumnContract, name: str, by_value: Sequence[RuleFailure]
+    ) -> Iterator[RuleFailure]:
+        evidence = self._evidence
+        kind = evidence.schema.field(name).type
+        mistyped = column.dtype and not (
+            pa.types.is_null(kind) or parse_dtype(column.dtype).accepts(kind)
+        )
+        if mistyped and not any(failure.rule == "dtype" for failure in by_value):
+            message = f"the column is {type_name(kind)}, not {column.dtype}"
+            yield _failure("dtype", column, name, message)
+        if (limit := column.max_null_fraction) is not None and len(evidence):
+            missing = evidence.missing(name)
+            if (share := missing.count / len(evidence)) > limit:
+                rows = counted(missing.count, "row")
+                message = f"{rows} with no value: {share:.2%}, more than {limit:.2%}"
+                yield _failure("max_null_fraction", column, name, message, missing)
+        if column.unique and (repeats := evidence.repeats(name)).count:
+            message = f"{counted(repeats.count, 'row')} repeating an earlier value"
+            yield _failure("unique", column, name, message, repeats)
+
+
+def _failure(
+    rule: str, column: ColumnContract, name: str, message: str, bad: Found | None = None
+) -> RuleFailure:
+    return RuleFailure(
+        rule=rule,
+        column=name,
+        severity=column.severity,
+        count=1 if bad is None else bad.count,
+        message=message,
+        samples=[] if bad is None else [sample for _, sample in bad.samples],
+    )
+
+
+def _count_rules(contract: Contract) -> int:
+    def stated(part: Contract | ColumnContract) -> set[str]:
+        return set(part.model_dump(exclude_defaults=True)) - {
+            "columns",
+            "name",
+            "severity",
+            "required",
+        }
+
+    return len(stated(contract)) + sum(len(stated(c)) + c.required for c in contract.columns)

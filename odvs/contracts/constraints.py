@@ -1,0 +1,362 @@
+"""Holding a whole version against its dataset's constraints, and others' foreign keys to it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from odvs.backend import Backend
+from odvs.columnar.workspace import Workspace
+from odvs.contracts.failing_rows import (
+    FailingRows,
+    Find,
+    Found,
+    any_null,
+    orphans,
+    repeated,
+    snapshot_evidence,
+    untrue,
+)
+from odvs.contracts.results import ContractError, RuleFailure, Validation
+from odvs.engines.local.row_check import columns_absent, columns_checked
+from odvs.errors import InputError, NewerFormatError, RejectedError, StorageError
+from odvs.names import counted, listed, quoted
+from odvs.registry.constraints import (
+    Constraints,
+    Declarations,
+    ForeignKey,
+    constraints_in,
+    declarations_in,
+    note_referrer,
+    noted_referrers,
+    store_declarations,
+)
+from odvs.storage.metadata.table import MAIN, Snapshot, Table
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.write.refs import CommitConflictError, fence_off, retry_on_conflict
+
+
+class ConstraintError(ContractError):
+    """The rows break keys or constraints. `validation` lists every failed rule."""
+
+    def __init__(self, validation: Validation) -> None:
+        super().__init__(validation)
+        listing = self.cause.partition("\n")[2]
+        self.cause = f"The data breaks {counted(len(validation.errors), 'constraint')}:\n{listing}"
+        self.remedy = (
+            "Nothing was changed. Correct the data, or the constraints with odvs registry "
+            "constrain."
+        )
+
+
+@dataclass(frozen=True)
+class Referrer:
+    """Another dataset's foreign key."""
+
+    table: Table
+    key: ForeignKey
+
+    @property
+    def removal(self) -> str:
+        """The command that drops it."""
+        dataset, key = self.table.name, quoted(self.key)
+        return f"odvs registry constrain --dataset {dataset} --drop --foreign-key {key}"
+
+
+def constraints_of(backend: Backend, name: str, table: Table | None) -> Constraints:
+    """Those in force, also while the registry is down. Refuses an external dataset."""
+    try:
+        constraints = backend.registry.constraints(name, table)
+    except NewerFormatError:
+        raise
+    except StorageError:
+        return constraints_in(table)
+    if constraints is None:
+        raise RejectedError(
+            f"{quoted(name)} is the name of an external dataset in the registry.",
+            "Choose another name, or remove that entry with odvs registry delete.",
+        )
+    return constraints
+
+
+def declarations_of(backend: Backend, name: str, table: Table | None) -> Declarations:
+    if (declarations := declarations_in(table)) is not None:
+        return declarations
+    return Declarations.of_format_1(constraints_of(backend, name, table))
+
+
+def keep_in_table(
+    backend: Backend, name: str, change: Callable[[Declarations], Declarations] = lambda same: same
+) -> Table | None:
+    """Store a table's constraints in it, also those that only the registry had. No row is checked.
+
+    `name` is the catalog's, so it may be that of a dropped table.
+    """
+
+    def attempt() -> Table | None:
+        if (table := backend.catalog.find_stored(name)) is None:
+            return None
+        new = change(declarations_of(backend, name, table))
+        if new == Declarations() and not constraints_in(table):
+            return table
+        table = store_declarations(backend.catalog, table, new)
+        note_referrer(backend.catalog, name, new.in_force)
+        return table
+
+    return retry_on_conflict(attempt)
+
+
+def referring_names(backend: Backend, table: Table | None, called: str) -> set[str]:
+    """The datasets that may have a foreign key to the table, by its notes and the registry."""
+    names = noted_referrers(table) if table else set()
+    with suppress(StorageError):
+        names |= backend.registry.referring_to(called)
+    return names
+
+
+def referrers_of(backend: Backend, name: str, table: Table | None) -> list[Referrer]:
+    """The foreign keys to the dataset of this name, whose table is or will be `table`."""
+    names = referring_names(backend, table, name)
+    return [
+        Referrer(other, key)
+        for other in filter(None, map(backend.catalog.find, sorted(names - {name})))
+        for key in constraints_of(backend, other.name, other).foreign_keys
+        if key.dataset == name
+    ]
+
+
+def refuse_external(backend: Backend, name: str) -> None:
+    constraints_of(backend, name, None)
+
+
+def refuse_losing(dataset: str, constraints: Constraints, columns: Sequence[str]) -> None:
+    """For a change that drops or renames these columns and reads no row."""
+    keys = [*constraints.unique, *(key.columns for key in constraints.foreign_keys)]
+    keys += [key.references for key in constraints.foreign_keys if key.dataset == dataset]
+    checked = [columns_checked(sql, columns) for sql in constraints.checks]
+    used = set(chain(constraints.primary_key, constraints.not_null, *keys, *checked))
+    if needed := [name for name in columns if name in used]:
+        raise RejectedError(
+            f"The dataset's constraints need {listed(needed)}.",
+            "Nothing was changed. Remove them first with odvs registry constrain --drop.",
+        )
+
+
+@dataclass(frozen=True)
+class ConstraintCheck:
+    """What a new head of one branch must keep. It is false if there is nothing to check."""
+
+    backend: Backend
+    name: str
+    constraints: Constraints
+    # The head of main of each other dataset that is linked to this one, if it has one.
+    linked: Mapping[str, Snapshot | None]
+    on_main: bool
+    # Foreign keys refer to main, so other branches have none of these.
+    referrers: Sequence[Referrer] = ()
+    replaced: Snapshot | None = None
+
+    @classmethod
+    def of_branch(
+        cls, backend: Backend, name: str, table: Table | None, branch: str | None
+    ) -> "ConstraintCheck":
+        check = cls.of(backend, name, constraints_of(backend, name, table), branch == MAIN)
+        if branch != MAIN:
+            return check
+        replaced = table.ref(MAIN) if table else None
+        return check.with_referrers(referrers_of(backend, name, table), replaced)
+
+    @classmethod
+    def of(
+        cls, backend: Backend, name: str, constraints: Constraints, on_main: bool = False
+    ) -> "ConstraintCheck":
+        """For these constraints alone."""
+        parents = sorted({key.dataset for key in constraints.foreign_keys} - {name})
+        linked = {parent: _head_of(backend, parent) for parent in parents}
+        return cls(backend, name, constraints, linked, on_main)
+
+    def with_referrers(
+        self, referrers: Sequence[Referrer], replaced: Snapshot | None
+    ) -> "ConstraintCheck":
+        linked = {**self.linked, **{r.table.name: r.table.ref(MAIN) for r in referrers}}
+        return replace(self, linked=linked, referrers=referrers, replaced=replaced)
+
+    def between(self, *others: str) -> "ConstraintCheck":
+        """For the foreign keys alone that link the dataset to these, from either end."""
+        keys = tuple(key for key in self.constraints.foreign_keys if key.dataset in others)
+        referrers = [referrer for referrer in self.referrers if referrer.table.name in others]
+        return replace(self, constraints=Constraints(foreign_keys=keys), referrers=referrers)
+
+    def without_absent_parents(self) -> "ConstraintCheck":
+        """Without the foreign keys to datasets that have no main. Their arrival is checked."""
+        absent = self.between(*(name for name, head in self.linked.items() if head is None))
+        return replace(self, constraints=self.constraints.minus(absent.constraints))
+
+    def __bool__(self) -> bool:
+        return bool(self.constraints or self.referrers)
+
+    @property
+    def stamp(self) -> str:
+        """Stands for all that the verdict depends on, but for the dataset's own rows."""
+        keys = [(referrer.table.name, referrer.key) for referrer in self.referrers]
+        heads = {name: head and head.id for name, head in self.linked.items()}
+        return repr((self.constraints, keys, heads)) if self else ""
+
+    def run(self, evidence: FailingRows, contract: Validation | None = None) -> Validation | None:
+        """`contract` is the contract's verdict, which this adds to. Raises ConstraintError."""
+        if not self:
+            return contract
+        before = contract or Validation(rules=0, failures=[])
+        validation = Validation(
+            rules=before.rules + len(self.constraints) + len(self.referrers),
+            failures=[*before.failures, *_Checker(self, evidence).failures()],
+        )
+        if validation.errors:
+            raise ConstraintError(validation)
+        return validation
+
+    def confirm(self) -> None:
+        """Call this just before main moves. Raises CommitConflictError if a linked head has moved.
+
+        No catalog commit spans two tables. So each side of a foreign key makes the other's
+        commits start again, and of two that did not see each other, one loses.
+        """
+
+        def attempt(name: str, checked: Snapshot) -> bool:
+            if (head := _head_of(self.backend, name)) is None or head.id != checked.id:
+                return False
+            fence_off(self.backend.catalog, head.table)
+            return True
+
+        for name, head in self.linked.items() if self.on_main else ():
+            if head is not None and not retry_on_conflict(partial(attempt, name, head)):
+                raise CommitConflictError
+
+
+def _head_of(backend: Backend, name: str) -> Snapshot | None:
+    table = backend.catalog.find(name)
+    return table.ref(MAIN) if table else None
+
+
+@dataclass(frozen=True)
+class _Checker:
+    check: ConstraintCheck
+    evidence: FailingRows
+
+    def failures(self) -> Iterator[RuleFailure]:
+        rules = self.check.constraints
+        if key := rules.primary_key:
+            complaint = "with no value or repeating a key"
+            yield from self._by_values(
+                "primary_key", key, complaint, lambda v, _: any_null(v) | repeated(v), True
+            )
+        for column in rules.not_null:
+            yield from self._by_values(
+                "not_null", [column], "with no value", lambda v, _: any_null(v)
+            )
+        for columns in rules.unique:
+            complaint = "repeating an earlier row"
+            yield from self._by_values("unique", columns, complaint, lambda v, _: repeated(v), True)
+        for foreign in rules.foreign_keys:
+            complaint = (
+                f"with no match in {listed(foreign.references)} of {quoted(foreign.dataset)}"
+            )
+            find = partial(self._orphans, foreign)
+            yield from self._rule("foreign_key", foreign.columns, complaint, find)
+        for sql in rules.checks:
+            yield from self._check(sql)
+        for referrer in self.check.referrers:
+            yield from self._referred_to(referrer)
+
+    def _check(self, sql: str) -> Iterator[RuleFailure]:
+        names, find = self.evidence.schema.names, partial(untrue, sql)
+        checked, complaint = columns_checked(sql, names), f"for which {quoted(sql)} is false"
+        for failure in self._by_values("check", checked or names[:1], complaint, find):
+            # A check that names no row could not run, perhaps for want of a column.
+            if not failure.samples and (absent := columns_absent(sql, names)):
+                yield from self._by_values("check", absent, complaint, find)
+            else:
+                yield failure
+
+    def _by_values(
+        self, rule: str, columns: Sequence[str], complaint: str, find: Find, together: bool = False
+    ) -> Iterator[RuleFailure]:
+        breaking = partial(self.evidence.breaking, columns, find, together)
+        return self._rule(rule, columns, complaint, breaking)
+
+    def _rule(
+        self, rule: str, columns: Sequence[str], complaint: str, find: Callable[[], Found]
+    ) -> Iterator[RuleFailure]:
+        """A rule that cannot be checked has failed."""
+        try:
+            _require(self.evidence.schema.names, columns, "the version")
+            if not (bad := find()).count:
+                return
+            message = f"{counted(bad.count, 'row')} {complaint}"
+        except InputError as error:
+            bad, message = Found(1, []), f"it cannot be checked: {error.cause.splitlines()[0]}"
+        yield RuleFailure(
+            rule=rule,
+            column=", ".join(columns),
+            severity="error",
+            count=bad.count,
+            message=message,
+            samples=[sample for _, sample in bad.samples],
+        )
+
+    def _orphans(self, key: ForeignKey) -> Found:
+        head, names = None, self.evidence.schema.names
+        if key.dataset != self.check.name:
+            if (head := self.check.linked[key.dataset]) is None:
+                raise InputError(f"dataset {quoted(key.dataset)} is not here; pull or restore it")
+            names = [column.name for column in head.columns]
+        _require(names, key.references, quoted(key.dataset))
+        return self.evidence.orphans(key.columns, head, key.references)
+
+    def _referred_to(self, referrer: Referrer) -> Iterator[RuleFailure]:
+        """Only what this change breaks counts, or an old orphan would stop every commit.
+
+        A dataset that has had no main must have every value that is referred to.
+        """
+        key, workspace = referrer.key, self.check.backend.workspace()
+        old, head = self.check.replaced, self.check.linked[referrer.table.name]
+        if not (head and _has(head, key.columns)) or (old and not _has(old, key.references)):
+            return
+
+        def stranded() -> Found:
+            referring = snapshot_evidence(
+                head, workspace, f"the row of {quoted(referrer.table.name)}"
+            )
+            values = referring.values(key.columns)
+            lost = orphans(values, self.evidence.values(key.references), workspace)
+            if old and lost.any():
+                before = SnapshotReader(old, workspace).rows().select(key.references)
+                lost &= ~orphans(values, before, workspace)
+            return referring.found(key.columns, np.flatnonzero(lost))
+
+        complaint = f"of {quoted(referrer.table.name)} would be left with no match"
+        yield from self._rule("foreign_key", key.references, complaint, stranded)
+
+
+def keeps_values(old: Snapshot, new: Snapshot, columns: Sequence[str], space: Workspace) -> bool:
+    """Whether `new` is known to have every value that `old` has in these columns."""
+    if _has(old, columns) and _has(new, columns):
+        before, after = (
+            SnapshotReader(snapshot, space).rows().select(columns) for snapshot in (old, new)
+        )
+        # Their types may not be comparable.
+        with suppress(InputError):
+            return not orphans(before, after, space).any()
+    return False
+
+
+def _has(snapshot: Snapshot, columns: Sequence[str]) -> bool:
+    return {column.name for column in snapshot.columns}.issuperset(columns)
+
+
+def _require(names: Sequence[str], columns: Sequence[str], owner: str) -> None:
+    if missing := [name for name in columns if name not in names]:
+        raise InputError(f"{owner} has no column {listed(missing)}")

@@ -1,0 +1,166 @@
+"""A dataset's contract, and reading one from JSON or YAML."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from odvs.errors import InputError
+from odvs.names import quoted, suggestion
+from odvs.schema.dtypes import parse_dtype
+from odvs.sources.locations.local import local_path
+
+_PASTED = {
+    r"^[\s-]*\xa0|:\xa0|\xa0:": "has a no-break space. Make it a plain one",
+    r"^ *\t": "is indented with a tab. In YAML, use spaces",
+    r"^```": "is a code fence. Remove it",
+}
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if value is None or isinstance(value, list | dict) else str(value)
+
+
+# Values stay text until the column's type is known, so that `008` and `NO` mean what they say.
+Text = Annotated[str, BeforeValidator(_as_text)]
+
+
+def anchored(pattern: str) -> str:
+    """A pattern must match the whole value. One that starts with ^ says itself where it ends."""
+    # Grouped, or `a|b` would match `xb`.
+    return f"^(?:{pattern}){'' if pattern.startswith('^') else '$'}"
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class ColumnContract(_Strict):
+    name: Text
+    dtype: str | None = None
+    nullable: bool = True
+    required: bool = True
+    allowed_values: list[Text | None] | None = None
+    min_value: Text | None = None
+    max_value: Text | None = None
+    regex_pattern: str | None = None
+    max_null_fraction: float | None = Field(default=None, ge=0, le=1)
+    unique: bool = False
+    severity: Literal["error", "warning"] = "error"
+
+    @field_validator("severity", mode="before")
+    @classmethod
+    def _any_case(cls, severity: object) -> object:
+        return severity.strip().lower() if isinstance(severity, str) else severity
+
+    @field_validator("dtype")
+    @classmethod
+    def _known_dtype(cls, dtype: str | None) -> str | None:
+        if dtype is not None:
+            parse_dtype(dtype)
+        return dtype
+
+    @field_validator("regex_pattern")
+    @classmethod
+    def _valid_pattern(cls, pattern: str | None) -> str | None:
+        if pattern is not None:
+            try:
+                for spelling in (pattern, anchored(pattern)):
+                    pc.match_substring_regex(pa.array([""]), spelling)
+            except pa.ArrowInvalid as error:
+                raise ValueError(f"{error} (patterns are in RE2 syntax)") from error
+        return pattern
+
+
+class Contract(_Strict):
+    allow_extra_columns: bool = True
+    min_rows: int = Field(default=0, ge=0)
+    columns: list[ColumnContract] = []
+
+    def to_record(self) -> dict[str, Any] | None:
+        """Without its defaults, so that two spellings of one contract are equal."""
+        return self.model_dump(mode="json", exclude_defaults=True) or None
+
+
+def load_contract(given: str | os.PathLike[str] | Mapping[str, Any]) -> Contract:
+    name = "The contract" if isinstance(given, Mapping) else os.fspath(given)
+    content = given if isinstance(given, Mapping) else _read(local_path(given))
+    if not isinstance(content, Mapping):
+        raise InputError(f"{name} is not a contract.", "It must be a mapping with `columns`.")
+    try:
+        return Contract.model_validate(content)
+    except ValidationError as error:
+        problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
+        raise InputError(f"{name} is not valid:\n{problems}") from error
+
+
+def _describe(problem: Any) -> str:
+    *within, last = problem["loc"]
+    path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"]).lstrip(".")
+    if problem["type"] != "extra_forbidden":
+        return f"{path}: {problem['msg'].removeprefix('Value error, ')}"
+    fields = (ColumnContract if within else Contract).model_fields
+    return f"{path}: unknown field. {suggestion(last, fields)}The fields are {', '.join(fields)}."
+
+
+def _read(path: Path) -> object:
+    import yaml
+
+    text = ""
+    try:
+        content = path.read_bytes()
+        text = content.decode(json.detect_encoding(content))
+        if path.suffix.lower() == ".json":
+            return json.loads(text, parse_float=str, parse_int=str, object_pairs_hook=_mapping)
+        return _load_yaml(text)
+    except OSError as error:
+        raise InputError(f"The contract {path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"The contract {path} is not UTF-8 text.", "Save it as UTF-8.") from error
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        reason = re.sub(r"\s+", " ", str(error).replace('in "<unicode string>", ', "on "))
+        raise InputError(
+            f"The contract {path} cannot be read: {reason}", _pasting_hint(text)
+        ) from error
+
+
+def _pasting_hint(text: str) -> str:
+    """For faults that an editor does not show, or that the parser describes obscurely."""
+    for number, line in enumerate(text.splitlines(), 1):
+        for pattern, remedy in _PASTED.items():
+            if re.search(pattern, line):
+                return f"Line {number:,} {remedy}."
+    return ""
+
+
+def _load_yaml(text: str) -> object:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        """Guesses no type but null, and refuses a repeated key."""
+
+        yaml_implicit_resolvers = {  # noqa: RUF012
+            first: [(tag, rule) for tag, rule in rules if tag.endswith(("null", "merge"))]
+            for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+        }
+
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+            _mapping([(str(key.value), None) for key, _ in node.value])
+            return super().construct_mapping(node, deep)
+
+    return yaml.load(text, Loader)
+
+
+def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    keys = [key for key, _ in pairs]
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise ValueError(f"{quoted(twice[0])} is given twice")
+    return dict(pairs)

@@ -1,0 +1,50 @@
+"""A snapshot's rows, read by the executors. Each row's order is its address."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from odvs.columnar.workspace import Workspace
+from odvs.engines.spark.blocks import ORDER, Block, Tagged
+from odvs.engines.spark.cluster import Cluster
+from odvs.storage.metadata.head import Head
+from odvs.storage.read.shares import Share, read_share
+
+if TYPE_CHECKING:
+    from pyspark import RDD
+
+# Arrow takes about this many times the bytes of Parquet.
+_EXPANSION = 5
+
+
+@dataclass(frozen=True)
+class Scan:
+    blocks: "RDD[Any]"
+    # In memory, roughly.
+    size: int
+
+
+def scan_shares(cluster: Cluster, head: Head, shares: Sequence[Share], kind: object) -> Scan:
+    block_bytes = cluster.block_bytes
+
+    def read(_: int, groups: Iterable[list[Share]], workspace: Workspace) -> Iterator[Block]:
+        for share in (share for group in groups for share in group):
+            rows, addresses = read_share(share, head, workspace)
+            yield from Tagged(rows, {ORDER: addresses}).blocks(block_bytes, kind)
+
+    sizes = [share.size * _EXPANSION for share in shares]
+    groups = packed(shares, sizes, sum(sizes) / cluster.tasks_for(sum(sizes)))
+    return Scan(cluster.apply(cluster.spread(groups), read), sum(sizes))
+
+
+def packed(items: Sequence[Any], sizes: Sequence[float], enough: float) -> list[list[Any]]:
+    """Neighbours, in groups that end before they pass `enough`."""
+    groups: list[list[Any]] = []
+    filled = 0.0
+    for item, size in zip(items, sizes, strict=True):
+        if not groups or filled + size > enough:
+            groups.append([])
+            filled = 0
+        groups[-1].append(item)
+        filled += size
+    return groups

@@ -1,0 +1,91 @@
+"""`odvs benchmark`: try a source with each codec, and optionally the whole pipeline."""
+
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from odvs.backend import Backend
+from odvs.commit.results import Benchmark
+from odvs.errors import InputError
+from odvs.ingest.benchmark import CODECS, compare_codecs
+from odvs.ingest.commit import STEPS, commit
+from odvs.ingest.job import Job
+from odvs.ingest.read import ingest
+from odvs.ingest.transform import transform
+from odvs.names import quoted
+from odvs.sources.locations.uris import public_uri
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.table import MAIN, Snapshot
+from odvs.storage.read.snapshot_reader import SnapshotReader
+
+Outcome = TypeVar("Outcome")
+
+_REPEATS = 3
+
+
+def benchmark_source(
+    backend: Backend,
+    source: Any,
+    dataset: str | None,
+    codecs: Sequence[str] | None,
+    sample_n: int,
+    full_pipeline: bool,
+    reading_options: Mapping[str, Any] | None = None,
+) -> Benchmark:
+    """An existing `dataset` lends its rules. Nothing is written to it."""
+    if unknown := [codec for codec in codecs or () if codec not in CODECS]:
+        raise InputError(f"There is no codec {quoted(unknown[0])}.", f"Use {', '.join(CODECS)}.")
+    _check_sample(sample_n)
+    rules = Head.of_branch(backend.catalog.find(dataset) if dataset else None, MAIN).rules
+    backend.settings.make_home()
+    cache = backend.settings.home / "cache"
+    cache.mkdir(parents=True, exist_ok=True)
+    seconds: dict[str, float] = {}
+
+    def timed(step: Callable[..., Outcome], *arguments: Any) -> Outcome:
+        started = time.perf_counter()
+        outcome = step(*arguments)
+        seconds[step.__name__] = round(time.perf_counter() - started, 6)
+        return outcome
+
+    # Under the home, so that the times are those of the warehouse's own disk.
+    with tempfile.TemporaryDirectory(dir=cache) as home:
+        scratch = backend.scratch(Path(home))
+        options = {**rules.model_dump(exclude={"metadata"}), **(reading_options or {})}
+        request = dataset or "benchmark", source, options
+        job = Job(scratch, *request, frame=False)
+        # Read in the real home, whose cache has the downloads and outlasts this trial.
+        reading = Job(backend, *request, frame=False, head=Head())
+        batch = timed(ingest, reading)
+        for step in STEPS if full_pipeline else [transform]:
+            batch = timed(step, job, batch)
+        if not len(batch.rows):
+            raise InputError(f"{public_uri(job.source)} has no rows to measure.")
+        chosen = [codec for codec in CODECS if codec in (codecs or CODECS)]
+        result = compare_codecs(batch.rows, chosen, sample_n, _REPEATS)
+        if full_pipeline:
+            timed(commit, job, batch)
+            timed(read, job)
+    steps = seconds if full_pipeline else None
+    return result.model_copy(update={"dataset": dataset, "step_seconds": steps})
+
+
+def benchmark_snapshot(backend: Backend, snapshot: Snapshot, sample_n: int) -> Benchmark:
+    _check_sample(sample_n)
+    rows, name = SnapshotReader(snapshot, backend.workspace()).rows(), snapshot.table.display_name
+    if not len(rows):
+        raise InputError(f"{quoted(name)} has no rows to measure.")
+    return compare_codecs(rows, CODECS, sample_n, _REPEATS).model_copy(update={"dataset": name})
+
+
+def _check_sample(sample_n: int) -> None:
+    if sample_n < 1:
+        raise InputError("The sample needs at least one row.", "Raise --sample-n.")
+
+
+def read(job: Job) -> int:
+    head = job.backend.catalog.load(job.name).ref(MAIN)
+    assert head is not None, "the trial has just committed"
+    return sum(SnapshotReader(head, job.workspace).rows().drain(lambda block, _: len(block)))

@@ -1,0 +1,232 @@
+"""The version that a delivery would make on the head, and how it differs from that head."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.casting import arrange
+from odvs.columnar.indices import NONE
+from odvs.columnar.rows import Rows
+from odvs.columnar.types import is_sortable, type_name
+from odvs.commit.results import Counts
+from odvs.commit.schema_rules import check_schema_changes
+from odvs.contracts.contract import Contract
+from odvs.contracts.failing_rows import place_of_stored
+from odvs.errors import InputError, RejectedError
+from odvs.ingest.batch import Batch
+from odvs.ingest.cleaning import has_values
+from odvs.ingest.job import Job
+from odvs.ingest.row_order import beside_head, in_order, places_in, replacing
+from odvs.ingest.small_increment import add, can_look_up
+from odvs.ingest.window_rules import with_later_columns
+from odvs.names import find_column, listed, quoted
+from odvs.schema.dtypes import parse_dtype
+from odvs.schema.evolution import Evolution, evolve
+from odvs.schema.renames import find_renames
+from odvs.storage.metadata.partitioning import PartitionColumn
+from odvs.storage.metadata.schemas import Column, arrow_schema
+from odvs.storage.metadata.table import MAIN
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.write.difference import Edit, NewRows
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The columns and layout of the version."""
+
+    evolution: Evolution
+    partition_by: list[PartitionColumn]
+    # Today's name of each column of the head that is renamed.
+    new_names: dict[str, str]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return arrow_schema(self.evolution.columns)
+
+    def renamed(self, old: Rows) -> Rows:
+        return old.rename([self.new_names.get(name, name) for name in old.names])
+
+
+@dataclass(frozen=True)
+class Candidate(Outline):
+    parent: SnapshotReader | None
+    counts: Counts
+    rows: int
+    parent_rows: int
+    # Whether it has the parent's rows and no others, and in their order if it has an order.
+    same_rows: bool
+
+
+@dataclass(frozen=True)
+class LocalCandidate(Candidate):
+    # What the writer takes.
+    version: NewRows | Edit
+
+    @cached_property
+    def new(self) -> NewRows:
+        """Every row, which a small addition needs only in order to be validated or shown."""
+        version = self.version
+        return version.find(np.arange(self.rows))[0] if isinstance(version, Edit) else version
+
+    def place_of(self, row: int, batch: Batch) -> str:
+        if (delivered := self.new.delivered[row]) != NONE:
+            return batch.place_of(delivered)
+        return place_of_stored(self.new.rows, row, batch.rules.key)
+
+
+def build(job: Job, batch: Batch) -> LocalCandidate:
+    head, partial = job.head, job.request.partial
+    parent = SnapshotReader(head.snapshot, job.workspace) if head.snapshot else None
+    if parent and can_look_up(job, batch, parent) and (found := _looked_up(job, batch, parent)):
+        return found
+    old = (
+        parent.rows(head.columns, head.schema) if parent else Rows.empty(arrow_schema(head.columns))
+    )
+    batch = with_later_columns(batch, old, head.columns, job.request.allow_breaking)
+    renames = {} if partial else find_renames(old, batch.rows, batch.rules.key, job.workspace)
+    outline = outline_of(job, batch, old, renames)
+    new, counts = compared(job, batch, old, outline)
+    places = new.parent_place
+    if outline.evolution.rewrites:
+        new = replace(new, parent_place=np.full(len(new.rows), NONE))
+    if job.version_taken and head.snapshot and not head.snapshot.layers:
+        # Spark made the version, so the same delivery again differs from it in order.
+        places = np.sort(places)
+    return LocalCandidate(
+        **vars(outline),
+        parent=parent,
+        counts=counts,
+        rows=len(new.rows),
+        parent_rows=len(old),
+        same_rows=np.array_equal(places, np.arange(len(old))),
+        version=new,
+    )
+
+
+def _looked_up(job: Job, batch: Batch, parent: SnapshotReader) -> LocalCandidate | None:
+    """None if a column of the head changes its type, since every row then has a say."""
+    old = Rows.empty(arrow_schema(job.head.columns))
+    outline = outline_of(job, batch, old, {})
+    schema, by, sort_by = outline.schema, outline.partition_by, batch.rules.sort_columns
+    if outline.evolution.rewrites or any(schema.field(f.name).type != f.type for f in old.schema):
+        return None
+    given = arrange(batch.rows, places_in(batch.rows, schema), schema, job.workspace)
+    added, count = add(job, batch, parent, given), len(parent.order)
+    version: NewRows | Edit = Edit(added.places, added.find)
+    places = added.places
+    if by or sort_by:
+        version = in_order(added.at(places.numbers()), by, sort_by, job.workspace)
+        places = Edit.of(version, count).places
+    return LocalCandidate(
+        **vars(outline),
+        parent=parent,
+        counts=added.counts,
+        rows=len(places),
+        parent_rows=count,
+        same_rows=len(places) == count and np.array_equal(places.start, [0]),
+        version=version,
+    )
+
+
+def outline_of(job: Job, batch: Batch, old: Rows, renames: Mapping[str, str]) -> Outline:
+    """`renames` gives the head's name of each renamed column of the batch."""
+    new_names = {before: after for after, before in renames.items()}
+    evolution = evolve(
+        job.head.columns,
+        new_names,
+        lambda column: old.select([column.name]),
+        batch.rows,
+        batch.labels,
+        # Other engines insert by position.
+        job.request.partial or any(column.foreign for column in job.head.columns),
+        _typed_as_given(job, batch),
+        job.request.partial,
+    )
+    schema = arrow_schema(evolution.columns)
+    if job.request.partial:
+        _refuse_respelling(job, old, schema)
+    check_schema_changes(
+        job.backend, job.head, job.request.branch, evolution.changes, job.request.allow_breaking
+    )
+    partition_by = _partitioning(job, batch, evolution.columns)
+    refuse_unsortable(batch.rules.sort_columns, schema)
+    return Outline(evolution, partition_by, new_names)
+
+
+def compared(job: Job, batch: Batch, old: Rows, outline: Outline) -> tuple[NewRows, Counts]:
+    old, schema, by = outline.renamed(old), outline.schema, outline.partition_by
+    given = arrange(batch.rows, places_in(batch.rows, schema), schema, job.workspace)
+    may_be_stale = job.request.incremental and batch.uneven and batch.rules.newest_by
+    if not ((job.request.partial and len(old)) or may_be_stale):
+        return replacing(old, given, by, job, batch)
+    new, counts = beside_head(old, given, by, job, batch)
+    return in_order(new, by, batch.rules.sort_columns, job.workspace), counts
+
+
+def _typed_as_given(job: Job, batch: Batch) -> set[str]:
+    """A narrower type is taken when the whole state may break the schema, or a contract asks."""
+    names, stored = batch.rows.names, {column.name: column.type for column in job.head.columns}
+    if job.request.allow_breaking and not job.request.partial:
+        return set(names)
+    rules = Contract.model_validate(batch.rules.contract).columns if batch.rules.contract else []
+    dtypes = {find_column(rule.name, names, batch.labels): rule.dtype for rule in rules}
+    return {
+        name
+        for name, kind in zip(names, batch.rows.schema.types, strict=True)
+        if name in stored and (dtype := dtypes.get(name))
+        if parse_dtype(dtype).accepts(kind) and not parse_dtype(dtype).accepts(stored[name])
+    }
+
+
+def _refuse_respelling(job: Job, old: Rows, new: pa.Schema) -> None:
+    """Refuse to make text of the head's values where their spelling in the source is not known."""
+    texts = {field.name for field in new if pa.types.is_string(field.type)}
+    plain = (pa.int32(), pa.int64(), pa.date32())
+    respelled = [
+        field.name
+        for at, field in enumerate(old.schema)
+        if field.name in texts and field.type != pa.string()
+        if field.type not in plain or field.name in job.head.rules.formats
+        if has_values(old, at)
+    ]
+    if respelled:
+        raise RejectedError(
+            f"The head's values in {listed(respelled)} would become text as ODVS spells them "
+            "(2.50 as 2.5), which may not be as their sources did.",
+            "Correct the source, or commit the whole state with --allow-breaking and without "
+            "--incremental.",
+        )
+
+
+def _partitioning(job: Job, batch: Batch, columns: Sequence[Column]) -> list[PartitionColumn]:
+    by_name = {column.name: column for column in columns}
+    names = list(by_name)
+    parts = [PartitionColumn.parse(text, names, names) for text in batch.rules.partition_columns]
+    for part in parts:
+        part.check(by_name[part.column].type)
+    known = {column.name: column.field_id for column in job.head.columns}
+    were = (
+        PartitionColumn.parse(p, list(known), list(known)) for p in job.head.rules.partition_columns
+    )
+    changed = [(by_name[p.column].field_id, p.transform) for p in parts] != [
+        (known[p.column], p.transform) for p in were
+    ]
+    retyped = any(by_name[part.column].field_id is None for part in parts)
+    if job.request.branch != MAIN and (changed or retyped):
+        raise InputError(
+            "Partitioning, and the type of a partition column, can change on main alone.",
+            "Commit that change without --branch.",
+        )
+    return parts
+
+
+def refuse_unsortable(names: Sequence[str], schema: pa.Schema) -> None:
+    for field in map(schema.field, names):
+        if not is_sortable(field.type):
+            raise InputError(
+                f"Cannot sort by {quoted(field.name)}: it holds {type_name(field.type)} values.",
+                "Sort by columns of numbers, text or times.",
+            )

@@ -1,0 +1,125 @@
+"""The transforms that change cells or find empty rows."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from odvs.columnar.exact import differs, text_bytes
+from odvs.columnar.indices import Indices, Mask, joined, to_mask
+from odvs.columnar.json_text import unquoted
+from odvs.columnar.rows import Rows
+from odvs.columnar.threads import in_parallel
+from odvs.columnar.workspace import Piece, Workspace
+from odvs.sources.untyped_text import IN_CELLS, Spelling, spelling_of
+
+# Returns the new cells and how many differ, or None where none can.
+CellChange = Callable[[Piece, pa.Field], tuple[pa.Array, int] | None]
+
+
+def trim_text(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
+    lowest, highest = piece.byte_range()
+    only_ascii = highest < 128
+    if only_ascii and lowest > ord(" "):
+        return None
+    cells = piece.load()
+    trimmed = pc.ascii_trim_whitespace(cells) if only_ascii else pc.utf8_trim_whitespace(cells)
+    if len(text_bytes(trimmed)) == len(text_bytes(cells)):
+        return None
+    changed = pc.not_equal(trimmed, cells)
+    if spelling_of(field) in IN_CELLS:
+        # A cell of spaces is the empty cell of its clean twin.
+        trimmed = pc.if_else(pc.and_(changed, pc.equal(trimmed, "")), None, trimmed)
+    return trimmed, changed.true_count
+
+
+def unicode_nfc(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
+    # Nothing below U+0300, whose first byte is 0xCC, changes under NFC.
+    if piece.byte_range()[1] < 0xCC:
+        return None
+    normal = pc.utf8_normalize(cells := piece.load(), "NFC")
+    return normal, pc.not_equal(normal, cells).true_count
+
+
+def sparing_layout(change: CellChange, spared: set[str]) -> CellChange:
+    """Make `change` leave cells with a line break or tab whole. `spared` collects their columns."""
+
+    def sparing(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
+        done = change(piece, field)
+        if not (done and done[1]) or piece.byte_range()[0] > ord("\r"):
+            return done
+        whole = pc.match_substring_regex(cells := piece.load(), r"[\t\n\r]")
+        if not whole.true_count:
+            return done
+        spared.add(field.name)
+        changed = pc.if_else(whole, cells, done[0])
+        return changed, int(differs(changed, cells).sum())
+
+    return sparing
+
+
+def null_words(words: Sequence[str]) -> CellChange:
+    def change(piece: Piece, field: pa.Field) -> tuple[pa.Array, int]:
+        cells = piece.load()
+        texts = unquoted(cells) if spelling_of(field) == Spelling.MIXED else cells
+        found = pc.is_in(texts, pa.array(words, pa.string()))
+        return pc.if_else(found, None, cells), found.true_count
+
+    return change
+
+
+def change_text(
+    rows: Rows, change: CellChange, workspace: Workspace, only: Container[str] | None = None
+) -> tuple[Rows, list[int]]:
+    """Apply `change` to the text columns. Returns the cells changed in each column."""
+
+    def change_column(at: int) -> tuple[Sequence[Piece], int]:
+        field, total = rows.schema.field(at), 0
+        is_text = pa.types.is_string(field.type) and spelling_of(field) != Spelling.NESTED
+        if not is_text or (only is not None and field.name not in only):
+            return rows.columns[at], 0
+        pieces = []
+        for piece in rows.columns[at]:
+            cells, changed = change(piece, field) or (None, 0)
+            pieces.append(workspace.keep(cells) if changed else piece)
+            total += changed
+        return pieces, total
+
+    done = list(in_parallel(change_column, range(len(rows.schema))))
+    return rows.with_columns(list(rows.schema), [p for p, _ in done]), [n for _, n in done]
+
+
+def filled_rows(rows: Rows, empty_text_counts: bool) -> Indices:
+    """The rows with at least one cell that is not null, nor the empty string unless that counts."""
+
+    def blanks(cells: Iterable[pa.Array]) -> Mask:
+        return joined(to_mask(c.is_null()) if empty_text_counts else _blank(c) for c in cells)
+
+    empty = np.flatnonzero(blanks(rows.arrays(0)))
+    for at in range(1, len(rows.schema)):
+        if not len(empty):
+            break
+        empty = empty[blanks(rows.pick(empty).arrays(at))]
+    every = np.arange(len(rows))
+    return np.delete(every, empty) if len(empty) else every
+
+
+def rows_like(rows: Rows, texts: Sequence[str]) -> Indices:
+    """The rows whose cells are these texts."""
+    found = np.arange(len(rows))
+    for at, text in enumerate(texts):
+        if not len(found) or not pa.types.is_string(rows.schema.field(at).type):
+            return found[:0]
+        blocks = (rows.select([at]).pick(found) if at else rows.select([at])).batches()
+        found = found[joined(to_mask(pc.equal(block.column(0), text)) for block in blocks)]
+    return found
+
+
+def has_values(rows: Rows, at: int) -> bool:
+    return not all(_blank(cells).all() for cells in rows.arrays(at))
+
+
+def _blank(cells: pa.Array) -> np.ndarray:
+    nulls = to_mask(cells.is_null())
+    return nulls | to_mask(pc.equal(cells, "")) if pa.types.is_string(cells.type) else nulls

@@ -1,0 +1,1 @@
+"""Giving the text columns of a delivery their types."""

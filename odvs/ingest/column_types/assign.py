@@ -1,0 +1,318 @@
+"""Giving text columns their types: the user's, else the dataset's, else their own."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import pyarrow as pa
+from pyarrow import types
+
+from odvs.columnar.casting import Cast, LossyCastError, conform, retype
+from odvs.columnar.json_text import is_valid, unquoted
+from odvs.columnar.text import SPELLING, to_text
+from odvs.columnar.threads import in_parallel
+from odvs.columnar.types import JSON, UUID, is_number, stored, type_name, widen
+from odvs.columnar.workspace import Piece
+from odvs.errors import InputError
+from odvs.ingest.batch import Batch
+from odvs.ingest.column_types.collisions import keeping_offsets
+from odvs.ingest.column_types.plans import (
+    MIXED_FORMATS,
+    Plan,
+    bind_columns,
+    plan_columns,
+    separators,
+)
+from odvs.ingest.column_types.problems import refuse_misfits, type_warnings
+from odvs.ingest.job import Job
+from odvs.names import quoted
+from odvs.schema.dtypes import parse_dtype
+from odvs.sources.inference.infer import Inference
+from odvs.sources.inference.json_types import JsonTypes, may_spell
+from odvs.sources.inference.numbers import DECIMAL_MARKS
+from odvs.sources.inference.parsing import MISSING_MARKS, all_match, any_matches, parse
+from odvs.sources.inference.results import Doubt, Settled, Style, loaded
+from odvs.sources.json.values import ARRAY, OBJECT, STRING, as_untyped, openers_of, shield_numbers
+from odvs.sources.untyped_text import IN_CELLS, IN_JSON, Spelling, spelling_of
+from odvs.storage.metadata.schemas import Column
+
+
+def settle_types(job: Job, batch: Batch, matches: Sequence[Column | None]) -> Batch:
+    batch = bind_columns(job, batch)
+    rows, plans = batch.rows, plan_columns(job, batch, matches)
+    inference = Inference(MISSING_MARKS if batch.rules.transform else (), job.workspace)
+
+    def settle(at: int) -> tuple[Settled, list[str]]:
+        return _settle(job, rows.schema.field(at), rows.columns[at], plans[at], inference)
+
+    with job.workspace.track("Finding types", len(plans)) as advance:
+        done = []
+        for outcome in in_parallel(settle, range(len(plans))):
+            done.append(outcome)
+            advance(1)
+    first = [column for column, _ in done]
+    for at, style in _second_thoughts(job, batch, plans, first).items():
+        plans[at] = replace(plans[at], style=style)
+        done[at] = settle(at)
+    settled = [column for column, _ in done]
+    refuse_misfits(job, batch, plans, settled, inference)
+    warnings = [text for _, texts in done for text in texts]
+    return _typed(batch, plans, settled).warning(
+        *warnings, *type_warnings(batch, plans, settled, inference)
+    )
+
+
+def _second_thoughts(
+    job: Job, batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]
+) -> dict[int, Style]:
+    """Give the columns whose style changes with what the other columns have shown of the file.
+
+    What is remembered from earlier files breaks a tie only if this file does not speak against it.
+    """
+    columns = list(zip(plans, settled, batch.rows.columns, strict=True))
+    commas = any(column.format == "comma" for column in settled)
+    refuted = {p.style.date_format for p, c, _ in columns if _rivals(p.style.date_format, c.format)}
+
+    @cache
+    def points() -> bool:
+        return any(
+            column.format == "point" or (column.plain and _has_decimal_points(texts))
+            for field, (_, column, texts) in zip(batch.rows.schema, columns, strict=True)
+            if spelling_of(field) == Spelling.CELL and is_number(column.type)
+        )
+
+    def suits(style: Style, in_doubt: str) -> bool:
+        if commas or points():
+            return commas if style.decimal == "," else points()
+        if in_doubt == style.decimal and separators(batch) <= _separators_beside(job, in_doubt):
+            return True
+        if style.decimal == ".":
+            return ";" not in separators(batch)
+        # That earlier files had 1,5 does not show that they would have grouped thousands.
+        return "," not in separators(batch) and (style.strict_decimal or in_doubt == ",")
+
+    styles = {}
+    for at, (plan, column, _) in enumerate(columns):
+        style, in_doubt = plan.style, column.doubt.mark if column.doubt else None
+        if in_doubt and style.decimal and suits(style, in_doubt):
+            styles[at] = replace(style, trusted_decimal=True)
+        elif column.format in refuted and column.format == style.date_format:
+            styles[at] = style if style.strict_date else replace(style, date_format=None)
+        elif commas and is_number(column.type) and not (column.format or style.points_may_group):
+            # Beside a column with decimal commas, 1.000 is no longer plainly one.
+            if pa.types.is_integer(column.type) and column.plain:
+                continue
+            trusted = style.trusted_decimal or (style.decimal == "." and points())
+            styles[at] = replace(style, points_may_group=True, trusted_decimal=trusted)
+    return styles
+
+
+def _separators_beside(job: Job, mark: str) -> set[str | None]:
+    """The separators of the head's own source files that had this decimal mark."""
+    sources = job.head.snapshot.sources if job.head.snapshot else []
+    return {
+        file["read_options"].get("delimiter")
+        for file in sources
+        if mark in map(DECIMAL_MARKS.get, file.get("formats", {}).values())
+    }
+
+
+def _has_decimal_points(texts: Sequence[Piece]) -> bool:
+    return any(any_matches(text, r"\.(\d\d?|\d{4,})$") for text in loaded(texts))
+
+
+def _rivals(one: str | None, other: str | None) -> bool:
+    """Whether two formats read some text as different values."""
+    if one is None or other is None or one == other:
+        return False
+    day_or_month = (re.sub("%[dm]", "%_", each) for each in (one, other))
+    return {one, other} == DECIMAL_MARKS.keys() or len(set(day_or_month)) == 1
+
+
+def _settle(
+    job: Job, field: pa.Field, pieces: Sequence[Piece], plan: Plan, inference: Inference
+) -> tuple[Settled, list[str]]:
+    if (spelling := spelling_of(field)) is None:
+        column = Settled(field.type, pieces)
+        # A file has no null type for a column that has held no value, so it says text.
+        if job.frame is None and plan.stored and stored(plan.stored) == field.type != plan.stored:
+            column = _converted(job, column, plan.stored, conform)
+        elif plan.stored == plan.wanted and field.type in (pa.string(), pa.binary()):
+            column = _as_stored(job, column, plan.stored)
+        elif job.frame is None and field.type in (JSON, UUID) and _stays_text(plan):
+            column = _converted(job, column, pa.string(), lambda values, _: to_text(values))
+    elif spelling in IN_JSON:
+        column = settle_json(field, pieces, plan, inference, job.request.allow_breaking)
+    elif plan.declared or not job.request.allow_breaking:
+        # pandas writes integers as 1.0 beside an empty cell, which is no reason to widen them.
+        column = inference.settle_declared(spelling, pieces, plan.wanted, plan.style)
+    else:
+        column = inference.settle(spelling, pieces, plan.wanted, plan.style)
+    if spelling in IN_CELLS:
+        column = keeping_offsets(field.name, column, pieces, plan)
+    if spelling and (plan.new_words or plan.new_format):
+        afresh = (
+            settle_json(field, pieces, replace(plan, wanted=None), inference, True)
+            if spelling in IN_JSON
+            else keeping_offsets(
+                field.name, inference.settle(spelling, pieces, None, plan.style), pieces, plan
+            )
+        )
+        if afresh.type not in (pa.string(), pa.null(), JSON) and (plan.new_words or afresh.format):
+            if job.request.allow_breaking:
+                return afresh, []
+            option = quoted(f"{field.name}={type_name(afresh.type)}")
+            return column, [
+                f"Column {quoted(field.name)} stays text, as the dataset stores it. To change "
+                f"that, add --types {option} and --allow-breaking."
+            ]
+    if plan.forced and not parse_dtype(plan.forced).accepts(column.type):
+        if spelling is None and field.type == pa.string():
+            words = inference.for_text()
+            column = words.settle_declared(Spelling.STRING, pieces, plan.wanted, plan.style)
+        elif spelling in (None, Spelling.NESTED, Spelling.MIXED) and plan.wanted is not None:
+            column = _converted(job, column, plan.wanted, retype)
+    return column, []
+
+
+def _stays_text(plan: Plan) -> bool:
+    """Whether the dataset has the column as plain text, and the user asks for nothing else."""
+    return bool(plan.stored == plan.wanted == pa.string() and plan.spelling is None)
+
+
+def _as_stored(job: Job, column: Settled, kind: pa.DataType | None) -> Settled:
+    """Spark and other engines hand over json as its text, and a UUID as text or bytes."""
+
+    def parsed(text: pa.Array, kind: pa.DataType) -> pa.Array:
+        if (values := parse(text, kind)) is None:
+            raise LossyCastError(f"it is no {kind}")
+        return values
+
+    if kind == UUID and column.type == pa.binary():
+        return _converted(job, _converted(job, column, UUID.storage_type, conform), UUID, conform)
+    if column.type == pa.string() and (kind == UUID or (kind == JSON and _is_json(column.pieces))):
+        return _converted(job, column, kind, parsed)
+    return column
+
+
+def _is_json(texts: Sequence[Piece]) -> bool:
+    """Whether all are JSON, and not mere digits that may as well be text."""
+    marked = openers_of(texts) & {OBJECT, ARRAY, STRING}
+    return bool(marked) and not any(is_valid(text).false_count for text in loaded(texts))
+
+
+def _converted(job: Job, column: Settled, kind: pa.DataType, cast: Cast) -> Settled:
+    """The column as `kind` if that loses nothing, and else as it is."""
+    try:
+        return Settled(kind, [job.workspace.keep(cast(v, kind)) for v in loaded(column.pieces)])
+    except LossyCastError:
+        return column
+
+
+def _typed(batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]) -> Batch:
+    named = dict(zip(batch.rows.names, settled, strict=True))
+    words = dict(batch.report.null_words)
+    for name, column in named.items():
+        if column.marked:
+            words[name] = words.get(name, 0) + column.marked
+    formats = {name: column.format for name, column in named.items() if column.format}
+    remembered = batch.rules.formats | formats
+    for name, before in batch.rules.formats.items():
+        if before == MIXED_FORMATS or _rivals(before, formats.get(name)):
+            remembered[name] = MIXED_FORMATS
+    fields = list(map(_typed_field, batch.rows.schema, settled))
+    spelled = [
+        at
+        for at, (field, plan) in enumerate(zip(batch.rows.schema, plans, strict=True))
+        if spelling_of(field) in IN_CELLS and not plan.declared and _has_spellings(settled[at])
+    ]
+    return replace(
+        batch,
+        rows=batch.rows.with_columns(fields, [column.pieces for column in settled]),
+        rules=batch.rules.model_copy(update={"formats": remembered}),
+        texts=batch.rows.select(spelled) if spelled else None,
+    ).reporting(
+        null_words=words,
+        sources=[file.model_copy(update={"formats": formats}) for file in batch.report.sources],
+    )
+
+
+def _typed_field(given: pa.Field, column: Settled) -> pa.Field:
+    """The field under its settled type, with its logical type if that still applies."""
+    if spelling_of(given) is None and stored(column.type) == stored(given.type):
+        return given.with_type(column.type)
+    return pa.field(
+        given.name, column.type, metadata=column.spelling and {SPELLING: column.spelling}
+    )
+
+
+def _has_spellings(column: Settled) -> bool:
+    """Whether two texts can be one of its values. Plain integers and ISO dates have one each."""
+    kind = column.type
+    if pa.types.is_integer(kind) or pa.types.is_date(kind):
+        return not column.plain
+    return bool(is_number(kind) or pa.types.is_temporal(kind) or pa.types.is_boolean(kind))
+
+
+def settle_json(
+    field: pa.Field, pieces: Sequence[Piece], plan: Plan, inference: Inference, may_retype: bool
+) -> Settled:
+    workspace, spelling = inference.workspace, spelling_of(field) or Spelling.MIXED
+    if spelling == Spelling.MIXED:
+        # The null words may have left values of one kind.
+        shielded = [workspace.keep(shield_numbers(text)) for text in loaded(pieces)]
+        spelling, pieces = as_untyped(shielded, workspace)
+    known = None if plan.wanted == pa.null() else plan.wanted
+    exact = JsonTypes(workspace, known, plan.spelling, loose=plan.declared and known != JSON)
+    nested = spelling != Spelling.STRING and bool(openers_of(pieces) & {OBJECT, ARRAY})
+    if nested or known == JSON or (known is not None and types.is_nested(known)):
+        return exact.settle(spelling, pieces)
+    texts, read_as = pieces, spelling
+    if spelling == Spelling.MIXED:
+        texts, read_as = [workspace.keep(unquoted(t)) for t in loaded(pieces)], Spelling.VALUE
+    if plan.declared:
+        return inference.for_text().settle_declared(read_as, texts, known, plan.style)
+    wordless = replace(inference, marks=())
+    # As text, 1 and "1" would be one value.
+    mixes_text = known == pa.string() and spelling == Spelling.MIXED
+    if known is not None and plan.spelling is None and not mixes_text:
+        column = wordless.settle_declared(read_as, texts, known, plan.style)
+        fits = widen(known, column.type) is not None
+        if fits and (column.type == pa.null() or _is_spelled_as(known, spelling, pieces)):
+            return column
+        own = exact.settle(spelling, pieces)
+        if fits and not may_retype:
+            raise _other_kind(field.name, known, own.type)
+        return own if own.type != JSON or may_retype else Settled(pa.string(), texts)
+    column = exact.settle(spelling, pieces)
+    if column.type != pa.string() or known == pa.string():
+        return column
+    times = wordless.settle(spelling, pieces, known, plan.style)
+    if not types.is_temporal(times.type):
+        return column
+    if plan.orders_by_time or (times.format and times.format == plan.style.date_format):
+        return times
+    if known is not None:
+        return column
+    option = quoted(f"{field.name}={type_name(times.type)}")
+    remedy = f"To store them as {type_name(times.type)}, pass --types {option}."
+    return replace(column, doubt=Doubt("an export could not give its times back the same", remedy))
+
+
+def _is_spelled_as(kind: pa.DataType, spelling: Spelling, pieces: Sequence[Piece]) -> bool:
+    """Whether the values are of the JSON kind in which an export writes this type."""
+    if spelling != Spelling.STRING:
+        return may_spell(pieces, kind)
+    if types.is_floating(kind):
+        return all(all_match(text, "nan|-?inf") for text in loaded(pieces))
+    return not (types.is_integer(kind) or types.is_boolean(kind))
+
+
+def _other_kind(name: str, stored: pa.DataType, given: pa.DataType) -> InputError:
+    convert, keep = (quoted(f"{name}={type_name(kind)}") for kind in (stored, JSON))
+    return InputError(
+        f"The JSON values of {quoted(name)} are of type {type_name(given)}, but the dataset stores "
+        f"the column as {type_name(stored)}.",
+        f"To convert them, pass --types {convert}. To keep each as it is, pass --types {keep}.",
+    )

@@ -1,0 +1,99 @@
+"""Step 3: drop repeats within the delivery, and hold each key to one row."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from odvs.columnar.indices import Indices
+from odvs.contracts.keys import refuse_key_conflicts
+from odvs.engines.local.matching import first_equal, newest
+from odvs.ingest.batch import Batch
+from odvs.ingest.column_types.collisions import (
+    Collision,
+    as_text,
+    find_collisions,
+    find_padded_keys,
+    reported_as_text,
+    resolve,
+)
+from odvs.ingest.job import Job
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Which rows equal an earlier one, in all columns or in the key."""
+
+    # The rows that repeat another, and for each the first that it equals.
+    rows: Indices
+    firsts: Indices
+    # With a key: for each row the first with its key, and the rows that share theirs.
+    keys: Indices
+    sharing: Indices
+
+    def collisions(self, batch: Batch) -> list[Collision]:
+        later = self.sharing[self.keys[self.sharing] != self.sharing]
+        return [
+            *find_collisions(batch, later, self.keys[later], batch.rules.key),
+            *find_collisions(batch, self.rows, self.firsts, batch.rows.names),
+            *find_padded_keys(batch),
+        ]
+
+
+def dedup(job: Job, batch: Batch) -> Batch:
+    with job.step():
+        repeats = find_repeats(job, batch)
+        if warnings := resolve(job, batch, repeats.collisions(batch)):
+            rows, words = as_text(batch, warnings)
+            batch = reported_as_text(job, replace(batch, rows=rows), warnings, words)
+            repeats = find_repeats(job, batch)
+        return without_repeats(job, batch, repeats)
+
+
+def has_work(job: Job, batch: Batch) -> bool:
+    """Whether equal rows have to be found. Even kept ones must have been equal in the source."""
+    return bool(batch.rules.key) or batch.texts is not None or not keeps_duplicates(job, batch)
+
+
+def find_repeats(job: Job, batch: Batch) -> Repeats:
+    rows, none = batch.rows, np.zeros(0, np.int64)
+    if not has_work(job, batch):
+        return Repeats(none, none, none, none)
+    job.workspace.make_room_for(len(rows))
+    if not batch.rules.key:
+        firsts = first_equal(rows)
+        repeats = np.flatnonzero(firsts != np.arange(len(rows)))
+        return Repeats(repeats, firsts[repeats], none, none)
+    # Equal rows have equal keys, so only rows that share a key need a closer look.
+    keys = first_equal(rows.select(batch.rules.key))
+    shared = keys != np.arange(len(rows))
+    shared[keys[shared]] = True
+    sharing = np.flatnonzero(shared)
+    firsts = sharing[first_equal(rows.pick(sharing))]
+    return Repeats(sharing[firsts != sharing], firsts[firsts != sharing], keys, sharing)
+
+
+def without_repeats(job: Job, batch: Batch, repeats: Repeats) -> Batch:
+    """Drop the duplicates and the stale rows, or refuse different rows that share a key."""
+    rules, rows, request = batch.rules, batch.rows, job.request
+    keys, sharing = repeats.keys, repeats.sharing
+    # A frame is stored as given, unless the caller asks for rows to be chosen.
+    as_given = job.frame is not None and not (request.incremental or request.newest_by)
+    repeat, stale = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+    repeat[repeats.rows] = True
+    if rules.key and rules.newest_by and not as_given:
+        stale[sharing] = ~newest(rows.pick(sharing), keys[sharing], rules.newest_by)
+    elif rules.key:
+        rivals = sharing[~repeat[sharing] & (keys[sharing] != sharing)]
+        refuse_key_conflicts(rows, rules.key, keys, rivals, batch.place_of, batch.source_rows)
+    if keeps_duplicates(job, batch):
+        repeat[:] = False
+    if request.incremental and batch.uneven:
+        # An older row may have the cells that the newest lacks, so `upsert` drops it later.
+        stale[:] = False
+    stale &= ~repeat
+    kept = replace(batch, texts=None).keeping(np.flatnonzero(~(repeat | stale)))
+    return kept.reporting(duplicates=int(repeat.sum()), stale_rows=int(stale.sum()))
+
+
+def keeps_duplicates(job: Job, batch: Batch) -> bool:
+    return job.frame is not None or batch.rules.keep_duplicates

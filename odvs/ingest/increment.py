@@ -1,0 +1,126 @@
+"""Adding a delivery to the rows of the head.
+
+Each function takes the head's `old` rows followed by the delivery's, and chooses from them.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.indices import NONE, Indices, Mask, occurrence
+from odvs.columnar.rows import Rows
+from odvs.columnar.workspace import Workspace
+from odvs.commit.results import Counts
+from odvs.contracts.keys import refuse_key_conflicts
+from odvs.engines.local.matching import first_equal, newest, rows_differ
+from odvs.storage.metadata.commit_metadata import DatasetConfig
+
+
+class Choice(NamedTuple):
+    rows: Indices
+    # For each, the row of the head in whose place it stands, or `old` for the end.
+    slots: Indices
+    counts: Counts
+
+
+def append(both: Rows, old: int, keep_duplicates: bool) -> Choice:
+    """Without a key: new rows go at the end."""
+    keep = np.ones(len(both), bool)
+    if not keep_duplicates and 0 < old < len(both):
+        keep[old:] = first_equal(both)[old:] >= old
+    added, rows = int(keep[old:].sum()), np.flatnonzero(keep)
+    return Choice(rows, np.minimum(rows, old), Counts(added, duplicates=len(both) - old - added))
+
+
+def completed(
+    both: Rows,
+    old: int,
+    lacking: Sequence[tuple[list[str], Mask]],
+    rules: DatasetConfig,
+    place_of: Callable[[int], str],
+    workspace: Workspace,
+) -> Rows:
+    """Fill in the cells that delivered rows lack, from the last row of their key to have them.
+
+    `lacking` has groups of columns, each with the delivered rows that lack them.
+    """
+    keys, own = first_equal(both.select(rules.key)), np.arange(old, len(both))
+    met = np.flatnonzero(np.isin(keys[:old], keys[old:]))
+    wins = np.ones(len(own), bool)
+    if rules.newest_by:
+        wins = newest(both.pick(own), keys[own], rules.newest_by)
+    filled = []
+    for names, lacks in lacking:
+        cells, donor_of = both.select(names), np.full(len(both), NONE)
+        if rules.newest_by:
+            donors = np.append(met, own[~lacks])
+            donors = donors[newest(both.pick(donors), keys[donors], rules.newest_by)]
+        else:
+            # The head can hold rivals if the key is new to it.
+            donors, later = met, met[keys[met] != met]
+            rivals = later[rows_differ(cells.pick(later), cells.pick(keys[later]))]
+            refuse_key_conflicts(both, rules.key, keys, rivals, place_of)
+        donor_of[keys[donors]] = donors
+        donor = donor_of[keys[own]]
+        filled.append(cells.pick(np.where(lacks & wins & (donor != NONE), donor, own)))
+
+    def complete(block: pa.RecordBatch, start: int) -> pa.RecordBatch:
+        cells = dict(zip(block.schema.names, block.columns, strict=True))
+        for rows in filled:
+            cells.update(
+                zip(rows.names, rows.block(start, start + len(block)).columns, strict=True)
+            )
+        return pa.RecordBatch.from_arrays(list(cells.values()), schema=block.schema)
+
+    return Rows.stage(both.schema, both.pick(own).map_blocks(complete), workspace)
+
+
+def upsert(both: Rows, old: int, rules: DatasetConfig, place_of: Callable[[int], str]) -> Choice:
+    """With a key: an updated row keeps its place, and new keys go at the end."""
+    keys = first_equal(both.select(rules.key))
+    if rules.newest_by:
+        wins = newest(both, keys, rules.newest_by)
+    else:
+        wins = _latest(both, old, keys, rules.key, place_of)
+    copies_in_head = np.bincount(keys[:old][wins[:old]], minlength=len(both))
+    winners = old + np.flatnonzero(wins[old:])
+    copy = occurrence(keys[winners])
+    is_new = copy >= copies_in_head[keys[winners]]
+    updates = is_new & (copy == 0) & (keys[winners] < old)
+    slots = np.where(wins[:old], np.arange(old), NONE)
+    slots[keys[winners[updates]]] = winners[updates]
+    filled, added = np.flatnonzero(slots != NONE), winners[is_new & ~updates]
+    counts = Counts(
+        added=len(added),
+        removed=old - len(filled),
+        changed=int(updates.sum()),
+        duplicates=int((~is_new).sum()),
+        stale=len(both) - old - len(winners),
+    )
+    return Choice(
+        np.append(slots[filled], added), np.append(filled, np.full_like(added, old)), counts
+    )
+
+
+def _latest(
+    both: Rows, old: int, keys: Indices, key: Sequence[str], place_of: Callable[[int], str]
+) -> Mask:
+    """The delivered row wins its key. So does a row of the head that equals it."""
+    winner_of = np.arange(len(both))
+    winner_of[keys[old:]] = np.arange(old, len(both))
+    winner = winner_of[keys[:old]]
+    challenged = np.flatnonzero(winner != np.arange(old))
+    losers = challenged[rows_differ(both.pick(challenged), both.pick(winner[challenged]))]
+    # The head can hold rivals if the key is new to it.
+    rivals = losers[winner[losers] < old]
+    refuse_key_conflicts(both, key, keys, rivals, place_of)
+    wins = np.ones(len(both), bool)
+    wins[losers] = False
+    return wins
+
+
+def place_in_head(row: int, numbered: bool = True) -> str:
+    """Spark's tasks hold rows from all over the head, and do not know their numbers."""
+    return f"row {row + 1:,} of the head" if numbered else "a row of the head"

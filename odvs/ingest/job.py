@@ -1,0 +1,184 @@
+"""A job: one delivery on its way to one dataset, with everything that the steps share."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NoReturn
+
+from odvs.backend import Backend
+from odvs.columnar.workspace import Workspace
+from odvs.commit.results import Derivation
+from odvs.contracts.contract import load_contract
+from odvs.errors import InputError, RejectedError, storage_errors
+from odvs.ingest.options import CommitOptions, IngestOptions, make_request
+from odvs.ingest.target import Target, find_target
+from odvs.names import quoted
+from odvs.sources.arrow.read import read_frame, read_result
+from odvs.sources.locations.uploads import Upload
+from odvs.sources.manifest import Read
+from odvs.storage.metadata.commit_metadata import DatasetConfig
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.table import Table
+
+_GIVEN_AS_IS = ("transform", "trim_text", "keep_duplicates", "compression")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`make` gives the rows, and how they were derived if that is known.
+
+    The rows are a `Read`, or a Spark DataFrame if `on_spark` says so.
+    """
+
+    make: Callable[[], tuple[Any, Derivation | None]]
+    on_spark: bool = False
+
+    @cached_property
+    def made(self) -> tuple[Any, Derivation | None]:
+        # Once, because a stream cannot be read again for a retry.
+        return self.make()
+
+
+def is_spark_frame(frame: object) -> bool:
+    """Without importing pyspark."""
+    return any(kind.__module__ == "pyspark.sql.dataframe" for kind in type(frame).__mro__)
+
+
+class Job:
+    """The request, and the head that the steps work against. Every step takes it first."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        dataset: str,
+        source: Any,
+        options: Mapping[str, Any],
+        frame: bool,
+        head: Head | None = None,
+    ) -> None:
+        """A `head` is for reading a source as that version would, not for committing."""
+        self.backend, self.only_reads = backend, head is not None
+        self.asked = make_request(dataset, options, CommitOptions if frame else IngestOptions)
+        # What was asked, under the name and leave that its place in a series gives it.
+        self.request = self.asked
+        self.workspace = backend.workspace()
+        given = self.request.contract
+        if not isinstance(given, str | os.PathLike | Mapping | None):
+            raise InputError("A contract is the path of a file, or a mapping.")
+        self._contract = None if given is None else load_contract(given or {})
+        self.upload = source if isinstance(source, Upload) else None
+        if self.upload is not None:
+            if self.request.engine == "spark":
+                raise InputError("Spark cannot read an upload.", "Use the local engine.")
+            source = self.upload.name
+        if not (frame or isinstance(source, str | os.PathLike)):
+            raise InputError("A source is a path, a glob or a URI.", "For a frame, call commit.")
+        self.source = "" if frame else os.fspath(source)
+        self.frame = self._as_frame(source) if frame else None
+        on_spark = self.frame is not None and self.frame.on_spark
+        self.engine = "spark" if on_spark else self.request.engine or "local"
+        # The last candidate built, with the batch and head that it was built from.
+        self.memo: Any = None
+        # The table as the commit left it.
+        self.landed: Table | None = None
+        self._differs: str | None = None
+        self.target = Target(head or Head())
+        with storage_errors():
+            self.name = backend.catalog.stored_name(dataset)
+            if head is None:
+                self.refresh()
+
+    def _as_frame(self, source: Any) -> Frame:
+        if isinstance(source, Frame):
+            return source
+        if is_spark_frame(source):
+            if self.request.engine != "local":
+                return Frame(lambda: (source, None), on_spark=True)
+            table = source.toArrow()
+            return Frame(lambda: (read_result(table, self.workspace), None))
+
+        def read() -> tuple[Read, None]:
+            known = {column.name: column.type for column in self.head.columns}
+            return read_frame(source, self.workspace, known), None
+
+        return Frame(read)
+
+    def detached(self) -> Callable[[Workspace], "Job"]:
+        """Can be sent to an executor, and there gives the job as it is now, without a store."""
+        state = {k: v for k, v in vars(self).items() if k not in ("backend", "workspace")}
+        state |= {"memo": None, "frame": None if self.frame is None else Frame(_elsewhere)}
+        return partial(_attached, state)
+
+    def refresh(self) -> None:
+        """Load the head again. If the version exists, the delivery is held against that."""
+        self.target = find_target(self.backend.catalog, self.name, self.asked, self._differs)
+        allow_breaking = self.asked.allow_breaking or self.target.on_later
+        self.request = self.asked.model_copy(
+            update={"version": self.target.version, "allow_breaking": allow_breaking}
+        )
+
+    def revise(self) -> None:
+        """The delivery differs from its version, and so takes the next name in its series."""
+        self._differs = self.target.version
+        self.refresh()
+
+    @property
+    def head(self) -> Head:
+        return self.target.head
+
+    @property
+    def version_taken(self) -> bool:
+        return self.target.taken
+
+    @property
+    def rules(self) -> DatasetConfig:
+        """The remembered rules under those that the request gives and that name no column."""
+        request = self.request
+        given = {name: getattr(request, name) for name in _GIVEN_AS_IS}
+        given = {name: value for name, value in given.items() if value is not None}
+        # Switching the transforms on or off ends a remembered rule that says the opposite.
+        if request.transform is not None and request.transform != self.head.rules.trim_text:
+            given.setdefault("trim_text", None)
+        given |= request.read_rules(self.head.rules)
+        if self._contract is not None:
+            given["contract"] = self._contract.to_record()
+        return self.head.rules.model_copy(update=given)
+
+    @property
+    def basis(self) -> str:
+        """Stands for all that reading a source depends on. If it changes, read again."""
+        columns = [(c.name, c.label, str(c.type), c.spelling) for c in self.head.columns]
+        return hashlib.sha256(
+            repr((columns, self.rules, self.request.allow_breaking)).encode()
+        ).hexdigest()
+
+    def taken_error(self) -> RejectedError:
+        return RejectedError(
+            f"Version {quoted(self.request.version)} of {quoted(self.request.dataset)} exists, "
+            "and has other content: rows, order, schema, key or contract.",
+            "A version never changes. Choose a new name with --version-tag.",
+        )
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """A delivery that the existing version's own rules refuse cannot be that version."""
+        with storage_errors():
+            try:
+                yield
+            except RejectedError as error:
+                if self.version_taken and self.request.series is None:
+                    raise self.taken_error() from error
+                raise
+
+
+def _attached(state: dict[str, Any], workspace: Workspace) -> Job:
+    job = Job.__new__(Job)
+    vars(job).update(state, workspace=workspace)
+    return job
+
+
+def _elsewhere() -> NoReturn:
+    raise AssertionError("only the driver reads a frame")

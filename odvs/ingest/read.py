@@ -1,0 +1,107 @@
+"""Step 1: read the source."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.rows import Rows
+from odvs.columnar.text import to_text
+from odvs.commit.results import Report
+from odvs.ingest.batch import Batch
+from odvs.ingest.job import Job
+from odvs.sources.locations.find import find_files
+from odvs.sources.locations.found import Found
+from odvs.sources.locations.uris import LOCATION_TYPES, public_uri, with_scheme
+from odvs.sources.manifest import Read, SourceFile
+from odvs.sources.options import ReadOptions, Stored
+from odvs.sources.read import read_source
+from odvs.storage.read.snapshot_reader import SnapshotReader
+
+
+def ingest(job: Job) -> Batch:
+    derivation = None
+    with job.step():
+        if job.frame is not None:
+            read, derivation = job.frame.made
+            sources = [frame_entry(len(read.rows))]
+        else:
+            read, sources = _read_files(job)
+    return as_batch(job, read, sources).reporting(derivation=derivation)
+
+
+def as_batch(job: Job, read: Read, sources: list[SourceFile]) -> Batch:
+    count = sum(source.rows for source in sources)
+    report = Report(
+        sources=sources,
+        ingested_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        rows_read=count,
+        rows_kept=count,
+        warnings=read.warnings,
+    )
+    numbers, rules = np.arange(len(read.rows)), job.rules
+    if read.metadata is not None and not (job.request.partial and job.head.snapshot):
+        rules = rules.model_copy(update={"metadata": read.metadata})
+    return Batch(
+        read.rows, read.headers, report, rules, read.places, numbers, job.basis, read.headings
+    )
+
+
+def frame_entry(rows: int) -> SourceFile:
+    return SourceFile(uri="", format="frame", rows=rows)
+
+
+def source_and_options(job: Job) -> tuple[str, ReadOptions]:
+    options = job.request.read_options(job.rules)
+    options = replace(options, stored=_stored(job), incremental=job.request.incremental)
+    if options.source_type in LOCATION_TYPES:
+        return with_scheme(job.source, options.source_type), replace(options, source_type=None)
+    return job.source, options
+
+
+def _read_files(job: Job) -> tuple[Read, list[SourceFile]]:
+    source, options = source_and_options(job)
+    if job.upload is not None:
+        found = [Found(job.upload.path, job.upload.name)]
+    else:
+        found = find_files(source, job.backend.settings, job.workspace, job.request.only_files)
+    read, sources = read_source(public_uri(source), found, options, job.workspace)
+    warnings = dict.fromkeys(warning for file in found for warning in file.warnings)
+    return replace(read, warnings=[*warnings, *read.warnings]), sources
+
+
+def _stored(job: Job) -> Stored:
+    sources = job.head.snapshot.sources if job.head.snapshot else []
+    return Stored(
+        names=[column.name for column in job.head.columns],
+        labels=[column.label for column in job.head.columns],
+        notes=[note for source in sources for note in source.get("notes", [])],
+        has_rows=partial(_head_has_rows, job),
+    )
+
+
+def _head_has_rows(job: Job, cells: Rows) -> bool:
+    snapshot = job.head.snapshot
+    if snapshot is None or (snapshot.note and snapshot.note.rows != len(cells)):
+        return False
+    rows = SnapshotReader(snapshot, job.workspace).rows()
+
+    def is_spelled(block: pa.RecordBatch, start: int) -> bool:
+        texts = cells.block(start, start + len(block)).columns
+        return len(texts) == block.num_columns and all(map(_spells, texts, block.columns))
+
+    return len(rows) == len(cells) and all(rows.map_blocks(is_spelled))
+
+
+def _spells(text: pa.Array, values: pa.Array) -> bool:
+    # A workbook has no empty string, and spells numbers and times in its own way.
+    wanted = to_text(values).fill_null("")
+    try:
+        return bool(
+            text.fill_null("").equals(wanted)
+            or to_text(text.cast(values.type)).fill_null("").equals(wanted)
+        )
+    except pa.ArrowException:
+        return False

@@ -1,0 +1,116 @@
+"""Which rows a version has, in which order, and which of them the head stores already."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.casting import LossyCastError, arrange, retype
+from odvs.columnar.indices import NONE, joined, to_mask
+from odvs.columnar.rows import Rows
+from odvs.columnar.sorting import column_ranks, combined_ranks, sort_order
+from odvs.columnar.workspace import Workspace
+from odvs.commit.results import Counts
+from odvs.engines.local.comparison import compare
+from odvs.errors import RejectedError
+from odvs.ingest.batch import Batch
+from odvs.ingest.dedup import keeps_duplicates
+from odvs.ingest.increment import Choice, append, completed, place_in_head, upsert
+from odvs.ingest.job import Job
+from odvs.ingest.window_rules import refuse_keys_elsewhere, splice
+from odvs.storage.metadata.partitioning import PartitionColumn, partition_values
+from odvs.storage.write.difference import NewRows
+
+
+def replacing(
+    old: Rows, given: Rows, by: Sequence[PartitionColumn], job: Job, batch: Batch
+) -> tuple[NewRows, Counts]:
+    unknown = np.full(len(given), NONE)
+    new = in_order(
+        NewRows(given, unknown, np.arange(len(given))), by, batch.rules.sort_columns, job.workspace
+    )
+    rows, key = new.rows, batch.rules.key
+    shared = [name for name in rows.names if name in old.names]
+    key = key if set(key) <= set(shared) else ()
+    found = compare(old.select(shared), rows.select(shared), key, job.workspace)
+    stays = ~found.changed
+    # A stored row reads as null in a column that its file lacks.
+    for name in set(rows.names) - set(shared) if len(old) else ():
+        stays &= joined(to_mask(values.is_null()) for values in rows.arrays(name))
+    counts = Counts(len(found.added), len(found.removed), int(found.changed.sum()))
+    return replace(new, parent_place=np.where(stays, found.partner, NONE)), counts
+
+
+def beside_head(
+    old: Rows, given: Rows, by: Sequence[PartitionColumn], job: Job, batch: Batch
+) -> tuple[NewRows, Counts]:
+    try:
+        old = arrange(old, places_in(old, given.schema), given.schema, job.workspace, retype)
+    except LossyCastError as error:
+        raise RejectedError(
+            f"The rows of the head do not fit the source's types: {error}.",
+            "Convert the source, or commit the whole new state without --incremental.",
+        ) from error
+    if batch.window is None:
+        return _with_added(old, given, job, batch)
+    inside, after = batch.window.locate(old)
+    refuse_keys_elsewhere(old.pick(np.flatnonzero(~inside)), given, batch, batch.window)
+    if job.request.incremental:
+        return _with_added(old, given, job, batch)
+    replaced = np.flatnonzero(inside)
+    new, counts = replacing(old.pick(replaced), given, by, job, batch)
+    order, kept = splice(inside, after, len(given)), np.arange(len(old))
+    places = np.concatenate([kept, np.append(replaced, NONE)[new.parent_place]])
+    delivered = np.concatenate([np.full(len(old), NONE), new.delivered])
+    return NewRows(Rows.concat(old, new.rows).pick(order), places[order], delivered[order]), counts
+
+
+def added_to(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[Rows, Choice]:
+    """The delivered rows as they would be stored, and the choice among the head's and those."""
+    both, rules = Rows.concat(old, given), batch.rules
+    if not rules.key:
+        return given, append(both, len(old), keeps_duplicates(job, batch))
+    place_of = partial(place_in_head, numbered=job.engine == "local")
+    # A row must not borrow the time by which it is compared with the stored one.
+    lacking = [
+        (others, rows)
+        for names, rows in batch.lacking()
+        if (others := [name for name in names if name != rules.newest_by])
+    ]
+    if lacking and len(given):
+        given = completed(both, len(old), lacking, rules, place_of, job.workspace)
+        both = Rows.concat(old, given)
+    return given, upsert(both, len(old), rules, place_of)
+
+
+def _with_added(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[NewRows, Counts]:
+    given, (chosen, _, counts) = added_to(old, given, job, batch)
+    from_head = chosen < len(old)
+    places = np.where(from_head, chosen, NONE), np.where(from_head, NONE, chosen - len(old))
+    return NewRows(Rows.concat(old, given).pick(chosen), *places), counts
+
+
+def in_order(
+    new: NewRows, by: Sequence[PartitionColumn], sort_by: Sequence[str], workspace: Workspace
+) -> NewRows:
+    """By partition, then by the sort columns, then as committed."""
+    if not by and not sort_by:
+        return new
+    count = len(new.rows)
+    values = partition_values(new.rows, by, workspace) if by else None
+    partition = combined_ranks(() if values is None else column_ranks(values, values.names), count)
+    order = sort_order([partition, *column_ranks(new.rows, sort_by)], count)
+    return NewRows(
+        new.rows.pick(order),
+        new.parent_place[order],
+        new.delivered[order],
+        partition[order],
+        None if values is None else values.pick(order),
+    )
+
+
+def places_in(rows: Rows, schema: pa.Schema) -> list[int | None]:
+    places = {name: at for at, name in enumerate(rows.names)}
+    return [places.get(name) for name in schema.names]

@@ -1,0 +1,102 @@
+"""Adding a small delivery to a large head, at a cost that follows the delivery.
+
+Only the head's rows that may equal a delivered one, or share its key, are read. The rules of
+`increment` then choose among those, and the rest of the head stays where it is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from odvs.columnar.casting import arrange
+from odvs.columnar.indices import NONE, Indices
+from odvs.columnar.rows import BLOCK_BYTES, Rows
+from odvs.columnar.types import widen
+from odvs.columnar.workspace import Workspace
+from odvs.commit.results import Counts
+from odvs.ingest.batch import Batch
+from odvs.ingest.dedup import keeps_duplicates
+from odvs.ingest.job import Job
+from odvs.ingest.row_order import added_to, places_in
+from odvs.storage.metadata.commit_metadata import COMPACT
+from odvs.storage.metadata.table import Snapshot
+from odvs.storage.read.lookup import rows_like
+from odvs.storage.read.row_order import Runs
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.write.difference import NewRows
+
+# Every delivered row is held against the bounds of every file. This many pairs cost nothing.
+_FREE_PAIRS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Addition:
+    parent: SnapshotReader
+    given: Rows
+    # The version's rows, by their places among the head's followed by the delivered ones.
+    places: Runs
+    counts: Counts
+    workspace: Workspace
+
+    def at(self, places: Indices) -> NewRows:
+        """Only the files of the head that hold one of them are opened."""
+        order, schema = self.parent.order, self.given.schema
+        stored = places < len(order)
+        old = self.parent.rows_at(order.at(places[stored]))
+        old = arrange(old, places_in(old, schema), schema, self.workspace)
+        delivered = np.where(stored, NONE, places - len(order))
+        rows = Rows.concat(old, self.given)
+        return NewRows(
+            rows.pick(np.where(stored, np.cumsum(stored) - 1, len(old) + delivered)),
+            np.where(stored, places, NONE),
+            delivered,
+        )
+
+    def find(self, rows: Indices) -> tuple[NewRows, Indices]:
+        return self.at(self.places.at(rows)), np.arange(len(rows))
+
+
+def can_look_up(job: Job, batch: Batch, parent: SnapshotReader) -> bool:
+    """Whether the rest of the head can have no say in the result, and looking up is cheaper."""
+    snapshot, rows = parent.snapshot, batch.rows
+    if not job.request.incremental or batch.window or not snapshot.layers:
+        return False
+    kinds = dict(zip(rows.names, rows.schema.types, strict=True))
+    return (
+        job.head.schema == snapshot.schema
+        and all(
+            c.name in kinds and widen(c.type, kinds[c.name]) == c.type for c in snapshot.columns
+        )
+        and (not batch.rules.key or _holds_to_key(snapshot, batch.rules.key))
+        and len(rows) * rows.row_bytes <= BLOCK_BYTES
+        and len(rows) * len(parent.files) <= max(parent.starts[-1], _FREE_PAIRS)
+    )
+
+
+def add(job: Job, batch: Batch, parent: SnapshotReader, given: Rows) -> Addition:
+    """`given` has the columns of the head in their types, and maybe more."""
+    schema, count = given.schema, len(parent.order)
+    met, met_places = Rows.empty(schema), np.zeros(0, np.int64)
+    if batch.rules.key or not keeps_duplicates(job, batch):
+        sought = given.select(batch.rules.key or given.names).block(0, len(given))
+        met, met_places = rows_like(parent, sought, job.workspace)
+        met = arrange(met, places_in(met, schema), schema, job.workspace)
+    given, (chosen, slots, counts) = added_to(met, given, job, batch)
+    chosen = np.append(met_places, count + np.arange(len(given)))[chosen]
+    # Each chosen row follows the rows that were not met and stand before its slot.
+    others = Runs.of(met_places).missing(count)
+    slots = np.append(met_places, count)[slots]
+    turns = np.argsort(np.append(others.start, slots), kind="stable")
+    runs = others + Runs(chosen, np.ones_like(chosen))
+    runs = Runs(runs.start[turns], runs.length[turns])
+    return Addition(parent, given, runs.joined(runs.breaks()), counts, job.workspace)
+
+
+def _holds_to_key(snapshot: Snapshot, key: tuple[str, ...]) -> bool:
+    """Whether it is known that no different rows share this key: a delivery checked them all."""
+    for made in snapshot.ancestry():
+        if made.note is None or made.record is None or made.record.rules.key != key:
+            return False
+        if made.note.action != COMPACT or made.parent_expired:
+            return made.note.action is None and made.note.window is None
+    return False

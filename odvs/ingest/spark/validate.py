@@ -1,0 +1,129 @@
+"""Step 4 on Spark: each task finds the rows that break a rule, and the driver adds them up."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from odvs.columnar.indices import NONE
+from odvs.columnar.rows import Rows
+from odvs.columnar.types import is_number
+from odvs.columnar.workspace import Workspace
+from odvs.contracts.failing_rows import Bound, Find, Found, LocalFailingRows, place_of_stored
+from odvs.engines.spark.blocks import ORDER, Block, gathered
+from odvs.engines.spark.cluster import by_values
+from odvs.engines.spark.scan import Scan, scan_shares
+from odvs.ingest.job import Job
+from odvs.ingest.spark.batch import LINE, SparkBatch
+from odvs.ingest.spark.compare import VERSION, SparkCandidate
+from odvs.sources.manifest import Places
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.schemas import arrow_schema
+from odvs.storage.metadata.table import Snapshot
+from odvs.storage.read.shares import shares_of
+from odvs.storage.read.snapshot_reader import SnapshotReader
+
+Result = TypeVar("Result")
+
+_PARENT = "parent"
+
+
+class SparkFailingRows:
+    def __init__(self, job: Job, batch: SparkBatch, candidate: SparkCandidate) -> None:
+        self._sources, self._key, self._candidate = batch.report.sources, batch.rules.key, candidate
+        self._workspace, self._cluster = job.workspace, candidate.kept.cluster
+        self._blocks = candidate.kept.blocks(VERSION)
+        self.schema: pa.Schema = candidate.schema
+
+    def __len__(self) -> int:
+        return self._candidate.rows
+
+    def failing(self, columns: Bound) -> list[Found]:
+        shares = self._ask(self._blocks, lambda rows, _: rows.failing(columns))
+        return [Found.total(found) for found in zip(*shares, strict=True)]
+
+    def missing(self, name: str) -> Found:
+        return Found.total(self._ask(self._blocks, lambda rows, _: rows.missing(name)))
+
+    def repeats(self, name: str) -> Found:
+        return Found.total(self._ask(self._by([name]), lambda rows, _: rows.repeats(name)))
+
+    def breaking(self, columns: Sequence[str], find: Find, together: bool) -> Found:
+        blocks = self._by(columns) if together else self._blocks
+        return Found.total(
+            self._ask(blocks, lambda rows, _: rows.breaking(columns, find, together))
+        )
+
+    def orphans(
+        self, columns: Sequence[str], parent: Snapshot | None, references: Sequence[str]
+    ) -> Found:
+        cluster, own_size, names = self._cluster, self._candidate.kept.size, list(references)
+        scan, schema = Scan(self._blocks, own_size), self.schema
+        if parent is not None:
+            shares = shares_of(SnapshotReader(parent, self._workspace))
+            scan = scan_shares(cluster, Head.at(parent), shares, None)
+            schema = arrow_schema(parent.columns)
+        keys = scan.blocks.map(lambda b: Block.of(b.cells.select(names), b.tags, _PARENT))
+        kinds = pa.schema(map(schema.field, names))
+        both = zip((self.schema.field(name).type for name in columns), kinds.types, strict=True)
+        forms = [partial(_joinable, all(map(pa.types.is_integer, pair))) for pair in both]
+
+        def values(own: Sequence[str], cells: pa.RecordBatch) -> list[pa.Array]:
+            return [form(cells[name]) for form, name in zip(forms, own, strict=True)]
+
+        tasks = cluster.tasks_for(own_size + scan.size)
+        routes = (by_values(tasks, partial(values, own)) for own in (columns, names))
+        met = cluster.exchange(tasks, *zip((self._blocks, keys), routes, strict=True))
+        return Found.total(self._ask(met, lambda rows, to: rows.orphans_of(columns, to), kinds))
+
+    def values(self, columns: Sequence[str]) -> Rows:
+        """They come to the driver a partition at a time, and spill to its disk."""
+        names = list(columns)
+        blocks = self._blocks.map(lambda block: Block.of(block.cells.select(names), block.tags))
+        schemas = {None: pa.schema(map(self.schema.field, names))}
+        (found,) = self._cluster.run_job(
+            lambda: gathered(blocks.toLocalIterator(), schemas, self._workspace)
+        )
+        rows: Rows = found.rows
+        return rows
+
+    def _by(self, columns: Sequence[str]) -> Any:
+        """The blocks, so that rows with equal values are in one task."""
+        if (tasks := self._blocks.getNumPartitions()) == 1:
+            return self._blocks
+        route = by_values(tasks, lambda cells: cells.select(list(columns)).columns)
+        return self._cluster.exchange(tasks, (self._blocks, route))
+
+    def _ask(
+        self,
+        blocks: Any,
+        question: Callable[[LocalFailingRows, Rows], Result],
+        parent: pa.Schema | None = None,
+    ) -> list[Result]:
+        first, sources, key = self._candidate.first_delivered, self._sources, self._key
+        schemas: dict[object, pa.Schema] = {VERSION: self.schema, _PARENT: parent or pa.schema([])}
+
+        def run(_: int, items: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
+            own, other = gathered(items, schemas, workspace)
+            order, lines = own.tags[ORDER], own.tags[LINE]
+
+            def place_of(row: int) -> str:
+                if lines[row] == NONE:
+                    return place_of_stored(own.rows, row, key)
+                number = order[row : row + 1] - first
+                return Places(number, lines[row : row + 1]).describe(int(number[0]), sources)
+
+            yield question(LocalFailingRows(own.rows, place_of, workspace, order), other.rows)
+
+        return self._cluster.collect(blocks, run)
+
+
+def _joinable(both_integers: bool, values: pa.Array) -> pa.Array:
+    """One form for numbers that SQL holds equal, such as 1 and 1.0, or 0.0 and -0.0."""
+    if both_integers:
+        return values.cast(pa.int64())
+    if not is_number(values.type):
+        return values
+    return pc.add(values.cast(pa.float64(), safe=False), 0.0).cast(pa.float32(), safe=False)

@@ -1,0 +1,106 @@
+"""Where a delivery goes: on which snapshot, under which name, and whether a branch moves."""
+
+from dataclasses import dataclass
+
+from odvs.errors import InputError, RejectedError
+from odvs.ingest.options import Request
+from odvs.ingest.series import Series
+from odvs.names import is_called, namesake_error, quoted
+from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.table import MAIN, Table
+
+
+@dataclass(frozen=True)
+class Target:
+    head: Head
+    version: str | None = None
+    # Whether the version exists. It is then the head, which the delivery is held against.
+    taken: bool = False
+    # The later version for whose sake the branch stays where it is.
+    behind: str | None = None
+    # Whether the head is a later delivery, whose columns this one need not have.
+    on_later: bool = False
+    # Later deliveries that must still be missing when the commit lands.
+    awaited: tuple[str, ...] = ()
+
+
+def find_target(catalog: TableCatalog, name: str, request: Request, differs: str | None) -> Target:
+    """`differs` is a version of the delivery that is known to have other content."""
+    table = catalog.find_stored(name)
+    _refuse_misnamed(catalog, table, request)
+    if table is None or request.version is None:
+        return Target(Head.of_branch(table, request.branch), request.version)
+    if request.series is not None:
+        return _in_series(table, request, request.series, request.version, differs)
+    tagged, tip = table.ref(request.version), table.ref(request.branch)
+    if tagged is None:
+        return Target(Head.of_branch(table, request.branch), request.version)
+    if not (tip and tagged.id in tip.reachable()):
+        raise RejectedError(
+            f"Version {quoted(request.version)} of {quoted(request.dataset)} exists, but is "
+            f"no part of branch {quoted(request.branch)}.",
+            "A version never moves. Choose a new name with --version-tag.",
+        )
+    return Target(Head.at(tagged), request.version, taken=True)
+
+
+def name_taken(name: str) -> RejectedError:
+    return RejectedError(
+        f"{quoted(name)} was the name of a version that is deleted.",
+        "A version's name is never used again. Choose another.",
+    )
+
+
+def _in_series(
+    table: Table, request: Request, series: Series, name: str, differs: str | None
+) -> Target:
+    def at(version: str) -> Head:
+        return Head.at(table.snapshots[table.tags[version]])
+
+    newest, free = series.revisions(table, name)
+    if newest is not None and newest != differs:
+        return Target(at(newest), newest, taken=True)
+    head = Head.of_branch(table, request.branch)
+    if request.incremental or head.snapshot is None:
+        return Target(head, free)
+    history = head.snapshot.reachable()
+    earlier, later = series.around(table, name)
+    if not (later := [version for version in later if table.tags[version] in history]):
+        # A delivery with the head's own content is only a tag, and moves no branch to notice.
+        awaited = (other for other in series.after(name) if table.ref(other) is None)
+        return Target(head, free, awaited=tuple(awaited))
+    nearest = newest or (earlier[-1] if earlier else None)
+    return Target(at(nearest or later[0]), free, behind=later[-1], on_later=nearest is None)
+
+
+def _refuse_misnamed(catalog: TableCatalog, table: Table | None, request: Request) -> None:
+    # Not even the stored name will do: `sales` may be meant as a new dataset beside `sales %`.
+    if table and not is_called(request.dataset, table.name, table.display_name):
+        raise namesake_error(request.dataset, table.name, table.display_name)
+    dataset, _, name = request.dataset.rpartition("@")
+    if table is None and dataset.strip() and catalog.find(dataset):
+        raise InputError(
+            f"{quoted(request.dataset)} reads as a revision of dataset {quoted(dataset)}.",
+            f"Give the dataset alone, and {quoted(name)} as --branch or --version-tag.",
+        )
+    if table is None:
+        catalog.refuse_unknown_namespace(request.dataset)
+    branches, tags = (table.branches, table.tags) if table else ({}, {})
+    if request.version in (MAIN, request.branch, *branches):
+        raise RejectedError(
+            f"{quoted(request.version)} is the name of a branch.",
+            "Choose another name for the version.",
+        )
+    if table and (gone := {request.version, request.branch} & table.deleted_versions):
+        raise name_taken(gone.pop() or "")
+    if request.branch in tags:
+        raise RejectedError(
+            f"{quoted(request.branch)} is a version, and a version never changes.",
+            "Choose another name for the branch.",
+        )
+    if request.branch not in (MAIN, *branches) and MAIN not in branches:
+        raise InputError(
+            f"Dataset {quoted(request.dataset)} has nothing to branch from.",
+            "Make its first commit without --branch.",
+        )

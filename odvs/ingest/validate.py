@@ -1,0 +1,53 @@
+"""Step 4: the gate."""
+
+from dataclasses import replace
+
+from odvs.commit.gate import check_version, refuse_nulls, required_fields
+from odvs.contracts.constraints import ConstraintCheck
+from odvs.ingest.batch import Batch
+from odvs.ingest.engine import candidate_for, engine_of
+from odvs.ingest.job import Job
+from odvs.registry.constraints import Constraints
+from odvs.storage.write.refs import CommitConflictError
+
+
+def validate(job: Job, batch: Batch) -> Batch:
+    """Check the version that would result, rows of the head included. Raises ContractError."""
+    check = _constraint_check(job)
+    stamp = _stamp(job, check)
+    has_required = bool(required_fields(job.head, job.head.columns)) and not job.version_taken
+    if (
+        not (batch.rules.contract is not None or check or has_required)
+        or batch.validated_on == stamp
+    ):
+        return batch
+    with job.step():
+        candidate = candidate_for(job, batch)
+        evidence = engine_of(job).evidence(job, batch, candidate)
+        if has_required:
+            refuse_nulls(evidence, required_fields(job.head, candidate.evolution.columns))
+        validation = check_version(evidence, candidate.evolution.columns, batch.rules.contract)
+        validation = check.run(evidence, validation)
+    return replace(batch, validated_on=stamp).reporting(validation=validation)
+
+
+def confirm_validation(job: Job, batch: Batch) -> None:
+    """Raise CommitConflictError if a dataset that a foreign key links here has changed since."""
+    if batch.validated_on is not None and (check := _constraint_check(job)).linked:
+        if batch.validated_on != _stamp(job, check):
+            raise CommitConflictError
+        check.confirm()
+
+
+def _constraint_check(job: Job) -> ConstraintCheck:
+    # A version that exists is only compared, and may be older than the constraints.
+    if job.version_taken:
+        return ConstraintCheck.of(job.backend, job.name, Constraints())
+    branch = None if job.target.behind else job.request.branch
+    return ConstraintCheck.of_branch(job.backend, job.name, job.head.table, branch)
+
+
+def _stamp(job: Job, check: ConstraintCheck) -> str:
+    # Another engine can require a field without making a snapshot.
+    required = required_fields(job.head, job.head.columns) or ""
+    return f"{job.head.snapshot.id if job.head.snapshot else None}{check.stamp}{required}"

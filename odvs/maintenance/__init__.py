@@ -1,0 +1,1 @@
+"""`verify`, `compact`, `gc` and `repair`."""

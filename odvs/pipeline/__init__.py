@@ -1,1 +1,0 @@
-"""The steps from a source to a commit, and their order."""

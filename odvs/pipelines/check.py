@@ -1,0 +1,234 @@
+"""All that can be found wrong with a definition before it runs."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from odvs.backend import Backend
+from odvs.columnar.rows import Rows
+from odvs.columnar.types import type_name
+from odvs.engines.local.query import run_query
+from odvs.errors import InputError, RejectedError
+from odvs.ingest.candidate import outline_of
+from odvs.ingest.engine import ingest, transform
+from odvs.ingest.job import Job
+from odvs.names import quoted, require_column, suggestion
+from odvs.pipelines import execute
+from odvs.pipelines.build import recipe_in
+from odvs.pipelines.definition import Definition, DefinitionError, Output, Reading
+from odvs.pipelines.execute import Call
+from odvs.pipelines.graph import Maker, clashes
+from odvs.pipelines.inputs import Fixed, fix_inputs
+from odvs.pipelines.results import Checked
+from odvs.pipelines.wiring import Wired, Wiring
+from odvs.schema.evolution import SchemaChange, refuse_breaking, wider_type
+from odvs.sources.arrow.read import read_result
+from odvs.storage.metadata.partitioning import PartitionColumn
+from odvs.storage.metadata.schemas import Column, arrow_schema
+from odvs.storage.metadata.table import MAIN
+from odvs.versions.read import Version
+
+
+def check(backend: Backend, definition: Definition, makers: Mapping[str, Maker]) -> Checked:
+    """`makers` are those of the other pipelines' datasets, and of the declared ones."""
+    try:
+        wiring = Wiring(definition)
+    except DefinitionError as error:
+        return Checked(valid=False, problems=error.problems)
+    now = datetime.now(UTC)
+    problems = _external(backend, wiring) or _unknown(backend, wiring, makers)
+    fixed: dict[Reading, Fixed] = {}
+    missing: list[str] = []
+    try:
+        fixed, missing = fix_inputs(backend, wiring.needs, now.astimezone(definition.zone))
+    except InputError as error:
+        problems.append(f"reads: {error}")
+    in_steps, shapes = _checked_steps(backend, wiring, fixed)
+    problems += in_steps
+    problems += clashes(wiring.upstream, makers)
+    if not definition.publishes:
+        problems.append("publishes: name the dataset that it publishes.")
+    return Checked(
+        valid=not problems,
+        problems=problems,
+        warnings=_warnings(backend, wiring, shapes),
+        upstream=wiring.upstream,
+        waiting_for=missing,
+        next_due=definition.schedule.next_due(now) if definition.schedule else None,
+    )
+
+
+def step_problems(backend: Backend, wiring: Wiring, fixed: Mapping[Reading, Fixed]) -> list[str]:
+    """Local SQL is also held against the columns of its tables, where those are known."""
+    return _checked_steps(backend, wiring, fixed)[0]
+
+
+def _checked_steps(
+    backend: Backend, wiring: Wiring, fixed: Mapping[Reading, Fixed]
+) -> tuple[list[str], dict[str | Reading, Rows]]:
+    """The problems, and the columns of each step for which they can be told."""
+    definition, problems = wiring.definition, []
+    shapes: dict[str | Reading, Rows] = {
+        reading: Rows.empty(Version(backend, found.snapshot, None).schema)
+        for reading, found in fixed.items()
+    }
+    for name, wired in wiring.steps.items():
+        try:
+            engine = Call.of(definition, wired.step).engine
+            if (shape := _check_sql(backend, wired, engine == "local", shapes)) is not None:
+                shapes[name] = shape
+        except InputError as error:
+            problems.append(f"steps.{wired.step.name}: {error}")
+        except Exception as error:
+            if wired.statement:
+                raise
+            # From the application's own validators.
+            problems.append(f"steps.{wired.step.name}: {type(error).__name__}: {error}")
+    for output in definition.publishes:
+        if (shape := shapes.get(definition.step_of(output))) is not None:
+            try:
+                _check_layout(output, shape)
+            except InputError as error:
+                problems.append(f"publishes.{output.table}: {error}")
+    return problems, shapes
+
+
+def columns_read(backend: Backend, wiring: Wiring) -> dict[str, list[str] | None]:
+    """Of each revision, those that a step may use. None is all, or that they are not known."""
+    now = datetime.now(wiring.definition.zone)
+    whole = {r: r.model_copy(update={"partition": None, "column": None}) for r in wiring.needs}
+    fixed, _ = fix_inputs(backend, whole.values(), now)
+    used: dict[str, set[str] | None] = {str(reading): set() for reading in wiring.needs}
+    for wired in wiring.steps.values():
+        words = wired.statement.words if wired.statement else None
+        for reading in (s for s in wired.sources.values() if isinstance(s, Reading)):
+            found, before = fixed.get(whole[reading]), used[str(reading)]
+            if found is None or words is None or before is None:
+                used[str(reading)] = None
+            else:
+                named = words | {(reading.column or "").lower()}
+                before.update(c.name for c in found.snapshot.columns if c.name.lower() in named)
+    return {name: None if columns is None else sorted(columns) for name, columns in used.items()}
+
+
+def _check_layout(output: Output, shape: Rows) -> None:
+    names = shape.names
+    for use, columns in (("the key", output.key), ("sort_columns", output.sort_columns)):
+        for column in columns or ():
+            require_column(column, names, names, use)
+    for text in output.partition_columns or ():
+        PartitionColumn.parse(text, names, names)
+
+
+def _check_sql(
+    backend: Backend, wired: Wired, local: bool, shapes: Mapping[str | Reading, Rows]
+) -> Rows | None:
+    """The columns of the result, if they can be told."""
+    from odvs.sql.analysis import check_query
+
+    if (statement := wired.statement) is None:
+        return None
+    statement.refuse_unrepeatable()
+    if not local:
+        execute.check(statement.sql, list(wired.sources))
+        return None
+    check_query(statement.sql, wired.sources, ["due"])
+    if not all(source in shapes for source in wired.sources.values()):
+        return None
+    tables = {name: shapes[source] for name, source in wired.sources.items()}
+    due = {"due": datetime(2000, 1, 1)} if statement.has_parameters else {}
+    workspace, limit = backend.workspace(), backend.settings.memory_limit // 2
+    # The query starts on the first line, so that DuckDB's messages number its lines rightly.
+    trial = f"FROM ({statement.body}\n) LIMIT 0"
+    with run_query(trial, tables, due, limit, workspace) as stream:
+        read = read_result(stream, workspace)
+    return read.rows.rename(read.headers)
+
+
+def _external(backend: Backend, wiring: Wiring) -> list[str]:
+    """No commit can take such a name, so a run would wait for it for ever, or fail."""
+    fields = dict.fromkeys((reading.table for reading in wiring.needs), "reads")
+    return [
+        f"{field}: {quoted(table)} is an external dataset, whose rows ODVS does not hold. Use "
+        "another name, or remove that entry with odvs registry delete."
+        for table, field in (fields | dict.fromkeys(wiring.upstream, "publishes")).items()
+        if backend.registry.constraints(table, None) is None
+        and not (backend.catalog.exists() and backend.catalog.find(table))
+    ]
+
+
+def _unknown(backend: Backend, wiring: Wiring, makers: Mapping[str, Maker]) -> list[str]:
+    stored = backend.catalog.names() if backend.catalog.exists() else []
+    required = (reading.table for reading in wiring.definition.requires)
+    known = {*stored, *makers, *required, *wiring.upstream}
+    return [
+        f"reads: there is no dataset {quoted(reading.dataset)}. "
+        + (
+            "A step reads only the steps before it."
+            if reading.dataset.lower() in wiring.steps
+            else f"{suggestion(reading.table, known)}If it is yet to come, list it under requires."
+        )
+        for reading in wiring.readings()
+        if reading.table not in known and not backend.catalog.find(reading.dataset)
+    ]
+
+
+def _warnings(backend: Backend, wiring: Wiring, shapes: Mapping[str | Reading, Rows]) -> list[str]:
+    definition, readings = wiring.definition, wiring.readings()
+    used = wiring.leading_to(map(definition.step_of, definition.publishes))
+    warnings = [
+        f"Nothing that is published comes from step {quoted(name)}, so it does not run."
+        for name in wiring.steps
+        if name not in used and used
+    ]
+    warnings += [
+        f"No step reads {quoted(n)}." for n, r in definition.reads.items() if r not in readings
+    ]
+    for output in definition.publishes if backend.catalog.exists() else ():
+        table = backend.catalog.find_stored(backend.catalog.stored_name(output.dataset))
+        if table and (head := table.ref(MAIN)):
+            if (shape := shapes.get(definition.step_of(output))) is not None:
+                warnings += _refused_columns(backend, output, shape)
+            if recipe_in(head):
+                continue
+            warnings.append(
+                f"Dataset {quoted(output.dataset)} exists, and no pipeline made its head. A run "
+                "drops its rows only with odvs pipeline run --force."
+            )
+    return warnings
+
+
+def _refused_columns(backend: Backend, output: Output, shape: Rows) -> list[str]:
+    """A warning if the output's dataset would refuse a result with these columns."""
+    options = output.model_dump(exclude={"dataset", "step"})
+    try:
+        job = Job(backend, output.dataset, pa.Table.from_batches([], shape.schema), options, True)
+        stored = Rows.empty(arrow_schema(job.head.columns))
+        batch = transform(job, ingest(job))
+        outline_of(job, batch, stored, {})
+        if not output.allow_breaking:
+            refuse_breaking(_retyped(job.head.columns, batch.rows.schema))
+    except (InputError, RejectedError) as error:
+        return [
+            f"A run will fail to publish {quoted(output.dataset)}. {error.cause}\n"
+            "Keep the dataset's columns. To change them, give it allow_breaking: true under "
+            "publishes, and a new key if that changes too."
+        ]
+    return []
+
+
+def _retyped(stored: Sequence[Column], result: pa.Schema) -> list[SchemaChange]:
+    """A result without rows fits any type, so the types themselves are compared."""
+    fields = {field.name: field for field in result}
+    return [
+        SchemaChange(
+            change="retyped",
+            column=column.name,
+            old=type_name(column.type),
+            new=type_name(new.type),
+        )
+        for column in stored
+        if column.has_type and (new := fields.get(column.name)) is not None
+        if wider_type(column, new) is None
+    ]

@@ -1,0 +1,336 @@
+"""What is said about one pipeline, in YAML, JSON or Python. docs/pipelines.md has the fields."""
+
+import json
+import os
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from odvs.contracts.contract import load_contract
+from odvs.errors import InputError
+from odvs.names import table_name
+from odvs.pipelines.applications import SQL, Engine
+from odvs.pipelines.cron import Cron
+
+FORMAT = 1
+_TYPED = {"null": r"~|null|", "bool": r"true|false", "int": r"0|-?[1-9][0-9]{0,18}"}
+
+
+def _usable(name: str) -> str:
+    if not name.strip() or not name.isprintable():
+        raise ValueError("it is empty or holds a control character")
+    try:
+        table_name(name)
+    except InputError:
+        raise ValueError("it is too long") from None
+    return name.strip()
+
+
+Name = Annotated[str, AfterValidator(_usable)]
+Names = Annotated[
+    list[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True
+    )
+
+
+class Reading(_Part):
+    """Which rows of a dataset a table has. Text stands for `DATASET` or `DATASET@REVISION`."""
+
+    dataset: Name
+    revision: Name | None = Field(default=None, description="A version, a branch, 1.x, ...")
+    partition: Name | None = Field(
+        default=None, description="A delivery, 2024-03, 2024-03-01, previous_day, ..."
+    )
+    column: Name | None = Field(default=None, description="The partition's dates or times.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        dataset, _, revision = given.rpartition("@")
+        return {"dataset": dataset, "revision": revision} if dataset else {"dataset": given}
+
+    @property
+    def table(self) -> str:
+        return table_name(self.dataset)
+
+    def __str__(self) -> str:
+        return self.table + (f"@{self.revision}" if self.revision else "")
+
+
+class Step(_Part):
+    """`inputs` are datasets, names in `reads` or earlier steps. SQL names its own."""
+
+    name: Name
+    application: str = SQL
+    parameters: dict[str, JsonValue] = {}
+    inputs: Names = []
+    engine: Engine | None = None
+
+
+class Output(_Part):
+    """A dataset that is published. Text stands for its name. The step is by default the last."""
+
+    dataset: Name
+    step: Name | None = None
+    description: str | None = None
+    tags: Names | None = None
+    key: Names | None = None
+    contract: dict[str, JsonValue] | None = None
+    partition_columns: Names | None = None
+    sort_columns: Names | None = None
+    allow_breaking: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"dataset": given} if isinstance(given, str) else given
+
+    @field_validator("contract")
+    @classmethod
+    def _sound(cls, contract: dict[str, JsonValue] | None) -> dict[str, JsonValue] | None:
+        try:
+            load_contract(contract or {})
+        except InputError as error:
+            raise ValueError(" ".join(error.cause.split())) from None
+        return contract
+
+    @property
+    def table(self) -> str:
+        return table_name(self.dataset)
+
+
+class Schedule(_Part):
+    """A `start` without a zone is in `timezone`. Text stands for the cron expression."""
+
+    cron: str
+    start: datetime | None = None
+    timezone: str = "UTC"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"cron": given} if isinstance(given, str) else given
+
+    @field_validator("cron")
+    @classmethod
+    def _comes(cls, cron: str) -> str:
+        if Cron(cron, ZoneInfo("UTC")).after(datetime.now(UTC)) is None:
+            raise ValueError("that day never comes")
+        return cron
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _no_number(cls, start: Any) -> Any:
+        # pydantic would take 2030 for seconds since 1970, and the pipeline would be due at once.
+        if isinstance(start, int | float | str) and re.fullmatch(r"[-+\d][\d.]*", str(start)):
+            raise ValueError("it is no date or time, as 2030-01-01 and 2030-01-01T06:00 are")
+        return start
+
+    @field_validator("start")
+    @classmethod
+    def _near(cls, start: datetime | None) -> datetime | None:
+        if start and not 1970 <= start.year <= 2999:
+            raise ValueError("its year must be from 1970 to 2999")
+        return start
+
+    @field_validator("timezone")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("it is no time zone, as Europe/Paris is") from None
+        return name
+
+    def next_due(self, after: datetime) -> datetime | None:
+        return self._times.after(max(after, self.before_start or after))
+
+    def last_due(self, after: datetime, now: datetime) -> datetime | None:
+        due = self._times.at_or_before(now)
+        return due if due and due > max(after, self.before_start or after) else None
+
+    @property
+    def before_start(self) -> datetime | None:
+        if self.start is None:
+            return None
+        start = self.start.replace(tzinfo=self.start.tzinfo or ZoneInfo(self.timezone))
+        return start.astimezone(UTC) - timedelta(microseconds=1)
+
+    @property
+    def _times(self) -> Cron:
+        return Cron(self.cron, ZoneInfo(self.timezone))
+
+
+class Definition(_Part):
+    format: Literal[1] = 1
+    name: Name
+    description: str | None = None
+    engine: Engine = "local"
+    reads: dict[Name, Reading] = {}
+    requires: list[Reading] = []
+    steps: list[Step] = Field(min_length=1, max_length=100)
+    publishes: list[Output] = []
+    schedule: Schedule | None = None
+    on_change: bool = Field(default=False, description="Run whenever what it reads has changed.")
+
+    @field_validator("requires", "publishes", mode="before")
+    @classmethod
+    def _as_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | dict) else given
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        steps = [step.name.lower() for step in self.steps]
+        tables = [*map(str.lower, self.reads), *steps]
+        if twice := [name for name in tables if tables.count(name) > 1]:
+            raise ValueError(f'"{twice[0]}" names more than one step or table in reads')
+        published = [output.table for output in self.publishes]
+        if twice := [name for name in published if published.count(name) > 1]:
+            raise ValueError(f'publishes: "{twice[0]}" is listed twice')
+        for output in self.publishes:
+            if output.step and output.step.lower() not in steps:
+                raise ValueError(f'publishes: there is no step "{output.step}"')
+        return self
+
+    @property
+    def key(self) -> str:
+        """The name under which it is stored."""
+        return table_name(self.name)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.schedule.timezone if self.schedule else "UTC")
+
+    def step_of(self, output: Output) -> str:
+        return (output.step or self.steps[-1].name).lower()
+
+    def to_dict(self) -> dict[str, Any]:
+        """As it is stored: its format, and what differs from the defaults."""
+        fields = self.model_dump(mode="json", exclude_defaults=True)
+        return {"format": FORMAT} | fields
+
+
+# A definition, its fields, or the path of its YAML file. Text is never taken for a path.
+Given = Definition | Mapping[str, Any] | os.PathLike[str]
+
+
+class DefinitionError(InputError):
+    """`problems` has each mistake, after the field that holds it."""
+
+    def __init__(self, problems: Sequence[str]) -> None:
+        listing = "\n".join(f"  {problem}".replace("\n", "\n    ") for problem in problems)
+        super().__init__(f"The pipeline is not valid:\n{listing}")
+        self.problems = list(problems)
+        self.args = (self.problems,)
+
+
+def as_definition(given: Given) -> tuple[Definition, int | None]:
+    """With the revision that the document says it was made from, if it does."""
+    if isinstance(given, Definition):
+        return given, None
+    fields = read_yaml(_text_of(Path(given))) if isinstance(given, os.PathLike) else given
+    if not isinstance(fields, Mapping):
+        raise DefinitionError(["It must be a mapping with name, steps and publishes."])
+    fields = {name: value for name, value in fields.items() if value is not None}
+    if (revision := fields.pop("revision", None)) is not None and type(revision) is not int:
+        raise DefinitionError(["revision: it must be a whole number"])
+    if (number := fields.get("format", FORMAT)) != FORMAT:
+        raise DefinitionError([f"format: it is {number}; this release reads {FORMAT}."])
+    try:
+        definition = Definition.model_validate(fields)
+        json.dumps(
+            definition.model_dump(), allow_nan=False, ensure_ascii=False, default=str
+        ).encode()
+    except ValidationError as error:
+        raise DefinitionError(problems_of(error)) from None
+    except ValueError:
+        raise DefinitionError(["It holds a number or text that JSON cannot store."]) from None
+    return definition, revision
+
+
+def problems_of(error: ValidationError, within: str = "") -> list[str]:
+    problems = []
+    for problem in error.errors():
+        place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        message = "unknown field" if problem["type"] == "extra_forbidden" else message
+        field = f"{within}{place}".lstrip(".")
+        problems.append(f"{field}: {message}" if field else message)
+    return problems
+
+
+def read_yaml(text: str) -> Any:
+    """Guesses few types, so that version 1.10 is not 1.1 and `no` is a word."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            # A few aliases can stand for more than fits in memory.
+            if self.check_event(yaml.AliasEvent):
+                raise yaml.MarkedYAMLError(problem="no alias is read", problem_mark=self.get_mark())
+            return super().compose_node(parent, index)
+
+        def construct_mapping(self, node: Any, deep: bool = False) -> dict[Hashable, Any]:
+            names = [key.value for key, _ in node.value]
+            for at, (key, _) in enumerate(node.value):
+                if key.value in names[:at]:
+                    problem = f"{key.value} is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            return super().construct_mapping(node, deep)
+
+    for kind, pattern in _TYPED.items():
+        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{kind}", re.compile(f"({pattern})$"), None)
+    try:
+        return yaml.load(text, Loader)
+    # All but the first two are what PyYAML raises for a value that does not fit its !!tag.
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError) as error:
+        mark = getattr(error, "problem_mark", None)
+        reason = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else str(error)
+        raise DefinitionError([f"It cannot be read as YAML: {reason}"]) from None
+
+
+def write_yaml(fields: Mapping[str, Any]) -> str:
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: Any) -> bool:
+            return True
+
+        def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> Any:
+            return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+    return yaml.dump(dict(fields), Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def _text_of(path: Path) -> str:
+    try:
+        content = path.expanduser().read_bytes()
+        return content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error

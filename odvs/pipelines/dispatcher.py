@@ -1,0 +1,99 @@
+"""What a daemon does with pipelines: find the runs that are due and ready, and carry them out."""
+
+from datetime import UTC, datetime
+
+from odvs.backend import Backend
+from odvs.errors import InputError, StorageError, storage_errors
+from odvs.pipelines.inputs import fix_inputs
+from odvs.pipelines.results import PipelineRun
+from odvs.pipelines.run import fail, fall_due, is_at_work, run_here, run_queued, wiring_of
+from odvs.pipelines.save import PENDING, as_pipeline
+from odvs.registry.database import exists
+from odvs.registry.pipelines import PipelineRows, Row, pipeline_rows, read_pipelines
+
+
+class Dispatcher:
+    """Its whole state is in the registry, so any process may make one at any time."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._settings = backend, backend.settings
+
+    @storage_errors()
+    def tick(self, now: datetime | None = None) -> list[PipelineRun]:
+        """Bring every pipeline up to `now`. Returns the runs that have not ended."""
+        now = (now or datetime.now(UTC)).astimezone(UTC)
+        if not exists(self._settings):
+            return []
+        for row in read_pipelines(self._settings):
+            self._advance(row["key"], now)
+        with pipeline_rows(self._settings) as rows:
+            return [PipelineRun(**row) for row in rows.runs([*PENDING, "running"])]
+
+    @storage_errors()
+    def execute(self, run_id: str, dagster_run_id: str) -> PipelineRun | None:
+        """Carry out a queued run. None if it is no longer wanted. A failure is raised."""
+        return run_queued(self._backend, run_id, dagster_run_id)
+
+    @storage_errors()
+    def execute_now(self, pipeline: str, dagster_run_id: str) -> PipelineRun:
+        return run_here(self._backend, pipeline, None, dagster_run_id)
+
+    @storage_errors()
+    def fail(self, run_id: str, reason: str) -> None:
+        """End a run whose process did not live to. One that has ended stays as it is."""
+        with pipeline_rows(self._settings) as rows:
+            fail(rows, run_id, reason)
+
+    def _advance(self, key: str, now: datetime) -> None:
+        with pipeline_rows(self._settings) as rows:
+            if (row := next(iter(rows.pipelines(key=key)), None)) is None:
+                return
+            pipeline, busy = as_pipeline(row), is_at_work(rows, key)
+            rows.change(key, checked_at=now)
+            definition = None if pipeline.paused else pipeline.definition
+            schedule = definition.schedule if definition else None
+            if schedule and (due := schedule.last_due(row["scheduled_until"], now)):
+                fall_due(rows, row, "schedule", due)
+                rows.change(key, scheduled_until=due)
+            pending = next(iter(rows.runs(PENDING, pipeline=key)), None)
+        watches = definition and definition.on_change and not pending and not busy
+        if not (watches or (pending and pending["state"] == "waiting")):
+            return
+        # Without the lock, since the catalog may be slow.
+        inputs: list[Row] = []
+        missing: list[str] = []
+        error = None
+        try:
+            wiring = wiring_of(pipeline)
+            due = (pending["due_at"] if pending else now).astimezone(wiring.definition.zone)
+            fixed, missing = fix_inputs(self._backend, wiring.needs, due)
+            inputs = [found.record.to_dict() for found in fixed.values()]
+        except (StorageError, OSError) as trouble:
+            missing = [f"the storage ({str(trouble).splitlines()[0]})"]
+        # Whatever is wrong with one pipeline must not hold up the others.
+        except Exception as mistake:
+            error = str(mistake) if isinstance(mistake, InputError) else repr(mistake)
+        with pipeline_rows(self._settings) as rows:
+            current = next(iter(rows.pipelines(key=key)), None)
+            if current is None or any(current[f] != row[f] for f in ("revision", "paused")):
+                return
+            if pending is None and (missing or error or not _is_stale(rows, row, inputs)):
+                return
+            run = pending["id"] if pending else fall_due(rows, row, "change", now)
+            if error:
+                fail(rows, run, error)
+            elif missing or busy:
+                rows.change_run(run, ["waiting"], waiting_for=missing or ["the run before it"])
+            else:
+                rows.change_run(run, ["waiting"], state="queued", waiting_for=[], inputs=inputs)
+
+
+def _is_stale(rows: PipelineRows, pipeline: Row, inputs: list[Row]) -> bool:
+    """A failed run counts as done, or it would be repeated at every tick."""
+
+    def read(records: list[Row]) -> list[tuple[str, str | None]]:
+        return [(record["snapshot_id"], record["window"]) for record in records]
+
+    last = rows.runs(["running", "succeeded", "failed"], 1, pipeline=pipeline["key"])
+    done = [(run["revision"], read(run["inputs"])) for run in last]
+    return done != [(pipeline["revision"], read(inputs))]

@@ -1,0 +1,130 @@
+"""Fixing what a pipeline reads to snapshots, or saying what is missing."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from odvs.backend import Backend
+from odvs.commit.results import InputRead
+from odvs.errors import InputError, NotFoundError
+from odvs.ingest.series import Series
+from odvs.ingest.window import Window
+from odvs.names import namesake_error, quoted, refers_to
+from odvs.pipelines.definition import Reading
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.table import Snapshot, Table
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.versions.revisions import resolve_in
+from odvs.versions.windows import time_column, within
+
+# Dagster's keys for windows.
+_KEYS = {"month": "%Y-%m", "day": "%Y-%m-%d", "hour": "%Y-%m-%d-%H:00"}
+_RELATIVE = re.compile(r"(previous|current)_(month|day|hour)")
+_BY_TIME = re.compile(r"(?:year|month|day|hour)\((.*)\)")
+
+
+@dataclass(frozen=True)
+class Fixed:
+    snapshot: Snapshot
+    window: Window | None = None
+
+    @property
+    def record(self) -> InputRead:
+        return InputRead(
+            dataset=self.snapshot.table.name,
+            snapshot_id=self.snapshot.id,
+            version=next(iter(self.snapshot.versions), None),
+            window=self.window.to_text() if self.window else None,
+        )
+
+
+def fix_inputs(
+    backend: Backend, readings: Iterable[Reading], due: datetime
+) -> tuple[dict[Reading, Fixed], list[str]]:
+    """Those that exist, and the names of those that do not. `due` is in the pipeline's zone."""
+    fixed, missing = {}, []
+    # Each is loaded once, so that two readings of a dataset see it at one moment.
+    tables: dict[str, Table | None] = {}
+    for reading in readings:
+        if (name := backend.catalog.stored_name(reading.dataset)) not in tables:
+            tables[name] = backend.catalog.find_stored(name)
+        found = None
+        if table := tables[name]:
+            if not refers_to(reading.dataset, table.name, table.display_name):
+                raise namesake_error(reading.dataset, table.name, table.display_name)
+            with suppress(NotFoundError):
+                found = _fix(backend, table, reading, due)
+        if found:
+            fixed[reading] = found
+        elif reading.partition:
+            span = _span(reading.partition, due)
+            key = span[1].strftime(_KEYS[span[0]]) if span else reading.partition
+            missing.append(f"partition {key} of {reading}")
+        else:
+            missing.append(str(reading))
+    return fixed, list(dict.fromkeys(missing))
+
+
+def _fix(backend: Backend, table: Table, reading: Reading, due: datetime) -> Fixed | None:
+    snapshot = resolve_in(table, reading.revision or "HEAD")
+    if reading.partition is None:
+        return Fixed(snapshot)
+    span = _span(reading.partition, due)
+    # A delivery may be named as a day is, and a name wins.
+    if reading.column is None and (span is None or reading.partition in table.tags):
+        version = Series().revisions(table, reading.partition)[0]
+        return Fixed(table.snapshots[table.tags[version]]) if version else None
+    if span is None:
+        raise InputError(
+            f"{quoted(reading.partition)} is no month, day or hour, so it takes no column.",
+            "Write it as 2024-03, 2024-03-01, 2024-03-01-06:00 or previous_day.",
+        )
+    unit, start = span
+    window = Window(_column(snapshot, reading), start, _moved(start, unit, 1))
+    contents = SnapshotReader(snapshot, backend.workspace())
+    # A window that was loaded, and had no rows, exists too.
+    exists = len(within(contents, contents.addresses, window)) or window in _windows(snapshot)
+    return Fixed(snapshot, window) if exists else None
+
+
+def _column(snapshot: Snapshot, reading: Reading) -> str:
+    layout = (_BY_TIME.fullmatch(part) for part in Head.at(snapshot).rules.partition_columns)
+    name = reading.column or next((found[1] for found in layout if found), None)
+    name = name or next((window.column for window in _windows(snapshot)), None)
+    if name is None or (column := time_column(snapshot, name)) is None:
+        lack = f"column of dates or times called {quoted(name)}" if name else "partitions by time"
+        raise InputError(
+            f"Dataset {quoted(snapshot.table.display_name)} has no {lack}.",
+            "Give the column by which the partition is chosen.",
+        )
+    return column.name
+
+
+def _windows(snapshot: Snapshot) -> Iterable[Window]:
+    return (
+        Window.from_text(s.note.window) for s in snapshot.ancestry() if s.note and s.note.window
+    )
+
+
+def _span(partition: str, due: datetime) -> tuple[str, datetime] | None:
+    """The unit and the start of a partition by time."""
+    if found := _RELATIVE.fullmatch(partition):
+        form = _KEYS[found[2]]
+        start = datetime.strptime(due.strftime(form), form).replace(tzinfo=due.tzinfo)
+        return found[2], _moved(start, found[2], -1 if found[1] == "previous" else 0)
+    for unit, form in _KEYS.items():
+        with suppress(ValueError):
+            if 1 < (start := datetime.strptime(partition, form)).year < 9999:
+                return unit, start.replace(tzinfo=due.tzinfo)
+    return None
+
+
+def _moved(start: datetime, unit: str, steps: int) -> datetime:
+    if unit == "month":
+        year, month = divmod(start.year * 12 + start.month - 1 + steps, 12)
+        return start.replace(year=year, month=month + 1)
+    if unit == "hour":
+        return (start.astimezone(UTC) + timedelta(hours=steps)).astimezone(start.tzinfo)
+    return start + timedelta(days=steps)

@@ -1,0 +1,181 @@
+"""Making, changing, pausing and deleting saved pipelines."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from odvs.backend import Backend
+from odvs.commit.transaction import current_user
+from odvs.errors import ConflictError, InputError, NotFoundError, RejectedError
+from odvs.names import listed, quoted, refers_to, suggestion, table_name
+from odvs.pipelines.check import check, columns_read
+from odvs.pipelines.definition import Definition, DefinitionError, Given, as_definition
+from odvs.pipelines.graph import Maker, clashes, declared_makers, pipeline_makers
+from odvs.pipelines.results import Checked, Pipeline
+from odvs.pipelines.wiring import Wiring
+from odvs.registry.pipelines import PipelineRows, Row, pipeline_rows, read_pipelines
+from odvs.registry.usage import forget_usage, record_usage
+
+PENDING = ("waiting", "queued")
+_KIND = "pipeline"
+
+
+def as_pipeline(row: Row) -> Pipeline:
+    """One that cannot be read must still be listed, changed and deleted."""
+    try:
+        return Pipeline(**row | {"definition": as_definition(row["definition"])[0]})
+    except DefinitionError as error:
+        return Pipeline(**row | {"definition": None, "problem": "\n".join(error.problems)})
+
+
+def saved(backend: Backend) -> list[Pipeline]:
+    return [as_pipeline(row) for row in read_pipelines(backend.settings)]
+
+
+def row_named(rows: list[Row], name: str) -> Row:
+    key = table_name(name) if name.strip() else ""
+    if row := next(
+        (row for row in rows if row["key"] == key and refers_to(name, key, row["name"])), None
+    ):
+        return row
+    keys = [row["key"] for row in rows]
+    known = f"The pipelines are {listed(keys)}." if keys else "Make one with odvs pipeline create."
+    raise NotFoundError(f"There is no pipeline {quoted(name)}.", suggestion(key, keys) + known)
+
+
+def get(backend: Backend, name: str) -> Pipeline:
+    return as_pipeline(row_named(read_pipelines(backend.settings), name))
+
+
+def checked(backend: Backend, given: Given) -> Checked:
+    try:
+        definition, _ = as_definition(given)
+    except DefinitionError as error:
+        return Checked(valid=False, problems=error.problems)
+    return check(backend, definition, makers(backend, saved(backend), definition.key))
+
+
+def makers(backend: Backend, pipelines: Iterable[Pipeline], but: str) -> dict[str, Maker]:
+    declared = declared_makers(backend.settings.datasets)
+    made = {table: maker for table, maker in declared.items() if maker.title}
+    return declared | pipeline_makers(pipelines, but) | made
+
+
+def create(backend: Backend, given: Given, paused: bool, author: str | None) -> Pipeline:
+    definition, _ = as_definition(given)
+    values, reads, warnings = _prepared(backend, definition, author)
+    now, schedule = values["updated_at"], definition.schedule
+    # A start in the past makes its latest time due at once.
+    since = (schedule.before_start if schedule else None) or now
+    with pipeline_rows(backend.settings) as rows:
+        if rows.pipelines(key=definition.key):
+            raise RejectedError(
+                f"The pipeline {quoted(definition.name)} exists.",
+                "Change it with odvs pipeline update, or choose another name.",
+            )
+        first = {"created_at": now, "scheduled_until": min(since, now), "paused": paused}
+        rows.add(key=definition.key, revision=1, **first, **values)
+        return _finished(backend, rows, definition.key, reads, warnings)
+
+
+def update(
+    backend: Backend,
+    given: Given,
+    name: str | None,
+    revision: int | None,
+    force: bool,
+    author: str | None,
+) -> Pipeline:
+    definition, stated = as_definition(given)
+    if name is not None and table_name(name) != definition.key:
+        raise InputError(
+            f"The definition is of {quoted(definition.name)}, not of {quoted(name)}.",
+            "A pipeline cannot be renamed. Delete it, and create one with the new name.",
+        )
+    get(backend, definition.name)
+    if (revision := stated if revision is None else revision) is None and not force:
+        raise InputError(
+            "A change must say which revision it was made from.",
+            "Start from odvs pipeline show, give --revision, or overwrite with --force.",
+        )
+    values, reads, warnings = _prepared(backend, definition, author)
+    with pipeline_rows(backend.settings) as rows:
+        old = as_pipeline(row_named(rows.pipelines(), definition.name))
+        if old.revision != revision and not force:
+            raise ConflictError(
+                f"The pipeline {quoted(old.name)} is at revision {old.revision}, saved by "
+                f"{old.updated_by or 'someone'}, and this change was made from {revision}.",
+                "Nothing was saved. Make the change again on what odvs pipeline show prints.",
+            )
+        if old.definition is None or old.definition.schedule != definition.schedule:
+            values["scheduled_until"] = values["updated_at"]
+        if old.definition != definition:
+            rows.change(old.key, revision=old.revision + 1, **values)
+            _cancel_unscheduled(rows, definition)
+        return _finished(backend, rows, old.key, reads, warnings)
+
+
+def set_paused(backend: Backend, name: str, paused: bool) -> Pipeline:
+    key, now = get(backend, name).key, datetime.now(UTC)
+    with pipeline_rows(backend.settings) as rows:
+        if row_named(rows.pipelines(), name)["paused"] != paused:
+            # What fell due during the pause is not made up for.
+            rows.change(key, paused=paused, scheduled_until=now)
+        for run in rows.runs(PENDING, pipeline=key) if paused else ():
+            rows.change_run(run["id"], state="cancelled", ended_at=now, waiting_for=[])
+        return as_pipeline(rows.pipelines(key=key)[0])
+
+
+def delete(backend: Backend, name: str) -> Pipeline:
+    pipeline = get(backend, name)
+    with pipeline_rows(backend.settings) as rows:
+        rows.remove(pipeline.key)
+        forget_usage(rows.connection, rows.namespace, pipeline.key, _KIND)
+        warnings = [
+            f"The pipeline {quoted(row['name'])} reads {quoted(table)}, which nothing makes now."
+            for row in rows.pipelines()
+            for table in pipeline.upstream
+            if any(table in upstream for upstream in row["upstream"].values())
+        ]
+    return pipeline.model_copy(update={"warnings": warnings})
+
+
+def _cancel_unscheduled(rows: PipelineRows, definition: Definition) -> None:
+    """A run that waits must not outlive the schedule that made it due, or precede its new start."""
+    schedule = definition.schedule
+    for run in rows.runs(PENDING, pipeline=definition.key, trigger="schedule"):
+        if schedule is None or ((before := schedule.before_start) and run["due_at"] <= before):
+            ended = datetime.now(UTC)
+            rows.change_run(run["id"], state="cancelled", ended_at=ended, waiting_for=[])
+
+
+def _prepared(
+    backend: Backend, definition: Definition, author: str | None
+) -> tuple[dict[str, Any], dict[str, list[str] | None], list[str]]:
+    """Its row, the columns that it reads, and the warnings. This takes too long for a lock."""
+    found = checked(backend, definition)
+    if not found.valid:
+        raise DefinitionError(found.problems)
+    values = {
+        "name": definition.name,
+        "definition": definition.to_dict(),
+        "upstream": found.upstream,
+        "updated_at": datetime.now(UTC),
+        "updated_by": author or current_user(),
+    }
+    return values, columns_read(backend, Wiring(definition)), found.warnings
+
+
+def _finished(
+    backend: Backend,
+    rows: PipelineRows,
+    key: str,
+    reads: dict[str, list[str] | None],
+    warnings: list[str],
+) -> Pipeline:
+    """Another pipeline may have been saved since the check. A refusal undoes the transaction."""
+    every = {row["key"]: as_pipeline(row) for row in rows.pipelines()}
+    if problems := clashes(every[key].upstream, makers(backend, every.values(), key)):
+        raise DefinitionError(problems)
+    record_usage(rows.connection, rows.namespace, key, _KIND, reads, list(every[key].upstream))
+    return every[key].model_copy(update={"warnings": warnings})

@@ -1,0 +1,139 @@
+"""What a step's SQL says, in the dialect of its engine."""
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+
+from odvs.errors import InputError
+from odvs.names import quoted
+from odvs.pipelines.applications import Engine
+from odvs.sql.analysis import tables_in
+
+_DIALECTS = {"local": "duckdb", "spark": "spark"}
+# Of the functions that give a table, those that make it from their arguments alone.
+_GENERATORS = {"range", "generate_series", "unnest", "explode", "json_each", "json_tree"}
+_OF_THE_CLOCK = {
+    *("now", "today", "curdate", "localtime", "localtimestamp", "transaction_timestamp"),
+    *("current_date", "current_time", "current_timestamp", "current_datetime"),
+    *("get_current_time", "get_current_timestamp", "current_localtime", "current_localtimestamp"),
+    *("ago", "pg_conf_load_time", "pg_postmaster_start_time"),
+}
+_OF_THE_SESSION = {
+    *("current_setting", "current_connection_id", "current_query_id", "current_transaction_id"),
+    "txid_current",
+}
+_OF_CHANCE = {"rand", "randn", "random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "shuffle"}
+
+
+class Statement:
+    """Raises InputError for anything but one query."""
+
+    def __init__(self, sql: str, engine: Engine) -> None:
+        self.sql, self._dialect = sql, _DIALECTS[engine]
+        try:
+            parsed = sqlglot.parse(sql, self._dialect)
+            found = [one for one in parsed if one and not isinstance(one, exp.Semicolon)]
+            if len(found) != 1 or not isinstance(found[0], exp.Query):
+                raise InputError("The query must be one SELECT statement.")
+            self._query = found[0]
+            self._sources = tables_in(self._query)
+        except (SqlglotError, RecursionError) as error:
+            raise InputError(f"The query cannot be read: {_reason(error)}") from None
+
+    @property
+    def tables(self) -> list[str]:
+        """As the query spells them."""
+        first: dict[str, str] = {}
+        for name in (s.name for s in self._sources if isinstance(s.this, exp.Identifier)):
+            other = first.setdefault(name.lower(), name)
+            # SQL ignores the case of names, and versions do not.
+            if other.partition("@")[2] != name.partition("@")[2]:
+                raise InputError(
+                    f"SQL cannot tell {quoted(other)} from {quoted(name)}.",
+                    "Give each a name of its own under reads.",
+                )
+        return list(first.values())
+
+    @property
+    def has_parameters(self) -> bool:
+        return self._query.find(exp.Placeholder) is not None
+
+    @property
+    def body(self) -> str:
+        """Without a last semicolon, to go within another query."""
+        tokens = sqlglot.tokenize(self.sql, self._dialect)
+        return self.sql[: max(t.end for t in tokens if t.token_type.name != "SEMICOLON") + 1]
+
+    @property
+    def words(self) -> set[str] | None:
+        """Every name that may be of a column. None if it can read columns without naming them."""
+        query, sources = self._query, {s.alias_or_name.lower() for s in self._sources}
+        if (
+            any(not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star))
+            or query.find(exp.Columns, exp.Pivot, exp.PositionalColumn)
+            or any(join.method == "NATURAL" for join in query.find_all(exp.Join))
+            or any(column.name.lower() in sources for column in query.find_all(exp.Column))
+            or any(source.alias_column_names for source in self._sources)
+        ):
+            return None
+        return {word.name.lower() for word in query.find_all(exp.Identifier)}
+
+    def for_lineage(self) -> str:
+        """In the dialect that the analysis of columns reads."""
+        if self._dialect == "duckdb":
+            return self.sql
+        return self._query.sql("duckdb", unsupported_level=sqlglot.ErrorLevel.IGNORE)
+
+    def refuse_other_sources(self) -> None:
+        """The engines refuse these too, but only once the inputs exist."""
+        # Spark's LATERAL VIEW takes only functions that spread a value over rows.
+        laterals = (one for one in self._query.find_all(exp.Lateral) if not one.args.get("view"))
+        for source in (*self._sources, *laterals):
+            call = source.this if isinstance(source.this, exp.Func) else None
+            if source.args.get("db") or (call and _name_of(call) not in _GENERATORS):
+                raise InputError(
+                    f"The query reads {quoted(source.sql(self._dialect))}.",
+                    "A pipeline reads datasets and its own steps, by their names alone.",
+                )
+
+    def refuse_unrepeatable(self) -> None:
+        for call in self._query.find_all(exp.Func):
+            name = _name_of(call)
+            without_time = name in ("age", "unix_timestamp") and _reads_clock(call, name)
+            if name in _OF_THE_CLOCK or without_time:
+                due = "$due" if self._dialect == "duckdb" else ":due"
+                raise InputError(
+                    f"The query reads the clock ({name}), so its result could not be built again.",
+                    f"Use {due}, the time of the run, which is recorded.",
+                )
+            if name in _OF_THE_SESSION:
+                raise InputError(
+                    f"The query reads the engine's state ({name}), so its result could not be "
+                    "built again."
+                )
+            if name in _OF_CHANCE:
+                raise InputError(
+                    f"The query draws by chance ({name}), so its result could not be built again.",
+                    "Use a hash of a key, such as md5(id).",
+                )
+        if any(not sample.args.get("seed") for sample in self._query.find_all(exp.TableSample)):
+            raise InputError(
+                "The query samples by chance, so its result could not be built again.",
+                "Give the sample a seed, with REPEATABLE (1).",
+            )
+
+
+def _name_of(call: exp.Func) -> str:
+    return (call.name if isinstance(call, exp.Anonymous) else call.sql_name()).lower()
+
+
+def _reads_clock(call: exp.Func, name: str) -> bool:
+    return isinstance(call, exp.Anonymous) and len(call.expressions) < (2 if name == "age" else 1)
+
+
+def _reason(error: Exception) -> str:
+    """sqlglot's own text has a terminal's escape codes."""
+    if isinstance(error, ParseError) and error.errors:
+        first = error.errors[0]
+        return f"there is a mistake on line {first['line']}, near {quoted(first['highlight'])}."
+    return "it is nested too deeply." if isinstance(error, RecursionError) else str(error)

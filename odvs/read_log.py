@@ -1,0 +1,114 @@
+"""Which heads were read and written, and so which commits the user has not seen."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from odvs.storage.metadata.commit_metadata import COMPACT
+from odvs.storage.metadata.table import MAIN, Snapshot
+
+
+class ReadKind(Enum):
+    """How the rows of a head came to be known."""
+
+    # Every row and column was read into the program, or written to a file.
+    READ = auto()
+    EXPORTED = auto()
+    # A frame was committed as the whole of it.
+    WRITTEN = auto()
+    # A query or some of its columns were read, or a page was shown.
+    GLIMPSED = auto()
+    SHOWN = auto()
+
+
+# For a snapshot that was read while it was the head of no branch.
+NO_BRANCH = ""
+_IN_PART = (ReadKind.GLIMPSED, ReadKind.SHOWN)
+# What each kind of delivery may have been made from.
+FOR_FILES = frozenset({ReadKind.READ, ReadKind.EXPORTED, ReadKind.GLIMPSED})
+FOR_SOME_ROWS = frozenset({ReadKind.READ, *_IN_PART})
+FOR_FRAMES = FOR_SOME_ROWS | {ReadKind.WRITTEN}
+
+
+@dataclass(frozen=True)
+class ReadEvent:
+    """A snapshot that was known as the head of a branch."""
+
+    branch: str
+    snapshot: Snapshot
+    how: ReadKind = ReadKind.READ
+
+
+def sightings_of(revisions: Mapping[str, Snapshot]) -> list[ReadEvent]:
+    """A revision stands for the branch that it names, or else for each whose head it is."""
+    found = []
+    for revision, snapshot in revisions.items():
+        branches = snapshot.table.branches
+        named = revision.rpartition("@")[2] if "@" in revision else MAIN
+        named = MAIN if named == "HEAD" else named
+        heads = [name for name, number in branches.items() if number == snapshot.id]
+        names = [named] if named in branches else heads or [NO_BRANCH]
+        found += [ReadEvent(name, snapshot) for name in names]
+    return found
+
+
+class ReadLog:
+    """Those of one store, or of the frames that come from one read."""
+
+    def __init__(self) -> None:
+        # By dataset, branch and manner, oldest first.
+        self._heads: dict[tuple[str, str, ReadKind], ReadEvent] = {}
+        # By dataset and branch, the last head that it replaced without a check.
+        self._overwritten: dict[tuple[str, str], Snapshot] = {}
+        self.own_commits: set[int] = set()
+        # Each branch that it fast-forwarded, with the commit that the branch came to.
+        self.fast_forwards: set[tuple[str, int]] = set()
+
+    def overwrote(self, head: Snapshot, branch: str) -> None:
+        self._overwritten[head.table.name, branch] = head
+
+    def note(self, sightings: Sequence[ReadEvent], how: ReadKind) -> None:
+        """Remember the heads. A look at a part of one never vouches for an earlier look."""
+        for each in sightings:
+            place = each.snapshot.table.name, each.branch, how
+            if how not in _IN_PART:
+                self._heads.pop(place, None)
+            self._heads.setdefault(place, ReadEvent(each.branch, each.snapshot, how))
+
+    def sources(
+        self, head: Snapshot, branch: str, manners: Collection[ReadKind]
+    ) -> list[ReadEvent]:
+        """List the heads that a delivery to the branch may be made from, the likeliest first.
+
+        Whole heads come before parts, and the branch's own before those of other branches.
+        """
+        known = [
+            each
+            for (name, _, how), each in list(self._heads.items())
+            if name == head.table.name and how in manners
+            # An old version is read in order to go back to it, unless a branch has started there.
+            if each.branch != NO_BRANCH or head.id in each.snapshot.reachable()
+        ]
+        whole = [each for each in reversed(known) if each.how not in _IN_PART]
+        parts = [each for each in known if each.how in _IN_PART]
+        return sorted(whole + parts, key=lambda s: (s.how in _IN_PART, s.branch != branch))
+
+    def unseen(self, head: Snapshot, branch: str, read: Snapshot) -> list[Snapshot]:
+        """List the commits of others that `head` has and `read` lacks, oldest first."""
+        seen, snapshots = read.reachable(), head.table.snapshots
+        if overwritten := self._overwritten.get((head.table.name, branch)):
+            seen |= overwritten.reachable()
+
+        def is_news(commit: Snapshot) -> bool:
+            parent = commit.raw.parent_snapshot_id
+            if commit.parent_expired and parent not in seen and parent not in self.own_commits:
+                return True
+            return commit.id not in self.own_commits and not only_rewrites(commit)
+
+        later = (snapshots[number] for number in head.reachable() - seen)
+        return sorted(filter(is_news, later), key=lambda commit: commit.time)
+
+
+def only_rewrites(commit: Snapshot) -> bool:
+    """Whether it is a compaction, by ODVS or by another engine, and so changes no row."""
+    return commit.note.action == COMPACT if commit.note else commit.operation == "replace"

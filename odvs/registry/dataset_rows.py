@@ -1,0 +1,46 @@
+"""Finding, renaming and deleting one dataset's rows in every table of the registry."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from odvs.registry.tables import datasets, metadata, usage
+from odvs.registry.usage import OF_COMMITS
+
+
+def in_namespace(table: sa.Table, namespace: str) -> sa.ColumnElement[bool]:
+    return table.c.namespace == namespace if "namespace" in table.c else sa.true()
+
+
+def dataset_column(table: sa.Table) -> sa.Column[Any] | None:
+    """The one that has a dataset's stored name."""
+    return table.c.name if table is datasets else table.c.get("dataset")
+
+
+def _of_datasets(table: sa.Table, namespace: str) -> sa.ColumnElement[bool]:
+    """A saved pipeline or a declaration uses a name, whichever dataset comes to bear it."""
+    own = in_namespace(table, namespace)
+    return own & usage.c.kind.in_(OF_COMMITS) if table is usage else own
+
+
+def forget_rows(connection: sa.Connection, namespace: str, name: str) -> None:
+    for table in reversed(metadata.sorted_tables):
+        if (column := dataset_column(table)) is not None:
+            connection.execute(table.delete().where(_of_datasets(table, namespace), column == name))
+
+
+def rename_rows(connection: sa.Connection, namespace: str, old: str, new: str) -> None:
+    """Rows that are left under the new name give way where a key would clash."""
+    for table in metadata.sorted_tables:
+        if (column := dataset_column(table)) is None:
+            continue
+        own, moving = _of_datasets(table, namespace), table.alias()
+        rest = [c for c in table.primary_key if c is not column and table is not datasets]
+        clashes = sa.exists().where(
+            moving.c[column.name] == old,
+            *(moving.c[c.name] == c for c in table.c if c.name == "namespace"),
+            *(moving.c[c.name] == c for c in rest),
+        )
+        if len(table.primary_key):
+            connection.execute(table.delete().where(own, column == new, clashes))
+        connection.execute(table.update().where(own, column == old).values({column: new}))

@@ -1,0 +1,234 @@
+"""`fetch`, and the fetch of single versions for pins.
+
+gc links a commit to the nearest ones that stay. If a fetched branch starts in such a gap, its
+merge base would lie outside our history, and a merge would bring back what we have changed since.
+"""
+
+import os
+from collections.abc import Callable, Collection, Iterable
+
+from odvs.backend import Backend
+from odvs.contracts.constraints import keep_in_table
+from odvs.errors import NotFoundError, StorageError
+from odvs.names import quoted
+from odvs.registry.derived import index_fetched
+from odvs.remotes.config import choose, hold_name, lasting_location, tracked
+from odvs.remotes.graph import Graph
+from odvs.remotes.index import Index
+from odvs.remotes.name_clashes import clashing, left_out, refuse_namesake
+from odvs.remotes.properties import constraints_to_take, majors_to_take, to_take
+from odvs.remotes.receive import Receiver
+from odvs.remotes.results import Transfer
+from odvs.remotes.store import RemoteStore
+from odvs.storage.metadata.adoption import first_commit_notice
+from odvs.storage.metadata.expiry import MERGED, PARENT, spelled
+from odvs.storage.metadata.main_log import log_property
+from odvs.storage.metadata.table import DELETED_VERSION, Snapshot, Table
+from odvs.storage.replication.commit import Names, change_names
+from odvs.storage.replication.parents import shallow
+from odvs.storage.write.refs import retry_on_conflict
+
+# From the table, the index and the remote's branches, the names of those to make here.
+Follow = Callable[[Table | None, Index, dict[str, int]], Iterable[str]]
+
+
+def fetch(
+    backend: Backend,
+    dataset: str,
+    remote: str | None,
+    skip: Collection[str],
+    dry_run: bool = False,
+    follow: Follow | None = None,
+) -> Transfer:
+    """`follow` makes it a pull, whose new branches appear in the same catalog commit."""
+    chosen = choose(backend, remote)
+    backend.catalog.refuse_namesake(dataset)
+    stored = _stored_name(backend, chosen.uri, dataset)
+    receiver = Receiver(backend, chosen.uri, stored)
+
+    def attempt() -> Transfer:
+        table, index = receiver.look()
+        refuse_namesake(dataset, stored, table, index)
+        graph, skipped = Graph(table, index), left_out(table, index, chosen.name, skip)
+        if table is not None:
+            graph.add_removed(table)
+        local, seen = dict(table.branches) if table else {}, tracked(table, chosen.name)
+        taken = {*skipped, *(table.tags if table else ())}
+        versions = {name: at for name, at in index.versions.items() if name not in taken}
+        wanted = _missing(table, index, graph, [*index.branches.values(), *versions.values()])
+        if table is None and not wanted:
+            raise NotFoundError(
+                f"Dataset {quoted(dataset)} has no branch or version at the remote."
+            )
+        theirs = {name: at for name, at in index.branches.items() if name not in skipped}
+        majors, keepers = majors_to_take(table, index, chosen.name)
+        # Without its branch, a kept major's range would name older rows than at the remote.
+        made = [*(follow(table, index, theirs) if follow else ()), *(theirs.keys() & keepers)]
+        moves = {name: theirs[name] for name in made if name not in local}
+        tips = {hold_name(chosen.name, n): index.branches.get(n) for n in {*seen, *index.branches}}
+        gone = {
+            DELETED_VERSION + n: at for n, at in index.deleted_versions.items() if n not in taken
+        }
+        known = table.raw.properties if table else {}
+        properties = {key: at for key, at in gone.items() if key not in known}
+        properties |= dict.fromkeys(skipped.values(), "true")
+        properties |= majors | log_property(chosen.name, index.main_log)
+        rules, warnings = constraints_to_take(backend, receiver.depot.name, table, index)
+        warnings += first_commit_notice(table) if wanted else []
+        if not dry_run:
+            links = mended_links(table, index, graph, wanted) if table else {}
+            names = Names(moves, {**versions, **tips}, {**properties, **links, **rules})
+            table = receiver.receive(table, index, graph, wanted, names)
+            # An arrival may follow a gap whose commits are here.
+            if any(index.snapshots[number].removed for number in wanted):
+                table = retry_on_conflict(lambda: _mend(backend, receiver.depot.name, index))
+            warnings += _register(backend, table, index, chosen.name, wanted)
+        states = [
+            graph.state(
+                name,
+                (local | moves).get(name),
+                index.branches.get(name),
+                name in moves if follow else index.branches.get(name) != seen.get(name),
+            )
+            for name in sorted({*index.branches, *seen})
+        ]
+        return Transfer(
+            dataset=table.display_name if table else index.dataset,
+            remote=chosen.name,
+            uri=chosen.uri,
+            commits=len(wanted),
+            versions=sorted(versions),
+            branches=states,
+            files=len(receiver.depot.moved),
+            bytes=sum(receiver.depot.moved),
+            warnings=warnings,
+        )
+
+    return retry_on_conflict(attempt)
+
+
+def _stored_name(backend: Backend, uri: str, dataset: str) -> str:
+    """A clone keeps a name that no new dataset here would get, as `Orders` or `sales.orders`."""
+    stored, text = backend.catalog.stored_name(dataset), dataset.strip()
+    if stored == text or backend.catalog.find_stored(stored):
+        return stored
+    index, _ = RemoteStore(backend.settings, uri, text).read_index()
+    return stored if index is None else text
+
+
+def fetch_snapshots(
+    backend: Backend, dataset: str, remote_uri: str | os.PathLike[str], snapshot_ids: Iterable[int]
+) -> Table:
+    """Just these snapshots, with the files that they hold and the versions that name them.
+
+    No branch moves and nothing holds them, which is for the caller. The remote is not asked if all
+    are here. A later fetch brings the history before them.
+    """
+    numbers, table = set(snapshot_ids), backend.catalog.find_stored(dataset)
+    if table is not None and numbers <= table.snapshots.keys():
+        return table
+    if not numbers:
+        return backend.catalog.load(dataset)
+    receiver = Receiver(backend, lasting_location(remote_uri), dataset)
+
+    def attempt() -> Table:
+        table, index = receiver.look()
+        refuse_namesake(dataset, dataset, table, index)
+        present = set(table.snapshots if table else ())
+        if lacking := numbers - present - index.snapshots.keys():
+            raise NotFoundError(
+                f"The remote {receiver.depot.uri} has no snapshot {min(lacking)} of "
+                f"{quoted(dataset)}.",
+                "Push the dataset from the store that has it.",
+            )
+        wanted: set[int] = set()
+        fresh = numbers - present
+        with receiver.depot.reading():
+            while fresh:
+                wanted |= fresh
+                # Another engine's snapshot takes its labels and sort columns from those before it.
+                parcels = receiver.depot.parcels(index, fresh)
+                parents = {parcel.links.parent for parcel in parcels if parcel.record is None}
+                fresh = {n for n in index.snapshots if n in parents} - present - wanted
+        clashes = clashing(table, index)
+        tags = {n: at for n, at in index.versions.items() if at in numbers and n not in clashes}
+        rules, _ = constraints_to_take(backend, receiver.depot.name, table, index)
+        names = Names(tags={**tags}, properties=rules)
+        landed = receiver.receive(table, index, Graph(table, index), wanted, names)
+        if table is None or rules:
+            _register(backend, landed, index, None, wanted)
+        return landed
+
+    return retry_on_conflict(attempt)
+
+
+def _missing(table: Table | None, index: Index, graph: Graph, tips: list[int]) -> set[int]:
+    """Not what lies behind a snapshot that is here: gc has removed that on purpose."""
+    if table is not None:
+        unfinished = shallow(table) & table.snapshots.keys() & index.snapshots.keys()
+        tips = tips + [parent for n in unfinished for parent in index.snapshots[n].parents]
+    return graph.reach(tips, stop=table.snapshots if table else ())
+
+
+def _mend(backend: Backend, name: str, index: Index) -> Table:
+    table = backend.catalog.load(name)
+    (graph := Graph(table, index)).add_removed(table)
+    links = mended_links(table, index, graph, ())
+    return change_names(backend.catalog, table, Names(properties=links))
+
+
+def _register(
+    backend: Backend, table: Table, index: Index, remote: str | None, fetched: Collection[int]
+) -> list[str]:
+    """Returns warnings. The versions have landed, so a failure here is no more than one."""
+    try:
+        settled = to_take(table, backend.registry.entry(table.name), index, remote or "")
+        backend.registry.record(
+            table, settled.values.get("description"), settled.values.get("tags")
+        )
+        index_fetched(backend.settings, table, fetched)
+        for name in {table.name, *backend.registry.referring_to(table.name)}:
+            keep_in_table(backend, name)
+        if remote and (names := Names(properties=settled.properties)).updates(table):
+            retry_on_conflict(
+                lambda: change_names(backend.catalog, backend.catalog.load(table.name), names)
+            )
+    except StorageError as error:
+        return [f"The versions are stored, but the description and tags are not. {error.cause}"]
+    return settled.warnings
+
+
+def mended_links(
+    table: Table, index: Index, graph: Graph, arriving: Collection[int]
+) -> dict[str, str | None]:
+    """The table properties to change."""
+    stored, expiry = {*table.snapshots, *arriving}, table.expiry
+    properties: dict[str, str | None] = {}
+    for number in {*expiry.properties(PARENT), *expiry.properties(MERGED)} & table.snapshots.keys():
+        snapshot, links = table.snapshots[number], expiry.graph[number]
+        nearest = graph.nearest(number, stored)
+        if nearest <= set(links.parents):
+            continue
+        first = _first_parent(snapshot, index, stored)
+        if first is None or (links.parent and links.parent not in graph.reach([first])):
+            first = links.parent
+        older = graph.reach(before for n in nearest for before in graph.nearest(n, stored))
+        is_own = first == snapshot.raw.parent_snapshot_id
+        properties[f"{PARENT}{number}"] = None if is_own else spelled([first])
+        properties[f"{MERGED}{number}"] = spelled(sorted(nearest - older - {first}))
+    return properties
+
+
+def _first_parent(snapshot: Snapshot, index: Index, stored: Collection[int]) -> int | None:
+    """The nearest stored one along the first parents that the remote knows."""
+    parent = snapshot.raw.parent_snapshot_id
+    if parent not in stored and parent not in index.snapshots:
+        parent = _listed_parent(index, snapshot.id)
+    while parent is not None and parent not in stored:
+        parent = _listed_parent(index, parent)
+    return parent
+
+
+def _listed_parent(index: Index, number: int) -> int | None:
+    listed = index.snapshots.get(number)
+    return listed.parents[0] if listed and listed.parents else None

@@ -1,0 +1,76 @@
+"""Names that mean one thing here and another at the remote."""
+
+from collections.abc import Collection, Container, Mapping
+
+from odvs.errors import RejectedError
+from odvs.names import given_name, namesake_error, quoted, refers_to, same_name
+from odvs.remotes.config import property_name
+from odvs.remotes.index import Index
+from odvs.storage.metadata.table import Table
+
+_DELETED = "a deleted version"
+_MAX_SHOWN = 10
+
+
+def refuse_namesake(dataset: str, stored: str, table: Table | None, index: Index) -> None:
+    """Refuse a remote's dataset that has only its stored name in common with the one meant."""
+    if table is None:
+        if not refers_to(dataset, stored, index.dataset):
+            raise namesake_error(dataset, stored, index.dataset)
+    elif index.snapshots and index.snapshots.keys().isdisjoint(table.snapshots):
+        ours, theirs = given_name(stored, table.display_name), given_name(stored, index.dataset)
+        if not same_name(ours, theirs):
+            raise RejectedError(
+                f"The remote stores {quoted(theirs)} as {stored}, which is {quoted(ours)} here.",
+                "Nothing was changed. Give yours another name with odvs table rename.",
+            )
+
+
+def clashing(table: Table | None, index: Index) -> dict[str, tuple[str, str]]:
+    """What each such name is here, and what there."""
+    if table is None:
+        return {}
+    here = _meanings(table.branches, table.tags, table.deleted_versions)
+    there = _meanings(index.branches, index.versions, index.deleted_versions)
+    return {n: (here[n], there[n]) for n in sorted(here) if there.get(n, here[n]) != here[n]}
+
+
+def left_out(
+    table: Table | None,
+    index: Index,
+    remote: str,
+    skip: Collection[str],
+    among: Container[str] | None = None,
+) -> dict[str, str]:
+    """The clashing names that the user has chosen to skip, with the property that remembers each.
+
+    Any other, of those `among` the names that are to move, is refused.
+    """
+    clashes, known = clashing(table, index), table.raw.properties if table else {}
+    skip = [skip] if isinstance(skip, str) else skip
+    properties = {name: property_name(remote, f"skip/{name}") for name in clashes}
+    skipped = {name: key for name, key in properties.items() if name in skip or key in known}
+    refused = [n for n in clashes if n not in skipped and (among is None or n in among)]
+    if not refused:
+        return skipped
+    lines = [f"  {quoted(n)} is {clashes[n][0]} here, and {clashes[n][1]} there" for n in refused]
+    first = clashes[refused[0]]
+    remedy = "Tag yours under another name, so that it can travel"
+    if _DELETED in first:
+        remedy = (
+            "Delete it here too"
+            if first[1] == _DELETED
+            else "Delete it there with odvs push --delete"
+        )
+    raise RejectedError(
+        f"A version's name never moves, and these differ from remote {remote}:\n"
+        + "\n".join(lines[:_MAX_SHOWN] + ["  and more"] * (len(lines) > _MAX_SHOWN)),
+        f"Nothing was changed. {remedy}. With --skip NAME each side keeps its own, from now on.",
+    )
+
+
+def _meanings(
+    branches: Collection[str], versions: Mapping[str, int], deleted: Collection[str]
+) -> dict[str, str]:
+    meanings = dict.fromkeys(deleted, _DELETED) | dict.fromkeys(branches, "a branch")
+    return meanings | {name: f"snapshot {number}" for name, number in versions.items()}

@@ -1,0 +1,144 @@
+"""Bringing chosen snapshots from a remote into a table, all or nothing."""
+
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+
+from odvs.backend import Backend
+from odvs.errors import CommitOutcomeUnknownError, InputError, NotFoundError, StorageError
+from odvs.names import quoted
+from odvs.remotes.graph import Graph, require_same_columns
+from odvs.remotes.index import Index
+from odvs.remotes.store import RemoteStore
+from odvs.storage.files.table_files import TableFiles
+from odvs.storage.metadata.expiry import REMOVED, spelled
+from odvs.storage.metadata.table import Table
+from odvs.storage.replication.bundle import plan_steps
+from odvs.storage.replication.commit import Names, land
+from odvs.storage.replication.download import Inbox
+from odvs.storage.replication.parents import shallow, shallow_property
+from odvs.storage.replication.unpack import Unpacker
+from odvs.storage.write.refs import forwarded
+from odvs.versions.fingerprint import fingerprint_property, known_fingerprints
+
+
+class Receiver:
+    """Lasts for all attempts at one fetch."""
+
+    def __init__(self, backend: Backend, uri: str, name: str) -> None:
+        self._backend, self._name = backend, name
+        self.depot = RemoteStore(backend.settings, uri, name)
+        self._cache = backend.settings.home / "cache" / "remotes" / self.depot.folder
+        # Holds the end of the name of the folder that a clone is filling.
+        self._note = self._cache / "folder"
+
+    def look(self) -> tuple[Table | None, Index]:
+        # The table first: an index that is older than it would set REMOTE/BRANCH back.
+        table = self._backend.catalog.find_stored(self._name)
+        index, _ = self.depot.read_index()
+        if index is None or not index.snapshots:
+            raise NotFoundError(
+                f"The remote {self.depot.uri} has no dataset {quoted(self._name)}.",
+                "Check the name and odvs remote list, or push it from where it is.",
+            )
+        require_same_columns(table, index)
+        return table, index
+
+    def receive(
+        self, table: Table | None, index: Index, graph: Graph, wanted: Collection[int], names: Names
+    ) -> Table:
+        """Land `wanted`, of which the table has none, together with `names`."""
+        if table is not None and wanted and table.raw.metadata.format_version != 2:
+            raise InputError(
+                f"Dataset {quoted(table.display_name)} is no Iceberg version 2 table here.",
+                "Upgrade it with the engine that made it, or pull into another home.",
+            )
+        present = table.snapshots.keys() if table else set[int]()
+        inbox = Inbox(table.files if table else self._new_folder(), self.depot, self._cache)
+        unpacker = Unpacker(self._name, table, inbox)
+        try:
+            with self.depot.reading():
+                parcels = {
+                    p.id: p for p in self.depot.parcels(index, _bases(index, wanted, present))
+                }
+                steps = plan_steps(graph.oldest_first(wanted), present, parcels.__getitem__)
+                total = sum(file.size for step in steps for file, _ in step.added.values())
+                with self._backend.workspace().track("Receiving", total) as advance:
+                    for step in steps:
+                        unpacker.add(step, advance)
+        except BaseException:
+            unpacker.discard()
+            raise
+        names.properties |= _bookkeeping(table, index, wanted)
+        # From here on the folder may be a table's, and must not be given to another.
+        self._forget_folder()
+        try:
+            landed = land(self._backend.catalog, self._name, index.dataset, table, unpacker, names)
+        except StorageError as error:
+            if table is None and not isinstance(error, CommitOutcomeUnknownError):
+                self._note_folder(inbox.files.location.rpartition("-")[2])
+            raise
+        shutil.rmtree(self._cache, ignore_errors=True)
+        return landed
+
+    def move(self, table: Table, branch: str, snapshot_id: int) -> Table:
+        """Put a branch on a snapshot that has arrived."""
+        unpacker = Unpacker(self._name, table, Inbox(table.files, self.depot, self._cache))
+        names, was = Names({branch: snapshot_id}), table.branches.get(branch)
+        if was not in (None, table.snapshots[snapshot_id].raw.parent_snapshot_id):
+            names.properties[forwarded(branch, snapshot_id)] = str(was)
+        self._backend.sightings.fast_forwards.add((branch, snapshot_id))
+        return land(self._backend.catalog, self._name, table.display_name, table, unpacker, names)
+
+    def _new_folder(self) -> TableFiles:
+        """The one that an interrupted clone began to fill, if any."""
+        suffix = ""
+        with suppress(OSError):
+            # A note that cannot be removed would give the folder to a second table.
+            if os.access(self._cache, os.W_OK):
+                suffix = self._note.read_bytes().decode(errors="replace")
+        if not re.fullmatch("[0-9a-f]{8}", suffix):
+            self._note_folder(suffix := secrets.token_hex(4))
+        return self._backend.catalog.files_for_new_table(self._name, suffix)
+
+    def _note_folder(self, suffix: str) -> None:
+        """Without the note, an interrupted clone only starts again."""
+        with suppress(OSError):
+            self._cache.mkdir(parents=True, exist_ok=True)
+            self._note.write_text(suffix)
+
+    def _forget_folder(self) -> None:
+        if os.access(self._cache, os.W_OK) and self._note.is_file():
+            self._note.unlink(missing_ok=True)
+
+
+def _bases(index: Index, wanted: Collection[int], present: Collection[int]) -> set[int]:
+    """The snapshots whose parcels it takes to list the files of `wanted`."""
+    found: set[int] = set()
+    for number in wanted:
+        base: int | None = number
+        while base is not None and base not in present and base not in found:
+            found.add(base)
+            base = index.snapshots[base].base
+    return found
+
+
+def _bookkeeping(
+    table: Table | None, index: Index, wanted: Collection[int]
+) -> dict[str, str | None]:
+    """Which snapshots still lack a parent or follow a gap, and the fingerprints that are news."""
+    present, marked = (
+        {*wanted, *(table.snapshots if table else ())},
+        shallow(table) if table else set(),
+    )
+    properties: dict[str, str | None] = {shallow_property(n): None for n in marked - present}
+    for number in {*wanted, *marked} & present & index.snapshots.keys():
+        whole = present.issuperset(index.snapshots[number].parents)
+        properties[shallow_property(number)] = None if whole else "true"
+    gaps = ((number, index.snapshots[number].removed) for number in wanted)
+    properties |= {f"{REMOVED}{number}": spelled(gap) for number, gap in gaps if gap}
+    news = (index.fingerprints.keys() & present) - known_fingerprints(table).keys()
+    return properties | {fingerprint_property(n): index.fingerprints[n] for n in news}

@@ -1,0 +1,165 @@
+"""One dataset at a remote: its objects, and its index. docs/remotes.md has the layout."""
+
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from pydantic import ValidationError
+
+from odvs.columnar.threads import in_parallel
+from odvs.errors import StorageError
+from odvs.names import table_name
+from odvs.remotes.index import FORMAT, Index
+from odvs.settings import Settings
+from odvs.storage.replication.bundle import SnapshotBundle, sha256
+from odvs.storage.replication.locations import remote_place
+from odvs.storage.write.refs import CommitConflictError
+
+_INDEX = re.compile(r"([0-9]{10})\.json\.gz")
+# Older ones are emptied. They are never removed, or a slow writer could take a number again.
+_WHOLE_INDEXES = 3
+_LONGEST_FOLDER = 200
+_RESTORE = "Restore the remote from a backup, or push the dataset to a new one."
+
+
+class RemoteStore:
+    def __init__(self, settings: Settings, uri: str, name: str) -> None:
+        self.uri, self.name = uri, name
+        # Another engine's name may be no folder's, or differ from a dataset's in case alone.
+        plain = ".".join(table_name(part) for part in name.split(".") if part.strip())
+        fits = name == plain and len(name.encode()) <= _LONGEST_FOLDER
+        self.folder = name if fits else f"{plain[:40]}-{sha256(name.encode())[:16]}"
+        self._location = f"{uri.rstrip('/')}/{self.folder}"
+        self._place = remote_place(self._location, settings)
+        self._documents: dict[str, bytes] = {}
+        # The size of each file that was sent or received.
+        self.moved: list[int] = []
+
+    def read_index(self) -> tuple[Index | None, int]:
+        """The newest, and its number."""
+        with self._errors():
+            number, content = 0, b""
+            # One that was listed may have been emptied since.
+            while not content and (newest := self._newest()) != number:
+                number, content = newest, self._place.get(_index_path(newest)) or b""
+        if not number:
+            return None, 0
+        path = _index_path(number)
+        with self.reading(f"Remove {path} there to go back by one push, and push that again."):
+            fields = json.loads(gzip.decompress(content))
+            if fields["format"] > FORMAT:
+                raise StorageError(
+                    f"The remote {self._location} is in format {fields['format']}; this release "
+                    f"reads up to {FORMAT}.",
+                    "Upgrade ODVS. Nothing was changed.",
+                )
+            return Index.model_validate(fields), number
+
+    def swap_index(self, index: Index, after: int) -> None:
+        """Raises CommitConflictError if another push has followed index `after`."""
+        index = index.model_copy(update={"format": FORMAT})
+        content = gzip.compress(index.model_dump_json().encode(), mtime=0)
+        with self._errors():
+            if self._place.create("index/taken", b"") and self._place.create("index/taken", b""):
+                raise StorageError(
+                    f"The server of {self.uri} ignores conditional writes, so two pushes at once "
+                    "could lose a commit.",
+                    "Use one that honours If-None-Match, as AWS and current MinIO do.",
+                )
+            if not self._place.create(_index_path(after + 1), content):
+                raise CommitConflictError
+        self.moved.append(len(content))
+        if (old := after + 1 - _WHOLE_INDEXES) > 0:
+            with suppress(OSError, StorageError):
+                self._place.put(_index_path(old), b"")
+
+    def sweep(self) -> None:
+        with suppress(OSError):
+            self._place.sweep()
+
+    def has(self, digest: str, size: int) -> bool:
+        with self._errors():
+            return self._place.size(_object_path(digest)) == size
+
+    def get(self, digest: str) -> bytes:
+        with self._errors():
+            content = self._place.get(_object_path(digest))
+        if content is None or sha256(content) != digest:
+            fault = "does not exist" if content is None else "does not have that SHA-256"
+            raise self._damaged(f"{_object_path(digest)} {fault}", _RESTORE)
+        self.moved.append(len(content))
+        return content
+
+    def put(self, digest: str, content: bytes) -> None:
+        with self._errors():
+            self._place.put(_object_path(digest), content)
+        self.moved.append(len(content))
+
+    def read_document(self, digest: str) -> bytes:
+        if digest not in self._documents:
+            self._documents[digest] = gzip.decompress(self.get(digest))
+        return self._documents[digest]
+
+    def write_document(self, text: str) -> str:
+        content = gzip.compress(text.encode(), mtime=0)
+        if not self.has(digest := sha256(content), len(content)):
+            self.put(digest, content)
+        return digest
+
+    def parcels(self, index: Index, numbers: Iterable[int]) -> Iterator[SnapshotBundle]:
+        def read(number: int) -> SnapshotBundle:
+            listed = index.snapshots[number]
+            parcel = SnapshotBundle.model_validate_json(self.read_document(listed.parcel))
+            if (parcel.id, parcel.base, parcel.links.parents) != (
+                number,
+                listed.base,
+                listed.parents,
+            ):
+                raise ValueError(f"the parcel of snapshot {number} contradicts the index")
+            return parcel
+
+        return in_parallel(read, numbers)
+
+    @contextmanager
+    def reading(self, remedy: str = _RESTORE) -> Iterator[None]:
+        """For work on what the remote holds, which may be anything."""
+        try:
+            yield
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"]))
+            raise self._damaged(f"{where} {problem['msg']}".strip(), remedy) from error
+        except (ValueError, LookupError, TypeError, ArithmeticError, *_BAD_GZIP) as error:
+            raise self._damaged(f"{type(error).__name__}: {error}", remedy) from error
+
+    def _newest(self) -> int:
+        found = map(_INDEX.fullmatch, self._place.names("index"))
+        return max((int(name[1]) for name in found if name), default=0)
+
+    def _damaged(self, fault: str, remedy: str) -> StorageError:
+        return StorageError(f"The remote {self._location} is damaged: {fault[:300]}.", remedy)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StorageError(
+                f"The remote {self.uri} failed: {error}",
+                "Check that it is a folder that you may use, and has room. Then run the command "
+                "again: it goes on where it stopped.",
+            ) from error
+
+
+_BAD_GZIP = (gzip.BadGzipFile, zlib.error, EOFError)
+
+
+def _index_path(number: int) -> str:
+    return f"index/{number:010}.json.gz"
+
+
+def _object_path(digest: str) -> str:
+    return f"objects/{digest[:2]}/{digest}"

@@ -1,0 +1,1 @@
+"""Schema evolution, column names and type names."""

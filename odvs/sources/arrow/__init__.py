@@ -1,0 +1,1 @@
+"""Reading sources that bring their own types: Parquet, Arrow, ORC and frames."""

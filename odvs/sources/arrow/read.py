@@ -1,0 +1,279 @@
+"""Reading sources that bring their own types: Parquet files and frames."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from odvs.columnar.casting import FIELD_ID, LossyCastError, conform
+from odvs.columnar.json_text import is_valid
+from odvs.columnar.logical import MAX_CATEGORIES, Logical, all_categories, dictionaries, marked
+from odvs.columnar.metadata import table_metadata, with_column_metadata
+from odvs.columnar.nested import child_fields, children, with_fields_replaced
+from odvs.columnar.rows import BLOCK_BYTES, BLOCK_ROWS, Rows
+from odvs.columnar.types import JSON, UnsupportedTypeError, canonical, in_microseconds, leaves
+from odvs.columnar.workspace import Computed, Piece, Workspace
+from odvs.errors import InputError
+from odvs.names import quoted
+from odvs.sources.arrow.frames import as_stream, is_data_frame, usual_type, with_dicts_as_json
+from odvs.sources.arrow.pandas_index import with_pandas_index
+from odvs.sources.json.records import check_depth
+from odvs.sources.limits import check_columns
+from odvs.sources.manifest import Read, positional_names
+from odvs.sources.options import ReadOptions
+
+# As their storage, periods would be ordinals, and intervals would lose which end is closed.
+_PANDAS_ONLY = ("pandas.period", "pandas.interval")
+_PROBE_ROWS = 64
+# Later rows may be far longer than the probe's, so few are decoded at a time.
+_MAX_DECODED_ROWS = 1 << 13
+
+
+@contextmanager
+def reading_as(path: Path, kind: str) -> Iterator[None]:
+    """Refuse the file if Arrow fails on it."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path.name} cannot be read as {kind}: {str(error).strip()}",
+            "Check that the file is complete, or name its format with --source-type.",
+        ) from error
+
+
+def read_parquet(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
+    with reading_as(path, "Parquet"), pq.ParquetFile(path) as file:
+        _refuse_wrapped_int96(path, file)
+        read = stage(file.schema_arrow, parquet_batches(file), path.name, workspace, "parquet")
+        return with_pandas_index(read, file.schema_arrow, path.name)
+
+
+def read_frame(
+    frame: Any, workspace: Workspace, known: Mapping[str, pa.DataType] | None = None
+) -> Read:
+    """Read a pandas frame, or anything that offers an Arrow stream, as Polars and DuckDB do.
+
+    `known` has the dataset's types, which say what a column of Python objects stands for.
+    """
+    try:
+        stream = as_stream(frame, known or {})
+        if not is_data_frame(frame):
+            return stage(stream.schema, stream, "the frame", workspace)
+        usual = pa.schema([field.with_type(usual_type(field.type)) for field in stream.schema])
+        read = stage(usual, stream, "the frame", workspace, "frame")
+        fields = [with_dicts_as_json(frame, field) for field in read.rows.schema]
+        return replace(read, rows=read.rows.with_columns(fields, read.rows.columns), metadata=None)
+    except pa.ArrowException as error:
+        raise InputError(f"The frame cannot be read: {error}") from error
+
+
+def read_result(result: Any, workspace: Workspace) -> Read:
+    """The result of a query or of Spark, whose types say nothing of the logical ones."""
+    read = read_frame(result, workspace)
+    fields = [field.remove_metadata() for field in read.rows.schema]
+    return replace(read, rows=read.rows.with_columns(fields, read.rows.columns), metadata=None)
+
+
+def stage(
+    given: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    source: str,
+    workspace: Workspace,
+    via: Literal["frame", "parquet"] | None = None,
+) -> Read:
+    """Keep the values in their canonical types, and mark each field with its logical type."""
+    if not len(given):
+        raise InputError(f"There are no columns in {source}.")
+    check_columns(len(given), source)
+    kinds = [_storable(field) for field in given]
+    schema = pa.schema(zip(positional_names(len(given)), kinds, strict=True))
+    categories: list[dict[tuple[str, ...], pa.Array]] = [{} for _ in given]
+
+    def plain(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for known, array in zip(categories, batch.columns, strict=True):
+            ordered = getattr(array.type, "ordered", False)
+            for path, own in dictionaries(array).items():
+                if ordered or len(known.get(path, ())) <= MAX_CATEGORIES:
+                    known[path] = all_categories(known.get(path, own[:0]), own)
+        return pa.record_batch(list(map(_conformed, batch.columns, given, kinds)), schema=schema)
+
+    blocks = (_validated(block, given) for block in join_small(map(plain, cut_large(batches))))
+    rows = Rows.stage(schema, blocks, workspace)
+    via = "frame" if via and b"pandas" in (given.metadata or {}) else via
+    logicals = [_logical(*pair, via) for pair in zip(given, categories, strict=True)]
+    columns = list(map(_coarsened, schema, rows.columns))
+    fields = list(map(marked, (f for f, _ in columns), with_column_metadata(logicals, given)))
+    rows = rows.with_columns(fields, [pieces for _, pieces in columns])
+    return Read(rows, list(given.names), metadata=table_metadata(given))
+
+
+def _logical(
+    field: pa.Field, categories: dict[tuple[str, ...], pa.Array], via: str | None
+) -> Logical:
+    logical = Logical(_without_ids(field).with_name(""), categories, via=via)
+    too_many = any(len(listed) > MAX_CATEGORIES for listed in categories.values())
+    if too_many and not getattr(field.type, "ordered", False):
+        return replace(logical.loosened(canonical(field.type)), via=via)
+    return logical
+
+
+def _without_ids(field: pa.Field) -> pa.Field:
+    """Drop what depends on the file: Parquet's field ids, and the name of a list's items."""
+    kind = with_fields_replaced(field.type, list(map(_without_ids, child_fields(field.type))))
+    metadata = {key: value for key, value in (field.metadata or {}).items() if key != FIELD_ID}
+    return pa.field(field.name, kind, field.nullable, metadata or None)
+
+
+def _coarsened(field: pa.Field, pieces: tuple[Piece, ...]) -> tuple[pa.Field, list[Piece]]:
+    """Nanoseconds that are all whole microseconds become those, which Iceberg has a type for."""
+    kind = in_microseconds(field.type)
+
+    def load(piece: Piece) -> pa.Array:
+        return conform(piece.load(), kind)
+
+    try:
+        if kind != field.type and all(load(piece) is not None for piece in pieces):
+            return field.with_type(kind), [Computed(partial(load, piece)) for piece in pieces]
+    except LossyCastError:
+        pass
+    return field, list(pieces)
+
+
+def _storable(field: pa.Field) -> pa.DataType:
+    named = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+    try:
+        if name := next((n for n in _PANDAS_ONLY if n == named or f"<{n}<" in str(field.type)), ""):
+            raise UnsupportedTypeError(name)
+        return _checked(canonical(field.type))
+    except UnsupportedTypeError as error:
+        raise InputError(
+            f"Column {quoted(field.name)} holds {error}, which Iceberg cannot store.",
+            "Convert it to numbers or text first.",
+        ) from error
+
+
+def _checked(kind: pa.DataType) -> pa.DataType:
+    """Iceberg has no field without a name, and Parquet no bytes of fixed length 0."""
+    for inner in child_fields(kind):
+        if not inner.name:
+            raise UnsupportedTypeError("a field without a name")
+        _checked(inner.type)
+    if kind == pa.binary(0):
+        raise UnsupportedTypeError(kind)
+    return kind
+
+
+def _conformed(array: pa.Array, field: pa.Field, kind: pa.DataType) -> pa.Array:
+    try:
+        return conform(array, kind)
+    except pa.ArrowException as error:
+        raise _unreadable(field, error) from error
+    except LossyCastError as error:
+        raise InputError(
+            f"Column {quoted(field.name)} cannot be stored without loss: {error}.",
+            "Convert it to numbers or text first.",
+        ) from error
+
+
+def _validated(block: pa.RecordBatch, given: pa.Schema) -> pa.RecordBatch:
+    """Nothing before this point checks that text is UTF-8."""
+    for values, field in zip(block.columns, given, strict=True):
+        try:
+            values.validate(full=True)
+        except pa.ArrowException as error:
+            raise _unreadable(field, error) from error
+        _refuse_invalid_json(values, field)
+    return block
+
+
+def _refuse_invalid_json(values: pa.Array, field: pa.Field) -> None:
+    if values.type == JSON:
+        check_depth(values.storage.drop_null(), f"A value of {quoted(field.name)}")
+        if (valid := is_valid(values.storage)).false_count:
+            text = values.storage[valid.index(False).as_py()].as_py()
+            raise InputError(
+                f"Column {quoted(field.name)} is of type json, but {quoted(text)} is not JSON.",
+                "Correct the value, or convert the column to text.",
+            )
+    elif JSON in leaves(values.type):
+        for inner in children(values):
+            _refuse_invalid_json(inner, field)
+
+
+def _unreadable(field: pa.Field, error: Exception) -> InputError:
+    return InputError(f"Column {quoted(field.name)} cannot be read: {error}.")
+
+
+def _refuse_wrapped_int96(path: Path, file: pq.ParquetFile) -> None:
+    """Arrow reads INT96 as nanoseconds, which wrap around silently outside 1677 to 2262."""
+    schema = file.schema
+    paths = [schema[at].path for at in range(len(schema)) if schema[at].physical_type == "INT96"]
+    if not paths:
+        return
+    with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as coarser:
+        for name in paths:
+            fine, coarse = (f.read([name]).column(0) for f in (file, coarser))
+            kind = in_microseconds(canonical(fine.type))
+            if not fine.cast(kind, safe=False).equals(coarse.cast(kind)):
+                raise InputError(
+                    f"Column {quoted(name)} of {path.name} holds INT96 times that cannot be read "
+                    "exactly.",
+                    "Write the file with microsecond timestamps.",
+                )
+
+
+def parquet_batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
+    """The footer has only encoded sizes, and a dictionary can make those a thousandth."""
+    if not (rows := file.metadata.num_rows):
+        return iter(())
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    step = _block_rows(rows, sum(group.total_byte_size for group in groups))
+    if (probe := next(file.iter_batches(min(step, _PROBE_ROWS)), None)) is not None:
+        step = min(step, _block_rows(probe.num_rows, _plain_bytes(probe)))
+    if not all(map(pa.types.is_primitive, file.schema_arrow.types)):
+        step = min(step, _MAX_DECODED_ROWS)
+    return iter(file.iter_batches(step))
+
+
+def cut_large(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        step = _block_rows(batch.num_rows, _plain_bytes(batch))
+        yield from (batch.slice(at, step) for at in range(0, batch.num_rows, step))
+
+
+def join_small(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    waiting: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        own = batch.nbytes
+        if waiting and (rows + batch.num_rows > BLOCK_ROWS or size + own > BLOCK_BYTES):
+            yield from _joined(waiting)
+            waiting, rows, size = [], 0, 0
+        waiting.append(batch)
+        rows, size = rows + batch.num_rows, size + own
+    yield from _joined(waiting)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    if len(batches) < 2:
+        return batches
+    return list(pa.Table.from_batches(batches).combine_chunks().to_batches())
+
+
+def _block_rows(rows: int, size: int) -> int:
+    return max(1, min(BLOCK_ROWS, BLOCK_BYTES * rows // max(size, 1)))
+
+
+def _plain_bytes(batch: pa.RecordBatch) -> int:
+    """About what the batch takes once its dictionaries are decoded."""
+    return sum(
+        len(array) * array.dictionary.nbytes // max(len(array.dictionary), 1)
+        if pa.types.is_dictionary(array.type)
+        else array.nbytes
+        for array in batch.columns
+    )

@@ -1,0 +1,1 @@
+"""The strict CSV parser."""

@@ -1,0 +1,1 @@
+"""Inferring the type of a text column, only where no value changes."""

@@ -1,0 +1,204 @@
+"""Reading dates that are not ISO 8601: day first, month first, or in a `strptime` format.
+
+Arrow's own `strptime` takes 31 February for 2 March, and depends on the C library's locale.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from odvs.columnar.text import joined_text
+from odvs.columnar.types import TIMESTAMP, TIMESTAMP_UTC
+from odvs.columnar.workspace import Piece, Workspace
+from odvs.names import quoted
+from odvs.sources.inference.parsing import all_match, all_of, parse, without
+from odvs.sources.inference.results import Doubt, Respelled, Style, first_values, loaded
+
+# Days since 1900, as a spreadsheet shows a date that has lost its format.
+SERIAL = "serial"
+_NAMES = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
+_MONTHS = {
+    spelling: f"{number:02}"
+    for number, name in enumerate(_NAMES, 1)
+    for spelling in (name, name[:3], "sept" if number == 9 else name)
+}
+_FIELDS = {
+    "Y": r"(?P<Y>\d{4})",
+    "y": r"(?P<y>\d\d)",
+    **{letter: rf"(?P<{letter}>\d\d?)" for letter in "mdH"},
+    "I": r"(?P<H>\d\d?)",
+    **{letter: rf"(?P<{letter}>\d\d)" for letter in "MS"},
+    "f": r"(?P<f>\d{1,6})0*",
+    **dict.fromkeys("bB", r"(?P<b>[A-Za-z]{3,9})\.?"),
+    **dict.fromkeys("aA", r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)"),
+    "p": r"(?P<p>[AaPp])[Mm]",
+    "z": r"(?P<z>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)",
+    "%": "%",
+}
+_CLOCK = r"(?:(?:T|,? +){H}:{M}(?::{S}(?:\.{f})?)?(?: ?{p})?(?: ?{z})?)?".format(**_FIELDS)
+# Two-digit years from this one on are in the 1900s, as POSIX has it.
+_PIVOT = "69"
+_SERIAL_OF_1970 = 25_569
+_YEAR = r"(?P<year>\d{4}|\d\d)(?![\d:.])"
+_NAME = r"[A-Za-z]{3,9}\.?"
+# The shape of a column's first value, and the formats that it may be in.
+_SHAPES = {
+    # With points only if padded, since 2024.1.5 and 1.2.10 are version numbers.
+    r"\d{4}(?P<a>[-/]|\.(?=\d\d\.\d\d))\d\d?(?P=a)\d": ["%Y{a}%m{a}%d"],
+    rf"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)\d\d?(?P<a>[-/.]|\. )\d\d?(?P=a){_YEAR}": [
+        "%d{a}%m{a}{year}",
+        "%m{a}%d{a}{year}",
+    ],
+    rf"\d\d?(?P<a>\. |[- /]?){_NAME}(?P<b>, |[- /]?){_YEAR}": ["%d{a}%b{b}{year}"],
+    rf"{_NAME}(?P<a>[- /])\d\d?(?P<b>, |[- /]){_YEAR}": ["%b{a}%d{b}{year}"],
+}
+_WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*(,? )", re.I)
+_ISO = "%Y-%m-%d"
+
+
+def check_date_format(text: str) -> None:
+    if text != SERIAL:
+        _pattern(text)
+
+
+def as_iso(text: pa.Array, date_format: str) -> pa.Array | None:
+    """None if a value is not in the format. Whether the dates exist is not checked."""
+    encoded = pc.dictionary_encode(text)
+    values = encoded.dictionary
+    iso = _of_serials(values) if date_format == SERIAL else _rewritten(values, date_format)
+    return None if iso is None else iso.take(encoded.indices)
+
+
+@cache
+def _pattern(date_format: str) -> str:
+    parts = re.findall(r"%-?.?|[^%]", date_format, re.S)
+    pattern = ""
+    for before, part, after in zip(["", *parts], parts, [*parts[1:], ""], strict=False):
+        if part[0] != "%":
+            pattern += " +" if part == " " else rf"\x{{{ord(part):x}}}"
+        elif len(part) < 2 or part[-1] not in _FIELDS:
+            raise ValueError(f"{part} is not one of {' '.join(f'%{key}' for key in _FIELDS)}")
+        else:
+            # Without a separator, only their lengths tell two numbers apart.
+            packed = any(re.fullmatch("%[YymdHIMS]", other) for other in (before, after))
+            pattern += _FIELDS[part[-1]].replace(r"\d\d?", r"\d\d" if packed else r"\d\d?")
+    names = re.findall(r"\(\?P<(\w)>", pattern)
+    if len(set(names)) < len(names) or any(
+        len(set(pair) & set(names)) != 1 for pair in ("Yy", "mb")
+    ):
+        raise ValueError("a date format has a year, a month and no field twice, as %d/%m/%Y does")
+    if ("%I" in parts) != ("p" in names) or ("H" not in names and set("MSfz") & set(names)):
+        raise ValueError("a time needs %H, or else %I and %p")
+    return f"^{pattern}{'' if 'H' in names else _CLOCK}$"
+
+
+def _rewritten(values: pa.Array, date_format: str) -> pa.Array | None:
+    found = pc.extract_regex(values, _pattern(date_format))
+    if found.null_count:
+        return None
+    part = {field.name: found.field(field.name) for field in found.type}
+    absent = pa.repeat("", len(values))
+
+    def two(name: str, default: str = "00") -> pa.Array:
+        return (
+            pc.ascii_lpad(part[name], 2, "0") if name in part else pa.repeat(default, len(values))
+        )
+
+    if "y" in part:
+        part["Y"] = joined_text(pc.if_else(pc.less(part["y"], _PIVOT), "20", "19"), part["y"])
+    if "b" in part:
+        known = pc.index_in(pc.ascii_lower(part["b"]), pa.array(list(_MONTHS)))
+        part["m"] = pa.array(list(_MONTHS.values())).take(known)
+    day = joined_text(part["Y"], "-", two("m"), "-", two("d", "01"))
+    if day.null_count or (hour := _hours(two("H"), part.get("p", absent))) is None:
+        return None
+    fraction = pc.ascii_rpad(part.get("f", absent), 6, "0")
+    zone = pc.replace_substring_regex(part.get("z", absent), "UTC|GMT", "Z")
+    moment = joined_text(day, " ", hour, ":", two("M"), ":", two("S"), ".", fraction, zone)
+    return pc.if_else(pc.equal(part["H"], ""), day, moment)
+
+
+def _hours(hours: pa.Array, half: pa.Array) -> pa.Array | None:
+    """On the 24-hour clock. `half` is a, p or empty."""
+    number, plain = hours.cast(pa.int32()), pc.equal(half, "")
+    if not all_of(pc.or_(plain, pc.and_(pc.greater(number, 0), pc.less(number, 13)))):
+        return None
+    afternoon = pc.if_else(pc.equal(pc.ascii_lower(half), "p"), 12, 0)
+    moved = pc.add(pc.if_else(pc.equal(number, 12), 0, number), afternoon)
+    return pc.if_else(plain, hours, pc.ascii_lpad(moved.cast(pa.string()), 2, "0"))
+
+
+def _of_serials(values: pa.Array) -> pa.Array | None:
+    # From March 1900, before which a spreadsheet's calendar is wrong.
+    if not all_match(values, r"^(6[1-9]|[7-9]\d|[1-9]\d{2,5})(\.\d+)?$"):
+        return None
+    days = pc.subtract(values.cast(pa.float64()), _SERIAL_OF_1970)
+    milliseconds = pc.round(pc.multiply(days, 86_400_000)).cast(pa.int64())
+    moments = pc.multiply(milliseconds, 1000).cast(TIMESTAMP).cast(pa.string())
+    return pc.replace_substring(moments, " 00:00:00.000000", "")
+
+
+def in_format(
+    pieces: Sequence[Piece], marks: Sequence[str], date_format: str, workspace: Workspace
+) -> Respelled | None:
+    """None unless every value is a real date in that format."""
+    probe = first_values(pieces, marks)
+    if not len(probe) or _checked(probe, date_format) is None:
+        return None
+    plain = []
+    for text in loaded(pieces):
+        if (iso := _checked(without(text, marks), date_format)) is None:
+            return None
+        plain.append(workspace.keep(pc.coalesce(iso, text)))
+    return Respelled(plain, None if date_format == _ISO else date_format)
+
+
+def respell_dates(
+    pieces: Sequence[Piece], marks: Sequence[str], style: Style, workspace: Workspace
+) -> Respelled | Doubt | None:
+    """The column in the one format that fits it. None if it is not dates."""
+    if not len(probe := first_values(pieces, marks)):
+        return None
+    value = probe[0].as_py()
+    shapes = formats_like(value)
+    readings = {f: r for f in shapes if (r := in_format(pieces, marks, f, workspace))}
+    if not readings:
+        return None
+    options = " or ".join(f"--date-format {quoted(each)}" for each in readings)
+    if style.strict_date and style.date_format in shapes:
+        reason = f"its dates do not all fit {style.date_format}"
+        return Doubt(reason, f"Correct them, or pass {options}.")
+    if "%y" in shapes[0]:
+        return Doubt(
+            f"{quoted(value)} has no century",
+            f"If 69 to 99 are in the 1900s and the rest in the 2000s, pass {options}.",
+        )
+    first, *others = readings.values()
+    if not others:
+        return first
+    if all(map(pa.Array.equals, loaded(first.pieces), loaded(others[0].pieces))):
+        return Respelled(first.pieces, None)
+    return Doubt(f"{quoted(value)} may have the day or the month first", f"Pass {options}.")
+
+
+def formats_like(value: str) -> list[str]:
+    weekday = _WEEKDAY.match(value)
+    lead, value = (f"%a{weekday[2]}", value[weekday.end() :]) if weekday else ("", value)
+    for shape, formats in _SHAPES.items():
+        if found := re.match(shape, value):
+            parts = found.groupdict()
+            parts["year"] = "%y" if len(parts.get("year", "")) == 2 else "%Y"
+            return [lead + each.format(**parts) for each in formats]
+    return []
+
+
+def _checked(text: pa.Array, date_format: str) -> pa.Array | None:
+    iso = as_iso(text, date_format)
+    exists = iso is not None and any(parse(iso, k) is not None for k in (TIMESTAMP, TIMESTAMP_UTC))
+    return iso if exists else None

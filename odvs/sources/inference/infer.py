@@ -1,0 +1,231 @@
+"""Settling the type of a text column, from all of its values and only where nothing is lost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from odvs.columnar.types import JSON, TIME, TIMESTAMP, TIMESTAMP_UTC, is_bytes, is_number
+from odvs.columnar.workspace import Computed, Piece, Workspace
+from odvs.sources.inference.dates import as_iso, in_format, respell_dates
+from odvs.sources.inference.json_types import JsonTypes
+from odvs.sources.inference.numbers import (
+    all_like_thousands,
+    as_plain,
+    beside_typed_numbers,
+    respell_numbers,
+)
+from odvs.sources.inference.parsing import (
+    any_matches,
+    first_misfit,
+    parse,
+    without,
+    without_zero_fraction,
+)
+from odvs.sources.inference.results import (
+    PROBE_ROWS,
+    Doubt,
+    Respelled,
+    Settled,
+    Style,
+    as_nulls,
+    loaded,
+)
+from odvs.sources.untyped_text import IN_CELLS, Spelling
+
+_TEMPORAL = (pa.date32(), TIMESTAMP, TIMESTAMP_UTC)
+_LITERAL = (pa.int64(), pa.float64(), pa.bool_())
+_CANDIDATES = {
+    Spelling.CELL: _LITERAL + _TEMPORAL,
+    Spelling.VALUE: (*_LITERAL, *_TEMPORAL, TIME),
+    Spelling.TEXT: _TEMPORAL,
+    Spelling.STRING: _TEMPORAL,
+    Spelling.LITERAL: _LITERAL,
+}
+# What a person or a locale may have spelled. The rest was spelled by a program.
+_LOCAL = (Spelling.CELL, Spelling.TEXT, Spelling.STRING)
+_NO_STYLE = Style()
+
+
+@dataclass(frozen=True)
+class Inference:
+    """`marks` are the words that mean "missing" in a column that is otherwise not text."""
+
+    marks: tuple[str, ...]
+    workspace: Workspace
+
+    def settle(
+        self,
+        spelling: Spelling,
+        pieces: Sequence[Piece],
+        known: pa.DataType | None,
+        style: Style = _NO_STYLE,
+    ) -> Settled:
+        """Give a column the `known` type if it fits, or else the narrowest that does."""
+        known = None if known is None or types.is_null(known) else known
+        if known == pa.string() or _all_null(pieces):
+            return self._settle_plain(spelling, pieces, known)
+        if known is not None and types.is_nested(known):
+            nested = JsonTypes(self.workspace, known).of_cells(pieces)
+            return nested or self._settle_plain(spelling, pieces, None)
+        marks = self._marks(spelling)
+        if style.date_format and (known is None or types.is_temporal(known)):
+            dates = in_format(pieces, marks, style.date_format, self.workspace)
+            if dates and (settled := self._of_respelled(dates, pieces, known)).type in _TEMPORAL:
+                return settled
+        settled = self._settle_plain(spelling, pieces, known)
+        if spelling == Spelling.VALUE and settled.type == pa.string():
+            mixed = beside_typed_numbers(pieces, marks, style, self.workspace)
+            return self._of_respelled(mixed, pieces, known) if mixed else settled
+        if spelling not in _LOCAL or not (
+            settled.type == pa.string() or _may_be_grouped(pieces, marks, settled, style)
+        ):
+            return settled
+        local = None
+        if spelling == Spelling.CELL or (known is not None and is_number(known)):
+            local = respell_numbers(pieces, marks, style, self.workspace)
+        local = local or respell_dates(pieces, marks, style, self.workspace)
+        return self._of_respelled(local, pieces, known) if local else settled
+
+    def settle_declared(
+        self, spelling: Spelling, pieces: Sequence[Piece], kind: pa.DataType | None, style: Style
+    ) -> Settled:
+        """`settle` for a type that is asked for, under which `1.0` is an integer."""
+        settled = self.settle(spelling, pieces, kind, style)
+        if kind is None or not types.is_integer(kind) or settled.type in (kind, pa.null()):
+            return settled
+        if settled.doubt:
+            return settled
+        if not settled.plain:
+            local = respell_numbers(pieces, ("", *self.marks), style, self.workspace)
+            pieces = local.pieces if isinstance(local, Respelled) else pieces
+        whole = self._attempt(as_integers(pieces), kind, ("", *self.marks))
+        return replace(whole, plain=False, format=settled.format) if whole else settled
+
+    def misfit(
+        self, pieces: Sequence[Piece], kind: pa.DataType, style: Style
+    ) -> tuple[int, str] | None:
+        """The first row, and its text, that keeps a column from being `kind`."""
+
+        def fits(text: pa.Array) -> bool:
+            plain: pa.Array | None = None
+            if style.date_format and types.is_temporal(kind):
+                plain = as_iso(text, style.date_format)
+            elif style.decimal and is_number(kind):
+                plain = as_plain(text, style.decimal, style.loose_signs)
+            return any(t is not None and parse(t, kind) is not None for t in (plain, text))
+
+        done = 0
+        for text in loaded(pieces):
+            values = without(text, _marks_for(kind, ("", *self.marks)))
+            if not fits(values):
+                at = first_misfit(values, fits)
+                return done + at, text[at].as_py()
+            done += len(text)
+        return None
+
+    def for_text(self) -> "Inference":
+        """For strings that the user asks to have converted, of which the empty one is missing."""
+        return replace(self, marks=("", *self.marks))
+
+    def _marks(self, spelling: Spelling) -> tuple[str, ...]:
+        return ("", *self.marks) if spelling in IN_CELLS else self.marks
+
+    def _settle_plain(
+        self, spelling: Spelling, pieces: Sequence[Piece], known: pa.DataType | None
+    ) -> Settled:
+        if _all_null(pieces):
+            return as_nulls(pieces)
+        if known == pa.string():
+            return Settled(pa.string(), pieces)
+        marks = self._marks(spelling)
+        if known is not None and (settled := self._attempt(pieces, known, marks)):
+            return settled
+        for kind in _CANDIDATES[spelling]:
+            settled = self._attempt(pieces, kind, marks)
+            if settled and _convincing(pieces, settled, spelling):
+                return settled
+        return Settled(pa.string(), pieces)
+
+    def _of_respelled(
+        self, local: Respelled | Doubt, texts: Sequence[Piece], known: pa.DataType | None
+    ) -> Settled:
+        if isinstance(local, Doubt):
+            return Settled(pa.string(), texts, doubt=local)
+        settled = self._settle_plain(Spelling.CELL, local.pieces, known)
+        if settled.type == pa.string():
+            return Settled(pa.string(), texts)
+        return replace(settled, plain=False, format=local.format)
+
+    def _attempt(
+        self, pieces: Sequence[Piece], kind: pa.DataType, marks: tuple[str, ...]
+    ) -> Settled | None:
+        marks = _marks_for(kind, marks)
+        parsed, marked, moved = [], 0, False
+        # Arrow is slow to refuse many values, so a few go first, until one of them has fitted.
+        promising = has_marks = False
+        for text in loaded(pieces):
+            if not promising:
+                probe = text[:PROBE_ROWS]
+                clean = without(probe, marks)
+                if parse(clean, kind) is None:
+                    return None
+                promising = clean.null_count < len(clean)
+                has_marks = clean.null_count > probe.null_count
+            values = None if has_marks else parse(text, kind)
+            if values is None:
+                if (values := parse(without(text, marks), kind)) is None:
+                    return None
+                has_marks = True
+                marked += values.null_count - text.null_count - pc.equal(text, "").true_count
+            if kind == TIMESTAMP_UTC and not moved:
+                moved = any_matches(text, r":\d\d[\d.]*[+-][0:]*[1-9][\d:]*$")
+            parsed.append(self.workspace.keep(values))
+        return Settled(kind, parsed, marked, moved)
+
+
+def as_integers(pieces: Sequence[Piece]) -> list[Piece]:
+    def load(piece: Piece) -> pa.Array:
+        return without_zero_fraction(piece.load())
+
+    return [Computed(partial(load, piece)) for piece in pieces]
+
+
+def _all_null(pieces: Sequence[Piece]) -> bool:
+    return not any(values.null_count < len(values) for values in loaded(pieces))
+
+
+def _convincing(pieces: Sequence[Piece], settled: Settled, spelling: Spelling) -> bool:
+    """Whether text that could be read as a type also gives reason to."""
+    if _all_null(settled.pieces):
+        return False
+    if not types.is_floating(settled.type) or spelling not in IN_CELLS:
+        return True
+    # `1E5` among digits is a code, and `Inf` alone a word.
+    sure = r"\d\.|\.\d|[eE][-+]"
+    if any(any_matches(t[:PROBE_ROWS], sure) or any_matches(t, sure) for t in loaded(pieces)):
+        return True
+    digits = any(any_matches(text, r"\d") for text in loaded(pieces))
+    return digits and not any(any_matches(text, r"\d[eE]|^-0$") for text in loaded(pieces))
+
+
+def _may_be_grouped(
+    pieces: Sequence[Piece], marks: Sequence[str], settled: Settled, style: Style
+) -> bool:
+    """Whether the points of what was read as fractions may be between thousands."""
+    if not (types.is_floating(settled.type) or types.is_decimal(settled.type)):
+        return False
+    unsettled = style.points_may_group and not style.trusted_decimal
+    return (unsettled or style.decimal == ",") and all_like_thousands(pieces, marks)
+
+
+def _marks_for(kind: pa.DataType, marks: tuple[str, ...]) -> tuple[str, ...]:
+    """Among floating-point numbers NaN is a value, and any word may be base64 or JSON."""
+    if is_bytes(kind):
+        return ()
+    if kind == JSON:
+        return ("",)
+    return tuple(m for m in marks if not (types.is_floating(kind) and m.lower() == "nan"))

@@ -1,0 +1,268 @@
+"""Giving JSON values the type in which they come back the same, or else the type `json`."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from odvs.columnar.json_text import (
+    DOUBLE_DIGITS,
+    LONG_NUMBER,
+    as_strings,
+    is_double,
+    is_valid,
+    unquoted,
+)
+from odvs.columnar.nested import child_fields, children, is_list, rebuild, with_child_fields
+from odvs.columnar.sql import evaluate
+from odvs.columnar.text import AS_JSON, to_text
+from odvs.columnar.times import TimestampSpelling
+from odvs.columnar.types import JSON, is_number
+from odvs.columnar.workspace import Piece, Workspace
+from odvs.errors import InputError
+from odvs.names import quoted
+from odvs.sources.inference.parsing import all_of, parse
+from odvs.sources.inference.results import Settled, as_nulls, first_values, loaded
+from odvs.sources.json.records import check_depth
+from odvs.sources.json.values import (
+    ARRAY,
+    OBJECT,
+    STRING,
+    bare_numbers,
+    items_of,
+    members_of,
+    openers_of,
+    shield_numbers,
+    values_of,
+    without_nulls,
+)
+from odvs.sources.untyped_text import Spelling
+
+# A column with more levels or fields than these is json.
+MAX_LEVELS = 32
+MAX_FIELDS = 1_000
+# How an export writes the numbers that JSON lacks.
+_NOT_FINITE = pa.array(['"nan"', '"inf"', '"-inf"'])
+
+
+class _IrregularError(Exception):
+    """Some value would not come back the same from any type but json."""
+
+
+@dataclass(frozen=True)
+class JsonTypes:
+    """Types one column of JSON values.
+
+    `known` is the type that the dataset has. If the column began in JSON, `spelling` says how, and
+    a value must be spelled so to take that type. Otherwise a string may stand for a date, a
+    decimal or bytes, as it does in an export. With `loose`, the user has asked for a struct or a
+    list, so absent keys are null and whole numbers may stand among fractions.
+    """
+
+    workspace: Workspace
+    known: pa.DataType | None = None
+    spelling: str | None = None
+    loose: bool = False
+
+    def settle(self, spelling: Spelling, pieces: Sequence[Piece]) -> Settled:
+        known = pa.null() if self.known is None else self.known
+        if spelling == Spelling.STRING and known != JSON:
+            column = self._strings(pieces, known)
+        else:
+            if spelling == Spelling.STRING:
+                pieces = [self.workspace.keep(as_strings(text)) for text in loaded(pieces)]
+            try:
+                column = self._values(pieces, known, level=0)
+                if _field_count(column.type) > max(MAX_FIELDS, _field_count(known)):
+                    raise _IrregularError
+            except _IrregularError:
+                column = Settled(JSON, [self.workspace.keep(_as_json(t)) for t in loaded(pieces)])
+        return replace(column, spelling=None if self.loose else column.spelling or AS_JSON)
+
+    def of_cells(self, pieces: Sequence[Piece]) -> Settled | None:
+        """Read cells that hold JSON, as an export writes nested values. None if they do not."""
+        minified = []
+        for text in loaded(pieces):
+            if not all_of(evaluate("json_valid(c0)", text)):
+                return None
+            check_depth(text.drop_null(), "A cell")
+            minified.append(
+                self.workspace.keep(evaluate("json(c0)::VARCHAR", shield_numbers(text)))
+            )
+        if openers_of(minified) != {ARRAY if is_list(self.known) else OBJECT}:
+            return None
+        return self.settle(Spelling.NESTED, minified)
+
+    def _strings(self, texts: Sequence[Piece], known: pa.DataType) -> Settled:
+        """A whole column's strings are dates or timestamps only if an export gives the same."""
+        sample = first_values(texts, ())
+        if not len(sample):
+            return as_nulls(texts)
+        dates = self._parsed(texts, pa.date32()) if known in (pa.null(), pa.date32()) else None
+        if dates and _spells(dates, texts):
+            return dates
+        if types.is_null(known) or types.is_timestamp(known):
+            own = self.spelling if types.is_timestamp(known) else None
+            for form in reversed(TimestampSpelling.like(own or sample[0].as_py())):
+                if times := self._timestamps(texts, form):
+                    return times
+        return Settled(pa.string(), texts)
+
+    def _timestamps(self, texts: Sequence[Piece], form: TimestampSpelling) -> Settled | None:
+        kind = pa.timestamp("us", "UTC" if form.zone else None)
+        times = self._parsed(texts, kind)
+        if times is None or not _spells(times, texts, form.spell):
+            return None
+        return replace(times, spelling=str(form))
+
+    def _values(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
+        if not (openers := openers_of(pieces)):
+            return as_nulls(pieces)
+        if known == JSON and level and self.spelling is None:
+            return Settled(JSON, [self.workspace.keep(_as_json(t)) for t in loaded(pieces)])
+        if known == JSON or (level >= MAX_LEVELS and openers & {OBJECT, ARRAY}):
+            raise _IrregularError
+        if openers == {ARRAY}:
+            lists = [self.workspace.keep(items_of(text)) for text in loaded(pieces)]
+            item = known.value_type if is_list(known) else pa.null()
+            inside = [self._values(self._items(lists), item, level + 1)]
+            return self._built(pa.list_(pa.null()), ["element"], lists, inside)
+        if openers == {OBJECT}:
+            build = self._map if types.is_map(known) else self._struct
+            return build(pieces, known, level + 1)
+        if openers & {OBJECT, ARRAY}:
+            raise _IrregularError
+        bare = [self.workspace.keep(bare_numbers(text)) for text in loaded(pieces)]
+        return self._scalars(bare, known, level)
+
+    def _struct(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
+        knowns = {inner.name: inner.type for inner in known} if types.is_struct(known) else {}
+        found: dict[str, None] = {}
+        counts = set()
+        for text in loaded(pieces):
+            lists = evaluate("json_keys(c0)", text)
+            found |= dict.fromkeys(pc.unique(lists.flatten())[: MAX_FIELDS + 1].to_pylist())
+            sizes = evaluate("if(len(c0) > len(list_distinct(c0)), -1, len(c0))", lists)
+            counts |= set(pc.unique(sizes).drop_null().to_pylist())
+            if -1 in counts or len(found) > MAX_FIELDS:
+                raise _IrregularError
+        keys = list(found or (knowns if self.loose else ()))
+        fit = _can_name_fields(keys) or (keys and set(keys) <= knowns.keys())
+        if not fit or (counts != {len(keys)} and not self.loose):
+            raise _IrregularError
+        split = [list(map(self.workspace.keep, members_of(text, keys))) for text in loaded(pieces)]
+        members = zip(keys, zip(*split, strict=True), strict=True)
+        inside = [self._values(parts, knowns.get(key, pa.null()), level) for key, parts in members]
+        return self._built(pa.struct([]), keys, pieces, inside)
+
+    def _map(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
+        names = [self.workspace.keep(evaluate("json_keys(c0)", text)) for text in loaded(pieces)]
+        entries = [self.workspace.keep(values_of(text)) for text in loaded(pieces)]
+        texts = [self.workspace.keep(children(each)[0]) for each in loaded(names)]
+        keys = self._parsed(texts, known.key_type) or Settled(pa.string(), texts)
+        values = self._values(self._items(entries), known.item_type, level)
+        return self._built(known, ["key", "value"], names, [keys, values])
+
+    def _scalars(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
+        openers = openers_of(pieces)
+        if self.spelling is None and not types.is_null(known) and may_spell(pieces, known):
+            texts = [self.workspace.keep(unquoted(text)) for text in loaded(pieces)]
+            column = self._parsed(texts, known)
+            if column and (self.loose or not types.is_temporal(known) or _spells(column, texts)):
+                return column
+        if openers == {STRING}:
+            return Settled(pa.string(), [self.workspace.keep(unquoted(t)) for t in loaded(pieces)])
+        if STRING in openers:
+            raise _IrregularError
+        if column := self._parsed(pieces, pa.bool_()) or self._parsed(pieces, pa.int64()):
+            return column
+        # A column's 1 comes back as 1.0 beside 2.5, as in any table. A nested 1 must stay 1.
+        wholes = self.loose or not level or (self.spelling is None and is_number(known))
+        doubles = [self.workspace.keep(_doubles(text, wholes)) for text in loaded(pieces)]
+        return Settled(pa.float64(), doubles)
+
+    def _parsed(self, texts: Sequence[Piece], kind: pa.DataType) -> Settled | None:
+        pieces = []
+        for text in loaded(texts):
+            # Arrow is slow to refuse many values, so the first goes alone.
+            if parse(text[:1], kind) is None or (values := parse(text, kind)) is None:
+                return None
+            pieces.append(self.workspace.keep(values))
+        return Settled(kind, pieces)
+
+    def _items(self, lists: Sequence[Piece]) -> list[Piece]:
+        return [self.workspace.keep(without_nulls(children(each)[0])) for each in loaded(lists)]
+
+    def _built(
+        self, like: pa.DataType, names: list[str], shapes: Sequence[Piece], inside: list[Settled]
+    ) -> Settled:
+        fields = [pa.field(name, child.type) for name, child in zip(names, inside, strict=True)]
+        kind = with_child_fields(like, fields)
+        arrays = (
+            rebuild(shape, [child.pieces[at].load() for child in inside], kind)
+            for at, shape in enumerate(loaded(shapes))
+        )
+        return Settled(kind, [self.workspace.keep(array) for array in arrays])
+
+
+def _as_json(text: pa.Array) -> pa.Array:
+    text = bare_numbers(text)
+    if (valid := is_valid(text)).false_count:
+        raise InputError(
+            f"The value {quoted(text[valid.index(False).as_py()].as_py())} is not valid JSON.",
+            "Spell the numbers that JSON lacks as NaN, Infinity and -Infinity.",
+        )
+    return JSON.wrap_array(text)
+
+
+def _spells(
+    column: Settled, texts: Sequence[Piece], spell: Callable[[pa.Array], pa.Array] = to_text
+) -> bool:
+    """Whether an export would give these very texts back."""
+    pairs = zip(loaded(column.pieces), loaded(texts), strict=True)
+    return all(spell(values).equals(text) for values, text in pairs)
+
+
+def may_spell(pieces: Sequence[Piece], kind: pa.DataType) -> bool:
+    """Whether the values are strings, or are none, as those of this type are in an export."""
+    if types.is_decimal(kind):
+        return True
+    if not (is_number(kind) or types.is_boolean(kind)):
+        return openers_of(pieces) == {STRING}
+    strings = (text.filter(pc.starts_with(text, STRING)) for text in loaded(pieces))
+    return all(all_of(pc.is_in(each, _NOT_FINITE)) for each in strings)
+
+
+def _doubles(numbers: pa.Array, wholes: bool) -> pa.Array:
+    """`wholes` allows whole numbers, as long as a double holds them."""
+    others = numbers.filter(pc.invert(pc.match_substring(numbers, ".")))
+    whole = others.filter(pc.ascii_is_decimal(pc.ascii_ltrim(others, "-")))
+    doubtful = pc.or_(
+        pc.greater(pc.binary_length(numbers), DOUBLE_DIGITS),
+        pc.match_substring(pc.ascii_lower(numbers), "e"),
+    )
+    long = numbers.filter(doubtful)
+    long = long.filter(pc.match_substring_regex(long, LONG_NUMBER))
+    try:
+        if (wholes or not len(whole)) and all(map(is_double, long.to_pylist())):
+            whole.cast(pa.int64()).cast(pa.float64())
+            return numbers.cast(pa.float64())
+    except pa.ArrowInvalid:
+        pass
+    raise _IrregularError
+
+
+def _can_name_fields(keys: list[str]) -> bool:
+    """Whether Iceberg, and an engine that ignores letter case, can have a struct of these."""
+    folded = {key.casefold() for key in keys}
+    return len(folded) == len(keys) > 0 and not any(
+        not key or re.search(r"[\x00-\x1f]", key) or key[: max(key.find("."), 0)] in folded
+        for key in folded
+    )
+
+
+def _field_count(kind: pa.DataType) -> int:
+    return sum(1 + _field_count(field.type) for field in child_fields(kind))

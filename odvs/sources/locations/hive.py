@@ -1,0 +1,63 @@
+"""Columns that a partitioned export keeps in the names of its folders, as in `day=2024-01-31`."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from urllib.parse import unquote_to_bytes
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.indices import starts_of
+from odvs.columnar.workspace import Computed
+from odvs.names import snake_case
+from odvs.sources.inference.parsing import parse
+from odvs.sources.manifest import Read, positional_names
+from odvs.sources.untyped_text import Spelling, untyped_field
+
+Partition = Mapping[str, str | None]
+
+_NULLS = ("__HIVE_DEFAULT_PARTITION__", "")
+
+
+def partition_of(folders: Iterable[str]) -> Partition:
+    pairs = (folder.split("=", 1) for folder in folders if folder.find("=") > 0)
+    return {_decoded(name): None if text in _NULLS else _decoded(text) for name, text in pairs}
+
+
+def with_partitions(
+    read: Read,
+    partitions: Sequence[Partition],
+    counts: Sequence[int],
+    stored: Mapping[str, pa.Field],
+) -> Read:
+    """Add the columns that `read` lacks. It has `counts[i]` rows from `partitions[i]`.
+
+    `stored` has the columns of the source's other files, whose types the folders must share.
+    """
+    names = dict.fromkeys(name for partition in partitions for name in partition)
+    own = {snake_case(header) or header for header in read.headers} if names else set()
+    if not (added := [name for name in names if (snake_case(name) or name) not in own]):
+        return read
+    rows, file_ends = read.rows, np.cumsum(counts)
+    fields, columns, starts = list(rows.schema), list(rows.columns), starts_of(rows.sizes)
+
+    def repeated(values: pa.Array, at: int) -> pa.Array:
+        return values.take(np.searchsorted(file_ends, np.arange(*starts[at : at + 2]), "right"))
+
+    for name in added:
+        values = pa.array([partition.get(name) for partition in partitions], pa.string())
+        field = untyped_field(name, Spelling.CELL)
+        if name in stored and (typed := parse(values, stored[name].type)) is not None:
+            field, values = stored[name], typed
+        fields.append(field)
+        columns.append(
+            tuple(Computed(partial(repeated, values, n)) for n in range(len(rows.sizes)))
+        )
+    rows = rows.with_columns(fields, columns).rename(positional_names(len(fields)))
+    return replace(read, rows=rows, headers=[*read.headers, *added])
+
+
+def _decoded(text: str) -> str:
+    return unquote_to_bytes(os.fsencode(text)).decode(errors="backslashreplace")

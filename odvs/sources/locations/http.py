@@ -1,0 +1,220 @@
+"""HTTP requests: redirects, statuses and broken connections."""
+
+import logging
+import re
+import ssl
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from email.message import Message
+from email.utils import collapse_rfc2231_value, parsedate_to_datetime
+from http import HTTPStatus
+from pathlib import Path
+
+import httpx
+import pyarrow as pa
+
+from odvs.errors import InputError, StorageError
+from odvs.progress import Advance
+from odvs.sources.locations import transfer
+from odvs.sources.locations.patterns import is_data
+from odvs.sources.locations.transfer import TRY_LATER, PassingError, save
+from odvs.sources.locations.uris import without_path_parameters
+
+_MAX_REDIRECTS = 20
+# httpx logs each URL whole, and httpcore each redirect's target, signatures and all.
+_requesting = ContextVar("requesting", default=False)
+# Arrow's gzip reader takes zlib streams too. Other words, such as UTF-8, are servers' mistakes.
+_CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd", "br": "brotli"}
+_CHUNK_BYTES = 1 << 20
+_LEAD = rb"(\xef\xbb\xbf)?\s*"
+_PAGE = re.compile(
+    _LEAD + rb"(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<(!doctype\s+html|html|head|body)[\s>]",
+    re.I | re.S,
+)
+
+
+for _name in ("httpx", "httpcore.http11"):
+    logging.getLogger(_name).addFilter(lambda record: not _requesting.get())
+
+
+def http_client() -> httpx.Client:
+    timeout = httpx.Timeout(transfer.READ_SECONDS, connect=transfer.CONNECT_SECONDS)
+    try:
+        return httpx.Client(
+            timeout=timeout, headers={"User-Agent": "odvs", "Accept-Encoding": "gzip"}
+        )
+    except (OSError, ValueError, ImportError, httpx.InvalidURL):
+        raise StorageError(
+            "The proxy or the certificates named in the environment cannot be used.",
+            "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE.",
+        ) from None
+
+
+@contextmanager
+def requesting(
+    client: httpx.Client,
+    request: httpx.Request,
+    shown: str,
+    etag_at: Callable[[httpx.URL], str | None] = lambda url: None,
+) -> Iterator[httpx.Response]:
+    """The last answer after redirects, unread. `etag_at` gives the ETag of a copy from a URL."""
+    token = _requesting.set(True)
+    try:
+        with closing(_follow(client, request, shown, etag_at)) as response:
+            try:
+                yield response
+            except httpx.TransportError as error:
+                raise PassingError(f"the download was cut short ({_reason(error)})") from None
+    except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
+        # Their words may quote a header or a URL.
+        raise InputError(f"No valid request can be made for {shown}.", "Check the URL.") from None
+    except httpx.TransportError as error:
+        if (refusal := _certificate_error(error)) is not None:
+            raise StorageError(
+                f"The certificate for {shown} is not trusted: {refusal.verify_message}.",
+                "If it is your own, name its authority's file in SSL_CERT_FILE.",
+            ) from None
+        raise PassingError(_reason(error)) from None
+    finally:
+        _requesting.reset(token)
+
+
+def check_status(status: int, headers: Mapping[str, str], shown: str, when_refused: str) -> None:
+    if status in (200, 203):
+        return
+    # The server's own phrase could be anything.
+    answer = f"{status} {next((s.phrase for s in HTTPStatus if s == status), '')}".strip()
+    if status in (408, 425, 429) or status >= 500:
+        raise PassingError(f"the server answered {answer}", asked_wait(status, headers))
+    if status in (401, 403):
+        raise InputError(f"Access to {shown} was refused ({answer}).", when_refused)
+    if status in (404, 410):
+        raise InputError(f"There is nothing at {shown} ({answer}).", "Check the address.")
+    if status >= 400:
+        raise InputError(f"The server answered {answer} for {shown}.", "Check the address.")
+    raise StorageError(f"The server answered {answer} for {shown}, and sent no file.", TRY_LATER)
+
+
+def time_in(headers: Mapping[str, str], name: str) -> datetime | None:
+    try:
+        time = parsedate_to_datetime(headers.get(name, ""))
+    except (ValueError, OverflowError):
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _follow(
+    client: httpx.Client,
+    request: httpx.Request,
+    shown: str,
+    etag_at: Callable[[httpx.URL], str | None],
+) -> httpx.Response:
+    for _ in range(_MAX_REDIRECTS + 1):
+        request.headers.pop("If-None-Match", None)
+        if etag := etag_at(request.url):
+            request.headers["If-None-Match"] = etag
+        response = client.send(request, stream=True)
+        # httpx has taken the Authorization header off a request to another host or port.
+        if response.next_request is None:
+            return response
+        response.close()
+        request = response.next_request
+        if request.url.scheme not in ("http", "https"):
+            raise InputError(f"{shown} redirects to a {request.url.scheme}: address.")
+    raise StorageError(f"{shown} redirects more than {_MAX_REDIRECTS} times.", TRY_LATER)
+
+
+def asked_wait(status: int, headers: Mapping[str, str]) -> float:
+    """The seconds that an answer asks to wait, by Retry-After or by RateLimit."""
+    # RateLimit comes with every answer. Each quota has `r` requests left for `t` whole seconds.
+    quotas = headers.get("RateLimit", "").split(",") if status == 429 else []
+    numbers = (dict(re.findall(r";\s*([rt])\s*=\s*([0-9]{1,15})", quota)) for quota in quotas)
+    resets = [int(n["t"]) + 1 for n in numbers if "t" in n and int(n.get("r", 0)) == 0]
+    return max([_retry_after(headers), *resets])
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    if (text := headers.get("Retry-After", "").strip()).isdecimal():
+        return float(text)
+    now = time_in(headers, "Date") or datetime.now(UTC)
+    return ((time_in(headers, "Retry-After") or now) - now).total_seconds()
+
+
+def _reason(error: httpx.TransportError) -> str:
+    if isinstance(error, httpx.TimeoutException):
+        return "the server did not answer in time"
+    if isinstance(error, httpx.RemoteProtocolError):
+        return "the server broke off or sent no valid HTTP"
+    return str(error) or type(error).__name__
+
+
+def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def save_body(response: httpx.Response, path: Path, advance: Advance) -> Path:
+    """Where it is. httpx's own decoders would take half a gzip stream for the whole."""
+    save(response.iter_raw(), path, advance)
+    encodings = response.headers.get("Content-Encoding", "").lower().replace(",", " ").split()
+    codecs = [_CODECS[word] for word in reversed(encodings) if word in _CODECS]
+    for codec in codecs:
+        _decode(path, codec)
+    # Some servers call a .gz file's own compression its encoding.
+    if "gzip" in codecs and path.suffix == ".gz" and not _head(path).startswith(b"\x1f\x8b"):
+        return path.rename(path.with_suffix(""))
+    return path
+
+
+def file_name(response: httpx.Response, asked: httpx.URL) -> str:
+    """The first name that tells a format: the server's, the one asked for, or the last URL's."""
+    paths = (without_path_parameters(url.path) for url in (asked, response.url))
+    names = [_attachment(response), *paths]
+    names = [re.split(r"[/\\]", name)[-1] for name in names]
+    return next(filter(is_data, names), None) or next(filter(None, names), asked.host)
+
+
+def refuse_page(response: httpx.Response, path: Path, shown: str) -> None:
+    """The media type alone says little: scripts often send CSV as text/html."""
+    head, media = _head(path), response.headers.get("Content-Type", "").lower()
+    if _PAGE.match(head) or ("html" in media and re.match(_LEAD + rb"<[!a-zA-Z]", head)):
+        raise InputError(
+            f"{shown} is a web page, not a data file.",
+            'Use the link that downloads the file, often called "raw". The site may want a login.',
+        )
+
+
+def _attachment(response: httpx.Response) -> str:
+    message = Message()
+    message["Content-Disposition"] = response.headers.get("Content-Disposition", "")
+    given = message.get_params([], header="Content-Disposition")
+    # `filename*`, which can hold any letter, comes last.
+    names = [collapse_rfc2231_value(value) for name, value in given if name.lower() == "filename"]
+    return names[-1] if names else ""
+
+
+def _decode(path: Path, codec: str) -> None:
+    packed = path.rename(path.parent.with_suffix(".packed"))
+    try:
+        if not packed.stat().st_size:
+            raise PassingError("the compressed download is empty")
+        with pa.input_stream(packed, compression=codec) as stream, path.open("wb") as file:
+            while chunk := _read(stream):
+                file.write(chunk)
+    finally:
+        packed.unlink()
+
+
+def _read(stream: pa.NativeFile) -> bytes:
+    try:
+        return bytes(stream.read(_CHUNK_BYTES))
+    except (OSError, pa.ArrowException):
+        raise PassingError("the compressed download was cut short or damaged") from None
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096)

@@ -1,0 +1,256 @@
+"""Datasets on the Hugging Face Hub."""
+
+import hashlib
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import httpx
+import yaml
+from huggingface_hub import HfApi, constants, errors, hf_hub_url, metadata_load
+from huggingface_hub.hf_api import RepoFile
+from huggingface_hub.utils import build_hf_headers, paginate
+from huggingface_hub.utils import httpx as hub_httpx
+
+from odvs.columnar.workspace import Workspace
+from odvs.errors import InputError, StorageError
+from odvs.names import listed, quoted
+from odvs.progress import Advance
+from odvs.settings import Settings
+from odvs.sources.locations import transfer
+from odvs.sources.locations.cache import Copy, Downloads, named_path
+from odvs.sources.locations.found import Found, narrowed
+from odvs.sources.locations.hive import Partition, partition_of
+from odvs.sources.locations.http import check_status, http_client, requesting, save_body
+from odvs.sources.locations.hub.layout import CONVERTED, Layout, refuse_partial, unreadable_card
+from odvs.sources.locations.patterns import select
+from odvs.sources.locations.transfer import TRY_LATER, PassingError, fetch_all, retrying
+from odvs.sources.locations.uris import Uri, public_uri
+
+_CARD = "README.md"
+_ADDRESS = re.compile(
+    r"(?P<datasets>datasets/)?(?P<repository>[\w.-]+/[\w.-]+)"
+    r"(@(?P<revision>refs/(convert|pr)/[\w.-]+|[^/?]+))?"
+    # A `?` is a wildcard unless `name=` follows.
+    r"(/(?P<path>.*?))?(\?(?P<query>\w+=.*))?",
+    re.S | re.A,
+)
+_OPTIONS = ("config", "split", "revision")
+_FORM = "Write hf_hub://owner/name?config=NAME&split=NAME&revision=NAME."
+_WHEN_REFUSED = "Set HF_TOKEN to a token that may read it, and accept its terms on the Hub."
+
+
+def find_hub_files(
+    uri: Uri, settings: Settings, workspace: Workspace, only: Collection[str] | None
+) -> list[Found]:
+    source, cache = HubSource.parse(uri), Downloads(settings, workspace)
+    with http_client() as client:
+        commit = Commit(source, client, cache, workspace)
+        files, warnings = _choose(source, commit, uri.public)
+        refuse_partial(source.repository, files, f"{source.split or ''}/{source.path}")
+        wanted = list(narrowed({commit.uri(path): path for path in files}, only).values())
+        cache.keep_only(commit.key(uri.public), map(commit.key, files))
+        size = sum(commit.files[path].size for path in wanted)
+        saved = fetch_all(wanted, commit.fetch, size, workspace)
+    return [
+        Found(place, commit.uri(path), files[path], warnings)
+        for place, path in zip(saved, wanted, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class HubSource:
+    repository: str
+    path: str
+    config: str | None = None
+    split: str | None = None
+    revision: str | None = None
+
+    @classmethod
+    def parse(cls, uri: Uri) -> "HubSource":
+        if uri.credentials is not None:
+            raise InputError(
+                f"{uri.public} is given with a token in the URI.", "Set HF_TOKEN instead."
+            )
+        parts = _ADDRESS.fullmatch(uri.address)
+        if not parts or parts["repository"].startswith("datasets/"):
+            raise InputError(f"{uri.public} names no dataset on the Hub.", _FORM)
+        if uri.scheme == "hf" and not parts["datasets"]:
+            raise InputError(
+                f"{uri.public} names a model, not a dataset.", "Write hf://datasets/owner/name."
+            )
+        options = {"revision": unquote(parts["revision"])} if parts["revision"] else {}
+        for item in filter(None, (parts["query"] or "").split("&")):
+            name, _, value = item.partition("=")
+            if name not in _OPTIONS:
+                raise InputError(
+                    f"A Hub source has no option {quoted(name)}.",
+                    f"{_FORM} A token goes in HF_TOKEN.",
+                )
+            if not value or name in options:
+                raise InputError(f"{uri.public} must give the {name} one value.", _FORM)
+            options[name] = unquote(value)
+        return cls(parts["repository"], parts["path"] or "", **options)
+
+
+class Commit:
+    """huggingface_hub finds and lists it. The files come through ODVS's own cache and checks."""
+
+    def __init__(
+        self, source: HubSource, client: httpx.Client, cache: Downloads, workspace: Workspace
+    ) -> None:
+        self._repository, self._revision = source.repository, source.revision
+        self._client, self._cache, self._workspace = client, cache, workspace
+        # The library reads this variable only when it is imported.
+        self._endpoint = (os.environ.get("HF_ENDPOINT") or constants.ENDPOINT).rstrip("/")
+        self._shown = f"hf_hub://{source.repository}"
+        with without_telemetry():
+            self._headers = build_hf_headers(library_name="odvs")
+            self.hash = retrying(self._resolve, self._shown)
+        try:
+            self.files = self._list()
+        except PassingError as error:
+            # The library has tried again already.
+            raise StorageError(f"{self._shown} could not be listed: {error}.", TRY_LATER) from None
+
+    def uri(self, path: str) -> str:
+        return f"hf://datasets/{self._repository}@{self.hash}/{path}"
+
+    def key(self, path: str) -> str:
+        return f"{public_uri(self._endpoint)} {self._shown}/{path}"
+
+    def fetch(self, path: str, advance: Advance) -> Path:
+        """A file that a new commit left as it was is not fetched again."""
+        file = self.files[path]
+        version = {"content": file.lfs.sha256 if file.lfs else file.blob_id}
+        if copy := self._cache.get(self.key(path), version):
+            advance(file.size)
+            return copy.path
+        saved = retrying(partial(self._download, file, advance), self.uri(path))
+        self._cache.put(self.key(path), Copy(saved, version))
+        return saved
+
+    def _resolve(self) -> str:
+        with self._hub_errors():
+            info = HfApi(self._endpoint, library_name="odvs").dataset_info(
+                self._repository, revision=self._revision, timeout=transfer.READ_SECONDS
+            )
+            if not info.sha:
+                raise ValueError("no commit")
+        return info.sha
+
+    def _list(self) -> dict[str, RepoFile]:
+        # HfApi.list_repo_tree asks the same, but would wait for ever on a silent server.
+        url = f"{self._endpoint}/api/datasets/{self._repository}/tree/{self.hash}"
+        with self._hub_errors():
+            entries = paginate(url, {"recursive": True}, self._headers, transfer.READ_SECONDS)
+            files = [RepoFile(**entry) for entry in entries if entry["type"] == "file"]
+        return {file.path: file for file in files}
+
+    def _download(self, file: RepoFile, advance: Advance) -> Path:
+        place = {"repo_type": "dataset", "revision": self.hash, "endpoint": self._endpoint}
+        url, shown = hf_hub_url(self._repository, file.path, **place), self.uri(file.path)
+        headers = self._headers | {"Accept-Encoding": "identity"}
+        request = self._client.build_request("GET", url, headers=headers)
+        with requesting(self._client, request, shown) as response:
+            check_status(response.status_code, response.headers, shown, _WHEN_REFUSED)
+            name = file.path.rpartition("/")[2]
+            path = save_body(response, named_path(name, self._workspace), advance)
+        if not _is_whole(path, file):
+            raise PassingError("the download was cut short or damaged: its hash is not the Hub's")
+        return path
+
+    @contextmanager
+    def _hub_errors(self) -> Iterator[None]:
+        shown = self._shown
+        try:
+            yield
+        except errors.HFValidationError as error:
+            raise InputError(f"{shown} is not a valid name: {error}") from None
+        except errors.OfflineModeIsEnabled:
+            raise StorageError(f"{shown} cannot be fetched.", "Unset HF_HUB_OFFLINE.") from None
+        except errors.RevisionNotFoundError:
+            raise InputError(
+                f"{shown} has no revision {quoted(self._revision)}.",
+                "Name a branch, a tag or a commit.",
+            ) from None
+        except errors.GatedRepoError:
+            raise InputError(f"{shown} is gated.", _WHEN_REFUSED) from None
+        except errors.RepositoryNotFoundError:
+            raise InputError(
+                f"There is no dataset {shown}, or it is private.",
+                "Check the name. For a private dataset, set HF_TOKEN.",
+            ) from None
+        except errors.HfHubHTTPError as error:
+            check_status(error.response.status_code, error.response.headers, shown, _WHEN_REFUSED)
+            raise
+        except hub_httpx.HTTPError as error:
+            server = public_uri(self._endpoint)
+            raise PassingError(f"{server} did not answer ({type(error).__name__})") from None
+        except (ValueError, KeyError, TypeError):
+            raise StorageError(
+                f"{public_uri(self._endpoint)} does not answer as the Hub does.",
+                "Check HF_ENDPOINT and any proxy.",
+            ) from None
+
+
+def _choose(
+    source: HubSource, commit: Commit, shown: str
+) -> tuple[dict[str, Partition], tuple[str, ...]]:
+    """The files, and warnings about them."""
+    if not source.path:
+        paths = _layout(source, commit).files(source.config, source.split)
+        return {path: partition_of(path.split("/")[:-1]) for path in paths}, ()
+    selection = select(source.path, commit.files)
+    selection.require(shown, f"No file matches {shown}.", "Check the path and the revision.")
+    files, warnings = selection.files, selection.warnings
+    if source.config or source.split:
+        members = set(_layout(source, commit).files(source.config, source.split))
+        if not (files := {path: files[path] for path in files if path in members}):
+            raise InputError(f"No file of that split matches {shown}.", "Leave out one of the two.")
+    elif len(files) > 1 and (mixed := _mixed(source, commit, files)):
+        warnings += (f"These files mix the splits {listed(mixed)}.",)
+    return files, warnings
+
+
+def _mixed(source: HubSource, commit: Commit, files: Collection[str]) -> list[str]:
+    try:
+        return _layout(source, commit).mixed(files)
+    except InputError:
+        # Naming the files is the way round a broken card, so their names must do.
+        return Layout(source.repository, {}, files, converted=False).mixed(files)
+
+
+def _layout(source: HubSource, commit: Commit) -> Layout:
+    card: dict[str, Any] = {}
+    if _CARD in commit.files:
+        try:
+            card = metadata_load(commit.fetch(_CARD, lambda amount: None)) or {}
+        except (yaml.YAMLError, ValueError):
+            raise unreadable_card(source.repository) from None
+    return Layout(source.repository, card, commit.files, source.revision == CONVERTED)
+
+
+def _is_whole(path: Path, file: RepoFile) -> bool:
+    """Large files are known by their SHA-256, and the rest by their id in Git."""
+    wanted = file.lfs.sha256 if file.lfs else file.blob_id
+    lead = b"" if file.lfs else b"blob %d\0" % file.size
+    digest = hashlib.new("sha256" if len(wanted) == 64 else "sha1", lead)
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, lambda: digest).hexdigest() == wanted
+
+
+@contextmanager
+def without_telemetry() -> Iterator[None]:
+    """With it, the library makes a request of its own and tells the Hub what else is running."""
+    before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = before

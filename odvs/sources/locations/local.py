@@ -1,0 +1,108 @@
+"""Files, folders and globs on this machine."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote
+
+from odvs.errors import InputError
+from odvs.names import quoted
+from odvs.sources.locations.found import Found, Listed, narrowed
+from odvs.sources.locations.patterns import UNDERSCORE, WILDCARDS, Pattern, Selection, marks
+from odvs.sources.locations.uris import public_uri
+
+
+def find_local(uri: str, only: Collection[str] | None) -> list[Found]:
+    shown = public_uri(uri)
+    with _readable(shown):
+        selection, is_folder = _select(uri)
+    if is_folder:
+        cause, remedy = f"The folder {shown} has no data file.", "Check the path."
+    elif WILDCARDS & set(shown):
+        cause, remedy = f"No file matches {shown}.", "Check the pattern and the working folder."
+    else:
+        cause, remedy = f"There is no file {shown}.", "Check the path and the working folder."
+    selection.require(shown, cause, remedy)
+    warnings = selection.warnings if only is None else ()
+    paths = {Path(name).absolute(): partition for name, partition in selection.files.items()}
+    found = [Found(path, file_uri(path), partition, warnings) for path, partition in paths.items()]
+    wanted = narrowed({file.uri: file for file in found}, only)
+    return [file for file in found if file.uri in wanted]
+
+
+def list_local(uri: str) -> list[Listed]:
+    listed = []
+    with _readable(public_uri(uri)):
+        for path in (Path(name).absolute() for name in _select(uri)[0].files):
+            try:
+                status = path.stat()
+            except FileNotFoundError:
+                continue
+            # The change time moves even when a copy keeps the size and the modification time.
+            stamp = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+            listed.append(Listed(file_uri(path), status.st_size, stamp))
+    return listed
+
+
+def file_uri(path: Path) -> str:
+    # A file's name need not be text.
+    return f"file://{os.fsencode(path.as_posix()).decode(errors='backslashreplace')}"
+
+
+def local_path(text: str | os.PathLike[str]) -> Path:
+    # Path.expanduser raises for a name such as Excel's `~$sales.csv`.
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def _select(uri: str) -> tuple[Selection, bool]:
+    """The files, and whether `uri` is a folder."""
+    text = re.sub(r"(?i)^file://", "", uri)
+    if not text or "\0" in text:
+        raise InputError(
+            f"{quoted(public_uri(uri))} is not a file name.", "Name a file, a folder or a glob."
+        )
+    for path in map(local_path, [text] if text == uri else [text, unquote(text)]):
+        if path.is_file():
+            return Selection({path.as_posix(): {}}), False
+        if path.is_dir():
+            folder = path.absolute()
+            return Pattern.of_folder(folder.as_posix()).select(_walk(folder, set())), True
+        if path.exists():
+            raise InputError(f"{uri} is not a regular file.", "Save the data to a file first.")
+    spelled = local_path(text).as_posix() + ("/" if text.endswith("/") else "")
+    pattern = Pattern.of_glob(spelled)
+    # pathlib cannot glob an absolute pattern.
+    matches = glob.glob(pattern.base + "/".join(pattern.segments), recursive=True)  # noqa: PTH207
+    return pattern.select(path.as_posix() for path in map(Path, matches) if path.is_file()), False
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:
+    """Unlike a glob, it reports a folder that cannot be read and enters a linked one once."""
+    if (real := folder.resolve()) in seen:
+        return
+    seen.add(real)
+    try:
+        # Links come last, so that a folder goes by its own name.
+        paths = sorted(folder.iterdir(), key=lambda path: (path.is_symlink(), path))
+    except FileNotFoundError:
+        return
+    for path in paths:
+        if path.is_file():
+            yield path.as_posix()
+        elif path.is_dir() and marks(path.name, folder=True) <= {UNDERSCORE}:
+            yield from _walk(path, seen)
+        elif path.is_dir():
+            # Its name alone, which may show that the folder is a table.
+            yield f"{path.as_posix()}/"
+
+
+@contextmanager
+def _readable(shown: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        name = public_uri(str(error.filename or shown))
+        raise InputError(f"{quoted(name)} cannot be read: {error.strerror}.") from None

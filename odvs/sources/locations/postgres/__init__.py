@@ -1,0 +1,1 @@
+"""Tables and views in PostgreSQL as sources."""

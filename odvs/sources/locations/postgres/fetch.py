@@ -1,0 +1,175 @@
+"""A table or view in PostgreSQL, read in one transaction and handed on as a Parquet file."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from itertools import count, product
+from pathlib import Path
+from urllib.parse import unquote
+
+import psycopg
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from odvs.columnar.workspace import Workspace
+from odvs.errors import InputError, StorageError
+from odvs.io.postgres import IDENTIFY, Connection, Transaction
+from odvs.names import quoted
+from odvs.sources.locations import transfer
+from odvs.sources.locations.cache import named_path
+from odvs.sources.locations.found import Found, narrowed
+from odvs.sources.locations.postgres.copy import copy_text
+from odvs.sources.locations.postgres.table import Table, TableSource, table_uri
+from odvs.sources.locations.postgres.types import Column, typed
+from odvs.sources.locations.uris import Uri
+from odvs.sources.manifest import positional_names
+
+# Values are printed in one way, whatever the server and the user have set. The one COPY sees one
+# snapshot. REPEATABLE READ would take it before the lock, and find a table rewritten since empty.
+_BEGIN = """
+    BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY;
+    SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = iso_8601; SET LOCAL TimeZone = UTC;
+    SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex
+"""
+_IDLE_SECONDS = 600
+# libpq gives no error code for a connection that fails.
+_REFUSED = re.compile(
+    r"authentication failed|no password supplied|pg_hba\.conf|does not exist|permission denied for"
+    r"|not permitted to log in|invalid (\w+ value|port number|integer value)|bad value for"
+    r"|definition of service"
+)
+# Classes of SQLSTATE: bad data, a view that writes, refused access or a bad name, an unfilled view.
+_USERS_FAULTS = ("22", "25", "28", "3D", "3F", "42", "55000")
+_UNSTORABLE = {
+    "numeric": "NaN, infinity or more than 38 digits",
+    "time": "24:00",
+    "interval": "months or years, which have no fixed length",
+    "json": "half of a surrogate pair",
+}
+_COLUMNS = """
+    SELECT column_name,
+        CASE WHEN data_type = 'ARRAY' THEN substr(udt_name, 2) || '[]'
+            WHEN data_type = 'USER-DEFINED' THEN udt_name
+            WHEN data_type = 'numeric' AND numeric_precision IS NOT NULL
+                THEN 'numeric(' || numeric_precision || ', ' || numeric_scale || ')'
+            ELSE data_type || coalesce('(' || character_maximum_length || ')', '') END,
+        col_description(
+            (quote_ident(table_schema) || '.' || quote_ident(table_name))::regclass,
+            ordinal_position::int
+        )
+    FROM information_schema.columns WHERE table_schema = %s AND table_name = %s
+    ORDER BY ordinal_position
+"""
+# Any other could name another server, or a file.
+_PLAIN_PARAMETERS = {"user", "password", "sslmode", "application_name"}
+
+
+def find_table(uri: Uri, workspace: Workspace, only: Collection[str] | None) -> list[Found]:
+    source, texts = TableSource.parse(uri), workspace.new_path(".arrow")
+    with connected(source, uri.public) as connection:
+        table, server = Table.find(connection, source, uri.public), connection.info
+        shown = table_uri(server.host, server.port, server.dbname, table.schema, table.name)
+        narrowed({shown: table}, only)
+        _save_text(connection, table, texts, workspace)
+    path = named_path(f"{table.name}.parquet", workspace)
+    warnings = _save_typed(table.columns, texts, path)
+    texts.unlink()
+    return [Found(path, shown, warnings=warnings)]
+
+
+@contextmanager
+def connected(source: TableSource, shown: str) -> Iterator[Connection]:
+    """Connect, and begin a transaction that only reads."""
+    with _postgres_errors(shown), closing(_connect(source)) as connection:
+        connection.execute(_BEGIN)
+        [row] = connection.execute(IDENTIFY.format(idle_seconds=_IDLE_SECONDS))
+        connection.current = Transaction(*row[:3])
+        yield connection
+
+
+def _connect(source: TableSource) -> Connection:
+    defaults = {
+        "fallback_application_name": "odvs",
+        "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT") or int(transfer.CONNECT_SECONDS),
+        # They keep a firewall from dropping the connection during a long sort.
+        "keepalives_idle": int(transfer.READ_SECONDS),
+    }
+    fixed = {"client_encoding": "UTF8", "autocommit": True}
+    return Connection.open(defaults | source.connection | fixed)
+
+
+def _save_text(connection: Connection, table: Table, path: Path, workspace: Workspace) -> None:
+    """Text first, because a column's last value can decide its type."""
+    schema = pa.schema([(name, pa.string()) for name in positional_names(len(table.columns))])
+    with (
+        pa.ipc.new_file(str(path), schema) as writer,
+        transfer.tracked("Reading the table", table.estimated_rows, workspace) as advance,
+    ):
+        for block in copy_text(connection, table.query, schema):
+            writer.write_batch(block)
+            advance(block.num_rows)
+
+
+def _save_typed(columns: list[Column], texts: Path, path: Path) -> tuple[str, ...]:
+    """Returns a warning for each column that had to stay text."""
+    kinds = [
+        column.exact_type(block.column(at) for block in _blocks(texts))
+        for at, column in enumerate(columns)
+    ]
+    fields = list(zip(columns, kinds, strict=True))
+    schema = pa.schema([(column.name, kind or pa.string()) for column, kind in fields])
+    with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
+        for block in _blocks(texts):
+            arrays = list(map(typed, block.columns, schema.types))
+            writer.write_batch(pa.record_batch(arrays, schema=schema))
+    return tuple(_text_warning(column) for column, kind in fields if kind is None)
+
+
+def _blocks(path: Path) -> Iterator[pa.RecordBatch]:
+    """The file is mapped anew for each block, so that its pages leave with the block."""
+    for at in count():
+        with pa.memory_map(str(path)) as file:
+            if at == (reader := pa.ipc.open_file(file)).num_record_batches:
+                return
+            yield reader.get_batch(at)
+
+
+def _text_warning(column: Column) -> str:
+    if column.is_array:
+        example = "an array of several dimensions or of infinite values"
+    else:
+        example = _UNSTORABLE.get(column.base, "infinity or a year outside 1 to 9999")
+    return (
+        f"Column {quoted(column.name)} is read as text: it holds a value that its type cannot "
+        f"store, such as {example}."
+    )
+
+
+@contextmanager
+def _postgres_errors(shown: str) -> Iterator[None]:
+    try:
+        yield
+    except (psycopg.Error, UnicodeError) as error:
+        state = getattr(error, "sqlstate", None) or ""
+        words = (str(error).strip() or type(error).__name__).splitlines()[0]
+        reason = re.sub(r"^.*FATAL: +|^connection failed: ", "", words).rstrip(".")
+        cause = f"{shown} cannot be read: {reason}."
+        mistaken = state.startswith(_USERS_FAULTS) if state else _REFUSED.search(words)
+        if mistaken or not isinstance(error, psycopg.Error):
+            raise InputError(cause, "Check the URI, the PG variables and the grants.") from None
+        raise StorageError(cause, transfer.TRY_LATER) from None
+
+
+def table_columns(uri: Uri, plain: bool) -> list[tuple[str, str, str | None]]:
+    """The name, type and comment of each. `plain` connects only where the public URI says."""
+    items = uri.address.partition("?")[2].split("&")
+    if plain and {unquote(item.partition("=")[0]) for item in items if item} - _PLAIN_PARAMETERS:
+        raise InputError(f"{uri.public} has connection parameters that are not allowed here.")
+    source = TableSource.parse(uri)
+    schemas = source.schema.spellings if source.schema else ["public"]
+    with connected(source, uri.public) as connection:
+        for names in product(schemas, source.table.spellings):
+            if columns := connection.execute(_COLUMNS, names).fetchall():
+                return columns
+    raise InputError(f"There is no table or view {uri.public} that this user may see.")

@@ -1,0 +1,132 @@
+"""Reading parts of a source's first file, to learn its columns without fetching all of it."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from odvs.errors import InputError
+from odvs.settings import Settings
+from odvs.sources.locations.local import find_local
+from odvs.sources.locations.uris import Uri
+
+if TYPE_CHECKING:
+    import httpx
+
+# Called with each address before it is opened.
+Vet = Callable[[str], object]
+
+# The most that is ever read of one file.
+MAX_BYTES = 64 << 20
+_BUFFER_BYTES = 1 << 18
+
+
+class _Ranges(io.RawIOBase):
+    """A file whose parts are fetched by `fetch(start, stop)`."""
+
+    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
+        self._size, self._fetch, self._at = size, fetch, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = max(0, offset + (0, self._at, self._size)[whence])
+        return self._at
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        stop = min(self._at + len(buffer), self._size)
+        part = self._fetch(self._at, stop)[: stop - self._at] if self._at < stop else b""
+        buffer[: len(part)] = part
+        self._at += len(part)
+        return len(part)
+
+
+@contextmanager
+def first_file(
+    source: str, settings: Settings, vet: Vet
+) -> Iterator[tuple[str, io.BufferedIOBase]]:
+    """Its name, and a file that can seek unless its server sends no ranges."""
+    uri = Uri.parse(source)
+    if uri is None or uri.kind == "file":
+        path = find_local(source, None)[0].path
+        vet(str(real := path.resolve()))
+        with real.open("rb") as file:
+            yield path.name, file
+    elif uri.kind in ("s3", "http"):
+        with (_object if uri.kind == "s3" else _url)(uri, settings, vet) as (name, raw):
+            yield name, io.BufferedReader(raw, _BUFFER_BYTES)
+    else:
+        raise InputError(f"ODVS cannot look into {uri.scheme}:// sources.")
+
+
+@contextmanager
+def _object(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIOBase]]:
+    from odvs.sources.locations.s3 import list_objects, s3_client, s3_errors
+
+    if not (objects := list_objects(uri, settings)):
+        raise InputError(f"There is no object or data file at {uri.public}.")
+    vet(objects[0].uri)
+    bucket, _, key = objects[0].uri.removeprefix("s3://").partition("/")
+    with s3_errors(uri.public, settings), closing(s3_client(settings)) as client:
+
+        def fetch(start: int, stop: int) -> bytes:
+            answer = client.get_object(Bucket=bucket, Key=key, Range=f"bytes={start}-{stop - 1}")
+            with closing(answer["Body"]) as body:
+                return bytes(body.read(stop - start))
+
+        yield Path(key).name, _Ranges(objects[0].size, fetch)
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        rest = self._rest or next(self._chunks, b"")
+        part, self._rest = rest[: len(buffer)], rest[len(buffer) :]
+        buffer[: len(part)] = part
+        return len(part)
+
+
+@contextmanager
+def _url(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIOBase]]:
+    from odvs.sources.locations.http import check_status, file_name, http_client, requesting
+    from odvs.sources.locations.transfer import PassingError
+    from odvs.sources.locations.web import authorization, checked_url
+
+    url, shown = checked_url(uri), uri.public
+    headers = authorization(uri) | {"Accept-Encoding": "identity"}
+    with http_client() as client:
+        # Before every request, so also before each redirect is followed.
+        client.event_hooks["request"] = [lambda request: vet(str(request.url))]
+
+        def ask(start: int, stop: int) -> "AbstractContextManager[httpx.Response]":
+            part = headers | {"Range": f"bytes={start}-{stop - 1}"}
+            return requesting(client, client.build_request("GET", url, headers=part), shown)
+
+        def fetch(start: int, stop: int) -> bytes:
+            with ask(start, stop) as response:
+                if response.status_code != 206:
+                    raise PassingError("the server stopped sending ranges")
+                return next(response.iter_raw(stop - start), b"")
+
+        try:
+            with ask(0, 1) as first:
+                name = file_name(first, url)
+                size = re.fullmatch(r"bytes 0-0/(\d+)", first.headers.get("Content-Range", ""))
+                if first.status_code != 206 or size is None:
+                    check_status(first.status_code, first.headers, shown, "")
+                    yield name, _Stream(first.iter_raw())
+                    return
+            yield name, _Ranges(int(size[1]), fetch)
+        except PassingError as error:
+            raise InputError(f"{shown} could not be fetched: {error}.") from None

@@ -1,0 +1,1 @@
+"""Finding the table in a CSV file or a sheet, between its titles and its footers."""

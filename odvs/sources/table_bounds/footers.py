@@ -1,0 +1,97 @@
+"""Finding the notes below a table. A row that might be data is never taken for one."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
+
+from odvs.sources.table_bounds.lines import Record, figure_columns
+
+_LABELLED = re.compile(
+    r"(data )?(sources?|(foot)?notes?|nb|quellen?|fuente|fonte|bron|hinweis|anmerkung(en)?"
+    r"|(last )?updated|generated|exported|downloaded|retrieved|copyright)\b[^:]{0,12}:.*"
+    r"|©.*|```|\(\d+ rows?( affected)?\)",
+    re.I | re.S,
+)
+_MARKED = re.compile(r"(#|\*+|†|//) .*", re.S)
+_TOTAL = re.compile(
+    r"((grand|sub) ?)?totals?:?|sum(me)?:?|(ins)?gesamt|totaal|totale|итого|合計|合计", re.I
+)
+
+
+def trailing_notes(tail: Sequence[Record], body: Sequence[Record], width: int) -> int:
+    """How many of the last records are notes, or blank among them. `body` is the first rows.
+
+    Only a blank line or a shorter shape parts a note from the table.
+    """
+    run, rows = _lone_run(tail, body, width)
+    above = tail[: len(tail) - len(run)]
+    # Some writers put a blank line after every row.
+    spaced_out = len(rows) > 1 and not any(a.filled and b.filled for a, b in pairwise(above))
+    for at, record in enumerate(run):
+        notes = [note for note in run[at:] if note.filled]
+        if not record.filled:
+            parted = bool(notes) and not (spaced_out and len(notes[0].cells) == width)
+            labelled = any(_LABELLED.fullmatch(note.first) for note in notes)
+            if parted and (labelled or all(_is_unlike(note, rows, width) for note in notes)):
+                return len(run) - at
+        elif all(len(note.cells) < width for note in notes) and _out_of_place(record, rows, width):
+            return len(run) - at
+    return 0
+
+
+def unparted_notes(tail: Sequence[Record], body: Sequence[Record], width: int) -> int:
+    """How many of the last rows read like notes, though nothing parts them from the table."""
+    run, rows = _lone_run(tail, body, width)
+    filled = [record for record in run if record.filled]
+    first = (at for at, record in enumerate(filled) if _out_of_place(record, rows, width))
+    return len(filled) - next(first, len(filled))
+
+
+def is_total(record: Record) -> bool:
+    return len(record.filled) > 1 and bool(_TOTAL.fullmatch(record.first))
+
+
+def is_lone(record: Record, width: int) -> bool:
+    """One cell, or a sentence whose commas were not quoted."""
+    if len(record.filled) == 1:
+        return True
+    commas = all(cell.startswith(" ") for cell in record.cells[1:])
+    return commas and (len(record.cells) != width or bool(_LABELLED.fullmatch(record.first)))
+
+
+def is_worded(text: str) -> bool:
+    """Whether it is a sentence, or is labelled or marked as a note."""
+    prose = len(re.findall(r"[^\W\d_]{2,}", text)) > 2 or ": " in text
+    return prose or bool(_MARKED.fullmatch(text) or _LABELLED.fullmatch(text))
+
+
+def _lone_run(
+    tail: Sequence[Record], body: Sequence[Record], width: int
+) -> tuple[list[Record], list[Record]]:
+    """The blank and lone records at the end of a table, and its first rows above those."""
+    run = list(takewhile(lambda r: not r.filled or is_lone(r, width), reversed(tail)))[::-1]
+    if width < 2 or not run or not any(record.filled for record in tail[: -len(run)]):
+        return [], []
+    return run, [row for row in body if row.filled and row.start < run[0].start]
+
+
+def _column_of(record: Record, rows: Sequence[Record]) -> list[str]:
+    column = min(record.filled)
+    return [row.filled[column] for row in rows if column in row.filled]
+
+
+def _is_unlike(record: Record, rows: Sequence[Record], width: int) -> bool:
+    """Whether it is worded as no cell of its column is, in a table without lone cells."""
+    if any(is_lone(row, width) for row in rows) or any(map(is_worded, _column_of(record, rows))):
+        return False
+    return is_worded(record.first)
+
+
+def _out_of_place(record: Record, rows: Sequence[Record], width: int) -> bool:
+    """Whether a record right below the rows is unlike anything in its column."""
+    if _LABELLED.fullmatch(record.first):
+        return not any(map(_LABELLED.fullmatch, _column_of(record, rows)))
+    marked = len(record.cells) != width and bool(_MARKED.fullmatch(record.first))
+    return _is_unlike(record, rows, width) and (
+        marked or min(record.filled) in figure_columns(rows)
+    )

@@ -1,0 +1,1 @@
+"""SQL over datasets at any revision, on DuckDB or Spark."""

@@ -1,0 +1,186 @@
+"""What a query reads: the revisions that it names, and where its columns come from."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.lineage import lineage
+from sqlglot.optimizer.qualify import qualify
+
+from odvs.engines.local.query import one_select
+from odvs.errors import InputError
+from odvs.names import listed, quoted, suggestion
+
+_BUILT_IN = ("information_schema", "pg_catalog")
+_DIALECT = "duckdb"
+_LOSES_ORDER = (exp.Group, exp.Join, exp.Distinct, exp.SetOperation, exp.Window, exp.Pivot)
+_HIDES_COLUMNS = (exp.Columns, exp.Pivot, exp.PositionalColumn, exp.TableColumn)
+
+
+@dataclass(frozen=True)
+class NamedRevision:
+    """As it is spelled in the statement, after a namespace or alone."""
+
+    name: str
+    namespace: str = ""
+
+    def revision(self, default_namespace: str) -> str:
+        is_default = self.namespace.lower() in ("", default_namespace.lower())
+        return self.name if is_default else f"{self.namespace}.{self.name}"
+
+
+def revisions_named(sql: str, dialect: str) -> list[NamedRevision] | None:
+    """Each once, or None if sqlglot cannot read the text.
+
+    Left out are common table expressions, table functions and the engine's own tables.
+    """
+    try:
+        statements = [found for found in sqlglot.parse(sql, dialect) if found]
+    except (SqlglotError, RecursionError):
+        return None
+    if any(statement.find(exp.Command) for statement in statements):
+        return None
+    tables = (table for found in statements for table in found.find_all(exp.Table, bfs=False))
+    named = (
+        NamedRevision(table.name, table.db)
+        for table in tables
+        if isinstance(table.this, exp.Identifier)
+        and (table.db.lower() not in _BUILT_IN if table.db else not _is_cte(table))
+    )
+    return list(dict.fromkeys(named))
+
+
+def tables_in(query: exp.Expr) -> list[exp.Table]:
+    """In the text's order, with table functions.
+
+    sqlglot's own scopes heed the case of a CTE's name, and miss the table of a PIVOT.
+    """
+    tables = [
+        table
+        for table in query.find_all(exp.Table)
+        if not table.find_ancestor(exp.Hint) and (table.db or not _is_cte(table))
+    ]
+    return sorted(tables, key=lambda table: table.this.meta.get("start", 0) if table.this else 0)
+
+
+def _is_cte(table: exp.Table) -> bool:
+    """A CTE sees those before it, and itself only under RECURSIVE."""
+    below: exp.Expr = table
+    while (node := below.parent) is not None:
+        if isinstance(node, exp.With):
+            ctes = node.expressions
+            visible = ctes if node.recursive else ctes[: below.index]
+        else:
+            clauses = (c for c in node.iter_expressions() if isinstance(c, exp.With))
+            visible = [cte for c in clauses if c is not below for cte in c.expressions]
+        if any(cte.alias.lower() == table.name.lower() for cte in visible):
+            return True
+        below = node
+    return False
+
+
+def check_query(sql: str, tables: Collection[str], parameters: Collection[str]) -> None:
+    """Refuse all but one SELECT over these tables and parameters."""
+    if unknown := sorted(one_select(sql).named_parameters - set(parameters)):
+        known = ", ".join(f"${name}" for name in parameters)
+        raise InputError(
+            f"The query has the parameter ${unknown[0]}, which has no value.",
+            f"The parameters are {known}." if known else "",
+        )
+    if unknown := sorted(_tables_read(sql) - {name.lower() for name in tables}):
+        raise InputError(
+            f"The query reads {quoted(unknown[0])}, which is not among its inputs.",
+            f"{suggestion(unknown[0], tables)}The inputs are {listed(tables)}.",
+        )
+
+
+def in_lasting_order(sql: str) -> str:
+    """The query, sorted by all its columns if its own order would be an accident."""
+    query = _parse(sql)
+    if query is not None and (query.args.get("order") or not query.find(*_LOSES_ORDER)):
+        return sql
+    tokens = sqlglot.tokenize(sql, _DIALECT) if query is not None else []
+    ends = [token.end + 1 for token in tokens if token.token_type.name != "SEMICOLON"]
+    body = sql[: ends[-1]] if ends else sql.rstrip().rstrip(";")
+    return f"SELECT * FROM ({body}\n) ORDER BY ALL"
+
+
+def column_origins(
+    sql: str, tables: Mapping[str, Sequence[str]], results: Sequence[str]
+) -> dict[str, list[tuple[str, str]]]:
+    """The table and column behind each of `results`. Empty if the query cannot be followed."""
+    stored = {(t.lower(), c.lower()): (t, c) for t, columns in tables.items() for c in columns}
+    schema = _schema(tables)
+    if (query := _parse(sql)) is None:
+        return {}
+    try:
+        query = qualify(query, dialect=_DIALECT, schema=schema, validate_qualify_columns=False)
+        if len(query.named_selects) != len(results):
+            return {}
+        origins = {}
+        for result, name in zip(results, query.named_selects, strict=True):
+            root = lineage(exp.column(name, quoted=True), query, schema, dialect=_DIALECT)
+            leaves = (
+                (node.source.name, exp.to_column(node.name, dialect=_DIALECT).name)
+                for node in root.walk()
+                if isinstance(node.source, exp.Table)
+            )
+            found = (stored.get((table.lower(), column.lower())) for table, column in leaves)
+            origins[result] = sorted({origin for origin in found if origin})
+    except (SqlglotError, ValueError):
+        return {}
+    return origins
+
+
+def columns_read(sql: str, tables: Mapping[str, Sequence[str]]) -> dict[str, list[str] | None]:
+    """Each table's columns that the query names anywhere. None if it cannot be followed."""
+    schema = _schema(tables)
+    if (query := _parse(sql)) is None:
+        return dict.fromkeys(tables)
+    try:
+        query = qualify(query, dialect=_DIALECT, schema=schema, validate_qualify_columns=False)
+    except (SqlglotError, ValueError):
+        return dict.fromkeys(tables)
+    stars = (star for star in query.find_all(exp.Star) if not isinstance(star.parent, exp.Count))
+    if any(stars) or query.find(*_HIDES_COLUMNS) or any(map(_hides_columns, query.walk())):
+        return dict.fromkeys(tables)
+    aliases = {(t.alias_or_name.lower(), t.name.lower()) for t in query.find_all(exp.Table)}
+    used = {(column.table.lower(), column.name.lower()) for column in query.find_all(exp.Column)}
+    read: dict[str, list[str] | None] = {}
+    for table, columns in tables.items():
+        # A column without a table may be any table's.
+        own = {"", *(alias for alias, name in aliases if name == table.lower())}
+        read[table] = [c for c in columns if any((alias, c.lower()) in used for alias in own)]
+    return read
+
+
+def _hides_columns(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Join):
+        return node.method == "NATURAL"
+    return isinstance(node, exp.Table) and bool(node.alias_column_names)
+
+
+def _tables_read(sql: str) -> set[str]:
+    tables = tables_in(query) if (query := _parse(sql)) else []
+    return {table.name.lower() for table in tables if table.name}
+
+
+def _parse(sql: str) -> exp.Query | None:
+    try:
+        query = sqlglot.parse(sql, _DIALECT)[0]
+    except SqlglotError:
+        return None
+    return query if isinstance(query, exp.Query) else None
+
+
+def _schema(tables: Mapping[str, Sequence[str]]) -> dict[str, object]:
+    return {
+        _name(table): dict.fromkeys(map(_name, columns), "UNKNOWN")
+        for table, columns in tables.items()
+    }
+
+
+def _name(text: str) -> str:
+    return exp.to_identifier(text, quoted=True).sql(_DIALECT)

@@ -1,0 +1,69 @@
+"""`sql` on Spark: statements, with revisions and display names where tables stand."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from odvs.backend import Backend
+from odvs.commit.results import Derivation
+from odvs.engines.spark.frames import streamed
+from odvs.engines.spark.statements import markers, statements
+from odvs.errors import InputError, OdvsError
+from odvs.ingest.job import Frame
+from odvs.read_log import ReadKind
+from odvs.sql.query import Input, reads_of
+from odvs.sql.result import QueryResult
+from odvs.sql.spark_guard import GuardedStatement
+from odvs.storage.metadata.table import Snapshot
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+class SparkResult(QueryResult):
+    """A commit takes its rows from the executors."""
+
+    def __init__(
+        self,
+        frame: "DataFrame",
+        sql: str,
+        snapshots: Mapping[str, Snapshot],
+        parameters: Mapping[str, object],
+    ) -> None:
+        super().__init__(lambda: nullcontext(streamed(frame)), sql, snapshots, parameters)
+        self._frame, self._statement = frame, sql
+
+    def to_spark(self) -> "DataFrame":
+        self._store.note(self._sightings, ReadKind.GLIMPSED)
+        return self._frame
+
+    def as_frame(self, backend: Backend) -> Frame:
+        named = {revision: Input(revision) for revision in self._snapshots}
+        reads = reads_of(named, self._snapshots, dict.fromkeys(named))
+        derivation = Derivation(
+            sql=self._statement,
+            inputs=self.inputs,
+            columns={},
+            reads=reads,
+            parameters=self._parameters,
+        )
+        return Frame(lambda: (self._frame.toDF(*self.schema.names), derivation), on_spark=True)
+
+
+def run_on_spark(
+    backend: Backend, script: str, parameters: Mapping[str, object], lock: Path | None
+) -> SparkResult:
+    """The statements run in turn, each as a commit of its own. The last one gives the result."""
+    if not (every := statements(script)):
+        raise InputError("There is no query.", 'Give text, such as SELECT * FROM "orders@v1".')
+    for number, statement in enumerate(every, 1):
+        try:
+            frame, read = GuardedStatement(backend, statement, parameters, lock).run()
+        except OdvsError as error:
+            if number > 1:
+                stands = f"That is statement {number} of {len(every)}. What came before it stands."
+                error.remedy = f"{error.remedy}\n{stands}".strip()
+            raise
+    marked = {marker.text for marker in markers(statement)}
+    return SparkResult(frame, statement, read, {n: v for n, v in parameters.items() if n in marked})

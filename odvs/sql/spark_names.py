@@ -1,0 +1,213 @@
+"""Revisions and display names in Spark SQL, replaced by names that Spark knows."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from odvs.backend import Backend
+from odvs.engines.spark.failures import spark_errors
+from odvs.engines.spark.frames import needs_mark
+from odvs.engines.spark.read import backquoted, means_something_else, read_snapshot
+from odvs.engines.spark.statements import Use, table_names, tokens
+from odvs.errors import RejectedError
+from odvs.names import quoted
+from odvs.pins.pin import pinned_revision
+from odvs.storage.metadata.table import MAIN, Snapshot, Table
+from odvs.versions.revisions import resolve, split_revision
+
+# What Iceberg offers after a table's name and a dot.
+_PART_OF_TABLE = re.compile(
+    r"(all_)?(entries|manifests|(data_|delete_)?files)|history|snapshots|refs|partitions|changes"
+    r"|metadata_log_entries|position_deletes|(tag|branch|snapshot_id|at_timestamp)_.+",
+    re.I,
+)
+_QUERIES = ("SELECT", "WITH", "FROM", "(")
+
+
+@dataclass(frozen=True)
+class _Name:
+    parts: list[str]
+    # What it reads, if that is known.
+    snapshot: Snapshot | None = None
+    is_view: bool = False
+    # Whether its last part comes after the table's name.
+    has_part: bool = False
+
+
+def spelled(
+    backend: Backend, statement: str, lock: Path | None, stage: str | None = None
+) -> tuple[str, dict[str, Snapshot]]:
+    """The statement in Spark's names, and for a query the snapshot of each revision that it reads.
+
+    With a `stage`, the statement changes that branch of its table in place of the one it names.
+    """
+    words, places, read = tokens(statement), list(table_names(statement)), {}
+    is_query = words[0].text.upper() in _QUERIES and all(use != "change" for _, use in places)
+    after_table = {b for a, b in pairwise(words) if a.text.upper() == "TABLE"}
+    names = [
+        None if use == "qualify" else _name(backend, [p.name or "" for p in parts], use, lock)
+        for parts, use in places
+    ]
+    if is_query:
+        names = [_with_marks(backend, name) for name in names]
+    if stage is not None:
+        names = _on_stage(names, [use for _, use in places], stage)
+    # A column is qualified by the last part of its table's name.
+    qualifiers = {
+        parts[-1].text: _Name(name.parts[-1:])
+        for (parts, _), name in zip(places, names, strict=True)
+        if name
+    }
+    for (parts, use), name in zip(reversed(places), reversed(names), strict=True):
+        if (name := qualifiers.get(parts[0].text) if use == "qualify" else name) is None:
+            continue
+        text = ".".join(map(backquoted, name.parts))
+        if name.snapshot and is_query and (name.is_view or parts[0] not in after_table):
+            read[parts[-1].name or ""] = name.snapshot
+            # Or Spark would read the head anew each time that the result is used.
+            text += "" if name.is_view else f" VERSION AS OF {name.snapshot.id} "
+        statement = statement[: parts[0].start] + text + statement[parts[-1].stop :]
+    return statement, dict(reversed(read.items()))
+
+
+def _name(backend: Backend, given: list[str], use: Use, lock: Path | None) -> _Name | None:
+    """None leaves the name to Spark, which has views and other catalogs too."""
+    catalog, settings = backend.catalog, backend.settings
+    # In full, or Spark would take the namespace for the catalog, and `orders` in
+    # `orders.snapshots` for a namespace.
+    prefix = _namespace_before(backend, given)
+    name, *rest = given[len(prefix) :]
+    namespace = [settings.catalog, *_namespace(backend, prefix).split(".")]
+    unknown = _Name([*namespace, name, *rest]) if prefix else None
+    if not name.strip():
+        return None
+    called = _qualified(backend, prefix, name)
+    if rest:
+        is_part = len(rest) == 1 and _PART_OF_TABLE.fullmatch(rest[0])
+        if (table := catalog.find(called) if is_part else None) is None:
+            return unknown
+        if use == "change" and rest[0].startswith("branch_"):
+            _require_columns_of_main(table, rest[0].removeprefix("branch_"))
+        return _Name([*_full_name(backend, table.name), *rest], has_part=True)
+    table, writes = catalog.find(called), use in ("create", "change")
+    if (
+        (table or writes)
+        and not prefix
+        and "@" not in name
+        and means_something_else(settings, name)
+    ):
+        return None
+    if use in ("create", "rename"):
+        return _Name(_full_name(backend, catalog.stored_name(called)))
+    if use == "change":
+        unknown = _Name([*namespace, name])
+    revision = pinned_revision(catalog, lock, called) if use == "read" and table else called
+    if "@" in revision:
+        return (
+            _branch(backend, revision)
+            if use == "change"
+            else _view(backend, resolve(catalog, revision))
+        )
+    if table is None:
+        return unknown
+    # ALTER TABLE makes no snapshot, and the head's would hide what it did.
+    head = table.ref(MAIN) if use == "read" else None
+    parts = _full_name(backend, table.name)
+    is_bare = not prefix and use != "change" and parts == [*namespace, table.name]
+    return _Name(
+        parts[-1:] if is_bare else parts, head if head and _has_current_columns(head) else None
+    )
+
+
+def dataset_called(backend: Backend, given: list[str]) -> str | None:
+    """A name of Spark's as ODVS spells it. None if it is no table of the store's catalog."""
+    prefix = _namespace_before(backend, given)
+    return _qualified(backend, prefix, given[-1]) if prefix == given[:-1] else None
+
+
+def _qualified(backend: Backend, prefix: list[str], name: str) -> str:
+    namespace = _namespace(backend, prefix)
+    return name if namespace == backend.settings.iceberg_db else f"{namespace}.{name}"
+
+
+def _full_name(backend: Backend, stored: str) -> list[str]:
+    """Spark's name for a table: its catalog, namespace and own name."""
+    return [backend.settings.catalog, *backend.catalog.identifier(stored)]
+
+
+def _namespace_before(backend: Backend, given: list[str]) -> list[str]:
+    """The first parts of a name, if they are a namespace of the store's catalog."""
+    settings = backend.settings
+    for prefix in (given[:-1], given[:-2]):
+        namespace = _namespace(backend, prefix)
+        # `orders.snapshots` is part of a table, even if there is a namespace called `orders`.
+        is_table = len(given) == 2 and _PART_OF_TABLE.fullmatch(given[1])
+        if prefix and namespace == settings.iceberg_db:
+            return prefix
+        if is_table and backend.catalog.find(given[0]):
+            break
+        if prefix and backend.catalog.namespace(namespace).table_names() is not None:
+            return prefix
+    return []
+
+
+def _namespace(backend: Backend, prefix: list[str]) -> str:
+    has_catalog = len(prefix) > 1 and prefix[0] == backend.settings.catalog
+    return ".".join(prefix[has_catalog:]) or backend.settings.iceberg_db
+
+
+def _on_stage(names: list[_Name | None], uses: list[Use], stage: str) -> list[_Name | None]:
+    """Redirect the changed table, and each reading of it, so that one name qualifies both."""
+    if "change" not in uses or (changed := names[uses.index("change")]) is None:
+        return names
+    table = changed.parts[:-1] if changed.has_part else changed.parts
+    staged = _Name([*table, f"branch_{stage}"])
+    own = changed.parts, changed.parts[len(table) - 1 :]
+    return [
+        staged if name and name.parts in own and use in ("change", "read") else name
+        for name, use in zip(names, uses, strict=True)
+    ]
+
+
+def _with_marks(backend: Backend, name: _Name | None) -> _Name | None:
+    """Only a view can say which columns have types that Spark lacks."""
+    if name is None or name.snapshot is None or name.is_view:
+        return name
+    marked = any(needs_mark(column.type) for column in name.snapshot.columns)
+    return _view(backend, name.snapshot) if marked else name
+
+
+def _view(backend: Backend, snapshot: Snapshot) -> _Name:
+    view = f"{snapshot.table.name}@{snapshot.id}"
+    with spark_errors(of_statement=True):
+        read_snapshot(backend.settings, snapshot).createOrReplaceTempView(backquoted(view))
+    return _Name([view], snapshot, is_view=True)
+
+
+def _branch(backend: Backend, revision: str) -> _Name:
+    table, branch = split_revision(backend.catalog, revision)
+    parts = _full_name(backend, table.name)
+    if branch in ("HEAD", MAIN):
+        return _Name(parts)
+    if branch not in table.branches:
+        raise RejectedError(
+            f"{quoted(revision)} is not a branch, and a version never changes.",
+            "Name the dataset alone, or one of its branches.",
+        )
+    _require_columns_of_main(table, branch)
+    return _Name([*parts, f"branch_{branch}"], has_part=True)
+
+
+def _require_columns_of_main(table: Table, branch: str) -> None:
+    """Spark writes any branch with the table's schema, so the branch would lose its own columns."""
+    if branch != MAIN and (tip := table.ref(branch)) and not _has_current_columns(tip):
+        raise RejectedError(
+            f"The branch {quoted(branch)} has other columns than main, and Spark SQL would give "
+            "it those of main.",
+            f"Commit to it with odvs ingest --branch {branch}, or merge the two first.",
+        )
+
+
+def _has_current_columns(snapshot: Snapshot) -> bool:
+    return snapshot.schema.fields == snapshot.table.raw.schema().fields

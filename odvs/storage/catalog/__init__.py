@@ -1,0 +1,1 @@
+"""The Iceberg catalog: SQLite or PostgreSQL, REST, or Glue."""

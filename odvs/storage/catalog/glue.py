@@ -1,0 +1,171 @@
+"""AWS Glue as the catalog."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
+from pyiceberg import exceptions
+from pyiceberg.catalog.glue import GLUE_MAX_RETRIES, GlueCatalog
+from pyiceberg.io import FileIO
+from pyiceberg.table import CommitTableResponse, Table
+from pyiceberg.table.metadata import TableMetadata
+
+from odvs.errors import InputError, StorageError
+from odvs.storage.catalog.config import CatalogConfig
+from odvs.storage.catalog.service import Identifier, Sent, Service, is_overtaken
+from odvs.storage.files.file_io import USE_WAREHOUSE_IO, WarehouseIO
+from odvs.storage.files.table_files import TableFiles
+
+_RETRIES = 3
+_ENTRY_FIELDS = (
+    "TableType",
+    "Owner",
+    "Parameters",
+    "StorageDescriptor",
+    "Description",
+    "Retention",
+)
+
+
+class _GlueCatalog(GlueCatalog):
+    # Set on a copy that lasts for one commit.
+    sent: Sent | None = None
+    # The table's entry, as that commit has read it.
+    entry: Any = None
+
+    def _convert_glue_to_iceberg(self, glue_table: Any) -> Table:
+        self.entry = glue_table if self.sent else None
+        # pyiceberg reports some of these as missing, and a commit would try to create them.
+        if glue_table.get("Parameters", {}).get("table_type", "").lower() != "iceberg":
+            raise StorageError(
+                f"{glue_table['DatabaseName']}.{glue_table['Name']} in Glue is no Iceberg table.",
+                "Ingest its files as a dataset of another name.",
+            )
+        return super()._convert_glue_to_iceberg(glue_table)
+
+    def rename_table(self, from_identifier: Any, to_identifier: Any) -> Table:
+        """Copy the entry, and delete the old one only once no commit can land there any more.
+
+        Glue has no rename, and its delete takes no condition. So an update first empties the old
+        entry, on condition that it is still the one that was copied.
+        """
+        old, new = map(self.identifier_to_database_and_table, (from_identifier, to_identifier))
+        entry = self._get_glue_table(*old)
+        self._convert_glue_to_iceberg(entry)
+        fields: Any = {name: value for name, value in entry.items() if name in _ENTRY_FIELDS}
+        self._create_glue_table(*new, fields | {"Name": new[1]})
+        try:
+            self._update_glue_table(*old, {"Name": old[1]}, entry["VersionId"])
+        except (exceptions.CommitFailedException, ClientError) as error:
+            if isinstance(error, ClientError) and not _is_verdict(error):
+                raise
+            # Otherwise the update landed, and its repeat was refused.
+            if "metadata_location" in self._get_glue_table(*old).get("Parameters", {}):
+                self.drop_table(to_identifier)
+                if isinstance(error, ClientError):
+                    raise
+                return self.rename_table(from_identifier, to_identifier)
+        self.drop_table(from_identifier)
+        return self.load_table(to_identifier)
+
+    def _update_glue_table(
+        self, database_name: str, table_name: str, table_input: Any, version_id: str
+    ) -> None:
+        """An update replaces the whole entry, and pyiceberg sends only the part that it knows."""
+        if self.sent:
+            kept = {name: value for name, value in self.entry.items() if name in _ENTRY_FIELDS}
+            storage = kept.get("StorageDescriptor", {}) | table_input["StorageDescriptor"]
+            table_input = kept | table_input | {"StorageDescriptor": storage}
+            for change in self.sent.updates:
+                for name in getattr(change, "removals", ()):
+                    table_input["Parameters"].pop(name, None)
+        super()._update_glue_table(database_name, table_name, table_input, version_id)
+
+    def _write_metadata(  # type: ignore[override]
+        self, metadata: TableMetadata, io: FileIO, metadata_path: str
+    ) -> None:
+        if self.sent:
+            self.sent.metadata_files.append(metadata_path)
+        super()._write_metadata(metadata, io, metadata_path)
+
+
+class GlueService(Service):
+    def __init__(self, config: CatalogConfig) -> None:
+        self._config = config
+
+    @cached_property
+    def iceberg(self) -> _GlueCatalog:
+        properties = self._config.properties | USE_WAREHOUSE_IO
+        try:
+            # The configuration has only text, and botocore takes only a number.
+            properties[GLUE_MAX_RETRIES] = int(properties.get(GLUE_MAX_RETRIES, _RETRIES))
+            return _GlueCatalog(self._config.name, **properties)
+        except ValueError as error:
+            raise InputError(f"An option of {self._config.origin} is not valid: {error}") from None
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (BotoCoreError, ClientError) as error:
+            raise StorageError(
+                f"The Glue catalog failed: {error}",
+                f"Check the region and keys of {self._config.origin}, and what they may do.",
+            ) from error
+
+    def pointers(self, namespace: str) -> dict[str, str]:
+        with self.errors():
+            pages = self.iceberg.glue.get_paginator("get_tables").paginate(DatabaseName=namespace)
+            tables = {t["Name"]: t.get("Parameters", {}) for p in pages for t in p["TableList"]}
+        return {name: at for name, own in tables.items() if (at := own.get("metadata_location"))}
+
+    def files_for_new_table(self, identifier: Identifier, location: str | None) -> TableFiles:
+        assert location is not None, "only a REST catalog chooses locations"
+        return TableFiles(WarehouseIO(self._config.properties), location)
+
+    def commit(self, sent: Sent) -> CommitTableResponse | None:
+        """Glue takes the update only if the table's version is still the one that was read."""
+        catalog = copy.copy(self.iceberg)
+        catalog.sent = sent
+        with self.errors():
+            try:
+                return catalog.commit_table(sent.table, sent.requirements, sent.updates)
+            except (exceptions.CommitFailedException, exceptions.TableAlreadyExistsError):
+                return self._landed_before(sent) if sent.metadata_files else None
+            except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
+                raise StorageError("The table or its database was dropped meanwhile.") from None
+            except (BotoCoreError, ClientError) as error:
+                sent.never_left = not sent.metadata_files
+                sent.unanswered = not (sent.never_left or _is_verdict(error))
+                raise
+            except ValueError as error:
+                if is_overtaken(error) or "already exists" in str(error):
+                    return None
+                raise
+            except (StorageError, OSError):
+                sent.never_left = not sent.unanswered
+                raise
+
+    def _landed_before(self, sent: Sent) -> CommitTableResponse | None:
+        """botocore repeats a request whose answer is lost, so the rival may be this very commit."""
+        sent.unanswered = True
+        try:
+            table = self.iceberg.load_table(sent.table.name())
+        except exceptions.NoSuchTableError:
+            raise StorageError("The table was dropped or renamed meanwhile.") from None
+        sent.unanswered = False
+        known = {table.metadata_location, *(e.metadata_file for e in table.metadata.metadata_log)}
+        if known.isdisjoint(sent.metadata_files):
+            return None
+        return CommitTableResponse(
+            metadata=table.metadata, metadata_location=table.metadata_location
+        )
+
+
+def _is_verdict(error: Exception) -> bool:
+    """Whether Glue refused the request, and no earlier try of it can still be at work."""
+    answer = error.response["ResponseMetadata"] if isinstance(error, ClientError) else {}
+    return answer.get("HTTPStatusCode", 500) < 500 and not answer.get("RetryAttempts")

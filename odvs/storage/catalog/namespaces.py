@@ -1,0 +1,239 @@
+"""A namespace of the catalog: its tables' names, its properties, and where its new tables go."""
+
+import json
+import random
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchNamespaceError
+
+from odvs.errors import InputError, StorageError
+from odvs.names import quoted
+from odvs.settings import Settings
+from odvs.storage.catalog.config import GLUE, REST, CatalogConfig, as_uri, own_warehouse
+from odvs.storage.catalog.service import Service
+
+_SET_UP_TRIES = 8
+_TABLES_FOLDER = re.compile(r"(\w+://.+)/[^/]+/metadata/[^/]+")
+WAREHOUSE_PROPERTY = "odvs.warehouse"
+# The former warehouses, from the start of a repair until every table is repaired.
+MOVED_PROPERTY = "odvs.moved-from"
+_LOCAL = re.compile(r"(file:(?://)?)?(/.*)", re.S)
+
+
+@dataclass(frozen=True)
+class Homes:
+    """Each is given by its warehouse."""
+
+    current: str
+    former: tuple[str, ...]
+
+    @classmethod
+    def of(cls, warehouse: str, properties: Mapping[str, str]) -> "Homes":
+        """From the namespace's properties."""
+        known = [
+            *json.loads(properties.get(MOVED_PROPERTY, "[]")),
+            properties.get(WAREHOUSE_PROPERTY),
+        ]
+        return cls(warehouse, tuple(dict.fromkeys(w for w in known if w and w != warehouse)))
+
+    def moved(self, location: str) -> str:
+        """It is unchanged unless it lies in a former home."""
+        if not (local := _LOCAL.fullmatch(location)):
+            return location
+        homes = [home_of(warehouse) + "/" for warehouse in (self.current, *self.former)]
+        # One home may lie within another.
+        if not (home := max(filter(local[2].startswith, homes), key=len, default=None)):
+            return location
+        return (local[1] or "") + homes[0] + local[2].removeprefix(home)
+
+
+class Namespace:
+    """It need not exist, and asking it changes nothing."""
+
+    def __init__(self, name: str, settings: Settings, config: CatalogConfig, service: Service):
+        self.name = name
+        self._settings, self._config, self._service = settings, config, service
+        self._warehouse = own_warehouse(settings, config)
+        self._is_default = name == settings.iceberg_db
+
+    def table_names(self) -> list[str] | None:
+        """None if there is no such namespace."""
+        with self._service.errors(), suppress(NoSuchNamespaceError):
+            if self._service.is_set_up():
+                return sorted(name for *_, name in self._service.iceberg.list_tables(self.name))
+        return None
+
+    def properties(self) -> dict[str, str]:
+        return self._properties() or {}
+
+    def set_properties(self, values: dict[str, str], unset: Sequence[str] = ()) -> None:
+        self.create()
+        update = self._service.iceberg.update_namespace_properties
+        self._despite_rivals(lambda: update(self.name, set(unset), values))
+
+    def set_up_catalog(self) -> None:
+        self._settings.make_home()
+        self._despite_rivals(self._service.set_up)
+
+    def create(self) -> None:
+        """Make the namespace, and the catalog before it, if they are missing."""
+
+        def create() -> None:
+            if self._properties() is None:
+                is_own = self._warehouse and self.folder() == self._own_folder
+                own = {WAREHOUSE_PROPERTY: self._warehouse} if is_own else {}
+                self._service.iceberg.create_namespace(self.name, own)
+
+        self._service.require_versions()
+        self.set_up_catalog()
+        self._despite_rivals(create)
+
+    def claim_folder(self) -> str | None:
+        """The folder for a new table, in a namespace that exists. None if the catalog chooses."""
+        if self._properties() is None:
+            # A catalog that has no place for the table is refused while nothing is changed.
+            self.folder()
+            self.create()
+        self._service.require_versions()
+        folder = self.folder()
+        unclaimed = folder == self._own_folder and not self.is_own()
+        # One that has other people's tables stays theirs.
+        if self._warehouse and unclaimed and (self._config.in_home or not self.table_names()):
+            self.set_properties({WAREHOUSE_PROPERTY: self._warehouse})
+        return folder
+
+    def folder(self) -> str | None:
+        """Where new tables go: where the namespace's owners expect them, or else ODVS's place."""
+        properties, config, own = self.properties(), self._config, self._own_folder
+        if own and (config.in_home or properties.get(WAREHOUSE_PROPERTY) == self._warehouse):
+            return own
+        # For the namespace that is set, the bucket that is set is the user's own choice.
+        chosen = own if self._is_default and self._settings.s3_bucket else None
+        if config.kind == REST:
+            return chosen
+        if location := properties.get("location"):
+            return as_uri(location)
+        if config.warehouse:
+            # As pyiceberg and Java name it.
+            return f"{config.warehouse}/{self.name}{'.db' if config.kind == GLUE else ''}"
+        if folder := chosen or self._beside_tables() or self._beside_namespaces() or own:
+            return folder
+        raise InputError(
+            f"The catalog has no place for a new table of the namespace {quoted(self.name)}.",
+            f"Give {config.origin} a warehouse, or set ODVS_S3_BUCKET.",
+        )
+
+    def is_own(self) -> bool:
+        """Whether ODVS has claimed the namespace for its warehouse."""
+        return self.properties().get(WAREHOUSE_PROPERTY, "") == self._warehouse
+
+    def refuse_moved(self, table: str | None = None) -> None:
+        """Refuse a namespace of another ODVS warehouse, and a table that is yet to be repaired."""
+        if (homes := self._homes) and table is not None:
+            pointer = self._service.pointers(self.name).get(table, "")
+            if homes.moved(pointer) != pointer:
+                raise not_repaired(table)
+
+    @cached_property
+    def _homes(self) -> Homes | None:
+        """Set while a repair is unfinished."""
+        # Other people's namespaces lie in other warehouses. A home's catalog is all its own.
+        if self._warehouse is None or not (self._is_default or self._config.in_home):
+            return None
+        properties = self.properties()
+        recorded = properties.get(WAREHOUSE_PROPERTY, self._warehouse)
+        # Until it has a table there, it is not held to a setting that may have been mistyped.
+        if recorded != self._warehouse and self._has_table_in(recorded):
+            # Iceberg's paths are absolute: a copied home would write into the original.
+            raise StorageError(
+                f"This catalog belongs to the warehouse at {recorded}, not {self._warehouse}.",
+                self._way_back(recorded),
+            )
+        return Homes.of(self._warehouse, properties) if MOVED_PROPERTY in properties else None
+
+    @property
+    def _own_folder(self) -> str | None:
+        return self._warehouse and f"{self._warehouse}/{self.name}"
+
+    def _properties(self) -> dict[str, str] | None:
+        with self._service.errors(), suppress(NoSuchNamespaceError):
+            if self._service.is_set_up():
+                return self._service.iceberg.load_namespace_properties(self.name)
+        return None
+
+    def _pointers(self) -> list[str]:
+        if not self.table_names():
+            return []
+        return [as_uri(pointer) for pointer in self._service.pointers(self.name).values()]
+
+    def _beside_tables(self) -> str | None:
+        """The folder in which most of the namespace's tables have theirs."""
+        found = filter(None, map(_TABLES_FOLDER.fullmatch, self._pointers()))
+        return next((folder for folder, _ in Counter(f[1] for f in found).most_common(1)), None)
+
+    def _beside_namespaces(self) -> str | None:
+        """Its folder in the warehouse of a named catalog, as the team's namespaces show that."""
+        with self._service.errors():
+            asks = self._settings.catalog_name and self._service.is_set_up()
+            names = [name for (name,) in self._service.iceberg.list_namespaces()] if asks else []
+        for name in sorted(names):
+            other = Namespace(name, self._settings, self._config, self._service)
+            if WAREHOUSE_PROPERTY in other.properties():
+                continue
+            warehouse, _, last = (other._beside_tables() or "").rpartition("/")
+            if last in (name, f"{name}.db"):
+                return f"{warehouse}/{self.name}{last.removeprefix(name)}"
+        return None
+
+    def _has_table_in(self, warehouse: str) -> bool:
+        if self._config.kind == REST or self._config.in_home:
+            return bool(self.table_names())
+        return any(pointer.startswith(f"{warehouse}/") for pointer in self._pointers())
+
+    def _despite_rivals(self, step: Callable[[], object]) -> None:
+        """Processes that all find something missing trip over each other as they make it."""
+        with self._service.errors():
+            for attempt in range(1, _SET_UP_TRIES):
+                try:
+                    step()
+                    return
+                except Exception as error:
+                    taken = isinstance(error, NamespaceAlreadyExistsError)
+                    if not (taken or self._service.is_clash(error)):
+                        raise
+                time.sleep(random.uniform(0, 0.02 * attempt))
+            step()
+
+    def _way_back(self, recorded: str) -> str:
+        other = "For a second warehouse, set ODVS_ICEBERG_DB to a new name."
+        if recorded.startswith("s3://"):
+            return f"Set ODVS_S3_BUCKET to {recorded.removeprefix('s3://')}. {other}"
+        if self._settings.s3_bucket:
+            return f"Unset ODVS_S3_BUCKET. {other}"
+        if not self._config.in_home:
+            return (
+                "Set ODVS_HOME to the folder that holds that warehouse, or run odvs repair if it "
+                f"was moved here. {other}"
+            )
+        named = "" if self._is_default else f" with ODVS_ICEBERG_DB={self.name}"
+        return (
+            f"The home was moved or copied. Run odvs repair{named}, which leaves the original "
+            "alone."
+        )
+
+
+def home_of(warehouse: str) -> str:
+    return warehouse.removeprefix("file://").removesuffix("/warehouse")
+
+
+def not_repaired(name: str) -> StorageError:
+    return StorageError(
+        f"The home was moved or copied, and dataset {name} still has the old paths.",
+        "Run odvs repair.",
+    )

@@ -1,0 +1,68 @@
+"""Listing and deleting what lies in a folder of the warehouse, on a disk or in a bucket."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyiceberg.io.pyarrow import PyArrowFileIO
+
+from odvs.columnar.threads import in_parallel
+from odvs.errors import StorageError
+from odvs.storage.files.s3_client import Account
+from odvs.storage.files.s3_files import in_s3
+from odvs.storage.files.table_files import TableFiles
+
+
+@dataclass(frozen=True)
+class Listed:
+    # Within the folder that was listed.
+    path: str
+    size: int
+    modified: float
+
+
+def list_files(folder: TableFiles) -> list[Listed]:
+    """At any depth. Symbolic links are left out, since they lead out of the folder."""
+    if in_s3(folder.location):
+        return list(_objects(folder))
+    return list(local_files(local_path(folder.location)))
+
+
+def delete_files(folder: TableFiles, files: Iterable[Listed]) -> None:
+    def delete(file: Listed) -> None:
+        if in_s3(folder.location):
+            folder.io.delete(f"{folder.location.rstrip('/')}/{file.path}")
+        else:
+            (local_path(folder.location) / file.path).unlink(missing_ok=True)
+
+    list(in_parallel(delete, files))
+
+
+def local_path(location: str) -> Path:
+    scheme, _, path = PyArrowFileIO.parse_location(location)
+    if scheme != "file":
+        raise StorageError(f"gc lists folders and S3, and {location} is neither.")
+    return Path(path)
+
+
+def local_files(root: Path) -> Iterator[Listed]:
+    for folder, _, names in os.walk(root):
+        for path in (Path(folder, name) for name in names):
+            # Its writer may take it back at any moment.
+            with suppress(FileNotFoundError):
+                if not path.is_symlink():
+                    found = path.stat()
+                    yield Listed(path.relative_to(root).as_posix(), found.st_size, found.st_mtime)
+
+
+def _objects(folder: TableFiles) -> Iterator[Listed]:
+    _, _, bucket, prefix = f"{folder.location.rstrip('/')}/".split("/", 3)
+    with Account.of(folder.io.properties).client(folder.location) as client:
+        pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+        with suppress(client.exceptions.NoSuchBucket):
+            for item in (item for page in pages for item in page.get("Contents", [])):
+                path = item["Key"].removeprefix(prefix)
+                if path and not path.endswith("/"):
+                    yield Listed(path, item["Size"], item["LastModified"].timestamp())

@@ -1,0 +1,1 @@
+"""Compacting, collecting, checking, moving and dropping Iceberg tables."""

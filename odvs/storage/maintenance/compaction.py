@@ -1,0 +1,175 @@
+"""Rewriting a version's files without its deleted rows, in its order, and as few as may be."""
+
+import hashlib
+import uuid
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pyiceberg.manifest import DataFile, DataFileContent
+
+from odvs.columnar.indices import Indices, starts_of
+from odvs.columnar.rows import Rows
+from odvs.columnar.sorting import combined_ranks
+from odvs.columnar.threads import in_parallel
+from odvs.columnar.workspace import Workspace
+from odvs.errors import InputError
+from odvs.progress import Advance
+from odvs.storage.files.table_files import NewFiles
+from odvs.storage.metadata.alterations import refuse_split_columns, whole_schema
+from odvs.storage.metadata.commit_metadata import Codec
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.layout import TableLayout
+from odvs.storage.metadata.table import MAIN
+from odvs.storage.read.row_order import Runs, write_order
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.write.difference import Difference, rows_per_file
+from odvs.storage.write.foreign_layout import sort_ranks
+from odvs.storage.write.parquet import write_data_file
+
+
+@dataclass(frozen=True)
+class _NewFile:
+    # Its rows, by their places in the version.
+    places: Indices
+    # A file of the same partition.
+    beside: DataFile
+
+
+def same_shape(old: SnapshotReader) -> TableLayout:
+    """The snapshot's own, whatever the table's is by now."""
+    snapshot, head = old.snapshot, Head.at(old.snapshot)
+    main = snapshot.table.branches.get(MAIN)
+    if snapshot.id != main and whole_schema(snapshot).fields != snapshot.schema.fields:
+        raise InputError(
+            "Another engine made the branch's last snapshot, without the branch's own columns.",
+            "Commit to the branch with odvs ingest first, or merge it.",
+        )
+    refuse_split_columns(snapshot)
+    metadata, record, rules = snapshot.table.raw.metadata, snapshot.nearest_record, head.rules
+    spec = metadata.specs()[record.spec_id] if record else metadata.spec()
+    shape = replace(TableLayout.of_earlier(head, head), schema=snapshot.schema, spec=spec)
+    shape.refuse_unwritable()
+    specs = {spec.spec_id, *(file.entry.data_file.spec_id for file in old.files)}
+    ruled = {*rules.key, *rules.sort_columns} - {column.name for column in snapshot.columns}
+    if ruled or not all(map(shape.can_bind, specs)):
+        raise InputError(
+            "Another engine has dropped a column of the dataset's key, sorting or partitioning.",
+            "Commit with odvs ingest first, and give it new ones.",
+        )
+    return shape
+
+
+class Compactor:
+    """Lasts for all attempts, so that a retry writes only what the winner has touched."""
+
+    def __init__(self, new_files: NewFiles, workspace: Workspace) -> None:
+        self._new_files, self._workspace = new_files, workspace
+        self._reusable: dict[str, DataFile] = {}
+
+    def write(self, old: SnapshotReader, shape: TableLayout, codec: Codec) -> Difference | None:
+        """None if there is nothing to gain."""
+        rows, stem = old.rows(), uuid.uuid4().hex[:20]
+        replaced, planned = _plan(old, rows_per_file(rows), self._file_order(rows, shape))
+        # Every file with a deleted row is replaced, so no delete file is left with a use.
+        removed = {
+            entry.data_file.file_path
+            for _, entries in old.manifests
+            for entry in entries
+            if entry.data_file.content != DataFileContent.DATA
+        }
+        removed |= {old.files[at].entry.data_file.file_path for at in replaced}
+        if not removed:
+            return None
+        added = self._write_files(old, rows, planned, shape, codec, stem)
+        gone = np.array([at in replaced for at in range(len(old.files))], bool)
+        sizes = {file.name: file.rows for at, file in enumerate(old.files) if not gone[at]}
+        addresses = (
+            old.addresses - np.cumsum(np.diff(old.starts) * gone)[old.file_of(old.addresses)]
+        )
+        start = sum(sizes.values())
+        for new, file in zip(planned, added, strict=True):
+            addresses[new.places] = np.arange(start, start + file.record_count)
+            sizes[self._new_files.files.relative(file.file_path)] = file.record_count
+            start += file.record_count
+        path = f"metadata/{stem}-order.parquet"
+        order = write_order(Runs.of(addresses), sizes, path, self._new_files)
+        return Difference(added, removed, order)
+
+    def _file_order(self, rows: Rows, shape: TableLayout) -> Indices | None:
+        """A number for each row by which the files are sorted, unless it is the row's place."""
+        if not (shape.has_other_order and len(rows)):
+            return None
+        ranks = sort_ranks(rows, shape.sort_order.fields, shape.schema, self._workspace)
+        return combined_ranks(ranks, len(rows))
+
+    def _write_files(
+        self,
+        old: SnapshotReader,
+        rows: Rows,
+        new: list[_NewFile],
+        shape: TableLayout,
+        codec: Codec,
+        stem: str,
+    ) -> list[DataFile]:
+        earlier, self._reusable = self._reusable, {}
+        layout = f"{shape.schema!r} {shape.spec!r} {shape.sort_order!r} {codec}"
+
+        def write(number: int, advance: Advance) -> DataFile:
+            places, beside = new[number].places, new[number].beside
+            identity = _identity(old, old.addresses[places], layout)
+            in_order = old.snapshot.note is not None and beside.spec_id == shape.spec.spec_id
+            is_sorted = in_order or shape.has_other_order
+            self._reusable[identity] = earlier.get(identity) or write_data_file(
+                rows.pick(places),
+                shape,
+                codec,
+                f"{stem}-{number:05}.parquet",
+                self._new_files,
+                advance,
+                partition=beside.partition,
+                spec_id=beside.spec_id,
+                sort_order_id=(is_sorted and shape.sort_order.order_id) or None,
+            )
+            return self._reusable[identity]
+
+        with self._workspace.track("Compacting", sum(len(file.places) for file in new)) as advance:
+            return list(in_parallel(lambda number: write(number, advance), range(len(new))))
+
+
+def _plan(
+    old: SnapshotReader, most_rows: int, ranks: Indices | None
+) -> tuple[set[int], list[_NewFile]]:
+    """The files to replace, by their places, and those to write. Each row keeps its partition."""
+    file_of = old.file_of(old.addresses)
+    starts = starts_of(np.bincount(file_of, minlength=len(old.files)))
+    places = np.split(np.argsort(file_of, kind="stable"), starts[1:-1])
+    untidy, partitions = set(), defaultdict(list)
+    for at, file in enumerate(old.files):
+        data = file.entry.data_file
+        shuffled = ranks is None and (np.diff(old.addresses[places[at]]) < 0).any()
+        if len(places[at]) < max(file.rows, 1) or shuffled:
+            untidy.add(at)
+        if at in untidy or file.rows < most_rows // 2:
+            partitions[data.spec_id, repr(data.partition)].append(at)
+    replaced, planned = set(), []
+    for files in partitions.values():
+        together = np.sort(np.concatenate([places[at] for at in files]))
+        if ranks is not None:
+            together = together[np.argsort(ranks[together], kind="stable")]
+        count = -(-len(together) // most_rows)
+        if count < len(files) or not untidy.isdisjoint(files):
+            replaced.update(files)
+            parts = np.array_split(together, count) if count else []
+            planned += [_NewFile(part, old.files[files[0]].entry.data_file) for part in parts]
+    return replaced, planned
+
+
+def _identity(old: SnapshotReader, addresses: Indices, layout: str) -> str:
+    """The same for the same stored rows, whichever other files the snapshot has."""
+    file_of = old.file_of(addresses)
+    used, numbers = np.unique(file_of, return_inverse=True)
+    names = [old.files[at].name for at in used]
+    positions = addresses - old.starts[file_of]
+    described = f"{layout} {names}".encode()
+    return hashlib.sha256(described + numbers.tobytes() + positions.tobytes()).hexdigest()

@@ -1,0 +1,145 @@
+"""The catalog commits of gc: marking snapshots as expired, and removing them."""
+
+import secrets
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from typing import Any, Literal
+
+from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.table import update
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.refs import SnapshotRefType
+
+from odvs.storage.catalog.config import REST
+from odvs.storage.catalog.service import Sent
+from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.maintenance.retention import FOREVER, Plan
+from odvs.storage.metadata import expiry
+from odvs.storage.metadata.ancestry import bridged
+from odvs.storage.metadata.expiry import (
+    EXPIRED,
+    KEPT_RECORD,
+    MAIN_AT,
+    MERGED,
+    PARENT,
+    REMOVED,
+    TURN,
+    spelled,
+)
+from odvs.storage.metadata.history_gaps import History
+from odvs.storage.metadata.sidecars import listed_sidecars, unlisting_updates
+from odvs.storage.metadata.table import MAIN, Table
+from odvs.storage.replication.field_ids import has_travelled
+from odvs.storage.write.refs import (
+    CommitConflictError,
+    fence,
+    forwarded,
+    property_updates,
+    refs_unmoved,
+    send,
+    set_ref,
+)
+
+
+def mark(catalog: TableCatalog, plan: Plan) -> Table:
+    """Remember the retention, bring the marks up to date, and take a turn if removal is due."""
+    table = plan.table
+    fresh = spelled([int(expiry.now() * 1000), table.sequence_number])
+    wanted = {f"{EXPIRED}{number}": fresh for number in plan.expiring}
+    if plan.retention != table.raw.properties.get(expiry.RETENTION, FOREVER):
+        wanted[expiry.RETENTION] = plan.retention
+    spared = table.expiry.properties(EXPIRED).keys() - plan.due - plan.waiting
+    updates = property_updates(table, {f"{EXPIRED}{number}": None for number in spared} | wanted)
+    if not plan.due:
+        updates += _end_turns(table)
+    elif not _end_turns(table):
+        name = TURN + secrets.token_hex(8)
+        updates.append(set_ref(table, name, SnapshotRefType.TAG, table.branches[MAIN]))
+    return _send(catalog, table, updates) if updates else table
+
+
+def remove(catalog: TableCatalog, plan: Plan, records: Collection[int]) -> Table:
+    """Remove the due snapshots. `records` are the commits whose records must outlast them."""
+    # Its links lead into the gaps that other engines' expiry has left, which must stay in sight.
+    table, due, graph = plan.table, plan.due, History(plan.table).graph
+    # Each removal asserts and ends the turns that it saw, so of two that overlap only one lands.
+    turns = _end_turns(table)
+    if not turns or catalog.load(table.name).metadata_location != table.metadata_location:
+        raise CommitConflictError
+    wanted = _removed_ancestors(plan) if has_travelled(table) else {}
+    for number in table.snapshots.keys() - due:
+        old, new = graph[number], bridged(graph, number, due)
+        if new.parent != old.parent:
+            wanted[f"{PARENT}{number}"] = spelled([new.parent])
+        if new.merged != old.merged:
+            wanted[f"{MERGED}{number}"] = spelled(new.merged)
+    for number in records:
+        path, sha256 = table.record_files[number]
+        wanted[f"{KEPT_RECORD}{number}"] = f"{sha256},{path}"
+    wanted |= {f"{MAIN_AT}{at}": str(number) for at, number in _main_log(plan).items()}
+    unwanted = [
+        f"{prefix}{number}" for prefix in (EXPIRED, PARENT, MERGED, REMOVED) for number in due
+    ]
+    unwanted += [name for name in table.raw.properties if name.startswith((KEPT_RECORD, MAIN_AT))]
+    unwanted += [forwarded(branch, number) for branch in table.branches for number in due]
+    removal = update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": sorted(due)})
+    properties = property_updates(table, dict.fromkeys(unwanted) | wanted)
+    return _send(catalog, table, [*fence(table), *turns, removal, *properties])
+
+
+def unlist(catalog: TableCatalog, name: str, sidecars: Collection[str]) -> None:
+    """Take records and order layers that nothing needs out of the table's statistics files."""
+    table = catalog.load(name)
+    if listed := listed_sidecars(table.raw.metadata).intersection(sidecars):
+        same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
+        send(catalog, name, Sent(table.raw, (same,), tuple(unlisting_updates(listed))))
+
+
+def _removed_ancestors(plan: Plan) -> dict[str, str]:
+    """Another store may still have them, and a fetch must not take them for new work."""
+    gaps = {n: plan.table.expiry.gap_before(n, plan.due) for n in plan.kept | plan.waiting}
+    return {f"{REMOVED}{number}": spelled(gap) for number, gap in gaps.items() if gap}
+
+
+def _main_log(plan: Plan) -> dict[int, int]:
+    """The moves up to the last that leads to a removed snapshot: Java forgets them all."""
+    log, stays = list(plan.table.expiry.main_log.items()), plan.kept | plan.waiting
+    while log and log[-1][1] in stays:
+        log.pop()
+    # Of several removed ones in a row, the first says enough.
+    later = (new for old, new in pairwise(log) if old[1] in stays or new[1] in stays)
+    return dict([*log[:1], *later])
+
+
+def _end_turns(table: Table) -> list[update.TableUpdate]:
+    names = (name for name in table.holds if name.startswith(TURN))
+    return [update.RemoveSnapshotRefUpdate.model_validate({"ref-name": name}) for name in names]
+
+
+class _AssertUnchanged(update.ValidatableTableRequirement):
+    """Iceberg can assert only refs that it can name, and removes a new one with its snapshot."""
+
+    type: Literal["assert-unchanged"] = "assert-unchanged"
+    state: Any
+
+    def validate(self, base_metadata: TableMetadata | None) -> None:  # type: ignore[override]
+        if base_metadata is None or _state(base_metadata) != self.state:
+            raise CommitFailedException("The table has changed")
+
+
+def _state(metadata: TableMetadata) -> object:
+    return metadata.refs, metadata.properties, [s.snapshot_id for s in metadata.snapshots]
+
+
+def can_assert_unchanged(catalog: TableCatalog) -> bool:
+    """Only a REST catalog checks requirements outside this process, and knows none of ours."""
+    return catalog.config.kind != REST
+
+
+def _send(catalog: TableCatalog, table: Table, updates: Sequence[update.TableUpdate]) -> Table:
+    metadata = table.raw.metadata
+    requirements: list[Any] = [update.AssertTableUUID(uuid=metadata.table_uuid)]
+    requirements += refs_unmoved(table, list(metadata.refs))
+    if can_assert_unchanged(catalog):
+        requirements.append(_AssertUnchanged(state=_state(metadata)))
+    return send(catalog, table.name, Sent(table.raw, tuple(requirements), tuple(updates)))

@@ -1,0 +1,116 @@
+"""A table as a whole: its name, its properties, and its end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+
+from pyiceberg.exceptions import NoSuchTableError, TableAlreadyExistsError
+from pyiceberg.schema import Schema
+from pyiceberg.table import update
+
+from odvs.errors import NotFoundError, RejectedError
+from odvs.names import quoted
+from odvs.storage.catalog.service import Sent
+from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.files.listing import Listed, delete_files, list_files, local_path
+from odvs.storage.files.s3_files import in_s3
+from odvs.storage.maintenance.gc import OWN_FOLDERS, own_files
+from odvs.storage.maintenance.inventory import Inventory
+from odvs.storage.maintenance.orphan_files import Folders, remove_if_empty
+from odvs.storage.metadata.adoption import shares_files
+from odvs.storage.metadata.layout import TableLayout
+from odvs.storage.metadata.table import Table
+from odvs.storage.write.refs import retry_on_conflict, send
+
+# The property in which Spark and Trino keep a table's comment.
+COMMENT = "comment"
+
+
+@dataclass(frozen=True)
+class _Described(TableLayout):
+    notes: Mapping[str, str] = field(default_factory=dict)
+
+    def updates(self, make_current: bool) -> list[update.TableUpdate]:
+        own = update.SetPropertiesUpdate(updates=dict(self.notes))
+        return [*super().updates(make_current), own]
+
+
+def with_comment(shape: TableLayout, comment: str | None) -> TableLayout:
+    """The table's comment lands in the same catalog commit as the shape."""
+    if comment is None:
+        return shape
+    parts = {part.name: getattr(shape, part.name) for part in fields(TableLayout)}
+    return _Described(**parts, notes={COMMENT: comment})
+
+
+def with_column_comments(shape: TableLayout, comments: Mapping[str, str]) -> TableLayout:
+    """For a new table."""
+    described = (f.model_copy(update={"doc": comments.get(f.name)}) for f in shape.schema.fields)
+    return replace(shape, schema=Schema(*described, schema_id=shape.schema.schema_id))
+
+
+def name_in_use(name: str) -> RejectedError:
+    return RejectedError(
+        f"There is a dataset {quoted(name)} already.",
+        "Choose another name, or rename or drop that one with odvs table.",
+    )
+
+
+def set_properties(catalog: TableCatalog, name: str, values: Mapping[str, str]) -> Table:
+    def attempt() -> Table:
+        table = catalog.load(name)
+        if values.items() <= table.raw.properties.items():
+            return table
+        same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
+        change = update.SetPropertiesUpdate(updates=dict(values))
+        return send(catalog, name, Sent(table.raw, (same,), (change,)))
+
+    return retry_on_conflict(attempt)
+
+
+def rename_table(catalog: TableCatalog, old: str, new: str) -> None:
+    """One step of the catalog, between stored names. No file moves."""
+    catalog.service.require_versions()
+    with catalog.service.errors():
+        try:
+            catalog.iceberg.rename_table(catalog.identifier(old), catalog.identifier(new))
+        except TableAlreadyExistsError as error:
+            raise name_in_use(new) from error
+        except NoSuchTableError as error:
+            raise _gone(old) from error
+
+
+def purgeable(catalog: TableCatalog, table: Table) -> list[Listed]:
+    """List the files that a purge deletes. None lies outside the table's folder."""
+    files = [file for file in list_files(table.files) if file.path.startswith(OWN_FOLDERS)]
+    others = Folders(catalog).neighbours(table, thorough=True)
+    # A team's folder may also hold a table of another catalog.
+    if others or table.is_foreign:
+        own = _file_names(table).difference(*map(_file_names, others))
+        files = [file for file in files if file.path.rpartition("/")[2] in own]
+    if shares_files(table):
+        files = [file for file in files if file.path.startswith("metadata/")]
+    return files
+
+
+def purge_table(catalog: TableCatalog, table: Table, files: list[Listed]) -> None:
+    catalog.service.require_versions()
+    with catalog.service.errors():
+        try:
+            catalog.iceberg.drop_table(catalog.identifier(table.name))
+        except NoSuchTableError as error:
+            raise _gone(table.name) from error
+    # These first: gc finishes an interrupted purge once the folder no longer holds a table.
+    delete_files(table.files, [file for file in files if ".metadata.json" in file.path])
+    delete_files(table.files, [file for file in files if ".metadata.json" not in file.path])
+    if not in_s3(table.files.location):
+        remove_if_empty(local_path(table.files.location))
+
+
+def _file_names(table: Table) -> set[str]:
+    needed = Inventory().take(table, table.snapshots.values()).files
+    records = (path for path, _ in table.record_files.values())
+    return {location.rpartition("/")[2] for location in (*needed, *records, *own_files(table))}
+
+
+def _gone(name: str) -> NotFoundError:
+    return NotFoundError(f"Table {quoted(name)} has just been renamed or dropped by someone else.")

@@ -1,0 +1,88 @@
+"""Bringing a table back into service after records or order layers were lost.
+
+Nothing is rewritten. A table property says that a file is lost, and its commits are then read as
+another engine's are. A file that comes back from a backup counts again at the next repair.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyiceberg.table import update
+
+from odvs.storage.catalog.service import Sent
+from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.files.table_files import DamagedFileError
+from odvs.storage.metadata.commit_metadata import FORMAT, CommitMetadata
+from odvs.storage.metadata.sidecars import listed_sidecars, listing_updates, unlisting_updates
+from odvs.storage.metadata.table import FORMAT_KEY, LOST, Table
+from odvs.storage.write.refs import send
+
+
+@dataclass(frozen=True)
+class Salvage:
+    """What one repair did. The files go by path."""
+
+    table: Table
+    lost: list[str]
+    found_again: list[str]
+    # How many files were newly listed, so that another engine's clean-up spares them.
+    protected: int
+
+
+def salvage(catalog: TableCatalog, table: Table, key: Sequence[str]) -> Salvage:
+    """Check every sidecar, write off the lost ones and list the others, in one catalog commit.
+
+    `key` is the dataset's as the registry has it. It is kept for branches that lost their own.
+    """
+    whole, gone = _check_sidecars(table)
+    before, keyed = table.lost, _records_in_force(table, key)
+    marks = {
+        LOST + path: json.dumps({"key": list(key) if path in keyed else None})
+        for path in gone - before.keys()
+    }
+    stale = listed_sidecars(table.raw.metadata) & set(map(table.files.absolute, gone))
+    updates = unlisting_updates(stale)
+    if marks:
+        # An older release would not know that the files are written off.
+        updates.append(update.SetPropertiesUpdate(updates=marks | {FORMAT_KEY: str(FORMAT)}))
+    if spent := sorted(before.keys() - gone):
+        updates.append(update.RemovePropertiesUpdate(removals=[LOST + path for path in spent]))
+    listings = listing_updates(table.files, table.raw.metadata, whole, whole)
+    if updates or listings:
+        same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
+        table = send(catalog, table.name, Sent(table.raw, (same,), (*updates, *listings)))
+    return Salvage(
+        table, sorted(gone - before.keys()), sorted(before.keys() & whole), len(listings)
+    )
+
+
+def _check_sidecars(table: Table) -> tuple[dict[str, int], set[str]]:
+    """Read them all. Returns the size of each whole one, and those missing or damaged."""
+    whole: dict[str, int] = {}
+    gone: set[str] = set()
+
+    def read(path: str, sha256: str) -> bytes | None:
+        try:
+            content = table.files.read(path, sha256)
+        except DamagedFileError:
+            gone.add(path)
+            return None
+        whole[path] = len(content)
+        return content
+
+    for number, record_file in table.record_files.items():
+        # A record that has outlasted its commit serves for its hashes alone.
+        if (content := read(*record_file)) and number in table.snapshots:
+            for layer in CommitMetadata.model_validate_json(content).order:
+                if layer.path not in whole and layer.path not in gone:
+                    read(layer.path, layer.sha256)
+    return whole, gone
+
+
+def _records_in_force(table: Table, key: Sequence[str]) -> set[str]:
+    """Find the records that give branches their rules, where a branch has the key's columns."""
+    heads = (table.snapshots[number] for number in table.branches.values())
+    fitting = (h for h in heads if key and set(key) <= {field.name for field in h.schema.fields})
+    owners = filter(None, (next(head.rule_givers(), None) for head in fitting))
+    return {table.record_files[owner][0] for owner in owners}

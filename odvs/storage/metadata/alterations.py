@@ -1,0 +1,265 @@
+"""What other engines have done to a table's schema, told apart from what ODVS's commits did.
+
+Another engine alters the table and not a branch, and makes no snapshot for it. Its snapshots have
+the table's schema on every branch. So its alterations belong to no commit, and hold everywhere.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise, takewhile
+
+from pyiceberg.schema import Schema, index_by_id
+from pyiceberg.types import NestedField, StructType
+
+from odvs.errors import RejectedError
+from odvs.names import listed
+from odvs.storage.metadata.kept_majors import DRAFT
+from odvs.storage.metadata.table import MAIN, Snapshot, Table
+
+# The schema before an alteration, and after it.
+Alteration = tuple[Schema, Schema]
+
+_RESTORING = ("restore", "undo", "redo")
+
+
+def whole_schema(snapshot: Snapshot) -> Schema:
+    """Its schema, with its branch's own changes, which another engine's snapshot leaves out."""
+    if snapshot.note is not None:
+        return snapshot.schema
+    table, line = snapshot.table, snapshot.ancestry()
+    if (last := next((made for made in line if made.note), None)) is None:
+        own = _expired_on_branch(snapshot)
+        return _altered(table, own, (Schema(), snapshot.schema)) if own else snapshot.schema
+    if not _is_draft(last):
+        return snapshot.schema
+    start = next((made.schema for made in line if not _is_draft(made)), Schema())
+    return _altered(table, last.schema, (start, snapshot.schema))
+
+
+def schema_before(commit: Snapshot, parent: Snapshot) -> Schema:
+    """The schema that the commit started from: its parent's, as other engines had altered it."""
+    table, unaltered = commit.table, whole_schema(parent)
+    if commit.note is None:
+        return whole_schema(commit)
+    if unaltered == commit.schema or (commit.parent_expired and not table.is_foreign):
+        return unaltered
+    if commit.record is None:
+        return commit.schema if table.is_foreign else unaltered
+    changes = commit.record.provenance.get("schema_changes", [])
+    # A restored column may have another field id than the one of its name that it replaces.
+    by_id = commit.note.action not in _RESTORING
+    known = (unaltered, commit.schema, *reversed(table.raw.metadata.schemas))
+    return next((s for s in known if _leads_to(s, changes, commit.schema, by_id)), unaltered)
+
+
+def branch_schema(tip: Snapshot) -> Schema:
+    """The schema in which a branch at `tip` goes on, after the table's alterations since."""
+    table, schema = tip.table, whole_schema(tip)
+    if (main := table.ref(MAIN)) is None:
+        return schema
+    current = table.raw.schema()
+    if alterations := list(_since(tip, main, current)):
+        # What the branch once had and now lacks, it has dropped itself.
+        dropped = _ever_had(tip) - index_by_id(schema).keys()
+        for alteration in alterations:
+            schema = _altered(table, schema, alteration, index_by_id(current), dropped)
+    return _without_withdrawn(tip, schema)
+
+
+def merged_schema(snapshot: Snapshot) -> Schema:
+    """The schema in which it is a side of a merge."""
+    return _without_withdrawn(snapshot, whole_schema(snapshot))
+
+
+def restored_schema(old: Snapshot, tip: Snapshot, now: Schema, revive: bool) -> Schema:
+    """The schema of `old` after the alterations on the way to `tip`, whose branch has `now`.
+
+    With `revive` it keeps the fields that were dropped.
+    """
+    schema = whole_schema(old)
+    kept = index_by_id(schema if revive else now)
+    for alteration in _since(old, tip, now):
+        schema = _altered(old.table, schema, alteration, kept)
+    return schema
+
+
+def free_fields(tip: Snapshot) -> list[NestedField]:
+    """The table's columns whose ids a branch at `tip` can take, since its rows are null there.
+
+    Other engines would not find a new column's values under an id of the branch's own.
+    """
+    table = tip.table
+    *_, oldest = tip.ancestry()
+    # An expired commit may have dropped the column, and its values are then still in the files.
+    unknown = oldest.note is not None and oldest.raw.sequence_number != 1
+    if unknown or not (table.is_foreign or any(s.note is None for s in table.snapshots.values())):
+        return []
+    had = _ever_had(tip)
+    return [
+        field
+        for field in table.raw.schema().fields
+        if field.field_id not in had and field.initial_default is None
+    ]
+
+
+def refuse_split_columns(tip: Snapshot) -> None:
+    """Refuse a branch on which another engine has written a column under a second field id."""
+    table, main = tip.table, tip.table.ref(MAIN)
+    if tip.note is not None or main is None:
+        return
+    on_main = main.reachable()
+    retyped = {column.field_id for column in main.columns if column.origin != column.field_id}
+    for made, parent in pairwise(tip.ancestry()):
+        if made.note is not None or made.id in on_main:
+            return
+        own = {field.name: field.field_id for field in whole_schema(parent).fields}
+        kept = index_by_id(whole_schema(made))
+        split = [
+            field.name
+            for field in made.schema.fields
+            if own.get(field.name, field.field_id) not in index_by_id(made.schema)
+            if own[field.name] in kept or field.field_id in retyped
+        ]
+        if split:
+            raise RejectedError(
+                f"The branch stores {listed(split)} under another field id than the table does. "
+                f"Another engine wrote snapshot {made.id} with the table's, so the values are in "
+                "two columns of one name.",
+                "Nothing was committed. Export that engine's rows from the branch, run odvs "
+                f"restore {table.name}@{parent.id} with its --branch, and ingest them there.",
+            )
+
+
+def _is_draft(snapshot: Snapshot) -> bool:
+    """Whether ODVS made it with a schema that is its branch's alone."""
+    return snapshot.note is not None and snapshot.note.schema_version.endswith(DRAFT)
+
+
+def _ever_had(tip: Snapshot) -> set[int]:
+    made = (tip.table.snapshots[number] for number in tip.reachable())
+    schemas = [snapshot.schema for snapshot in {s.raw.schema_id: s for s in made}.values()]
+    return {number for schema in (*schemas, whole_schema(tip)) for number in index_by_id(schema)}
+
+
+def _expired_on_branch(snapshot: Snapshot) -> Schema | None:
+    """The schema of the expired commit that it inherits from, if main never had that."""
+    table, giver = snapshot.table, next(snapshot.rule_givers(), None)
+    main, record = table.ref(MAIN), snapshot.nearest_record
+    if record is None or main is None or giver in set(main.rule_givers()):
+        return None
+    if any(entry.snapshot_id == giver and entry.branch == MAIN for entry in table.inherited):
+        return None
+    columns = [(column.field_id, column.name) for column in record.columns]
+    schemas = reversed(table.raw.metadata.schemas)
+    return next((s for s in schemas if [(f.field_id, f.name) for f in s.fields] == columns), None)
+
+
+def _own_line(tip: Snapshot, other: Snapshot) -> list[Snapshot]:
+    """The commits of `tip` that `other` lacks, oldest first."""
+    shared = other.reachable()
+    return list(takewhile(lambda made: made.id not in shared, tip.ancestry()))[::-1]
+
+
+def _before_each(line: Sequence[Snapshot]) -> Iterator[Alteration]:
+    for made in line:
+        if (parent := made.parent) is not None and parent.raw.schema_id != made.raw.schema_id:
+            yield whole_schema(parent), schema_before(made, parent)
+
+
+def _since(old: Snapshot, tip: Snapshot, now: Schema) -> Iterator[Alteration]:
+    """The alterations that came to the branch of `tip` after it parted from `old`."""
+    line = _own_line(tip, old)
+    if line and line[0].parent is None and (tip.table.is_foreign or line[0].note is None):
+        # Expiry has taken what came between. Only that columns were added can be told.
+        yield Schema(), line[0].schema
+    steps = (*_before_each(line), (whole_schema(tip), now))
+    yield from (step for step in steps if step[0] != step[1])
+
+
+def _without_withdrawn(tip: Snapshot, schema: Schema) -> Schema:
+    """Leave out the columns that the branch had from the table, and that the table has lost."""
+    table = tip.table
+    if (main := table.ref(MAIN)) is None:
+        return schema
+    given = {
+        number
+        for before, after in _before_each(_own_line(tip, main))
+        for number in index_by_id(after).keys() - index_by_id(before).keys()
+    }
+    if not given:
+        return schema
+    left = {n for c in main.columns_in(table.raw.schema()) for n in (c.field_id, c.origin)}
+    return _schema_of(table, [f for f in schema.fields if f.field_id not in given - left], schema)
+
+
+def _leads_to(old: Schema, changes: Sequence[Mapping[str, str]], new: Schema, by_id: bool) -> bool:
+    """Whether a commit's changes are all that lies between the two schemas."""
+    fields = {field.name: field for field in old.fields}
+    added, dropped = (
+        {c["column"] for c in changes if c["change"] == kind} for kind in ("added", "dropped")
+    )
+    former = {c["new"]: c["old"] for c in changes if c["change"] == "renamed"}
+    stayed = {former.get(f.name, f.name): f for f in new.fields if f.name not in added}
+    if fields.keys() != stayed.keys() | dropped:
+        return False
+    retyped = {c["column"] for c in changes if c["change"] in ("widened", "retyped", "typed")}
+    return not by_id or all(
+        (fields[name].field_id, fields[name].field_type) == (field.field_id, field.field_type)
+        for name, field in stayed.items()
+        if field.name not in retyped
+    )
+
+
+def _altered(
+    table: Table,
+    schema: Schema,
+    alteration: Alteration,
+    kept: Collection[int] = (),
+    barred: Collection[int] = (),
+) -> Schema:
+    """Make the alteration where `schema` has not gone its own way.
+
+    No field in `kept` is dropped, none in `barred` is added, and no name is given twice.
+    """
+    old, new = ({field.field_id: field for field in side.fields} for side in alteration)
+    if old == new and list(old) == list(new):
+        return schema
+    own = {
+        field.field_id: field
+        for field in schema.fields
+        if field.field_id in new or field.field_id not in old or field.field_id in kept
+    }
+    fields = {
+        number: _followed(field, old[number], new[number], kept)
+        if number in old and number in new
+        else field
+        for number, field in own.items()
+    }
+    if len({field.name for field in fields.values()}) < len(fields):
+        fields = {n: field.model_copy(update={"name": own[n].name}) for n, field in fields.items()}
+    names = {field.name for field in fields.values()}
+    for number, field in new.items():
+        if not (number in old or number in own or number in barred or field.name in names):
+            fields[number] = field
+    order = list(fields)
+    if old and [n for n in own if n in old] == [n for n in old if n in own]:
+        order = [n for n in new if n in fields] + [n for n in fields if n not in new]
+    return _schema_of(table, [fields[number] for number in order], schema)
+
+
+def _followed(
+    own: NestedField, old: NestedField, new: NestedField, kept: Collection[int]
+) -> NestedField:
+    """The field with each change from `old` to `new` that it has not made in another way."""
+    same = (name for name in NestedField.model_fields if getattr(own, name) == getattr(old, name))
+    changes = {name: getattr(new, name) for name in same}
+    lost = index_by_id(StructType(own)).keys() - index_by_id(StructType(new)).keys()
+    if not lost.isdisjoint(kept):
+        changes.pop("field_type", None)
+    return own.model_copy(update=changes)
+
+
+def _schema_of(table: Table, fields: Sequence[NestedField], likely: Schema) -> Schema:
+    """The table's schema with these fields, or else one with an id that it has not."""
+    known = (likely, table.raw.schema(), *table.raw.metadata.schemas)
+    same = (schema for schema in known if list(schema.fields) == list(fields))
+    return next(same, None) or Schema(*fields, schema_id=-1)

@@ -1,0 +1,135 @@
+"""What ODVS stores about a commit, beyond what Iceberg does. docs/storage.md has the format."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from odvs.errors import NewerFormatError
+
+FORMAT = 2
+# The action of a commit that changes only files.
+COMPACT = "compact"
+# The actions that neither add nor remove a row.
+KEEPING_ROWS = (COMPACT, "alter")
+Codec = Literal["zstd", "snappy", "gzip", "none"]
+
+
+class ReadRules(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    null_values: tuple[str, ...] = ()
+    delimiter: str | None = None
+    quote: str | None = None
+    escape: str | None = None
+    encoding: str | None = None
+    header: bool = True
+    header_row: int | None = None
+    first_row: int | None = None
+    footer_rows: int | None = None
+    sheet: str | None = None
+    member: str | None = None
+    records_key: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    # By stored name. `*` is the type of every other column.
+    types: dict[str, str] = {}
+    # By stored name: `point`, `comma` or a date format, as given or as a file settled it.
+    formats: dict[str, str] = {}
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class DatasetConfig(ReadRules):
+    """What a dataset remembers from one commit to the next. Columns go by stored name."""
+
+    key: tuple[str, ...] = ()
+    contract: dict[str, Any] | None = None
+    transform: bool = True
+    # None trims the cells of CSV files and sheets alone.
+    trim_text: bool | None = None
+    keep_duplicates: bool = False
+    newest_by: str | None = None
+    compression: Codec = "zstd"
+    partition_columns: tuple[str, ...] = ()
+    sort_columns: tuple[str, ...] = ()
+    # The Arrow metadata of the whole table. Each character stands for one byte.
+    metadata: dict[str, str] = Field(default_factory=dict)
+
+
+class ColumnMetadata(_Stored):
+    field_id: int
+    name: str
+    label: str
+    # The column's first field id, which follows it when retyping gives it another.
+    origin: int
+    # The field ids within the column that have held no value, and so have no type yet.
+    untyped: tuple[int, ...] = ()
+    # By field id, the types that Iceberg's do not tell: json, uuid, durations and nanoseconds.
+    types: dict[int, str] = {}
+    logical: str | None = None
+    spelling: str | None = None
+
+
+class OrderLayer(_Stored):
+    path: str
+    sha256: str
+    weight: int
+
+
+class CommitMetadata(_Stored):
+    """The file that a snapshot's summary names. Paths are relative to the table."""
+
+    format: int = FORMAT
+    dataset: str
+    columns: tuple[ColumnMetadata, ...]
+    rules: DatasetConfig
+    spec_id: int
+    sort_order_id: int
+    order: tuple[OrderLayer, ...]
+    # The SHA-256 of each file that this commit wrote.
+    files: dict[str, str]
+    provenance: dict[str, Any]
+
+
+class SnapshotSummary(_Stored):
+    """The part of a commit that the log shows. It is in the summary, so a log opens no file."""
+
+    version: str | None = None
+    message: str | None = None
+    author: str | None = None
+    run_id: str | None = None
+    # The window whose rows alone it could change, and the delivery of a series that it stores.
+    window: str | None = None
+    delivery: str | None = None
+    # merge, revert, restore, undo, redo, apply or compact; None for rows that were delivered.
+    action: str | None = None
+    # A merge's second parent, the commit that a revert undoes, or the one that is restored.
+    other: int | None = None
+    schema_version: str
+    rows: int
+    added: int
+    removed: int
+    changed: int
+    duplicates: int
+
+    def to_summary(self) -> dict[str, str]:
+        fields = self.model_dump(exclude_none=True)
+        return {_summary_key(name): str(value) for name, value in fields.items()}
+
+    @classmethod
+    def from_summary(cls, summary: dict[str, str]) -> "SnapshotSummary":
+        return cls.model_validate({n: summary.get(_summary_key(n)) for n in cls.model_fields})
+
+
+def _summary_key(field: str) -> str:
+    return "odvs." + field.replace("_", "-")
+
+
+def check_format(number: str | None, dataset: str) -> None:
+    if number is not None and not (number.isdecimal() and int(number) <= FORMAT):
+        raise NewerFormatError(
+            f"Dataset {dataset} is in ODVS format {number}; this release reads up to {FORMAT}.",
+            "Upgrade ODVS. Nothing was changed.",
+        )

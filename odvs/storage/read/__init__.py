@@ -1,0 +1,1 @@
+"""Reading a snapshot's rows in their order."""

@@ -1,0 +1,128 @@
+"""Finding the few rows of a version that may have given values, without reading the others."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from odvs.columnar.exact import comparable
+from odvs.columnar.indices import NONE, Indices, Mask, to_mask
+from odvs.columnar.rows import Rows
+from odvs.columnar.threads import in_parallel
+from odvs.columnar.workspace import Workspace
+from odvs.storage.metadata.schemas import Column, arrow_schema
+from odvs.storage.read.scan import RowGroup, row_groups
+from odvs.storage.read.skipping import Bounds, chunk_bounds, file_bounds
+from odvs.storage.read.snapshot_reader import SnapshotReader
+
+_BOUNDED_COLUMNS = 3
+# With no more rows than this left of a row group, another column is not worth asking first.
+_FEW_ROWS = 256
+
+
+@dataclass(frozen=True)
+class _Sought:
+    """One column of the rows that are looked for."""
+
+    column: Column
+    values: pa.Array
+
+
+def rows_like(
+    contents: SnapshotReader, sought: pa.RecordBatch, workspace: Workspace
+) -> tuple[Rows, Indices]:
+    """Rows in the version's order, and their places in it.
+
+    Among them is every row that equals one of `sought` in its columns. The caller compares them.
+    """
+    columns, order = contents.snapshot.columns, contents.order
+    probes, places = _most_telling(columns, sought), [np.zeros(0, np.int64)]
+    everything = np.arange(sought.num_rows)
+
+    def groups_of(at: int) -> list[tuple[RowGroup, int]]:
+        data = contents.files[at].entry.data_file
+        if not len(_within(probes, everything, lambda column: file_bounds(data, column))):
+            return []
+        groups = row_groups(data, contents.snapshot.schema, contents.snapshot.table)
+        return [(group, contents.starts[at]) for group in groups]
+
+    def search(task: tuple[RowGroup, int]) -> tuple[pa.RecordBatch, Indices] | None:
+        group, start = task
+        asked = _within(
+            probes, everything, lambda column: chunk_bounds(group.chunk(column), column)
+        )
+        if not len(asked):
+            return None
+        positions, known = _matching(group, probes, asked)
+        place = order.place_of(start + group.start + positions)
+        if not (live := place != NONE).any():
+            return None
+        known = {name: values.filter(live) for name, values in known.items()}
+        known |= group.read([c for c in columns if c.name not in known], positions[live])
+        return pa.record_batch([known[c.name] for c in columns], schema), place[live]
+
+    def blocks() -> Iterator[pa.RecordBatch]:
+        files = in_parallel(groups_of, range(len(contents.files)))
+        for block, place in filter(None, in_parallel(search, (g for file in files for g in file))):
+            places.append(place)
+            yield block
+
+    schema = arrow_schema(columns)
+    rows, found = Rows.stage(schema, blocks(), workspace), np.concatenate(places)
+    ascending = np.argsort(found)
+    return rows.pick(ascending), found[ascending]
+
+
+def _most_telling(columns: Sequence[Column], sought: pa.RecordBatch) -> list[_Sought]:
+    """First the columns with the most distinct values, and of those the cheapest to read."""
+
+    def rank(probe: _Sought) -> tuple[bool, int, bool]:
+        nested = types.is_nested(probe.column.type)
+        distinct = len(pc.unique(probe.values))
+        return nested, -distinct.bit_length(), not types.is_integer(probe.values.type)
+
+    given = [c for c in columns if c.name in sought.schema.names]
+    return sorted((_Sought(c, comparable(sought[c.name])) for c in given), key=rank)
+
+
+def _within(
+    probes: Sequence[_Sought], asked: Indices, bounds_of: Callable[[Column], Bounds]
+) -> Indices:
+    """Those of the rows `asked` for that the bounds leave room for."""
+    for probe in probes[:_BOUNDED_COLUMNS]:
+        if len(asked):
+            asked = asked[bounds_of(probe.column).allow(probe.values.take(asked))]
+    return asked
+
+
+def _matching(
+    group: RowGroup, probes: Sequence[_Sought], asked: Indices
+) -> tuple[Indices, dict[str, pa.Array]]:
+    """The positions that are left after some columns, and those columns' values there."""
+    positions, known = None, dict[str, pa.Array]()
+    for probe in probes:
+        known |= group.read([probe.column], positions)
+        kept = np.flatnonzero(
+            _among(comparable(known[probe.column.name]), probe.values.take(asked))
+        )
+        known = {name: values.take(kept) for name, values in known.items()}
+        positions = kept if positions is None else positions[kept]
+        if len(positions) <= max(_FEW_ROWS, len(asked)):
+            break
+    assert positions is not None, "a row has a column"
+    return positions, known
+
+
+def _among(values: pa.Array, wanted: pa.Array) -> Mask:
+    if types.is_integer(values.type) and not (values.null_count or wanted.null_count):
+        numbers, sought = values.to_numpy(), wanted.to_numpy()
+        # Ids and times mostly ascend, and a search of them is far cheaper than hashing each.
+        if (numbers[1:] > numbers[:-1]).all():
+            found = np.zeros(len(numbers), bool)
+            places = np.searchsorted(numbers[:-1], sought)
+            found[places[numbers[places] == sought]] = True
+            return found
+    return to_mask(pc.is_in(values, wanted))

@@ -1,0 +1,276 @@
+"""Data files as rows. A column of a row group is read when it is first used."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyiceberg.manifest import DataFile
+from pyiceberg.schema import Schema
+from pyiceberg.types import NestedField
+
+from odvs.columnar.casting import LossyCastError, from_physical
+from odvs.columnar.indices import Indices, Mask, starts_of
+from odvs.columnar.rows import Rows
+from odvs.columnar.threads import in_parallel
+from odvs.columnar.types import UUID
+from odvs.columnar.workspace import Computed, Deferred, Piece, Workspace
+from odvs.errors import InputError
+from odvs.names import quoted
+from odvs.storage.files.s3_files import S3File
+from odvs.storage.files.table_files import damaged
+from odvs.storage.metadata.schemas import Column, arrow_schema
+from odvs.storage.metadata.table import Table
+from odvs.storage.read.footers import check_seal
+from odvs.storage.read.pages import values_at, with_columns, with_footer
+from odvs.storage.read.projection import Projection
+
+SIZE_KEY = b"odvs.arrow-bytes"
+# Fetched in one request, not in one for each column.
+_SMALL_FILE = 1 << 16
+# Each read costs time for every column of the file, so a wide table cannot have one a column.
+_MAX_BUNDLES = 16
+# On S3 each read is a request, so a bundle takes neighbours up to about this many bytes.
+_REQUEST_BYTES = 32 << 20
+# A row group with fewer rows has hardly a page to leave out.
+_PAGED_ROWS = 1 << 15
+# Arrow would read INT96 times as nanoseconds, which wrap around outside the years 1677 to 2262.
+_parquet_file = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us")
+
+
+class _DataFile:
+    def __init__(self, file: DataFile, schema: Schema, table: Table) -> None:
+        self._location, self._files = file.file_path, table.files
+        self._size = file.file_size_in_bytes
+        self._content: pa.Buffer | None = None
+        self._object: S3File | None = None
+        try:
+            if self._size <= _SMALL_FILE:
+                with self._files.open(self._location) as stream:
+                    self._content = stream.read_buffer()
+            elif isinstance(stored := self._files.io.new_input(self._location), S3File):
+                self._object = stored
+            with (
+                with_footer(self._object, self._size)
+                if self._object is not None
+                else self._open() as stream
+            ):
+                parquet = _parquet_file(stream)
+                self.metadata, self.fields = parquet.metadata, list(parquet.schema_arrow)
+                self._sealed = check_seal(stream, self.metadata.metadata or {})
+                self._owners: list[str] = [path[0] for path in parquet.reader.column_paths]
+        except (pa.ArrowException, OSError) as error:
+            raise damaged(self._location, error) from error
+        self._projection = Projection(self.fields, file, schema, table)
+        self.groups = [self.metadata.row_group(at) for at in range(self.metadata.num_row_groups)]
+        self._by_odvs = SIZE_KEY in (self.metadata.metadata or {})
+        if self.metadata.num_rows != file.record_count:
+            raise damaged(self._location, "it does not have the recorded number of rows")
+
+    def size_in_memory(self) -> int:
+        # Parquet's own figure counts a repeated value once, which would make blocks far too big.
+        recorded = (self.metadata.metadata or {}).get(SIZE_KEY)
+        return int(recorded or sum(group.total_byte_size for group in self.groups))
+
+    def source(self, field: NestedField, kind: pa.DataType) -> pa.Field | None:
+        """The column to read for a field that is wanted as `kind`, if there is one."""
+        return None if pa.types.is_null(kind) else self._projection.source(field)
+
+    def typed(self, values: pa.Array, field: NestedField, kind: pa.DataType) -> pa.Array:
+        """The values of a field's `source`, as `kind`."""
+        try:
+            values = self._projection.values(values, self._projection.source(field), field)
+        except LossyCastError as error:
+            raise InputError(
+                f"Column {quoted(field.name)} is of type {field.field_type}, but "
+                f"{self._location} holds other values for it: {error}",
+                "Remove that file from the table with the engine that added it.",
+            ) from error
+        return from_physical(values, kind, trusted=self._by_odvs)
+
+    def absent(self, field: NestedField, kind: pa.DataType, count: int) -> pa.Array:
+        """The values of a field that has no `source`."""
+        if pa.types.is_null(kind):
+            return pa.nulls(count)
+        return from_physical(self._projection.absent(field, count), kind, trusted=False)
+
+    def columns_per_bundle(self, wanted: int) -> int:
+        fewest = wanted // _MAX_BUNDLES + 1
+        if self._object is None:
+            return fewest
+        group_bytes = max(self.size_in_memory() // max(len(self.groups), 1), 1)
+        return max(fewest, len(self.fields) * _REQUEST_BYTES // group_bytes)
+
+    def read(self, group: int, names: list[str]) -> pa.Table:
+        try:
+            with self._open_columns(group, set(names)) as stream:
+                parquet = _parquet_file(
+                    stream,
+                    metadata=self.metadata,
+                    page_checksum_verification=True,
+                    # It would hand each read to a thread of Arrow's own, and wait for it.
+                    pre_buffer=False,
+                )
+                return parquet.read_row_group(group, names, use_threads=False)
+        except (pa.ArrowException, OSError) as error:
+            raise damaged(self._location, error) from error
+
+    def read_at(
+        self, group: int, names: list[str], positions: Indices | None
+    ) -> dict[str, pa.Array]:
+        """The columns at ascending positions, or else whole."""
+        if positions is None:
+            table = self.read(group, names)
+            return {name: _one_array(table.column(name)) for name in names}
+        found, own = {}, self.groups[group]
+        flat = {n: own.column(self.flat[n]) for n in names if n in self.flat}
+        if flat and own.num_rows >= _PAGED_ROWS:
+            # Whatever is wrong with the pages, reading them all gives the values or names it.
+            odd = suppress(ValueError, IndexError, pa.ArrowException, OSError)
+            with odd, self._open_columns(group, set(flat)) as stream:
+                found = values_at(stream, self.metadata, group, flat, positions)
+        if rest := [name for name in names if name not in found]:
+            found |= {n: a.take(positions) for n, a in self.read_at(group, rest, None).items()}
+        return found
+
+    @cached_property
+    def flat(self) -> dict[str, int]:
+        """The number of the chunk of each column that is not nested, if the footer is sound."""
+        if not self._sealed:
+            return {}
+        names = {f.name for f in self.fields if not pa.types.is_nested(f.type) and f.type != UUID}
+        return {name: at for at, name in enumerate(self._owners) if name in names}
+
+    def _open_columns(self, group: int, names: set[str]) -> pa.NativeFile:
+        if self._object is None:
+            return self._open()
+        leaves = [at for at, owner in enumerate(self._owners) if owner in names]
+        return with_columns(self._object, self._size, map(self.groups[group].column, leaves))
+
+    def _open(self) -> pa.NativeFile:
+        if self._content is None:
+            return self._files.open(self._location)
+        return pa.BufferReader(self._content)
+
+
+class _Bundle:
+    """Neighbouring columns of one row group, read together and handed out one at a time."""
+
+    def __init__(self, file: _DataFile, group: int, workspace: Workspace) -> None:
+        self._file, self._group, self._workspace = file, group, workspace
+        self._names: list[str] = []
+        self._waiting: dict[str, Piece] = {}
+        self._waiting_rows: Indices | None = None
+        self._lock = threading.Lock()
+
+    def add(self, name: str, field: NestedField, kind: pa.DataType) -> Piece:
+        self._names.append(name)
+        return _Chunk(
+            lambda rows: self._file.typed(self._take(name, rows), field, kind), self._workspace
+        )
+
+    def _take(self, name: str, rows: Indices | None) -> pa.Array:
+        with self._lock:
+            if name not in self._waiting or self._waiting_rows is not rows:
+                arrays = self._file.read_at(self._group, self._names, rows)
+                wanted = arrays.pop(name)
+                self._waiting = {other: self._workspace.keep(a) for other, a in arrays.items()}
+                self._waiting_rows = rows
+                return wanted
+            return self._waiting.pop(name).load()
+
+
+class _Chunk(Deferred):
+    """One column of a row group. `read` takes ascending positions, or None for all rows."""
+
+    def __init__(self, read: Callable[[Indices | None], pa.Array], workspace: Workspace) -> None:
+        super().__init__(partial(read, None), workspace)
+        self._read_at = read
+
+    def excerpt(self, rows: Indices) -> pa.Array:
+        return self._read_at(rows)
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    """For reading a few of its rows. Nothing is kept."""
+
+    file: _DataFile
+    number: int
+    # The position of its first row in the file.
+    start: int
+    schema: Schema
+
+    def chunk(self, column: Column) -> pq.ColumnChunkMetaData | None:
+        """If the file has the column in this very type, and so has statistics in that type."""
+        own = self.file.source(_field_of(column, self.schema), column.type)
+        if own is None or own.type != column.type or own.name not in self.file.flat:
+            return None
+        return self.file.groups[self.number].column(self.file.flat[own.name])
+
+    def read(self, columns: Sequence[Column], positions: Indices | None) -> dict[str, pa.Array]:
+        """The columns at ascending positions, or else whole."""
+        file, fields = self.file, {c.name: _field_of(c, self.schema) for c in columns}
+        stored = {c.name: own.name for c in columns if (own := file.source(fields[c.name], c.type))}
+        count = file.groups[self.number].num_rows if positions is None else len(positions)
+        arrays = file.read_at(self.number, list(stored.values()), positions)
+        return {
+            c.name: file.typed(arrays[stored[c.name]], fields[c.name], c.type)
+            if c.name in stored
+            else file.absent(fields[c.name], c.type, count)
+            for c in columns
+        }
+
+
+def row_groups(data_file: DataFile, schema: Schema, table: Table) -> list[RowGroup]:
+    file = _DataFile(data_file, schema, table)
+    starts = starts_of([group.num_rows for group in file.groups]).tolist()
+    return [RowGroup(file, n, starts[n], schema) for n, g in enumerate(file.groups) if g.num_rows]
+
+
+def _field_of(column: Column, schema: Schema) -> NestedField:
+    return schema.find_field(column.field_id or 0)
+
+
+def _one_array(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def scan(
+    data_files: Sequence[DataFile],
+    wanted: Mask,
+    columns: Sequence[Column],
+    schema: Schema,
+    table: Table,
+    workspace: Workspace,
+) -> Rows:
+    """Every row of the files, deleted or not. Rows of files not `wanted` must not be used."""
+    fields = [_field_of(column, schema) for column in columns]
+    opened = in_parallel(
+        lambda at: _DataFile(data_files[at], schema, table) if wanted[at] else None,
+        range(len(data_files)),
+    )
+    pieces: list[list[Piece]] = [[] for _ in columns]
+    sizes, widest = [], 0.0
+    for entry, file in zip(data_files, opened, strict=True):
+        if file is None:
+            sizes.append(entry.record_count)
+            for column_pieces in pieces:
+                column_pieces.append(Piece())
+            continue
+        sizes += [group.num_rows for group in file.groups]
+        widest = max(widest, file.size_in_memory() / max(entry.record_count, 1000))
+        bundled = file.columns_per_bundle(len(columns))
+        for number, group in enumerate(file.groups):
+            for index, (column, field) in enumerate(zip(columns, fields, strict=True)):
+                if index % bundled == 0:
+                    bundle = _Bundle(file, number, workspace)
+                if (own := file.source(field, column.type)) is None:
+                    absent = partial(file.absent, field, column.type, group.num_rows)
+                    pieces[index].append(Computed(absent))
+                else:
+                    pieces[index].append(bundle.add(own.name, field, column.type))
+    return Rows(arrow_schema(columns), tuple(map(tuple, pieces)), tuple(sizes), widest)

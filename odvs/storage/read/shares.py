@@ -1,0 +1,70 @@
+"""A snapshot in shares of one data file, each of which can be read without the others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow.compute as pc
+from pyiceberg.manifest import DataFile
+
+from odvs.columnar.indices import Indices, Mask
+from odvs.columnar.rows import Rows
+from odvs.columnar.workspace import Workspace
+from odvs.storage.files.table_files import TableFiles
+from odvs.storage.metadata.head import Head
+from odvs.storage.read.scan import scan
+from odvs.storage.read.snapshot_reader import SnapshotReader, read_deletes
+
+
+@dataclass(frozen=True)
+class Share:
+    file: DataFile
+    # The address of the file's first row.
+    start: int
+    deletes: tuple[str, ...]
+    # The file's deletes in another snapshot, if the rows that both hold are to be left out.
+    deletes_elsewhere: tuple[str, ...] | None = None
+
+    @property
+    def size(self) -> int:
+        return self.file.file_size_in_bytes
+
+    def live(self, files: TableFiles) -> Mask:
+        live = self._undeleted(self.deletes, files)
+        if self.deletes_elsewhere is not None:
+            live &= ~self._undeleted(self.deletes_elsewhere, files)
+        return live
+
+    def _undeleted(self, locations: Sequence[str], files: TableFiles) -> Mask:
+        live = np.ones(self.file.record_count, bool)
+        for deletes in (read_deletes(location, files) for location in locations):
+            own = deletes["pos"].filter(pc.equal(deletes["file_path"], self.file.file_path))
+            live[own.to_numpy()] = False
+        return live
+
+
+def shares_of(contents: SnapshotReader) -> list[Share]:
+    """In the order of `contents.files`."""
+    return [
+        Share(file.entry.data_file, start, contents.deletes_covering(file))
+        for file, start in zip(contents.files, contents.starts.tolist(), strict=False)
+    ]
+
+
+def unshared(own: Sequence[Share], other: Sequence[Share]) -> list[Share]:
+    """Without the rows that `other` holds in the same file and position."""
+    theirs = {share.file.file_path: share.deletes for share in other}
+    return [
+        replace(share, deletes_elsewhere=deletes)
+        for share in own
+        if (deletes := theirs.get(share.file.file_path)) is None
+        or not set(deletes) <= set(share.deletes)
+    ]
+
+
+def read_share(share: Share, head: Head, workspace: Workspace) -> tuple[Rows, Indices]:
+    """Its live rows in the head's columns, and their addresses."""
+    assert head.table is not None and head.schema is not None, "a share is part of a table"
+    live = np.flatnonzero(share.live(head.table.files))
+    rows = scan([share.file], np.ones(1, bool), head.columns, head.schema, head.table, workspace)
+    return (rows if len(live) == len(rows) else rows.pick(live)), share.start + live

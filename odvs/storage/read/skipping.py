@@ -1,0 +1,243 @@
+"""Ruling out data files and row groups by their statistics and partitions, without reading rows."""
+
+import math
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Context, Decimal
+from functools import reduce
+from itertools import product
+from operator import and_
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from pyarrow import fs, types
+from pyiceberg.manifest import DataFile, DataFileContent
+from pyiceberg.transforms import UnknownTransform, VoidTransform
+
+from odvs.columnar.indices import Mask, to_mask
+from odvs.columnar.types import JSON, MAX_DIGITS, UUID, stored
+from odvs.errors import InputError
+from odvs.storage.metadata.partitioning import PartitionColumn
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.read.snapshot_reader import LiveFile, SnapshotReader
+
+NO_SUCH_VALUE = (ValueError, OverflowError, struct.error, pa.ArrowException)
+_MICROSECONDS_A_DAY = 24 * 60 * 60 * 1_000_000
+# Each column that may be null doubles the cases that are tried for a file.
+_MAX_CASES = 8
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Of one column in a file or row group, on its `comparable` values. None is unknown."""
+
+    low: pa.Scalar | None = None
+    high: pa.Scalar | None = None
+    nulls: int | None = None
+
+    def allow(self, values: pa.Array) -> Mask:
+        allowed = np.ones(len(values), bool)
+        for bound, beyond in ((self.low, pc.less), (self.high, pc.greater)):
+            if bound is not None:
+                allowed &= ~to_mask(beyond(values, bound))
+        return allowed & to_mask(values.is_valid()) if self.nulls == 0 else allowed
+
+
+def file_bounds(file: DataFile, column: Column) -> Bounds:
+    if (kind := _bounded_as(column.type)) is None:
+        return Bounds()
+    number = column.field_id or 0
+    low, high = ((b or {}).get(number) for b in (file.lower_bounds, file.upper_bounds))
+    return Bounds(
+        read_bound(low, kind), read_bound(high, kind), (file.null_value_counts or {}).get(number)
+    )
+
+
+def chunk_bounds(chunk: pq.ColumnChunkMetaData | None, column: Column) -> Bounds:
+    kind, found = _bounded_as(column.type), None if chunk is None else chunk.statistics
+    if kind is None or found is None or not found.has_min_max:
+        return Bounds()
+    nulls = found.null_count if found.has_null_count else None
+    return Bounds(pa.scalar(found.min_raw, kind), pa.scalar(found.max_raw, kind), nulls)
+
+
+def _bounded_as(kind: pa.DataType) -> pa.DataType | None:
+    """Not floats, whose bounds leave out NaN and do not tell the zeros apart."""
+    if types.is_integer(kind) or types.is_temporal(kind):
+        return pa.int64()
+    return pa.binary() if types.is_string(kind) or types.is_binary(kind) else None
+
+
+def read_bound(raw: bytes | None, kind: pa.DataType) -> pa.Scalar | None:
+    """A number is as wide as its column was when the file was written."""
+    if raw is None:
+        return None
+    try:
+        value: Any = raw
+        if types.is_string(kind):
+            value = raw.decode()
+        elif types.is_floating(kind):
+            (value,) = struct.unpack("<f" if len(raw) == 4 else "<d", raw)
+            value = None if math.isnan(value) else value
+        elif types.is_decimal(kind):
+            unscaled = Decimal(int.from_bytes(raw, "big", signed=True))
+            value = unscaled.scaleb(-kind.scale, Context(prec=MAX_DIGITS))
+        elif types.is_boolean(kind):
+            value = any(raw)
+        elif types.is_timestamp(kind) and len(raw) == 4:
+            # The column was a date then.
+            value = int.from_bytes(raw, "little", signed=True) * _MICROSECONDS_A_DAY
+        elif not types.is_binary(kind):
+            value = int.from_bytes(raw, "little", signed=True)
+        return None if value is None else pa.scalar(value, kind)
+    except NO_SUCH_VALUE:
+        return None
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A partition field that comes from a filtered column."""
+
+    place: int
+    name: str
+    transform: str
+
+
+def may_match(
+    contents: SnapshotReader, where: pc.Expression, columns: Mapping[str, Column]
+) -> Mask:
+    """`columns` has those that `where` uses, by the names that it has for them."""
+    schema = pa.schema([(name, stored(column.type)) for name, column in columns.items()])
+    fixed, parts = _fixed_values(where, schema), _partition_fields(contents, columns)
+    wanted = {
+        part: value
+        for part in {part for found in parts.values() for part in found}
+        if part.name in fixed and (value := _partition_of(fixed[part.name], part)) is not None
+    }
+    places, cases = [], []
+    for at, live in enumerate(contents.files):
+        file = live.entry.data_file
+        own = parts[file.spec_id]
+        if all(file.partition[part.place] == wanted[part] for part in own if part in wanted):
+            exact = {p.name: file.partition[p.place] for p in own if p.transform == "identity"}
+            for case in _cases(file, columns, exact):
+                places.append(str(at))
+                cases.append(case)
+    # Arrow drops the fragments whose guarantee contradicts the filter. It opens none of them.
+    candidates = ds.FileSystemDataset.from_paths(
+        places, schema, ds.IpcFileFormat(), fs.LocalFileSystem(), cases
+    )
+    found = np.zeros(len(contents.files), bool)
+    found[[int(fragment.path) for fragment in candidates.get_fragments(where)]] = True
+    return found
+
+
+def _partition_fields(
+    contents: SnapshotReader, columns: Mapping[str, Column]
+) -> dict[int, list[_Part]]:
+    """By spec, since each file keeps the partitioning that it was written under."""
+    names = {c.field_id: name for name, c in columns.items() if _is_ordered(stored(c.type))}
+    return {
+        number: [
+            _Part(place, names[field.source_id], str(field.transform))
+            for place, field in enumerate(spec.fields)
+            if field.source_id in names
+            and not types.is_floating(columns[names[field.source_id]].type)
+            and not isinstance(field.transform, VoidTransform | UnknownTransform)
+        ]
+        for number, spec in contents.snapshot.table.raw.specs().items()
+    }
+
+
+def _fixed_values(where: pc.Expression, schema: pa.Schema) -> dict[str, pa.Array]:
+    """The columns that must equal one value."""
+    try:
+        known = ds.get_partition_keys(where).items()
+        return {name: pa.array([value], schema.field(name).type) for name, value in known}
+    except (KeyError, *NO_SUCH_VALUE):
+        return {}
+
+
+def _partition_of(value: pa.Array, part: _Part) -> Any:
+    try:
+        return PartitionColumn(part.name, part.transform).values(value)[0].as_py()
+    except (InputError, TypeError, *NO_SUCH_VALUE):
+        return None
+
+
+def _cases(
+    file: DataFile, columns: Mapping[str, Column], exact: Mapping[str, Any]
+) -> Iterator[pc.Expression]:
+    """Statements of which one is true of each row. Deletes only take rows away, so they hold."""
+    choices: list[list[pc.Expression]] = []
+    for name, column in columns.items():
+        options = _options(file, name, column, exact)
+        if len(options) * math.prod(map(len, choices)) <= _MAX_CASES:
+            choices.append(options)
+    return (reduce(and_, case, pc.scalar(True)) for case in product(*choices))
+
+
+def _options(
+    file: DataFile, name: str, column: Column, exact: Mapping[str, Any]
+) -> list[pc.Expression]:
+    field, kind, number = pc.field(name), stored(column.type), column.field_id or 0
+    if not _is_ordered(kind):
+        return [pc.scalar(True)]
+    if name in exact:
+        value = exact[name]
+        return [field.is_null() if value is None else field == pa.scalar(value, kind)]
+    nulls = (file.null_value_counts or {}).get(number)
+    if nulls == file.record_count:
+        return [field.is_null()]
+    low, high = (
+        read_bound((b or {}).get(number), kind) for b in (file.lower_bounds, file.upper_bounds)
+    )
+    # Bounds leave NaN out.
+    if types.is_floating(kind) and (file.nan_value_counts or {}).get(number) != 0:
+        low = high = None
+    # Bounds of text are cut short and need not be values, but they still enclose every value.
+    filled = field.is_valid()
+    filled = filled if low is None else filled & (field >= low)
+    filled = filled if high is None else filled & (field <= high)
+    if low is not None and low == high and not types.is_floating(kind):
+        filled = field == low
+    return [filled] if nulls == 0 else [filled, field.is_null()]
+
+
+def _is_ordered(kind: pa.DataType) -> bool:
+    """Engines disagree on the order of UUIDs, which may be read as fixed bytes."""
+    return not (types.is_nested(kind) or types.is_fixed_size_binary(kind) or kind in (JSON, UUID))
+
+
+def partition_of(contents: SnapshotReader, file: LiveFile) -> dict[str, str]:
+    """Its value of each partition field, named and spelled as Iceberg does in a path."""
+    snapshot, data = contents.snapshot, file.entry.data_file
+    types = {field.field_id: field.field_type for field in snapshot.schema.fields}
+    return {
+        field.name: field.transform.to_human_string(types[field.source_id], data.partition[at])
+        for at, field in enumerate(snapshot.table.raw.specs()[data.spec_id].fields)
+        if field.source_id in types and not isinstance(field.transform, VoidTransform)
+    }
+
+
+def may_belong(partition: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
+    """A file from before a field was added may hold any of its values."""
+    return all(partition.get(name, value) == value for name, value in wanted.items())
+
+
+def delete_files_of(contents: SnapshotReader, files: Sequence[LiveFile]) -> list[str]:
+    """Their own, and those of another engine that span several data files."""
+    own = {entry.data_file.file_path for file in files for entry in file.deletes}
+    placed = {entry.data_file.file_path for file in contents.files for entry in file.deletes}
+    every = {
+        entry.data_file.file_path
+        for _, entries in contents.manifests
+        for entry in entries
+        if entry.data_file.content != DataFileContent.DATA
+    }
+    return sorted(own | (every - placed - contents.dangling)) if files else []

@@ -1,0 +1,196 @@
+"""A folder or an S3 prefix, in which a file appears whole or not at all."""
+
+import errno
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+from pyiceberg.typedef import Properties
+
+from odvs.errors import StorageError
+from odvs.settings import Settings
+from odvs.storage.files.file_io import make_folder, sync_folder
+from odvs.storage.files.s3_client import (
+    BUCKET_PROPERTY,
+    NAMED_BY_PROPERTY,
+    error_code,
+    s3_properties,
+)
+from odvs.storage.files.s3_files import S3Files, address_of, in_s3
+from odvs.storage.metadata import expiry
+
+# The second is AWS's answer while a rival's conditional write is under way.
+_TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
+_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL)
+
+
+class Place(Protocol):
+    def get(self, path: str) -> bytes | None: ...
+
+    def size(self, path: str) -> int | None: ...
+
+    def names(self, folder: str) -> list[str]: ...
+
+    def put(self, path: str, content: bytes) -> None: ...
+
+    def create(self, path: str, content: bytes) -> bool:
+        """False if the name is taken. Of writers that race, one alone gets True."""
+
+    def touch(self, path: str) -> None:
+        """Make the file young again, so that it is not collected as an orphan."""
+
+    def sweep(self) -> None:
+        """Delete the unfinished files of writers that were killed a day ago or more."""
+
+
+def place_at(location: str, properties: Properties) -> Place:
+    if in_s3(location):
+        return Prefix(location, properties)
+    if "://" in (path := location.removeprefix("file://")):
+        raise StorageError(f"ODVS moves versions between folders and S3, not to {location}.")
+    return Folder(Path(path.removeprefix("file:")))
+
+
+def remote_place(location: str, settings: Settings) -> Place:
+    """On S3 it has the store's endpoint and keys, and its first write makes a missing bucket."""
+    bucket = location.removeprefix("s3://").partition("/")[0]
+    own = {BUCKET_PROPERTY: bucket, NAMED_BY_PROPERTY: "the remote's URI"}
+    place = place_at(location, s3_properties(settings) | own)
+    return Folder(place.root, place.root / "unfinished") if isinstance(place, Folder) else place
+
+
+class Folder:
+    """A file is written beside its place, or in `staging`, and then moved there."""
+
+    def __init__(self, root: Path, staging: Path | None = None) -> None:
+        self.root, self._staging = root, staging
+
+    def get(self, path: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return (self.root / path).read_bytes()
+        return None
+
+    def size(self, path: str) -> int | None:
+        with suppress(FileNotFoundError):
+            return (self.root / path).stat().st_size
+        return None
+
+    def names(self, folder: str) -> list[str]:
+        with suppress(FileNotFoundError):
+            return [path.name for path in (self.root / folder).iterdir()]
+        return []
+
+    def put(self, path: str, content: bytes) -> None:
+        with _staged(self.root / path, content, self._staging) as staged:
+            staged.replace(self.root / path)
+
+    def create(self, path: str, content: bytes) -> bool:
+        with suppress(FileExistsError), _staged(self.root / path, content, self._staging) as staged:
+            try:
+                os.link(staged, self.root / path)
+            except OSError as error:
+                if error.errno not in _NO_LINKS:
+                    raise
+                # Without hard links, as on exFAT, the name is taken first and then filled.
+                (self.root / path).touch(exist_ok=False)
+                staged.replace(self.root / path)
+            return True
+        if not os.path.lexists(self.root / path):
+            raise NotADirectoryError(f"A file stands in the way of {self.root / path}")
+        return False
+
+    def touch(self, path: str) -> None:
+        with suppress(PermissionError):
+            os.utime(self.root / path)
+
+    def sweep(self) -> None:
+        old = expiry.now() - expiry.WAIT_SECONDS
+        for path in self._staging.glob(".*.part") if self._staging else ():
+            # It may be another user's, or gone already.
+            with suppress(OSError):
+                if path.lstat().st_mtime < old:
+                    path.unlink()
+
+
+@contextmanager
+def _staged(target: Path, content: bytes, staging: Path | None) -> Iterator[Path]:
+    staged = (staging or target.parent) / f".{uuid.uuid4().hex}.part"
+    make_folder(target.parent)
+    make_folder(staged.parent)
+    try:
+        with staged.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        yield staged
+        sync_folder(target.parent)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+class Prefix:
+    def __init__(self, location: str, properties: Properties) -> None:
+        self._location, self._files = location, S3Files(properties)
+
+    def get(self, path: str) -> bytes | None:
+        with _may_be_missing():
+            return self._files.get(self._at(path))
+        return None
+
+    def size(self, path: str) -> int | None:
+        with _may_be_missing():
+            return self._files.size(self._at(path))
+        return None
+
+    def names(self, folder: str) -> list[str]:
+        bucket, prefix = address_of(self._at(f"{folder}/")).values()
+        with _may_be_missing(), self._files.account.client(self._location) as client:
+            pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+            keys = (item["Key"] for page in pages for item in page.get("Contents", []))
+            return [key.removeprefix(prefix) for key in keys]
+        return []
+
+    def put(self, path: str, content: bytes) -> None:
+        with self._files.account.client(self._location) as client:
+            wanted = client.meta.config.request_checksum_calculation == "when_supported"
+        # Without a checksum, the request's signature holds the content's SHA-256.
+        checksum = {"ChecksumAlgorithm": "SHA256"} if wanted else {}
+        self._files.put(self._at(path), content, **checksum)
+
+    def create(self, path: str, content: bytes) -> bool:
+        try:
+            self._files.put(self._at(path), content, IfNoneMatch="*")
+        except StorageError as error:
+            if _code(error) not in _TAKEN:
+                raise
+            return False
+        return True
+
+    def touch(self, path: str) -> None:
+        address = address_of(self._at(path))
+        with self._files.account.client(self._location) as client:
+            client.copy_object(**address, CopySource=address, MetadataDirective="REPLACE")
+
+    def sweep(self) -> None:
+        """An object is sent in one request, so none is unfinished."""
+
+    def _at(self, path: str) -> str:
+        return f"{self._location}/{path}"
+
+
+@contextmanager
+def _may_be_missing() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        pass
+    except StorageError as error:
+        if _code(error) != "NoSuchBucket":
+            raise
+
+
+def _code(error: StorageError) -> str | None:
+    return error_code(error.__cause__) if isinstance(error.__cause__, Exception) else None

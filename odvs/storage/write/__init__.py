@@ -1,0 +1,1 @@
+"""Writing data files and manifests, and committing snapshots and refs."""

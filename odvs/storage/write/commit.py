@@ -1,0 +1,299 @@
+"""Publishing a snapshot: it lands with its schema, branch and tag in one catalog commit."""
+
+import secrets
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyiceberg import table as iceberg
+from pyiceberg.manifest import DataFileContent
+from pyiceberg.table import update
+from pyiceberg.table.metadata import new_table_metadata
+from pyiceberg.table.refs import SnapshotRefType
+from pyiceberg.table.snapshots import Operation, Snapshot, Summary
+
+from odvs.errors import CommitOutcomeUnknownError, NotFoundError, StorageError
+from odvs.names import listed, own_part
+from odvs.storage.catalog.service import Sent
+from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.files.table_files import NewFiles, TableFiles
+from odvs.storage.metadata.commit_metadata import (
+    COMPACT,
+    FORMAT,
+    CommitMetadata,
+    DatasetConfig,
+    SnapshotSummary,
+)
+from odvs.storage.metadata.expiry import WAIT_SECONDS, still_stored
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.layout import TableLayout
+from odvs.storage.metadata.schemas import Column, column_records
+from odvs.storage.metadata.sidecars import protection
+from odvs.storage.metadata.table import (
+    FORMAT_KEY,
+    MAIN,
+    NAME_PROPERTY,
+    RECORD_HASH_KEY,
+    RECORD_KEY,
+    Table,
+)
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.write.difference import Difference
+from odvs.storage.write.manifests import ManifestWriter, file_summary
+from odvs.storage.write.refs import (
+    CommitConflictError,
+    ageing_refs,
+    inheritance,
+    property_updates,
+    refs_unmoved,
+    send,
+    set_ref,
+)
+
+TABLE_PROPERTIES = {
+    FORMAT_KEY: str(FORMAT),
+    # Or Spark's snapshot expiry would take the commits between versions out of the log.
+    "gc.enabled": "false",
+    "write.metadata.previous-versions-max": "20",
+    "write.delete.granularity": "file",
+}
+# An hour less than gc waits, for clocks that differ.
+_LONGEST_SECONDS = WAIT_SECONDS - 60 * 60
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A commit whose data files are written, by whichever engine."""
+
+    head: Head
+    parent: SnapshotReader | None
+    # None tags the snapshot and moves no branch.
+    branch: str | None
+    shape: TableLayout
+    difference: Difference
+    columns: Sequence[Column]
+    rules: DatasetConfig
+    note: SnapshotSummary
+    provenance: dict[str, Any]
+    # Other names that must still be free.
+    awaited: Sequence[str] = ()
+
+    @property
+    def operation(self) -> Operation:
+        if self.note.action == COMPACT:
+            return Operation.REPLACE
+        only_data = all(file.content == DataFileContent.DATA for file in self.difference.added)
+        return (
+            Operation.APPEND if only_data and not self.difference.removed else Operation.OVERWRITE
+        )
+
+    def relied_on(self) -> set[int]:
+        """The snapshots whose files it may reuse, but for the branch's head, which is asserted."""
+        if (table := self.head.table) is None:
+            return set()
+        used = (self.head.snapshot.id if self.head.snapshot else None, self.note.other)
+        others = {n for n in used if n is not None and n != table.branches.get(self.branch or "")}
+        if gone := others - table.snapshots.keys():
+            raise NotFoundError(
+                f"odvs gc has just removed snapshot {gone.pop()}, which this commit needs.",
+                "Nothing was committed.",
+            )
+        return others
+
+
+class Publisher:
+    """One commit to one table, over as many attempts as it takes."""
+
+    def __init__(self, catalog: TableCatalog, name: str, display_name: str, head: Head) -> None:
+        self._catalog, self._name = catalog, name
+        shown = head.table.display_name if head.table else display_name
+        self._display_name = own_part(shown, name) or shown
+        self.new_files = NewFiles(
+            head.table.files if head.table else catalog.files_for_new_table(name)
+        )
+        self.snapshot_id = secrets.randbelow((1 << 63) - 1) + 1
+        self._creates_table = head.table is None
+        self._may_be_visible = False
+        self._began = time.time()
+
+    def publish(self, draft: Draft) -> Table:
+        snapshot, record = self._write_snapshot(draft)
+        if time.time() - self._began > _LONGEST_SECONDS:
+            raise StorageError(
+                "This commit began about a day ago or more, so gc may take its files for orphans.",
+                "Nothing was committed. Run it again.",
+            )
+        table, version = draft.head.table, draft.note.version
+        # Compacting must not undo what another engine has altered since the last snapshot.
+        updates = draft.shape.updates(draft.branch == MAIN and draft.note.action != COMPACT)
+        relied_on = draft.relied_on()
+        updates += still_stored(relied_on)
+        if table is None:
+            updates = creation(self.new_files.files, self._display_name) + updates
+        properties: dict[str, str | None] = dict(lacking_properties(table)) if table else {}
+        if draft.branch:
+            properties |= inheritance(table, draft.branch, snapshot, snapshot.sequence_number or 0)
+        updates += property_updates(table, properties)
+        updates.append(update.AddSnapshotUpdate(snapshot=snapshot))
+        sidecars = [_record_path(self.snapshot_id), *(o.path for o in draft.difference.order)]
+        updates += protection(table, self.new_files.files, sidecars, self.new_files.sizes)
+        requirements = draft.shape.requirements()
+        refs = {draft.branch: SnapshotRefType.BRANCH} if draft.branch else {}
+        refs |= {version: SnapshotRefType.TAG} if version else {}
+        ageing = ageing_refs(table)
+        requirements += refs_unmoved(table, [*refs, *draft.awaited, *ageing])
+        updates += [set_ref(table, name, kind, self.snapshot_id) for name, kind in refs.items()]
+        updates += ageing.values()
+        raw = table.raw if table else self._unborn(draft.shape)
+        self._may_be_visible = True
+        try:
+            landed = self._send(raw, requirements, updates)
+        except CommitConflictError:
+            self._may_be_visible = False
+            raise
+        except Exception as error:
+            found = self._look_up(error, f"snapshot {self.snapshot_id}")
+            if found is not None and self.snapshot_id in found.snapshots:
+                return found
+            self._may_be_visible = False
+            if found is not None and not relied_on <= found.snapshots.keys():
+                raise CommitConflictError from error
+            raise
+        landed.know_record(self.snapshot_id, record)
+        return landed
+
+    def add_refs(self, table: Table, snapshot_id: int, branch: str, version: str | None) -> Table:
+        """Name a snapshot that exists: tag it, and start `branch` there if that is new."""
+        refs = {} if branch in table.branches else {branch: SnapshotRefType.BRANCH}
+        refs |= {version: SnapshotRefType.TAG} if version else {}
+        if not refs:
+            return table
+        requirements = [update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)]
+        updates = [set_ref(table, name, kind, snapshot_id) for name, kind in refs.items()]
+        try:
+            return self._send(
+                table.raw, [*requirements, *refs_unmoved(table, [branch, *refs])], updates
+            )
+        except (StorageError, OSError, ValueError) as error:
+            found = self._look_up(error, listed(refs))
+            if found and snapshot_id not in found.snapshots:
+                raise CommitConflictError from error
+            if found and all((found.tags | found.branches).get(n) == snapshot_id for n in refs):
+                return found
+            raise
+
+    def abandon(self) -> None:
+        """Remove what was written, unless the catalog may be pointing to it."""
+        if not self._may_be_visible:
+            self.new_files.discard()
+            if self._creates_table:
+                self.new_files.remove_table_folder()
+
+    def _write_snapshot(self, draft: Draft) -> tuple[Snapshot, bytes]:
+        """Returns its record too."""
+        metadata, change = draft.shape.metadata, draft.difference
+        relative = self.new_files.files.relative
+        used = [relative(file.file_path) for file in change.added] + [o.path for o in change.order]
+        # The rest is left from attempts that lost.
+        self.new_files.discard(keep=frozenset(used))
+        parent_id = draft.head.snapshot.id if draft.head.snapshot else None
+        sequence_number = metadata.next_sequence_number() if metadata else 1
+        # Named for the attempt too, because pyiceberg caches manifests by path.
+        prefix = f"metadata/snap-{self.snapshot_id}-{secrets.token_hex(4)}"
+        manifests = draft.parent.manifests if draft.parent else []
+        writer = ManifestWriter(
+            self.snapshot_id, prefix, draft.shape.spec_and_schema, self.new_files
+        )
+        manifest_list = writer.write(
+            manifests, change.added, change.removed, parent_id, sequence_number
+        )
+        record = CommitMetadata(
+            dataset=self._display_name,
+            columns=column_records(draft.columns, draft.shape.schema),
+            rules=draft.rules,
+            spec_id=draft.shape.spec.spec_id,
+            sort_order_id=draft.shape.sort_order.order_id,
+            order=change.order,
+            files=dict(sorted(self.new_files.hashes.items())),
+            provenance=draft.provenance,
+        )
+        path = _record_path(self.snapshot_id)
+        digest = self.new_files.write(path, content := record.model_dump_json().encode())
+        summary = file_summary(manifests, change.added, change.removed) | draft.note.to_summary()
+        summary |= {FORMAT_KEY: str(FORMAT), RECORD_KEY: path, RECORD_HASH_KEY: digest}
+        snapshot = Snapshot(
+            snapshot_id=self.snapshot_id,
+            parent_snapshot_id=parent_id,
+            sequence_number=sequence_number,
+            # Java refuses a table whose log runs backwards, as it would after a clock change.
+            timestamp_ms=max(
+                int(time.time() * 1000), metadata.last_updated_ms + 1 if metadata else 0
+            ),
+            manifest_list=manifest_list,
+            summary=Summary(draft.operation, **summary),
+            schema_id=draft.shape.schema.schema_id,
+        )
+        return snapshot, content
+
+    def _unborn(self, shape: TableLayout) -> iceberg.Table:
+        """What a catalog needs to be told which table to create."""
+        files = self.new_files.files
+        metadata = new_table_metadata(shape.schema, shape.spec, shape.sort_order, files.location)
+        identifier = self._catalog.identifier(self._name)
+        return iceberg.StagedTable(identifier, metadata, "", files.io, self._catalog.iceberg)
+
+    def _send(
+        self,
+        raw: iceberg.Table,
+        requirements: Sequence[update.TableRequirement],
+        updates: Sequence[update.TableUpdate],
+    ) -> Table:
+        self._sent = Sent(raw, tuple(requirements), tuple(updates))
+        return send(self._catalog, self._name, self._sent)
+
+    def _look_up(self, error: Exception, sent: str) -> Table | None:
+        """The table after a failure of the catalog, to see whether the commit landed after all."""
+        unknown = CommitOutcomeUnknownError(
+            "The catalog failed, and the commit may or may not have landed: "
+            f"{getattr(error, 'cause', error)}",
+            f"When it is back, look for {sent} in odvs log {self._name}.",
+        )
+        try:
+            found = self._catalog.find(self._name)
+        except (StorageError, OSError):
+            if not self._sent.never_left:
+                raise unknown from error
+            found = None
+        if found is None or not self._sent.shows_in(found):
+            if self._sent.unanswered:
+                # The catalog may yet carry it out, and must then find its files.
+                raise unknown from error
+            self.new_files.files.remove(self._sent.metadata_files)
+        return found
+
+
+def lacking_properties(table: Table) -> dict[str, str]:
+    """What a table must be given along with a snapshot of this release."""
+    given = table.raw.properties
+    lacking = {} if table.is_foreign or FORMAT_KEY in given else TABLE_PROPERTIES
+    number = {} if given.get(FORMAT_KEY) == str(FORMAT) else {FORMAT_KEY: str(FORMAT)}
+    return {name: value for name, value in lacking.items() if name not in given} | number
+
+
+def _record_path(snapshot_id: int) -> str:
+    return f"metadata/snap-{snapshot_id}-odvs.json"
+
+
+def creation(files: TableFiles, display_name: str) -> list[update.TableUpdate]:
+    properties = TABLE_PROPERTIES | {NAME_PROPERTY: display_name}
+    if staged := files.staged:
+        # A REST catalog writes the metadata files, so it is the one to remove them.
+        properties["write.metadata.delete-after-commit.enabled"] = "true"
+    return [
+        update.AssignUUIDUpdate(uuid=staged.metadata.table_uuid if staged else uuid.uuid4()),
+        update.UpgradeFormatVersionUpdate(format_version=2),
+        update.SetLocationUpdate(location=files.location),
+        update.SetPropertiesUpdate(updates=properties),
+    ]

@@ -1,0 +1,93 @@
+"""A hidden branch for another engine to write on, so that its rows are checked before they land."""
+
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from pyiceberg.table import update
+from pyiceberg.table.refs import SnapshotRefType
+
+from odvs.errors import StorageError
+from odvs.storage.catalog.service import Sent
+from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.metadata import expiry
+from odvs.storage.metadata.table import Snapshot, Table
+from odvs.storage.write.refs import (
+    CommitConflictError,
+    change_refs,
+    fence,
+    refs_after_failure,
+    refs_unmoved,
+    retry_on_conflict,
+    send,
+    set_ref,
+)
+
+# With an @ it is a hold, which no revision can name and no listing shows. It begins with its time.
+_STAGE = re.compile(r"stage@([0-9]+)_[0-9a-f]+")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The branch `name` starts at `base`, which was the tip of `branch`."""
+
+    catalog: TableCatalog
+    name: str
+    branch: str
+    base: Snapshot
+
+    def written(self) -> Snapshot:
+        """Load the stage's tip. Raises CommitConflictError if gc has taken it for abandoned."""
+        table = self.catalog.load(self.base.table.name)
+        tip = table.snapshots.get(table.holds.get(self.name, 0))
+        # A write to a branch that is gone makes it anew, from main.
+        if tip is None or self.base.id not in (tip.id, tip.raw.parent_snapshot_id):
+            raise CommitConflictError
+        return tip
+
+    def publish(self, written: Snapshot) -> None:
+        """Move the branch there. Raises CommitConflictError if it has moved since staging."""
+        table = written.table
+        if table.branches.get(self.branch) != self.base.id:
+            raise CommitConflictError
+        moved = set_ref(table, self.branch, SnapshotRefType.BRANCH, written.id)
+        sent = self._ending(table, [*fence(table), moved], self.branch)
+        try:
+            send(self.catalog, table.name, sent)
+        except StorageError as error:
+            wanted = {self.branch: written.id, self.name: None}
+            refs_after_failure(self.catalog, table.name, sent, wanted, error)
+
+    def discard(self) -> None:
+        """Remove the stage and its snapshot, unless it was published. gc removes the files."""
+        table = self.catalog.find(self.base.table.name)
+        if table is not None and (tip := table.holds.get(self.name)) is not None:
+            removal = update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": [tip]})
+            send(self.catalog, table.name, self._ending(table, [removal] * (tip != self.base.id)))
+
+    def _ending(self, table: Table, updates: list[update.TableUpdate], *also: str) -> Sent:
+        same = update.AssertTableUUID(uuid=self.base.table.raw.metadata.table_uuid)
+        end = update.RemoveSnapshotRefUpdate.model_validate({"ref-name": self.name})
+        return Sent(table.raw, (same, *refs_unmoved(table, [self.name, *also])), (end, *updates))
+
+
+@contextmanager
+def staging(catalog: TableCatalog, branch: str, base: Snapshot) -> Iterator[Stage]:
+    """A stage that is discarded at the end, unless it is published."""
+    stage = Stage(catalog, f"stage@{int(expiry.now())}_{secrets.token_hex(8)}", branch, base)
+    change_refs(catalog, base.table, {stage.name: base})
+    try:
+        yield stage
+    finally:
+        # A stage that stays behind changes no branch, and must not hide how the work ended.
+        with suppress(StorageError):
+            retry_on_conflict(stage.discard)
+
+
+def abandoned_stages(table: Table) -> list[str]:
+    """The stages that are so old that their process must have been killed."""
+    limit = expiry.now() - expiry.WAIT_SECONDS
+    stages = filter(None, map(_STAGE.fullmatch, table.holds))
+    return [stage[0] for stage in stages if int(stage[1]) < limit]

@@ -1,0 +1,6 @@
+"""`store.table`: creating, altering, inspecting, renaming and dropping tables."""
+
+from odvs.tables.api import Tables
+from odvs.tables.results import Dropped, Renamed, TableCommit, TableInfo, TableSummary
+
+__all__ = ["Dropped", "Renamed", "TableCommit", "TableInfo", "TableSummary", "Tables"]

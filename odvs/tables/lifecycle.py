@@ -1,0 +1,301 @@
+"""`table rename`, `table drop` and `table restore`."""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from odvs.backend import Backend
+from odvs.contracts.constraints import (
+    ConstraintCheck,
+    ConstraintError,
+    constraints_of,
+    keep_in_table,
+    referrers_of,
+    referring_names,
+    refuse_external,
+)
+from odvs.contracts.failing_rows import snapshot_evidence
+from odvs.errors import InputError, NotFoundError, OdvsError, RejectedError, StorageError
+from odvs.maintenance.holds import pins_of
+from odvs.names import counted, given_name, listed, own_part, quoted, refers_to, table_name
+from odvs.pins.lock_file import editing, read_lock, write_lock
+from odvs.registry.constraints import Constraints
+from odvs.registry.usage import OF_COMMITS, read_uses
+from odvs.storage.catalog.config import GLUE
+from odvs.storage.catalog.table_catalog import DROPPED, TableCatalog, former_name
+from odvs.storage.maintenance.lifecycle import (
+    name_in_use,
+    purge_table,
+    purgeable,
+    rename_table,
+    set_properties,
+)
+from odvs.storage.metadata.adoption import shares_files
+from odvs.storage.metadata.table import FOREIGN_PROPERTY, MAIN, NAME_PROPERTY, REMOTE_BRANCH, Table
+from odvs.storage.write.refs import retry_on_conflict
+from odvs.tables.create import refuse_revision
+from odvs.tables.results import Dropped, Renamed
+
+
+def rename(backend: Backend, dataset: str, new_name: str, lock: Path) -> Renamed:
+    old = backend.catalog.load(dataset)
+    _require_exact(backend.catalog, dataset, old)
+    name = _next_name(backend.catalog, old, new_name)
+    table, warnings = _move(backend, old, old.name, name, new_name)
+    followed = False
+    if table.name != old.name:
+        warnings += pipelines_naming(backend, old.name, f"Change it there to {table.name}.")
+        try:
+            followed = bool(pins_of(table, lock)) and _follow_pin(lock, old.name, table.name)
+        except (OdvsError, OSError) as error:
+            warnings.append(f"{lock} could not be brought up to date: {error}")
+        if any(name.startswith(REMOTE_BRANCH) for name in table.holds):
+            warnings.append(f"Remotes keep {old.name}. A push makes {table.name} there beside it.")
+    return Renamed(
+        dataset=table.display_name,
+        table=table.name,
+        old_table=old.name,
+        lock=str(lock) if followed else None,
+        warnings=warnings,
+    )
+
+
+def drop(backend: Backend, dataset: str, purge: bool, dry_run: bool) -> Dropped:
+    catalog = backend.catalog
+    backend.registry.refuse_newer()
+    table = _to_purge(catalog, dataset) if purge else catalog.load(dataset)
+    name, warnings = former_name(table.name), []
+    _require_exact(catalog, dataset, table)
+    if purge and shares_files(table):
+        warnings.append("Its data files stay: it sets gc.enabled=false, so others may use them.")
+    if pins := pins_of(table):
+        until = "for good" if purge else "until it is restored"
+        warnings.append(f"Lock files have {counted(len(pins), 'pin')} on it, which fail {until}.")
+    if table.name == name:
+        refuse_referred_to(backend, table)
+        warnings += pipelines_naming(backend, name, "They will wait for it, or make it anew.")
+    files, kept_as = purgeable(catalog, table) if purge else [], None
+    if purge and not dry_run:
+        purge_table(catalog, table, files)
+        warnings += _in_registry(lambda: _forget(backend, table, name))
+    elif not dry_run:
+        aside = f"_dropped_{time.time_ns() // 1_000_000:013}_{catalog.identifier(name)[-1]}"
+        kept_as = catalog.name_of(catalog.namespace_of(name).name, aside)
+        keep_in_table(backend, name)
+        rename_table(catalog, name, kept_as)
+        warnings += _in_registry(lambda: backend.registry.hide(name))
+    return Dropped(
+        dataset=given_name(name, table.raw.properties.get(NAME_PROPERTY, name)),
+        table=table.name,
+        status="dry_run" if dry_run else "purged" if purge else "dropped",
+        kept_as=kept_as,
+        location=table.files.location,
+        deleted_files=len(files),
+        freed_bytes=sum(file.size for file in files),
+        warnings=warnings,
+    )
+
+
+def restore(backend: Backend, dataset: str, new_name: str | None) -> Renamed:
+    catalog = backend.catalog
+    found = _dropped(catalog, dataset)
+    if not found or (kept := catalog.find_stored(found[-1])) is None:
+        known = [name for name in catalog.stored_names() if DROPPED.fullmatch(name)]
+        raise NotFoundError(
+            f"There is no dropped table {quoted(dataset)}.",
+            f"The dropped tables are {listed(known)}." if known else "There is none.",
+        )
+    former = former_name(kept.name)
+    if new_name is None and catalog.find_stored(former):
+        raise RejectedError(name_in_use(former).cause, "Pass --as NEW_NAME.")
+    name = _next_name(catalog, kept, new_name) if new_name else _freed_name(catalog, kept.name)
+    shown = new_name or given_name(former, kept.raw.properties.get(NAME_PROPERTY, former))
+    table, warnings = _move(backend, kept, former, name, shown)
+    if len(found) > 1:
+        warnings.append(f"That was the last one dropped. Still kept: {listed(found[:-1])}.")
+    return Renamed(
+        dataset=table.display_name, table=table.name, old_table=kept.name, warnings=warnings
+    )
+
+
+def _move(
+    backend: Backend, old: Table, recorded: str, name: str, new_name: str
+) -> tuple[Table, list[str]]:
+    """`recorded` is the name that the registry knows it by, and `name` its next stored name."""
+    catalog = backend.catalog
+    if (namespace := catalog.namespace_of(old.name)) is not catalog.namespace_of(name):
+        raise InputError(
+            f"{quoted(new_name)} is outside the namespace {namespace.name}, where the table stays.",
+            f"Give the new name as {namespace.name}.NAME.",
+        )
+    if name != old.name:
+        refuse_revision(backend, new_name)
+        refuse_external(backend, name)
+        check_links(backend, old, recorded, name)
+        keep_in_table(backend, old.name)
+        rename_table(catalog, old.name, name)
+    foreign = {FOREIGN_PROPERTY: "true"} if catalog.load(name).is_foreign else {}
+    shown = own_part(new_name.strip(), name) or name
+    table = set_properties(catalog, name, {NAME_PROPERTY: shown} | foreign)
+    # A table that has taken the old name since is the one that foreign keys now mean.
+    takes_over = name != recorded and catalog.find(recorded) is None
+    follow_rename(backend, table, recorded if takes_over else name)
+
+    def record() -> None:
+        if takes_over:
+            backend.registry.rename(recorded, name)
+        backend.registry.record(catalog.load(name), None, None)
+
+    return table, _in_registry(record)
+
+
+def _next_name(catalog: TableCatalog, table: Table, new_name: str) -> str:
+    """A team's table is stored as it is spelled, since their jobs go by that."""
+    name = catalog.stored_name(new_name)
+    own = own_part(new_name.strip(), name) or ""
+    if not (table.is_foreign and re.fullmatch(r"[^\W_]\w*", own)):
+        return name
+    spelled = own.lower() if catalog.config.kind == GLUE else own
+    return catalog.name_of(catalog.namespace_of(name).name, spelled)
+
+
+def _is_exact(catalog: TableCatalog, dataset: str, name: str) -> bool:
+    """Whether the text is the catalog's own name for the table, before or after a drop."""
+    full = ".".join(catalog.identifier(name))
+    return not {dataset, dataset.strip()}.isdisjoint([name, full, *map(former_name, (name, full))])
+
+
+def _require_exact(catalog: TableCatalog, dataset: str, table: Table) -> None:
+    """A team may have had `Orders` beside `orders`, and a repeated command must not take both."""
+    is_shown = dataset.strip() == table.display_name
+    if table.is_foreign and not (is_shown or _is_exact(catalog, dataset, table.name)):
+        raise InputError(
+            f"There is no table {quoted(dataset)}.",
+            f"If you mean {quoted(former_name(table.name))}, spell it as the catalog does.",
+        )
+
+
+def _forget(backend: Backend, purged: Table, name: str) -> None:
+    """The entry under its name may be that of another table, dropped or not."""
+    if backend.catalog.find(name) is None:
+        end = backend.registry.hide if _dropped(backend.catalog, name) else backend.registry.forget
+        end(name)
+    backend.registry.forget_table(purged)
+
+
+def _follow_pin(lock: Path, old: str, new: str) -> bool:
+    with editing(lock):
+        pins = read_lock(lock, missing_ok=True)
+        if old not in pins or new in pins:
+            return False
+        pins[new] = pins.pop(old).model_copy(update={"dataset": new})
+        write_lock(lock, pins)
+    return True
+
+
+def _dropped(catalog: TableCatalog, dataset: str) -> list[str]:
+    """The dropped tables that had this name or are kept under it, oldest first."""
+    stored = catalog.stored_name(dataset)
+    kept = list(filter(DROPPED.fullmatch, catalog.stored_names(catalog.namespace_of(stored))))
+    if catalog.namespace_of(stored) is not catalog.namespace():
+        # The name may have had no namespace in it when the dataset was dropped.
+        with suppress(StorageError):
+            kept += filter(DROPPED.fullmatch, catalog.stored_names())
+    # Another engine's table had a name that no new dataset would get.
+    exact = [name for name in kept if _is_exact(catalog, dataset, name)]
+    return exact or [
+        name
+        for name in kept
+        if (former := former_name(name)) in (stored, table_name(dataset))
+        if (table := catalog.find_stored(name))
+        and refers_to(dataset, former, table.raw.properties.get(NAME_PROPERTY, former))
+    ]
+
+
+def _freed_name(catalog: TableCatalog, kept_as: str) -> str:
+    """The former name of a dropped table, in the namespace that keeps it."""
+    return catalog.name_of(
+        catalog.namespace_of(kept_as).name, former_name(catalog.identifier(kept_as)[-1])
+    )
+
+
+def _to_purge(catalog: TableCatalog, dataset: str) -> Table:
+    table = None if DROPPED.fullmatch(dataset) else catalog.find(dataset)
+    if table and _is_exact(catalog, dataset, table.name):
+        return table
+    found = _dropped(catalog, dataset)
+    if table and not any(_is_exact(catalog, dataset, name) for name in found):
+        return table
+    if len(found) > 1:
+        raise InputError(
+            f"{len(found)} dropped tables were called {quoted(dataset)}.",
+            f"Name one of {listed(found)}.",
+        )
+    return (catalog.find_stored(found[0]) if found else None) or catalog.load(dataset)
+
+
+def _in_registry(change: Callable[[], None]) -> list[str]:
+    try:
+        change()
+    except StorageError as error:
+        # The catalog has changed, so this must not read as the operation's failure.
+        return [f"It is done, but the registry does not show it. {error.cause}"]
+    return []
+
+
+def pipelines_naming(backend: Backend, name: str, consequence: str) -> list[str]:
+    """A warning, if saved pipelines or declarations have the name in their text."""
+    try:
+        uses = read_uses(backend.settings, name)
+    except StorageError:
+        return []
+    found = sorted({use.pipeline for use in uses if use.kind not in OF_COMMITS})
+    return [f"These pipelines name {name}: {listed(found)}. {consequence}"] if found else []
+
+
+def refuse_referred_to(backend: Backend, table: Table) -> None:
+    """Dropping a table removes every row that other datasets' foreign keys refer to."""
+    if referrers := referrers_of(backend, table.name, table):
+        raise RejectedError(
+            f"A foreign key of {listed(sorted({r.table.name for r in referrers}))} refers to "
+            f"{quoted(table.display_name)}.",
+            f"Nothing was changed. Remove it first: {'; '.join(r.removal for r in referrers)}.",
+        )
+
+
+def check_links(backend: Backend, table: Table, former: str, name: str) -> None:
+    """Refuse to restore or rename a table unless the foreign keys that this brings to bear hold."""
+    if (head := table.ref(MAIN)) is None:
+        return
+    is_dropped = table.name != former
+    # Keys to its former name follow it, unless another table has taken that.
+    called = {name, former} if is_dropped else {name}
+    free = sorted(one for one in called if backend.catalog.find(one) is None)
+    referrers = [r for one in free for r in referrers_of(backend, one, table)]
+    own = constraints_of(backend, former, table) if is_dropped else Constraints()
+
+    def attempt() -> None:
+        check = ConstraintCheck.of(backend, former, own, on_main=True)
+        check = check.with_referrers(referrers, None)
+        if check := check.between(*check.linked).without_absent_parents():
+            check.run(snapshot_evidence(head, backend.workspace()))
+            check.confirm()
+
+    try:
+        retry_on_conflict(attempt)
+    except ConstraintError as error:
+        error.remedy = (
+            "Nothing was changed. First make the other dataset fit this table, such as with odvs "
+            "restore."
+        )
+        raise
+
+
+def follow_rename(backend: Backend, table: Table, old: str) -> None:
+    """Foreign keys to the table take its new name, also those of dropped tables."""
+    names = {table.name, *referring_names(backend, table, old)}
+    for name in backend.catalog.stored_names(backend.catalog.namespace_of(table.name)):
+        if former_name(name) in names:
+            keep_in_table(backend, name, lambda declared: declared.following(old, table.name))

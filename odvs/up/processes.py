@@ -1,0 +1,92 @@
+"""The servers' processes, and their log files."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import odvs
+from odvs.up import watchdog as keeper
+from odvs.up.servers import Server
+
+_LARGEST_LOG = 20_000_000
+_LINES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Child:
+    server: Server
+    process: subprocess.Popen[bytes]
+    log: Path
+
+
+class Children:
+    """Each leads a process group, so that what it starts is stopped with it."""
+
+    def __init__(self, logs: Path, environment: dict[str, str], lock: int) -> None:
+        self._logs, self._environment = logs, environment
+        self.started: list[Child] = []
+        logs.mkdir(exist_ok=True)
+        # It shares the lock, so that no new servers start before the old ones have gone.
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-P", "-m", keeper.__name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            pass_fds=[lock],
+            start_new_session=True,
+        )
+
+    def start(self, server: Server) -> None:
+        log = self._logs / f"{server.name}.log"
+        if log.exists():
+            _set_aside(log)
+        with log.open("ab") as output:
+            process = subprocess.Popen(
+                server.command(),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=self._environment,
+                start_new_session=True,
+            )
+        self.started.append(Child(server, process, log))
+        assert self._keeper.stdin is not None
+        self._keeper.stdin.write(b"%d\n" % process.pid)
+
+    def check(self) -> None:
+        """Raises if one has ended."""
+        for child in self.started:
+            if (status := child.process.poll()) is not None:
+                raise _ended(child, status)
+            if child.log.exists() and child.log.stat().st_size > _LARGEST_LOG:
+                _set_aside(child.log)
+
+    def stop(self, hurried: Callable[[], bool]) -> None:
+        keeper.stop_groups([child.process.pid for child in self.started], hurried)
+        for child in self.started:
+            child.process.poll()
+        with self._keeper:
+            self._keeper.kill()
+
+
+def _set_aside(log: Path) -> None:
+    # Copied and not renamed, because a server may be writing to it.
+    shutil.copyfile(log, log.with_suffix(".previous.log"))
+    os.truncate(log, 0)
+
+
+def _ended(child: Child, status: int) -> odvs.OdvsError:
+    title = child.server.title
+    if status < 0:
+        cause = f"The {title} ended by a signal: {signal.strsignal(-status)}."
+        return odvs.OdvsError(cause, f"The log is {child.log}.")
+    lines = child.log.read_text("utf-8", "replace").splitlines() if child.log.exists() else []
+    shown = "".join(f"\n  {line}" for line in lines[-_LINES_SHOWN:])
+    kind = odvs.InputError if status == odvs.InputError.exit_status else odvs.OdvsError
+    return kind(f"The {title} ended with status {status}.{shown}", f"The log is {child.log}.")

@@ -1,0 +1,154 @@
+"""`blame`, for all rows or for one key."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.backend import Backend
+from odvs.columnar.casting import retype
+from odvs.columnar.rows import Rows
+from odvs.columnar.types import type_name
+from odvs.engines.local.matching import first_equal
+from odvs.errors import InputError, NotFoundError
+from odvs.names import counted, listed, quoted, require_column
+from odvs.results import Result, SnapshotId
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import Snapshot
+from odvs.versions.blame.files import Files, View
+from odvs.versions.blame.key_history import Event, KeyHistory
+from odvs.versions.blame.results import Ancestors, Blame, Credit, annotated, by_time
+from odvs.versions.blame.walk import WHOLE_ROW, Walk
+from odvs.versions.diff.result import json_records
+from odvs.versions.parse_values import from_text
+from odvs.versions.revisions import resolve
+from odvs.versions.user_files import Location, draft_of, put_in_place, table_path, write_table
+from odvs.versions.working_copy.state import find_tracked
+
+
+class CellCredit(Credit):
+    column: str
+    value: Any
+
+
+class KeyBlame(Result):
+    """`cells` is empty if the revision lacks the key. `history` is newest first."""
+
+    dataset: str
+    snapshot_id: SnapshotId
+    key: dict[str, Any]
+    last_change: Credit
+    cells: list[CellCredit]
+    history: list[Event]
+    warnings: list[str]
+
+
+def blame(backend: Backend, revision: str, key: Any, output: Location | None) -> Blame | KeyBlame:
+    if key is not None and output is not None:
+        raise InputError("--output is for all rows, and --key for one.", "Pass one of them.")
+    path = None if output is None else table_path(output)
+    if path is not None and find_tracked(path):
+        raise InputError(f"{output} is a working copy.", "Name another file.")
+    snapshot = resolve(backend.catalog, revision)
+    ancestors = Ancestors(Files(snapshot.table, backend.workspace()))
+    view = View(ancestors.files, snapshot)
+    if key is not None:
+        return _of_key(ancestors, view, _key_values(snapshot, key))
+    found = _of_rows(ancestors, view)
+    if path is not None:
+        with draft_of(path) as draft:
+            write_table(annotated(found), draft, path.suffix)
+            put_in_place(draft, path)
+    return found
+
+
+def _of_rows(ancestors: Ancestors, view: View) -> Blame:
+    snapshot, addresses = view.snapshot, view.contents.addresses
+    names, key = [column.name for column in snapshot.columns], _own_key(snapshot)
+    whole = np.full(len(addresses), WHOLE_ROW)
+    walk = Walk(ancestors, view, [names.index(name) for name in key], addresses, whole)
+    commits, answers = by_time(walk.credits, walk.answers)
+    facts = snapshot.table.display_name, snapshot.id, key, len(addresses)
+    return Blame(
+        *facts, commits, ancestors.warnings, view.contents.rows(), answers, snapshot.columns
+    )
+
+
+def _of_key(ancestors: Ancestors, view: View, values: Mapping[Column, pa.Array]) -> KeyBlame:
+    snapshot, columns, workspace = view.snapshot, view.snapshot.columns, view.files.workspace
+    key = [columns.index(column) for column in values]
+    block = pa.record_batch(list(values.values()), names=[str(at) for at in range(len(key))])
+    (shown,) = json_records(block.rename_columns([column.name for column in values]))
+    spelled = ", ".join(f"{name}={quoted(value)}" for name, value in shown.items())
+    history = KeyHistory(ancestors, view, key, Rows.stage(block.schema, [block], workspace))
+    rows = view.rows(history.addresses, columns).rename([column.name for column in columns])
+    if first_equal(rows).any():
+        raise InputError(
+            f"{spelled} is no key: {counted(len(rows), 'row')} have it.",
+            "Name more columns, each as --key COLUMN=VALUE.",
+        )
+    if not (events := history.search()):
+        raise NotFoundError(
+            f"No commit of {quoted(snapshot.table.display_name)} up to this one has {spelled}."
+        )
+    last, cells = Credit(**events[0].model_dump(include=set(Credit.model_fields))), []
+    if len(rows):
+        asked = np.array([WHOLE_ROW, *range(len(columns))])
+        walk = Walk(ancestors, view, key, np.full(len(asked), history.addresses[0]), asked)
+        last, *credits = (walk.credits[at] for at in walk.answers)
+        cells = [
+            CellCredit(**dict(credit), column=name, value=value)
+            for credit, (name, value) in zip(
+                credits, json_records(rows.block(0, 1))[0].items(), strict=True
+            )
+        ]
+    return KeyBlame(
+        dataset=snapshot.table.display_name,
+        snapshot_id=snapshot.id,
+        key=shown,
+        last_change=last,
+        cells=cells,
+        history=events,
+        warnings=ancestors.warnings,
+    )
+
+
+def _own_key(snapshot: Snapshot) -> tuple[str, ...]:
+    """Another engine may have dropped one of its columns."""
+    key = Head.at(snapshot).rules.key
+    return key if set(key) <= {column.name for column in snapshot.columns} else ()
+
+
+def _key_values(snapshot: Snapshot, given: Any) -> dict[Column, pa.Array]:
+    """`given` is a value, one for each column of the key, or a mapping from columns to values."""
+    columns = {column.name: column for column in snapshot.columns}
+    if not (isinstance(given, Mapping) and given):
+        key, values = _own_key(snapshot), given if isinstance(given, list | tuple) else [given]
+        if len(values) != len(key) or not key:
+            raise InputError(
+                f"The key has {counted(len(key), 'column')}: {listed(key)}."
+                if key
+                else f"Dataset {quoted(snapshot.table.display_name)} has no key.",
+                f"Give --key {'a value for each, or ' if key else ''}COLUMN=VALUE.",
+            )
+        given = dict(zip(key, values, strict=True))
+    labels = [column.label for column in snapshot.columns]
+    found = (columns[require_column(name, list(columns), labels, "--key")] for name in given)
+    return {column: _typed(v, column) for column, v in zip(found, given.values(), strict=True)}
+
+
+def _typed(value: Any, column: Column) -> pa.Array:
+    kind = pa.string() if pa.types.is_null(column.type) else column.type
+    try:
+        if isinstance(value, str):
+            blank = not value and kind != pa.string()
+            return from_text(pa.array([None if blank else value], pa.string()), kind)
+        return retype(pa.array([value]), kind)
+    except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
+        raise InputError(
+            f"Column {quoted(column.name)} holds {type_name(kind)} values, and {quoted(value)} is "
+            "none.",
+            "Spell it as odvs export does.",
+        ) from error

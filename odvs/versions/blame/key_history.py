@@ -1,0 +1,181 @@
+"""Finding one key in every commit, and what each did to its row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.exact import differs
+from odvs.columnar.indices import Indices, joined
+from odvs.columnar.json_text import python_values
+from odvs.columnar.rows import Rows
+from odvs.columnar.text import as_given
+from odvs.engines.local.comparison import compare, in_common_types
+from odvs.results import Result
+from odvs.schema.evolution import pair_columns
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import Snapshot
+from odvs.versions.blame.files import View, in_places
+from odvs.versions.blame.results import Ancestors, Credit, age
+from odvs.versions.blame.walk import Followed, follow
+from odvs.versions.merge.bases import merge_bases
+
+Kind = Literal["added", "changed", "removed", "resolved"]
+# By the place of its column, each cell's old and new value.
+_Cells = dict[int, tuple[Any, Any]]
+
+
+class CellChange(Result):
+    column: str
+    old: Any
+    new: Any
+
+
+class Event(Credit):
+    """A merge is `resolved` if it settled a conflict. The old values are then those that lost."""
+
+    change: Kind
+    cells: list[CellChange]
+
+
+@dataclass(frozen=True)
+class _State:
+    snapshot: Snapshot
+    # The file and position of each row that has the key.
+    places: list[tuple[str, int]]
+    rows: Rows
+
+
+class KeyHistory:
+    """`wanted` is one row, with a column for each of the `key` columns of `start`."""
+
+    def __init__(self, ancestors: Ancestors, start: View, key: Sequence[int], wanted: Rows) -> None:
+        self._ancestors, self._key, self._wanted = ancestors, key, wanted
+        self._start, self._workspace = start.snapshot, start.files.workspace
+        self._found: dict[tuple[str, str], Indices] = {}
+        self._followed = {start.snapshot.id: dict(enumerate(start.snapshot.columns))}
+        self._states: dict[int, _State] = {}
+        self.addresses = self._look(start)
+
+    def search(self) -> list[Event]:
+        """Newest first."""
+        commits = (self._start.table.snapshots[number] for number in self._start.reachable())
+        for commit in sorted(commits, key=age, reverse=True):
+            if commit.id in self._followed and (view := self._ancestors.view(commit)):
+                self._look(view)
+                for parent in commit.parents:
+                    columns = follow(self._followed[commit.id], commit, parent)
+                    self._followed[parent.id] = columns | self._followed.get(parent.id, {})
+        states = sorted(self._states.values(), key=lambda s: (s.snapshot.time, age(s.snapshot)))
+        return [event for state in states for event in self._events(state)][::-1]
+
+    def _look(self, view: View) -> Indices:
+        followed, places = self._followed[view.snapshot.id], []
+        if set(self._key) <= followed.keys():
+            for name in view.by_name:
+                if len(found := self._find(view, name, [followed[at] for at in self._key])):
+                    places += [(name, at) for at in found[view.live(name)[found]].tolist()]
+        addresses = np.array([view.start[name] + at for name, at in places], np.int64)
+        rows = view.rows(addresses, view.snapshot.columns)
+        self._states[view.snapshot.id] = _State(view.snapshot, places, rows)
+        return addresses
+
+    def _find(self, view: View, name: str, key: Sequence[Column]) -> Indices:
+        """The positions in a data file, which is searched once for all commits."""
+        if (memo := (name, repr([(c.field_id, c.type) for c in key]))) not in self._found:
+            keys = in_places(view.files.whole(view, view.by_name[name]), [c.name for c in key])
+            keys, wanted = in_common_types(keys, self._wanted, self._workspace)
+
+            def search(block: pa.RecordBatch, _: int) -> Any:
+                copies = wanted.block(0, 1).take(np.zeros(len(block), np.int64))
+                return ~np.any(list(map(differs, block.columns, copies.columns)), axis=0)
+
+            self._found[memo] = np.flatnonzero(joined(keys.drain(search)))
+        return self._found[memo]
+
+    def _events(self, state: _State) -> list[Event]:
+        commit = state.snapshot
+        parents = [self._states[p.id] for p in commit.parents if p.id in self._states]
+        found = [self._changes(parent, state, state) for parent in parents]
+        found = found or [self._changes(None, state, state)]
+        if contested := self._contested(state, parents):
+            cells = {
+                at: pair for changes in found[::-1] for _, c in changes for at, pair in c.items()
+            }
+            contested |= set.intersection(*map(_columns, found))
+            found = [[("resolved", {at: cells[at] for at in sorted(contested & cells.keys())})]]
+        # What some parent has already is no work of a merge.
+        own, names = set.intersection(*map(_columns, found)), self._names(commit)
+        return [
+            Event(
+                **dict(self._ancestors.credit(commit)),
+                change=kind,
+                cells=[
+                    CellChange(column=names[at], old=old, new=new)
+                    for at, (old, new) in cells.items()
+                    if at in own
+                ],
+            )
+            for kind, cells in found[0]
+            if own & cells.keys()
+        ]
+
+    def _contested(self, merge: _State, parents: Sequence[_State]) -> set[int]:
+        """The columns that two parents have changed differently."""
+        if len(parents) != 2:
+            return set()
+        if not (unlike := _columns(self._changes(parents[0], parents[1], merge))):
+            return set()
+        bases = merge_bases([parents[0].snapshot], parents[1].snapshot)
+        for base in [self._states.get(base.id) for base in bases] or [None]:
+            for parent in parents:
+                unlike &= _columns(self._changes(base, parent, merge))
+        return unlike
+
+    def _changes(self, old: _State | None, new: _State, like: _State) -> list[tuple[Kind, _Cells]]:
+        """In the columns of `like`."""
+        columns = like.snapshot.columns
+        if old and old.places == new.places and old.snapshot.columns == new.snapshot.columns:
+            return []
+        after = _in_columns(new, columns)
+        before = _in_columns(old, columns) if old else Rows.empty(after.schema)
+        followed = self._followed[like.snapshot.id]
+        key = [str(columns.index(followed[at])) for at in self._key if at in followed]
+        found = compare(before, after, key, self._workspace)
+        olds, news = _values(before), _values(after)
+        changes: list[tuple[Kind, _Cells]] = []
+        changes += [
+            ("removed", {at: (v, None) for at, v in olds[n].items()}) for n in found.removed
+        ]
+        changes += [("added", {at: (None, v) for at, v in news[n].items()}) for n in found.added]
+        common = [r.block(0, len(r)) for r in in_common_types(before, after, self._workspace)]
+        for row in np.flatnonzero(found.changed):
+            was = found.partner[row]
+            pairs = zip(common[0].take([was]).columns, common[1].take([row]).columns, strict=True)
+            unlike = [at for at, pair in enumerate(pairs) if differs(*pair)[0]]
+            changes.append(("changed", {at: (olds[was][at], news[row][at]) for at in unlike}))
+        return changes
+
+    def _names(self, commit: Snapshot) -> list[str]:
+        """A column goes by its name in the revision that is blamed, if it is still there."""
+        followed: Followed = self._followed[commit.id]
+        today = {column.name: self._start.columns[at].name for at, column in followed.items()}
+        return [today.get(column.name, column.name) for column in commit.columns]
+
+
+def _in_columns(state: _State, columns: Sequence[Column]) -> Rows:
+    own = state.snapshot.columns
+    places = {new.name: str(own.index(old)) for old, new in pair_columns(own, columns)}
+    return in_places(state.rows, [places.get(column.name) for column in columns])
+
+
+def _values(rows: Rows) -> list[Mapping[int, Any]]:
+    texts = map(as_given, rows.block(0, len(rows)).columns, rows.schema)
+    columns = list(map(python_values, texts))
+    return [dict(enumerate(row)) for row in zip(*columns, strict=True)]
+
+
+def _columns(changes: Sequence[tuple[Kind, _Cells]]) -> set[int]:
+    return {at for _, cells in changes for at in cells}

@@ -1,0 +1,154 @@
+"""What blame reports: the commit that last changed each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.indices import Indices
+from odvs.columnar.rows import Rows
+from odvs.columnar.types import TIMESTAMP_UTC
+from odvs.columnar.workspace import Computed
+from odvs.errors import InputError
+from odvs.results import Result, SnapshotId
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import Snapshot
+from odvs.versions.blame.files import Files, View
+from odvs.versions.diff.result import json_records
+from odvs.versions.log import log_entry
+from odvs.versions.read import as_table
+
+_PREFIX = "_odvs_"
+_SCHEMA = pa.schema(
+    {
+        "version": pa.string(),
+        "snapshot_id": pa.string(),
+        "author": pa.string(),
+        "time": TIMESTAMP_UTC,
+        "message": pa.string(),
+        "or_earlier": pa.bool_(),
+    }
+)
+
+
+class Credit(Result):
+    """With `or_earlier`, commits just before this one are gone, and the change may be theirs."""
+
+    version: str | None
+    snapshot_id: SnapshotId
+    author: str | None
+    time: datetime
+    message: str | None
+    or_earlier: bool
+
+    @property
+    def name(self) -> str:
+        return self.version or str(self.snapshot_id)
+
+
+class Ancestors:
+    """The commits before a revision that can be read."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self._unreadable: dict[int, str] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"Blame stops at snapshot {n}. {why}" for n, why in self._unreadable.items()]
+
+    def view(self, snapshot: Snapshot) -> View | None:
+        """None for one that another engine wrote in a way that ODVS does not read."""
+        try:
+            return View(self.files, snapshot)
+        except InputError as error:
+            self._unreadable[snapshot.id] = error.cause
+            return None
+
+    def credit(self, snapshot: Snapshot) -> Credit:
+        facts = log_entry(snapshot).model_dump(include=set(Credit.model_fields))
+        return Credit(**facts, or_earlier=self._follows_a_gap(snapshot))
+
+    def _follows_a_gap(self, snapshot: Snapshot) -> bool:
+        note, found = snapshot.note, {parent.id for parent in snapshot.parents}
+        recorded = {snapshot.raw.parent_snapshot_id, note and note.action == "merge" and note.other}
+        # A catalog may forget a parent with its snapshot, but a table's first one is number 1.
+        orphaned = not found and (snapshot.raw.sequence_number or 0) > 1
+        return orphaned or found - self._unreadable.keys() != set(filter(None, recorded))
+
+
+def age(snapshot: Snapshot) -> tuple[int, datetime]:
+    """Every commit sorts after its parents."""
+    return snapshot.raw.sequence_number or 0, snapshot.time
+
+
+@dataclass(frozen=True)
+class Blame:
+    """`commits` has each commit that last changed some rows, and how many, newest first."""
+
+    dataset: str
+    snapshot_id: int
+    key: tuple[str, ...]
+    rows: int
+    commits: list[tuple[Credit, int]]
+    warnings: list[str]
+    _rows: Rows = field(repr=False, compare=False)
+    # For each row, its place in `commits`.
+    _answers: Indices = field(repr=False, compare=False)
+    _columns: Sequence[Column] = field(repr=False, compare=False)
+
+    def to_arrow(self, limit: int | None = None) -> pa.Table:
+        """The rows in order, after columns whose names start with `_odvs_`."""
+        return as_table(annotated(self).pick(self._first(limit)), self._columns)
+
+    def to_dict(self, limit: int | None = 100) -> dict[str, Any]:
+        """The commits, and up to `limit` rows."""
+        credits, first = [credit.to_dict() for credit, _ in self.commits], self._first(limit)
+        rows = [row for block in self._rows.pick(first).batches() for row in json_records(block)]
+        return {
+            "dataset": self.dataset,
+            "snapshot_id": str(self.snapshot_id),
+            "key": list(self.key),
+            "rows": self.rows,
+            "commits": [credit.to_dict() | {"rows": count} for credit, count in self.commits],
+            "last_changes": [
+                credits[at] | {"row": row} for at, row in zip(self._answers, rows, strict=False)
+            ],
+            "truncated": len(first) < self.rows,
+            "warnings": self.warnings,
+        }
+
+    def _first(self, limit: int | None) -> Indices:
+        return np.arange(self.rows if limit is None else min(limit, self.rows))
+
+
+def by_time(
+    credits: Sequence[Credit], answers: Indices
+) -> tuple[list[tuple[Credit, int]], Indices]:
+    """The credits that some row has, newest first, and the answers as places among those."""
+    counts = np.bincount(answers, minlength=len(credits))
+    order = sorted(np.flatnonzero(counts).tolist(), key=lambda at: credits[at].time, reverse=True)
+    place = np.zeros(len(credits), np.int64)
+    place[order] = np.arange(len(order))
+    return [(credits[at], int(counts[at])) for at in order], place[answers]
+
+
+def annotated(blame: Blame) -> Rows:
+    rows, fields = blame._rows, [field.with_name(_PREFIX + field.name) for field in _SCHEMA]
+    if taken := set(rows.names) & {field.name for field in fields}:
+        raise InputError(f"The dataset has a column {min(taken)} already.", "Use --json --all.")
+    facts = [
+        credit.model_dump() | {"version": credit.name, "snapshot_id": str(credit.snapshot_id)}
+        for credit, _ in blame.commits
+    ]
+    # The rows are a selection from their files, and the new columns must be cut as those are.
+    stored = np.zeros(sum(rows.sizes), np.int64)
+    stored[rows.selection] = blame._answers
+    parts = np.split(stored, np.cumsum(rows.sizes)[:-1])[: len(rows.sizes)]
+    columns = pa.RecordBatch.from_pylist(facts, _SCHEMA).columns
+    pieces = [[Computed(partial(column.take, part)) for part in parts] for column in columns]
+    return rows.with_columns([*fields, *rows.schema], [*pieces, *rows.columns])

@@ -1,0 +1,1 @@
+"""Comparing two versions, or a version and a file, by row and by cell."""

@@ -1,0 +1,152 @@
+"""Comparing two versions, or a version and a file."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from odvs.backend import Backend
+from odvs.columnar.workspace import Workspace
+from odvs.engines.local.comparison import compare
+from odvs.errors import InputError
+from odvs.ingest.options import is_spark
+from odvs.names import require_column
+from odvs.schema.evolution import pair_columns, schema_changes
+from odvs.sources.locations.uris import public_uri
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import Snapshot
+from odvs.versions.diff.operands import Compared, Operand, snapshot_of, unshared_rows, whole_version
+from odvs.versions.diff.result import Diff, DifferingRows, rule_changes
+from odvs.versions.patch.header import Header
+from odvs.versions.patch.write import excerpt, require_room, write_patch
+from odvs.versions.revisions import short_name
+
+
+def diff(
+    backend: Backend,
+    old: Operand | Snapshot,
+    new: Operand,
+    key: Sequence[str] | None,
+    output: Operand | None = None,
+    engine: str | None = None,
+) -> Diff:
+    """`output` is where to write it as a patch."""
+    workspace, on_spark = backend.workspace(), is_spark(engine)
+    if output is not None and on_spark:
+        raise InputError("A patch is written by the local engine.", "Leave out --engine.")
+    if output is not None:
+        require_room(output)
+    before: Compared
+    after: Compared
+    first, second = (o if isinstance(o, Snapshot) else snapshot_of(backend, o) for o in (old, new))
+    if on_spark:
+        from odvs.versions.diff.spark import spread_sides
+
+        before, after = spread_sides(backend, (first, second), (old, new))
+    elif first and second and first.table.name == second.table.name and output is None:
+        before, after = unshared_rows(first, second, workspace)
+    else:
+        from odvs.versions.diff.file_operands import read_file
+
+        before, after = (
+            whole_version(snapshot, workspace)
+            if snapshot
+            else read_file(backend, operand, first or second)
+            for snapshot, operand in zip((first, second), (old, new), strict=True)
+        )
+    if isinstance(old, Snapshot):
+        shown = f"{old.table.name}@{short_name(old)}", os.path.relpath(new)
+    else:
+        shown = public_uri(os.fspath(old)), public_uri(os.fspath(new))
+    return _compared(before, after, key, shown, workspace, output, backend if on_spark else None)
+
+
+def diff_snapshots(
+    old: Snapshot, new: Snapshot, workspace: Workspace, key: Sequence[str] | None = None
+) -> Diff:
+    """Of one dataset."""
+    before, after = unshared_rows(old, new, workspace)
+    return _compared(before, after, key, (str(old.id), str(new.id)), workspace)
+
+
+def diff_delivery(
+    head: Snapshot, delivery: Compared, key: Sequence[str], name: str, workspace: Workspace
+) -> Diff:
+    """A key of which the head lacks a column pairs no rows."""
+    shared = {new.name for _, new in pair_columns(head.columns, delivery.columns)}
+    by, shown = key if shared >= set(key) else (), (f"{head.table.name}@{short_name(head)}", name)
+    return _compared(whole_version(head, workspace), delivery, by, shown, workspace)
+
+
+def _compared(
+    before: Compared,
+    after: Compared,
+    key: Sequence[str] | None,
+    shown: tuple[str, str],
+    workspace: Workspace,
+    output: Operand | None = None,
+    spark: Backend | None = None,
+) -> Diff:
+    olds = before.columns
+    if not (before.like and after.like and before.like.table.name == after.like.table.name):
+        # Origins mean nothing outside their own table.
+        olds = [replace(column, origin=None) for column in olds]
+    pairs = pair_columns(olds, after.columns)
+    by = _key(key, (before.like, after.like), pairs)
+    if spark is not None:
+        from odvs.versions.diff.spark import differing_rows
+
+        rows, cells = differing_rows(spark, (before, after), pairs, by)
+    else:
+        names = [column.name for _, column in pairs]
+        left = before.rows.select([column.name for column, _ in pairs]).rename(names)
+        right = after.rows.select(names)
+        found = compare(left, right, by, workspace)
+        if output is not None:
+            header = Header.of(replace(before, columns=olds), after, by)
+            part = excerpt(header, before.rows, after.rows, found, workspace)
+            write_patch(header, before.rows, after.rows, part, output)
+        changed, cells = np.flatnonzero(found.changed), found.changed_cells
+        rows = DifferingRows(
+            after.rows.pick(found.added),
+            before.rows.pick(found.removed),
+            left.pick(found.partner[changed]),
+            right.pick(changed),
+            workspace,
+        )
+    rules = [Head.at(side.snapshot).rules for side in (before, after) if side.snapshot]
+    return Diff(
+        old=shown[0],
+        new=shown[1],
+        key=by,
+        added=len(rows.added),
+        removed=len(rows.removed),
+        changed=len(rows.after),
+        changed_cells=sum(cells.values()),
+        changed_by_column=cells,
+        schema_changes=schema_changes(olds, after.columns),
+        rule_changes=rule_changes(*rules) if len(rules) == 2 else [],
+        _rows=rows,
+        _columns=(olds, [replace(old, name=new.name) for old, new in pairs], after.columns),
+    )
+
+
+def _key(
+    given: Sequence[str] | None,
+    snapshots: Sequence[Snapshot | None],
+    pairs: Sequence[tuple[Column, Column]],
+) -> tuple[str, ...]:
+    """The key given, else the newer side's, else the older side's, if both have its columns."""
+    names, labels = [b.name for _, b in pairs], [b.label for _, b in pairs]
+    if given is not None:
+        wanted = [given] if isinstance(given, str) else given
+        use = "--key that both sides have"
+        return tuple(dict.fromkeys(require_column(name, names, labels, use) for name in wanted))
+    for side in (1, 0):
+        snapshot, new_name = snapshots[side], {pair[side].name: pair[1].name for pair in pairs}
+        key = Head.at(snapshot).rules.key if snapshot else ()
+        if key and new_name.keys() >= set(key):
+            return tuple(new_name[name] for name in key)
+    return ()

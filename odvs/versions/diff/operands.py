@@ -1,0 +1,73 @@
+"""The two sides of a diff, and the rows of one that is a version."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from odvs.backend import Backend
+from odvs.columnar.rows import Rows
+from odvs.columnar.workspace import Workspace
+from odvs.errors import NotFoundError
+from odvs.schema.evolution import pair_columns
+from odvs.sources.locations.find import list_files
+from odvs.sources.locations.uris import Uri, public_uri
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import Snapshot
+from odvs.storage.read.projection import fill_alike
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.versions.revisions import resolve
+
+Operand = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Compared:
+    columns: Sequence[Column]
+    rows: Rows
+    # The snapshot that it is, and the one whose key and columns it has. A file is none.
+    snapshot: Snapshot | None = None
+    like: Snapshot | None = None
+    # The table's own, for a patch.
+    metadata: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+
+
+def snapshot_of(backend: Backend, operand: Operand) -> Snapshot | None:
+    """None for a source. Existing files win if they are named with a suffix or a slash."""
+    text = os.fspath(operand)
+    # What has a secret to hide is a URI, however it is misspelled.
+    if isinstance(operand, os.PathLike) or Uri.parse(text) or public_uri(text) != text:
+        return None
+    exists = os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111 (never raises)
+    path_like = any(mark in text for mark in "./\\")
+    if path_like and (exists or ("*" in text and list_files(text, backend.settings))):
+        return None
+    try:
+        return resolve(backend.catalog, text)
+    except NotFoundError:
+        if exists or ("@" not in text and (Path(text).suffix or "/" in text or "*" in text)):
+            return None
+        raise
+
+
+def unshared_rows(old: Snapshot, new: Snapshot, workspace: Workspace) -> tuple[Compared, Compared]:
+    """Leave out the rows that both versions hold in one file, which cannot differ."""
+    first, second = SnapshotReader(old, workspace), SnapshotReader(new, workspace)
+    if share_files(old, new):
+        rows = first.rows_at(first.missing_from(second)), second.rows_at(second.missing_from(first))
+    else:
+        rows = first.rows(), second.rows()
+    before, after = (side.narrowed(workspace) for side in rows)
+    return Compared(old.columns, before, old, old), Compared(new.columns, after, new, new)
+
+
+def share_files(old: Snapshot, new: Snapshot) -> bool:
+    """A column that was dropped and added again is null where the old one had values."""
+    pairs = pair_columns(old.columns, new.columns)
+    same = bool(pairs) and all(before.origin == after.origin for before, after in pairs)
+    return same and fill_alike(old.schema, new.schema)
+
+
+def whole_version(snapshot: Snapshot, workspace: Workspace) -> Compared:
+    rows, metadata = SnapshotReader(snapshot, workspace).rows(), snapshot.arrow_metadata
+    return Compared(snapshot.columns, rows, snapshot, snapshot, metadata=metadata)

@@ -1,0 +1,97 @@
+"""The diff of a commit and its parent, from their keys. Other columns are read page by page."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from odvs.columnar.indices import NONE, Indices
+from odvs.columnar.rows import BLOCK_ROWS, Rows
+from odvs.columnar.workspace import Workspace
+from odvs.engines.local.comparison import Comparison, compare
+from odvs.engines.local.matching import pair_equal
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.table import Snapshot
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.versions.diff.result import Diff, DifferingRows
+
+# A whole diff of so few row groups costs about what one page does.
+_FEW_GROUPS = 2
+
+
+@dataclass(frozen=True)
+class PagedDiff:
+    """It counts rows, and no cells. The arrays hold addresses, in the order of the whole diff."""
+
+    key: tuple[str, ...]
+    _sides: tuple[SnapshotReader, SnapshotReader]
+    _added: Indices
+    _removed: Indices
+    _before: Indices
+    _after: Indices
+    _workspace: Workspace
+
+    @property
+    def added(self) -> int:
+        return len(self._added)
+
+    @property
+    def removed(self) -> int:
+        return len(self._removed)
+
+    @property
+    def changed(self) -> int:
+        return len(self._after)
+
+    def page(self, kind: str, limit: int, offset: int) -> Diff:
+        """The diff of these `added`, `removed` or `changed` rows alone."""
+        old, new = self._sides
+        span = slice(offset, offset + limit)
+        chosen = (
+            side.rows_at(addresses[span if kind == own else slice(0)])
+            for own, side, addresses in (
+                ("added", new, self._added),
+                ("removed", old, self._removed),
+                ("changed", old, self._before),
+                ("changed", new, self._after),
+            )
+        )
+        # Copies, which do not keep the row groups that they lie in.
+        added, removed, before, after = (
+            Rows.stage(rows.schema, rows.batches(), self._workspace) for rows in chosen
+        )
+        cells = compare(before, after, self.key, self._workspace).changed_cells
+        return Diff(
+            old=str(old.snapshot.id),
+            new=str(new.snapshot.id),
+            key=self.key,
+            added=len(added),
+            removed=len(removed),
+            changed=len(after),
+            changed_cells=sum(cells.values()),
+            changed_by_column=cells,
+            schema_changes=[],
+            _rows=DifferingRows(added, removed, before, after, self._workspace),
+        )
+
+
+def skim(old: Snapshot, new: Snapshot, workspace: Workspace) -> PagedDiff | None:
+    """None if the whole diff is cheap, or if only it can tell which rows differ."""
+    note, key = new.note, Head.at(new).rules.key
+    follows = new.parent is not None and new.parent.id == old.id
+    if not (follows and key and note and note.action is None and old.columns == new.columns):
+        return None
+    first, second = SnapshotReader(old, workspace), SnapshotReader(new, workspace)
+    olds, news = first.missing_from(second), second.missing_from(first)
+    if max(len(np.unique(side // BLOCK_ROWS)) for side in (olds, news)) <= _FEW_GROUPS:
+        return None
+    columns = [column for column in new.columns if column.name in key]
+    partner, repeats = pair_equal(first.rows_at(olds, columns), second.rows_at(news, columns))
+    paired = partner != NONE
+    found = Comparison(len(olds), partner, paired, {})
+    added, removed = news[found.added], olds[found.removed]
+    # A row that was only written again is paired too. The commit's counts tell if there is one.
+    counts = len(added), len(removed), int(paired.sum())
+    if repeats or counts != (note.added, note.removed, note.changed):
+        return None
+    before, after = olds[partner[paired]], news[paired]
+    return PagedDiff(key, (first, second), added, removed, before, after, workspace)

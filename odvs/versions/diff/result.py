@@ -1,0 +1,191 @@
+"""The result of a diff: its rows and cells, and the changes of key, contract and other rules."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.exact import differs
+from odvs.columnar.json_text import python_values
+from odvs.columnar.rows import Rows
+from odvs.columnar.text import as_given, json_rows
+from odvs.columnar.workspace import Workspace
+from odvs.engines.local.comparison import in_common_types
+from odvs.errors import InputError
+from odvs.names import quoted
+from odvs.results import Result
+from odvs.schema.evolution import SchemaChange
+from odvs.storage.metadata.commit_metadata import DatasetConfig
+from odvs.storage.metadata.schemas import Column
+from odvs.versions.read import as_table
+
+
+class RuleChange(Result):
+    """`rule` is a path such as `key` or `contract.min_value`. None is a rule that is not set."""
+
+    rule: str
+    column: str | None = None
+    old: Any = None
+    new: Any = None
+
+    def __str__(self) -> str:
+        subject = self.rule if self.column is None else f"{self.rule} of {quoted(self.column)}"
+        old, new = (json.dumps(value, ensure_ascii=False) for value in (self.old, self.new))
+        if self.old is None:
+            return f"added {subject} ({new})"
+        if self.new is None:
+            return f"removed {subject} ({old})"
+        return f"changed {subject} ({old} to {new})"
+
+
+def rule_changes(old: DatasetConfig, new: DatasetConfig) -> list[RuleChange]:
+    before, after = dict(_flattened(old)), dict(_flattened(new))
+    return [
+        RuleChange(rule=at[0], column=at[1], old=before.get(at), new=after.get(at))
+        for at in before | after
+        if before.get(at) != after.get(at)
+    ]
+
+
+def _flattened(rules: DatasetConfig) -> Iterator[tuple[tuple[str, str | None], Any]]:
+    """List each rule by its path and column. Arrow metadata and found formats are no rules."""
+    values = rules.model_dump(mode="json", exclude={"metadata", "formats"})
+    contract: Mapping[str, Any] = values.pop("contract") or {}
+    for column, kind in values.pop("types").items():
+        yield ("types", column), kind
+    yield from (((name, None), value) for name, value in values.items() if value != [])
+    yield from (((f"contract.{n}", None), value) for n, value in contract.items() if n != "columns")
+    found: dict[tuple[str, str | None], list[Any]] = {}
+    for entry in contract.get("columns", []):
+        # Naming a column requires it. A contract may name one twice, as with two severities.
+        for name, value in ({"required": True} | entry).items():
+            if name != "name":
+                found.setdefault((f"contract.{name}", entry["name"]), []).append(value)
+    yield from ((at, given[0] if len(given) == 1 else given) for at, given in found.items())
+
+
+@dataclass(frozen=True)
+class DifferingRows:
+    added: Rows
+    removed: Rows
+    # The changed rows before and after, side by side, in the columns that both sides have.
+    before: Rows
+    after: Rows
+    workspace: Workspace
+
+
+@dataclass(frozen=True)
+class Diff:
+    """Counts are over the columns that both sides have. Without a key no row is `changed`."""
+
+    old: str
+    new: str
+    key: tuple[str, ...]
+    added: int
+    removed: int
+    changed: int
+    changed_cells: int
+    changed_by_column: dict[str, int]
+    schema_changes: list[SchemaChange]
+    _rows: DifferingRows = field(repr=False, compare=False)
+    # Between two versions. A file has no rules.
+    rule_changes: Sequence[RuleChange] = ()
+    # The old columns, the same under the names that they have in `changed_rows`, and the new ones.
+    _columns: tuple[Sequence[Column], ...] = field(default=((),) * 3, repr=False, compare=False)
+
+    def added_rows(self, limit: int | None = None, offset: int = 0) -> pa.Table:
+        return as_table(_part(self._rows.added, limit, offset), self._columns[2])
+
+    def removed_rows(self, limit: int | None = None, offset: int = 0) -> pa.Table:
+        return as_table(_part(self._rows.removed, limit, offset), self._columns[0])
+
+    def changed_rows(self, limit: int | None = None, offset: int = 0) -> tuple[pa.Table, pa.Table]:
+        """The changed rows as they were and as they are, in step."""
+        before, after = self._changed(limit, offset)
+        return as_table(before, self._columns[1]), as_table(after, self._columns[2])
+
+    def changed_columns(self, limit: int | None = None, offset: int = 0) -> list[set[str]]:
+        """For each of `changed_rows`, the columns in which it differs."""
+        before, after = in_common_types(*self._changed(limit, offset), self._rows.workspace)
+        found: list[set[str]] = [set() for _ in range(len(after))]
+        for name in self.changed_by_column if found else ():
+            old, new = (rows.select([name]).block(0, len(found))[0] for rows in (before, after))
+            for row in np.flatnonzero(differs(old, new)):
+                found[row].add(name)
+        return found
+
+    def cells(self, limit: int | None = None, offset: int = 0) -> Iterator[dict[str, Any]]:
+        """The `key`, `column`, `old` and `new` of each changed cell of `limit` rows.
+
+        Values are as JSON has them: dates and decimals are text.
+        """
+        before, after = self._changed(limit, offset)
+        common = in_common_types(before, after, self._rows.workspace)
+        for span in after.spans():
+            old, new = before.block(*span), after.block(*span)
+            left, right = (rows.block(*span) for rows in common)
+            names = list(self.changed_by_column)
+            masks = np.stack([differs(left[name], right[name]) for name in names], axis=1)
+            keys = json_records(new.select(self.key))
+            olds, news = (
+                [python_values(as_given(b[n], b.field(n))) for n in names] for b in (old, new)
+            )
+            for row, at in np.argwhere(masks).tolist():
+                yield {
+                    "key": keys[row],
+                    "column": names[at],
+                    "old": olds[at][row],
+                    "new": news[at][row],
+                }
+
+    def to_dict(self, limit: int | None = 100, offset: int = 0) -> dict[str, Any]:
+        """The counts, and up to `limit` rows of each kind, after `offset` of them."""
+        most = max(self.added, self.removed, self.changed)
+        added, removed = (
+            [row for block in _part(rows, limit, offset).batches() for row in json_records(block)]
+            for rows in (self._rows.added, self._rows.removed)
+        )
+        return {
+            "old": self.old,
+            "new": self.new,
+            "key": list(self.key),
+            "added": self.added,
+            "removed": self.removed,
+            "changed": self.changed,
+            "changed_cells": self.changed_cells,
+            "changed_by_column": self.changed_by_column,
+            "schema_changes": [change.to_dict() for change in self.schema_changes],
+            "rule_changes": [change.to_dict() for change in self.rule_changes],
+            "added_rows": added,
+            "removed_rows": removed,
+            "cells": list(self.cells(limit, offset)),
+            "truncated": limit is not None and most > offset + limit,
+        }
+
+    def _changed(self, limit: int | None, offset: int) -> tuple[Rows, Rows]:
+        return _part(self._rows.before, limit, offset), _part(self._rows.after, limit, offset)
+
+
+def detached(diff: Diff, workspace: Workspace) -> Diff:
+    """A copy that holds the differing rows alone, and none of the row groups that they lie in."""
+    held = diff._rows.added, diff._rows.removed, diff._rows.before, diff._rows.after
+    added, removed, before, after = (
+        Rows.stage(rows.schema, rows.batches(), workspace) for rows in held
+    )
+    return replace(diff, _rows=DifferingRows(added, removed, before, after, workspace))
+
+
+def _part(rows: Rows, limit: int | None, offset: int) -> Rows:
+    if offset < 0:
+        raise InputError("The offset cannot be negative.")
+    if limit is None and not offset:
+        return rows
+    stop = len(rows) if limit is None else min(offset + max(limit, 0), len(rows))
+    return rows.pick(np.arange(min(offset, stop), stop))
+
+
+def json_records(block: pa.RecordBatch) -> list[Any]:
+    return python_values(json_rows(block))

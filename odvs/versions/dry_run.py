@@ -1,0 +1,112 @@
+"""A dry run of an ingest that also shows its rows, and how they differ from the head's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from odvs.backend import Backend
+from odvs.columnar.types import type_name
+from odvs.commit.results import CommitResult
+from odvs.errors import ConflictError, InputError
+from odvs.ingest.candidate import LocalCandidate
+from odvs.ingest.commit import commit, prepare, refusal_reported, run
+from odvs.ingest.engine import candidate_for
+from odvs.ingest.job import Job
+from odvs.ingest.options import IngestOptions
+from odvs.names import quoted
+from odvs.versions.diff.compare import diff_delivery
+from odvs.versions.diff.operands import Compared
+from odvs.versions.diff.result import Diff, detached
+from odvs.versions.log import ColumnInfo
+from odvs.versions.read import as_stored
+
+_FIRST_ROWS = 10
+
+
+class StalePreviewError(ConflictError):
+    """The branch is no longer as a rehearsal found it."""
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """Of the version that the commit would make. A first version has no `diff`."""
+
+    result: CommitResult
+    columns: list[ColumnInfo]
+    key: tuple[str, ...]
+    first_rows: pa.Table
+    diff: Diff | None
+    # What was asked, and the state of the branch that it was tried on.
+    dataset: str
+    options: IngestOptions
+    head: tuple[object, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.result.to_dict() | {
+            "columns": [column.to_dict() for column in self.columns],
+            "key": list(self.key),
+            "diff": self.diff.to_dict() if self.diff else None,
+        }
+
+
+def rehearse(backend: Backend, source: object, dataset: str, options: IngestOptions) -> DryRun:
+    """Raises what the commit would. The result no longer needs the source."""
+    job = Job(backend, dataset, source, {**options, "dry_run": True}, frame=False)
+    if job.engine != "local":
+        raise InputError("A preview is made by the local engine.", "Leave out the engine.")
+    batch = prepare(job)
+    result = commit(job, batch)
+    candidate = candidate_for(job, batch)
+    assert isinstance(candidate, LocalCandidate), "the engine is the local one"
+    columns, rows, key = candidate.evolution.columns, candidate.new.rows, batch.rules.key
+    diff = None
+    if (head := job.head.snapshot) is not None:
+        found = diff_delivery(head, Compared(columns, rows), key, job.source, job.workspace)
+        diff = detached(found, backend.workspace())
+    # `take` copies, where a slice would keep its whole block alive.
+    first = as_stored(rows.block(0, _FIRST_ROWS))
+    return DryRun(
+        result,
+        [ColumnInfo(name=c.name, label=c.label, type=type_name(c.type)) for c in columns],
+        tuple(key),
+        pa.Table.from_batches([first.take(pa.array(range(len(first)), pa.int64()))]),
+        diff,
+        dataset,
+        options,
+        _head_of(job),
+    )
+
+
+def commit_rehearsed(
+    backend: Backend, source: object, seen: DryRun, notes: Mapping[str, Any]
+) -> CommitResult:
+    """Commit the rehearsed source onto the head that it was compared with, or not at all."""
+    options = {**seen.options, **notes}
+    with refusal_reported(backend, seen.result.table, source, options):
+        job = _RehearsedJob(backend, source, seen, options)
+    return run(job)
+
+
+class _RehearsedJob(Job):
+    """Refuses where another job would start again on a newer head."""
+
+    def __init__(
+        self, backend: Backend, source: object, seen: DryRun, options: Mapping[str, Any]
+    ) -> None:
+        self._seen = seen
+        super().__init__(backend, seen.dataset, source, options, frame=False)
+
+    def refresh(self) -> None:
+        super().refresh()
+        if _head_of(self) != self._seen.head:
+            raise StalePreviewError(
+                f"Dataset {quoted(self._seen.dataset)} has changed since the preview.",
+                "Nothing was committed.",
+            )
+
+
+def _head_of(job: Job) -> tuple[object, ...]:
+    # Columns and rules can change without a snapshot.
+    return job.head.snapshot and job.head.snapshot.id, job.basis

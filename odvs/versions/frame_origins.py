@@ -1,0 +1,99 @@
+"""Where a frame came from. A pandas frame passes that on to the frames that are made from it."""
+
+import sys
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from odvs.columnar.metadata import ORIGIN_ATTRIBUTE
+from odvs.read_log import ReadEvent, ReadKind, ReadLog
+from odvs.storage.metadata.table import Snapshot
+
+if TYPE_CHECKING:
+    from odvs.versions.merge.sides import Side
+
+Handed = TypeVar("Handed")
+
+
+@dataclass(frozen=True)
+class Base:
+    """What a frame's edits are measured from."""
+
+    snapshot: Snapshot
+    # The frame as it was last merged, since no snapshot has just those rows.
+    merged: "Side | None" = None
+
+
+class Origin(str):
+    """The value in a frame's `attrs`.
+
+    To JSON and to pickle it is an empty string, so a saved frame says nothing about the store.
+    """
+
+    __slots__ = ("commits", "sightings")
+    # Shared by all the frames that come from one read.
+    sightings: ReadLog
+    # By dataset and branch: the last commit of this very frame, or of one that it was made from,
+    # and the base of its later edits.
+    commits: Mapping[tuple[str, str], tuple[int, Base]]
+
+    @classmethod
+    def of(cls, read: Sequence[ReadEvent] = ()) -> Self:
+        origin = cls()
+        origin.sightings, origin.commits = ReadLog(), {}
+        origin.sightings.note(read, ReadKind.READ)
+        return origin
+
+    def committed(self, branch: str, commit: int, base: Base) -> "Origin":
+        """Make the origin that a frame has after a commit. Its siblings keep this one."""
+        origin = Origin()
+        origin.sightings = self.sightings
+        origin.commits = {**self.commits, (base.snapshot.table.name, branch): (commit, base)}
+        return origin
+
+    def __eq__(self, other: object) -> bool:
+        # When pandas combines frames, it keeps their `attrs` only if those are equal.
+        return self is other
+
+    def __ne__(self, other: object) -> bool:
+        return self is not other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[type[str], tuple[()]]:
+        return str, ()
+
+
+# By the id of each Arrow table, version or query that was handed out, for as long as it lives.
+_ORIGINS: dict[int, Origin] = {}
+
+
+def handed_out(frame: Handed, sightings: Sequence[ReadEvent]) -> Handed:
+    """Mark a frame with the heads that it was read from, so that no later read vouches for it."""
+    if not pass_on(frame, origin := Origin.of(sightings)):
+        _ORIGINS[id(frame)] = origin
+        weakref.finalize(frame, _ORIGINS.pop, id(frame), None)
+    return frame
+
+
+def pass_on(frame: Any, origin: Origin) -> bool:
+    """Give a pandas frame its origin. Returns False for anything else."""
+    if is_pandas := _is_pandas(frame):
+        frame.attrs[ORIGIN_ATTRIBUTE] = origin
+    return is_pandas
+
+
+def origin_of(frame: Any) -> Origin:
+    """Find a frame's origin, or make one that knows of no read."""
+    found = frame.attrs.get(ORIGIN_ATTRIBUTE) if _is_pandas(frame) else _ORIGINS.get(id(frame))
+    return found if isinstance(found, Origin) else Origin.of()
+
+
+def _is_pandas(frame: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(frame, pandas.DataFrame)

@@ -1,0 +1,193 @@
+"""A dataset's history without its rows: `log`, `info` and the graph of commits."""
+
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from odvs.backend import Backend
+from odvs.columnar.types import type_name
+from odvs.errors import InputError
+from odvs.results import Result, SnapshotId
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.table import MAIN, Snapshot
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.versions.revisions import resolve, resolve_in, split_revision
+
+# No branch can have this name.
+NO_BRANCH = "~"
+
+
+class LogEntry(Result):
+    """For a snapshot of another engine the counts are Iceberg's own, where it has them."""
+
+    dataset: str
+    version: str | None
+    versions: list[str]
+    branches: list[str]
+    snapshot_id: SnapshotId
+    parent_id: SnapshotId | None
+    time: datetime
+    author: str | None = None
+    message: str | None = None
+    run_id: str | None = None
+    # What made it, if no delivery did, and the commit that it merged, reverted or restored.
+    action: str | None = None
+    other: SnapshotId | None = None
+    rows: int | None
+    added: int | None
+    removed: int | None
+    changed: int | None = None
+    duplicates: int | None = None
+    schema_version: str
+    made_by_odvs: bool
+
+
+class ColumnInfo(Result):
+    name: str
+    label: str
+    type: str
+
+
+class Info(LogEntry):
+    """`rules` are what the dataset remembers; `provenance` is the report of the commit."""
+
+    rows: int
+    table: str
+    description: str | None
+    tags: list[str]
+    metadata_location: str
+    columns: list[ColumnInfo]
+    data_files: int
+    delete_files: int
+    size_bytes: int
+    rules: dict[str, Any]
+    provenance: dict[str, Any] | None
+
+
+def log(backend: Backend, revision: str, limit: int | None) -> list[LogEntry]:
+    if limit is not None and limit < 0:
+        raise InputError("The limit cannot be negative.")
+    table, expression = split_revision(backend.catalog, revision)
+    # Another engine may have made the table, and written nothing yet.
+    if not table.snapshots and expression in ("HEAD", MAIN):
+        return []
+    line = resolve_in(table, expression).ancestry()
+    return [log_entry(snapshot) for snapshot in islice(line, limit)]
+
+
+def info(backend: Backend, revision: str) -> Info:
+    return describe(backend, resolve(backend.catalog, revision))
+
+
+def describe(backend: Backend, snapshot: Snapshot) -> Info:
+    table, entry, summary = snapshot.table, log_entry(snapshot), snapshot.summary
+    described = backend.registry.entry(table.name)
+    rows = entry.rows
+    if rows is None:
+        rows = len(SnapshotReader(snapshot, backend.workspace()).addresses)
+    return Info(
+        **entry.model_dump(exclude={"rows"}),
+        rows=rows,
+        table=table.name,
+        description=described.description,
+        tags=list(described.tags),
+        metadata_location=table.metadata_location,
+        columns=[
+            ColumnInfo(name=column.name, label=column.label, type=type_name(column.type))
+            for column in snapshot.columns
+        ],
+        data_files=int(summary.get("total-data-files", 0)),
+        delete_files=int(summary.get("total-delete-files", 0)),
+        size_bytes=int(summary.get("total-files-size", 0)),
+        rules=Head.at(snapshot).rules.model_dump(mode="json", exclude={"metadata"}),
+        provenance=snapshot.record.provenance if snapshot.record else None,
+    )
+
+
+def log_entry(snapshot: Snapshot) -> LogEntry:
+    table, summary, note = snapshot.table, snapshot.summary, snapshot.note
+    if note is not None:
+        facts = note.model_dump(exclude={"version", "window", "delivery"})
+    else:
+        has_deletes = summary.get("total-delete-files", "0") != "0"
+        facts = {
+            "rows": None if has_deletes else summary.get("total-records"),
+            "added": summary.get("added-records", 0),
+            "removed": sum(
+                int(summary.get(name, 0)) for name in ("deleted-records", "added-position-deletes")
+            ),
+            "message": snapshot.operation,
+            "schema_version": snapshot.schema_version,
+        }
+    return LogEntry(
+        dataset=table.display_name,
+        version=next(iter(snapshot.versions), None),
+        versions=snapshot.versions,
+        branches=[name for name, number in table.branches.items() if number == snapshot.id],
+        snapshot_id=snapshot.id,
+        parent_id=snapshot.parent.id if snapshot.parent else None,
+        time=snapshot.time,
+        made_by_odvs=note is not None,
+        **facts,
+    )
+
+
+class Commit(LogEntry):
+    """`lane` is the first branch, main first, whose own line it lies on, or else `NO_BRANCH`."""
+
+    lane: str
+    parent_ids: list[SnapshotId]
+
+
+def commit_graph(backend: Backend, dataset: str) -> list[Commit]:
+    """Newest first. No row is read."""
+    table = backend.catalog.load(dataset)
+    lanes: dict[int, str] = {}
+    for branch in sorted(table.branches, key=lambda name: (name != MAIN, name)):
+        for snapshot in table.snapshots[table.branches[branch]].ancestry():
+            lanes.setdefault(snapshot.id, branch)
+    reached: set[int] = set()
+    for tip in [*table.branches.values(), *table.tags.values()]:
+        if tip not in reached:
+            reached |= table.snapshots[tip].reachable()
+    snapshots = sorted((table.snapshots[number] for number in reached), key=_age, reverse=True)
+    return [
+        Commit(
+            **dict(log_entry(snapshot)),
+            lane=lanes.get(snapshot.id, NO_BRANCH),
+            parent_ids=[parent.id for parent in snapshot.parents],
+        )
+        for snapshot in snapshots
+    ]
+
+
+def _age(snapshot: Snapshot) -> int:
+    return snapshot.raw.sequence_number or 0
+
+
+def taken_back_by(tip: Snapshot, commit: int) -> Snapshot | None:
+    """Find the undo, restore or revert that took back a commit, unless its changes came back."""
+    here: Snapshot | None = tip
+    reverted: set[int] = set()
+    while here is not None and here.id != commit:
+        note, after = here.note, here.parent
+        other = here.table.snapshots.get(note.other or 0) if note else None
+        if note and other and here.id not in reverted:
+            if note.action == "revert":
+                reverted.add(other.id)
+                if _has(other, commit) and not _has(other.parent, commit):
+                    return here
+            elif note.action in ("undo", "redo", "restore"):
+                if not _has(other, commit):
+                    return here if _has(here, commit) else None
+                after = other
+        here = after
+    return None
+
+
+def in_effect(tip: Snapshot, commit: int) -> bool:
+    return _has(tip, commit) and taken_back_by(tip, commit) is None
+
+
+def _has(snapshot: Snapshot | None, commit: int) -> bool:
+    return snapshot is not None and commit in snapshot.reachable()

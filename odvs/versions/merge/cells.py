@@ -1,0 +1,106 @@
+"""Choosing each cell of one column, and collecting the chosen values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.casting import LossyCastError, cast_columns, retype
+from odvs.columnar.indices import Indices, Mask
+from odvs.columnar.rows import Rows
+from odvs.columnar.types import type_name
+from odvs.columnar.workspace import Workspace
+from odvs.errors import InputError, RejectedError
+from odvs.names import quoted
+from odvs.storage.metadata.schemas import Column
+from odvs.versions.merge.alignment import Alignment
+from odvs.versions.merge.columns import ColumnMatch
+from odvs.versions.merge.conflicts import Choices, ConflictResolver, Take
+from odvs.versions.parse_values import from_text
+
+BASE, OURS, THEIRS = Take.BASE, Take.OURS, Take.THEIRS
+
+
+@dataclass
+class Cells:
+    """One column of the result: for each row, where its value comes from."""
+
+    lane: ColumnMatch
+    column: Column
+    take: Choices
+    # For the rows that take a VALUE, in order.
+    typed: list[str]
+    # Where each side's value is not that of base.
+    our_edits: Mask
+    their_edits: Mask
+
+
+def choose_cells(
+    rows: Alignment, lane: ColumnMatch, column: Column, referee: ConflictResolver
+) -> Cells:
+    take = np.where(rows.has[OURS], np.int8(OURS), np.int8(THEIRS))
+    if lane in rows.identity:
+        return Cells(lane, column, take, [], *np.zeros((2, rows.count), bool))
+    ours, theirs = rows.differ(lane, BASE, OURS), rows.differ(lane, BASE, THEIRS)
+    new = rows.has[OURS] & rows.has[THEIRS] & ~rows.has[BASE]
+    take[theirs & ~ours] = THEIRS
+    unlike = rows.differ(lane, OURS, THEIRS, ours & theirs | new)
+    if lane.ours is None or lane.theirs is None:
+        take[unlike & (lane.ours is None)] = THEIRS
+        return Cells(lane, column, take, [], ours, theirs)
+    typed = np.full(rows.count, None, object)
+    for kind, among in (("cell", ~new), ("new row", new)):
+        if len(contested := np.flatnonzero(unlike & among)):
+            texts = {
+                side.name.lower(): rows.texts(lane, side, contested)
+                for side in (BASE, OURS, THEIRS)
+            }
+            key = rows.keys(OURS, contested)
+            take[contested], values = referee.settle(
+                kind, len(contested), key=key, column=column.name, **texts
+            )
+            typed[contested] = values.to_numpy(zero_copy_only=False)
+    return Cells(lane, column, take, list(typed[take == Take.VALUE]), ours, theirs)
+
+
+def collect(rows: Alignment, cells: Cells, wanted: Indices, workspace: Workspace) -> Rows:
+    """The values of the `wanted` rows, in the column's type."""
+    lane, column, take = cells.lane, cells.column, cells.take[wanted]
+    if lane.ours and lane.theirs and lane.theirs.type == column.type != lane.ours.type:
+        # They retyped it, and their spelling of a value that nobody edited is the true one.
+        same = rows.has[THEIRS] & ~rows.differ(lane, OURS, THEIRS)
+        take = np.where((take == OURS) & same[wanted], THEIRS, take)
+    parts = [rows.values(lane, side, wanted[take == side]) for side in (BASE, OURS, THEIRS)]
+    typed = np.isin(np.flatnonzero(cells.take == Take.VALUE), wanted)
+    given = [_parsed(text, column) for text, used in zip(cells.typed, typed, strict=True) if used]
+    schema, nulls = (
+        pa.schema([("v", column.type)]),
+        pa.nulls(int((take == Take.NULL).sum()), column.type),
+    )
+    parts.append(
+        Rows.stage(schema, (pa.record_batch([a], schema) for a in (nulls, *given)), workspace)
+    )
+    parts = [converted(part, {"v": column.type}, column.name, workspace) for part in parts]
+    return Rows.concat(*parts).pick(np.argsort(np.argsort(take, kind="stable")))
+
+
+def converted(rows: Rows, kinds: dict[str, pa.DataType], name: str, workspace: Workspace) -> Rows:
+    try:
+        return cast_columns(rows, kinds, workspace, retype)
+    except LossyCastError as error:
+        raise RejectedError(
+            f"One side changed the type of {quoted(name)}, and a value of the other does not fit "
+            f"it: {error}.",
+            "Correct that value on its branch first.",
+        ) from error
+
+
+def _parsed(text: str, column: Column) -> pa.Array:
+    kind = column.type
+    try:
+        return from_text(pa.array([text]), kind)
+    except LossyCastError as error:
+        raise InputError(
+            f"The value {quoted(text)} for column {quoted(column.name)} is no {type_name(kind)}.",
+            "Spell it as the sheet spells base, ours and theirs.",
+        ) from error

@@ -1,0 +1,88 @@
+"""From a merged table to a commit: the key, the layout, the contract, and the landing."""
+
+import numpy as np
+
+from odvs.columnar.indices import NONE
+from odvs.columnar.preview import cells_of
+from odvs.columnar.types import is_sortable, type_name
+from odvs.commit.gate import check_version, refuse_nulls, required_fields
+from odvs.contracts.failing_rows import LocalFailingRows
+from odvs.contracts.keys import refuse_shared_keys
+from odvs.errors import InputError
+from odvs.ingest.row_order import in_order
+from odvs.names import quoted
+from odvs.schema.evolution import schema_changes
+from odvs.storage.metadata.layout import TableLayout
+from odvs.storage.metadata.partitioning import PartitionColumn
+from odvs.storage.metadata.table import MAIN
+from odvs.storage.write.difference import DifferenceWriter, NewRows
+from odvs.versions.diff.result import rule_changes
+from odvs.versions.landing import Change, Landing, MergeResult
+from odvs.versions.merge.sides import Side
+from odvs.versions.merge.three_way import Merged
+
+
+def land_merged(landing: Landing, merged: Merged, always: bool = False) -> MergeResult:
+    """`always` commits even if nothing changes, to record a second parent."""
+    head, workspace = landing.head, landing.workspace
+    columns, rules, rows = merged.side.columns, merged.side.rules, merged.side.rows
+    changes = schema_changes(head.columns, columns)
+    same_rows = merged.stored.all() and not (merged.counts.removed or merged.reordered)
+    if same_rows and not (always or changes or rules != head.rules):
+        return landing.unchanged(merged.warnings)
+    # One side may have set a key that the other's rows never had to keep to.
+    refuse_shared_keys(rows, rules.key, lambda row: f"row {row + 1:,} of the result")
+    parts = _partitioning(landing, merged.side)
+    evidence = LocalFailingRows(rows, lambda row: _place_of(merged, row), workspace)
+    refuse_nulls(evidence, required_fields(head, columns))
+    validation = landing.check(evidence, check_version(evidence, columns, rules.contract))
+    places = np.where(merged.stored, merged.head_place, NONE)
+    new = NewRows(rows, places, np.full(len(rows), NONE))
+    shape = TableLayout.plan(head, columns, parts, rules.sort_columns)
+    resolved, new_rules = merged.resolved_conflicts, rule_changes(head.rules, rules)
+    return landing.commit(
+        Change(len(rows), merged.counts, changes, validation, merged.warnings, resolved, new_rules),
+        columns,
+        rules,
+        shape,
+        lambda new_files: DifferenceWriter(new_files, workspace).write(
+            in_order(new, parts, rules.sort_columns, workspace),
+            landing.contents,
+            shape,
+            rules.compression,
+        ),
+    )
+
+
+def checked_layout(side: Side) -> list[PartitionColumn]:
+    """Its partitioning. A column may have taken a type that cannot partition or sort."""
+    names, schema = side.rows.names, side.rows.schema
+    parts = [PartitionColumn.parse(text, names, names) for text in side.rules.partition_columns]
+    for part in parts:
+        part.check(schema.field(part.column).type)
+    for field in map(schema.field, side.rules.sort_columns):
+        if not is_sortable(field.type):
+            raise InputError(
+                f"The rows are sorted by {quoted(field.name)}, so it cannot hold "
+                f"{type_name(field.type)} values.",
+                "Change --sort-columns with odvs ingest first.",
+            )
+    return parts
+
+
+def _partitioning(landing: Landing, side: Side) -> list[PartitionColumn]:
+    parts, columns = checked_layout(side), {column.name: column for column in side.columns}
+    retyped = any(columns[part.column].field_id is None for part in parts)
+    # A branch may follow main to a new type, as it follows it to new partitioning.
+    if retyped and landing.branch != MAIN and landing.action != "merge":
+        raise InputError(
+            "The type of a partition column can change on main alone.",
+            "Make that change on main, and merge it into the branch.",
+        )
+    return parts
+
+
+def _place_of(merged: Merged, row: int) -> str:
+    if key := merged.side.rules.key:
+        return f"the row with {cells_of(merged.side.rows, key, row)}"
+    return f"row {row + 1:,} of the result"

@@ -1,0 +1,116 @@
+"""Committing a frame as edits of the version that it was read from."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import pyarrow as pa
+
+from odvs.columnar.rows import Rows
+from odvs.commit.results import CommitResult
+from odvs.errors import InputError
+from odvs.ingest import candidate
+from odvs.ingest.commit import run
+from odvs.ingest.engine import dedup, ingest, transform
+from odvs.ingest.job import Job
+from odvs.ingest.options import CommitOptions
+from odvs.ingest.shrink_guard import refuse_shrinking
+from odvs.read_log import ReadEvent, ReadKind
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.table import Snapshot
+from odvs.storage.write.refs import retry_on_conflict
+from odvs.versions.frame_origins import Base, Origin, origin_of, pass_on
+from odvs.versions.landing import Landing, LandingOptions, MergeResult
+from odvs.versions.log import in_effect
+from odvs.versions.merge.bases import whole_side
+from odvs.versions.merge.commit import land_merged
+from odvs.versions.merge.driver import MergeDriver, MergeOptions
+from odvs.versions.merge.sides import Side, Sides, compare_sides
+from odvs.versions.merge.three_way import out_of_order
+from odvs.versions.stale_reads import StaleReadError, note_delivery
+
+
+def commit_edits(
+    job: Job, frame: object, options: CommitOptions, given: Snapshot, answers: MergeOptions
+) -> CommitResult:
+    """Make an ordinary commit if the base is still the head, and otherwise a merge."""
+    if job.request.series is not None:
+        raise InputError("A delivery of a series has no base.")
+    settling, origin, branch = (
+        MergeDriver(job.backend, answers),
+        origin_of(frame),
+        job.request.branch,
+    )
+    base = _latest_base(job, origin, given)
+    if job.version_taken or _is_head(job, base.snapshot):
+        with suppress(StaleReadError):
+            result = run(job, lambda _: _require_head(job, base.snapshot))
+            note_delivery(job, frame, origin, result, force=False)
+            return result
+    result, theirs = _merge(job, options, base, settling)
+    if result.status != "dry_run" and result.snapshot_id and not job.request.partial:
+        origin.sightings.note([ReadEvent(branch, base.snapshot)], ReadKind.GLIMPSED)
+        pass_on(frame, origin.committed(branch, result.snapshot_id, replace(base, merged=theirs)))
+    return result
+
+
+def _latest_base(job: Job, origin: Origin, given: Snapshot) -> Base:
+    """A frame that was committed since `given` brings only what it has changed after that."""
+    head, last = job.head.snapshot, origin.commits.get((job.name, job.request.branch))
+    if head is None or last is None or not in_effect(head, last[0]):
+        return Base(given)
+    commit, base = head.table.snapshots[last[0]], last[1]
+    # An increment lacks the other rows that were merged, and must not take them back.
+    if given.id not in commit.reachable() or (base.merged and job.request.partial):
+        return Base(given)
+    return replace(base, snapshot=head.table.snapshots.get(base.snapshot.id, base.snapshot))
+
+
+def _is_head(job: Job, base: Snapshot) -> bool:
+    return job.head.snapshot is not None and job.head.snapshot.id == base.id
+
+
+def _require_head(job: Job, base: Snapshot) -> None:
+    if not _is_head(job, base):
+        raise StaleReadError("Another writer came first, so the frame is merged.")
+
+
+def _merge(
+    job: Job, options: CommitOptions, since: Base, settling: MergeDriver
+) -> tuple[MergeResult, Side]:
+    """Merge the frame's edits. Returns the result, and the frame as it was merged."""
+    backend, request, base = job.backend, job.request, since.snapshot
+    on_base = Job(backend, request.dataset, job.frame, options, frame=True, head=Head.at(base))
+    batch = dedup(on_base, transform(on_base, ingest(on_base)))
+    edited = candidate.build(on_base, batch)
+    if not (request.allow_shrink or request.partial or batch.report.derivation):
+        advice = "Check that the frame has all the rows of its base."
+        refuse_shrinking(base.table.display_name, edited.parent_rows, edited.rows, advice)
+    # Copied, because Arrow borrows the memory of a frame, which may be edited in place later.
+    rows = edited.new.rows
+    copies = rows.map_blocks(lambda block, _: block.copy_to(pa.default_cpu_memory_manager()))
+    theirs = Side(
+        edited.evolution.columns, batch.rules, Rows.stage(rows.schema, copies, job.workspace)
+    )
+    old = since.merged or whole_side(base, job.workspace)
+    reordered = out_of_order(compare_sides(old, theirs, job.workspace).partner)
+    naming = LandingOptions(
+        version=request.version,
+        message=request.message,
+        author=request.author,
+        dry_run=request.dry_run,
+    )
+
+    def attempt() -> MergeResult:
+        table = backend.catalog.load(job.name)
+        start, message = table.snapshots.get(base.id), "Merge the edits of a frame"
+        landing = Landing(backend, table, request.branch, "commit", None, message, naming, start)
+        landing.deliver(request, batch.report)
+        return landing.reported(lambda: land(landing))
+
+    def land(landing: Landing) -> MergeResult:
+        workspace, ours = landing.workspace, Side.of(landing.head, landing.contents)
+        sides = Sides.whole(old, ours, theirs, workspace)
+        merged = settling.settle(landing, sides)
+        return land_merged(landing, merged.in_their_order() if reordered else merged)
+
+    return retry_on_conflict(attempt), theirs

@@ -1,0 +1,152 @@
+"""The three tables of a merge, less the rows that all of them hold in one place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from odvs.columnar.casting import arrange
+from odvs.columnar.indices import NONE, Indices
+from odvs.columnar.rows import Rows
+from odvs.columnar.workspace import Workspace
+from odvs.engines.local.comparison import Comparison, compare
+from odvs.schema.evolution import pair_columns
+from odvs.storage.metadata.commit_metadata import DatasetConfig
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.schemas import Column, arrow_schema
+from odvs.storage.read.projection import fill_alike
+from odvs.storage.read.snapshot_reader import SnapshotReader
+
+
+@dataclass(frozen=True)
+class Side:
+    columns: Sequence[Column]
+    rules: DatasetConfig
+    rows: Rows
+
+    @classmethod
+    def of(cls, head: Head, contents: SnapshotReader) -> "Side":
+        return cls(head.columns, head.rules, contents.rows(head.columns, head.schema))
+
+    @classmethod
+    def without_rows(cls, columns: Sequence[Column], rules: DatasetConfig) -> "Side":
+        return cls(columns, rules, Rows.empty(arrow_schema(columns)))
+
+    def loaded(self, workspace: Workspace) -> "Side":
+        """A merge goes over its rows several times, and would decode their files each time."""
+        rows = self.rows
+        blocks = rows.drain(lambda block, _: block)
+        return Side(self.columns, self.rules, Rows.stage(rows.schema, blocks, workspace))
+
+
+@dataclass(frozen=True)
+class Sides:
+    """Ours is the head that is merged into. `places` has the place of each of its rows there.
+
+    The head's other rows are left as they are. If `partial`, base and theirs lack them too.
+    An `excerpt`, as of a patch, is all that there is to be had, and does not say where rows stood.
+    """
+
+    base: Side
+    ours: Side
+    theirs: Side
+    places: Indices
+    partial: bool = False
+    excerpt: bool = False
+
+    @classmethod
+    def whole(cls, base: Side, ours: Side, theirs: Side, workspace: Workspace) -> "Sides":
+        loaded = (side.loaded(workspace) for side in (base, ours, theirs))
+        return cls(next(loaded), next(loaded), next(loaded), np.arange(len(ours.rows)))
+
+
+def compare_sides(old: Side, new: Side, workspace: Workspace) -> Comparison:
+    """Compare over the columns that both have, by the new side's key if that is among them."""
+    pairs = pair_columns(old.columns, new.columns)
+    shared, key = [column.name for _, column in pairs], new.rules.key
+    before = old.rows.select([column.name for column, _ in pairs]).rename(shared)
+    return compare(
+        before, new.rows.select(shared), key if set(key) <= set(shared) else (), workspace
+    )
+
+
+def side_by_side(columns: Sequence[Rows], names: Sequence[str], workspace: Workspace) -> Rows:
+    """One table of single columns that are equally long, however each is cut into pieces."""
+    schema = pa.schema(c.schema[0].with_name(name) for c, name in zip(columns, names, strict=True))
+    widest = max(columns, key=lambda column: column.row_bytes)
+    blocks = (
+        pa.record_batch([column.block(*span).column(0) for column in columns], schema)
+        for span in widest.spans()
+    )
+    return Rows.stage(schema, blocks, workspace)
+
+
+def touched_rows(
+    base: SnapshotReader,
+    head: Head,
+    ours: SnapshotReader,
+    theirs: SnapshotReader,
+    workspace: Workspace,
+) -> Sides | None:
+    """Only the rows that a side has written or deleted. None if that would hide a change."""
+    heads = Head.at(base.snapshot), head, Head.at(theirs.snapshot)
+    if not all(_reads_alike(heads[0], other) for other in heads[1:]):
+        return None
+    in_base = [_places_in(base, side) for side in (ours, theirs)]
+    holders = sum(np.bincount(at[at != NONE], minlength=len(base.addresses)) for at in in_base)
+    touched = np.asarray(holders) < 2
+    old = _loaded(heads[0], base, np.flatnonzero(touched), workspace)
+    number = np.append(np.cumsum(touched) - 1, NONE)
+    sides, places = [], []
+    for side_head, contents, at in zip(heads[1:], (ours, theirs), in_base, strict=True):
+        places.append(chosen := np.flatnonzero(np.append(touched, True)[at]))
+        sides.append(_side(side_head, contents, chosen, old, number[at[chosen]], workspace))
+    return Sides(old, sides[0], sides[1], places[0], partial=True)
+
+
+def _reads_alike(base: Head, other: Head) -> bool:
+    """Whether a row that both hold in one file has the same values in both, or else null."""
+    if base.schema and other.schema and not fill_alike(base.schema, other.schema):
+        return False
+    pairs = pair_columns(base.columns, other.columns)
+    added = {c.field_id for c in other.columns} - {column.field_id for _, column in pairs}
+    earlier = {s.raw.schema_id: s for s in base.snapshot.ancestry()} if base.snapshot else {}
+    # A column that was dropped, and is back, still has its values in the old files.
+    back = any(field.field_id in added for s in earlier.values() for field in s.schema.fields)
+    return not back and all(before.origin == after.origin for before, after in pairs)
+
+
+def _places_in(base: SnapshotReader, side: SnapshotReader) -> Indices:
+    """For each of the side's rows, the place in base of the same stored row, or NONE."""
+    place = np.full(base.starts[-1], NONE)
+    place[base.addresses] = np.arange(len(base.addresses))
+    start_of = dict(zip(base.sizes, base.starts.tolist(), strict=False))
+    found = np.full(side.starts[-1], NONE)
+    for (name, rows), start in zip(side.sizes.items(), side.starts.tolist(), strict=False):
+        if (there := start_of.get(name)) is not None:
+            found[start : start + rows] = place[there : there + rows]
+    return found[side.addresses]
+
+
+def _loaded(head: Head, contents: SnapshotReader, places: Indices, workspace: Workspace) -> Side:
+    rows = contents.rows_at(contents.addresses[places], head.columns, head.schema)
+    return Side(head.columns, head.rules, rows).loaded(workspace)
+
+
+def _side(
+    head: Head,
+    contents: SnapshotReader,
+    places: Indices,
+    old: Side,
+    at: Indices,
+    workspace: Workspace,
+) -> Side:
+    """`at` is each row's number in `old`, from where it is taken without decoding it again."""
+    is_own = at == NONE
+    own = _loaded(head, contents, places[is_own], workspace).rows
+    names = {after.name: before.name for before, after in pair_columns(old.columns, head.columns)}
+    columns = [old.rows.names.index(names[n]) if n in names else None for n in own.names]
+    shared = arrange(old.rows.pick(at[~is_own]), columns, own.schema, workspace)
+    order = np.where(is_own, np.cumsum(is_own), len(own) + np.cumsum(~is_own)) - 1
+    return Side(head.columns, head.rules, Rows.concat(own, shared).pick(order))

@@ -1,0 +1,209 @@
+"""`apply`: a merge in which the patch is the base and their side."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from odvs.backend import Backend
+from odvs.columnar.indices import NONE
+from odvs.commit.schema_rules import check_schema_changes
+from odvs.errors import InputError, RejectedError
+from odvs.ingest.options import refuse_unknown
+from odvs.names import counted, find_column, listed, quoted
+from odvs.schema.evolution import pair_columns, schema_changes
+from odvs.storage.metadata.commit_metadata import DatasetConfig
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import MAIN, Snapshot
+from odvs.storage.write.refs import retry_on_conflict
+from odvs.versions.fingerprint import fingerprint_of_rows
+from odvs.versions.landing import Landing, MergeResult
+from odvs.versions.merge.alignment import Alignment
+from odvs.versions.merge.bases import whole_side
+from odvs.versions.merge.cells import BASE, OURS, THEIRS
+from odvs.versions.merge.columns import find_lanes
+from odvs.versions.merge.commit import land_merged
+from odvs.versions.merge.driver import MergeDriver, MergeOptions
+from odvs.versions.merge.renames import StatedRenames
+from odvs.versions.merge.sides import Side, Sides, compare_sides
+from odvs.versions.merge.three_way import Merged
+from odvs.versions.patch.header import Header
+from odvs.versions.patch.read import Patch, read_patch
+from odvs.versions.revisions import resolve
+from odvs.versions.user_files import Location
+
+
+def apply(
+    backend: Backend,
+    dataset: str,
+    location: Location,
+    branch: str | None,
+    allow_breaking: bool,
+    options: MergeOptions,
+) -> MergeResult:
+    """`dataset` may name the branch after an @."""
+    refuse_unknown(options, MergeOptions)
+    name = resolve(backend.catalog, dataset).table.name
+    named = None if backend.catalog.find(dataset) else dataset.rpartition("@")[2]
+    if named and branch and named != branch:
+        raise InputError(f"Both {quoted(named)} and {quoted(branch)} are given as the branch.")
+    patch, settling = read_patch(location, backend.workspace()), MergeDriver(backend, options)
+    source, result = patch.header.source, patch.header.result
+    # Between two commits of one dataset, the commit that broke the schema had leave to.
+    allow_breaking |= source.dataset is not None and source.dataset == result.dataset
+
+    def attempt() -> MergeResult:
+        table, message = backend.catalog.load(name), f"Apply {Path(location).name}"
+        landing = Landing(backend, table, named or branch or MAIN, "apply", None, message, options)
+        return landing.reported(lambda: land(landing))
+
+    def land(landing: Landing) -> MergeResult:
+        sides, renames, warnings = _sides(landing, patch, settling.key)
+        merged = _with_extents(settling.settle(landing, sides, renames), patch.header)
+        changes = schema_changes(landing.head.columns, merged.side.columns)
+        check_schema_changes(backend, landing.head, landing.branch, changes, allow_breaking)
+        landed = land_merged(landing, merged)
+        if landed.status == "unchanged":
+            return landed
+        return landed.model_copy(update={"warnings": [*landed.warnings, *warnings]})
+
+    return retry_on_conflict(attempt)
+
+
+def _sides(
+    landing: Landing, patch: Patch, key: Sequence[str]
+) -> tuple[Sides, StatedRenames, list[str]]:
+    """Of the head, only the rows that the patch is about."""
+    header, head = patch.header, Side.of(landing.head, landing.contents)
+    source = _source_in(landing, header)
+    matches, by_name = _counterparts(landing, header, source)
+    # A column that the head lacks gets an origin of its own, to pair it across a rename.
+    origins = {
+        old.name: match.origin if (match := matches.get(old.name)) else -1 - at
+        for at, old in enumerate(header.old)
+    }
+    stated = [(origins[name], name, matches[name].name) for name in by_name]
+    stated += [(origins[o.name], o.name, n) for n, o in header.was.items() if not o.inferred]
+    renames = StatedRenames([landing.head, Head.at(source or landing.tip)], stated)
+    was, keys, metadata = header.was, header.rekeyed, header.metadata
+    base = Side(
+        [old.column(origins[old.name]) for old in header.old],
+        DatasetConfig(
+            key=keys.old if keys else tuple(was[name].name for name in header.key),
+            metadata=metadata.old if metadata else {},
+        ),
+        patch.old,
+    )
+    theirs = Side(
+        [
+            new.column(origins[was[new.name].name] if new.name in was else None)
+            for new in header.new
+        ],
+        DatasetConfig(
+            key=keys.new if keys else header.key, metadata=metadata.new if metadata else {}
+        ),
+        patch.new,
+    )
+    lacking = [name for name, old in was.items() if old.name not in matches]
+    _refuse_unrelated(landing, header, lacking)
+    three = base, head, theirs
+    rows = Alignment(three, find_lanes(*three), landing.workspace, key)
+    # A new meaning or name concerns the rows that the patch has never seen, too.
+    concerned = rows.has[BASE] | rows.has[THEIRS] | header.redefines | header.infers_renames
+    concerned = concerned[: len(head.rows)]
+    gone = int((rows.has[BASE] & ~rows.has[THEIRS] & ~rows.has[OURS]).sum())
+    if gone and source and not rows.key:
+        # The head may have edited the rows that it lacks.
+        then = whole_side(source, landing.workspace)
+        concerned |= compare_sides(then, head, landing.workspace).partner == NONE
+    places = np.flatnonzero(concerned)
+    ours = replace(head, rows=head.rows.pick(places)).loaded(landing.workspace)
+    warnings = [f"The dataset lacks {listed(lacking)}, so those values are left out."] * bool(
+        lacking
+    )
+    if gone:
+        verb = "removes" if header.key else "removes or replaces"
+        warnings.append(f"The dataset lacked {counted(gone, 'row')} that the patch {verb}.")
+    sides = Sides(base, ours, theirs, places, partial=not header.infers_renames, excerpt=True)
+    return sides, renames, warnings
+
+
+def _source_in(landing: Landing, header: Header) -> Snapshot | None:
+    """Find the commit that the patch starts from, if the dataset has it."""
+    snapshots = landing.table.snapshots.values()
+    return next((s for s in snapshots if str(s.id) == header.source.snapshot_id), None)
+
+
+def _with_extents(merged: Merged, header: Header) -> Merged:
+    """Keep what the new side says of its own rows, as a bounding box, if the result has those."""
+    side = merged.side
+    if not header.fingerprint or header.fingerprint != fingerprint_of_rows(side.rows, side.columns):
+        return merged
+    given = (heading.column().read_as for heading in header.new)
+    columns = [
+        column.with_logical(replace(column.read_as, extent=logical.extent))
+        if column.read_as == logical
+        else column
+        for column, logical in zip(side.columns, given, strict=True)
+    ]
+    return replace(merged, side=replace(side, columns=columns))
+
+
+def _counterparts(
+    landing: Landing, header: Header, source: Snapshot | None
+) -> tuple[dict[str, Column], set[str]]:
+    """Find the head's column for each old one, and say which were found by today's names.
+
+    The history since `source` decides first, because names may have been swapped or used again.
+    Then come a column's old and new name, and last a name that the head's column once had.
+    """
+    free = {column.name: column for column in landing.head.columns}
+    olds, news = ([heading.name for heading in side] for side in (header.old, header.new))
+    new_headings = {heading.name: heading for heading in header.new}
+    turns = [
+        {old.name: old.column() for old in header.old},
+        {old.name: new_headings[name].column() for name, old in header.was.items()},
+    ]
+    if _likeness(news, list(free)) > _likeness(olds, list(free)):
+        # The head has the patch's renames already, and one of them may have freed another's name.
+        turns.reverse()
+    continued = pair_columns(source.columns, landing.head.columns) if source else []
+    matches = {old.name: free.pop(now.name) for old, now in continued if old.origin == now.origin}
+    by_history = set(matches)
+
+    def match(wanted: dict[str, Column], known: dict[str, Column], exactly: bool) -> None:
+        """`known` has each column of the head as it is or was called."""
+        for old, column in wanted.items():
+            unused = {as_called.name: name for name, as_called in known.items() if name in free}
+            labels = [known[name].label for name in unused.values()]
+            found = column.name if exactly else find_column(column.label, list(unused), labels)
+            if old not in matches and found in unused:
+                matches[old] = free.pop(unused[found])
+
+    for exactly in (True, False):
+        for wanted in turns:
+            match(wanted, dict(free), exactly)
+    by_name = matches.keys() - by_history
+    earlier = {snapshot.raw.schema_id: snapshot for snapshot in landing.tip.ancestry()}
+    for snapshot in earlier.values():
+        if free and len(matches) < len(olds):
+            pairs = pair_columns(snapshot.columns, list(free.values()))
+            match(turns[0], {now.name: then for then, now in pairs}, exactly=True)
+    return matches, by_name
+
+
+def _likeness(names: Sequence[str], others: Sequence[str]) -> tuple[int, int]:
+    return -len(set(names) ^ set(others)), sum(a == b for a, b in zip(names, others, strict=False))
+
+
+def _refuse_unrelated(landing: Landing, header: Header, lacking: Sequence[str]) -> None:
+    """Without a key it takes every column to tell the rows apart."""
+    if missing := [name for name in header.key or header.was if name in lacking]:
+        raise RejectedError(
+            f"The patch finds its rows by {listed(missing)}, which "
+            f"{quoted(landing.table.display_name)} does not have.",
+            f"Its columns are {listed(column.name for column in landing.head.columns)}. Check the "
+            "dataset, or make the patch with a --key that it has.",
+        )

@@ -1,0 +1,209 @@
+"""A version's rows, for Python."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from odvs.backend import Backend
+from odvs.columnar.casting import conform
+from odvs.columnar.json_text import python_values
+from odvs.columnar.logical import Logical
+from odvs.columnar.logical_changes import through_parquet
+from odvs.columnar.metadata import joined_schema
+from odvs.columnar.rows import Rows
+from odvs.columnar.text import json_rows
+from odvs.columnar.types import canonical, stored
+from odvs.errors import InputError, storage_errors
+from odvs.names import require_column
+from odvs.read_log import ReadEvent, ReadKind
+from odvs.storage.metadata.schemas import Column
+from odvs.storage.metadata.table import Snapshot
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.versions.frame_origins import handed_out
+
+if TYPE_CHECKING:
+    import pandas
+    from pyspark.sql import DataFrame
+
+
+class Version:
+    """One snapshot. It reads the same, in the same order, whatever is committed later."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        snapshot: Snapshot,
+        columns: Sequence[str] | None,
+        sightings: Sequence[ReadEvent] = (),
+    ) -> None:
+        self._backend, self._snapshot, self._sightings = backend, snapshot, sightings
+        handed_out(self, sightings)
+        self._columns = snapshot.columns
+        if columns is not None:
+            by_name = {column.name: column for column in snapshot.columns}
+            names, labels = list(by_name), [column.label for column in snapshot.columns]
+            wanted = [columns] if isinstance(columns, str) else columns
+            found = dict.fromkeys(require_column(name, names, labels, "reading") for name in wanted)
+            if not found:
+                raise InputError("No columns were asked for.", "Leave out `columns` to read all.")
+            self._columns = [by_name[name] for name in found]
+        self.dataset: str = snapshot.table.display_name
+        self.snapshot_id: int = snapshot.id
+        self.version: str | None = next(iter(snapshot.versions), None)
+
+    def __repr__(self) -> str:
+        return f"<Version {self.dataset}@{self.version or self.snapshot_id}>"
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The Arrow types and metadata that the columns were committed with."""
+        return self._types.schema
+
+    def to_batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows in order, a block at a time, for data that does not fit in memory."""
+        self._backend.sightings.note(self._sightings, ReadKind.GLIMPSED)
+        with storage_errors():
+            contents, types = SnapshotReader(self._snapshot, self._backend.workspace()), self._types
+            yield from contents.rows(self._columns).drain(lambda block, _: types.restore(block))
+        self._note_read()
+
+    def page(self, offset: int, limit: int) -> pa.Table:
+        """At most `limit` rows from row `offset` on. Only their row groups are read."""
+        with storage_errors():
+            return handed_out(self._types.table(self._page(offset, limit)), self._sightings)
+
+    def records(self, offset: int, limit: int) -> list[dict[str, Any]]:
+        """`page` as JSON has it: dates, decimals, NaN and the infinities are text."""
+        with storage_errors():
+            blocks = self._page(offset, limit).batches()
+            return [row for block in blocks for row in python_values(json_rows(block))]
+
+    def to_arrow(self) -> pa.Table:
+        table = pa.Table.from_batches(self.to_batches(), self.schema)
+        return handed_out(table, self._sightings)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        return handed_out(to_pandas(self.to_arrow()), self._sightings)
+
+    def to_spark(self) -> "DataFrame":
+        """Read by Spark's executors, in no promised order."""
+        from odvs.engines.spark.read import read_snapshot
+
+        self._note_read()
+        return read_snapshot(
+            self._backend.settings, self._snapshot, [c.name for c in self._columns]
+        )
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        stream = pa.RecordBatchReader.from_batches(self.schema, self.to_batches())
+        return stream.__arrow_c_stream__(requested_schema)
+
+    @cached_property
+    def _types(self) -> "LogicalTypes":
+        return LogicalTypes.of_version(self._backend, self._snapshot, self._columns)
+
+    def _note_read(self) -> None:
+        whole = len(self._columns) == len(self._snapshot.columns)
+        self._backend.sightings.note(self._sightings, ReadKind.READ if whole else ReadKind.GLIMPSED)
+
+    def _page(self, offset: int, limit: int) -> Rows:
+        if offset < 0 or limit < 0:
+            raise InputError("The offset and the limit cannot be negative.")
+        self._backend.sightings.note(self._sightings, ReadKind.SHOWN)
+        contents = SnapshotReader(self._snapshot, self._backend.workspace())
+        return contents.rows_at(contents.addresses[offset : offset + limit], self._columns)
+
+
+class LogicalTypes:
+    """Gives rows the Arrow types and metadata that their columns were committed with."""
+
+    def __init__(self, logicals: Mapping[str, Logical], metadata: Mapping[str, str]) -> None:
+        self._logicals, self._metadata = logicals, metadata
+        self.schema = joined_schema(logicals, metadata)
+
+    @classmethod
+    def of_version(
+        cls, backend: Backend, snapshot: Snapshot, columns: Sequence[Column]
+    ) -> "LogicalTypes":
+        """Reads those columns in which another engine may have stored what does not fit."""
+        logicals = {column.name: column.read_as for column in columns}
+        if doubtful := [c for c in columns if c.read_as.unchecked and c.read_as.constrains(c.type)]:
+            with storage_errors():
+                logicals |= _fitted(
+                    SnapshotReader(snapshot, backend.workspace()).rows(doubtful), doubtful
+                )
+        return cls(logicals, snapshot.arrow_metadata)
+
+    def for_parquet(self) -> "LogicalTypes":
+        """Without the encodings that Parquet cannot be given."""
+        logicals = {
+            name: own
+            if through_parquet(own.type) is not None
+            else own.loosened(canonical(own.type))
+            for name, own in self._logicals.items()
+        }
+        return LogicalTypes(logicals, self._metadata)
+
+    def restore(self, block: pa.RecordBatch) -> pa.RecordBatch:
+        pairs = zip(self._logicals.values(), block.columns, strict=True)
+        return pa.record_batch([logical.restore(array) for logical, array in pairs], self.schema)
+
+    def table(self, rows: Rows) -> pa.Table:
+        return pa.Table.from_batches(map(self.restore, rows.batches()), self.schema)
+
+
+def as_stored(block: pa.RecordBatch) -> pa.RecordBatch:
+    """With text for the null type, as other readers of the table see it."""
+    schema = pa.schema([field.with_type(stored(field.type)) for field in block.schema])
+    return pa.record_batch(list(map(conform, block.columns, schema.types)), schema)
+
+
+def as_table(rows: Rows, columns: Sequence[Column] = ()) -> pa.Table:
+    """Some rows of a version, in the logical types of those `columns` that they have."""
+    logicals = {field.name: Logical.plain(field.type) for field in rows.schema}
+    known = _fitted(rows, [column for column in columns if column.name in logicals])
+    return LogicalTypes(logicals | known, {}).table(rows)
+
+
+def _fitted(rows: Rows, columns: Sequence[Column]) -> dict[str, Logical]:
+    return {c.name: c.read_as.fitted(c.type, rows.arrays(c.name)) for c in columns}
+
+
+def to_pandas(table: pa.Table) -> "pandas.DataFrame":
+    import pandas
+
+    # Copied, because Arrow lends its own memory, which cannot be written to.
+    series = {name: _series(table[name]).copy() for name in table.column_names}
+    return pandas.DataFrame(series, copy=False)
+
+
+def _series(column: pa.ChunkedArray) -> "pandas.Series[Any]":
+    """Integers and booleans beside nulls get nullable types: floats would round long ids."""
+    import pandas
+
+    kind = column.type
+    if pa.types.is_run_end_encoded(kind):
+        return _series(pc.run_end_decode(column))
+    if pa.types.is_dictionary(kind) and pa.types.is_nested(kind.value_type):
+        return _series(
+            pa.chunked_array([c.dictionary_decode() for c in column.chunks], kind.value_type)
+        )
+    if pa.types.is_dictionary(kind) and (zone := getattr(kind.value_type, "tz", None)):
+        # Arrow drops the zone of categories.
+        naive = column.to_pandas().cat
+        return naive.rename_categories(naive.categories.tz_localize("UTC").tz_convert(zone))
+    if isinstance(kind, pa.JsonType):
+        values = [None if text is None else json.loads(text) for text in column.to_pylist()]
+        return pandas.Series(values, dtype=object)
+    if column.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        name = str(kind).capitalize().replace("Ui", "UI").replace("Bool", "boolean")
+        return column.to_pandas(types_mapper=lambda _: pandas.api.types.pandas_dtype(name))
+    try:
+        return column.to_pandas(integer_object_nulls=True)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        # Python has no object for the value, as for a time of day with nanoseconds.
+        return column.to_pandas(types_mapper=pandas.ArrowDtype)

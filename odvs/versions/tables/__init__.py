@@ -1,1 +1,0 @@
-"""`odvs table`: making, altering, inspecting, renaming and dropping tables."""

@@ -1,0 +1,163 @@
+"""`checkout`: writing a revision to a file, and tracking that."""
+
+import os
+import shutil
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from odvs.backend import Backend
+from odvs.columnar.casting import cast_columns
+from odvs.columnar.rows import Rows
+from odvs.columnar.types import JSON
+from odvs.errors import InputError, OdvsError, RejectedError
+from odvs.results import Result, SnapshotId
+from odvs.storage.metadata.table import Snapshot
+from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.versions.read import LogicalTypes
+from odvs.versions.refs import require_ref
+from odvs.versions.revisions import branch_in, resolve, resolve_in
+from odvs.versions.user_files import (
+    Location,
+    draft_of,
+    put_in_place,
+    sha256_of,
+    table_path,
+    write_table,
+)
+from odvs.versions.working_copy.cells import is_nested_json
+from odvs.versions.working_copy.read import headers_of
+from odvs.versions.working_copy.state import (
+    Entry,
+    Tracked,
+    find_tracked,
+    record,
+    require_tracked,
+    shown,
+    working_root,
+)
+from odvs.versions.working_copy.status import commits_behind, read_edits
+
+
+class CheckedOut(Result):
+    """A commit of the file goes to `branch`, which has `behind` commits that the file lacks."""
+
+    file: str
+    dataset: str
+    branch: str | None
+    version: str | None
+    snapshot_id: SnapshotId
+    rows: int
+    behind: int | None
+    warnings: list[str]
+
+
+class ChangedMeanwhileError(RejectedError):
+    """The file was saved between the look at it and its replacement."""
+
+
+def checkout(
+    backend: Backend, revision: Location, output: Location | None, force: bool
+) -> CheckedOut:
+    """`revision` may be a tracked file, which is then brought up to date."""
+    snapshot, branch, default = _wanted(backend, revision)
+    path = table_path(default if output is None else output)
+    tracked, found = find_tracked(path), sha256_of(path)
+    if found is not None and not force:
+        _refuse_loss(backend, path, tracked, found)
+    root = tracked.root if tracked else working_root()
+    resaved = tracked is not None and (tracked.entry.resaved or tracked.entry.sha256 != found)
+    rows, warnings = write_copy(backend, snapshot, branch, root, path, found, resaved and not force)
+    return CheckedOut(
+        file=shown(path),
+        dataset=snapshot.table.display_name,
+        branch=branch,
+        version=next(iter(snapshot.versions), None),
+        snapshot_id=snapshot.id,
+        rows=rows,
+        behind=commits_behind(snapshot, branch),
+        warnings=warnings,
+    )
+
+
+def forget(file: Location) -> None:
+    tracked = require_tracked(file)
+    record(tracked.root, tracked.path, None)
+
+
+def write_copy(
+    backend: Backend,
+    snapshot: Snapshot,
+    branch: str | None,
+    root: Path,
+    path: Path,
+    replaces: str | None,
+    resaved: bool,
+) -> tuple[int, list[str]]:
+    """`replaces` is the SHA-256 that the file must still have. Returns the rows and warnings."""
+    (rows, types), warnings = _content(backend, snapshot, path.suffix.lower()), []
+
+    def replace_file() -> None:
+        if sha256_of(path) != replaces:
+            raise ChangedMeanwhileError(f"{shown(path)} was saved just now, and is left as it is.")
+        # Formats, formulas and other sheets are someone's work too, and no commit has them.
+        if resaved and replaces is not None and path.suffix.lower() == ".xlsx":
+            names = (path.with_stem(f"{path.stem}-before-{number}") for number in count(1))
+            shutil.copy2(path, kept := next(name for name in names if not os.path.lexists(name)))
+            warnings.append(f"The workbook as it was last saved is kept as {shown(kept)}.")
+        put_in_place(draft, path)
+
+    with draft_of(path) as draft:
+        write_table(rows, draft, path.suffix, types)
+        where = {"dataset": snapshot.table.name, "branch": branch, "snapshot_id": snapshot.id}
+        record(root, path, Entry(**where, sha256=sha256_of(draft)), replace_file)
+    return len(rows), warnings
+
+
+def _content(backend: Backend, snapshot: Snapshot, suffix: str) -> tuple[Rows, LogicalTypes | None]:
+    """The rows under their headers, and their logical types if the format has such."""
+    workspace, headers = backend.workspace(), headers_of(snapshot.columns)
+    columns = [replace(c, name=name) for c, name in zip(snapshot.columns, headers, strict=True)]
+    rows = SnapshotReader(snapshot, workspace).rows().rename(headers)
+    if suffix == ".parquet":
+        return rows, LogicalTypes.of_version(backend, snapshot, columns).for_parquet()
+    as_json = {column.name: JSON for column in columns if is_nested_json(column)}
+    return cast_columns(rows, as_json, workspace), None
+
+
+def _wanted(backend: Backend, revision: Location) -> tuple[Snapshot, str | None, Location]:
+    """The snapshot, the branch that its edits go to, and the file unless another is named."""
+    may_be_file = isinstance(revision, os.PathLike) or (
+        isinstance(revision, str) and Path(revision).suffix and not os.path.isdir(revision)  # noqa: PTH112
+    )
+    if may_be_file and (file := find_tracked(revision)):
+        table, branch = backend.catalog.load(file.entry.dataset), file.entry.branch
+        return (
+            require_ref(table, branch, "branch") if branch else file.base(backend),
+            branch,
+            file.path,
+        )
+    if not isinstance(revision, str):
+        raise InputError(f"{revision} is neither a revision nor a tracked file.")
+    snapshot = resolve(backend.catalog, revision)
+    table, branch = snapshot.table, branch_in(snapshot.table, revision)
+    on_branch = branch in table.branches and snapshot.id in resolve_in(table, branch).reachable()
+    return snapshot, branch if on_branch else None, f"{table.name}.csv"
+
+
+def _refuse_loss(backend: Backend, path: Path, tracked: Tracked | None, sha256: str) -> None:
+    name = shown(path)
+    if tracked is None:
+        raise RejectedError(
+            f"{name} exists, and ODVS does not track it.",
+            "Name another file with --output, or pass --force to overwrite it.",
+        )
+    try:
+        edited = bool(read_edits(backend, tracked, sha256, may_retype=True))
+    except OdvsError:
+        edited = True
+    if edited:
+        raise RejectedError(
+            f"{name} has edits that are not committed.",
+            "Commit them, name another file with --output, or pass --force to discard them.",
+        )

@@ -1,0 +1,156 @@
+"""`commit`: storing a working copy's edits, merged with what has been committed since."""
+
+from odvs.backend import Backend
+from odvs.commit.schema_rules import check_schema_changes
+from odvs.contracts.keys import refuse_shared_keys
+from odvs.errors import ConflictError, InputError, OdvsError, RejectedError
+from odvs.ingest.options import refuse_unknown
+from odvs.ingest.shrink_guard import refuse_shrinking
+from odvs.names import counted, quoted
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.table import Table
+from odvs.storage.write.refs import retry_on_conflict
+from odvs.versions.landing import Landing, MergeResult
+from odvs.versions.merge.commit import land_merged
+from odvs.versions.merge.driver import MergeDriver, MergeOptions
+from odvs.versions.merge.sides import Side, Sides
+from odvs.versions.merge.three_way import Merged
+from odvs.versions.user_files import Location
+from odvs.versions.working_copy.checkout import write_copy
+from odvs.versions.working_copy.state import Tracked, record
+from odvs.versions.working_copy.status import (
+    Edits,
+    choose,
+    commits_behind,
+    read_edits,
+    require_present,
+)
+
+
+class Committed(MergeResult):
+    """`merged` is whether the branch had moved. The file is then written again, with the result."""
+
+    file: str
+    merged: bool
+
+
+def commit(
+    backend: Backend,
+    given: Location | None,
+    branch: str | None,
+    allow_breaking: bool,
+    allow_shrink: bool,
+    options: MergeOptions,
+) -> Committed:
+    refuse_unknown(options, MergeOptions)
+    file = choose(backend, given, any_will_do=not (branch or options.get("version")))
+    sha256, settling = require_present(file), MergeDriver(backend, options)
+    edits = read_edits(backend, file, sha256, may_retype=allow_breaking)
+    if edits:
+        head, changes = Head.at(file.base(backend)), edits.copy.evolution.changes
+        check_schema_changes(backend, head, None, changes, allow_breaking)
+        _check(edits)
+
+    def land(landing: Landing, edits: Edits, merged: Merged) -> MergeResult:
+        if merged.counts.removed and not allow_shrink:
+            _check_size(landing, edits, merged, file)
+        return land_merged(landing, merged)
+
+    def attempt() -> Committed:
+        table, message = backend.catalog.load(file.entry.dataset), f"Edit {file.path.name}"
+        name = _branch(table, file, branch)
+        start = None if name in table.branches else table.snapshots[file.base(backend).id]
+        landing = Landing(backend, table, name, "commit", None, message, options, start)
+        moved = landing.tip.id != file.entry.snapshot_id
+        if not edits:
+            result = landing.unchanged(_behind(table, file, name))
+        elif moved := moved or landing.head.columns != list(edits.base.columns):
+            result = landing.reported(
+                lambda: land(landing, edits, _merged(landing, settling, edits, file))
+            )
+        else:
+            result = landing.reported(lambda: land(landing, edits, edits.merged))
+        return Committed(**dict(result), file=file.name, merged=bool(edits) and moved)
+
+    result = retry_on_conflict(attempt)
+    warnings = [*(() if edits is None else edits.copy.warnings), *result.warnings]
+    if result.status != "dry_run":
+        warnings += _catch_up(backend, file, sha256, result, bool(edits))
+    return result.model_copy(update={"warnings": warnings})
+
+
+def _check(edits: Edits) -> None:
+    """What is wrong with the file itself is said first, and by its lines."""
+    copy = edits.copy
+    try:
+        refuse_shared_keys(copy.side.rows, copy.side.rules.key, copy.place_of)
+    except RejectedError as error:
+        raise RejectedError(error.cause, "Nothing was committed. Correct the rows.") from error
+
+
+def _check_size(landing: Landing, edits: Edits, merged: Merged, file: Tracked) -> None:
+    """Refuse a result that shrinks the head, or a cut that the branch's growth would hide."""
+    name = landing.table.display_name
+    advice = (
+        f"Check that {file.name} is whole. To add a file's rows to the dataset, use odvs ingest "
+        "--incremental."
+    )
+    refuse_shrinking(name, len(landing.contents.addresses), len(merged.side.rows), advice)
+    refuse_shrinking(name, len(edits.base.rows), len(edits.copy.side.rows), advice)
+
+
+def _branch(table: Table, file: Tracked, given: str | None) -> str:
+    own = file.entry.branch
+    if given is None and own not in table.branches:
+        raise InputError(
+            f"{file.name} is a copy of a commit that is no part of main."
+            if own is None
+            else f"{file.name} was checked out from branch {quoted(own)}, which is deleted.",
+            "Pass --branch with a new name to start a branch there, or with an existing one to "
+            "merge the edits into it.",
+        )
+    return given if given is not None else str(own)
+
+
+def _behind(table: Table, file: Tracked, branch: str) -> list[str]:
+    base = table.snapshots.get(file.entry.snapshot_id)
+    if not (behind := base and commits_behind(base, branch)):
+        return []
+    return [
+        f"{file.name} is {counted(behind, 'commit')} behind {branch}. odvs checkout {file.name} "
+        "brings it up to date, and odvs restore makes an old version the head."
+    ]
+
+
+def _merged(landing: Landing, settling: MergeDriver, edits: Edits, file: Tracked) -> Merged:
+    ours = Side.of(landing.head, landing.contents)
+    sides = Sides.whole(edits.base, ours, edits.copy.side, landing.workspace)
+    try:
+        merged = settling.settle(landing, sides)
+    except ConflictError as error:
+        remedy = f"{error.remedy} Ours is branch {landing.branch}, and theirs is {file.name}."
+        raise ConflictError(error.cause, remedy, error.conflicts, error.sheet) from error
+    return merged.in_their_order() if edits.merged.reordered else merged
+
+
+def _catch_up(
+    backend: Backend, file: Tracked, sha256: str, result: Committed, edited: bool
+) -> list[str]:
+    """Make the file and its entry agree with the commit. Returns warnings."""
+    resaved = file.entry.resaved or sha256 != file.entry.sha256
+    try:
+        if result.merged:
+            head = backend.catalog.load(result.table).snapshots[result.snapshot_id or 0]
+            where = result.branch, file.root, file.path
+            return write_copy(backend, head, *where, sha256, resaved)[1]
+        known = {"branch": result.branch, "sha256": sha256, "resaved": resaved}
+        known |= {"snapshot_id": result.snapshot_id} if edited else {}
+        if (entry := file.entry.model_copy(update=known)) != file.entry:
+            record(file.root, file.path, entry)
+    except OdvsError as error:
+        # Its entry still names the old commit, so the same edits would only be merged again.
+        return [
+            f"The commit stands, but {file.name} still counts as a copy of the earlier one. "
+            f"{error.cause} Commit it again before you edit it further."
+        ]
+    return []

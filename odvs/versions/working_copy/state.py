@@ -1,0 +1,152 @@
+"""The state file, which says what each tracked file is a copy of."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from odvs.backend import Backend
+from odvs.errors import InputError, NotFoundError, StorageError
+from odvs.names import quoted
+from odvs.results import Result, SnapshotId
+from odvs.storage.metadata.table import Snapshot
+from odvs.versions.user_files import Location, draft_of, file_path, put_in_place
+
+NAME = ".odvs-checkouts.json"
+FORMAT = 1
+
+
+class Entry(Result):
+    """While the file has this SHA-256, it holds the rows of the snapshot."""
+
+    dataset: str
+    branch: str | None
+    snapshot_id: SnapshotId
+    sha256: str
+    # Whether another program wrote those bytes.
+    resaved: bool = False
+
+
+class _State(Result):
+    format: int = FORMAT
+    files: dict[str, Entry]
+
+
+@dataclass(frozen=True)
+class Tracked:
+    path: Path
+    entry: Entry
+    # The folder of its state file.
+    root: Path
+
+    @property
+    def name(self) -> str:
+        return shown(self.path)
+
+    def base(self, backend: Backend) -> Snapshot:
+        """The commit that its edits are measured from."""
+        table = backend.catalog.load(self.entry.dataset)
+        if (snapshot := table.snapshots.get(self.entry.snapshot_id)) is None:
+            raise NotFoundError(
+                f"{self.name} was checked out from snapshot {self.entry.snapshot_id}, which "
+                f"{quoted(table.display_name)} does not have: odvs gc has removed it, or this is "
+                "another ODVS home. So its edits cannot be told from other people's.",
+                f"Move the file aside and check it out again. odvs diff {table.name} with the old "
+                "file then shows what to carry over.",
+            )
+        return snapshot
+
+
+def shown(path: Path) -> str:
+    return os.path.relpath(path)
+
+
+def working_root() -> Path:
+    """The nearest folder with a state file, or else the working folder."""
+    return next(_roots(Path.cwd()), Path.cwd())
+
+
+def tracked_files() -> list[Tracked]:
+    return _tracked_in(working_root())
+
+
+def find_tracked(given: Location) -> Tracked | None:
+    path = file_path(given)
+    roots = dict.fromkeys([working_root(), *_roots(path.parent)])
+    return next((file for root in roots for file in _tracked_in(root) if file.path == path), None)
+
+
+def require_tracked(given: Location) -> Tracked:
+    if (tracked := find_tracked(given)) is None:
+        raise InputError(
+            f"{os.fspath(given)} is not a tracked file.",
+            "odvs checkout makes one, and odvs status lists them.",
+        )
+    return tracked
+
+
+def record(
+    root: Path, path: Path, entry: Entry | None, along: Callable[[], None] = lambda: None
+) -> None:
+    """None forgets the file. `along` runs once all that can fail here is done."""
+    state = root / NAME
+    with draft_of(state) as draft, _locked(root):
+        files = {name: e for name, e in _load(root).items() if _place(root, name) != path}
+        files |= {} if entry is None else {Path(os.path.relpath(path, root)).as_posix(): entry}
+        content = _State(files=dict(sorted(files.items()))).to_dict()
+        draft.write_text(json.dumps(content, indent=2) + "\n")
+        along()
+        put_in_place(draft, state)
+
+
+def _roots(folder: Path) -> Iterator[Path]:
+    return (each for each in (folder, *folder.parents) if os.path.isfile(each / NAME))  # noqa: PTH113
+
+
+def _tracked_in(root: Path) -> list[Tracked]:
+    return [Tracked(_place(root, name), entry, root) for name, entry in _load(root).items()]
+
+
+def _place(root: Path, name: str) -> Path:
+    return Path(os.path.realpath(root / name))
+
+
+def _load(root: Path) -> dict[str, Entry]:
+    try:
+        content = json.loads((root / NAME).read_bytes())
+        if content["format"] > FORMAT:
+            raise StorageError(
+                f"{root / NAME} has format {content['format']}; this release reads up to {FORMAT}.",
+                "Upgrade ODVS. Nothing was changed.",
+            )
+        files = _State.model_validate(content).files
+        if any("\0" in name for name in files):
+            raise ValueError
+    except FileNotFoundError:
+        return {}
+    except (ValueError, TypeError, KeyError, ValidationError) as error:
+        raise StorageError(
+            f"{root / NAME}, which lists the tracked files, is damaged.",
+            "Remove it and check the files out again, under other names if they have edits.",
+        ) from error
+    return files
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Two commands in one folder must not lose each other's entries."""
+    descriptor = None
+    with suppress(ImportError, OSError):
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)

@@ -1,0 +1,181 @@
+"""What a working copy has changed since it was checked out: `status` and `diff`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from odvs.backend import Backend
+from odvs.columnar.indices import NONE, joined, to_mask
+from odvs.columnar.workspace import Workspace
+from odvs.commit.results import Counts
+from odvs.errors import InputError, OdvsError, RejectedError
+from odvs.ingest.row_order import in_order
+from odvs.names import listed
+from odvs.results import Result, SnapshotId
+from odvs.schema.evolution import SchemaChange, pair_columns
+from odvs.storage.metadata.table import Snapshot
+from odvs.storage.write.difference import NewRows
+from odvs.versions.diff.compare import diff
+from odvs.versions.diff.result import Diff
+from odvs.versions.merge.bases import whole_side
+from odvs.versions.merge.columns import columns_in_rules
+from odvs.versions.merge.commit import checked_layout
+from odvs.versions.merge.sides import Side, compare_sides
+from odvs.versions.merge.three_way import Merged, out_of_order
+from odvs.versions.user_files import Location, sha256_of
+from odvs.versions.working_copy.read import Copy, read_copy
+from odvs.versions.working_copy.state import Tracked, require_tracked, tracked_files
+
+
+@dataclass(frozen=True)
+class Edits:
+    """`merged` is the commit that they make on `base` itself."""
+
+    base: Side
+    copy: Copy
+    merged: Merged
+
+    def __bool__(self) -> bool:
+        merged = self.merged
+        rows = not merged.stored.all() or merged.counts.removed or merged.reordered
+        return bool(rows or self.copy.evolution.changes)
+
+
+def read_edits(backend: Backend, file: Tracked, sha256: str, may_retype: bool) -> Edits | None:
+    """None if it is as it was, byte for byte. `sha256` is the file's."""
+    if sha256 == file.entry.sha256:
+        return None
+    workspace = backend.workspace()
+    base = whole_side(file.base(backend), workspace)
+    copy = read_copy(backend, file.path, base, may_retype)
+    if sha256_of(file.path) != sha256:
+        raise InputError(f"{file.name} changed while it was being read.", "Try again.")
+    names = copy.side.rows.names
+    needed = columns_in_rules(copy.side.rules, [*names, *base.rows.names])
+    if missing := [name for name in needed if name not in names]:
+        raise RejectedError(
+            f"{file.name} lacks {listed(missing)}, which the dataset has in its key, order or "
+            "partitioning.",
+            "Put it back, or change those rules with odvs ingest.",
+        )
+    return Edits(base, copy, _on_base(base, copy, workspace))
+
+
+def _on_base(base: Side, copy: Copy, workspace: Workspace) -> Merged:
+    side, rows = copy.side, copy.side.rows
+    shared = [new.name for _, new in pair_columns(base.columns, side.columns)]
+    found = compare_sides(base, side, workspace)
+    stored = (found.partner != NONE) & ~found.changed & (not copy.evolution.rewrites)
+    for name in set(rows.names) - set(shared):
+        # A stored row reads as null in a column that its file lacks.
+        stored &= joined(to_mask(values.is_null()) for values in rows.arrays(name))
+    counts = Counts(len(found.added), len(found.removed), int(found.changed.sum()))
+    every, reordered = np.arange(len(rows)), out_of_order(found.partner)
+    if reordered:
+        # The dataset's own partitions and sort columns may put it all back.
+        layout = checked_layout(side), side.rules.sort_columns
+        reordered = out_of_order(
+            in_order(NewRows(rows, found.partner, every), *layout, workspace).parent_place
+        )
+    return Merged(side, found.partner, stored, counts, [], every, reordered=reordered)
+
+
+class FileStatus(Result):
+    """`behind` counts the branch's commits that the file lacks, and is None if that is unknown.
+
+    A file that cannot be read is `changed`, and `problem` says why.
+    """
+
+    file: str
+    dataset: str
+    branch: str | None
+    version: str | None = None
+    snapshot_id: SnapshotId
+    state: Literal["unchanged", "changed", "missing"]
+    behind: int | None = None
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    reordered: bool = False
+    schema_changes: Sequence[SchemaChange] = ()
+    problem: str | None = None
+
+
+def status(backend: Backend) -> list[FileStatus]:
+    return [_status(backend, file) for file in tracked_files()]
+
+
+def diff_edits(
+    backend: Backend, given: Location | None, key: Sequence[str] | None, output: Location | None
+) -> Diff:
+    try:
+        file = choose(backend, given)
+    except InputError as error:
+        remedy = f"{error.remedy} To compare revisions or other files, name two."
+        raise InputError(error.cause, remedy) from error
+    require_present(file)
+    return diff(backend, file.base(backend), file.path, key, output)
+
+
+def choose(backend: Backend, given: Location | None, any_will_do: bool = True) -> Tracked:
+    """The file named, else the only one, else the only one with edits."""
+    if given is not None:
+        return require_tracked(given)
+    if not (files := tracked_files()):
+        raise InputError("No file is tracked here.", "odvs checkout REV makes one.")
+    if len(files) == 1:
+        return files[0]
+    states = [(file, _status(backend, file).state) for file in files]
+    changed = [file for file, state in states if state == "changed"]
+    if len(changed) > 1 or not (changed or any_will_do):
+        names = listed(file.name for file in changed or files)
+        raise InputError(f"{names} {'have edits' if changed else 'are tracked'}.", "Name one.")
+    return (changed or [file for file, state in states if state != "missing"] or files)[0]
+
+
+def require_present(file: Tracked) -> str:
+    """Its SHA-256."""
+    if (sha256 := sha256_of(file.path)) is None:
+        raise InputError(
+            f"The tracked file {file.name} is missing.",
+            f"odvs checkout {file.name} writes it again, and with --forget stops tracking it.",
+        )
+    return sha256
+
+
+def commits_behind(snapshot: Snapshot, branch: str | None) -> int | None:
+    table = snapshot.table
+    if branch not in table.branches:
+        return None
+    lacking = table.snapshots[table.branches[branch]].reachable() - snapshot.reachable()
+    notes = (table.snapshots[number].note for number in lacking)
+    return sum(note is None or note.action != "compact" for note in notes)
+
+
+def _status(backend: Backend, file: Tracked) -> FileStatus:
+    entry = file.entry
+    facts: dict[str, Any] = entry.model_dump(include={"dataset", "branch", "snapshot_id"})
+    facts |= {"file": file.name, "state": "changed"}
+    try:
+        if (sha256 := sha256_of(file.path)) in (None, entry.sha256):
+            facts["state"] = "missing" if sha256 is None else "unchanged"
+        base = file.base(backend)
+        facts["dataset"], facts["version"] = (
+            base.table.display_name,
+            next(iter(base.versions), None),
+        )
+        facts["behind"] = commits_behind(base, entry.branch)
+        if entry.branch is not None and entry.branch not in base.table.branches:
+            facts["problem"] = f"Its branch {entry.branch} is deleted."
+        if sha256 is not None and (edits := read_edits(backend, file, sha256, may_retype=True)):
+            counts = edits.merged.counts
+            facts |= {name: getattr(counts, name) for name in ("added", "removed", "changed")}
+            facts["reordered"] = edits.merged.reordered
+            facts["schema_changes"] = edits.copy.evolution.changes
+        elif sha256 is not None:
+            facts["state"] = "unchanged"
+    except OdvsError as error:
+        facts["problem"] = error.cause
+    return FileStatus(**facts)

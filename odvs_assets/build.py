@@ -1,0 +1,114 @@
+"""From declarations to Definitions."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+
+import odvs_resources
+from odvs.pipelines import Pipeline
+from odvs_assets.assets import dataset_assets
+from odvs_assets.declarations.errors import DeclarationError
+from odvs_assets.declarations.graph import Node, resolve_graph
+from odvs_assets.declarations.model import Declaration, mistakes_of
+from odvs_assets.declarations.problems import problem_definitions, sound_pipelines
+from odvs_assets.jobs import version_dataset
+from odvs_assets.lineage.sensors import lineage_sensors
+from odvs_assets.ops import Ops
+from odvs_assets.pipelines.assets import pipeline_assets
+from odvs_assets.pipelines.runs import run_pipeline
+from odvs_assets.pipelines.sensor import pipelines_sensor
+from odvs_assets.schedules import dataset_schedule
+from odvs_assets.sensors.arrivals import arrivals_sensor
+from odvs_assets.sensors.commits import commits_sensor
+from odvs_assets.sensors.derived import inputs_sensor
+from odvs_assets.serving.environment import restore_environment
+from odvs_resources import IcebergCatalog, ObjectStore
+
+if TYPE_CHECKING:
+    from odvs_resources import Spark
+
+
+def build_definitions(
+    declarations: Iterable[Declaration],
+    *,
+    catalog: IcebergCatalog | None = None,
+    object_store: ObjectStore | None = None,
+    spark: "Spark | None" = None,
+    all_datasets: bool = False,
+    pipelines: Sequence[Pipeline] | None = None,
+    mistakes: Sequence[str] = (),
+) -> dg.Definitions:
+    """The assets, checks, jobs, sensors and schedules of the datasets, and their resources.
+
+    With `all_datasets`, commits to datasets that are not declared are reported too. With
+    `pipelines`, which is `store.pipelines.list()`, they are assets and are run when due.
+    `mistakes` are those of the faulty declarations, and are shown. Any other is raised.
+    """
+    restore_environment()
+    declarations = list(declarations)
+    sound, more = sound_pipelines(pipelines or (), declarations)
+    published = {table for pipeline in sound for table in pipeline.upstream}
+    nodes = resolve_graph([*declarations, *_mentioned(sound, declarations)], published)
+    if unknown := [
+        m for m in mistakes_of(n.declaration for n in nodes.values()) if m not in mistakes
+    ]:
+        raise DeclarationError(unknown)
+    ops = Ops(nodes)
+    runnable = [node for node in nodes.values() if not node.declaration.external]
+    datasets = dg.Definitions(
+        assets=[a for n in nodes.values() if not n.published for a in dataset_assets(n, ops)],
+        jobs=[version_dataset(ops), *map(_job, runnable)],
+        sensors=[
+            commits_sensor(nodes, all_datasets),
+            *lineage_sensors(nodes),
+            *(arrivals_sensor(node) for node in runnable if _has_arrivals(node)),
+            *(inputs_sensor(node) for node in runnable if node.inputs),
+        ],
+        schedules=[
+            dataset_schedule(node, cron) for node in runnable if (cron := node.declaration.schedule)
+        ],
+        resources=_resources(declarations, catalog or IcebergCatalog(), object_store, spark),
+    )
+    of_pipelines = dg.Definitions(
+        assets=[pipeline_assets(pipeline) for pipeline in sound],
+        jobs=[] if pipelines is None else [run_pipeline],
+        sensors=[] if pipelines is None else [pipelines_sensor(pipelines)],
+    )
+    return dg.Definitions.merge(datasets, of_pipelines, problem_definitions([*mistakes, *more]))
+
+
+def _resources(
+    declarations: list[Declaration],
+    catalog: IcebergCatalog,
+    object_store: ObjectStore | None,
+    spark: "Spark | None",
+) -> dict[str, Any]:
+    resources = {"catalog": catalog, "object_store": object_store or ObjectStore()}
+    given = spark or catalog.spark
+    if given is None and any(declaration.engine == "spark" for declaration in declarations):
+        given = odvs_resources.Spark()
+    if given is None:
+        return resources
+    fields: Any = {name: getattr(catalog, name) for name in catalog.model_fields_set}
+    return resources | {"catalog": type(catalog)(**fields | {"spark": given}), "spark": given}
+
+
+def _mentioned(pipelines: list[Pipeline], declarations: list[Declaration]) -> list[Declaration]:
+    """The datasets that pipelines name and nobody declares, be they yet to come."""
+    tables = {t for p in pipelines for made, read in p.upstream.items() for t in (made, *read)}
+    tables -= {declaration.table for declaration in declarations}
+    return [Declaration(name=table, external=True) for table in sorted(tables)]
+
+
+def _job(node: Node) -> Any:
+    return dg.define_asset_job(
+        node.job_name,
+        dg.AssetSelection.assets(node.key),
+        # The ops run one after another, so a process for each would only repeat the imports.
+        executor_def=dg.in_process_executor,
+    )
+
+
+def _has_arrivals(node: Node) -> bool:
+    return node.pattern.listable if node.pattern else bool(node.declaration.deliveries)

@@ -1,0 +1,1 @@
+"""Declarations: what a YAML file or Python says about one dataset."""

@@ -1,0 +1,207 @@
+"""Declarations with their inputs resolved: what the assets, sensors and schedules are made of."""
+
+import re
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, Literal
+
+import dagster as dg
+
+from odvs.orchestration import Window
+from odvs_assets.declarations.errors import DeclarationError, FieldError
+from odvs_assets.declarations.model import Declaration
+from odvs_assets.declarations.parts import InputRows
+from odvs_assets.declarations.patterns import Pattern
+from odvs_assets.partitions import Calendar
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """One input of a derived dataset. `column` is that of its window."""
+
+    node: "Node"
+    rows: Literal["window", "version", "latest"]
+    column: str = ""
+    lookback: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    declaration: Declaration
+    inputs: tuple[Edge, ...] = ()
+    # Whether a pipeline publishes it. It then has no partitions, and the pipeline is its asset.
+    published: bool = False
+
+    @classmethod
+    def external(cls, name: str) -> "Node":
+        return cls(Declaration(name=name, external=True))
+
+    @property
+    def table(self) -> str:
+        return self.declaration.table
+
+    @property
+    def key(self) -> dg.AssetKey:
+        return dg.AssetKey([self.table])
+
+    @property
+    def source_key(self) -> dg.AssetKey:
+        return dg.AssetKey(["sources", source_name(self.table)])
+
+    @property
+    def identifier(self) -> str:
+        return as_identifier(self.table)
+
+    @property
+    def job_name(self) -> str:
+        return f"materialize_{self.identifier}"
+
+    @cached_property
+    def calendar(self) -> Calendar | None:
+        windows = self.declaration.partitions
+        return Calendar(windows) if windows and not self.published else None
+
+    @cached_property
+    def pattern(self) -> Pattern | None:
+        source = self.declaration.source
+        return Pattern.of(source, self.declaration.folder) if source else None
+
+    @property
+    def follows(self) -> "Node | None":
+        """The input whose deliveries are this dataset's too."""
+        return next((edge.node for edge in self.inputs if edge.rows == "version"), None)
+
+    @property
+    def root(self) -> "Node":
+        return self.follows.root if self.follows else self
+
+    @cached_property
+    def deliveries_def(self) -> dg.DynamicPartitionsDefinition | None:
+        if self.calendar or self.published or (self.inputs and not self.follows):
+            return None
+        return dg.DynamicPartitionsDefinition(name=f"odvs_{self.root.identifier}")
+
+    @property
+    def partitions_def(self) -> dg.PartitionsDefinition[str] | None:
+        return self.calendar.partitions_def if self.calendar else self.deliveries_def
+
+    def has(self, partition: str) -> bool:
+        """Whether it is one of the dataset's windows, if the dataset has windows."""
+        return self.calendar.has(partition) if self.calendar else True
+
+    def window(self, partition: str | None) -> Window | None:
+        return self.calendar.window(partition) if self.calendar and partition else None
+
+    def options(self, partition: str | None) -> dict[str, Any]:
+        """Collect the keywords of `Dataset.ingest` that are declared for the partition."""
+        listed = {delivery.version: delivery for delivery in self.declaration.deliveries or ()}
+        return self.declaration.options(listed.get(partition or ""))
+
+
+def source_name(table: str) -> str:
+    """Name the asset of a dataset's source. The graph labels it with this, and not its prefix."""
+    return f"{table}__source"
+
+
+def as_identifier(table: str) -> str:
+    """Dagster's names of ops and jobs are ASCII. A table's name never has two underscores."""
+    return re.sub(r"[^a-z0-9_]", lambda match: f"__{ord(match[0]):x}_", table)
+
+
+def resolve_graph(
+    declarations: Iterable[Declaration], published: Container[str] = ()
+) -> dict[str, Node]:
+    """Make the nodes, by stored name and inputs first.
+
+    An input that nobody declares is an external dataset. A declaration that does not fit among
+    the others gives way to a stand-in with its mistakes.
+    """
+    declared: dict[str, Declaration] = {}
+    for d in sorted(declarations, key=lambda d: d.name_is_guessed):
+        if (first := declared.setdefault(d.table, d)) is not d and not d.name_is_guessed:
+            twice = f"{d.origin}: name: {first.origin} declares {d.table} too"
+            declared[d.table] = _failing(first, [*first.mistakes, *d.mistakes] or [twice])
+    nodes: dict[str, Node] = {}
+    for table in _inputs_first(declared):
+        d = declared.get(table) or Node.external(table).declaration
+        try:
+            nodes[table] = Node(d, _edges(d, nodes), table in published)
+        except FieldError as error:
+            nodes[table] = Node(_failing(d, [f"{d.origin}: {error}"]))
+        except DeclarationError as error:
+            nodes[table] = Node(_failing(d, error.mistakes))
+    return nodes
+
+
+def _inputs_first(declared: dict[str, Declaration]) -> list[str]:
+    """Sort the datasets. Those that form a circle are replaced in `declared` by stand-ins."""
+    while True:
+        try:
+            return [*TopologicalSorter({t: d.inputs for t, d in declared.items()}).static_order()]
+        except CycleError as error:
+            cycle = error.args[1]
+            line = f"{declared[cycle[0]].origin}: inputs: they form a circle: {' > '.join(cycle)}"
+            declared |= {table: _failing(declared[table], [line]) for table in cycle}
+
+
+def _failing(declaration: Declaration, mistakes: list[str]) -> Declaration:
+    return Declaration.faulty(declaration.name, declaration.partitions, mistakes)
+
+
+def _edges(declaration: Declaration, nodes: dict[str, Node]) -> tuple[Edge, ...]:
+    by_delivery = "partitions" in declaration.model_fields_set and not declaration.partitions
+    edges = tuple(
+        _edge(declaration, by_delivery, nodes[table], given)
+        for table, given in declaration.inputs.items()
+    )
+    if edges and (count := sum(edge.rows == "version" for edge in edges)) != by_delivery:
+        if count == 0 or by_delivery:
+            raise FieldError(
+                "inputs", "exactly one must be read by version, to name the deliveries"
+            )
+        raise FieldError("partitions", "give delivery, since an input is read by version")
+    return edges
+
+
+def _edge(declaration: Declaration, by_delivery: bool, node: Node, given: InputRows) -> Edge:
+    field, own, theirs = f"inputs.{node.table}", declaration.partitions, node.declaration.partitions
+    rows = given.rows
+    needs_partitions = (own or by_delivery) and rows != "latest" and not given.column
+    if node.declaration.mistakes and needs_partitions and not theirs:
+        # The input's partitions are not known, which is no mistake of this declaration.
+        raise DeclarationError(node.declaration.mistakes)
+    if rows is None:
+        if own and theirs and (own.type, own.timezone) == (theirs.type, theirs.timezone):
+            rows = "window"
+        elif by_delivery and node.deliveries_def:
+            rows = "version"
+        elif own or by_delivery:
+            choice = "window or latest" if own else "latest"
+            raise FieldError(field, f"it is partitioned differently, so say which rows: {choice}")
+        else:
+            rows = "latest"
+    if rows == "version" and not node.deliveries_def:
+        raise FieldError(field, "it has no deliveries, so it cannot be read by version")
+    if rows != "window":
+        return Edge(node, rows)
+    if own is None:
+        raise FieldError(field, "a window needs partitions by time in this dataset")
+    if not (column := given.column or (theirs and theirs.column)):
+        raise FieldError(field, "it has no windows of its own, so give {rows: window, column: ...}")
+    return Edge(node, rows, column, given.lookback)
+
+
+def pool_of(node: Node) -> str | None:
+    return f"odvs_{node.identifier}" if node.deliveries_def else None
+
+
+def open_pool(instance: dg.DagsterInstance, node: Node) -> None:
+    """Before runs are queued: the daemon holds none back in the pass that first meets a pool."""
+    storage, pool = instance.event_log_storage, pool_of(node)
+    if pool and storage.supports_global_concurrency_limits:
+        known = {limit.name for limit in storage.get_pool_limits()}
+        # Or it would undo a limit that was set in the UI.
+        if pool not in known:
+            storage.initialize_concurrency_limit_to_default(pool)

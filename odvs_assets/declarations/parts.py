@@ -1,0 +1,110 @@
+"""The parts of a declaration that have fields of their own."""
+
+from datetime import date, datetime
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from odvs_assets.declarations.options import CommitFields
+
+Codec = Literal["zstd", "snappy", "gzip", "none"]
+
+
+class Windows(BaseModel):
+    """Partitions by time. `end` is the start of the first window that is not one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    type: Literal["hourly", "daily", "monthly"]
+    column: str = Field(min_length=1)
+    start: datetime
+    end: datetime | None = None
+    timezone: str = "UTC"
+
+    @field_validator("start", "end", mode="before")
+    @classmethod
+    def _as_time(cls, given: Any) -> Any:
+        text = given.isoformat() if isinstance(given, date) else given
+        try:
+            moment = datetime.fromisoformat(f"{text}-01" if len(text) == len("2024-03") else text)
+        except (TypeError, ValueError):
+            if given is None:
+                return None
+            raise ValueError("write it as 2024-03, 2024-03-01 or 2024-03-01 08:00") from None
+        if moment.tzinfo is not None:
+            raise ValueError("leave out its offset, and give timezone")
+        return moment
+
+    @field_validator("timezone")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f'"{name}" is no time zone, as Europe/Berlin is') from None
+        return name
+
+    @model_validator(mode="after")
+    def _aligned(self) -> Self:
+        if self.type == "hourly" and self.timezone != "UTC":
+            raise ValueError("hourly windows are in UTC, because local hours repeat in autumn")
+        for name, moment in (("start", self.start), ("end", self.end)):
+            if moment and self.floor(moment) != moment:
+                raise ValueError(f"{name} must be where a window starts: {self.floor(moment)}")
+        if self.end is not None and self.end <= self.start:
+            raise ValueError("end must be after start")
+        return self
+
+    def floor(self, moment: datetime) -> datetime:
+        day = 1 if self.type == "monthly" else moment.day
+        hour = moment.hour if self.type == "hourly" else 0
+        return datetime(moment.year, moment.month, day, hour)
+
+
+class InputRows(BaseModel):
+    """Which rows of an input one partition of a derived dataset reads."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    # None is for an input that is partitioned as the derived dataset is.
+    rows: Literal["window", "version", "latest"] | None = None
+    column: str | None = None
+    lookback: int = Field(default=0, ge=0, le=10_000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_word(cls, given: Any) -> Any:
+        return {"rows": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _of_a_window(self) -> Self:
+        if (self.column or self.lookback) and self.rows != "window":
+            raise ValueError("column and lookback go with rows: window")
+        return self
+
+
+class Delivery(CommitFields):
+    """One of a list of files. Its fields override the declaration's."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    version: str
+    source: str
+    # Dagster's config has no optional literal, so only a declaration can check this on loading.
+    compression: Codec | None = None
+    engine: Literal["local", "spark"] | None = None
+
+    @field_validator("source", "version")
+    @classmethod
+    def _not_blank(cls, text: str) -> str:
+        if not text.strip():
+            raise ValueError("it is empty")
+        return text
+
+    @field_validator("version")
+    @classmethod
+    def _names_a_partition(cls, version: str) -> str:
+        if "..." in version or not version.isprintable():
+            raise ValueError('Dagster allows no "..." or control character in a partition\'s name')
+        return version

@@ -1,0 +1,62 @@
+"""Showing the declarations and pipelines that cannot run, while the rest do."""
+
+from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+import dagster as dg
+
+from odvs.pipelines import Pipeline
+from odvs_assets.declarations.errors import DeclarationError
+from odvs_assets.declarations.model import Declaration
+from odvs_assets.markdown import as_markdown
+
+# odvs/up/reloader.py asks for it.
+PROBLEMS = dg.AssetKey(["odvs", "problems"])
+_INTERVAL_SECONDS = 300
+
+
+def sound_pipelines(
+    pipelines: Iterable[Pipeline], declarations: Sequence[Declaration]
+) -> tuple[list[Pipeline], list[str]]:
+    """Each was sound when it was saved, but a declaration may have come since. That one wins."""
+    graph = {d.table: list(d.inputs) for d in declarations if not d.external}
+    kept, mistakes = [], []
+    for pipeline in pipelines:
+        needs = [table for upstream in pipeline.upstream.values() for table in upstream]
+        grown, problem = graph | dict.fromkeys(pipeline.upstream, needs), None
+        if taken := sorted(graph.keys() & pipeline.upstream.keys()):
+            problem = f"something else makes {taken[0]} too"
+        try:
+            TopologicalSorter(grown).prepare()
+        except CycleError as error:
+            problem = problem or f"the datasets form a cycle: {' > '.join(error.args[1])}"
+        if problem is None:
+            kept.append(pipeline)
+            graph = grown
+        if problem := problem or pipeline.problem:
+            mistakes.append(f'Pipeline "{pipeline.name}": {problem}')
+    return kept, mistakes
+
+
+def problem_definitions(mistakes: Sequence[str]) -> dg.Definitions:
+    """An asset in the graph and a failing sensor, where there are mistakes."""
+    if not mistakes:
+        return dg.Definitions()
+    text = "\n".join(mistakes)
+
+    @dg.sensor(
+        name="odvs_problems",
+        description="Fails for as long as a declaration or pipeline has a mistake.",
+        minimum_interval_seconds=_INTERVAL_SECONDS,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sensor() -> None:
+        raise DeclarationError(mistakes)
+
+    asset = dg.AssetSpec(
+        PROBLEMS,
+        description="\n\n".join(["These cannot run:", *map(as_markdown, mistakes)]),
+        group_name="problems",
+        metadata={"problems": dg.MetadataValue.text(text)},
+    )
+    return dg.Definitions(assets=[asset], sensors=[sensor])

@@ -1,0 +1,113 @@
+"""The files of a declared source, by partition, and whether they are complete."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import odvs
+from odvs.orchestration import Listed, list_files
+from odvs_assets.declarations.graph import Node
+from odvs_assets.declarations.patterns import Pattern, time_values
+
+_LONGEST_WAIT = 600
+
+
+def pattern_of(node: Node, partition: str) -> Pattern | None:
+    listed = {d.version: d.source for d in node.declaration.deliveries or ()}
+    if partition in listed:
+        return Pattern.of(listed[partition], node.declaration.folder)
+    return node.pattern
+
+
+def by_partition(store: odvs.Store, node: Node) -> dict[str | None, list[Listed]]:
+    """Files that match the pattern but belong to no partition are under None."""
+    groups: dict[str | None, list[Listed]] = defaultdict(list)
+    for delivery in node.declaration.deliveries or ():
+        pattern = Pattern.of(delivery.source, node.declaration.folder)
+        if pattern.listable and (files := list_files(store, pattern.source({}))):
+            groups[delivery.version] = files
+    if node.pattern and node.pattern.listable:
+        for file in list_files(store, node.pattern.source({})):
+            groups[partition_of(node, file.uri)].append(file)
+    return dict(groups)
+
+
+def of_partition(store: odvs.Store, node: Node, partition: str) -> tuple[str, list[Listed]]:
+    """The source to read for it, and those of its files that are the partition's."""
+    pattern = pattern_of(node, partition)
+    assert pattern is not None, "the caller has checked that the partition has a source"
+    values = {"version": partition}
+    if node.calendar:
+        values = time_values(node.calendar.window(partition).start, node.calendar.windows)
+    if not pattern.listable:
+        return pattern.source(values), []
+    if pattern is not node.pattern:
+        return pattern.source({}), list_files(store, pattern.source({}))
+    found = list_files(store, pattern.source(values if node.calendar else {}))
+    files = [file for file in found if partition_of(node, file.uri) == partition]
+    if files and not node.calendar:
+        values = pattern.values_in(files[0].uri) or {}
+    return pattern.source(values), files
+
+
+def unfinished(files: Iterable[Listed], settle_seconds: float) -> set[str]:
+    """The URIs of those that may still be being written. An S3 object never is."""
+    local = {f.uri: Path(f.uri.removeprefix("file://")) for f in files if f.uri.startswith("file:")}
+    written = _open_for_writing({os.path.realpath(path) for path in local.values()})
+    return {
+        uri
+        for uri, path in local.items()
+        if os.path.realpath(path) in written or _age(path) < settle_seconds
+    }
+
+
+def wait_until_finished(files: Sequence[Listed], settle_seconds: float) -> bool:
+    """Whether it had to wait."""
+    deadline, waited = time.monotonic() + settle_seconds + _LONGEST_WAIT, False
+    while busy := unfinished(files, settle_seconds):
+        if time.monotonic() > deadline:
+            raise odvs.StorageError(f"{min(busy)} is still being written.", "Try again later.")
+        time.sleep(0.5)
+        waited = True
+    return waited
+
+
+def missing_folder(pattern: Pattern | None) -> str | None:
+    """Say that the pattern's folder does not exist, if it is local and does not."""
+    if pattern is None or not pattern.folder.startswith("file://"):
+        return None
+    folder = Path(pattern.folder.removeprefix("file://"))
+    return None if folder.is_dir() else f"The source folder {folder} does not exist."
+
+
+def partition_of(node: Node, uri: str) -> str | None:
+    if (pattern := node.pattern) is None:
+        return None
+    if node.calendar is None:
+        return pattern.delivery_of(uri)
+    moment = pattern.time_of(uri)
+    return node.calendar.key_of(moment) if moment else None
+
+
+def _age(path: Path) -> float:
+    try:
+        # The change time, because a copy may carry the modification time of its original.
+        return abs(time.time() - path.stat().st_ctime)
+    except OSError:
+        return float("inf")
+
+
+def _open_for_writing(paths: set[str]) -> set[str]:
+    """Only Linux tells, and only of the processes that this one may look at."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*") if paths else ():
+        with suppress(OSError):
+            for link in (process / "fd").iterdir():
+                with suppress(OSError):
+                    # A link's own mode is that with which the file was opened.
+                    if (target := str(link.readlink())) in paths and link.lstat().st_mode & 0o200:
+                        found.add(target)
+    return found

@@ -1,0 +1,100 @@
+"""Partitions by time: from keys to windows, and from times to keys."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+import dagster as dg
+
+from odvs.orchestration import Window
+from odvs_assets.declarations.parts import Windows
+
+_KINDS = {
+    "hourly": ("0 * * * *", "%Y-%m-%d-%H:%M"),
+    "daily": ("0 0 * * *", "%Y-%m-%d"),
+    "monthly": ("0 0 1 * *", "%Y-%m-%d"),
+}
+
+
+class Calendar:
+    """Times without a zone are those of the wall clock in the declared zone."""
+
+    def __init__(self, windows: Windows) -> None:
+        self.windows = windows
+        self._zone = ZoneInfo(windows.timezone)
+        self._cron, self._form = _KINDS[windows.type]
+
+    @cached_property
+    def partitions_def(self) -> dg.TimeWindowPartitionsDefinition:
+        windows = self.windows
+        return dg.TimeWindowPartitionsDefinition(
+            start=windows.start,
+            end=windows.end,
+            cron_schedule=self._cron,
+            fmt=self._form,
+            timezone=windows.timezone,
+            # The window under way is a partition too, since its files may come at any time.
+            end_offset=1,
+        )
+
+    def window(self, key: str, column: str | None = None, lookback: int = 0) -> Window:
+        start = datetime.strptime(key, self._form)
+        ends = (self._step(start, steps).replace(tzinfo=self._zone) for steps in (-lookback, 1))
+        return Window(column or self.windows.column, *ends)
+
+    def key_of(self, moment: datetime, later: int = 0) -> str | None:
+        """Of the window that holds it, or `later` ones on. None if that is no partition."""
+        windows = self.windows
+        try:
+            local = moment.astimezone(self._zone) if moment.tzinfo else moment
+            start = self._step(windows.floor(local), later)
+        except (OverflowError, ValueError):
+            return None
+        begun = start <= datetime.now(self._zone).replace(tzinfo=None)
+        declared = windows.start <= start < (windows.end or datetime.max)
+        return start.strftime(self._form) if begun and declared else None
+
+    def key_for(self, window: Window) -> str | None:
+        """Find the partition that has exactly this window's ends, if any has."""
+        key = self.key_of(window.start)
+        own = self.window(key) if key else None
+        return key if own and _instants(own) == _instants(window) else None
+
+    def keys_of(self, times: Iterable[datetime], lookback: int = 0) -> set[str]:
+        """The partitions that read any of these times."""
+        keys = {self.key_of(moment, later) for moment in times for later in range(lookback + 1)}
+        return {key for key in keys if key is not None}
+
+    @property
+    def first_key(self) -> str:
+        return self.windows.start.strftime(self._form)
+
+    @property
+    def extent(self) -> str:
+        """Differs once another window has begun, or the declaration has changed."""
+        now = self.windows.floor(datetime.now(self._zone))
+        return f"{self.windows.model_dump_json()} {min(now, self.windows.end or now)}"
+
+    def has(self, key: str) -> bool:
+        try:
+            return self.key_of(datetime.strptime(key, self._form)) == key
+        except ValueError:
+            return False
+
+    def _step(self, start: datetime, steps: int) -> datetime:
+        if self.windows.type == "monthly":
+            year, month = divmod(start.year * 12 + start.month - 1 + steps, 12)
+            return start.replace(year=year, month=month + 1)
+        return start + steps * timedelta(hours=1 if self.windows.type == "hourly" else 24)
+
+
+def key_of_load(window: Window) -> str:
+    """Name the partition that a run committed this window for, without its declaration."""
+    hourly = window.end - window.start <= timedelta(hours=1)
+    return window.start.strftime(_KINDS["hourly" if hourly else "daily"][1])
+
+
+def _instants(window: Window) -> tuple[float, float]:
+    # Python holds a time that the clocks skip or repeat unequal to any of another zone.
+    return window.start.timestamp(), window.end.timestamp()

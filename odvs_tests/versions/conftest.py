@@ -1,6 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def faults(shared_data):
-    return shared_data / "faults"

@@ -1,0 +1,3 @@
+from odvs_tests.versions.merge.conftest import base, put, rows
+
+__all__ = ["base", "put", "rows"]
