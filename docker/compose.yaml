@@ -1,4 +1,4 @@
-# docs/operations.md describes it.
+# docs/guides/deploy.md describes it.
 name: odvs
 
 x-images:

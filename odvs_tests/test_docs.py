@@ -7,7 +7,7 @@ import typer
 from odvs.cli.main import app
 from odvs_tests.conftest import ROOT
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 
 
 def blocks(page, language):
@@ -22,7 +22,12 @@ def test_the_examples_of_the_docs_run(cli, tmp_path, monkeypatch):
         outcome = cli(*shlex.split(line.removeprefix("uv run odvs ")))
         assert outcome.status == 0, outcome.err
     names = {}
-    for page in ["README.md", "docs/python.md", "docs/storage.md", "docs/declarations.md"]:
+    for page in [
+        "README.md",
+        "docs/reference/python.md",
+        "docs/reference/storage.md",
+        "docs/reference/declarations.md",
+    ]:
         (code,) = blocks(page, "python")
         exec(code, names)
     assert (
@@ -54,7 +59,7 @@ def test_every_command_and_option_is_documented():
 
 
 def test_the_examples_of_tables_and_sql_run(cli):
-    for page in ["docs/tables.md", "docs/sql.md"]:
+    for page in ["docs/reference/tables.md", "docs/reference/sql.md"]:
         for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
             outcome = cli(*shlex.split(line)[1:])
             assert outcome.status == 0, (line, outcome.err)

@@ -13,7 +13,7 @@ def rows_of(name):
 
 
 def test_the_story_of_the_docs(minio, store):
-    script = "".join(blocks("docs/story.md", "sh")).replace(
+    script = "".join(blocks("docs/guides/team.md", "sh")).replace(
         "s3://datasets", f"s3://{minio.new_bucket()}"
     )
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

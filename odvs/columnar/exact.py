@@ -87,7 +87,7 @@ def ranks(column: pa.ChunkedArray) -> Indices:
 
 
 def encode(array: pa.Array) -> pa.Array:
-    """Each value as bytes, as docs/storage.md defines for row hashes. Changing it changes them."""
+    """Encode each value as bytes, as docs/reference/storage.md defines for row hashes."""
     if array.null_count == len(array):
         return pa.repeat(_NULL, len(array))
     tag, payload = _payload(array)

@@ -64,7 +64,7 @@ def unquoted(texts: pa.Array) -> pa.Array:
 
 
 def normalized(texts: pa.Array) -> pa.Array:
-    """One spelling for each value, as docs/storage.md defines it for row hashes."""
+    """One spelling for each value, as docs/reference/storage.md defines it for row hashes."""
     long = pc.match_substring_regex(texts, LONG_NUMBER).to_pylist()
     pairs = zip(texts.to_pylist(), long, strict=True)
     return pa.array([text and _normal(text, has_long) for text, has_long in pairs], pa.string())

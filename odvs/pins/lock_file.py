@@ -1,4 +1,7 @@
-"""`odvs.lock`: the snapshot of each dataset that a project reads. docs/pins.md has the format."""
+"""`odvs.lock`: the snapshot of each dataset that a project reads.
+
+docs/reference/pins.md has the format.
+"""
 
 import json
 import os

@@ -1,4 +1,7 @@
-"""What is said about one pipeline, in YAML, JSON or Python. docs/pipelines.md has the fields."""
+"""What is said about one pipeline, in YAML, JSON or Python.
+
+docs/reference/pipelines.md has the fields.
+"""
 
 import json
 import os

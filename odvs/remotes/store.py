@@ -1,4 +1,4 @@
-"""One dataset at a remote: its objects, and its index. docs/remotes.md has the layout."""
+"""One dataset at a remote: its objects, and its index. docs/reference/remotes.md has the layout."""
 
 import gzip
 import json

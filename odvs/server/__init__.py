@@ -1,4 +1,7 @@
-"""The REST API: `create_app` for any ASGI server, and `run` for uvicorn. See docs/rest.md."""
+"""The REST API: `create_app` for any ASGI server, and `run` for uvicorn.
+
+See docs/reference/rest.md.
+"""
 
 from odvs.server.app import create_app
 from odvs.server.process import run

@@ -1,4 +1,7 @@
-"""How large a source may be. Each limit is far above real use, and docs/files.md states it."""
+"""How large a source may be.
+
+Each limit is far above real use, and docs/reference/files.md states it.
+"""
 
 from odvs.errors import InputError
 

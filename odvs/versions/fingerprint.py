@@ -1,5 +1,6 @@
-"""A version's identity, from its schema and its rows in any order. docs/storage.md defines it.
+"""A version's identity, from its schema and its rows in any order.
 
+docs/reference/storage.md defines it.
 An entry is named for the file's SHA-256, its identity partition and the schema that it is read
 with, so it cannot go stale. It ends in a checksum over that name and itself, so damage or a mix-up
 only costs the work again.

@@ -42,7 +42,7 @@ def test_the_projects_instance_sends_no_telemetry(tmp_path, monkeypatch):
 
 def test_the_manual_names_every_field():
     manual = "".join(
-        (ROOT / "docs" / n).read_text("utf-8") for n in ("dagster.md", "declarations.md")
+        (ROOT / "docs/reference" / n).read_text("utf-8") for n in ("dagster.md", "declarations.md")
     )
     fields = [*VersionConfig.model_fields, *IcebergCatalog.model_fields, *Declaration.model_fields]
 

@@ -206,10 +206,12 @@ def test_pins_made_at_once_all_reach_the_file(store):
 
 
 def test_the_examples_in_the_docs_work(store, write):
-    assert list(read_lock(write("shown.lock", *blocks("docs/pins.md", "toml")))) == ["cafe_sales"]
+    assert list(read_lock(write("shown.lock", *blocks("docs/reference/pins.md", "toml")))) == [
+        "cafe_sales"
+    ]
     store.ingest(ROOT / "examples/cafe_sales.csv", "Cafe Sales", version="v1.0.0")
     store.pin("cafe_sales@v1.0.0")
     assert entries()["cafe_sales"]["fingerprint"] in Path("shown.lock").read_text()
     store.ingest(ROOT / "examples/cafe_sales_v2.csv", "Cafe Sales")
-    exec(*blocks("docs/pins.md", "python"), names := {})
+    exec(*blocks("docs/reference/pins.md", "python"), names := {})
     assert len(names["frame"]) == store.info("cafe_sales@v1.0.0").rows

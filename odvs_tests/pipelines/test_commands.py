@@ -12,7 +12,7 @@ from odvs_tests.conftest import ROOT
 from odvs_tests.pipelines.conftest import pipeline, rows
 from odvs_tests.test_docs import blocks
 
-PAGE = "docs/pipelines.md"
+PAGE = "docs/reference/pipelines.md"
 
 
 def test_the_manuals_commands_and_python_run(cli, store, tmp_path, write, top_rows):
@@ -25,7 +25,7 @@ def test_the_manuals_commands_and_python_run(cli, store, tmp_path, write, top_ro
             write(file.split()[0], outcome.out)
     for code in blocks(PAGE, "python"):
         exec(code, {})
-    for text in [*blocks(PAGE, "yaml"), *blocks("docs/applications.md", "yaml")]:
+    for text in [*blocks(PAGE, "yaml"), *blocks("docs/reference/applications.md", "yaml")]:
         assert store.pipelines.check(read_yaml(text)).problems == []
 
     with (ROOT / "examples/cafe_sales.csv").open(encoding="utf-8") as file:

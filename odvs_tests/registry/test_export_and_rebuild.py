@@ -180,10 +180,12 @@ def test_a_damaged_or_newer_export_is_refused_whole(store, write):
 
 def test_the_commands_of_the_page_run_and_all_are_on_it(cli, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for line in "".join(blocks("docs/registry.md", "sh")).replace("\\\n", "").splitlines():
+    for line in (
+        "".join(blocks("docs/reference/registry.md", "sh")).replace("\\\n", "").splitlines()
+    ):
         outcome = cli(*shlex.split(line)[1:])
         assert (outcome.status, bool(outcome.out)) == (0, True), (line, outcome.err)
-    exec("".join(blocks("docs/registry.md", "python")), {})
+    exec("".join(blocks("docs/reference/registry.md", "python")), {})
     for read in ("list", "search", "stats", "info --dataset cafe_sales", "glossary list", "export"):
         assert cli("registry", *read.split(), "--json").json
 

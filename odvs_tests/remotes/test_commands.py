@@ -16,7 +16,9 @@ from odvs_tests.services import SECRET_KEY, on_every_backend
 
 def test_the_example_of_the_docs_runs(cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    (script,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/remotes.md").read_text("utf-8"), re.S)
+    (script,) = re.findall(
+        r"```sh\n(.*?)```", (ROOT / "docs/reference/remotes.md").read_text("utf-8"), re.S
+    )
     for words in filter(None, (shlex.split(line, comments=True) for line in script.splitlines())):
         if words[0] == "export":
             monkeypatch.setenv(*words[1].split("="))

@@ -1,4 +1,4 @@
-"""docs/rest.md, and /docs in Chromium, against uvicorn in this process."""
+"""docs/reference/rest.md, and /docs in Chromium, against uvicorn in this process."""
 
 import re
 import shlex
@@ -37,7 +37,9 @@ def test_the_examples_of_the_manual_run(open_api, cli, tmp_path, monkeypatch):
     program("curl")
     monkeypatch.setenv("no_proxy", "*")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (start, requests), [code] = (blocks("docs/rest.md", kind) for kind in ("sh", "python"))
+    (start, requests), [code] = (
+        blocks("docs/reference/rest.md", kind) for kind in ("sh", "python")
+    )
     ingest = shlex.split(start.splitlines()[0].removeprefix("uv run odvs "))
     assert cli(*ingest).status == 0
     api = open_api(allowed_sources=str(tmp_path / "examples"))
@@ -53,7 +55,7 @@ def test_the_examples_of_the_manual_run(open_api, cli, tmp_path, monkeypatch):
 
 
 def test_the_manual_names_every_route(open_api):
-    named = set(re.findall(r"`(/[^`]*)`", (ROOT / "docs/rest.md").read_text("utf-8")))
+    named = set(re.findall(r"`(/[^`]*)`", (ROOT / "docs/reference/rest.md").read_text("utf-8")))
     parents = ("", "/api/v1", "/api/v1/datasets/{dataset}", "/api/v1/pipelines/{pipeline}")
     paths = open_api(api_token=TOKEN).app.openapi()["paths"]
 

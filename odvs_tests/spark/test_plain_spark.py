@@ -33,7 +33,7 @@ def orders(ids, **changes):
 
 
 def reading(table, tag):
-    """As docs/spark.md says to."""
+    """As docs/reference/spark.md says to."""
     if not tag.isdigit():
         return f"SELECT * FROM {table}.tag_{tag}"
     return (

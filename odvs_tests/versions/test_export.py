@@ -121,7 +121,7 @@ def test_an_unknown_suffix_is_refused(store):
 
 
 def documented_encoding(value, kind):
-    """The table under "Row hashes" in docs/storage.md, written out for one value."""
+    """The table under "Row hashes" in docs/reference/storage.md, written out for one value."""
     if value is None:
         return b"\0"
     types, number = pa.types, struct.Struct("<q").pack

@@ -46,7 +46,7 @@ def documented_type(kind):
 
 
 def documented_fingerprint(table, meanings=b""):
-    """The section "Fingerprints" of docs/storage.md, with hashlib and a loop."""
+    """The section "Fingerprints" of docs/reference/storage.md, with hashlib and a loop."""
     total = 0
     for row in table.to_pylist():
         encoded = b"".join(map(documented_encoding, row.values(), table.schema.types))
@@ -81,7 +81,7 @@ def test_a_fingerprint_follows_its_definition(store, table):
 
 def test_the_example_in_the_docs_is_right(store):
     store.dataset("t").commit(pa.table({"id": [1, 2]}))
-    assert fingerprint(store) in (ROOT / "docs/storage.md").read_text("utf-8")
+    assert fingerprint(store) in (ROOT / "docs/reference/storage.md").read_text("utf-8")
 
 
 @on_every_backend

@@ -1,10 +1,14 @@
-"""What ODVS stores about a commit, beyond what Iceberg does. docs/storage.md has the format."""
+"""What ODVS stores about a commit, beyond what Iceberg does.
+
+docs/reference/storage.md has the format.
+"""
 
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from odvs.errors import NewerFormatError
+from odvs.storage.metadata.read_rules import ReadRules
 
 FORMAT = 2
 # The action of a commit that changes only files.
@@ -12,29 +16,6 @@ COMPACT = "compact"
 # The actions that neither add nor remove a row.
 KEEPING_ROWS = (COMPACT, "alter")
 Codec = Literal["zstd", "snappy", "gzip", "none"]
-
-
-class ReadRules(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    null_values: tuple[str, ...] = ()
-    delimiter: str | None = None
-    quote: str | None = None
-    escape: str | None = None
-    encoding: str | None = None
-    header: bool = True
-    header_row: int | None = None
-    first_row: int | None = None
-    footer_rows: int | None = None
-    sheet: str | None = None
-    member: str | None = None
-    records_key: str | None = None
-    decimal: str | None = None
-    date_format: str | None = None
-    # By stored name. `*` is the type of every other column.
-    types: dict[str, str] = {}
-    # By stored name: `point`, `comma` or a date format, as given or as a file settled it.
-    formats: dict[str, str] = {}
 
 
 class _Stored(BaseModel):

@@ -1,4 +1,4 @@
-"""What gc leaves in a table's properties. docs/storage.md has the format.
+"""What gc leaves in a table's properties. docs/reference/storage.md has the format.
 
 A commit goes in two steps. First it is marked as expired, and no revision names it any more. A day
 later, when whoever loaded the table before that has finished, it is removed with its files.

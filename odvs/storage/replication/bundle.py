@@ -1,4 +1,4 @@
-"""A snapshot in the form that a remote keeps. docs/remotes.md has the format.
+"""A snapshot in the form that a remote keeps. docs/reference/remotes.md has the format.
 
 A file that had to be rewritten on arrival has other bytes than its original, so it gets a mark in
 its name and never takes the original's place.

@@ -1,1 +1,4 @@
-"""A difference as a file, and its way back into a dataset. docs/patches.md has the format."""
+"""A difference as a file, and its way back into a dataset.
+
+docs/reference/patches.md has the format.
+"""

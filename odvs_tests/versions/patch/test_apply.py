@@ -232,7 +232,7 @@ def test_a_patch_replaces_only_a_patch(patch, store, write):
 
 def test_the_manuals_example_applies(put, store, rows, write):
     put(id=[7, 8], label=["cat", ""])
-    blocks = (ROOT / "docs/patches.md").read_text("utf-8").split("```\n")
+    blocks = (ROOT / "docs/reference/patches.md").read_text("utf-8").split("```\n")
 
     store.apply("d", write("p.patch", next(b for b in blocks if b.startswith("odvs-patch"))))
 
