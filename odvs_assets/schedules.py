@@ -5,6 +5,7 @@ from datetime import datetime
 import dagster as dg
 
 import odvs
+from odvs.io.cron import Cron
 from odvs_assets import outside_commits
 from odvs_assets.declarations.graph import Node
 from odvs_assets.loads.plans import series_of
@@ -12,10 +13,11 @@ from odvs_resources import IcebergCatalog, ObjectStore
 
 
 def dataset_schedule(node: Node, cron: str) -> dg.ScheduleDefinition:
-    windows = node.declaration.partitions
+    """Make the schedule that runs the dataset's partition that is due, at the times of `cron`."""
+    windows, expressions = node.declaration.partitions, Cron(cron).expressions
 
     @dg.schedule(
-        cron,
+        expressions if expressions[1:] else expressions[0],
         name=f"{node.identifier}_schedule",
         job_name=node.job_name,
         execution_timezone=windows.timezone if windows else "UTC",

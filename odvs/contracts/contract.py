@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,12 +14,6 @@ from odvs.errors import InputError
 from odvs.names import quoted, suggestion
 from odvs.schema.dtypes import parse_dtype
 from odvs.sources.locations.local import local_path
-
-_PASTED = {
-    r"^[\s-]*\xa0|:\xa0|\xa0:": "has a no-break space. Make it a plain one",
-    r"^ *\t": "is indented with a tab. In YAML, use spaces",
-    r"^```": "is a code fence. Remove it",
-}
 
 
 def _as_text(value: object) -> object:
@@ -45,13 +38,13 @@ class _Strict(BaseModel):
 
 class ColumnContract(_Strict):
     name: Text
-    dtype: str | None = None
+    dtype: Text | None = None
     nullable: bool = True
     required: bool = True
     allowed_values: list[Text | None] | None = None
     min_value: Text | None = None
     max_value: Text | None = None
-    regex_pattern: str | None = None
+    regex_pattern: Text | None = None
     max_null_fraction: float | None = Field(default=None, ge=0, le=1)
     unique: bool = False
     severity: Literal["error", "warning"] = "error"
@@ -112,51 +105,19 @@ def _describe(problem: Any) -> str:
 
 
 def _read(path: Path) -> object:
-    import yaml
+    """Parse a contract's file. As in YAML, a number in JSON keeps its spelling."""
+    from odvs.io.yaml import YamlError, parse_yaml, pasting_hint, read_text
 
-    text = ""
+    lead = f"The contract {path} cannot be read:"
     try:
-        content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content))
-        if path.suffix.lower() == ".json":
-            return json.loads(text, parse_float=str, parse_int=str, object_pairs_hook=_mapping)
-        return _load_yaml(text)
-    except OSError as error:
-        raise InputError(f"The contract {path} cannot be read: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"The contract {path} is not UTF-8 text.", "Save it as UTF-8.") from error
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
-        reason = re.sub(r"\s+", " ", str(error).replace('in "<unicode string>", ', "on "))
-        raise InputError(
-            f"The contract {path} cannot be read: {reason}", _pasting_hint(text)
-        ) from error
-
-
-def _pasting_hint(text: str) -> str:
-    """For faults that an editor does not show, or that the parser describes obscurely."""
-    for number, line in enumerate(text.splitlines(), 1):
-        for pattern, remedy in _PASTED.items():
-            if re.search(pattern, line):
-                return f"Line {number:,} {remedy}."
-    return ""
-
-
-def _load_yaml(text: str) -> object:
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        """Guesses no type but null, and refuses a repeated key."""
-
-        yaml_implicit_resolvers = {  # noqa: RUF012
-            first: [(tag, rule) for tag, rule in rules if tag.endswith(("null", "merge"))]
-            for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
-        }
-
-        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-            _mapping([(str(key.value), None) for key, _ in node.value])
-            return super().construct_mapping(node, deep)
-
-    return yaml.load(text, Loader)
+        text = read_text(path)
+        if path.suffix.lower() != ".json":
+            return parse_yaml(text)
+        return json.loads(text, parse_float=str, parse_int=str, object_pairs_hook=_mapping)
+    except YamlError as error:
+        raise InputError(f"{lead} {error.cause}", error.remedy) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{lead} {error}", pasting_hint(text)) from error
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """All that can be found wrong with a definition before it runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -18,9 +18,9 @@ from odvs.pipelines import execute
 from odvs.pipelines.build import recipe_in
 from odvs.pipelines.definition import Definition, DefinitionError, Output, Reading
 from odvs.pipelines.execute import Call
-from odvs.pipelines.graph import Maker, clashes
+from odvs.pipelines.graph import DependencyGraph, Publisher, read_graph
 from odvs.pipelines.inputs import Fixed, fix_inputs
-from odvs.pipelines.results import Checked
+from odvs.pipelines.results import Checked, Pipeline
 from odvs.pipelines.wiring import Wired, Wiring
 from odvs.schema.evolution import SchemaChange, refuse_breaking, wider_type
 from odvs.sources.arrow.read import read_result
@@ -30,14 +30,15 @@ from odvs.storage.metadata.table import MAIN
 from odvs.versions.read import Version
 
 
-def check(backend: Backend, definition: Definition, makers: Mapping[str, Maker]) -> Checked:
-    """`makers` are those of the other pipelines' datasets, and of the declared ones."""
+def check(backend: Backend, definition: Definition, saved: Iterable[Pipeline]) -> Checked:
+    """Check a definition against the store, the declarations and the other `saved` pipelines."""
     try:
         wiring = Wiring(definition)
     except DefinitionError as error:
         return Checked(valid=False, problems=error.problems)
     now = datetime.now(UTC)
-    problems = _external(backend, wiring) or _unknown(backend, wiring, makers)
+    graph = read_graph(backend.settings.datasets, saved, without=definition.key)
+    problems = _external(backend, wiring) or _unknown(backend, wiring, graph)
     fixed: dict[Reading, Fixed] = {}
     missing: list[str] = []
     try:
@@ -46,7 +47,7 @@ def check(backend: Backend, definition: Definition, makers: Mapping[str, Maker])
         problems.append(f"reads: {error}")
     in_steps, shapes = _checked_steps(backend, wiring, fixed)
     problems += in_steps
-    problems += clashes(wiring.upstream, makers)
+    problems += graph.conflicts(Publisher.of_pipeline(definition.name, wiring.upstream))
     if not definition.publishes:
         problems.append("publishes: name the dataset that it publishes.")
     return Checked(
@@ -158,10 +159,11 @@ def _external(backend: Backend, wiring: Wiring) -> list[str]:
     ]
 
 
-def _unknown(backend: Backend, wiring: Wiring, makers: Mapping[str, Maker]) -> list[str]:
+def _unknown(backend: Backend, wiring: Wiring, graph: DependencyGraph) -> list[str]:
+    """List the datasets read that neither exist nor are expected."""
     stored = backend.catalog.names() if backend.catalog.exists() else []
     required = (reading.table for reading in wiring.definition.requires)
-    known = {*stored, *makers, *required, *wiring.upstream}
+    known = {*stored, *graph.datasets, *required, *wiring.upstream}
     return [
         f"reads: there is no dataset {quoted(reading.dataset)}. "
         + (

@@ -6,7 +6,7 @@ docs/reference/pipelines.md has the fields.
 import json
 import os
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -26,12 +26,12 @@ from pydantic import (
 
 from odvs.contracts.contract import load_contract
 from odvs.errors import InputError
+from odvs.io.cron import Cron
+from odvs.io.yaml import YamlError, parse_yaml, read_text
 from odvs.names import table_name
 from odvs.pipelines.applications import SQL, Engine
-from odvs.pipelines.cron import Cron
 
 FORMAT = 1
-_TYPED = {"null": r"~|null|", "bool": r"true|false", "int": r"0|-?[1-9][0-9]{0,18}"}
 
 
 def _usable(name: str) -> str:
@@ -138,9 +138,8 @@ class Schedule(_Part):
 
     @field_validator("cron")
     @classmethod
-    def _comes(cls, cron: str) -> str:
-        if Cron(cron, ZoneInfo("UTC")).after(datetime.now(UTC)) is None:
-            raise ValueError("that day never comes")
+    def _is_cron(cls, cron: str) -> str:
+        Cron(cron)
         return cron
 
     @field_validator("start", mode="before")
@@ -168,10 +167,13 @@ class Schedule(_Part):
         return name
 
     def next_due(self, after: datetime) -> datetime | None:
-        return self._times.after(max(after, self.before_start or after))
+        """Find the first time that is due after that one."""
+        since = max(after, self.before_start or after)
+        return Cron(self.cron).after(since, ZoneInfo(self.timezone))
 
     def last_due(self, after: datetime, now: datetime) -> datetime | None:
-        due = self._times.at_or_before(now)
+        """Find the latest time that fell due between the two, if any did."""
+        due = Cron(self.cron).at_or_before(now, ZoneInfo(self.timezone))
         return due if due and due > max(after, self.before_start or after) else None
 
     @property
@@ -180,10 +182,6 @@ class Schedule(_Part):
             return None
         start = self.start.replace(tzinfo=self.start.tzinfo or ZoneInfo(self.timezone))
         return start.astimezone(UTC) - timedelta(microseconds=1)
-
-    @property
-    def _times(self) -> Cron:
-        return Cron(self.cron, ZoneInfo(self.timezone))
 
 
 class Definition(_Part):
@@ -250,10 +248,10 @@ class DefinitionError(InputError):
 
 
 def as_definition(given: Given) -> tuple[Definition, int | None]:
-    """With the revision that the document says it was made from, if it does."""
+    """Validate a definition, and give the revision that it says it was made from, if any."""
     if isinstance(given, Definition):
         return given, None
-    fields = read_yaml(_text_of(Path(given))) if isinstance(given, os.PathLike) else given
+    fields = _read_file(Path(given)) if isinstance(given, os.PathLike) else given
     if not isinstance(fields, Mapping):
         raise DefinitionError(["It must be a mapping with name, steps and publishes."])
     fields = {name: value for name, value in fields.items() if value is not None}
@@ -285,55 +283,19 @@ def problems_of(error: ValidationError, within: str = "") -> list[str]:
 
 
 def read_yaml(text: str) -> Any:
-    """Guesses few types, so that version 1.10 is not 1.1 and `no` is a word."""
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-        def compose_node(self, parent: Any, index: Any) -> Any:
-            # A few aliases can stand for more than fits in memory.
-            if self.check_event(yaml.AliasEvent):
-                raise yaml.MarkedYAMLError(problem="no alias is read", problem_mark=self.get_mark())
-            return super().compose_node(parent, index)
-
-        def construct_mapping(self, node: Any, deep: bool = False) -> dict[Hashable, Any]:
-            names = [key.value for key, _ in node.value]
-            for at, (key, _) in enumerate(node.value):
-                if key.value in names[:at]:
-                    problem = f"{key.value} is given twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            return super().construct_mapping(node, deep)
-
-    for kind, pattern in _TYPED.items():
-        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{kind}", re.compile(f"({pattern})$"), None)
+    """Parse a definition's YAML. Version `1.10` stays text, and so does the word `no`."""
     try:
-        return yaml.load(text, Loader)
-    # All but the first two are what PyYAML raises for a value that does not fit its !!tag.
-    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        reason = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else str(error)
-        raise DefinitionError([f"It cannot be read as YAML: {reason}"]) from None
+        return parse_yaml(text)
+    except YamlError as error:
+        raise DefinitionError([f"It cannot be read as YAML: {error}"]) from None
 
 
-def write_yaml(fields: Mapping[str, Any]) -> str:
-    import yaml
-
-    class Dumper(yaml.SafeDumper):
-        def ignore_aliases(self, data: Any) -> bool:
-            return True
-
-        def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> Any:
-            return super().represent_scalar(tag, value, "|" if "\n" in value else style)
-
-    return yaml.dump(dict(fields), Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)
-
-
-def _text_of(path: Path) -> str:
+def _read_file(path: Path) -> Any:
     try:
-        content = path.expanduser().read_bytes()
-        return content.decode(json.detect_encoding(content))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
+        text = read_text(path.expanduser())
+    except YamlError as error:
+        raise InputError(f"{path} cannot be read: {error.cause}", error.remedy) from error
+    try:
+        return parse_yaml(text)
+    except YamlError as error:
+        raise DefinitionError([f"{path} cannot be read as YAML: {error}"]) from None

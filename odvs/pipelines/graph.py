@@ -1,75 +1,125 @@
-"""A pipeline among the others and the declared datasets: one publisher each, and no circle."""
+"""The dependency graph of pipelines and declared datasets: one publisher each, and no cycle."""
 
-import json
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from typing import Any
 
 from odvs.errors import InputError
+from odvs.io.yaml import YamlError, parse_yaml, read_text
 from odvs.names import quoted, table_name
-from odvs.pipelines.definition import read_yaml
 from odvs.pipelines.results import Pipeline
 
 
 @dataclass(frozen=True)
-class Maker:
-    """What makes a dataset, and from which others. `title` is None if commands or programs do."""
+class Publisher:
+    """A pipeline or a declaration, with the stored names of what it makes and of what it needs.
 
-    title: str | None
-    upstream: tuple[str, ...]
+    A run makes all of its outputs, so each of them depends on every input.
+    """
 
+    title: str
+    outputs: Collection[str]
+    inputs: Collection[str]
 
-def declared_makers(folder: Path) -> dict[str, Maker]:
-    """Only their names and inputs are read. Dagster reports the mistakes in these files."""
-    makers = {}
-    for path in sorted(folder.glob("[!.]*")):
-        if path.suffix.lower() in (".yaml", ".yml"):
-            with suppress(OSError, UnicodeError, InputError, TypeError, KeyError, AttributeError):
-                content = path.read_bytes()
-                fields = read_yaml(content.decode(json.detect_encoding(content)))
-                given = fields.get("inputs") or ()
-                inputs = [given] if isinstance(given, str) else given
-                made = any(fields.get(field) for field in ("source", "deliveries", "sql"))
-                makers[table_name(str(fields["name"]))] = Maker(
-                    f"the declaration {path.name}" if made else None,
-                    tuple(table_name(str(name)) for name in inputs),
-                )
-    return makers
+    @classmethod
+    def of_pipeline(cls, name: str, upstream: dict[str, list[str]]) -> "Publisher":
+        inputs = {table for tables in upstream.values() for table in tables}
+        return cls(f"the pipeline {quoted(name)}", list(upstream), sorted(inputs))
+
+    @classmethod
+    def of_declaration(cls, origin: str, table: str, inputs: Iterable[str]) -> "Publisher":
+        return cls(f"the declaration {origin}", [table], list(inputs))
 
 
-def pipeline_makers(pipelines: Iterable[Pipeline], but: str) -> dict[str, Maker]:
-    return {
-        table: Maker(f"the pipeline {quoted(pipeline.name)}", tuple(upstream))
-        for pipeline in pipelines
-        if pipeline.key != but
-        for table, upstream in pipeline.upstream.items()
-    }
+class DependencyGraph:
+    """The publisher of each dataset. Of two that claim one, the first to be added keeps it."""
+
+    def __init__(self, publishers: Iterable[Publisher] = ()) -> None:
+        self._publishers: dict[str, Publisher] = {}
+        # Those that are published, and those that are declared to come from outside.
+        self.datasets: set[str] = set()
+        for publisher in publishers:
+            self.add(publisher)
+
+    def add(self, publisher: Publisher) -> None:
+        self._publishers = dict.fromkeys(publisher.outputs, publisher) | self._publishers
+        self.datasets.update(publisher.outputs)
+
+    def inputs_first(self, tables: Iterable[str]) -> list[str]:
+        """Sort these datasets and all that they depend on. Raises CycleError."""
+        inputs: dict[str, Collection[str]] = {}
+        reached = list(tables)
+        for table in reached:
+            if table not in inputs:
+                inputs[table] = found.inputs if (found := self._publishers.get(table)) else ()
+                reached += inputs[table]
+        return list(TopologicalSorter(inputs).static_order())
+
+    def conflicts(self, publisher: Publisher) -> list[str]:
+        """Say why the publisher cannot be added: an output is taken, or there would be a cycle."""
+        problems = [
+            f"publishes: {quoted(table)} is made by {other.title}, and a dataset has one publisher."
+            for table in publisher.outputs
+            if (other := self._publishers.get(table))
+        ]
+        grown = DependencyGraph()
+        grown._publishers = self._publishers | dict.fromkeys(publisher.outputs, publisher)
+        try:
+            grown.inputs_first(publisher.outputs)
+        except CycleError as error:
+            problems.append(f"The datasets form a cycle: {' > '.join(error.args[1])}.")
+        return problems
 
 
-def clashes(upstream: Mapping[str, list[str]], makers: Mapping[str, Maker]) -> list[str]:
-    problems = [
-        f"publishes: {quoted(table)} is made by {makers[table].title}, and a dataset has one "
-        "publisher."
-        for table in upstream
-        if table in makers and makers[table].title
-    ]
-    # A run makes all of its outputs, so each waits for the inputs of all.
-    needed: dict[str | None, set[str]] = defaultdict(set)
-    for maker in makers.values():
-        needed[maker.title].update(maker.upstream)
-    own = {table for tables in upstream.values() for table in tables}
-    graph = {table: needed[maker.title] for table, maker in makers.items() if maker.title}
-    graph |= dict.fromkeys(upstream, own)
-    reached, waiting = {}, list(upstream)
-    while waiting:
-        if (table := waiting.pop()) not in reached:
-            reached[table] = sorted(graph.get(table, ()))
-            waiting += reached[table]
-    try:
-        TopologicalSorter(reached).prepare()
-    except CycleError as error:
-        problems.append(f"The datasets form a cycle: {' > '.join(error.args[1])}.")
-    return problems
+def read_graph(folder: Path, pipelines: Iterable[Pipeline], without: str) -> DependencyGraph:
+    """Make the graph of a folder's declarations and of every pipeline but the one of that key.
+
+    Dagster reports the mistakes in those files. A faulty one keeps its dataset, as it does there.
+    """
+    graph = DependencyGraph()
+    for path in declaration_files(folder):
+        fields = legible_fields(path)
+        table, given = table_name(declared_name(path, fields)), fields.get("inputs")
+        if "external" in fields and not fields.keys() & {"source", "deliveries", "sql"}:
+            graph.datasets.add(table)
+        else:
+            names = given if isinstance(given, list | dict) else [given]
+            inputs = map(table_name, filter(_is_name, names))
+            graph.add(Publisher.of_declaration(path.name, table, inputs))
+    for pipeline in pipelines:
+        if pipeline.key != without:
+            graph.add(Publisher.of_pipeline(pipeline.name, pipeline.upstream))
+    return graph
+
+
+def declaration_files(folder: Path) -> list[Path]:
+    """List the YAML files in a folder, less the hidden ones."""
+    return sorted(p for p in folder.glob("[!.]*") if p.suffix.lower() in (".yaml", ".yml"))
+
+
+def legible_fields(path: Path) -> dict[str, Any]:
+    """Read a declaration's fields, or those that can be read alone if the whole is not YAML."""
+    fields: dict[str, Any] = {}
+    with suppress(YamlError):
+        text = read_text(path)
+        with suppress(YamlError):
+            return whole if isinstance(whole := parse_yaml(text, as_text=True), dict) else {}
+        for part in re.split(r"(?m)^(?=\w)", text):
+            with suppress(YamlError):
+                fields |= one if isinstance(one := parse_yaml(part, as_text=True), dict) else {}
+    return fields
+
+
+def declared_name(path: Path, fields: dict[str, Any]) -> str:
+    """Name the dataset of a declaration: as its fields do, or else after its file."""
+    return next(filter(_is_name, (fields.get("name"), path.stem)), None) or "unnamed"
+
+
+def _is_name(given: object) -> bool:
+    with suppress(InputError):
+        return isinstance(given, str) and bool(table_name(given))
+    return False

@@ -6,7 +6,8 @@ from typing import Any, Literal
 from pydantic import Field, field_serializer
 
 from odvs.commit.results import InputRead
-from odvs.pipelines.definition import Definition, write_yaml
+from odvs.io.yaml import format_yaml
+from odvs.pipelines.definition import Definition
 from odvs.results import Result, SnapshotId
 
 State = Literal["waiting", "queued", "running", "succeeded", "failed", "cancelled"]
@@ -40,7 +41,7 @@ class Pipeline(Result):
     def to_yaml(self) -> str:
         """With its revision, which `update` holds against the stored one."""
         fields = self.definition.to_dict() if self.definition else {"name": self.name}
-        return write_yaml({"revision": self.revision} | fields)
+        return format_yaml({"revision": self.revision} | fields)
 
 
 class Checked(Result):

@@ -21,7 +21,7 @@ from odvs.pipelines.check import check
 from odvs.pipelines.definition import DefinitionError
 from odvs.pipelines.inputs import fix_inputs
 from odvs.pipelines.results import Pipeline, PipelineRun, Status, Trigger
-from odvs.pipelines.save import PENDING, as_pipeline, get, makers, row_named
+from odvs.pipelines.save import PENDING, as_pipeline, get, row_named
 from odvs.pipelines.wiring import Wiring
 from odvs.registry.pipelines import PipelineRows, Row, pipeline_rows, read_pipelines
 
@@ -224,8 +224,7 @@ def _status(backend: Backend, row: Row, every: list[Pipeline], count: int) -> St
     missing: list[str] = []
     if definition:
         try:
-            others = makers(backend, every, pipeline.key)
-            found = check(backend, definition, others)
+            found = check(backend, definition, every)
             problem, missing = "\n".join(found.problems) or None, found.waiting_for
         except StorageError as error:
             problem = str(error)

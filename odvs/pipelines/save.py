@@ -1,6 +1,5 @@
 """Making, changing, pausing and deleting saved pipelines."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,7 +9,7 @@ from odvs.errors import ConflictError, InputError, NotFoundError, RejectedError
 from odvs.names import listed, quoted, refers_to, suggestion, table_name
 from odvs.pipelines.check import check, columns_read
 from odvs.pipelines.definition import Definition, DefinitionError, Given, as_definition
-from odvs.pipelines.graph import Maker, clashes, declared_makers, pipeline_makers
+from odvs.pipelines.graph import Publisher, read_graph
 from odvs.pipelines.results import Checked, Pipeline
 from odvs.pipelines.wiring import Wiring
 from odvs.registry.pipelines import PipelineRows, Row, pipeline_rows, read_pipelines
@@ -52,13 +51,7 @@ def checked(backend: Backend, given: Given) -> Checked:
         definition, _ = as_definition(given)
     except DefinitionError as error:
         return Checked(valid=False, problems=error.problems)
-    return check(backend, definition, makers(backend, saved(backend), definition.key))
-
-
-def makers(backend: Backend, pipelines: Iterable[Pipeline], but: str) -> dict[str, Maker]:
-    declared = declared_makers(backend.settings.datasets)
-    made = {table: maker for table, maker in declared.items() if maker.title}
-    return declared | pipeline_makers(pipelines, but) | made
+    return check(backend, definition, saved(backend))
 
 
 def create(backend: Backend, given: Given, paused: bool, author: str | None) -> Pipeline:
@@ -175,7 +168,8 @@ def _finished(
 ) -> Pipeline:
     """Another pipeline may have been saved since the check. A refusal undoes the transaction."""
     every = {row["key"]: as_pipeline(row) for row in rows.pipelines()}
-    if problems := clashes(every[key].upstream, makers(backend, every.values(), key)):
+    graph = read_graph(backend.settings.datasets, every.values(), without=key)
+    if problems := graph.conflicts(Publisher.of_pipeline(key, every[key].upstream)):
         raise DefinitionError(problems)
     record_usage(rows.connection, rows.namespace, key, _KIND, reads, list(every[key].upstream))
     return every[key].model_copy(update={"warnings": warnings})

@@ -4,12 +4,13 @@ import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
+from graphlib import CycleError
 from typing import Any, Literal
 
 import dagster as dg
 
 from odvs.orchestration import Window
+from odvs.pipelines.graph import DependencyGraph, Publisher
 from odvs_assets.declarations.errors import DeclarationError, FieldError
 from odvs_assets.declarations.model import Declaration
 from odvs_assets.declarations.parts import InputRows
@@ -135,11 +136,20 @@ def resolve_graph(
     return nodes
 
 
+def dependency_graph(declarations: Iterable[Declaration]) -> DependencyGraph:
+    """Make the graph of the datasets that these declarations publish."""
+    return DependencyGraph(
+        Publisher.of_declaration(f"of {d.table}", d.table, d.inputs)
+        for d in declarations
+        if not d.external
+    )
+
+
 def _inputs_first(declared: dict[str, Declaration]) -> list[str]:
     """Sort the datasets. Those that form a circle are replaced in `declared` by stand-ins."""
     while True:
         try:
-            return [*TopologicalSorter({t: d.inputs for t, d in declared.items()}).static_order()]
+            return dependency_graph(declared.values()).inputs_first(declared)
         except CycleError as error:
             cycle = error.args[1]
             line = f"{declared[cycle[0]].origin}: inputs: they form a circle: {' > '.join(cycle)}"

@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from dagster._utils.schedules import is_valid_cron_string
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -19,6 +18,7 @@ from pydantic import (
 )
 
 import odvs
+from odvs.io.cron import Cron
 from odvs.orchestration import Input, Query, table_name
 from odvs_assets.declarations.errors import DeclarationError, FieldError, describe, in_one_line
 from odvs_assets.declarations.options import CommitFields, ReadFields
@@ -178,8 +178,11 @@ class Declaration(CommitFields):
     @field_validator("schedule")
     @classmethod
     def _cron(cls, schedule: str | None) -> str | None:
-        if schedule is not None and not is_valid_cron_string(schedule):
-            raise ValueError('it is no cron expression, as "0 6 * * *" is')
+        try:
+            if schedule is not None:
+                Cron(schedule)
+        except ValueError as error:
+            raise ValueError(f"it is no cron expression: {error}") from None
         return schedule
 
     @model_validator(mode="after")

@@ -1,12 +1,13 @@
 """Showing the declarations and pipelines that cannot run, while the rest do."""
 
 from collections.abc import Iterable, Sequence
-from graphlib import CycleError, TopologicalSorter
 
 import dagster as dg
 
 from odvs.pipelines import Pipeline
+from odvs.pipelines.graph import Publisher
 from odvs_assets.declarations.errors import DeclarationError
+from odvs_assets.declarations.graph import dependency_graph
 from odvs_assets.declarations.model import Declaration
 from odvs_assets.markdown import as_markdown
 
@@ -18,22 +19,17 @@ _INTERVAL_SECONDS = 300
 def sound_pipelines(
     pipelines: Iterable[Pipeline], declarations: Sequence[Declaration]
 ) -> tuple[list[Pipeline], list[str]]:
-    """Each was sound when it was saved, but a declaration may have come since. That one wins."""
-    graph = {d.table: list(d.inputs) for d in declarations if not d.external}
-    kept, mistakes = [], []
+    """Find the pipelines that can be assets, and the mistakes of those that cannot run.
+
+    Each was sound when it was saved, but a declaration may have come since. That one wins.
+    """
+    graph, kept, mistakes = dependency_graph(declarations), [], []
     for pipeline in pipelines:
-        needs = [table for upstream in pipeline.upstream.values() for table in upstream]
-        grown, problem = graph | dict.fromkeys(pipeline.upstream, needs), None
-        if taken := sorted(graph.keys() & pipeline.upstream.keys()):
-            problem = f"something else makes {taken[0]} too"
-        try:
-            TopologicalSorter(grown).prepare()
-        except CycleError as error:
-            problem = problem or f"the datasets form a cycle: {' > '.join(error.args[1])}"
-        if problem is None:
+        publisher = Publisher.of_pipeline(pipeline.name, pipeline.upstream)
+        if not (conflicts := graph.conflicts(publisher)):
             kept.append(pipeline)
-            graph = grown
-        if problem := problem or pipeline.problem:
+            graph.add(publisher)
+        if problem := " ".join(conflicts) or pipeline.problem:
             mistakes.append(f'Pipeline "{pipeline.name}": {problem}')
     return kept, mistakes
 

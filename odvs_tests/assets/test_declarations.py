@@ -51,7 +51,7 @@ def delivery(fields):
         (f"name: A\ninputs: {{b: window}}\nsql: FROM b\n{DAYS}", "inputs.b: it has no windows"),
         (f"name: ' '\n{ONE}", "name: The dataset name is empty"),
         (f"name: A\ndescriptoin: x\n{ONE}", "descriptoin: unknown field. Did you mean description"),
-        (f"name: A\nname: B\n{ONE}", "it cannot be read: line 2: name is given twice"),
+        (f"name: A\nname: B\n{ONE}", 'it cannot be read: line 2: "name" is given twice'),
         ("name: A\n  deliveries: x\n", "it cannot be read: line 2"),
         (b"name: Caf\xe9 Sales\n", "it cannot be read"),
         (delivery("version: v1"), "deliveries[0].source: Field required"),

@@ -104,7 +104,8 @@ def test_a_pipeline_that_breaks_later_takes_nothing_else_down(
 
     dg.Definitions.validate_loadable(defs())
     circle, taken = problems(defs()).splitlines()
-    assert ("form a cycle" in circle, "makes taken too" in taken) == (True, True)
+    assert "form a cycle" in circle
+    assert '"taken" is made by the declaration of taken' in taken
     assert "RuntimeError: broken" in failure(materialize("top"))[1]
 
 

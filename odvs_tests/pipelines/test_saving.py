@@ -129,6 +129,24 @@ def test_a_dataset_has_one_publisher_and_no_cycle_spans_pipelines_and_declaratio
     assert problems("Outside", "FROM c") == problems("C", "SELECT 1") == []
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name: B\nowners: &us [team:a]\ntags: *us\ninputs: [a]\nsql: FROM a\n",
+        "<<: {name: B, inputs: [a]}\nsql: FROM a\n",
+        "name: B\ninputs: [a]\nsql: FROM a\nkey: [\n",
+    ],
+)
+def test_a_declaration_with_an_alias_or_a_mistake_keeps_its_dataset(pipelines, write, text):
+    write("datasets/other.yaml", text)
+
+    [taken] = pipelines.check(pipeline("B", "SELECT 1")).problems
+    assert "made by the declaration other.yaml" in taken
+    assert pipelines.check(pipeline("A", "FROM b")).problems == [
+        "The datasets form a cycle: a > b > a."
+    ]
+
+
 @on("stack")
 def test_of_racing_saves_one_wins(backend):
     store = odvs.open()
@@ -209,7 +227,7 @@ def test_yaml_keeps_text_as_it_is_written():
 
 
 @pytest.mark.parametrize(
-    "text", ["a: 1\na: 2", "a: &x [1]\nb: *x", "a: !!python/name:os.getcwd ''", "a: ["]
+    "text", ["a: 1\na: 2", "a: &x [*x]", "a: !!python/name:os.getcwd ''", "a: ["]
 )
 def test_yaml_that_is_unclear_or_holds_code_is_refused(text):
     with pytest.raises(DefinitionError, match="cannot be read as YAML"):
