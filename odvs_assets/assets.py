@@ -37,7 +37,7 @@ def dataset_assets(node: Node, ops: Ops) -> list[dg.AssetSpec | dg.AssetsDefinit
     keys |= {"source": node.source_key} if has_source else {}
     ingest, commit = _ingest_op(node, ops, list(keys)), _commit_op(node, ops)
 
-    def pipeline(**given: Any) -> dict[str, Any]:
+    def ingest_steps(**given: Any) -> dict[str, Any]:
         staged = ops.transform.alias("transform")(ingest.alias("ingest")(**given))
         staged, verdict = ops.check_contract.alias("validate")(ops.dedup.alias("dedup")(staged))
         result = commit.alias("commit")(ops.benchmark.alias("benchmark")(staged))
@@ -55,7 +55,7 @@ def dataset_assets(node: Node, ops: Ops) -> list[dg.AssetSpec | dg.AssetsDefinit
         name=f"dataset_{node.identifier}",
         ins={name: dg.GraphIn() for name in keys},
         out={"result": dg.GraphOut(), CONTRACT: dg.GraphOut()},
-    )(pipeline)
+    )(ingest_steps)
     mappings = {name: _mapping(node, edge) for name, edge in upstream.items()}
     dataset = dg.AssetsDefinition.from_graph(
         graph,

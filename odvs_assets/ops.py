@@ -1,4 +1,4 @@
-"""The pipeline's steps as ops. The assets and the job each bring their own first and last op.
+"""The steps of ingest as ops. The assets and the job each bring their own first and last op.
 
 However a run starts, it makes its own plan. It takes only the request from an earlier run, and
 plans again if its partition changes before it commits.

@@ -8,12 +8,13 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 
 from odvs.orchestration import Window
+from odvs.pipelines.inputs import shift
 from odvs_assets.declarations.parts import Windows
 
 _KINDS = {
-    "hourly": ("0 * * * *", "%Y-%m-%d-%H:%M"),
-    "daily": ("0 0 * * *", "%Y-%m-%d"),
-    "monthly": ("0 0 1 * *", "%Y-%m-%d"),
+    "hourly": ("hour", "0 * * * *", "%Y-%m-%d-%H:%M"),
+    "daily": ("day", "0 0 * * *", "%Y-%m-%d"),
+    "monthly": ("month", "0 0 1 * *", "%Y-%m-%d"),
 }
 
 
@@ -23,7 +24,7 @@ class Calendar:
     def __init__(self, windows: Windows) -> None:
         self.windows = windows
         self._zone = ZoneInfo(windows.timezone)
-        self._cron, self._form = _KINDS[windows.type]
+        self._unit, self._cron, self._form = _KINDS[windows.type]
 
     @cached_property
     def partitions_def(self) -> dg.TimeWindowPartitionsDefinition:
@@ -83,16 +84,13 @@ class Calendar:
             return False
 
     def _step(self, start: datetime, steps: int) -> datetime:
-        if self.windows.type == "monthly":
-            year, month = divmod(start.year * 12 + start.month - 1 + steps, 12)
-            return start.replace(year=year, month=month + 1)
-        return start + steps * timedelta(hours=1 if self.windows.type == "hourly" else 24)
+        return shift(start.replace(tzinfo=self._zone), self._unit, steps).replace(tzinfo=None)
 
 
 def key_of_load(window: Window) -> str:
     """Name the partition that a run committed this window for, without its declaration."""
     hourly = window.end - window.start <= timedelta(hours=1)
-    return window.start.strftime(_KINDS["hourly" if hourly else "daily"][1])
+    return window.start.strftime(_KINDS["hourly" if hourly else "daily"][-1])
 
 
 def _instants(window: Window) -> tuple[float, float]:

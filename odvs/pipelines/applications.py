@@ -12,10 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from odvs.errors import InputError, NotFoundError
 from odvs.names import listed, quoted, suggestion
 from odvs.results import Result
+from odvs.sql.query import Origins
 
 Engine = Literal["local", "spark"]
-# For each column of a result, the tables and columns that it comes from.
-Origins = dict[str, list[tuple[str, str]]]
 GROUP = "odvs.applications"
 
 

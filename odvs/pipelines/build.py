@@ -19,11 +19,11 @@ from odvs.maintenance.holds import hold_inputs, table_with
 from odvs.names import quoted, table_name
 from odvs.pipelines.definition import Output, Reading, as_definition
 from odvs.pipelines.execute import Execution
-from odvs.pipelines.inputs import Fixed
 from odvs.pipelines.results import Published, Rebuilt
 from odvs.pipelines.wiring import Wiring
 from odvs.results import Result
 from odvs.sources.manifest import Read
+from odvs.sql.query import FixedInput
 from odvs.storage.metadata.commit_metadata import KEEPING_ROWS
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Snapshot
@@ -54,7 +54,7 @@ class Recipe(Result):
 def publish(
     backend: Backend,
     wiring: Wiring,
-    inputs: Mapping[Reading, Fixed],
+    inputs: Mapping[Reading, FixedInput],
     revision: int,
     due: datetime,
     run_id: str | None,
@@ -172,7 +172,7 @@ def _derivation(
     wiring: Wiring,
     execution: Execution,
     step: str,
-    inputs: Mapping[Reading, Fixed],
+    inputs: Mapping[Reading, FixedInput],
     revision: int,
     due: datetime,
 ) -> Derivation:
@@ -228,11 +228,11 @@ def _compacts(snapshot: Snapshot) -> bool:
     return bool(snapshot.note and snapshot.note.action == "compact" and not snapshot.parent_expired)
 
 
-def _recorded(backend: Backend, read: InputRead) -> Fixed:
+def _recorded(backend: Backend, read: InputRead) -> FixedInput:
     if (table := table_with(backend.catalog, read.dataset, read.snapshot_id)) is None:
         raise NotFoundError(
             f"Its input {read.dataset}@{read.snapshot_id} is not in this store.",
             "If a remote has that dataset, fetch it.",
         )
     window = Window.from_text(read.window) if read.window else None
-    return Fixed(unexpired(table, read.snapshot_id), window)
+    return FixedInput(unexpired(table, read.snapshot_id), window)

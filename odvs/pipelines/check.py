@@ -8,22 +8,20 @@ import pyarrow as pa
 from odvs.backend import Backend
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import type_name
-from odvs.engines.local.query import run_query
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.candidate import outline_of
 from odvs.ingest.engine import ingest, transform
 from odvs.ingest.job import Job
 from odvs.names import quoted, require_column, suggestion
-from odvs.pipelines import execute
 from odvs.pipelines.build import recipe_in
 from odvs.pipelines.definition import Definition, DefinitionError, Output, Reading
 from odvs.pipelines.execute import Call
 from odvs.pipelines.graph import DependencyGraph, Publisher, read_graph
-from odvs.pipelines.inputs import Fixed, fix_inputs
+from odvs.pipelines.inputs import fix_inputs
 from odvs.pipelines.results import Checked, Pipeline
 from odvs.pipelines.wiring import Wired, Wiring
 from odvs.schema.evolution import SchemaChange, refuse_breaking, wider_type
-from odvs.sources.arrow.read import read_result
+from odvs.sql.query import FixedInput, run_select
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import MAIN
@@ -39,7 +37,7 @@ def check(backend: Backend, definition: Definition, saved: Iterable[Pipeline]) -
     now = datetime.now(UTC)
     graph = read_graph(backend.settings.datasets, saved, without=definition.key)
     problems = _external(backend, wiring) or _unknown(backend, wiring, graph)
-    fixed: dict[Reading, Fixed] = {}
+    fixed: dict[Reading, FixedInput] = {}
     missing: list[str] = []
     try:
         fixed, missing = fix_inputs(backend, wiring.needs, now.astimezone(definition.zone))
@@ -60,15 +58,17 @@ def check(backend: Backend, definition: Definition, saved: Iterable[Pipeline]) -
     )
 
 
-def step_problems(backend: Backend, wiring: Wiring, fixed: Mapping[Reading, Fixed]) -> list[str]:
-    """Local SQL is also held against the columns of its tables, where those are known."""
+def step_problems(
+    backend: Backend, wiring: Wiring, fixed: Mapping[Reading, FixedInput]
+) -> list[str]:
+    """List the steps' mistakes. Local SQL is also held against the columns that are known."""
     return _checked_steps(backend, wiring, fixed)[0]
 
 
 def _checked_steps(
-    backend: Backend, wiring: Wiring, fixed: Mapping[Reading, Fixed]
+    backend: Backend, wiring: Wiring, fixed: Mapping[Reading, FixedInput]
 ) -> tuple[list[str], dict[str | Reading, Rows]]:
-    """The problems, and the columns of each step for which they can be told."""
+    """Find the problems, and the columns of each step for which they can be told."""
     definition, problems = wiring.definition, []
     shapes: dict[str | Reading, Rows] = {
         reading: Rows.empty(Version(backend, found.snapshot, None).schema)
@@ -96,20 +96,23 @@ def _checked_steps(
 
 
 def columns_read(backend: Backend, wiring: Wiring) -> dict[str, list[str] | None]:
-    """Of each revision, those that a step may use. None is all, or that they are not known."""
+    """Find the columns that the steps use of each revision. None is all, or that it is unknown."""
     now = datetime.now(wiring.definition.zone)
     whole = {r: r.model_copy(update={"partition": None, "column": None}) for r in wiring.needs}
     fixed, _ = fix_inputs(backend, whole.values(), now)
     used: dict[str, set[str] | None] = {str(reading): set() for reading in wiring.needs}
     for wired in wiring.steps.values():
-        words = wired.statement.words if wired.statement else None
-        for reading in (s for s in wired.sources.values() if isinstance(s, Reading)):
-            found, before = fixed.get(whole[reading]), used[str(reading)]
-            if found is None or words is None or before is None:
+        readings = {name: s for name, s in wired.sources.items() if isinstance(s, Reading)}
+        tables = {
+            name: fixed[whole[r]].columns for name, r in readings.items() if whole[r] in fixed
+        }
+        named = wired.statement.columns_read(tables) if wired.statement else {}
+        for name, reading in readings.items():
+            if (own := named.get(name)) is None or (before := used[str(reading)]) is None:
                 used[str(reading)] = None
             else:
-                named = words | {(reading.column or "").lower()}
-                before.update(c.name for c in found.snapshot.columns if c.name.lower() in named)
+                window = (reading.column or "").lower()
+                before.update(own, (column for column in tables[name] if column.lower() == window))
     return {name: None if columns is None else sorted(columns) for name, columns in used.items()}
 
 
@@ -125,30 +128,30 @@ def _check_layout(output: Output, shape: Rows) -> None:
 def _check_sql(
     backend: Backend, wired: Wired, local: bool, shapes: Mapping[str | Reading, Rows]
 ) -> Rows | None:
-    """The columns of the result, if they can be told."""
+    """Check a step's SQL, and give the columns of its result if they can be told."""
     from odvs.sql.analysis import check_query
 
     if (statement := wired.statement) is None:
         return None
     statement.refuse_unrepeatable()
     if not local:
-        execute.check(statement.sql, list(wired.sources))
+        from odvs.engines.spark import confined
+
+        confined.check_query(statement.sql, list(wired.sources))
         return None
     check_query(statement.sql, wired.sources, ["due"])
     if not all(source in shapes for source in wired.sources.values()):
         return None
     tables = {name: shapes[source] for name, source in wired.sources.items()}
     due = {"due": datetime(2000, 1, 1)} if statement.has_parameters else {}
-    workspace, limit = backend.workspace(), backend.settings.memory_limit // 2
     # The query starts on the first line, so that DuckDB's messages number its lines rightly.
     trial = f"FROM ({statement.body}\n) LIMIT 0"
-    with run_query(trial, tables, due, limit, workspace) as stream:
-        read = read_result(stream, workspace)
+    read = run_select(trial, tables, due, backend.settings, backend.workspace())
     return read.rows.rename(read.headers)
 
 
 def _external(backend: Backend, wiring: Wiring) -> list[str]:
-    """No commit can take such a name, so a run would wait for it for ever, or fail."""
+    """List the external datasets that it names. A run would wait for one for ever, or fail."""
     fields = dict.fromkeys((reading.table for reading in wiring.needs), "reads")
     return [
         f"{field}: {quoted(table)} is an external dataset, whose rows ODVS does not hold. Use "
@@ -202,7 +205,7 @@ def _warnings(backend: Backend, wiring: Wiring, shapes: Mapping[str | Reading, R
 
 
 def _refused_columns(backend: Backend, output: Output, shape: Rows) -> list[str]:
-    """A warning if the output's dataset would refuse a result with these columns."""
+    """Warn if the output's dataset would refuse a result with these columns."""
     options = output.model_dump(exclude={"dataset", "step"})
     try:
         job = Job(backend, output.dataset, pa.Table.from_batches([], shape.schema), options, True)
@@ -221,7 +224,7 @@ def _refused_columns(backend: Backend, output: Output, shape: Rows) -> list[str]
 
 
 def _retyped(stored: Sequence[Column], result: pa.Schema) -> list[SchemaChange]:
-    """A result without rows fits any type, so the types themselves are compared."""
+    """List the columns whose type would change. A result without rows would fit any type."""
     fields = {field.name: field for field in result}
     return [
         SchemaChange(

@@ -1,19 +1,25 @@
 """What a daemon does with pipelines: find the runs that are due and ready, and carry them out."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 from odvs.backend import Backend
 from odvs.errors import InputError, StorageError, storage_errors
-from odvs.pipelines.inputs import fix_inputs
+from odvs.pipelines.inputs import fix_inputs, has_changed
 from odvs.pipelines.results import PipelineRun
 from odvs.pipelines.run import fail, fall_due, is_at_work, run_here, run_queued, wiring_of
 from odvs.pipelines.save import PENDING, as_pipeline
 from odvs.registry.database import exists
 from odvs.registry.pipelines import PipelineRows, Row, pipeline_rows, read_pipelines
+from odvs.sql.query import FixedInput
+from odvs.versions.timeline import Timeline
 
 
 class Dispatcher:
-    """Its whole state is in the registry, so any process may make one at any time."""
+    """Finds the runs that are due and ready, and carries them out.
+
+    Its whole state is in the registry, so any process may make one at any time.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self._backend, self._settings = backend, backend.settings
@@ -45,6 +51,7 @@ class Dispatcher:
             fail(rows, run_id, reason)
 
     def _advance(self, key: str, now: datetime) -> None:
+        """Make a pipeline's run due if it is, and queue it once its inputs exist."""
         with pipeline_rows(self._settings) as rows:
             if (row := next(iter(rows.pipelines(key=key)), None)) is None:
                 return
@@ -56,18 +63,21 @@ class Dispatcher:
                 fall_due(rows, row, "schedule", due)
                 rows.change(key, scheduled_until=due)
             pending = next(iter(rows.runs(PENDING, pipeline=key)), None)
+            last = _last_run(rows, key)
         watches = definition and definition.on_change and not pending and not busy
         if not (watches or (pending and pending["state"] == "waiting")):
             return
         # Without the lock, since the catalog may be slow.
         inputs: list[Row] = []
         missing: list[str] = []
-        error = None
+        error, is_stale = None, False
         try:
             wiring = wiring_of(pipeline)
             due = (pending["due_at"] if pending else now).astimezone(wiring.definition.zone)
             fixed, missing = fix_inputs(self._backend, wiring.needs, due)
             inputs = [found.record.to_dict() for found in fixed.values()]
+            if not (pending or missing):
+                is_stale = _is_stale(self._backend, last, pipeline.revision, fixed.values())
         except (StorageError, OSError) as trouble:
             missing = [f"the storage ({str(trouble).splitlines()[0]})"]
         # Whatever is wrong with one pipeline must not hold up the others.
@@ -77,7 +87,7 @@ class Dispatcher:
             current = next(iter(rows.pipelines(key=key)), None)
             if current is None or any(current[f] != row[f] for f in ("revision", "paused")):
                 return
-            if pending is None and (missing or error or not _is_stale(rows, row, inputs)):
+            if pending is None and not (is_stale and _last_run(rows, key) == last):
                 return
             run = pending["id"] if pending else fall_due(rows, row, "change", now)
             if error:
@@ -88,12 +98,19 @@ class Dispatcher:
                 rows.change_run(run, ["waiting"], state="queued", waiting_for=[], inputs=inputs)
 
 
-def _is_stale(rows: PipelineRows, pipeline: Row, inputs: list[Row]) -> bool:
-    """A failed run counts as done, or it would be repeated at every tick."""
+def _last_run(rows: PipelineRows, key: str) -> PipelineRun | None:
+    """Find the last run that started. A failed one counts, or every tick would repeat it."""
+    found = rows.runs(["running", "succeeded", "failed"], 1, pipeline=key)
+    return PipelineRun(**found[0]) if found else None
 
-    def read(records: list[Row]) -> list[tuple[str, str | None]]:
-        return [(record["snapshot_id"], record["window"]) for record in records]
 
-    last = rows.runs(["running", "succeeded", "failed"], 1, pipeline=pipeline["key"])
-    done = [(run["revision"], read(run["inputs"])) for run in last]
-    return done != [(pipeline["revision"], read(inputs))]
+def _is_stale(
+    backend: Backend, last: PipelineRun | None, revision: int, inputs: Collection[FixedInput]
+) -> bool:
+    """Say whether the pipeline or one of its inputs has changed since its last run."""
+    if last is None or last.revision != revision:
+        return True
+    return [read.window for read in last.inputs] != [i.record.window for i in inputs] or any(
+        has_changed(Timeline(backend, i.snapshot.table), read.snapshot_id, i.snapshot.id, i.window)
+        for read, i in zip(last.inputs, inputs, strict=True)
+    )

@@ -1,6 +1,6 @@
 """Running steps over fixed inputs. Nothing here commits."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,17 +12,15 @@ from pydantic import ValidationError
 from odvs.backend import Backend
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import physical
-from odvs.engines.local.query import one_select, run_query
 from odvs.errors import InputError, OdvsError, StorageError
 from odvs.names import counted, listed, quoted
-from odvs.pipelines.applications import Application, Context, Engine, Origins, find_application
+from odvs.pipelines.applications import Application, Context, Engine, find_application
 from odvs.pipelines.definition import Definition, Reading, Step, problems_of
-from odvs.pipelines.inputs import Fixed
 from odvs.pipelines.wiring import Wired, Wiring
 from odvs.settings import Settings
 from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import Read
-from odvs.sql.query import input_rows
+from odvs.sql.query import FixedInput, Origins, run_select, trace_origins
 from odvs.versions.read import as_table
 from odvs.versions.windows import time_column
 
@@ -54,26 +52,35 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Made:
-    """A step's result: a `Read`, or a Spark DataFrame. `origins` name datasets."""
+class StepResult:
+    """What a step made: a `Read`, or a Spark DataFrame. `origins` name datasets."""
 
     result: Any
-    columns: list[str]
     origins: Origins
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.result.headers if isinstance(self.result, Read) else self.result.columns)
+
+    def origins_of(self, column: str) -> list[tuple[str, str]]:
+        return self.origins.get(column, [])
 
 
 class Execution:
+    """Runs a pipeline's steps over fixed inputs, each once and only when it is needed."""
+
     def __init__(
-        self, backend: Backend, wiring: Wiring, inputs: Mapping[Reading, Fixed], due: datetime
+        self, backend: Backend, wiring: Wiring, inputs: Mapping[Reading, FixedInput], due: datetime
     ) -> None:
         self._settings, self._wiring, self._inputs = backend.settings, wiring, inputs
         self._due = due.astimezone(wiring.definition.zone)
         self._workspace = backend.workspace()
-        self._made: dict[str, Made] = {}
+        self._made: dict[str, StepResult] = {}
         self._limits: dict[str, int] = {}
         self.calls: dict[str, Call] = {}
 
-    def result(self, name: str) -> Made:
+    def result(self, name: str) -> StepResult:
+        """Run a step, after those that it reads."""
         for needed in self._wiring.leading_to([name]):
             if needed not in self._made:
                 wired = self._wiring.steps[needed]
@@ -83,68 +90,70 @@ class Execution:
         return self._made[name]
 
     def local_result(self, name: str) -> Read:
+        """Run a step, and bring its rows here if they are on Spark."""
         if isinstance(result := self.result(name).result, Read):
             return result
+        from odvs.engines.spark.frames import streamed
+
         with failure_of(self._wiring.steps[name].step):
-            return read_result(to_arrow(result, self._limits.get(name)), self._workspace)
+            frame = result.limit(self._limits[name]) if name in self._limits else result
+            return read_result(streamed(frame), self._workspace)
 
     def first_rows(self, name: str, count: int) -> Read:
-        """At least so many, if there are. No later step may be run after this."""
+        """Run a step until it has given so many rows. No later step may be run after this."""
         self._limits[name] = count
         return self.local_result(name)
 
-    def _run(self, wired: Wired, call: Call) -> Made:
+    def _run(self, wired: Wired, call: Call) -> StepResult:
         from odvs.sql.analysis import column_origins
 
-        application, statement, local = call.application, wired.statement, call.engine == "local"
-        sources = wired.sources
+        application, statement, sources = call.application, wired.statement, wired.sources
         if statement is None:
             given = (wired.sources[name] for name in wired.step.inputs)
             sources = dict(zip(application.inputs, given, strict=True))
-        fetch = self._rows if local else self._spark_frame
-        tables: dict[str, Any] = {name: fetch(source) for name, source in sources.items()}
-        if statement:
-            most = self._limits.get(wired.step.name.lower())
-            result = self._query(statement.sql, tables, local, most)
-        else:
-            result = self._call(call, tables)
-        names = list(result.headers if local else result.columns)
-        columns = {name: list(t.names if local else t.columns) for name, t in tables.items()}
-        if statement:
-            nearest = column_origins(statement.for_lineage(), columns, names)
-        else:
-            nearest = application.origins(columns, names)
-        origins = {
-            name: sorted(
-                {o for table, column in found for o in self._behind(sources[table], column)}
-            )
-            for name, found in nearest.items()
+        fetch = self._rows if call.engine == "local" else self._spark_frame
+        tables = {name: fetch(source) for name, source in sources.items()}
+        run = self._run_local if call.engine == "local" else self._run_on_spark
+        made = StepResult(run(wired, application, tables), {})
+        inputs: dict[str, FixedInput | StepResult] = {
+            name: self._inputs[source] if isinstance(source, Reading) else self._made[source]
+            for name, source in sources.items()
         }
-        return Made(result, names, origins)
+        columns = {name: table.columns for name, table in inputs.items()}
+        if statement:
+            nearest = column_origins(statement.for_lineage(), columns, made.columns)
+        else:
+            nearest = application.origins(columns, made.columns)
+        return StepResult(made.result, trace_origins(nearest, inputs))
 
-    def _query(self, sql: str, tables: Mapping[str, Any], local: bool, most: int | None) -> Any:
-        from odvs.sql.analysis import in_lasting_order
+    def _run_local(self, wired: Wired, application: Application, tables: Mapping[str, Any]) -> Read:
+        if statement := wired.statement:
+            due = {"due": self._due.replace(tzinfo=None)} if statement.has_parameters else {}
+            limit = self._limits.get(wired.step.name.lower())
+            return run_select(statement.sql, tables, due, self._settings, self._workspace, limit)
+        whole = {name: as_table(rows) for name, rows in tables.items()}
+        return read_result(application.run(whole, Context(self._due, "local")), self._workspace)
 
-        if not local:
-            return query(self._settings, sql, tables, self._due)
-        used = dict.fromkeys(one_select(sql).named_parameters, self._due.replace(tzinfo=None))
-        limit = self._settings.memory_limit // 2
-        with run_query(in_lasting_order(sql), tables, used, limit, self._workspace) as stream:
-            return read_result(stream if most is None else _start(stream, most), self._workspace)
+    def _run_on_spark(
+        self, wired: Wired, application: Application, tables: Mapping[str, Any]
+    ) -> Any:
+        from pyspark.sql import DataFrame
 
-    def _call(self, call: Call, tables: Mapping[str, Any]) -> Any:
-        if call.engine == "spark":
-            context = Context(self._due, "spark", session(self._settings))
-            return require_frame(call.application.run(tables, context))
-        whole: dict[str, pa.Table] = {name: as_table(rows) for name, rows in tables.items()}
-        return read_result(
-            call.application.run(whole, Context(self._due, "local")), self._workspace
-        )
+        from odvs.engines.spark import confined
+        from odvs.engines.spark.session import spark_session
+
+        if wired.statement:
+            # The session is in UTC, so this reads as the same wall clock as on the local engine.
+            due = {"due": self._due.replace(tzinfo=UTC)}
+            return confined.run_query(self._settings, wired.statement.sql, tables, due)
+        result = application.run(tables, Context(self._due, "spark", spark_session(self._settings)))
+        if not isinstance(result, DataFrame):
+            raise InputError(f"It returned a {type(result).__name__}, not a Spark DataFrame.")
+        return result
 
     def _rows(self, source: str | Reading) -> Rows:
         if isinstance(source, Reading):
-            fixed = self._inputs[source]
-            return input_rows(fixed.snapshot, fixed.window, self._workspace)
+            return self._inputs[source].rows(self._workspace)
         read = self.local_result(source)
         if twice := [name for name in read.headers if read.headers.count(name) > 1]:
             raise InputError(f"{quoted(source)} has two columns called {quoted(twice[0])}.")
@@ -152,29 +161,15 @@ class Execution:
 
     def _spark_frame(self, source: str | Reading) -> Any:
         if isinstance(source, Reading):
-            return read(self._settings, self._inputs[source])
+            return read_on_spark(self._settings, self._inputs[source])
         if isinstance(result := self._made[source].result, Read):
-            return from_arrow(self._settings, as_table(self._rows(source)))
+            return _send_to_spark(self._settings, as_table(self._rows(source)))
         return result
-
-    def _behind(self, source: str | Reading, column: str) -> list[tuple[str, str]]:
-        if isinstance(source, Reading):
-            return [(self._inputs[source].snapshot.table.name, column)]
-        return self._made[source].origins.get(column, [])
-
-
-def _start(stream: pa.RecordBatchReader, count: int) -> pa.Table:
-    batches = []
-    for batch in stream:
-        batches.append(batch.slice(0, count))
-        if (count := count - len(batch)) <= 0:
-            break
-    return pa.Table.from_batches(batches, stream.schema)
 
 
 @contextmanager
 def failure_of(step: Step) -> Iterator[None]:
-    """An application may raise anything, or call sys.exit."""
+    """Name the step in any error. An application may raise anything, or call sys.exit."""
     lead = f"Step {quoted(step.name)} failed:"
     try:
         yield
@@ -188,27 +183,8 @@ def failure_of(step: Step) -> Iterator[None]:
         ) from error
 
 
-def session(settings: Settings) -> Any:
-    from odvs.engines.spark.session import spark_session
-
-    return spark_session(settings)
-
-
-def check(sql: str, tables: Collection[str]) -> None:
-    """It starts no JVM."""
-    from odvs.engines.spark import confined
-
-    confined.check_query(sql, tables)
-
-
-def query(settings: Settings, sql: str, tables: Mapping[str, Any], due: datetime) -> Any:
-    from odvs.engines.spark import confined
-
-    # The session is in UTC, so this reads as the same wall clock as on the local engine.
-    return confined.run_query(settings, sql, tables, {"due": due.replace(tzinfo=UTC)})
-
-
-def read(settings: Settings, fixed: Fixed) -> Any:
+def read_on_spark(settings: Settings, fixed: FixedInput) -> Any:
+    """Read an input's snapshot, or its rows within the window, as a Spark DataFrame."""
     from pyspark.sql import functions
 
     from odvs.engines.spark.read import backquoted, read_snapshot
@@ -227,36 +203,17 @@ def read(settings: Settings, fixed: Fixed) -> Any:
     return frame.where((times >= start) & (times < end))
 
 
-def from_arrow(settings: Settings, table: pa.Table) -> Any:
-    """Of a table in canonical types."""
+def _send_to_spark(settings: Settings, table: pa.Table) -> Any:
+    """Make a Spark DataFrame of a table in canonical types."""
+    from pyspark.sql.pandas.types import from_arrow_schema
+
     from odvs.engines.spark.frames import for_spark, spark_type, with_marks
+    from odvs.engines.spark.session import spark_session
 
     schema = pa.schema([(field.name, spark_type(field.type)) for field in table.schema])
     blocks = (list(map(for_spark, block.columns)) for block in table.to_batches())
     plain = pa.Table.from_batches([pa.record_batch(block, schema) for block in blocks], schema)
-    return with_marks(_frame_of(settings, plain), table.schema.types)
-
-
-def _frame_of(settings: Settings, table: pa.Table) -> Any:
-    naive = [f.name for f in table.schema if pa.types.is_timestamp(f.type) and not f.type.tz]
-    if not naive:
-        return session(settings).createDataFrame(table)
-    from pyspark.sql.pandas.types import from_arrow_schema
-
     # Left to itself, Spark takes times without a zone for instants.
-    schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
-    return session(settings).createDataFrame(table, schema)
-
-
-def to_arrow(frame: Any, limit: int | None = None) -> pa.RecordBatchReader:
-    from odvs.engines.spark import frames
-
-    return frames.streamed(frame if limit is None else frame.limit(limit))
-
-
-def require_frame(result: Any) -> Any:
-    from pyspark.sql import DataFrame
-
-    if not isinstance(result, DataFrame):
-        raise InputError(f"It returned a {type(result).__name__}, not a Spark DataFrame.")
-    return result
+    has_naive = any(pa.types.is_timestamp(kind) and not kind.tz for kind in schema.types)
+    types = from_arrow_schema(schema, prefer_timestamp_ntz=True) if has_naive else None
+    return with_marks(spark_session(settings).createDataFrame(plain, types), table.schema.types)

@@ -17,9 +17,10 @@ from odvs.names import listed, quoted
 from odvs.pipelines.check import step_problems
 from odvs.pipelines.definition import Definition, DefinitionError, Reading, as_definition
 from odvs.pipelines.execute import Execution
-from odvs.pipelines.inputs import Fixed, fix_inputs
+from odvs.pipelines.inputs import fix_inputs
 from odvs.pipelines.results import Preview, PreviewColumn
 from odvs.pipelines.wiring import Wiring
+from odvs.sql.query import FixedInput
 
 MAX_ROWS = 10_000
 _LONGEST_WAIT = 3600
@@ -84,7 +85,7 @@ def serve() -> None:
 
 
 def _first_rows(backend: Backend, definition: Definition, count: int) -> Preview:
-    """Of the last step."""
+    """Run the steps as far as the first rows of the last."""
     wiring, now = Wiring(definition), datetime.now(definition.zone)
     step = definition.steps[-1].name
     inputs = _inputs(backend, wiring, now)
@@ -108,7 +109,7 @@ def _first_rows(backend: Backend, definition: Definition, count: int) -> Preview
     )
 
 
-def _inputs(backend: Backend, wiring: Wiring, now: datetime) -> dict[Reading, Fixed]:
+def _inputs(backend: Backend, wiring: Wiring, now: datetime) -> dict[Reading, FixedInput]:
     inputs, missing = fix_inputs(backend, wiring.readings(list(wiring.steps)[-1:]), now)
     if missing:
         raise NotFoundError(
@@ -119,7 +120,7 @@ def _inputs(backend: Backend, wiring: Wiring, now: datetime) -> dict[Reading, Fi
 
 
 def _kill_group(leader: int) -> None:
-    """With its JVM, if it has one."""
+    """Kill the preview's process, with its JVM if it has one."""
     with suppress(ProcessLookupError):
         if hasattr(os, "killpg"):
             os.killpg(leader, signal.SIGKILL)

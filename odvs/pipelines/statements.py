@@ -1,5 +1,7 @@
 """What a step's SQL says, in the dialect of its engine."""
 
+from collections.abc import Mapping, Sequence
+
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
@@ -7,7 +9,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.pipelines.applications import Engine
-from odvs.sql.analysis import tables_in
+from odvs.sql.analysis import columns_read, has_star, tables_in, without_semicolon
 
 _DIALECTS = {"local": "duckdb", "spark": "spark"}
 # Of the functions that give a table, those that make it from their arguments alone.
@@ -26,7 +28,7 @@ _OF_CHANCE = {"rand", "randn", "random", "uuid", "uuidv4", "uuidv7", "gen_random
 
 
 class Statement:
-    """Raises InputError for anything but one query."""
+    """The parsed SQL of one step. Raises InputError for anything but one query."""
 
     def __init__(self, sql: str, engine: Engine) -> None:
         self.sql, self._dialect = sql, _DIALECTS[engine]
@@ -42,7 +44,7 @@ class Statement:
 
     @property
     def tables(self) -> list[str]:
-        """As the query spells them."""
+        """The names of the tables that it reads, as it spells them."""
         first: dict[str, str] = {}
         for name in (s.name for s in self._sources if isinstance(s.this, exp.Identifier)):
             other = first.setdefault(name.lower(), name)
@@ -60,32 +62,23 @@ class Statement:
 
     @property
     def body(self) -> str:
-        """Without a last semicolon, to go within another query."""
-        tokens = sqlglot.tokenize(self.sql, self._dialect)
-        return self.sql[: max(t.end for t in tokens if t.token_type.name != "SEMICOLON") + 1]
+        """Its text without a last semicolon, to go within another query."""
+        return without_semicolon(self.sql, self._dialect)
 
-    @property
-    def words(self) -> set[str] | None:
-        """Every name that may be of a column. None if it can read columns without naming them."""
-        query, sources = self._query, {s.alias_or_name.lower() for s in self._sources}
-        if (
-            any(not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star))
-            or query.find(exp.Columns, exp.Pivot, exp.PositionalColumn)
-            or any(join.method == "NATURAL" for join in query.find_all(exp.Join))
-            or any(column.name.lower() in sources for column in query.find_all(exp.Column))
-            or any(source.alias_column_names for source in self._sources)
-        ):
-            return None
-        return {word.name.lower() for word in query.find_all(exp.Identifier)}
+    def columns_read(self, tables: Mapping[str, Sequence[str]]) -> dict[str, list[str] | None]:
+        """Find the columns that it uses of each table. None is all, also those yet to come."""
+        if has_star(self._query):
+            return dict.fromkeys(tables)
+        return columns_read(self.for_lineage(), tables)
 
     def for_lineage(self) -> str:
-        """In the dialect that the analysis of columns reads."""
+        """Translate it to the dialect that the analysis of columns reads."""
         if self._dialect == "duckdb":
             return self.sql
         return self._query.sql("duckdb", unsupported_level=sqlglot.ErrorLevel.IGNORE)
 
     def refuse_other_sources(self) -> None:
-        """The engines refuse these too, but only once the inputs exist."""
+        """Refuse files and other catalogs, as the engines do only once the inputs exist."""
         # Spark's LATERAL VIEW takes only functions that spread a value over rows.
         laterals = (one for one in self._query.find_all(exp.Lateral) if not one.args.get("view"))
         for source in (*self._sources, *laterals):
@@ -97,6 +90,7 @@ class Statement:
                 )
 
     def refuse_unrepeatable(self) -> None:
+        """Refuse SQL whose result depends on the clock, the session or chance."""
         for call in self._query.find_all(exp.Func):
             name = _name_of(call)
             without_time = name in ("age", "unix_timestamp") and _reads_clock(call, name)

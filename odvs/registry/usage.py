@@ -1,4 +1,4 @@
-"""The index of which pipelines read and write each dataset."""
+"""The index of which pipelines, queries and Dagster runs read and write each dataset."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from odvs.registry.tables import datasets, usage
 from odvs.settings import Settings
 
 Role = Literal["read", "write"]
-# The kinds of pipeline that are known from commits, and can be rebuilt from the catalog.
+# The kinds of user that are known from commits, and can be rebuilt from the catalog.
 OF_COMMITS = ("query", "dagster")
 SAVED = "pipeline"
 
@@ -35,7 +35,7 @@ def record_usage(
     reads: Mapping[str, Sequence[str] | None],
     writes: Sequence[str],
 ) -> None:
-    """Replace what the pipeline is known to use.
+    """Replace what a pipeline, query or run is known to use. `pipeline` is its name.
 
     Datasets go by stored name, as `DATASET` or `DATASET@X`. A read has columns, or None for all.
     """

@@ -97,14 +97,18 @@ def check_query(sql: str, tables: Collection[str], parameters: Collection[str]) 
 
 
 def in_lasting_order(sql: str) -> str:
-    """The query, sorted by all its columns if its own order would be an accident."""
+    """Sort the query by all its columns, if its own order would be an accident."""
     query = _parse(sql)
     if query is not None and (query.args.get("order") or not query.find(*_LOSES_ORDER)):
         return sql
-    tokens = sqlglot.tokenize(sql, _DIALECT) if query is not None else []
-    ends = [token.end + 1 for token in tokens if token.token_type.name != "SEMICOLON"]
-    body = sql[: ends[-1]] if ends else sql.rstrip().rstrip(";")
+    body = sql.rstrip().rstrip(";") if query is None else without_semicolon(sql)
     return f"SELECT * FROM ({body}\n) ORDER BY ALL"
+
+
+def without_semicolon(sql: str, dialect: str = _DIALECT) -> str:
+    """Cut a query after its last word, so that it can go within another."""
+    tokens = sqlglot.tokenize(sql, dialect)
+    return sql[: max(token.end for token in tokens if token.token_type.name != "SEMICOLON") + 1]
 
 
 def column_origins(
@@ -143,8 +147,7 @@ def columns_read(sql: str, tables: Mapping[str, Sequence[str]]) -> dict[str, lis
         query = qualify(query, dialect=_DIALECT, schema=schema, validate_qualify_columns=False)
     except (SqlglotError, ValueError):
         return dict.fromkeys(tables)
-    stars = (star for star in query.find_all(exp.Star) if not isinstance(star.parent, exp.Count))
-    if any(stars) or query.find(*_HIDES_COLUMNS) or any(map(_hides_columns, query.walk())):
+    if has_star(query) or query.find(*_HIDES_COLUMNS) or any(map(_hides_columns, query.walk())):
         return dict.fromkeys(tables)
     aliases = {(t.alias_or_name.lower(), t.name.lower()) for t in query.find_all(exp.Table)}
     used = {(column.table.lower(), column.name.lower()) for column in query.find_all(exp.Column)}
@@ -154,6 +157,11 @@ def columns_read(sql: str, tables: Mapping[str, Sequence[str]]) -> dict[str, lis
         own = {"", *(alias for alias, name in aliases if name == table.lower())}
         read[table] = [c for c in columns if any((alias, c.lower()) in used for alias in own)]
     return read
+
+
+def has_star(query: exp.Expr) -> bool:
+    """Say whether the query selects `*` anywhere. `count(*)` reads no column."""
+    return any(not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star))
 
 
 def _hides_columns(node: exp.Expr) -> bool:

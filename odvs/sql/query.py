@@ -1,7 +1,13 @@
-"""A query over datasets, as the source of a commit."""
+"""Running one SELECT over inputs that are fixed to snapshots, and recording what it read.
 
-from collections.abc import Mapping
+A declared query is one such step. A pipeline's SQL steps run through the same functions.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
+
+import pyarrow as pa
 
 from odvs.backend import Backend
 from odvs.columnar.casting import cast_columns
@@ -14,12 +20,16 @@ from odvs.errors import InputError
 from odvs.ingest.job import Frame
 from odvs.ingest.window import Window
 from odvs.names import own_part, quoted
+from odvs.settings import Settings
 from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import Read
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.revisions import resolve
 from odvs.versions.windows import time_column, within
+
+# For each column of a result, the tables and columns that it comes from.
+Origins = dict[str, list[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
@@ -45,68 +55,139 @@ class Query:
         check_query(self.sql, self.inputs, self.parameters)
 
     def as_frame(self, backend: Backend) -> Frame:
+        """Make the source of a commit, which runs the query when it needs the rows."""
         return Frame(lambda: self._run(backend))
 
     def _run(self, backend: Backend) -> tuple[Read, Derivation]:
-        from odvs.sql.analysis import column_origins, columns_read, in_lasting_order
-
         self.check()
-        workspace, limit = backend.workspace(), backend.settings.memory_limit
-        snapshots = {n: resolve(backend.catalog, i.revision) for n, i in self.inputs.items()}
-        tables = {n: input_rows(snapshots[n], i.window, workspace) for n, i in self.inputs.items()}
+        inputs = {
+            name: FixedInput(resolve(backend.catalog, given.revision), given.window, given.revision)
+            for name, given in self.inputs.items()
+        }
+        workspace = backend.workspace()
+        tables = {name: fixed.rows(workspace) for name, fixed in inputs.items()}
         used = {name: self.parameters[name] for name in one_select(self.sql).named_parameters}
-        with run_query(in_lasting_order(self.sql), tables, used, limit // 2, workspace) as stream:
-            read = read_result(stream, workspace)
-        names = {name: rows.names for name, rows in tables.items()}
-        origins = column_origins(self.sql, names, read.headers)
-        return read, Derivation(
-            sql=self.sql,
-            parameters=used,
-            inputs=[
-                InputRead(
-                    dataset=snapshot.table.name,
-                    snapshot_id=snapshot.id,
-                    version=next(iter(snapshot.versions), None),
-                    window=given.window.to_text() if given.window else None,
-                )
-                for snapshot, given in zip(snapshots.values(), self.inputs.values(), strict=True)
-            ],
-            columns={
-                name: [(snapshots[table].table.name, column) for table, column in found]
-                for name, found in origins.items()
-            },
-            reads=reads_of(self.inputs, snapshots, columns_read(self.sql, names)),
+        read = run_select(self.sql, tables, used, backend.settings, workspace)
+        return read, describe_query(self.sql, inputs, used, read.headers)
+
+
+@dataclass(frozen=True)
+class FixedInput:
+    """An input at one snapshot. `revision` is the text that asked for it, where a query did."""
+
+    snapshot: Snapshot
+    window: Window | None = None
+    revision: str = ""
+
+    @property
+    def record(self) -> InputRead:
+        """The input as a commit or a run records it."""
+        return InputRead(
+            dataset=self.snapshot.table.name,
+            snapshot_id=self.snapshot.id,
+            version=next(iter(self.snapshot.versions), None),
+            window=self.window.to_text() if self.window else None,
         )
 
+    @property
+    def columns(self) -> list[str]:
+        return [column.name for column in self.snapshot.columns]
 
-def reads_of(
-    inputs: Mapping[str, Input],
-    snapshots: Mapping[str, Snapshot],
-    columns: Mapping[str, list[str] | None],
-) -> dict[str, list[str] | None]:
+    def origins_of(self, column: str) -> list[tuple[str, str]]:
+        return [(self.snapshot.table.name, column)]
+
+    def rows(self, workspace: Workspace) -> Rows:
+        """Read the snapshot's rows, or those within the window."""
+        snapshot, window = self.snapshot, self.window
+        contents = SnapshotReader(snapshot, workspace)
+        if window and len(contents.addresses) and not time_column(snapshot, window.column):
+            raise InputError(
+                f"Dataset {quoted(snapshot.table.display_name)} has no column of dates or times "
+                f"called {quoted(window.column)}.",
+                "Name the column by which its window is chosen.",
+            )
+        rows = contents.rows_at(within(contents, contents.addresses, window))
+        untyped = {f.name: stored(f.type) for f in rows.schema if stored(f.type) != f.type}
+        return cast_columns(rows, untyped, workspace)
+
+
+class StepInput(Protocol):
+    """What a step reads: a fixed input, or the result of an earlier step."""
+
+    def origins_of(self, column: str) -> list[tuple[str, str]]:
+        """List the datasets and columns that one of its columns comes from."""
+
+
+def run_select(
+    sql: str,
+    tables: Mapping[str, Rows],
+    parameters: Mapping[str, object],
+    settings: Settings,
+    workspace: Workspace,
+    limit: int | None = None,
+) -> Read:
+    """Run a query so that the same tables always give the same rows, in the same order."""
+    from odvs.sql.analysis import in_lasting_order
+
+    memory = settings.memory_limit // 2
+    with run_query(in_lasting_order(sql), tables, parameters, memory, workspace) as stream:
+        return read_result(stream if limit is None else _first_rows(stream, limit), workspace)
+
+
+def trace_origins(nearest: Origins, tables: Mapping[str, StepInput]) -> Origins:
+    """Follow a step's column lineage from its own tables back to datasets."""
+    return {
+        name: sorted({end for table, column in found for end in tables[table].origins_of(column)})
+        for name, found in nearest.items()
+    }
+
+
+def describe_query(
+    sql: str,
+    inputs: Mapping[str, FixedInput],
+    parameters: Mapping[str, object],
+    result: Sequence[str] | None,
+) -> Derivation:
+    """Make a commit's record of a query, with the lineage of the columns of its `result`.
+
+    `result` is None for SQL that is not DuckDB's, whose columns are not followed.
+    """
+    from odvs.sql.analysis import column_origins, columns_read
+
+    tables = {name: fixed.columns for name, fixed in inputs.items()}
+    used = dict.fromkeys(tables) if result is None else columns_read(sql, tables)
     reads: dict[str, list[str] | None] = {}
-    for name, given in inputs.items():
-        snapshot, (dataset, _, at) = snapshots[name], given.revision.rpartition("@")
-        revision = snapshot.table.name
-        # An orchestrator fixes the head to its id for the length of one run.
-        if dataset.strip() and own_part(dataset, revision) and at != str(snapshot.id):
-            revision += f"@{at}"
-        known, used = reads.get(revision, []), columns[name]
-        window = [given.window.column] if given.window else []
-        reads[revision] = (
-            None if known is None or used is None else sorted({*known, *used, *window})
-        )
-    return reads
+    for name, fixed in inputs.items():
+        known, own = reads.get(revision := _indexed_as(fixed), []), used[name]
+        window = [fixed.window.column] if fixed.window else []
+        reads[revision] = None if known is None or own is None else sorted({*known, *own, *window})
+    return Derivation(
+        sql=sql,
+        inputs=records_of(inputs.values()),
+        columns=trace_origins(column_origins(sql, tables, result), inputs) if result else {},
+        reads=reads,
+        parameters=dict(parameters),
+    )
 
 
-def input_rows(snapshot: Snapshot, window: Window | None, workspace: Workspace) -> Rows:
-    contents = SnapshotReader(snapshot, workspace)
-    if window and len(contents.addresses) and not time_column(snapshot, window.column):
-        raise InputError(
-            f"Dataset {quoted(snapshot.table.display_name)} has no column of dates or times "
-            f"called {quoted(window.column)}.",
-            "Name the column by which its window is chosen.",
-        )
-    rows = contents.rows_at(within(contents, contents.addresses, window))
-    untyped = {f.name: stored(f.type) for f in rows.schema if stored(f.type) != f.type}
-    return cast_columns(rows, untyped, workspace)
+def records_of(inputs: Iterable[FixedInput]) -> list[InputRead]:
+    """List what was read, once each, under however many names."""
+    records = (fixed.record for fixed in inputs)
+    return list({(r.dataset, r.snapshot_id, r.window): r for r in records}.values())
+
+
+def _indexed_as(fixed: FixedInput) -> str:
+    """Spell an input's revision with its dataset's stored name."""
+    name, (dataset, _, at) = fixed.snapshot.table.name, fixed.revision.rpartition("@")
+    # An orchestrator fixes the head to its id for the length of one run.
+    is_named = dataset.strip() and own_part(dataset, name) and at != str(fixed.snapshot.id)
+    return f"{name}@{at}" if is_named else name
+
+
+def _first_rows(stream: pa.RecordBatchReader, count: int) -> pa.Table:
+    batches = []
+    for batch in stream:
+        batches.append(batch.slice(0, count))
+        if (count := count - len(batch)) <= 0:
+            break
+    return pa.Table.from_batches(batches, stream.schema)

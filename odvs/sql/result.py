@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from odvs.backend import Backend
-from odvs.commit.results import Derivation, InputRead
+from odvs.commit.results import Derivation
 from odvs.engines.local.query import distinct_names
 from odvs.errors import InputError, storage_errors
 from odvs.ingest.job import Frame
@@ -16,7 +16,7 @@ from odvs.read_log import ReadKind, ReadLog, sightings_of
 from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import Read
 from odvs.sql.output import Preview, Written, as_json, preview, write
-from odvs.sql.query import Input, reads_of
+from odvs.sql.query import FixedInput, describe_query, records_of
 from odvs.storage.metadata.table import Snapshot
 from odvs.versions.frame_origins import handed_out
 from odvs.versions.read import to_pandas
@@ -42,19 +42,16 @@ class QueryResult:
     ) -> None:
         once = isinstance(source, pa.RecordBatchReader)
         self._again: Start | None = None if once else source
-        self._sql, self._snapshots = sql, dict(snapshots or {})
-        self._store, self._sightings = ReadLog(), sightings_of(self._snapshots)
+        self._sql, snapshots = sql, snapshots or {}
+        self._fixed = {text: FixedInput(found, revision=text) for text, found in snapshots.items()}
+        self._store, self._sightings = ReadLog(), sightings_of(snapshots)
         self._parameters = dict(parameters or {})
         # Begun here, so that a wrong query fails where it is written.
         self._begun: Generator[Any, None, None] | None = _run(
             nullcontext(source) if once else source()
         )
         self.schema: pa.Schema = next(self._begun)
-        read = {(s.table.name, s.id): s for s in self._snapshots.values()}
-        self.inputs = [
-            InputRead(dataset=name, snapshot_id=number, version=next(iter(s.versions), None))
-            for (name, number), s in read.items()
-        ]
+        self.inputs = records_of(self._fixed.values())
 
     def seen_by(self, store: ReadLog) -> "QueryResult":
         """Tell a store whenever the rows are taken, so that it knows which heads it has read."""
@@ -117,29 +114,11 @@ class QueryResult:
                 if failures:
                     raise failures[0] from error
                 raise
-            return read, self._derivation()
+            if self._sql is None:
+                return read, None
+            return read, describe_query(self._sql, self._fixed, self._parameters, self.schema.names)
 
         return Frame(make)
-
-    def _derivation(self) -> Derivation | None:
-        from odvs.sql.analysis import column_origins, columns_read
-
-        if self._sql is None:
-            return None
-        tables = {name: [c.name for c in s.columns] for name, s in self._snapshots.items()}
-        columns = {
-            name: [(self._snapshots[table].table.name, column) for table, column in found]
-            for name, found in column_origins(self._sql, tables, self.schema.names).items()
-        }
-        named = {revision: Input(revision) for revision in tables}
-        reads = reads_of(named, self._snapshots, columns_read(self._sql, tables))
-        return Derivation(
-            sql=self._sql,
-            inputs=self.inputs,
-            columns=columns,
-            reads=reads,
-            parameters=self._parameters,
-        )
 
     def _take(self) -> Generator[pa.RecordBatch, None, None]:
         batches, self._begun = self._begun, None

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from odvs.backend import Backend
-from odvs.commit.results import Derivation
 from odvs.engines.spark.frames import streamed
 from odvs.engines.spark.statements import markers, statements
 from odvs.errors import InputError, OdvsError
 from odvs.ingest.job import Frame
 from odvs.read_log import ReadKind
-from odvs.sql.query import Input, reads_of
+from odvs.sql.query import describe_query
 from odvs.sql.result import QueryResult
 from odvs.sql.spark_guard import GuardedStatement
 from odvs.storage.metadata.table import Snapshot
@@ -39,15 +38,7 @@ class SparkResult(QueryResult):
         return self._frame
 
     def as_frame(self, backend: Backend) -> Frame:
-        named = {revision: Input(revision) for revision in self._snapshots}
-        reads = reads_of(named, self._snapshots, dict.fromkeys(named))
-        derivation = Derivation(
-            sql=self._statement,
-            inputs=self.inputs,
-            columns={},
-            reads=reads,
-            parameters=self._parameters,
-        )
+        derivation = describe_query(self._statement, self._fixed, self._parameters, None)
         return Frame(lambda: (self._frame.toDF(*self.schema.names), derivation), on_spark=True)
 
 

@@ -8,6 +8,7 @@ import dagster as dg
 
 import odvs
 from odvs.orchestration import KeyElsewhereError, Timeline, timeline
+from odvs.pipelines.inputs import has_changed
 from odvs_assets.declarations.graph import Edge, Node
 from odvs_assets.loads.ledger import rules_digest
 from odvs_assets.loads.plans import input_of, series_of, snapshot_of
@@ -152,7 +153,7 @@ class _Watch:
             keys = calendar.keys_of(history.changed_times(old, new, edge.column), edge.lookback)
             # Without the old snapshot, nothing tells which windows have lost all their rows.
             return keys if old in history else keys | self._built(calendar)
-        if not history.differs(old, new):
+        if not has_changed(history, old, new, None):
             return []
         if calendar:
             return {*self._built(calendar), *self._marked}
@@ -160,6 +161,7 @@ class _Watch:
         return list(self._deliveries)[-1:] if self._series else [WHOLE]
 
     def _up_to_date(self, partition: str | None) -> bool:
+        """Say whether the partition's last run read what its inputs hold now."""
         read = self._last_read(partition)
         is_old = partition in list(self._deliveries)[:-1]
         for edge, history in self._inputs.items():
@@ -167,12 +169,13 @@ class _Watch:
                 return False
             new = self._deliveries.get(partition or "") if edge.rows == "version" else history.head
             window = input_of(self._node, edge, partition, old).window
-            if not (is_old and edge.rows == "latest") and history.differs(old, new or old, window):
+            is_settled = is_old and edge.rows == "latest"
+            if not is_settled and has_changed(history, old, new or old, window):
                 return False
         return True
 
     def _last_read(self, partition: str | None) -> dict[str, str]:
-        """From Dagster, which also knows of runs that changed nothing, or else from the commit."""
+        """Find the snapshots last read. Dagster also knows of runs that made no commit."""
         if (history := self._own) is None or history.head is None:
             return {}
         node = self._node

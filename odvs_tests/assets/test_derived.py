@@ -150,6 +150,16 @@ def test_a_query_over_whole_datasets_has_no_partitions(declare, rate, tick, stor
     assert column(store, "totals", "twice") == [4]
 
 
+def test_a_whole_input_that_is_empty_or_gains_an_empty_column_is_followed(declare, tick, store):
+    declare("totals", inputs=["rates"], sql="FROM rates")
+    empty = pa.array([], pa.int64())
+
+    for names in (["factor"], ["factor", "floor"]):
+        store.dataset("rates").commit(pa.table(dict.fromkeys(names, empty)))
+        assert (tick(SENSOR), tick(SENSOR)) == (["None"], [])
+        assert store.read("totals").to_arrow().column_names == names
+
+
 def test_a_dataset_can_follow_the_versions_of_an_input(
     declare, write, rate, store, lasting_instance
 ):

@@ -1,4 +1,4 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -147,6 +147,38 @@ def test_on_change_follows_its_inputs_and_does_not_repeat_a_failure(store, pipel
     status = pipelines.status("totals")
     assert (daemon(), status.state) == ([], "broken")
     assert '"item" not found' in status.problem
+
+
+def test_on_change_ignores_commits_that_leave_what_it_reads_the_same(
+    store, pipelines, sales, daemon
+):
+    def add(number, day):
+        row = {"id": [number], "item": ["jam"], "amount": [1], "day": [day]}
+        store.dataset("sales").commit(pa.table(row), incremental=True)
+
+    march = {"dataset": "sales", "partition": "2024-03", "column": "day"}
+    pipelines.create(pipeline(on_change=True))
+    pipelines.create(pipeline("March", reads={"sales": march}, on_change=True))
+    assert sorted(daemon()) == ["march", "totals"]
+
+    add(5, date(2024, 4, 2))
+    assert daemon() == ["totals"]
+    before = store.info("sales").snapshot_id
+    store.compact("sales")
+    assert (store.info("sales").snapshot_id != before, daemon(), daemon()) == (True, [], [])
+    add(6, date(2024, 3, 2))
+    assert sorted(daemon()) == ["march", "totals"]
+    pipelines.update(pipeline(text=f"{TOTALS} HAVING total > 2", on_change=True), revision=1)
+    assert [daemon(), daemon()] == [["totals"], []]
+
+
+def test_on_change_follows_a_new_column_that_has_no_values(store, pipelines, sales, daemon):
+    pipelines.create(pipeline(text="FROM sales", on_change=True))
+    daemon()
+    commit(store, "sales", **SALES, note=pa.nulls(4, pa.string()))
+
+    assert [daemon(), daemon()] == [["totals"], []]
+    assert "note" in store.read("totals").to_arrow().column_names
 
 
 def test_runs_take_turns_until_one_falls_silent(store, pipelines, sales, daemon):

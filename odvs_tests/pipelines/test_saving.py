@@ -203,6 +203,28 @@ def test_the_columns_in_use_are_indexed_until_it_is_deleted(store, pipelines, sa
     assert [use.pipeline for use in uses(store, "sales")] == ["all"]
 
 
+@pytest.mark.parametrize(
+    ("text", "engine", "columns"),
+    [
+        ("SELECT n FROM first JOIN sales USING (item)", "local", ("item",)),
+        (
+            "SELECT n FROM sales JOIN first USING (item) WHERE amount > n",
+            "local",
+            ("amount", "item"),
+        ),
+        ("SELECT `id`, n FROM first, sales WHERE day < :due", "spark", ("day", "id")),
+        ("SELECT * FROM sales", "local", None),
+    ],
+)
+def test_the_columns_in_use_are_found_beside_an_earlier_step(
+    store, pipelines, sales, text, engine, columns
+):
+    steps = [sql("first", "SELECT 'tea' AS item, 1 AS n"), sql("second", text)]
+    pipelines.create(pipeline(steps=steps, engine=engine))
+
+    assert [use.columns for use in uses(store, "sales")] == [columns]
+
+
 def test_replacing_a_dataset_that_no_pipeline_made_is_warned_of(pipelines, sales):
     refused, replaced = pipelines.create(pipeline(text="SELECT 1", publishes="sales")).warnings
     assert 'dropped "item"' in refused and "no pipeline made its head" in replaced

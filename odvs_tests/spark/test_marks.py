@@ -83,16 +83,16 @@ def test_a_pipeline_keeps_the_types_from_one_engine_to_the_other(store, table):
 def test_a_window_chooses_rows_by_their_nanoseconds(store):
     from odvs.ingest.window import Window
     from odvs.pipelines import execute
-    from odvs.pipelines.inputs import Fixed
+    from odvs.sql.query import FixedInput
     from odvs.versions.revisions import resolve
 
     start, end = (datetime(2024, 1, day, tzinfo=UTC) for day in (1, 2))
     first, last = (int(edge.timestamp()) * 10**9 for edge in (start, end))
     times = pa.array([first - 1, first, last - 1, last], pa.timestamp("ns", "UTC"))
     store.dataset("t").commit(pa.table({"at": times}))
-    fixed = Fixed(resolve(store._backend.catalog, "t"), Window("at", start, end))
+    fixed = FixedInput(resolve(store._backend.catalog, "t"), Window("at", start, end))
 
-    assert sorted(row.at for row in execute.read(store.settings, fixed).collect()) == [
+    assert sorted(row.at for row in execute.read_on_spark(store.settings, fixed).collect()) == [
         first,
         last - 1,
     ]
