@@ -1,10 +1,8 @@
 import csv
-import os
-import subprocess
-import sys
 from pathlib import Path
 
-from odvs_tests.test_docs import blocks
+import odvs
+from odvs_tests.test_guides import Reader
 
 
 def rows_of(name):
@@ -12,27 +10,17 @@ def rows_of(name):
         return list(csv.DictReader(file))
 
 
-def test_the_story_of_the_docs(minio, store):
-    script = "".join(blocks("docs/guides/team.md", "sh")).replace(
-        "s3://datasets", f"s3://{minio.new_bucket()}"
-    )
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+def test_the_story_of_the_docs(minio, cli, monkeypatch):
+    reader = Reader(cli, monkeypatch)
 
-    done = subprocess.run(
-        ["bash", "-ec", script], env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
+    reader.follow("docs/guides/team.md", {"s3://datasets": f"s3://{minio.new_bucket()}"})
 
-    assert done.returncode == 0, done.stderr
-    assert "2 conflicts" in done.stderr
-    assert store.read("labels").to_arrow()["label"].to_pylist() == [
-        "puma",
-        "coyote",
-        "jackal",
-        "owl",
-        "bat",
-    ]
+    store = odvs.open()
+    assert "2 conflicts" in reader.printed["odvs merge labels@third"]
+    labels = store.read("labels").to_arrow()["label"].to_pylist()
+    assert labels == ["puma", "coyote", "jackal", "owl", "bat"]
     assert [row["_odvs_author"] for row in rows_of("blame.csv")] == ["third"] * 3 + ["team"] * 2
-    history = done.stdout[done.stdout.index("blame.csv") :]
+    history = reader.printed["odvs blame labels --key 2"]
     assert any("second" in line and "wolf" in line for line in history.splitlines())
     assert len(store.log("labels")) == 2
     assert rows_of("trained-on.csv") == rows_of("labels.csv")
