@@ -1,6 +1,7 @@
 import re
 import shlex
 import shutil
+from collections import Counter
 
 import typer
 
@@ -70,15 +71,39 @@ def test_the_examples_of_tables_and_sql_run(cli):
     ]
 
 
+def prose(page):
+    """A page without its code blocks, where `#` starts no heading."""
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.S | re.M)
+
+
+def anchors(text):
+    """The anchors that GitHub gives to the headings of a page."""
+    found, seen = [], Counter()
+    for heading in re.findall(r"^#+ (.*)", text, re.M):
+        words = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", heading)
+        anchor = re.sub(r"[^\w -]", "", words).lower().replace(" ", "-")
+        found.append(f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor)
+        seen[anchor] += 1
+    return found
+
+
+def test_anchors_drop_punctuation_and_number_repeats():
+    text = "# A team's `odvs up`\n## Limits\n### Limits\n## [Pins](pins.md), in_short"
+
+    assert anchors(text) == ["a-teams-odvs-up", "limits", "limits-1", "pins-in_short"]
+
+
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / path for path in re.findall(r"\]\(([^)#]*)", prose(ROOT / "README.md"))}
+
+    assert set(PAGES) - linked == {ROOT / "README.md"}
+
+
 def test_links_between_pages_lead_somewhere():
     broken = []
     for page in PAGES:
-        for path, anchor in re.findall(
-            r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
-        ):
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(page)):
             target = page.parent / path if path else page
-            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
-            slugs = [title.lower().replace(" ", "-") for title in titles]
-            if not target.exists() or (anchor and anchor not in slugs):
+            if not target.exists() or (anchor and anchor not in anchors(prose(target))):
                 broken.append((page.name, path, anchor))
     assert broken == []

@@ -12,7 +12,6 @@ A block's language says what is done with it:
 import argparse
 import doctest
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -44,7 +43,7 @@ WILDCARDS = {
     r"\b\d{12,19}\b": "SNAPSHOT",
     r"\bc[0-9a-f]{16}\b": "CONFLICT",
     r"-[0-9a-f]{8}/metadata/\S+": "/METADATA",
-    r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ": "TIME",
+    r"\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\dZ| \d\d:\d\d(?!:))": "TIME",
     r"\b[\d.]+ [kM]?B\b": "SIZE",
     # The codecs are ranked by their times.
     r"Best codec .*": "Best codec",
@@ -87,6 +86,7 @@ class Reader:
         """Set up as the tutorial says, and do the page. `filled_in` replaces its placeholders."""
         text = (ROOT / page).read_text("utf-8")
         for placeholder, value in (filled_in or {}).items():
+            assert placeholder in text
             text = text.replace(placeholder, value)
         if page != TUTORIAL:
             self.do("sh", blocks(TUTORIAL, "sh")[0])
@@ -116,8 +116,9 @@ class Reader:
 
     def compare(self, command, shown):
         outcome = self.run(command)
-        printed = (outcome.err + outcome.out).replace(str(Path.cwd()), "/tmp/scratch")
-        assert matches(shown, printed), f"$ {command}\n{printed}"
+        out, err = (t.replace(str(Path.cwd()), "/tmp/scratch") for t in (outcome.out, outcome.err))
+        # Warnings come before a result, and remarks on it after.
+        assert matches(shown, err + out) or matches(shown, out + err), f"$ {command}\n{out}{err}"
         assert bool(outcome.status) == shown.startswith("Error:"), command
 
     def run(self, command):
@@ -151,9 +152,6 @@ class Reader:
     def wait_for_sensors(self):
         """After `odvs up`, do what its daemon would have done by the next command."""
         if self.ticker:
-            # A sensor waits until a file is some seconds old.
-            for path in Path("inbox").iterdir():
-                os.utime(path, (1, 1))
             for sensor in defs().sensors:
                 if sensor.name.endswith("_arrivals"):
                     self.ticker(sensor.name)
@@ -187,15 +185,16 @@ def test_a_guide(reader, guide):
 
 
 def test_the_daily_feed(reader):
-    reader.follow("docs/guides/daily-feed.md")
+    # Or the sensor would wait five seconds for each file.
+    reader.follow("docs/guides/daily-feed.md", {"\nkey:": "\nsettle_seconds: 0\nkey:"})
 
     [failed] = [run for run in reader.ticker.runs if not run.success]
     checks = [(check.check_name, check.passed) for check in failed.get_asset_check_evaluations()]
     assert checks == [("contract", False)]
     job = reader.names["defs"].resolve_implicit_job_def_def_for_assets([dg.AssetKey("order_count")])
     run = job.execute_in_process(asset_selection=[dg.AssetKey("order_count")])
-    lines = sum(len(path.read_bytes().splitlines()) - 1 for path in Path("inbox").iterdir())
-    assert run.output_for_node("order_count") == lines
+    orders = {line for day in Path("inbox").iterdir() for line in day.read_bytes().splitlines()[1:]}
+    assert run.output_for_node("order_count") == len(orders)
 
 
 def test_publishing(reader, tmp_path, monkeypatch):
@@ -219,6 +218,10 @@ def test_the_move_to_s3_and_postgresql(reader, minio_server, postgres):
     }
 
     reader.follow("docs/guides/s3-and-postgresql.md", servers)
+
+    # Without the settings, the old store is back.
+    Path(".env").write_text("ODVS_HOME=store")
+    assert "file://" in reader.run("odvs info cafe_sales").out.partition("Metadata")[2]
 
 
 def test_every_guide_and_command_is_run_or_listed():
