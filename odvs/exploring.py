@@ -21,8 +21,8 @@ from odvs.contracts.contract import load_contract
 from odvs.diagnostics import Service, SettingValue
 from odvs.errors import InputError, storage_errors
 from odvs.ingest import benchmark_command, command_line
-from odvs.ingest.command_line import OPPOSITES, flag_of
-from odvs.ingest.options import IngestOptions, ReadKeywords, ReadRequest
+from odvs.ingest.options import IngestOptions
+from odvs.ingest_options import ReadKeywords
 from odvs.lineage.naming import sent_namespace
 from odvs.sources.locations import uploads
 from odvs.sources.locations.uploads import Upload, upload_name
@@ -38,11 +38,9 @@ from odvs.versions.revisions import resolve
 
 __all__ = [
     "NO_BRANCH",
-    "OPPOSITES",
     "Commit",
     "DryRun",
     "PagedDiff",
-    "ReadRequest",
     "Service",
     "SettingValue",
     "StalePreviewError",
@@ -53,7 +51,6 @@ __all__ = [
     "commit_rehearsed",
     "commits",
     "diff_versions",
-    "flag_of",
     "ingest_command",
     "is_profiled",
     "pages_elsewhere",

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from odvs.commit.results import Benchmark, CommitResult
     from odvs.dataset import Dataset
     from odvs.ingest.options import IngestOptions
+    from odvs.ingest_options import ReadKeywords
     from odvs.lineage.history import LineageSent
     from odvs.maintenance.results import Collected, Compacted, Repaired, Verified
     from odvs.pins.pin import Pinned
@@ -394,11 +395,14 @@ class Store:
         codecs: Sequence[str] | None = None,
         sample_n: int = 100_000,
         full_pipeline: bool = False,
+        **options: Unpack[ReadKeywords],
     ) -> Benchmark:
         """Compare the codecs on a source. `full_pipeline` times each step in a scratch store."""
         from odvs.ingest.benchmark_command import benchmark_source
 
-        return benchmark_source(self._backend, source, dataset, codecs, sample_n, full_pipeline)
+        return benchmark_source(
+            self._backend, source, dataset, codecs, sample_n, full_pipeline, options
+        )
 
     @storage_errors()
     def verify(self, revision: str) -> Verified:

@@ -1,23 +1,24 @@
 """`version_dataset`: any source into any dataset, as the run config says."""
 
 import dagster as dg
-from pydantic import Field
+from pydantic import Field, create_model
 
 from odvs_assets import outside_commits
-from odvs_assets.declarations.options import CommitFields
+from odvs_assets.declarations.options import CommitFields, fields_for
 from odvs_assets.ops import FORCE, RETRIES, Ops, history_of
 from odvs_assets.reporting import as_failure
 from odvs_assets.staging import Request, Staged
 from odvs_resources import IcebergCatalog, ObjectStore
 
+_RunFields = create_model(
+    "_RunFields", __base__=CommitFields, **fields_for(["description", "tags", "dry_run"])
+)
 
-class VersionConfig(dg.Config, CommitFields):
+
+class VersionConfig(dg.Config, _RunFields):
     dataset: str = Field(description="The dataset's name. Its first version creates it.")
     version: str = Field(description="The version to make, or the declared partition to run.")
     source: str | None = Field(default=None, description="By default, the declared one.")
-    description: str | None = Field(default=None, description="Of the dataset.")
-    tags: list[str] | None = Field(default=None, description="Of the dataset.")
-    dry_run: bool = Field(default=False, description="Check everything and commit nothing.")
     force: bool = Field(default=False, description=FORCE)
 
 

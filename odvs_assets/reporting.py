@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import dagster as dg
 
 import odvs
+from odvs.ingest_options import OPTIONS
 from odvs_assets.declarations.options import CommitFields
 from odvs_assets.lineage.in_ops import followed
 from odvs_assets.lineage.reporter import CANCELLED, is_cancelled
@@ -14,9 +15,9 @@ from odvs_assets.lineage.reporter import CANCELLED, is_cancelled
 # In a failure's metadata: whether it would happen again. A re-execution would inherit a tag.
 REFUSED = "refused"
 
-_FIELD_OF_FLAG = {f"--{name.replace('_', '-')}": name for name in CommitFields.model_fields} | {
-    "--version-tag": "version",
-    "--schema-config": "contract",
+_FIELDS = [OPTIONS[name] for name in (*CommitFields.model_fields, "version")]
+_FIELD_OF_FLAG = {option.flag: option.name for option in _FIELDS} | {
+    option.opposite: f"{option.name}: false" for option in _FIELDS if option.opposite
 }
 
 

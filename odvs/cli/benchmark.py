@@ -2,19 +2,21 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import odvs
-from odvs.cli.options import Json, Source, one_source
+from odvs.cli.options import Json, Source, as_keywords, one_source, with_flags
 from odvs.cli.output import count, print_json, print_table, size
+from odvs.ingest_options import READ_OPTIONS
 from odvs.option_text import split_list
 from odvs.terminal import say
 
 _NUMBERS = ["Ratio", "Size", "Write ms", "Read ms", "Write MB/s", "Read MB/s"]
 
 
+@with_flags(READ_OPTIONS)
 def benchmark(
     context: typer.Context,
     source: Source,
@@ -32,6 +34,7 @@ def benchmark(
         Path | None, typer.Option(metavar="FILE.json", help="Save the figures.")
     ] = None,
     as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Compare the compression codecs on a source.
 
@@ -48,6 +51,7 @@ def benchmark(
         codecs=split_list(",".join([*(codecs or []), *context.args])),
         sample_n=sample_n,
         full_pipeline=full_pipeline,
+        **as_keywords(flags),
     )
     if as_json:
         print_json(result.to_dict())

@@ -1,11 +1,14 @@
 """The options and reports that several commands share."""
 
-from typing import Annotated, Any
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
 
 import typer
 
 import odvs
 from odvs.cli.output import count, print_json
+from odvs.ingest_options import OPTIONS, Option
 from odvs.option_text import split_list
 from odvs.terminal import print_fields, say, warn
 
@@ -53,6 +56,46 @@ AllowShrink = Annotated[
 ]
 Ours = Annotated[bool, typer.Option("--ours", help="Settle open conflicts for the target.")]
 Theirs = Annotated[bool, typer.Option("--theirs", help="Settle open conflicts for the other side.")]
+
+
+def with_flags(
+    options: Mapping[str, Option], mark_remembered: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command a flag for each of these ingest options. It receives them as `**flags`."""
+
+    def decorate(command: Any) -> Any:
+        *own, as_json, _ = inspect.signature(command).parameters.values()
+        flags = [_parameter(option, mark_remembered) for option in options.values()]
+        # Typer finds a command's flags in its signature. --json stays the last of them.
+        command.__signature__ = inspect.Signature([*own, *flags, as_json])
+        return command
+
+    return decorate
+
+
+def _parameter(option: Option, mark_remembered: bool) -> inspect.Parameter:
+    """Declare an option to Typer. Numbers are text here, because "" clears a remembered one."""
+    kind: Any = bool if option.kind is bool else str
+    if option.choices:
+        kind = Literal[option.choices]
+    flag = typer.Option(
+        *filter(None, [option.short_flag]),
+        f"{option.flag}/{option.opposite}" if option.opposite else option.flag,
+        metavar=option.metavar,
+        help=option.help + (" *" if mark_remembered and option.remembered else ""),
+        show_default=False,
+    )
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.POSITIONAL_OR_KEYWORD,
+        default=None,
+        annotation=Annotated[kind | None, flag],
+    )
+
+
+def as_keywords(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn the flags that `with_flags` added, and that were given, into the library's keywords."""
+    return {name: OPTIONS[name].parse(typed) for name, typed in flags.items() if typed is not None}
 
 
 def one_source(sources: list[str]) -> str:

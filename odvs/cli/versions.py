@@ -7,13 +7,12 @@ import typer
 import odvs
 from odvs.cli.options import ByLock, Json, Revision
 from odvs.cli.output import count, print_json, print_table, size
+from odvs.ingest_options import READ_OPTIONS
 from odvs.terminal import print_fields, say
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
-_READ_OPTIONS = (
-    *("delimiter", "quote", "escape", "encoding", "header", "header_row", "first_row"),
-    *("footer_rows", "sheet", "member", "records_key", "decimal", "date_format"),
-)
+# Lists and mappings have lines of their own.
+_READ_RULES = [o for o in READ_OPTIONS.values() if o.remembered and o.kind not in (list, dict)]
 
 
 def export(
@@ -96,6 +95,7 @@ def info(revision: Revision, lock: ByLock = None, as_json: Json = False) -> None
         print_json(found.to_dict())
         return
     rules, sources = found.rules, (found.provenance or {}).get("sources", [])
+    read_with = {o.name: rules[o.name] for o in _READ_RULES if rules[o.name] != o.default}
     say(found.dataset + (f"@{found.version}" if found.version else ""))
     files = f"{count(found.data_files, 'data file')}, {count(found.delete_files, 'delete file')}"
     print_fields(
@@ -122,7 +122,7 @@ def info(revision: Revision, lock: ByLock = None, as_json: Json = False) -> None
             ("Text", {True: "trimmed", False: "kept as it is", None: ""}[rules["trim_text"]]),
             ("Duplicates", "kept" if rules["keep_duplicates"] else "dropped"),
             ("Null values", ", ".join(rules["null_values"])),
-            ("Read with", _pairs({name: rules[name] for name in _READ_OPTIONS})),
+            ("Read with", _pairs(read_with)),
             ("Types", _pairs(rules["types"])),
             ("Formats", _pairs(rules["formats"])),
             ("Sources", "\n".join(source["uri"] or "a frame" for source in sources)),
@@ -136,8 +136,4 @@ def info(revision: Revision, lock: ByLock = None, as_json: Json = False) -> None
 
 
 def _pairs(rules: dict[str, object]) -> str:
-    """Those that are set. A header is the default."""
-    given = {
-        name: value for name, value in rules.items() if value is not None and value is not True
-    }
-    return "\n".join(f"{name}: {'no' if v is False else v}" for name, v in given.items())
+    return "\n".join(f"{name}: {'no' if v is False else v}" for name, v in rules.items())

@@ -15,7 +15,7 @@ from odvs.commit.results import Benchmark, CodecResult
 from odvs.ingest.batch import Batch
 from odvs.ingest.engine import engine_of
 from odvs.ingest.job import Job
-from odvs.storage.metadata.commit_metadata import Codec
+from odvs.ingest_options import Codec
 from odvs.storage.write.parquet import parquet_writer, repetitive_columns
 
 CODECS: tuple[Codec, ...] = get_args(Codec)

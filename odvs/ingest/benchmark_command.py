@@ -12,8 +12,10 @@ from odvs.errors import InputError
 from odvs.ingest.benchmark import CODECS, compare_codecs
 from odvs.ingest.commit import STEPS, commit
 from odvs.ingest.job import Job
+from odvs.ingest.options import make_request
 from odvs.ingest.read import ingest
 from odvs.ingest.transform import transform
+from odvs.ingest_options import ReadKeywords
 from odvs.names import quoted
 from odvs.sources.locations.uris import public_uri
 from odvs.storage.metadata.head import Head
@@ -32,13 +34,17 @@ def benchmark_source(
     codecs: Sequence[str] | None,
     sample_n: int,
     full_pipeline: bool,
-    reading_options: Mapping[str, Any] | None = None,
+    read_options: Mapping[str, Any],
 ) -> Benchmark:
-    """An existing `dataset` lends its rules. Nothing is written to it."""
+    """Compare the codecs on a source, read by the rules of `dataset` and then `read_options`.
+
+    Nothing is written to the dataset.
+    """
     if unknown := [codec for codec in codecs or () if codec not in CODECS]:
         raise InputError(f"There is no codec {quoted(unknown[0])}.", f"Use {', '.join(CODECS)}.")
     _check_sample(sample_n)
     rules = Head.of_branch(backend.catalog.find(dataset) if dataset else None, MAIN).rules
+    given = make_request(dataset or "benchmark", read_options, ReadKeywords)
     backend.settings.make_home()
     cache = backend.settings.home / "cache"
     cache.mkdir(parents=True, exist_ok=True)
@@ -53,7 +59,7 @@ def benchmark_source(
     # Under the home, so that the times are those of the warehouse's own disk.
     with tempfile.TemporaryDirectory(dir=cache) as home:
         scratch = backend.scratch(Path(home))
-        options = {**rules.model_dump(exclude={"metadata"}), **(reading_options or {})}
+        options = {**read_options, **given.applied_to(rules).model_dump(exclude={"metadata"})}
         request = dataset or "benchmark", source, options
         job = Job(scratch, *request, frame=False)
         # Read in the real home, whose cache has the downloads and outlasts this trial.

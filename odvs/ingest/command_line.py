@@ -8,38 +8,25 @@ from typing import Any
 
 from odvs.errors import InputError
 from odvs.ingest.options import IngestOptions, refuse_unknown
+from odvs.ingest_options import OPTIONS
 from odvs.sources.locations.uris import public_uri
-
-_FLAGS = {"dataset": "--dataset-name", "version": "--version-tag", "contract": "--schema-config"}
-# The flag that says no, for options that a dataset remembers.
-OPPOSITES = {
-    "transform": "--no-transform",
-    "trim_text": "--no-trim-text",
-    "keep_duplicates": "--drop-duplicates",
-    "header": "--no-header",
-}
-_WITHOUT_FLAG = ("run_id", "window", "series", "only_files")
-
-
-def flag_of(option: str) -> str:
-    return _FLAGS.get(option, f"--{option.replace('_', '-')}")
 
 
 def ingest_command(source: str, dataset: str, options: Mapping[str, Any]) -> str:
-    """For a POSIX shell. A contract must be given as its file's name."""
+    """Spell the command for a POSIX shell. A contract must be given as its file's name."""
     refuse_unknown(options, IngestOptions)
     words = ["odvs ingest", _pair("--source", public_uri(source)), _pair("--dataset-name", dataset)]
     for name, value in options.items():
-        flag = flag_of(name)
         if value is None:
             continue
-        if name in _WITHOUT_FLAG or (name == "contract" and isinstance(value, Mapping)):
+        if name not in OPTIONS or (name == "contract" and isinstance(value, Mapping)):
             raise InputError(f"odvs ingest has no option for this {name}.")
+        option = OPTIONS[name]
         if isinstance(value, bool):
-            words += [flag] if value else [OPPOSITES[name]] if name in OPPOSITES else []
+            words.append(option.flag if value else option.opposite)
         else:
-            words.append(_pair(flag, _spelled(value)))
-    return " ".join(words)
+            words.append(_pair(option.flag, _spelled(value)))
+    return " ".join(filter(None, words))
 
 
 def _pair(flag: str, value: str) -> str:

@@ -14,8 +14,8 @@ from odvs.ingest.job import Job
 from odvs.ingest.read import ingest as local_ingest
 from odvs.ingest.redelivery import transform_like_head
 from odvs.ingest.transform import transform as local_transform
+from odvs.ingest_options import Codec
 from odvs.storage.files.table_files import NewFiles
-from odvs.storage.metadata.commit_metadata import Codec
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.write.difference import Difference, DifferenceWriter
 

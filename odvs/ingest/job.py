@@ -23,8 +23,6 @@ from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Table
 
-_GIVEN_AS_IS = ("transform", "trim_text", "keep_duplicates", "compression")
-
 
 @dataclass(frozen=True)
 class Frame:
@@ -136,16 +134,10 @@ class Job:
     @property
     def rules(self) -> DatasetConfig:
         """The remembered rules under those that the request gives and that name no column."""
-        request = self.request
-        given = {name: getattr(request, name) for name in _GIVEN_AS_IS}
-        given = {name: value for name, value in given.items() if value is not None}
-        # Switching the transforms on or off ends a remembered rule that says the opposite.
-        if request.transform is not None and request.transform != self.head.rules.trim_text:
-            given.setdefault("trim_text", None)
-        given |= request.read_rules(self.head.rules)
-        if self._contract is not None:
-            given["contract"] = self._contract.to_record()
-        return self.head.rules.model_copy(update=given)
+        rules = self.request.applied_to(self.head.rules)
+        if self._contract is None:
+            return rules
+        return rules.model_copy(update={"contract": self._contract.to_record()})
 
     @property
     def basis(self) -> str:

@@ -1,40 +1,50 @@
-"""The options of an ingest: how its source is read, and how it is committed."""
+"""The request of an ingest: its options, checked, and how they replace the remembered ones.
 
-import os
+The options themselves are described in odvs/ingest_options.py.
+"""
+
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     InstanceOf,
     ValidationError,
     ValidationInfo,
+    create_model,
     field_validator,
 )
 
 from odvs.errors import InputError
 from odvs.ingest.series import Series
 from odvs.ingest.window import Window
+from odvs.ingest_options import (
+    OPTIONS,
+    CommitKeywords,
+    FileKeywords,
+    Option,
+    PerCommitOptions,
+    ReadKeywords,
+    ReadRules,
+)
 from odvs.names import check_ref_name, quoted, suggestion, table_name
 from odvs.schema.dtypes import parse_dtype
 from odvs.sources.csv.dialect import NO_QUOTE
 from odvs.sources.inference.dates import check_date_format
 from odvs.sources.inference.numbers import DECIMAL_MARKS
 from odvs.sources.options import ReadOptions
-from odvs.storage.metadata.commit_metadata import Codec, DatasetConfig, ReadRules
-from odvs.storage.metadata.table import MAIN
+from odvs.storage.metadata.commit_metadata import DatasetConfig
 
-# A lone string is one name, not a sequence of letters.
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)]
 # Lines and notes are found in a sample, which is held in memory.
 _MAX_SKIPPED = 100_000
 _Line = Annotated[int, Field(ge=1, le=_MAX_SKIPPED)] | Literal[""]
+# What is remembered of these is not what was given: a step first finds their columns in the
+# source, and the job loads the contract.
+_RESOLVED_LATER = ("key", "newest_by", "partition_columns", "sort_columns", "contract")
 _MARK_NAMES = {mark: name for name, mark in DECIMAL_MARKS.items()}
 
 
@@ -73,48 +83,75 @@ def _column_type(text: str) -> str:
     return text
 
 
-class ReadKeywords(TypedDict, total=False):
-    source_type: str | None
-    null_values: Sequence[str] | None
-    delimiter: str | None
-    quote: str | None
-    escape: str | None
-    encoding: str | None
-    header: bool | None
-    header_row: int | str | None
-    first_row: int | str | None
-    footer_rows: int | str | None
-    sheet: int | str | None
-    member: str | None
-    records_key: str | None
-    decimal: str | None
-    date_format: str | None
-    types: Mapping[str, str] | None
-    formats: Mapping[str, str] | None
+class CommitOptions(CommitKeywords, total=False):
+    """The keyword arguments of `Dataset.commit`. Those written here have no flag or box."""
+
+    run_id: str | None
+    window: Window | None
+    series: Series | None
 
 
-class ReadRequest(BaseModel):
-    """None leaves a remembered rule as it is, and the empty text or mapping clears it."""
+class IngestOptions(CommitOptions, ReadKeywords, FileKeywords, total=False):
+    """The keyword arguments of `Dataset.ingest`. Those written here have no flag or box."""
+
+    only_files: Sequence[str] | None
+
+
+def _as_given(rule: Option) -> Any:
+    """Make the field in which a request gives a rule. The empty text clears a number too."""
+    annotation = rule.annotation | Literal[""] if rule.kind is int else rule.annotation
+    return annotation | None, None
+
+
+_GivenRules = create_model(
+    "_GivenRules", **{name: _as_given(rule) for name, rule in OPTIONS.items() if rule.remembered}
+)
+
+
+class Request(_GivenRules, PerCommitOptions):
+    """The checked options of one ingest or commit. It has a field for every keyword.
+
+    A remembered option is None unless it was given, and an empty value clears it. `Job.rules` has
+    the values in force.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    source_type: str | None = None
-    null_values: Names | None = None
-    delimiter: str | None = None
+    dataset: str
+    run_id: str | None = None
+    window: InstanceOf[Window] | None = None
+    series: InstanceOf[Series] | None = None
+    only_files: tuple[str, ...] | None = None
+
+    # These rules need another check than that of their stored type.
     quote: Annotated[str, AfterValidator(_mark)] | None = None
     escape: Annotated[str, AfterValidator(_mark)] | None = None
-    encoding: str | None = None
-    header: bool | None = None
     header_row: _Line | None = None
     first_row: _Line | None = None
     footer_rows: Annotated[int, Field(ge=0, le=_MAX_SKIPPED)] | Literal[""] | None = None
     sheet: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
-    member: str | None = None
-    records_key: str | None = None
     decimal: Annotated[str, AfterValidator(_decimal_mark)] | None = None
     date_format: Annotated[str, AfterValidator(_date_format)] | None = None
     types: dict[str, Annotated[str, AfterValidator(_column_type)]] | None = None
     formats: dict[str, Annotated[str, AfterValidator(_column_format)]] | None = None
+    contract: Any = None
+
+    # Code asks whether these rules were given, so type checkers must see them.
+    header: bool | None = None
+    key: tuple[str, ...] | None = None
+    newest_by: str | None = None
+    partition_columns: tuple[str, ...] | None = None
+    sort_columns: tuple[str, ...] | None = None
+    transform: bool | None = None
+    trim_text: bool | None = None
+
+    @field_validator(
+        "only_files", *(n for n, o in OPTIONS.items() if o.kind is list), mode="before"
+    )
+    @classmethod
+    def _as_list(cls, given: Any) -> Any:
+        """Take a lone string for one item, and not for a sequence of letters."""
+        return (given,) if isinstance(given, str) else given
 
     @field_validator("header_row")
     @classmethod
@@ -123,114 +160,56 @@ class ReadRequest(BaseModel):
             raise ValueError("there is no header. Name the line of the first row with --first-row")
         return line
 
-    def read_rules(self, remembered: ReadRules) -> dict[str, Any]:
-        """The remembered rules that this request replaces. Columns go by the names given."""
-        given = {name: getattr(self, name) for name in ReadRules.model_fields}
-        rules = {name: None if v == "" else v for name, v in given.items() if v is not None}
-        if self.header_row or self.header is False:
-            rules |= {"header": self.header is not False, "header_row": self.header_row or None}
+    @property
+    def partial(self) -> bool:
+        """Whether rows of the head stay beside those delivered."""
+        return self.incremental or self.window is not None
+
+    def applied_to(self, remembered: DatasetConfig) -> DatasetConfig:
+        """Replace the remembered rules with those given. A mapping adds to the remembered one."""
         # A mark or format for the whole file overrules what earlier files settled.
         formats = {
             column: text
             for column, text in remembered.formats.items()
             if not (self.decimal if text in DECIMAL_MARKS else self.date_format)
         }
-        return rules | {
-            "types": {} if self.types == {} else remembered.types | (self.types or {}),
-            "formats": {} if self.formats == {} else formats | (self.formats or {}),
-        }
+        rules: dict[str, Any] = {"formats": formats}
+        # Switching the transforms on or off ends a remembered rule that says the opposite.
+        if self.transform is not None and self.transform != remembered.trim_text:
+            rules["trim_text"] = None
+        for name, option in OPTIONS.items():
+            given = getattr(self, name)
+            if given is None or not option.remembered or name in _RESOLVED_LATER:
+                continue
+            if option.kind is dict and given:
+                given = rules.get(name, getattr(remembered, name)) | given
+            rules[name] = option.default if given == "" else given
+        if self.header_row or self.header is False:
+            rules |= {"header": self.header is not False, "header_row": self.header_row or None}
+        return remembered.model_copy(update=rules)
 
     def read_options(self, rules: DatasetConfig) -> ReadOptions:
-        names = [
-            field.name for field in fields(ReadOptions) if field.name in ReadRules.model_fields
-        ]
-        remembered = {name for name in names if getattr(self, name) is None}
+        """Give the readers their part of the rules in force, and say which are only remembered."""
+        values = {field.name: getattr(rules, field.name) for field in fields(ReadRules)}
+        remembered = frozenset(
+            name
+            for name, value in values.items()
+            if getattr(self, name) is None and value != OPTIONS[name].default
+        )
         return ReadOptions(
-            source_type=self.source_type,
-            cleaning=rules.transform,
-            remembered=frozenset(
-                n for n in remembered if getattr(rules, n) != getattr(DatasetConfig(), n)
-            ),
-            **{name: getattr(rules, name) for name in names},
+            source_type=self.source_type, cleaning=rules.transform, remembered=remembered, **values
         )
 
 
-class CommitOptions(TypedDict, total=False):
-    """The keyword arguments of `Dataset.commit`. None leaves a remembered rule as it is."""
-
-    version: str | None
-    message: str | None
-    author: str | None
-    branch: str | None
-    description: str | None
-    tags: Sequence[str] | None
-    key: Sequence[str] | None
-    newest_by: str | None
-    incremental: bool
-    contract: str | os.PathLike[str] | Mapping[str, Any] | None
-    partition_columns: Sequence[str] | None
-    sort_columns: Sequence[str] | None
-    compression: str | None
-    allow_breaking: bool
-    allow_shrink: bool
-    dry_run: bool
-    engine: str | None
-    run_id: str | None
-    window: Window | None
-    series: Series | None
-
-
-class IngestOptions(CommitOptions, ReadKeywords, total=False):
-    """The keyword arguments of `Dataset.ingest`."""
-
-    transform: bool | None
-    trim_text: bool | None
-    keep_duplicates: bool | None
-    skip_benchmark: bool
-    only_files: Sequence[str] | None
-
-
-class Request(ReadRequest):
-    dataset: str
-    version: str | None = None
-    message: str | None = None
-    author: str | None = None
-    branch: str = MAIN
-    description: str | None = None
-    tags: Names | None = None
-    key: Names | None = None
-    newest_by: str | None = None
-    incremental: bool = False
-    contract: Any = None
-    partition_columns: Names | None = None
-    sort_columns: Names | None = None
-    compression: Codec | None = None
-    allow_breaking: bool = False
-    allow_shrink: bool = False
-    dry_run: bool = False
-    engine: Literal["local", "spark"] | None = None
-    run_id: str | None = None
-    window: InstanceOf[Window] | None = None
-    series: InstanceOf[Series] | None = None
-    transform: bool | None = None
-    trim_text: bool | None = None
-    keep_duplicates: bool | None = None
-    skip_benchmark: bool = False
-    only_files: Names | None = None
-
-    @property
-    def partial(self) -> bool:
-        """Whether rows of the head stay beside those delivered."""
-        return self.incremental or self.window is not None
-
-
 def is_spark(engine: str | None) -> bool:
+    """Tell whether the engine is Spark, and refuse an unknown one."""
     if engine not in (None, "local", "spark"):
         raise InputError(f"There is no engine {quoted(engine)}.", "It is local or spark.")
     return engine == "spark"
 
 
 def refuse_unknown(options: Mapping[str, Any], allowed: type) -> None:
+    """Refuse a keyword that the TypedDict `allowed` does not have."""
     known = list(allowed.__annotations__)
     if unknown := [name for name in options if name not in known]:
         raise InputError(
@@ -240,6 +219,7 @@ def refuse_unknown(options: Mapping[str, Any], allowed: type) -> None:
 
 
 def make_request(dataset: str, options: Mapping[str, Any], allowed: type) -> Request:
+    """Check the keywords of an ingest or a commit. Raises InputError for the first mistake."""
     refuse_unknown(options, allowed)
     try:
         request = Request(dataset=dataset, **{k: v for k, v in options.items() if v is not None})

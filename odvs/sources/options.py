@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from odvs.ingest_options import ReadRules
+
 if TYPE_CHECKING:
     from odvs.columnar.rows import Rows
 
@@ -21,22 +23,10 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class ReadOptions:
-    """None leaves a choice to the reader."""
+class ReadOptions(ReadRules):
+    """The read rules for one source, with what else the readers need to know about its ingest."""
 
     source_type: str | None = None
-    delimiter: str | None = None
-    quote: str | None = None
-    escape: str | None = None
-    encoding: str | None = None
-    header: bool = True
-    # Lines of a text file or rows of a sheet, from 1.
-    header_row: int | None = None
-    first_row: int | None = None
-    footer_rows: int | None = None
-    sheet: str | None = None
-    member: str | None = None
-    records_key: str | None = None
     # Whether the transforms will run. Without them a full row is never taken for a note.
     cleaning: bool = True
     # Whether the rows are an increment, in which a lacking column is not a column of nulls.

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from odvs.errors import InputError
+from odvs.ingest_options import OPTIONS
 from odvs.names import listed, snake_case
 from odvs.sources.manifest import Read
 from odvs.sources.options import ReadOptions
@@ -91,7 +92,7 @@ def check_remembered_notes(
 
     texts = sample.texts([record for record in notes if record.filled and not is_note(record)])
     if rows := [text for text in texts if _wording(text) not in wordings]:
-        flag = f"--{option.replace('_', '-')}"
+        flag = OPTIONS[option].flag
         raise InputError(
             f"The remembered {flag} would leave out what looks like data in {sample.name}: "
             f"{listed(rows, 3)}.",

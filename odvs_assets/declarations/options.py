@@ -1,53 +1,52 @@
-"""The ingest options, as a declaration or a run config gives them."""
+"""The ingest options as pydantic fields, for declarations and for Dagster's run config."""
 
-from pydantic import BaseModel, Field
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, Field, create_model, field_validator
+
+from odvs.ingest_options import OPTIONS, READ_OPTIONS
+
+# A run names its own version, and commits to main as the user that runs it. A delivery cannot
+# describe the dataset, and only a run's config can ask for a dry run.
+_NOT_SHARED = ("version", "author", "branch", "description", "tags", "dry_run")
+_CONTAINERS: dict[Any, Any] = {list: list[str], dict: dict[str, str]}
 
 
-class ReadFields(BaseModel):
-    """The names are those of `Dataset.ingest`. None leaves a remembered rule as it is."""
+def fields_for(names: Iterable[str]) -> dict[str, Any]:
+    """Describe these options to `create_model`, in types that Dagster's config can express."""
+    fields = {}
+    for name in names:
+        option = OPTIONS[name]
+        kind = _CONTAINERS.get(option.kind, option.kind)
+        # None leaves a remembered rule as it is.
+        default = None if option.remembered else option.default
+        annotation = kind | None if default is None else kind
+        fields[name] = annotation, Field(default=default, description=option.help)
+    return fields
 
-    source_type: str | None = Field(
-        default=None, description="csv, json, jsonl, parquet, arrow, orc or excel."
+
+class _OptionFields(BaseModel):
+    """The base of the models whose fields are made from the options."""
+
+    @field_validator(
+        *(name for name, option in OPTIONS.items() if option.kind is list),
+        mode="before",
+        check_fields=False,
     )
-    null_values: list[str] | None = Field(default=None, description="Words to read as null.")
-    delimiter: str | None = Field(default=None, description="Of a CSV source.")
-    quote: str | None = Field(default=None, description="What encloses a CSV cell, or none.")
-    escape: str | None = Field(default=None, description="What escapes a quote in a CSV cell.")
-    encoding: str | None = Field(default=None, description="Of a text source.")
-    header: bool | None = Field(default=None, description="False if no line names the columns.")
-    header_row: int | None = Field(default=None, description="The line of the header, from 1.")
-    first_row: int | None = Field(default=None, description="The line of the first row of data.")
-    footer_rows: int | None = Field(default=None, description="How many last rows are notes.")
-    sheet: str | None = Field(default=None, description="The sheet of a workbook.")
-    member: str | None = Field(default=None, description="The file in a zip archive, or a glob.")
-    records_key: str | None = Field(default=None, description="Where a JSON object has its rows.")
-    decimal: str | None = Field(default=None, description="The decimal mark: point or comma.")
-    date_format: str | None = Field(default=None, description="Of dates, as in %d/%m/%Y.")
-    types: dict[str, str] | None = Field(default=None, description="A type for each column named.")
-    formats: dict[str, str] | None = Field(
-        default=None, description="A date format, point or comma for each column named."
-    )
+    @classmethod
+    def _lone_item(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+    if TYPE_CHECKING:
+        # Type checkers cannot see fields that are made at run time.
+        def __getattr__(self, name: str) -> Any: ...
 
 
-class CommitFields(ReadFields):
-    """The names are those of `Dataset.ingest`. None leaves a remembered rule as it is."""
-
-    message: str | None = Field(default=None, description="The commit's message.")
-    key: list[str] | None = Field(default=None, description="The columns that identify a row.")
-    contract: str | None = Field(default=None, description="A JSON or YAML contract file.")
-    incremental: bool = Field(default=False, description="Add to the head; do not replace it.")
-    newest_by: str | None = Field(
-        default=None, description="The column that picks the newest of the rows with one key."
-    )
-    allow_breaking: bool = Field(default=False, description="Let columns go or change type.")
-    allow_shrink: bool = Field(default=False, description="Let a partition empty, or halve.")
-    partition_columns: list[str] | None = Field(
-        default=None, description="Iceberg partitioning, such as month(event_date)."
-    )
-    sort_columns: list[str] | None = Field(default=None, description="The order of the rows.")
-    compression: str | None = Field(default=None, description="zstd, snappy, gzip or none.")
-    transform: bool | None = Field(default=None, description="False keeps text as it is.")
-    trim_text: bool | None = Field(default=None, description="Trim text of any format, or none.")
-    keep_duplicates: bool | None = Field(default=None, description="Keep equal rows.")
-    engine: str | None = Field(default=None, description="local or spark. By default local.")
-    skip_benchmark: bool = Field(default=False, description="Do not compare the codecs.")
+ReadFields = create_model("ReadFields", __base__=_OptionFields, **fields_for(READ_OPTIONS))
+# The options that a declaration, each of its deliveries and a run's config can all give.
+CommitFields = create_model(
+    "CommitFields",
+    __base__=ReadFields,
+    **fields_for(name for name in OPTIONS if name not in (*READ_OPTIONS, *_NOT_SHARED)),
+)

@@ -40,8 +40,23 @@ def test_advice_does_not_change_the_codec_and_can_be_skipped(store, source):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({"codecs": ["lzma"]}, "no codec"), ({"sample_n": 0}, "at least one")]
+    ("options", "message"),
+    [
+        ({"codecs": ["lzma"]}, "no codec"),
+        ({"sample_n": 0}, "at least one"),
+        ({"key": ["id"]}, "no option key"),
+    ],
 )
 def test_wrong_options_are_refused(store, source, options, message):
     with pytest.raises(odvs.InputError, match=message):
         store.benchmark(source, **options)
+
+
+def test_the_flags_that_an_error_advises_are_taken_and_overrule_the_datasets(store, cli, tmp_path):
+    (source := tmp_path / "a.csv").write_bytes("Menu\nitem,n\ncafé,1\ntea,2\n".encode("cp1252"))
+    assert "--encoding" in cli("benchmark", "--source", source).err
+    (tmp_path / "b.csv").write_text("tea,2\n")
+    store.ingest(tmp_path / "b.csv", "data", header=False)
+    flags = "--dataset-name", "data", "--encoding", "cp1252", "--header-row", 2, "--json"
+    assert cli("benchmark", "--source", source, *flags).json["sample_rows"] == 2
+    assert store.info("data").rules["encoding"] is None

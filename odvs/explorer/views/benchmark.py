@@ -5,7 +5,7 @@ import streamlit as st
 import odvs
 from odvs import exploring
 from odvs.explorer import charts, markup, session
-from odvs.explorer.views.options import Boxes, labels
+from odvs.explorer.views.options import Boxes, as_keywords, labels
 
 _KEY = "benchmark"
 
@@ -28,7 +28,7 @@ def page() -> None:
         entry = names.get(left.selectbox("Dataset", names, placeholder="There is none yet") or "")
     rows = right.number_input("Rows to sample", 1, 1_000_000, 100_000, 10_000)
     with session.reported(labels()):
-        options = {} if file is None else Boxes(f"benchmark:{file.name}").reading()
+        options = {} if file is None else as_keywords(Boxes(f"benchmark:{file.name}").reading())
         stamp = file and file.file_id, entry and entry.snapshot_id, rows, options
         if st.button("Run the benchmark", type="primary", disabled=not (file or entry)):
             with session.answered(labels()), st.spinner("Measuring…"):

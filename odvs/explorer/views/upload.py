@@ -15,11 +15,14 @@ from odvs import exploring
 from odvs.explorer import markup, session
 from odvs.explorer.advice import worded
 from odvs.explorer.views import dry_run
-from odvs.explorer.views.options import Boxes, grid, label, labels
+from odvs.explorer.views.options import Boxes, as_keywords, labels
 from odvs.exploring import DryRun
+from odvs.ingest_options import OPTIONS
 
 # They are stored with the commit and change no row, so typing them starts no new rehearsal.
 _NOTES = ("message", "author", "description", "tags")
+# The page previews on the local engine, and always compares the codecs.
+_WITHOUT_A_BOX = ("dry_run", "engine", "skip_benchmark")
 _PREVIEW, _CLICKED = "preview", "commit clicked"
 
 
@@ -86,41 +89,21 @@ def page() -> None:
 
 
 def _options(boxes: Boxes, suggested: str) -> tuple[str, dict[str, Any], UploadedFile | None]:
-    """None leaves an option as the dataset remembers it."""
-    columns = boxes.draft.get("columns", [])
+    """Draw the form, and return the dataset's name, the keywords and the contract's file."""
     first, second, third = st.columns(3)
-    dataset = boxes.text(first, "dataset", value=suggested, help="Its first commit creates it.")
-    identifies = "The columns that identify a row. With a key, a diff shows edited cells."
-    options: dict[str, Any] = {
-        "version": boxes.text(second, "version", help="It never moves."),
-        "key": boxes.several(third, "key", columns, help=identifies),
-        "message": boxes.text(st.container(), "message"),
-    }
-    reading = st.container()
+    dataset = first.text_input(
+        "Dataset", suggested, help="Its first commit creates it.", **boxes.draft.box("dataset")
+    )
+    places = {"version": second, "key": third, "message": st.container()}
+    given = {name: boxes.box(place, name) for name, place in places.items()}
+    given |= boxes.reading()
     with st.expander("More options"):
         markup.hint("A dataset remembers its key, contract, cleaning and layout.")
-        drawn: list[tuple[Any, str, dict[str, Any]]] = [
-            (boxes.text, "description", {}),
-            (boxes.several, "tags", {}),
-            (boxes.text, "author", {}),
-            (boxes.text, "branch", {}),
-            (boxes.yes_or_no, "transform", {"help": "Yes, for a new dataset."}),
-            (boxes.yes_or_no, "trim_text", {"help": "By default, in CSV files and sheets alone."}),
-            (boxes.yes_or_no, "keep_duplicates", {"help": "No, for a new dataset."}),
-            (boxes.value, "newest_by", {"help": "Of rows with one key, the greatest wins."}),
-            (boxes.several, "partition_columns", {"offered": columns}),
-            (boxes.several, "sort_columns", {"offered": columns}),
-            (boxes.one_of, "compression", {"offered": ["zstd", "snappy", "gzip", "none"]}),
-        ]
-        for (box, option, more), place in zip(drawn, grid(len(drawn)), strict=False):
-            options[option] = box(place, option, **more)
-        for option in ("incremental", "allow_breaking", "allow_shrink"):
-            options[option] = boxes.tick(option)
-        contract = st.file_uploader(
-            label("contract"), help="As YAML or JSON.", key=boxes.draft.key("contract")
-        )
-    with reading:
-        return dataset or "", options | boxes.reading(), contract
+        elsewhere = {*given, "contract", *_WITHOUT_A_BOX}
+        given |= boxes.grid([name for name in OPTIONS if name not in elsewhere])
+        option = OPTIONS["contract"]
+        contract = st.file_uploader(option.label, help=option.help, key=boxes.draft.key("contract"))
+    return dataset or "", as_keywords(given), contract
 
 
 def _with_stored_tags(dataset: str, tags: list[str]) -> list[str]:

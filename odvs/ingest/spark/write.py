@@ -21,8 +21,8 @@ from odvs.ingest.job import Job
 from odvs.ingest.row_order import in_order
 from odvs.ingest.spark.batch import rows_of
 from odvs.ingest.spark.compare import ADDRESS, DEAD, VERSION, SparkCandidate
+from odvs.ingest_options import Codec
 from odvs.storage.files.table_files import NewFiles, TableFiles
-from odvs.storage.metadata.commit_metadata import Codec
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.partitioning import PartitionColumn, partition_values
 from odvs.storage.read.shares import Share, shares_of

@@ -14,10 +14,10 @@ from odvs.columnar.sorting import combined_ranks
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
+from odvs.ingest_options import Codec
 from odvs.progress import Advance
 from odvs.storage.files.table_files import NewFiles
 from odvs.storage.metadata.alterations import refuse_split_columns, whole_schema
-from odvs.storage.metadata.commit_metadata import Codec
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.table import MAIN

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from odvs.storage.metadata.commit_metadata import FORMAT, Codec
+from odvs.ingest_options import Codec
+from odvs.storage.metadata.commit_metadata import FORMAT
 from odvs.storage.metadata.table import FORMAT_KEY, Table, is_foreign
 
 _CODECS: dict[str, Codec] = {

@@ -3,38 +3,27 @@
 docs/reference/storage.md has the format.
 """
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from odvs.errors import NewerFormatError
-from odvs.storage.metadata.read_rules import ReadRules
+from odvs.ingest_options import DatasetRules, ReadRules
 
 FORMAT = 2
 # The action of a commit that changes only files.
 COMPACT = "compact"
 # The actions that neither add nor remove a row.
 KEEPING_ROWS = (COMPACT, "alter")
-Codec = Literal["zstd", "snappy", "gzip", "none"]
 
 
 class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class DatasetConfig(ReadRules):
+class DatasetConfig(_Stored, DatasetRules, ReadRules):
     """What a dataset remembers from one commit to the next. Columns go by stored name."""
 
-    key: tuple[str, ...] = ()
-    contract: dict[str, Any] | None = None
-    transform: bool = True
-    # None trims the cells of CSV files and sheets alone.
-    trim_text: bool | None = None
-    keep_duplicates: bool = False
-    newest_by: str | None = None
-    compression: Codec = "zstd"
-    partition_columns: tuple[str, ...] = ()
-    sort_columns: tuple[str, ...] = ()
     # The Arrow metadata of the whole table. Each character stands for one byte.
     metadata: dict[str, str] = Field(default_factory=dict)
 

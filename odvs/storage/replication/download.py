@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 
+from odvs.ingest_options import Codec
 from odvs.storage.files.table_files import TableFiles
-from odvs.storage.metadata.commit_metadata import Codec, OrderLayer
+from odvs.storage.metadata.commit_metadata import OrderLayer
 from odvs.storage.read.row_order import with_files_renamed
 from odvs.storage.replication.bundle import (
     BOUNDS,

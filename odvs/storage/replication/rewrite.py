@@ -11,7 +11,7 @@ from pyiceberg.table.name_mapping import MappedField
 from odvs.columnar.casting import FIELD_ID, conform, field_id
 from odvs.columnar.indices import Indices
 from odvs.columnar.nested import child_fields, children, rebuild, with_child_fields
-from odvs.storage.metadata.commit_metadata import Codec
+from odvs.ingest_options import Codec
 from odvs.storage.read.scan import SIZE_KEY
 from odvs.storage.read.snapshot_reader import PATH_FIELD_ID
 from odvs.storage.write.parquet import encode_deletes, parquet_writer, repetitive_columns

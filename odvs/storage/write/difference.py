@@ -18,10 +18,11 @@ from odvs.columnar.sorting import column_ranks, combined_ranks, sort_order
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
+from odvs.ingest_options import Codec
 from odvs.progress import Advance
 from odvs.storage.files.table_files import NewFiles
 from odvs.storage.metadata.adoption import copies_on_write
-from odvs.storage.metadata.commit_metadata import Codec, OrderLayer
+from odvs.storage.metadata.commit_metadata import OrderLayer
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.read.row_order import Runs, write_order
 from odvs.storage.read.snapshot_reader import LiveFile, SnapshotReader

@@ -23,8 +23,8 @@ from odvs.columnar.indices import Indices
 from odvs.columnar.nested import child_fields, children, rebuild, storage_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import MAX_DIGITS, UUID, leaves
+from odvs.ingest_options import Codec
 from odvs.storage.files.table_files import NewFiles
-from odvs.storage.metadata.commit_metadata import Codec
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.schemas import arrow_field
 from odvs.storage.read.footers import UNSEALED, sealed

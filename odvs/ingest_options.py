@@ -1,0 +1,389 @@
+"""The options of an ingest, each described once.
+
+To add one, write a field in one of the three classes of options, and a line in one of the three
+lists of keywords, which exist because editors and type checkers need them written out. These
+follow from `OPTIONS`, and need no edit:
+
+- the validated `Request`, and how it replaces what is remembered (odvs/ingest/options.py);
+- the stored `DatasetConfig` and the readers' `ReadOptions`, which inherit their fields;
+- the flags of `odvs ingest` (odvs/cli/options.py);
+- the fields of Dagster's declarations and run config (odvs_assets/declarations/options.py);
+- the boxes of the explorer's form (odvs/explorer/views/options.py).
+
+`odvs --help` loads this module, so it imports neither pydantic nor Arrow.
+"""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import UnionType
+from typing import Annotated, Any, Literal, TypedDict, Union, get_args, get_origin
+
+from odvs.option_text import by_column, split_list
+
+Codec = Literal["zstd", "snappy", "gzip", "none"]
+
+
+@dataclass(frozen=True)
+class Option:
+    """One option, as the front ends present it."""
+
+    help: str
+    # What stands for the value in `--help`.
+    metavar: str | None = None
+    # By default --the-name. A remembered switch also has an opposite, by default --no-the-name.
+    flag: str = ""
+    opposite: str = ""
+    short_flag: str = ""
+    # The explorer's label, by default the name, and what its empty box shows.
+    label: str = ""
+    placeholder: str = ""
+    # What a user gives: bool, int, str, list or dict. By default both follow from the type.
+    kind: type | None = None
+    choices: tuple[str, ...] = ()
+    # Whether it names columns of the source, which a form can then offer.
+    names_columns: bool = False
+
+    # These are never written here. They come from the field, and from the class that has it.
+    name: str = ""
+    annotation: Any = None
+    default: Any = None
+    remembered: bool = False
+
+    def parse(self, typed: Any) -> Any:
+        """Turn what was typed after the flag, or into a box, into the keyword's value."""
+        if self.kind is list:
+            return split_list(typed)
+        return by_column(typed, self.flag) if self.kind is dict else typed
+
+
+@dataclass(frozen=True)
+class ReadRules:
+    """Remembered options that the readers take. None leaves a choice to the reader."""
+
+    delimiter: Annotated[
+        str | None, Option("The separator of a CSV file.", "CHAR", placeholder="Detected")
+    ] = None
+    quote: Annotated[
+        str | None,
+        Option(
+            'What encloses a cell: ", another mark or none.',
+            "CHAR",
+            placeholder='", another mark or none',
+        ),
+    ] = None
+    escape: Annotated[
+        str | None,
+        Option(
+            "What escapes a quote, such as a backslash.", "CHAR", placeholder="Such as a backslash"
+        ),
+    ] = None
+    encoding: Annotated[
+        str | None, Option("Of text that is not UTF-8, as in cp1252.", "NAME", placeholder="UTF-8")
+    ] = None
+    header: Annotated[bool, Option("Whether a line names the columns.", label="Has a header")] = (
+        True
+    )
+    header_row: Annotated[
+        int | None,
+        Option(
+            "The line of the header, from 1.",
+            "LINE",
+            label="Line of the header",
+            placeholder="Detected",
+        ),
+    ] = None
+    first_row: Annotated[
+        int | None,
+        Option(
+            "The line of the first row of data.",
+            "LINE",
+            label="Line of the first row",
+            placeholder="Detected",
+        ),
+    ] = None
+    footer_rows: Annotated[
+        int | None,
+        Option(
+            "How many of the last rows are notes.",
+            "N",
+            label="Rows of notes at the end",
+            placeholder="Detected",
+        ),
+    ] = None
+    sheet: Annotated[
+        str | None,
+        Option("The sheet of a workbook, or its number.", "NAME", placeholder="Of a workbook"),
+    ] = None
+    member: Annotated[
+        str | None,
+        Option(
+            "The file in a zip archive, or a glob.",
+            "NAME",
+            label="File in the archive",
+            placeholder="A name, or such as *.csv",
+        ),
+    ] = None
+    records_key: Annotated[
+        str | None,
+        Option(
+            "Where a JSON object has its records, as in data.items.",
+            "KEY",
+            label="Key of the JSON records",
+            placeholder="Such as data.items",
+        ),
+    ] = None
+
+
+class DatasetRules:
+    """Remembered options that the later steps take. Once stored, columns go by stored name."""
+
+    null_values: Annotated[
+        tuple[str, ...],
+        Option(
+            "Words to read as null in every column.",
+            "A,B",
+            label="Words that mean null",
+            placeholder="Such as N/A, unknown",
+        ),
+    ] = ()
+    decimal: Annotated[
+        str | None,
+        Option(
+            'The decimal mark: "." or ",".', "MARK", label="Decimal mark", placeholder="Detected"
+        ),
+    ] = None
+    date_format: Annotated[
+        str | None, Option("Of dates, as in %d/%m/%Y.", "FORMAT", placeholder="Such as %d/%m/%Y")
+    ] = None
+    # `*` is the type of every other column.
+    types: Annotated[
+        dict[str, str],
+        Option(
+            "Types, as in zip=string,total=double.",
+            "A=TYPE,...",
+            label="Column types",
+            placeholder="Such as zip=string, total=double",
+        ),
+    ] = {}
+    # `point`, `comma` or a date format, as given or as a file settled it.
+    formats: Annotated[
+        dict[str, str],
+        Option(
+            "Of single columns, as in day=%d.%m.%y,total=comma.",
+            "A=FORMAT,...",
+            label="Column formats",
+            placeholder="Such as day=%d.%m.%y",
+        ),
+    ] = {}
+    key: Annotated[
+        tuple[str, ...],
+        Option(
+            "The columns that identify a row.",
+            "A,B",
+            placeholder="As before, or none",
+            names_columns=True,
+        ),
+    ] = ()
+    # A user names the file, and the dataset remembers what it says.
+    contract: Annotated[
+        dict[str, Any] | None,
+        Option("The contract, as a JSON or YAML file.", "FILE", flag="--schema-config", kind=str),
+    ] = None
+    transform: Annotated[
+        bool, Option("Clean names, and CSV files and sheets, or not.", label="Clean names and text")
+    ] = True
+    # None trims the cells of CSV files and sheets alone.
+    trim_text: Annotated[bool | None, Option("Trim and normalise text of any format, or none.")] = (
+        None
+    )
+    keep_duplicates: Annotated[
+        bool, Option("Keep equal rows, or only the first.", opposite="--drop-duplicates")
+    ] = False
+    newest_by: Annotated[
+        str | None,
+        Option(
+            "Of rows with one key, the greatest wins.",
+            "COLUMN",
+            placeholder="A column, such as updated_at",
+            names_columns=True,
+        ),
+    ] = None
+    compression: Annotated[
+        Codec,
+        Option(
+            "zstd, the default, snappy, gzip or none.", "CODEC", placeholder="As before, or zstd"
+        ),
+    ] = "zstd"
+    partition_columns: Annotated[
+        tuple[str, ...],
+        Option(
+            "Columns, or month(a), bucket(16, b), ...",
+            "A,B",
+            label="Partition by",
+            placeholder="As before",
+            names_columns=True,
+        ),
+    ] = ()
+    sort_columns: Annotated[
+        tuple[str, ...],
+        Option(
+            "The order of rows in each partition.",
+            "A,B",
+            label="Sort by",
+            placeholder="As before",
+            names_columns=True,
+        ),
+    ] = ()
+
+
+class PerCommitOptions:
+    """Options that hold for one commit, and that the dataset does not remember."""
+
+    version: Annotated[
+        str | None,
+        Option(
+            "A name for this version. It never moves.",
+            "TAG",
+            flag="--version-tag",
+            label="Version name",
+            placeholder="Optional, such as v1",
+        ),
+    ] = None
+    message: Annotated[
+        str | None,
+        Option("What changed, for the log.", "TEXT", short_flag="-m", placeholder="What changed"),
+    ] = None
+    author: Annotated[str | None, Option("By default, your login name.", "NAME")] = None
+    branch: Annotated[
+        str, Option("By default main. A new branch starts from main.", "NAME", placeholder="main")
+    ] = "main"
+    description: Annotated[
+        str | None, Option("What the dataset is.", "TEXT", placeholder="As before")
+    ] = None
+    tags: Annotated[
+        tuple[str, ...] | None,
+        Option("Words to find the dataset by.", "A,B", placeholder="Add a tag"),
+    ] = None
+    incremental: Annotated[
+        bool,
+        Option("Add to the head; with a key, update it.", label="Add to the rows that are there"),
+    ] = False
+    allow_breaking: Annotated[
+        bool,
+        Option("Let columns be dropped or retyped.", label="Let columns be dropped or retyped"),
+    ] = False
+    allow_shrink: Annotated[
+        bool,
+        Option(
+            "Let it empty the dataset, or halve it.", label="Let the dataset be emptied or halved"
+        ),
+    ] = False
+    dry_run: Annotated[bool, Option("Show what would change, and commit nothing.")] = False
+    engine: Annotated[
+        Literal["local", "spark"] | None, Option("local, the default, or spark.", "NAME")
+    ] = None
+    source_type: Annotated[
+        str | None,
+        Option(
+            "csv, json, jsonl, parquet, arrow, orc or excel.",
+            "TYPE",
+            label="Format",
+            placeholder="Detected, or such as csv",
+            choices=(
+                *("csv", "parquet", "arrow", "orc", "json", "jsonl", "excel"),
+                *("hf_hub", "s3", "http"),
+            ),
+        ),
+    ] = None
+    skip_benchmark: Annotated[bool, Option("Do not compare the codecs.")] = False
+
+
+class CommitKeywords(TypedDict, total=False):
+    """The keywords that apply to files and frames alike. None leaves a remembered rule as it is."""
+
+    version: str | None
+    message: str | None
+    author: str | None
+    branch: str | None
+    description: str | None
+    tags: Sequence[str] | None
+    key: Sequence[str] | None
+    newest_by: str | None
+    incremental: bool
+    contract: str | os.PathLike[str] | Mapping[str, Any] | None
+    partition_columns: Sequence[str] | None
+    sort_columns: Sequence[str] | None
+    compression: str | None
+    allow_breaking: bool
+    allow_shrink: bool
+    dry_run: bool
+    engine: str | None
+
+
+class ReadKeywords(TypedDict, total=False):
+    """The keywords that say how a file is read."""
+
+    source_type: str | None
+    null_values: Sequence[str] | None
+    delimiter: str | None
+    quote: str | None
+    escape: str | None
+    encoding: str | None
+    header: bool | None
+    header_row: int | str | None
+    first_row: int | str | None
+    footer_rows: int | str | None
+    sheet: int | str | None
+    member: str | None
+    records_key: str | None
+    decimal: str | None
+    date_format: str | None
+    types: Mapping[str, str] | None
+    formats: Mapping[str, str] | None
+
+
+class FileKeywords(TypedDict, total=False):
+    """The other keywords that apply to files alone, since a frame is stored as given."""
+
+    transform: bool | None
+    trim_text: bool | None
+    keep_duplicates: bool | None
+    skip_benchmark: bool
+
+
+def _options_in(group: type, remembered: bool) -> Iterator[Option]:
+    """Complete the `Option` of each field with what the field itself says."""
+    for name, annotated in group.__annotations__.items():
+        annotation, option = get_args(annotated)
+        is_optional = get_origin(annotation) in (Union, UnionType)
+        value = get_args(annotation)[0] if is_optional else annotation
+        origin = get_origin(value) or value
+        kind = option.kind or {tuple: list, Literal: str}.get(origin, origin)
+        dashed = name.replace("_", "-")
+        yield replace(
+            option,
+            name=name,
+            annotation=annotation,
+            default=getattr(group, name),
+            remembered=remembered,
+            kind=kind,
+            choices=get_args(value) if origin is Literal else option.choices,
+            flag=option.flag or f"--{dashed}",
+            opposite=option.opposite or (f"--no-{dashed}" if kind is bool and remembered else ""),
+            label=option.label or name.replace("_", " ").capitalize(),
+        )
+
+
+_FIELDS = {
+    option.name: option
+    for group in (ReadRules, DatasetRules, PerCommitOptions)
+    for option in _options_in(group, remembered=group is not PerCommitOptions)
+}
+# Every option by its name, in the order in which the front ends list them.
+OPTIONS = {
+    name: _FIELDS[name]
+    for keywords in (CommitKeywords, ReadKeywords, FileKeywords)
+    for name in keywords.__annotations__
+}
+READ_OPTIONS = {name: OPTIONS[name] for name in ReadKeywords.__annotations__}
