@@ -59,7 +59,10 @@ class Option:
 
 @dataclass(frozen=True)
 class ReadRules:
-    """Remembered options that the readers take. None leaves a choice to the reader."""
+    """Remembered options that the readers take. None leaves a choice to the reader.
+
+    It is a dataclass for the sake of `ReadOptions`, so it can hold no mapping.
+    """
 
     delimiter: Annotated[
         str | None, Option("The separator of a CSV file.", "CHAR", placeholder="Detected")
@@ -81,9 +84,10 @@ class ReadRules:
     encoding: Annotated[
         str | None, Option("Of text that is not UTF-8, as in cp1252.", "NAME", placeholder="UTF-8")
     ] = None
-    header: Annotated[bool, Option("Whether a line names the columns.", label="Has a header")] = (
-        True
-    )
+    header: Annotated[
+        bool,
+        Option("Whether a line names the columns.", label="Has a header"),
+    ] = True
     header_row: Annotated[
         int | None,
         Option(
@@ -194,9 +198,10 @@ class DatasetRules:
         bool, Option("Clean names, and CSV files and sheets, or not.", label="Clean names and text")
     ] = True
     # None trims the cells of CSV files and sheets alone.
-    trim_text: Annotated[bool | None, Option("Trim and normalise text of any format, or none.")] = (
-        None
-    )
+    trim_text: Annotated[
+        bool | None,
+        Option("Trim and normalise text of any format, or none."),
+    ] = None
     keep_duplicates: Annotated[
         bool, Option("Keep equal rows, or only the first.", opposite="--drop-duplicates")
     ] = False

@@ -21,6 +21,8 @@ def test_each_field_has_one_keyword_and_each_keyword_a_field():
 
 def test_each_option_has_a_kind_that_the_front_ends_know():
     assert {option.kind for option in OPTIONS.values()} == {bool, int, str, list, dict}
+    # A switch that is not remembered has no flag or box that turns it off.
+    assert not [o.name for o in OPTIONS.values() if o.default is True and not o.remembered]
 
 
 def test_a_dataset_stores_the_remembered_options_alone():

@@ -18,7 +18,7 @@ def fields_for(names: Iterable[str]) -> dict[str, Any]:
     fields = {}
     for name in names:
         option = OPTIONS[name]
-        kind = _CONTAINERS.get(option.kind, option.kind)
+        kind: Any = _CONTAINERS.get(option.kind, option.kind)
         # None leaves a remembered rule as it is.
         default = None if option.remembered else option.default
         annotation = kind | None if default is None else kind
