@@ -58,7 +58,10 @@ def delivery(fields):
         (delivery("version: '', source: a"), "deliveries[0].version: it is empty"),
         (delivery("version: a...b, source: a"), "deliveries[0].version: Dagster allows no"),
         (delivery("version: v1, source: a, keys: [id]"), "deliveries[0].keys: unknown field"),
-        (delivery("version: v1, source: a, key: 5"), "deliveries[0].key: Input should be a valid"),
+        (
+            delivery("version: v1, source: a, key: {id: 1}"),
+            "deliveries[0].key: Input should be a valid",
+        ),
         (delivery("version: v1, source: a, compression: lz"), "deliveries[0].compression: Input"),
         (
             delivery("version: v1, source: a}, {version: v1, source: b"),
