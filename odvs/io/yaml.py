@@ -91,7 +91,7 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         in_mapping = isinstance(parent, yaml.MappingNode)
         self._is_key, self._is_field = in_mapping and index is None, in_mapping
-        event = self.peek_event()  # type: ignore[no-untyped-call]
+        event = self.peek_event()
         node: Any = super().compose_node(parent, index)
         if isinstance(event, yaml.AliasEvent):
             if node not in self._sizes:
@@ -107,7 +107,7 @@ class _Loader(yaml.SafeLoader):
             _refuse_repeated_keys(node)
             parts = (self._sizes[part] for pair in node.value for part in pair)
             self._sizes[node] = _NODE_SIZE + sum(parts)
-        return node  # type: ignore[no-any-return]
+        return node
 
     def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
         if kind is not yaml.ScalarNode:

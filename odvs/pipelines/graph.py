@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from odvs.errors import InputError
 from odvs.io.yaml import YamlError, parse_yaml, read_text
@@ -88,7 +88,7 @@ def read_graph(folder: Path, pipelines: Iterable[Pipeline], without: str) -> Dep
             graph.datasets.add(table)
         else:
             names = given if isinstance(given, list | dict) else [given]
-            inputs = map(table_name, filter(_is_name, names))
+            inputs = (table_name(name) for name in names if _is_name(name))
             graph.add(Publisher.of_declaration(path.name, table, inputs))
     for pipeline in pipelines:
         if pipeline.key != without:
@@ -119,7 +119,7 @@ def declared_name(path: Path, fields: dict[str, Any]) -> str:
     return next(filter(_is_name, (fields.get("name"), path.stem)), None) or "unnamed"
 
 
-def _is_name(given: object) -> bool:
+def _is_name(given: object) -> TypeGuard[str]:
     with suppress(InputError):
         return isinstance(given, str) and bool(table_name(given))
     return False
