@@ -104,7 +104,7 @@ def columns_read(backend: Backend, wiring: Wiring) -> dict[str, list[str] | None
     for wired in wiring.steps.values():
         readings = {name: s for name, s in wired.sources.items() if isinstance(s, Reading)}
         tables = {
-            name: fixed[whole[r]].columns for name, r in readings.items() if whole[r] in fixed
+            name: fixed[whole[r]].origins for name, r in readings.items() if whole[r] in fixed
         }
         named = wired.statement.columns_read(tables) if wired.statement else {}
         for name, reading in readings.items():

@@ -58,13 +58,6 @@ class StepResult:
     result: Any
     origins: Origins
 
-    @property
-    def columns(self) -> list[str]:
-        return list(self.result.headers if isinstance(self.result, Read) else self.result.columns)
-
-    def origins_of(self, column: str) -> list[tuple[str, str]]:
-        return self.origins.get(column, [])
-
 
 class Execution:
     """Runs a pipeline's steps over fixed inputs, each once and only when it is needed."""
@@ -111,20 +104,21 @@ class Execution:
         if statement is None:
             given = (wired.sources[name] for name in wired.step.inputs)
             sources = dict(zip(application.inputs, given, strict=True))
-        fetch = self._rows if call.engine == "local" else self._spark_frame
-        tables = {name: fetch(source) for name, source in sources.items()}
-        run = self._run_local if call.engine == "local" else self._run_on_spark
-        made = StepResult(run(wired, application, tables), {})
-        inputs: dict[str, FixedInput | StepResult] = {
-            name: self._inputs[source] if isinstance(source, Reading) else self._made[source]
-            for name, source in sources.items()
-        }
-        columns = {name: table.columns for name, table in inputs.items()}
+        is_local = call.engine == "local"
+        fetch = self._rows if is_local else self._spark_frame
+        tables: dict[str, Any] = {name: fetch(source) for name, source in sources.items()}
+        result = (self._run_local if is_local else self._run_on_spark)(wired, application, tables)
+        names = list(result.headers if is_local else result.columns)
+        columns = {name: list(t.names if is_local else t.columns) for name, t in tables.items()}
         if statement:
-            nearest = column_origins(statement.for_lineage(), columns, made.columns)
+            nearest = column_origins(statement.for_lineage(), columns, names)
         else:
-            nearest = application.origins(columns, made.columns)
-        return StepResult(made.result, trace_origins(nearest, inputs))
+            nearest = application.origins(columns, names)
+        behind = {
+            name: self._inputs[s].origins if isinstance(s, Reading) else self._made[s].origins
+            for name, s in sources.items()
+        }
+        return StepResult(result, trace_origins(nearest, behind))
 
     def _run_local(self, wired: Wired, application: Application, tables: Mapping[str, Any]) -> Read:
         if statement := wired.statement:

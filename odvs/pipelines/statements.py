@@ -1,6 +1,6 @@
 """What a step's SQL says, in the dialect of its engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import sqlglot
 from sqlglot import exp
@@ -65,7 +65,7 @@ class Statement:
         """Its text without a last semicolon, to go within another query."""
         return without_semicolon(self.sql, self._dialect)
 
-    def columns_read(self, tables: Mapping[str, Sequence[str]]) -> dict[str, list[str] | None]:
+    def columns_read(self, tables: Mapping[str, Collection[str]]) -> dict[str, list[str] | None]:
         """Find the columns that it uses of each table. None is all, also those yet to come."""
         if has_star(self._query):
             return dict.fromkeys(tables)

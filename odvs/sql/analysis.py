@@ -112,7 +112,7 @@ def without_semicolon(sql: str, dialect: str = _DIALECT) -> str:
 
 
 def column_origins(
-    sql: str, tables: Mapping[str, Sequence[str]], results: Sequence[str]
+    sql: str, tables: Mapping[str, Collection[str]], results: Sequence[str]
 ) -> dict[str, list[tuple[str, str]]]:
     """The table and column behind each of `results`. Empty if the query cannot be followed."""
     stored = {(t.lower(), c.lower()): (t, c) for t, columns in tables.items() for c in columns}
@@ -138,7 +138,7 @@ def column_origins(
     return origins
 
 
-def columns_read(sql: str, tables: Mapping[str, Sequence[str]]) -> dict[str, list[str] | None]:
+def columns_read(sql: str, tables: Mapping[str, Collection[str]]) -> dict[str, list[str] | None]:
     """Each table's columns that the query names anywhere. None if it cannot be followed."""
     schema = _schema(tables)
     if (query := _parse(sql)) is None:
@@ -183,7 +183,7 @@ def _parse(sql: str) -> exp.Query | None:
     return query if isinstance(query, exp.Query) else None
 
 
-def _schema(tables: Mapping[str, Sequence[str]]) -> dict[str, object]:
+def _schema(tables: Mapping[str, Collection[str]]) -> dict[str, object]:
     return {
         _name(table): dict.fromkeys(map(_name, columns), "UNKNOWN")
         for table, columns in tables.items()

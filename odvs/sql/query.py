@@ -5,7 +5,6 @@ A declared query is one such step. A pipeline's SQL steps run through the same f
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import pyarrow as pa
 
@@ -90,11 +89,9 @@ class FixedInput:
         )
 
     @property
-    def columns(self) -> list[str]:
-        return [column.name for column in self.snapshot.columns]
-
-    def origins_of(self, column: str) -> list[tuple[str, str]]:
-        return [(self.snapshot.table.name, column)]
+    def origins(self) -> Origins:
+        """Its columns, each of which comes from its own dataset."""
+        return {c.name: [(self.snapshot.table.name, c.name)] for c in self.snapshot.columns}
 
     def rows(self, workspace: Workspace) -> Rows:
         """Read the snapshot's rows, or those within the window."""
@@ -109,13 +106,6 @@ class FixedInput:
         rows = contents.rows_at(within(contents, contents.addresses, window))
         untyped = {f.name: stored(f.type) for f in rows.schema if stored(f.type) != f.type}
         return cast_columns(rows, untyped, workspace)
-
-
-class StepInput(Protocol):
-    """What a step reads: a fixed input, or the result of an earlier step."""
-
-    def origins_of(self, column: str) -> list[tuple[str, str]]:
-        """List the datasets and columns that one of its columns comes from."""
 
 
 def run_select(
@@ -134,10 +124,10 @@ def run_select(
         return read_result(stream if limit is None else _first_rows(stream, limit), workspace)
 
 
-def trace_origins(nearest: Origins, tables: Mapping[str, StepInput]) -> Origins:
-    """Follow a step's column lineage from its own tables back to datasets."""
+def trace_origins(nearest: Origins, tables: Mapping[str, Origins]) -> Origins:
+    """Follow a step's column lineage back to datasets, by that of its own `tables`."""
     return {
-        name: sorted({end for table, column in found for end in tables[table].origins_of(column)})
+        name: sorted({end for table, column in found for end in tables[table].get(column, ())})
         for name, found in nearest.items()
     }
 
@@ -154,7 +144,7 @@ def describe_query(
     """
     from odvs.sql.analysis import column_origins, columns_read
 
-    tables = {name: fixed.columns for name, fixed in inputs.items()}
+    tables = {name: fixed.origins for name, fixed in inputs.items()}
     used = dict.fromkeys(tables) if result is None else columns_read(sql, tables)
     reads: dict[str, list[str] | None] = {}
     for name, fixed in inputs.items():
@@ -164,7 +154,7 @@ def describe_query(
     return Derivation(
         sql=sql,
         inputs=records_of(inputs.values()),
-        columns=trace_origins(column_origins(sql, tables, result), inputs) if result else {},
+        columns=trace_origins(column_origins(sql, tables, result), tables) if result else {},
         reads=reads,
         parameters=dict(parameters),
     )
