@@ -9,13 +9,14 @@ from odvs.backend import Backend
 from odvs.catalog.rebuild import reindex
 from odvs.contracts.constraints import keep_in_table
 from odvs.errors import InputError, StorageError
+from odvs.io.files import write_user_file
 from odvs.names import listed
 from odvs.registry import archive
 from odvs.registry.constraints import Constraints, Declarations
 from odvs.registry.entry import entry_of
 from odvs.registry.model import Model
 from odvs.registry.tables import datasets
-from odvs.versions.user_files import Location, draft_of, file_path, put_in_place
+from odvs.versions.user_files import Location, file_path
 
 
 class Moved(Model):
@@ -34,9 +35,8 @@ def dump(backend: Backend) -> dict[str, Any]:
 
 def export(backend: Backend, output: Location) -> Moved:
     path, document = file_path(output), dump(backend)
-    with draft_of(path) as draft:
-        draft.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-        put_in_place(draft, path)
+    with write_user_file(path) as file:
+        file.write(f"{json.dumps(document, indent=1)}\n".encode())
     counts = {name: len(rows) for name, rows in document["tables"].items()}
     return Moved(file=str(path), datasets=counts[datasets.name], tables=counts)
 

@@ -21,12 +21,11 @@ from odvs.columnar.text import to_text
 from odvs.columnar.types import JSON, UUID, is_bytes, is_number, physical, type_name
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.query import run_query
-from odvs.errors import StorageError
+from odvs.io.files import atomic_write
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.versions.user_files import draft_of
 
 _BINS = 20
 _LONGEST_VALUE = 200
@@ -181,9 +180,8 @@ def profile(backend: Backend, snapshot: Snapshot) -> Profile:
     if (found := _cached(path)) is None:
         found = _computed(backend, snapshot)
         # A cache that cannot be written is no error.
-        with suppress(StorageError), draft_of(path) as draft:
-            draft.write_bytes(_sealed(path, found.model_dump_json().encode()))
-            draft.replace(path)
+        with suppress(OSError), atomic_write(path, durable=False) as file:
+            file.write(_sealed(path, found.model_dump_json().encode()))
     return found.model_copy(update={"dataset": table.display_name})
 
 

@@ -7,15 +7,15 @@ import json
 import os
 import re
 import tomllib
-import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import ConfigDict, Field, ValidationError, field_validator
 
-from odvs.errors import InputError, NotFoundError, StorageError
+from odvs.errors import InputError, NotFoundError
+from odvs.io.files import lock_folder, write_user_file
 from odvs.names import quoted
 from odvs.results import Result, SnapshotId
 from odvs.sources.locations.uris import public_uri
@@ -78,45 +78,23 @@ def read_lock(path: Path, missing_ok: bool = False) -> dict[str, Pin]:
 
 
 def write_lock(path: Path, pins: Mapping[str, Pin]) -> None:
-    """The file is replaced whole or not at all."""
+    """Replace the lock file atomically with one that lists `pins`."""
     lines = [_HEADING, f"format = {LOCK_FORMAT}"]
     for name, pin in sorted(pins.items()):
         lines += ["", f"[datasets.{name if re.fullmatch(r'[a-z0-9_]+', name) else _text(name)}]"]
         fields = pin.model_dump(mode="json", exclude={"dataset"}, exclude_none=True)
         lines += [f"{field} = {_text(value)}" for field, value in fields.items()]
-    partial = path.with_name(f".odvs-{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            file.write("".join(f"{line}\n" for line in lines).encode())
-            file.flush()
-            os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            partial.chmod(path.stat().st_mode)
-        partial.replace(path)
-    except OSError as error:
-        raise StorageError(f"{path} cannot be written: {error.strerror or error}.") from error
-    finally:
-        partial.unlink(missing_ok=True)
+    with write_user_file(path) as file:
+        file.write("".join(f"{line}\n" for line in lines).encode())
 
 
 @contextmanager
 def editing(path: Path) -> Iterator[None]:
-    """One process at a time, or each would write the file without the other's change."""
+    """Keep other processes from editing the lock file, so that no change is lost."""
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent} for the lock file.")
-    if os.name != "posix":
+    with lock_folder(path.parent):
         yield
-        return
-    import fcntl
-
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        # Some network file systems have no such locks.
-        with suppress(OSError):
-            fcntl.flock(folder, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(folder)
 
 
 def _pin(path: Path, name: str, entry: object) -> Pin:

@@ -13,8 +13,9 @@ from odvs.columnar.text import json_objects, to_text
 from odvs.columnar.types import UnsupportedTypeError, canonical, is_number, stored
 from odvs.errors import InputError
 from odvs.results import Result
-from odvs.versions.export import format_suffix, opened_whole
+from odvs.versions.export import format_suffix
 from odvs.versions.export_formats import FORMATS
+from odvs.versions.user_files import open_output
 
 # What DuckDB makes of the sum of integers.
 _HUGE_INTEGER = pa.decimal128(38, 0)
@@ -67,7 +68,7 @@ def write(schema: pa.Schema, batches: Iterator[pa.RecordBatch], target: str) -> 
             if batch.num_rows:
                 yield render(prepare(batch))
 
-    with opened_whole(target) as file:
+    with open_output(target) as file:
         FORMATS[suffix](file, prepare(empty).schema, 0, blocks)
     return Written(rows=written, output=target)
 

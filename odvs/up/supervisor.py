@@ -1,6 +1,5 @@
 """Starting the servers, waiting for a signal, and stopping them."""
 
-import fcntl
 import io
 import os
 import signal
@@ -11,6 +10,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import lock_descriptor
 
 import odvs
 from odvs.access import check_binding
@@ -112,7 +113,7 @@ def claim_home(home: Path, port: int) -> Iterator[int]:
     home.mkdir(parents=True, exist_ok=True)
     with (home / "up.lock").open("a+", encoding="utf-8") as lock:
         deadline = time.monotonic() + _WAIT_SECONDS
-        while not _locked(lock.fileno()):
+        while not lock_descriptor(lock.fileno(), blocking=False):
             lock.seek(0)
             pid, _, where = lock.read().partition(" ")
             # The servers of one that was killed are being stopped, which is worth waiting for.
@@ -154,14 +155,6 @@ def choose_ports(port: int, fronts: Mapping[str, int | None]) -> dict[str, int]:
                     f"Choose another with {option}.",
                 ) from None
         return {name: n or near(port + _DISTANCES[name]) for name, n in fronts.items()}
-
-
-def _locked(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _exists(pid: str) -> bool:

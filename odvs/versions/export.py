@@ -2,18 +2,15 @@
 
 import codecs
 import os
-import sys
-import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
 from odvs.backend import Backend
 from odvs.engines.local.row_hash import row_hashes
-from odvs.errors import InputError, StorageError
+from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.commit_metadata import DatasetConfig
@@ -23,6 +20,7 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.export_formats import FORMATS, unlike_thousands, without_formulas
 from odvs.versions.read import LogicalTypes, as_stored
 from odvs.versions.revisions import readable
+from odvs.versions.user_files import open_output
 
 ROW_HASH = "_odvs_row_hash"
 
@@ -76,7 +74,7 @@ def export(
         schema = pa.schema([f.with_name(name).with_type(v.type) for f, name, v in fields])
         return pa.record_batch(list(columns.values()), schema)
 
-    with opened_whole(target) as file, workspace.track("Exporting", len(rows)) as advance:
+    with open_output(target) as file, workspace.track("Exporting", len(rows)) as advance:
 
         def blocks(render: Callable[[pa.RecordBatch], Any]) -> Iterator[Any]:
             for count, rendered in rows.drain(
@@ -114,29 +112,3 @@ def format_suffix(target: str) -> str:
             f"End the name with {', '.join(FORMATS)}, or give - for CSV on standard output.",
         )
     return suffix
-
-
-@contextmanager
-def opened_whole(target: str) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all, so a failure leaves an earlier one as it was."""
-    if target == "-":
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    path = Path(target).expanduser().resolve()
-    if path.is_dir():
-        raise InputError(f"{target} is a folder.", "Name a file.")
-    partial = path.with_name(f".odvs-{uuid.uuid4().hex}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("xb") as file:
-                yield file
-            if path.exists():
-                partial.chmod(path.stat().st_mode)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise StorageError(f"{target} cannot be written: {error.strerror or error}.") from error

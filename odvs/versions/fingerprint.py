@@ -10,7 +10,6 @@ import hashlib
 import json
 import os
 import re
-import uuid
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -30,6 +29,7 @@ from odvs.columnar.threads import in_parallel
 from odvs.columnar.types import type_name, uuids_as_bytes
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.row_hash import row_hashes
+from odvs.io.files import atomic_write
 from odvs.storage.maintenance.inventory import RecordedHashes, checked_sha256
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import Snapshot, Table
@@ -122,13 +122,11 @@ class FileSums:
         return FileSum(np.unpackbits(bits, count=rows).view(bool), int.from_bytes(body[:SUM_BYTES]))
 
     def put(self, file: str, entry: FileSum) -> None:
-        """A cache that cannot be written is no error."""
-        path, new = self._path(file, len(entry.counted)), self._folder / f"{uuid.uuid4().hex}.new"
+        """Remember the sum of a data file. A cache that cannot be written is no error."""
+        path = self._path(file, len(entry.counted))
         body = entry.total.to_bytes(SUM_BYTES) + zlib.compress(np.packbits(entry.counted).tobytes())
-        with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            new.write_bytes(_sealed(path, body))
-            new.replace(path)
+        with suppress(OSError), atomic_write(path, durable=False) as cached:
+            cached.write(_sealed(path, body))
 
     def _path(self, file: str, rows: int) -> Path:
         key = f"{file} {rows} {self._reading}"

@@ -1,9 +1,9 @@
-"""Files outside the store: replacing one whole, and reading or writing it a block at a time."""
+"""Files outside the store: their paths, and reading or writing them a block at a time."""
 
 import codecs
 import hashlib
 import os
-import uuid
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 
 from odvs.columnar.casting import LossyCastError
 from odvs.columnar.rows import Rows
-from odvs.errors import InputError, StorageError
+from odvs.errors import InputError
+from odvs.io.files import write_user_file
 from odvs.names import quoted
 from odvs.sources.locations.local import local_path
 from odvs.versions.export_formats import FORMATS
@@ -46,36 +47,28 @@ def table_path(given: Location) -> Path:
 
 
 @contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
-    """A place to write, beside `path`. What is not put in place by the end is removed."""
-    draft = path.with_name(f".odvs-{uuid.uuid4().hex}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise StorageError(f"{path} cannot be written: {error.strerror or error}.") from error
+def open_output(target: Location) -> Iterator[IO[bytes]]:
+    """Open a file that appears whole or not at all, or standard output for `-`."""
+    if os.fspath(target) == "-":
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with write_user_file(file_path(target)) as file:
+            yield file
 
 
-def put_in_place(draft: Path, path: Path) -> None:
-    with draft.open("rb+") as file:
-        os.fsync(file.fileno())
-    if path.exists():
-        draft.chmod(path.stat().st_mode)
-    draft.replace(path)
-
-
-def write_table(rows: Rows, draft: Path, suffix: str, types: LogicalTypes | None = None) -> None:
+def write_table(
+    rows: Rows, file: IO[bytes], suffix: str, types: LogicalTypes | None = None
+) -> None:
+    """Write rows in the format that `suffix` names, with their logical types if given."""
     prepare = as_stored if types is None else types.restore
-    with draft.open("xb") as file:
-        FORMATS[suffix.lower()](
-            file,
-            prepare(rows.block(0, 0)).schema,
-            len(rows),
-            lambda render: rows.drain(lambda block, _: render(prepare(block))),
-        )
+    FORMATS[suffix.lower()](
+        file,
+        prepare(rows.block(0, 0)).schema,
+        len(rows),
+        lambda render: rows.drain(lambda block, _: render(prepare(block))),
+    )
 
 
 def sha256_of(path: Path) -> str | None:

@@ -14,6 +14,7 @@ from odvs.catalog.hub.markdown import Page, source_name
 from odvs.catalog.lineage_graph import builds_on_parent, sources_of, steps_of
 from odvs.catalog.profile import Profile, profile
 from odvs.columnar.types import is_number, type_name
+from odvs.io.files import write_user_file
 from odvs.names import counted
 from odvs.registry.datasets import Entry
 from odvs.registry.derived import derivation_of
@@ -26,7 +27,7 @@ from odvs.versions.diff.compare import diff_snapshots
 from odvs.versions.external_datasets import External, subject_of
 from odvs.versions.read import Version
 from odvs.versions.revisions import short_name
-from odvs.versions.user_files import Location, draft_of, file_path, put_in_place
+from odvs.versions.user_files import Location, file_path
 
 _MAX_SOURCES = 20
 
@@ -51,9 +52,8 @@ def card(backend: Backend, revision: str, licence: str | None, output: Location 
     else:
         made = card_of(backend, subject, licence)
     if path is not None:
-        with draft_of(path) as draft:
-            draft.write_bytes(made.content.encode())
-            put_in_place(draft, path)
+        with write_user_file(path) as file:
+            file.write(made.content.encode())
     return made.model_copy(update={"output": path and str(path)})
 
 

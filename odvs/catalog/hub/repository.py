@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,7 +14,8 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from odvs.backend import Backend
 from odvs.catalog.hub.card import card_of
 from odvs.catalog.hub.features import SHARDS, as_hub_array, hub_schema
-from odvs.errors import InputError, StorageError
+from odvs.errors import InputError
+from odvs.io.files import PARTIAL_FILES, atomic_write, partial_path, reporting_write_errors
 from odvs.names import listed, quoted
 from odvs.results import Result, SnapshotId
 from odvs.sources.locations.local import local_path
@@ -31,9 +31,8 @@ _SMALLEST_SHARD = 1000
 # Lists the files of the last build, each with its SHA-256.
 MANIFEST = ".odvs-publish.json"
 _FORMAT = 1
-_DRAFTS = ".odvs-*.partial"
 # The folder may be a clone of the Hub's repository.
-_LEFT_ALONE = (".git", ".gitattributes", ".DS_Store", MANIFEST, _DRAFTS)
+_LEFT_ALONE = (".git", ".gitattributes", ".DS_Store", MANIFEST, PARTIAL_FILES)
 
 
 class Published(Result):
@@ -67,7 +66,8 @@ def publish(
     folder = scratch.new_path("") if output is None else _folder(output)
     with replacing(folder) as draft:
         card = card_of(backend, snapshot, licence, repository)
-        (draft / "README.md").write_bytes(card.content.encode())
+        with atomic_write(draft / "README.md") as file:
+            file.write(card.content.encode())
         rows = _write_shards(backend, snapshot, draft, shard_bytes)
     files, url = files_in(folder), None
     if repository is not None:
@@ -98,11 +98,10 @@ def _write_shards(backend: Backend, snapshot: Snapshot, folder: Path, shard_byte
     schema, paths, rows = hub_schema(version.schema), list[Path](), 0
     groups = _row_groups(version, schema, min(shard_bytes, _GROUP_BYTES))
     group = next(groups, None)
-    (folder / SHARDS).parent.mkdir()
     while group is not None or not paths:
         paths.append(folder / SHARDS.replace("*", str(len(paths))))
         with (
-            paths[-1].open("xb") as file,
+            atomic_write(paths[-1]) as file,
             pq.ParquetWriter(file, schema, compression="zstd", write_page_index=True) as writer,
         ):
             while group is not None and file.tell() < shard_bytes:
@@ -160,22 +159,22 @@ def _bytes(size: int | str) -> int:
 
 @contextmanager
 def replacing(folder: Path) -> Iterator[Path]:
-    """A place to build in. Its files take the place of the last build's once all are written."""
-    is_new, draft = not folder.exists(), folder / _DRAFTS.replace("*", uuid.uuid4().hex)
+    """Yield a folder to build in, whose files replace the last build's once all are written."""
+    is_new, draft = not folder.exists(), partial_path(folder)
     try:
-        _earlier_build(folder)
-        draft.mkdir(parents=True)
-        yield draft
-        built = {name: sha256_of(draft / name) for name in files_in(draft)}
-        # In this order, so that the manifest knows whatever an interruption leaves.
-        for name in _earlier_build(folder):
-            (folder / name).unlink()
-        (draft / MANIFEST).write_text(json.dumps({"format": _FORMAT, "files": built}, indent=2))
-        for name in [MANIFEST, *built]:
-            (folder / name).parent.mkdir(exist_ok=True)
-            (draft / name).replace(folder / name)
-    except OSError as error:
-        raise StorageError(f"{folder} cannot be written: {error.strerror or error}.") from error
+        with reporting_write_errors(folder):
+            _earlier_build(folder)
+            draft.mkdir(parents=True)
+            yield draft
+            built = {name: sha256_of(draft / name) for name in files_in(draft)}
+            # In this order, so that the manifest knows whatever an interruption leaves.
+            for name in _earlier_build(folder):
+                (folder / name).unlink()
+            with atomic_write(folder / MANIFEST) as file:
+                file.write(json.dumps({"format": _FORMAT, "files": built}, indent=2).encode())
+            for name in built:
+                (folder / name).parent.mkdir(exist_ok=True)
+                (draft / name).replace(folder / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
         if is_new:

@@ -9,6 +9,7 @@ from pyiceberg.io.pyarrow import PyArrowFile, PyArrowFileIO
 from pyiceberg.typedef import Properties
 
 from odvs.errors import StorageError
+from odvs.io.files import make_folder, sync_folder
 from odvs.storage.files.s3_files import S3File, S3Files, in_s3
 
 
@@ -70,22 +71,6 @@ class _SyncedFile(io.BufferedWriter):
             raise
         finally:
             super().close()
-
-
-def make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        sync_folder(folder.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    if os.name == "posix":
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
 
 
 class UnreadableTableError(StorageError):

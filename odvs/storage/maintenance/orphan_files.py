@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 from odvs.errors import OdvsError, StorageError
+from odvs.io.files import PARTIAL_FILES
 from odvs.settings import Settings
 from odvs.storage.catalog.sql import note_name, notes_before
 from odvs.storage.catalog.table_catalog import TableCatalog
@@ -90,7 +91,8 @@ def sweep_cache(settings: Settings, dry_run: bool) -> Swept:
     entries = [*cache.glob("downloads/*"), *cache.glob("fingerprints/*")]
     entries += [*cache.glob("profiles/*"), *cache.glob("remotes/*")]
     limits = dict.fromkeys(entries, _UNUSED_SECONDS)
-    limits |= dict.fromkeys(work + [e for e in entries if e.suffix == ".new"], expiry.WAIT_SECONDS)
+    unfinished = [path for path in entries if path.match(PARTIAL_FILES) or path.suffix == ".new"]
+    limits |= dict.fromkeys(work + unfinished, expiry.WAIT_SECONDS)
     for path, limit in limits.items():
         # Its owner, or another run of gc, may remove it at any moment.
         with suppress(FileNotFoundError):

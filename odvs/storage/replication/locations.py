@@ -1,8 +1,6 @@
 """A folder or an S3 prefix, in which a file appears whole or not at all."""
 
-import errno
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,8 +9,8 @@ from typing import Protocol
 from pyiceberg.typedef import Properties
 
 from odvs.errors import StorageError
+from odvs.io.files import atomic_write
 from odvs.settings import Settings
-from odvs.storage.files.file_io import make_folder, sync_folder
 from odvs.storage.files.s3_client import (
     BUCKET_PROPERTY,
     NAMED_BY_PROPERTY,
@@ -24,7 +22,6 @@ from odvs.storage.metadata import expiry
 
 # The second is AWS's answer while a rival's conditional write is under way.
 _TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
-_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL)
 
 
 class Place(Protocol):
@@ -84,19 +81,13 @@ class Folder:
         return []
 
     def put(self, path: str, content: bytes) -> None:
-        with _staged(self.root / path, content, self._staging) as staged:
-            staged.replace(self.root / path)
+        with atomic_write(self.root / path, staging=self._staging) as file:
+            file.write(content)
 
     def create(self, path: str, content: bytes) -> bool:
-        with suppress(FileExistsError), _staged(self.root / path, content, self._staging) as staged:
-            try:
-                os.link(staged, self.root / path)
-            except OSError as error:
-                if error.errno not in _NO_LINKS:
-                    raise
-                # Without hard links, as on exFAT, the name is taken first and then filled.
-                (self.root / path).touch(exist_ok=False)
-                staged.replace(self.root / path)
+        with suppress(FileExistsError):
+            with atomic_write(self.root / path, overwrite=False, staging=self._staging) as file:
+                file.write(content)
             return True
         if not os.path.lexists(self.root / path):
             raise NotADirectoryError(f"A file stands in the way of {self.root / path}")
@@ -108,27 +99,12 @@ class Folder:
 
     def sweep(self) -> None:
         old = expiry.now() - expiry.WAIT_SECONDS
-        for path in self._staging.glob(".*.part") if self._staging else ():
+        # The pattern also matches the `.part` files that writers of remote format 1 leave.
+        for path in self._staging.glob(".*.part*") if self._staging else ():
             # It may be another user's, or gone already.
             with suppress(OSError):
                 if path.lstat().st_mtime < old:
                     path.unlink()
-
-
-@contextmanager
-def _staged(target: Path, content: bytes, staging: Path | None) -> Iterator[Path]:
-    staged = (staging or target.parent) / f".{uuid.uuid4().hex}.part"
-    make_folder(target.parent)
-    make_folder(staged.parent)
-    try:
-        with staged.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        yield staged
-        sync_folder(target.parent)
-    finally:
-        staged.unlink(missing_ok=True)
 
 
 class Prefix:

@@ -12,6 +12,7 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.types import type_name
 from odvs.engines.local.matching import first_equal
 from odvs.errors import InputError, NotFoundError
+from odvs.io.files import write_user_file
 from odvs.names import counted, listed, quoted, require_column
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.head import Head
@@ -24,7 +25,7 @@ from odvs.versions.blame.walk import WHOLE_ROW, Walk
 from odvs.versions.diff.result import json_records
 from odvs.versions.parse_values import from_text
 from odvs.versions.revisions import resolve
-from odvs.versions.user_files import Location, draft_of, put_in_place, table_path, write_table
+from odvs.versions.user_files import Location, table_path, write_table
 from odvs.versions.working_copy.state import find_tracked
 
 
@@ -58,9 +59,8 @@ def blame(backend: Backend, revision: str, key: Any, output: Location | None) ->
         return _of_key(ancestors, view, _key_values(snapshot, key))
     found = _of_rows(ancestors, view)
     if path is not None:
-        with draft_of(path) as draft:
-            write_table(annotated(found), draft, path.suffix)
-            put_in_place(draft, path)
+        with write_user_file(path) as file:
+            write_table(annotated(found), file, path.suffix)
     return found
 
 

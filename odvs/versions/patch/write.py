@@ -3,11 +3,8 @@
 import hashlib
 import json
 import os
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +31,7 @@ from odvs.versions.patch.header import (
     Header,
     as_written,
 )
-from odvs.versions.user_files import Location, draft_of, file_path, put_in_place
+from odvs.versions.user_files import Location, file_path, open_output
 
 
 def require_room(output: Location) -> None:
@@ -63,25 +60,11 @@ class Excerpt:
 
 def write_patch(header: Header, old: Rows, new: Rows, part: Excerpt, output: Location) -> None:
     digest = hashlib.sha256()
-    with _opened(output) as file:
+    with open_output(output) as file:
         for content in _content(header, old, new, part):
             digest.update(content)
             file.write(content)
         file.write(f"{CHECKSUM} {digest.hexdigest()}\n".encode())
-
-
-@contextmanager
-def _opened(output: Location) -> Iterator[IO[bytes]]:
-    if os.fspath(output) == "-":
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    path = file_path(output)
-    with draft_of(path) as draft:
-        with draft.open("xb") as file:
-            yield file
-        put_in_place(draft, path)
 
 
 def _content(header: Header, old: Rows, new: Rows, part: Excerpt) -> Iterator[bytes]:

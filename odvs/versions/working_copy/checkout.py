@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -11,20 +12,14 @@ from odvs.columnar.casting import cast_columns
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import JSON
 from odvs.errors import InputError, OdvsError, RejectedError
+from odvs.io.files import write_user_file
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.read import LogicalTypes
 from odvs.versions.refs import require_ref
 from odvs.versions.revisions import branch_in, resolve, resolve_in
-from odvs.versions.user_files import (
-    Location,
-    draft_of,
-    put_in_place,
-    sha256_of,
-    table_path,
-    write_table,
-)
+from odvs.versions.user_files import Location, sha256_of, table_path, write_table
 from odvs.versions.working_copy.cells import is_nested_json
 from odvs.versions.working_copy.read import headers_of
 from odvs.versions.working_copy.state import (
@@ -105,12 +100,15 @@ def write_copy(
             names = (path.with_stem(f"{path.stem}-before-{number}") for number in count(1))
             shutil.copy2(path, kept := next(name for name in names if not os.path.lexists(name)))
             warnings.append(f"The workbook as it was last saved is kept as {shown(kept)}.")
-        put_in_place(draft, path)
+        unfinished.close()
 
-    with draft_of(path) as draft:
-        write_table(rows, draft, path.suffix, types)
+    # The file takes its place inside `record`, once the state that describes it is written.
+    with ExitStack() as unfinished:
+        file = unfinished.enter_context(write_user_file(path))
+        write_table(rows, file, path.suffix, types)
+        file.flush()
         where = {"dataset": snapshot.table.name, "branch": branch, "snapshot_id": snapshot.id}
-        record(root, path, Entry(**where, sha256=sha256_of(draft)), replace_file)
+        record(root, path, Entry(**where, sha256=sha256_of(Path(file.name))), replace_file)
     return len(rows), warnings
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +10,11 @@ from pydantic import ValidationError
 
 from odvs.backend import Backend
 from odvs.errors import InputError, NotFoundError, StorageError
+from odvs.io.files import atomic_write, lock_folder, reporting_write_errors
 from odvs.names import quoted
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.user_files import Location, draft_of, file_path, put_in_place
+from odvs.versions.user_files import Location, file_path
 
 NAME = ".odvs-checkouts.json"
 FORMAT = 1
@@ -92,15 +92,18 @@ def require_tracked(given: Location) -> Tracked:
 def record(
     root: Path, path: Path, entry: Entry | None, along: Callable[[], None] = lambda: None
 ) -> None:
-    """None forgets the file. `along` runs once all that can fail here is done."""
+    """Set the entry of a tracked file in the state file, or with None forget the file.
+
+    `along` runs once the new state is written, just before it takes the old one's place.
+    """
     state = root / NAME
-    with draft_of(state) as draft, _locked(root):
+    with reporting_write_errors(state), lock_folder(root), atomic_write(state) as file:
         files = {name: e for name, e in _load(root).items() if _place(root, name) != path}
         files |= {} if entry is None else {Path(os.path.relpath(path, root)).as_posix(): entry}
         content = _State(files=dict(sorted(files.items()))).to_dict()
-        draft.write_text(json.dumps(content, indent=2) + "\n")
+        file.write(f"{json.dumps(content, indent=2)}\n".encode())
+        file.flush()
         along()
-        put_in_place(draft, state)
 
 
 def _roots(folder: Path) -> Iterator[Path]:
@@ -134,19 +137,3 @@ def _load(root: Path) -> dict[str, Entry]:
             "Remove it and check the files out again, under other names if they have edits.",
         ) from error
     return files
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Two commands in one folder must not lose each other's entries."""
-    descriptor = None
-    with suppress(ImportError, OSError):
-        import fcntl
-
-        descriptor = os.open(folder, os.O_RDONLY)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-    try:
-        yield
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)

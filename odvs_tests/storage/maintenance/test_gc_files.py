@@ -176,6 +176,7 @@ def test_stale_work_and_unused_entries_leave_the_cache(store, write):
         "staging/dead/rows.arrow": 2,
         "tmpdead/catalog.db": 2,
         "downloads/dead.new": 2,
+        "fingerprints/.odvs-dead.partial": 2,
         "downloads/dead.data": 40,
         "downloads/dead.json": 40,
         "downloads/used.data": 40,
