@@ -24,7 +24,7 @@ from boto3.exceptions import Boto3Error
 from botocore.exceptions import BotoCoreError, ClientError
 
 import odvs
-from odvs.io.aws import AwsOptions
+from odvs.io.s3 import S3Account
 
 _FORMAT = 1
 _THREADS = 8
@@ -46,15 +46,7 @@ class Stores:
         self.warehouse = settings.s3_bucket
         self.bucket, _, self.prefix = f"{self.warehouse}/".partition("/")
         self.uri = re.sub(r"^postgres\w*(\+\w+)?", "postgresql", uri)
-        secret, token = settings.aws_secret_access_key, settings.aws_session_token
-        session = AwsOptions.of(settings).session()
-        self.s3 = session.client(
-            "s3",
-            endpoint_url=settings.s3_endpoint_url,
-            aws_access_key_id=settings.aws_access_key_id,
-            aws_secret_access_key=secret and secret.get_secret_value(),
-            aws_session_token=token and token.get_secret_value(),
-        )
+        self.s3 = S3Account.of(settings).new_client()
 
     def etags(self) -> dict[str, str]:
         pages = self.s3.get_paginator("list_objects_v2")

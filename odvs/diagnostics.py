@@ -13,12 +13,12 @@ from pydantic import ByteSize, SecretStr
 
 from odvs.backend import Backend
 from odvs.errors import OdvsError, StorageError, storage_errors
+from odvs.io.s3 import S3Account
 from odvs.lineage.destination import backend_url
 from odvs.names import counted
 from odvs.results import Result
 from odvs.settings import Settings, variables_of
 from odvs.sources.locations.uris import public_uri
-from odvs.storage.files.s3_client import Account
 
 _TIMEOUT_SECONDS = 3
 _SPARK_PORT = 7077
@@ -85,8 +85,9 @@ def _warehouse(backend: Backend) -> _Probe:
         )
 
     def bucket() -> str:
+        account = S3Account.from_properties(backend.catalog.config.properties)
         try:
-            with Account.of(backend.catalog.config.properties).client(location) as client:
+            with account.client(location) as client:
                 client.head_bucket(Bucket=location.split("/")[2])
         except FileNotFoundError:
             return "The first commit will create the bucket."

@@ -11,16 +11,17 @@ from huggingface_hub.utils import httpx as hub_httpx
 
 from odvs.catalog.hub.features import SHARDS
 from odvs.errors import InputError, StorageError
+from odvs.io.retry import TransientError
 from odvs.sources.locations.http import asked_wait
 from odvs.sources.locations.hub.fetch import without_telemetry
-from odvs.sources.locations.transfer import PassingError, retrying
+from odvs.sources.locations.transfer import retry_transfer
 from odvs.sources.locations.uris import public_uri
 
 
 def upload(folder: Path, files: Sequence[str], repository: str, message: str, public: bool) -> str:
     """One commit, which also removes the shards of an earlier one. Returns its URL."""
     attempt = partial(_commit, folder, files, repository, message, public)
-    return retrying(attempt, f"hf_hub://{repository}", "updated")
+    return retry_transfer(attempt, f"hf_hub://{repository}", "updated")
 
 
 def _commit(folder: Path, files: Sequence[str], repository: str, message: str, public: bool) -> str:
@@ -49,7 +50,7 @@ def _commit(folder: Path, files: Sequence[str], repository: str, message: str, p
         if status == 429:
             # The Hub did nothing, so it is safe to ask again.
             wait = asked_wait(status, error.response.headers)
-            raise PassingError("the Hub's rate limit is reached", wait) from None
+            raise TransientError("the Hub's rate limit is reached", wait) from None
         if status in (401, 403, 404):
             raise InputError(
                 f"{failed}: the Hub refused it with HTTP status {status}.",

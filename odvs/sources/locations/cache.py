@@ -9,8 +9,7 @@ import hashlib
 import os
 import shutil
 import time
-import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from odvs.columnar.workspace import Workspace
+from odvs.io.files import atomic_write, partial_path
 from odvs.settings import Settings
 
 _DAY = 24 * 60 * 60
@@ -66,10 +66,15 @@ class Downloads:
     def put(self, key: str, copy: Copy) -> None:
         entry = self._entry(key)
         note = _Note(name=copy.path.name, sha256=_sha256(copy.path), version=copy.version)
-        self._replace(entry.with_suffix(".data"), lambda new: _link(copy.path, new))
-        self._replace(
-            entry.with_suffix(".json"), lambda new: new.write_text(note.model_dump_json(), "utf-8")
-        )
+        self._write(entry.with_suffix(".json"), note.model_dump_json())
+        # A link, where the file system has them, spares writing the download a second time.
+        linked = partial_path(self._folder)
+        with suppress(OSError):
+            try:
+                _link(copy.path, linked)
+                linked.replace(entry.with_suffix(".data"))
+            finally:
+                linked.unlink(missing_ok=True)
 
     def drop(self, key: str) -> None:
         self._remove(self._entry(key).name)
@@ -81,7 +86,7 @@ class Downloads:
             for name in set(members.read_text("ascii").split()) - names:
                 if name.isalnum():
                     self._remove(name)
-        self._replace(members, lambda new: new.write_text("\n".join(names), "ascii"))
+        self._write(members, "\n".join(names))
 
     def _entry(self, key: str) -> Path:
         return self._folder / _hashed(key)
@@ -91,15 +96,9 @@ class Downloads:
             with suppress(OSError):
                 (self._folder / f"{name}{suffix}").unlink()
 
-    def _replace(self, path: Path, write: Callable[[Path], object]) -> None:
-        new = self._folder / f"{uuid.uuid4().hex}.new"
-        with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            try:
-                write(new)
-                new.replace(path)
-            finally:
-                new.unlink(missing_ok=True)
+    def _write(self, path: Path, text: str) -> None:
+        with suppress(OSError), atomic_write(path, durable=False) as file:
+            file.write(text.encode())
 
     def _sweep(self) -> None:
         """Once a day, remove what has long been unused, and what killed processes left."""

@@ -16,10 +16,11 @@ import httpx
 import pyarrow as pa
 
 from odvs.errors import InputError, StorageError
+from odvs.io.retry import TransientError
 from odvs.progress import Advance
 from odvs.sources.locations import transfer
 from odvs.sources.locations.patterns import is_data
-from odvs.sources.locations.transfer import TRY_LATER, PassingError, save
+from odvs.sources.locations.transfer import TRY_LATER, save
 from odvs.sources.locations.uris import without_path_parameters
 
 _MAX_REDIRECTS = 20
@@ -66,7 +67,7 @@ def requesting(
             try:
                 yield response
             except httpx.TransportError as error:
-                raise PassingError(f"the download was cut short ({_reason(error)})") from None
+                raise TransientError(f"the download was cut short ({_reason(error)})") from None
     except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
         # Their words may quote a header or a URL.
         raise InputError(f"No valid request can be made for {shown}.", "Check the URL.") from None
@@ -76,7 +77,7 @@ def requesting(
                 f"The certificate for {shown} is not trusted: {refusal.verify_message}.",
                 "If it is your own, name its authority's file in SSL_CERT_FILE.",
             ) from None
-        raise PassingError(_reason(error)) from None
+        raise TransientError(_reason(error)) from None
     finally:
         _requesting.reset(token)
 
@@ -87,7 +88,7 @@ def check_status(status: int, headers: Mapping[str, str], shown: str, when_refus
     # The server's own phrase could be anything.
     answer = f"{status} {next((s.phrase for s in HTTPStatus if s == status), '')}".strip()
     if status in (408, 425, 429) or status >= 500:
-        raise PassingError(f"the server answered {answer}", asked_wait(status, headers))
+        raise TransientError(f"the server answered {answer}", asked_wait(status, headers))
     if status in (401, 403):
         raise InputError(f"Access to {shown} was refused ({answer}).", when_refused)
     if status in (404, 410):
@@ -200,7 +201,7 @@ def _decode(path: Path, codec: str) -> None:
     packed = path.rename(path.parent.with_suffix(".packed"))
     try:
         if not packed.stat().st_size:
-            raise PassingError("the compressed download is empty")
+            raise TransientError("the compressed download is empty")
         with pa.input_stream(packed, compression=codec) as stream, path.open("wb") as file:
             while chunk := _read(stream):
                 file.write(chunk)
@@ -212,7 +213,7 @@ def _read(stream: pa.NativeFile) -> bytes:
     try:
         return bytes(stream.read(_CHUNK_BYTES))
     except (OSError, pa.ArrowException):
-        raise PassingError("the compressed download was cut short or damaged") from None
+        raise TransientError("the compressed download was cut short or damaged") from None
 
 
 def _head(path: Path) -> bytes:

@@ -3,11 +3,13 @@
 import io
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from odvs.errors import InputError
+from odvs.io.retry import TransientError
 from odvs.settings import Settings
 from odvs.sources.locations.local import find_local
 from odvs.sources.locations.uris import Uri
@@ -67,20 +69,14 @@ def first_file(
 
 @contextmanager
 def _object(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIOBase]]:
-    from odvs.sources.locations.s3 import list_objects, s3_client, s3_errors
+    from odvs.sources.locations.s3 import open_bucket
 
-    if not (objects := list_objects(uri, settings)):
-        raise InputError(f"There is no object or data file at {uri.public}.")
-    vet(objects[0].uri)
-    bucket, _, key = objects[0].uri.removeprefix("s3://").partition("/")
-    with s3_errors(uri.public, settings), closing(s3_client(settings)) as client:
-
-        def fetch(start: int, stop: int) -> bytes:
-            answer = client.get_object(Bucket=bucket, Key=key, Range=f"bytes={start}-{stop - 1}")
-            with closing(answer["Body"]) as body:
-                return bytes(body.read(stop - start))
-
-        yield Path(key).name, _Ranges(objects[0].size, fetch)
+    with open_bucket(uri, settings) as bucket:
+        objects, _ = bucket.listing()
+        if not objects:
+            raise InputError(f"There is no object or data file at {uri.public}.")
+        vet((first := objects[0]).uri)
+        yield Path(first.key).name, _Ranges(first.size, partial(bucket.read_range, first.key))
 
 
 class _Stream(io.RawIOBase):
@@ -100,7 +96,6 @@ class _Stream(io.RawIOBase):
 @contextmanager
 def _url(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIOBase]]:
     from odvs.sources.locations.http import check_status, file_name, http_client, requesting
-    from odvs.sources.locations.transfer import PassingError
     from odvs.sources.locations.web import authorization, checked_url
 
     url, shown = checked_url(uri), uri.public
@@ -116,7 +111,7 @@ def _url(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIO
         def fetch(start: int, stop: int) -> bytes:
             with ask(start, stop) as response:
                 if response.status_code != 206:
-                    raise PassingError("the server stopped sending ranges")
+                    raise TransientError("the server stopped sending ranges")
                 return next(response.iter_raw(stop - start), b"")
 
         try:
@@ -128,5 +123,5 @@ def _url(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIO
                     yield name, _Stream(first.iter_raw())
                     return
             yield name, _Ranges(int(size[1]), fetch)
-        except PassingError as error:
+        except TransientError as error:
             raise InputError(f"{shown} could not be fetched: {error}.") from None

@@ -1,7 +1,5 @@
 """What all downloads share: trying again, running side by side, and showing progress."""
 
-import logging
-import random
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
@@ -12,6 +10,7 @@ from typing import TypeVar, cast
 
 from odvs.columnar.workspace import Workspace
 from odvs.errors import StorageError
+from odvs.io.retry import MAX_RETRY_AFTER, Backoff, TransientError, retry
 from odvs.progress import Advance
 
 Item = TypeVar("Item")
@@ -20,42 +19,27 @@ Outcome = TypeVar("Outcome")
 CONNECT_SECONDS = 10.0
 # The longest silence, not the longest download.
 READ_SECONDS = 60.0
-ATTEMPTS = 4
+BACKOFF = Backoff(attempts=4, first=0.75, cap=3, jitter=1 / 3)
 THREADS = 8
 TRY_LATER = "Check the address and the network, or try again later."
 
-_FIRST_WAIT = 0.5
-# The Hub counts requests over five minutes.
-_LONGEST_WAIT = 330
-_LONGEST_QUIET_WAIT = 10
 # In a thread of `fetch_all`, it is set when the downloads are called off.
 _stopped: ContextVar[threading.Event | None] = ContextVar("stopped", default=None)
 
 
-class PassingError(Exception):
-    """A failure that may not happen again. `wait` is how long the server asked for."""
-
-    def __init__(self, reason: str, wait: float = 0) -> None:
-        super().__init__(reason.rstrip("."))
-        self.wait = wait
-
-
-def retrying(attempt: Callable[[], Outcome], shown: str, verb: str = "fetched") -> Outcome:
-    for number in range(1, ATTEMPTS + 1):
-        try:
-            return attempt()
-        except PassingError as error:
-            reason, wait = str(error), error.wait
-        if wait > _LONGEST_WAIT:
+def retry_transfer(attempt: Callable[[], Outcome], shown: str, verb: str = "fetched") -> Outcome:
+    """Call `attempt` again after each TransientError, and report the last as a StorageError."""
+    try:
+        return retry(attempt, BACKOFF, sleep=sleep)
+    except TransientError as error:
+        if error.retry_after > MAX_RETRY_AFTER:
             raise StorageError(
-                f"{shown} could not be {verb}: {reason}.",
-                f"The server asks to try again in {wait:,.0f} seconds.",
-            )
-        if number < ATTEMPTS:
-            if wait > _LONGEST_QUIET_WAIT:
-                logging.getLogger("odvs").warning("Waiting %.0f seconds: %s.", wait, reason)
-            sleep(max(wait, _FIRST_WAIT * 2 ** (number - 1) * random.uniform(1, 1.5)))
-    raise StorageError(f"{shown} could not be {verb} in {ATTEMPTS} attempts: {reason}.", TRY_LATER)
+                f"{shown} could not be {verb}: {error}.",
+                f"The server asks to try again in {error.retry_after:,.0f} seconds.",
+            ) from None
+        raise StorageError(
+            f"{shown} could not be {verb} in {BACKOFF.attempts} attempts: {error}.", TRY_LATER
+        ) from None
 
 
 def sleep(seconds: float) -> None:
@@ -70,7 +54,7 @@ def tracked(label: str, total: float, workspace: Workspace) -> AbstractContextMa
 
 
 def save(chunks: Iterable[bytes], path: Path, advance: Advance) -> int:
-    """The number of bytes written. A failure takes its progress back."""
+    """Write the chunks to a file and return its size. A failure takes its progress back."""
     size = 0
     try:
         with path.open("wb") as file:
@@ -87,7 +71,7 @@ def save(chunks: Iterable[bytes], path: Path, advance: Advance) -> int:
 def fetch_all(
     items: Sequence[Item], fetch: Callable[[Item, Advance], Path], size: int, workspace: Workspace
 ) -> list[Path]:
-    """Several at a time, under one bar. The first failure, or Ctrl-C, stops the others."""
+    """Fetch several items at a time, under one bar. The first failure, or Ctrl-C, stops all."""
     lock, stopped = threading.Lock(), threading.Event()
     with tracked("Downloading", size, workspace) as bar:
 

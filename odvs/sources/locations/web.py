@@ -23,7 +23,7 @@ from odvs.sources.locations.http import (
     save_body,
     time_in,
 )
-from odvs.sources.locations.transfer import retrying, tracked
+from odvs.sources.locations.transfer import retry_transfer, tracked
 from odvs.sources.locations.uris import Uri, has_withheld, public_uri, slow_digest, unsigned
 
 # A file that was younger than this when fetched may have changed again within the same second.
@@ -37,7 +37,7 @@ def find_url(
     narrowed({uri.public: uri}, only)
     with http_client() as client:
         download = _Download(uri, client, Downloads(settings, workspace), workspace)
-        return [Found(retrying(download.attempt, uri.public), uri.public)]
+        return [Found(retry_transfer(download.attempt, uri.public), uri.public)]
 
 
 class _Download:

@@ -10,9 +10,9 @@ from pyiceberg.utils.config import Config
 from odvs.errors import InputError
 from odvs.io.aws import AwsOptions
 from odvs.io.databases import Database
+from odvs.io.s3 import s3_properties
 from odvs.names import listed, quoted, suggestion
 from odvs.settings import DEFAULT_CATALOG, Settings, check_catalog_uri
-from odvs.storage.files.s3_client import s3_properties
 
 SQL, REST, GLUE = "sql", "rest", "glue"
 _PROFILE = "client.profile-name"

@@ -1,9 +1,7 @@
 """A namespace of the catalog: its tables' names, its properties, and where its new tables go."""
 
 import json
-import random
 import re
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -13,12 +11,13 @@ from functools import cached_property
 from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchNamespaceError
 
 from odvs.errors import InputError, StorageError
+from odvs.io.retry import Backoff, retry
 from odvs.names import quoted
 from odvs.settings import Settings
 from odvs.storage.catalog.config import GLUE, REST, CatalogConfig, as_uri, own_warehouse
 from odvs.storage.catalog.service import Service
 
-_SET_UP_TRIES = 8
+_SET_UP_BACKOFF = Backoff(attempts=8, first=0.02, cap=0.15)
 _TABLES_FOLDER = re.compile(r"(\w+://.+)/[^/]+/metadata/[^/]+")
 WAREHOUSE_PROPERTY = "odvs.warehouse"
 # The former warehouses, from the start of a repair until every table is repaired.
@@ -75,11 +74,11 @@ class Namespace:
     def set_properties(self, values: dict[str, str], unset: Sequence[str] = ()) -> None:
         self.create()
         update = self._service.iceberg.update_namespace_properties
-        self._despite_rivals(lambda: update(self.name, set(unset), values))
+        self._retry_on_clash(lambda: update(self.name, set(unset), values))
 
     def set_up_catalog(self) -> None:
         self._settings.make_home()
-        self._despite_rivals(self._service.set_up)
+        self._retry_on_clash(self._service.set_up)
 
     def create(self) -> None:
         """Make the namespace, and the catalog before it, if they are missing."""
@@ -92,7 +91,7 @@ class Namespace:
 
         self._service.require_versions()
         self.set_up_catalog()
-        self._despite_rivals(create)
+        self._retry_on_clash(create)
 
     def claim_folder(self) -> str | None:
         """The folder for a new table, in a namespace that exists. None if the catalog chooses."""
@@ -196,19 +195,15 @@ class Namespace:
             return bool(self.table_names())
         return any(pointer.startswith(f"{warehouse}/") for pointer in self._pointers())
 
-    def _despite_rivals(self, step: Callable[[], object]) -> None:
-        """Processes that all find something missing trip over each other as they make it."""
+    def _retry_on_clash(self, step: Callable[[], object]) -> None:
+        """Run a step of the set-up, again if another process makes the same thing at once."""
+
+        def is_clash(error: BaseException) -> bool:
+            taken = isinstance(error, NamespaceAlreadyExistsError)
+            return taken or (isinstance(error, Exception) and self._service.is_clash(error))
+
         with self._service.errors():
-            for attempt in range(1, _SET_UP_TRIES):
-                try:
-                    step()
-                    return
-                except Exception as error:
-                    taken = isinstance(error, NamespaceAlreadyExistsError)
-                    if not (taken or self._service.is_clash(error)):
-                        raise
-                time.sleep(random.uniform(0, 0.02 * attempt))
-            step()
+            retry(step, _SET_UP_BACKOFF, is_clash)
 
     def _way_back(self, recorded: str) -> str:
         other = "For a second warehouse, set ODVS_ICEBERG_DB to a new name."

@@ -15,11 +15,11 @@ from pyiceberg.typedef import EMPTY_DICT, Properties
 from pyiceberg.types import LongType, NestedField
 
 from odvs.errors import InputError, StorageError
+from odvs.io.vended_keys import KEY_PROPERTIES, SOURCE_PROPERTY, KeySource
 from odvs.storage.catalog.config import CatalogConfig
 from odvs.storage.catalog.service import Identifier, Sent, Service, is_overtaken
 from odvs.storage.files.file_io import WarehouseIO
 from odvs.storage.files.table_files import TableFiles
-from odvs.storage.files.vended_keys import KEY_PROPERTIES, SOURCE_PROPERTY, KeySource
 
 Loaded = TypeVar("Loaded", bound=Table)
 

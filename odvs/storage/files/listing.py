@@ -10,7 +10,7 @@ from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from odvs.columnar.threads import in_parallel
 from odvs.errors import StorageError
-from odvs.storage.files.s3_client import Account
+from odvs.io.s3 import S3Account
 from odvs.storage.files.s3_files import in_s3
 from odvs.storage.files.table_files import TableFiles
 
@@ -59,7 +59,7 @@ def local_files(root: Path) -> Iterator[Listed]:
 
 def _objects(folder: TableFiles) -> Iterator[Listed]:
     _, _, bucket, prefix = f"{folder.location.rstrip('/')}/".split("/", 3)
-    with Account.of(folder.io.properties).client(folder.location) as client:
+    with S3Account.from_properties(folder.io.properties).client(folder.location) as client:
         pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
         with suppress(client.exceptions.NoSuchBucket):
             for item in (item for page in pages for item in page.get("Contents", [])):

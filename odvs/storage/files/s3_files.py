@@ -13,11 +13,12 @@ import pyarrow as pa
 from pyiceberg.io import InputFile, InputStream, OutputFile, OutputStream
 from pyiceberg.typedef import Properties
 
-from odvs.storage.files.s3_client import BUCKET_PROPERTY, Account, error_code
+from odvs.io.retry import Backoff, retry
+from odvs.io.s3 import BUCKET_PROPERTY, S3Account, error_code, object_body
 
 # What the loser of a race to make a bucket is told.
 _MADE_MEANWHILE = ("BucketAlreadyOwnedByYou", "BucketAlreadyExists", "OperationAborted")
-_DOWNLOAD_TRIES = 3
+_DOWNLOAD_BACKOFF = Backoff(attempts=3, first=0.05, cap=0.1)
 
 
 def in_s3(location: str) -> bool:
@@ -70,21 +71,16 @@ class S3Files:
             client.delete_object(**address_of(location))
 
     @cached_property
-    def account(self) -> Account:
-        return Account.of(self._properties)
+    def account(self) -> S3Account:
+        return S3Account.from_properties(self._properties)
 
     def _download(self, location: str, **options: str) -> bytes:
-        from botocore.exceptions import BotoCoreError
+        def attempt() -> bytes:
+            with object_body(client.get_object(**address_of(location), **options)) as body:
+                return body.read()
 
         with self.account.client(location) as client:
-            # botocore tries a request again, but not the reading of its body.
-            for _ in range(_DOWNLOAD_TRIES - 1):
-                body = client.get_object(**address_of(location), **options)["Body"]
-                try:
-                    return body.read()
-                except BotoCoreError:
-                    body.close()
-            return client.get_object(**address_of(location), **options)["Body"].read()
+            return retry(attempt, _DOWNLOAD_BACKOFF)
 
     def _make_bucket(self, client: Any, bucket: str) -> None:
         region = client.meta.region_name

@@ -10,13 +10,8 @@ from pyiceberg.typedef import Properties
 
 from odvs.errors import StorageError
 from odvs.io.files import atomic_write
+from odvs.io.s3 import BUCKET_PROPERTY, NAMED_BY_PROPERTY, error_code, s3_properties
 from odvs.settings import Settings
-from odvs.storage.files.s3_client import (
-    BUCKET_PROPERTY,
-    NAMED_BY_PROPERTY,
-    error_code,
-    s3_properties,
-)
 from odvs.storage.files.s3_files import S3Files, address_of, in_s3
 from odvs.storage.metadata import expiry
 

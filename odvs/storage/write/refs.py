@@ -2,7 +2,6 @@
 
 import copy
 import json
-import random
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +15,7 @@ from pyiceberg.table.metadata import TableMetadata, TableMetadataV2, TableMetada
 from pyiceberg.table.refs import SnapshotRefType
 
 from odvs.errors import CommitOutcomeUnknownError, StorageError
+from odvs.io.retry import Backoff, retry
 from odvs.storage.catalog.service import Sent
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.table_files import TableFiles
@@ -33,7 +33,7 @@ from odvs.storage.metadata.table import (
 )
 
 Result = TypeVar("Result")
-_ATTEMPTS = 200
+_CONFLICT_BACKOFF = Backoff(attempts=200, first=0.02, cap=1)
 # A thousand years. A ref with no age of its own takes the table's history.expire.max-ref-age-ms.
 _LASTING = {"max-ref-age-ms": 1000 * 365 * 24 * 60 * 60 * 1000}
 _ADDITIONS = (
@@ -55,16 +55,14 @@ class CommitConflictError(Exception):
 
 
 def retry_on_conflict(attempt: Callable[[], Result]) -> Result:
-    """Make `attempt`, which loads the table itself, until no other writer comes first."""
-    for number in range(_ATTEMPTS):
-        try:
-            return attempt()
-        except CommitConflictError:
-            time.sleep(random.uniform(0, min(0.02 * 2**number, 1)))
-    raise StorageError(
-        f"Other writers came first {_ATTEMPTS} times in a row.",
-        "Nothing was committed. Try again when the dataset is less busy.",
-    )
+    """Call `attempt`, which loads the table itself, until no other writer comes first."""
+    try:
+        return retry(attempt, _CONFLICT_BACKOFF, lambda e: isinstance(e, CommitConflictError))
+    except CommitConflictError:
+        raise StorageError(
+            f"Other writers came first {_CONFLICT_BACKOFF.attempts} times in a row.",
+            "Nothing was committed. Try again when the dataset is less busy.",
+        ) from None
 
 
 def forwarded(branch: str, snapshot_id: int | str = "") -> str:

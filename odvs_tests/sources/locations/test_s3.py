@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import botocore.client
 import pytest
+from botocore.retries.standard import ExponentialBackoff
 
 import odvs
 from odvs.sources.locations import transfer
@@ -197,7 +198,7 @@ def test_a_failure_has_its_status_and_no_secret(
     bucket, ingest, monkeypatch, traces, source, variables, status, message
 ):
     bucket.put("a.csv", 1)
-    monkeypatch.setattr(transfer, "ATTEMPTS", 1)
+    monkeypatch.setattr(ExponentialBackoff, "delay_amount", lambda *_: 0)
     for name, value in variables.items():
         monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}" if value == "closed" else value)
     outcome = ingest(source.format(bucket.uri))

@@ -20,6 +20,7 @@ from huggingface_hub.utils import httpx as hub_httpx
 
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError, StorageError
+from odvs.io.retry import TransientError
 from odvs.names import listed, quoted
 from odvs.progress import Advance
 from odvs.settings import Settings
@@ -30,7 +31,7 @@ from odvs.sources.locations.hive import Partition, partition_of
 from odvs.sources.locations.http import check_status, http_client, requesting, save_body
 from odvs.sources.locations.hub.layout import CONVERTED, Layout, refuse_partial, unreadable_card
 from odvs.sources.locations.patterns import select
-from odvs.sources.locations.transfer import TRY_LATER, PassingError, fetch_all, retrying
+from odvs.sources.locations.transfer import TRY_LATER, fetch_all, retry_transfer
 from odvs.sources.locations.uris import Uri, public_uri
 
 _CARD = "README.md"
@@ -112,10 +113,10 @@ class Commit:
         self._shown = f"hf_hub://{source.repository}"
         with without_telemetry():
             self._headers = build_hf_headers(library_name="odvs")
-            self.hash = retrying(self._resolve, self._shown)
+            self.hash = retry_transfer(self._resolve, self._shown)
         try:
             self.files = self._list()
-        except PassingError as error:
+        except TransientError as error:
             # The library has tried again already.
             raise StorageError(f"{self._shown} could not be listed: {error}.", TRY_LATER) from None
 
@@ -132,7 +133,7 @@ class Commit:
         if copy := self._cache.get(self.key(path), version):
             advance(file.size)
             return copy.path
-        saved = retrying(partial(self._download, file, advance), self.uri(path))
+        saved = retry_transfer(partial(self._download, file, advance), self.uri(path))
         self._cache.put(self.key(path), Copy(saved, version))
         return saved
 
@@ -163,7 +164,7 @@ class Commit:
             name = file.path.rpartition("/")[2]
             path = save_body(response, named_path(name, self._workspace), advance)
         if not _is_whole(path, file):
-            raise PassingError("the download was cut short or damaged: its hash is not the Hub's")
+            raise TransientError("the download was cut short or damaged: its hash is not the Hub's")
         return path
 
     @contextmanager
@@ -192,7 +193,7 @@ class Commit:
             raise
         except hub_httpx.HTTPError as error:
             server = public_uri(self._endpoint)
-            raise PassingError(f"{server} did not answer ({type(error).__name__})") from None
+            raise TransientError(f"{server} did not answer ({type(error).__name__})") from None
         except (ValueError, KeyError, TypeError):
             raise StorageError(
                 f"{public_uri(self._endpoint)} does not answer as the Hub does.",

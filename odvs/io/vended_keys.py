@@ -2,11 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyiceberg.typedef import Properties
+Properties = Mapping[str, str]
 
 # Among a table's properties for its files, this one holds a `KeySource`.
 SOURCE_PROPERTY = "odvs.key-source"
