@@ -1,4 +1,8 @@
-"""How the names that people type become stored names, and how they appear in messages."""
+"""How the names that people type become stored names, and how they appear in messages.
+
+A dataset has three names. `stored` is the catalog's, such as `sales.cafe_orders`. `shown` is the
+one that it was first given, `Cafe Orders`. `given` is what a user types now, `sales.cafe-orders`.
+"""
 
 import difflib
 import json
@@ -62,11 +66,21 @@ def qualifier(stored: str) -> str:
     return stored[: stored.rfind(".") + 1]
 
 
+def _unqualified(stored: str) -> str:
+    return stored.removeprefix(qualifier(stored))
+
+
 def own_part(name: str, stored: str) -> str | None:
-    """`name` without a namespace before it. None if it would not be stored as that table is."""
-    wanted, parts = _folded(stored.removeprefix(qualifier(stored))), name.split(".")
-    endings = (".".join(parts[at:]) for at in range(len(parts)))
-    return next((ending for ending in endings if _folded(ending) == wanted), None)
+    """Return the end of `name` that names the table `stored`, or None if no end of it does.
+
+    For the table `sales.cafe_orders`, the name `sales.Cafe Orders` gives `Cafe Orders`.
+    """
+    wanted, parts = _folded(_unqualified(stored)), name.split(".")
+    # The longest first, since a dot may belong to the table's own name.
+    for start in range(len(parts)):
+        if _folded(ending := ".".join(parts[start:])) == wanted:
+            return ending
+    return None
 
 
 def same_name(one: str, other: str) -> bool:
@@ -85,15 +99,21 @@ def given_name(stored: str, shown: str) -> str:
 
 
 def is_called(given: str, stored: str, shown: str) -> bool:
-    """Whether `given`, which leads to that stored name, is a spelling of the dataset's own."""
-    own, called = own_part(given, stored), own_part(shown, stored) or own_part(stored, stored)
-    return own is not None and same_name(own, called or "")
+    """Return whether `given` is a spelling of the name that the dataset was first given."""
+    if (typed := own_part(given, stored)) is None:
+        return False
+    # If another engine renamed the table, `shown` no longer fits it and the stored name counts.
+    first_name = own_part(shown, stored) or own_part(stored, stored) or ""
+    return same_name(typed, first_name)
 
 
 def refers_to(given: str, stored: str, shown: str) -> bool:
-    """Whether `given` is that dataset's stored name exactly, or a spelling of its given name."""
-    exact = own_part(given.strip(), stored) == stored.removeprefix(qualifier(stored))
-    return given == stored or exact or is_called(given, stored, shown)
+    """Return whether `given` is the dataset's stored name, or a spelling of its first name.
+
+    `c_jobs` and `c++ JOBS` refer to the dataset `C++ jobs`, and `C# jobs` does not.
+    """
+    is_stored_name = given == stored or own_part(given.strip(), stored) == _unqualified(stored)
+    return is_stored_name or is_called(given, stored, shown)
 
 
 def namesake_error(given: str, stored: str, shown: str) -> RejectedError:

@@ -8,6 +8,7 @@ import re
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from pyiceberg.catalog import Catalog as IcebergCatalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
@@ -36,6 +37,21 @@ from odvs.storage.metadata.unreadable import UNLOADABLE, metadata_error
 # A dropped table's name has the time in milliseconds and its former name. No dataset's starts so.
 DROPPED = re.compile(r"(?P<within>.+?\.)??_dropped_(?P<time>[0-9]{13})_(?P<name>.+)")
 _NAMESPACE = re.compile(r"[\w-]+(\.[\w-]+)*")
+
+
+class _Place(NamedTuple):
+    """Where in the catalog a table is, or would be."""
+
+    namespace: str
+    table: str
+
+
+class _Reading(NamedTuple):
+    """One way to read a dotted name: a namespace, the rest of the name, and the tables there."""
+
+    namespace: str
+    rest: str
+    tables: list[str]
 
 
 class TableCatalog:
@@ -75,38 +91,57 @@ class TableCatalog:
         return self._resolve(dataset)[0]
 
     def _resolve(self, dataset: str) -> tuple[str, bool]:
-        """The stored name, and whether that table exists. Refuses a name that fits two."""
-        home, plain = self._settings.iceberg_db, table_name(dataset)
-        # A login may be refused the store's namespace, or one that is only part of a name.
-        names, refusal = list[str](), None
+        """Return the stored name that a typed name leads to, and whether that table exists.
+
+        `sales.orders` may mean a table of that name in the store's namespace, the dataset that
+        ODVS stores there as `sales_orders`, or `orders` in the namespace `sales`. A name that
+        fits two tables is refused.
+        """
+        home = self._settings.iceberg_db
+        own = _Place(home, table_name(dataset))
+        # A login may be refused one namespace, while the name leads to another.
+        refusal = None
         try:
-            names = self.namespace().table_names() or []
+            home_tables = self.namespace().table_names() or []
         except StorageError as error:
             if "." not in dataset:
                 raise
-            refusal = error
-        text = dataset if dataset in names else dataset.strip()
-        found, vacant = [(home, name) for name in _spelled_so(text, names)], (home, plain)
+            home_tables, refusal = [], error
+        # Spaces around a name count only if a table has them.
+        text = dataset if dataset in home_tables else dataset.strip()
         try:
-            for namespace, rest, listing in self._qualified(text):
-                found += [(namespace, name) for name in _spelled_so(rest, listing)]
-                vacant = namespace, table_name(rest)
+            qualified = self._qualified(text)
         except StorageError as error:
-            refusal = error
-        if refusal and not found and vacant[0] == home:
-            raise refusal
-        own = home, plain
-        if plain in names and (found != [own] or vacant != own):
-            # ODVS's dataset is a rival only by the name that it was given.
-            shown = table.display_name if (table := self.find_stored(plain)) else plain
-            is_meant = shown == text if text in names else refers_to(text, plain, shown)
-            found = [place for place in found if place != own] + [own] * is_meant
-        if len(found := list(dict.fromkeys(found))) > 1:
-            raise _ambiguous(text, found, home)
-        return self.name_of(*next(iter(found), vacant)), bool(found)
+            qualified, refusal = [], error
 
-    def _qualified(self, text: str) -> list[tuple[str, str, list[str]]]:
-        """Each namespace that `text` starts with, the rest of `text`, and the tables there."""
+        readings = [_Reading(home, text, home_tables), *qualified]
+        found = [
+            _Place(reading.namespace, table)
+            for reading in readings
+            for table in _spelled_so(reading.rest, reading.tables)
+        ]
+        # A new table goes to the longest namespace that its name starts with.
+        new = _Place(readings[-1].namespace, table_name(readings[-1].rest))
+        if refusal and not found and new.namespace == home:
+            raise refusal
+
+        is_only_meaning = found == [own] and new == own
+        if own.table in home_tables and not is_only_meaning:
+            found = [place for place in found if place != own]
+            if self._was_named(own.table, text, exactly=text in home_tables):
+                found.append(own)
+        found = list(dict.fromkeys(found))
+        if len(found) > 1:
+            raise _ambiguous(text, found, home)
+        return self.name_of(*(found[0] if found else new)), bool(found)
+
+    def _was_named(self, stored: str, text: str, exactly: bool) -> bool:
+        """Return whether `text` is the name given to a dataset, or else a spelling of that."""
+        shown = table.display_name if (table := self.find_stored(stored)) else stored
+        return shown == text if exactly else refers_to(text, stored, shown)
+
+    def _qualified(self, text: str) -> list[_Reading]:
+        """List the ways to read `text` as a namespace and a table, shortest namespace first."""
         found = []
         for dot in re.finditer(r"\.", text):
             start, rest = text[: dot.start()], text[dot.end() :]
@@ -118,7 +153,7 @@ class TableCatalog:
                 # In a team's catalog, the store's own namespace counts before it is made.
                 is_own = self._settings.catalog_name and namespace == self._settings.iceberg_db
                 if names is not None or is_own:
-                    found.append((namespace, rest, names or []))
+                    found.append(_Reading(namespace, rest, names or []))
                     break
         return found
 
@@ -260,7 +295,7 @@ def _spelled_so(text: str, names: Sequence[str]) -> list[str]:
     return []
 
 
-def _ambiguous(text: str, places: list[tuple[str, str]], home: str) -> InputError:
+def _ambiguous(text: str, places: list[_Place], home: str) -> InputError:
     tables = " or ".join(f"{quoted(table)} in the namespace {within}" for within, table in places)
     remedy = "Spell it as the catalog does, with its namespace as ODVS_ICEBERG_DB."
     if (home, plain := table_name(text)) in places and plain != text:
