@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pyarrow as pa
 import pytest
-from huggingface_hub import DatasetCard, constants
+from huggingface_hub import DatasetCard
 
 import odvs
 from odvs.catalog.hub import repository
@@ -175,9 +175,7 @@ def hub(monkeypatch):
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         monkeypatch.setenv("HF_TOKEN", "hf_right")
         monkeypatch.delenv("HF_HUB_OFFLINE")
-        settings = {"ENDPOINT": server.url, "HF_HUB_OFFLINE": False, "HF_HUB_DISABLE_XET": True}
-        for name, value in settings.items():
-            monkeypatch.setattr(constants, name, value)
+        monkeypatch.setenv("HF_HUB_DISABLE_XET", "1")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -213,6 +211,23 @@ def test_an_upload_sends_the_folder_and_removes_only_old_shards(store, commit, h
     assert (hub.created["visibility"], done.url[-41:]) == ("private", "/" + "a" * 40)
     assert store.publish("t", to="hf_hub://team/sales", public=True).output is None
     assert hub.created["visibility"] == "public"
+
+
+def test_an_upload_sends_no_telemetry(store, commit, hub, monkeypatch, tmp_path):
+    asked, real = [], StandIn.do_GET
+
+    def noted(handler):
+        asked.append(handler.path)
+        return real(handler)
+
+    monkeypatch.setattr(StandIn, "do_GET", noted)
+    for name in ("HF_HUB_DISABLE_TELEMETRY", "DISABLE_TELEMETRY", "DO_NOT_TRACK"):
+        monkeypatch.delenv(name, raising=False)
+    # The library asks for its list of agents only if this folder has no fresh copy.
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf_home"))
+    commit("t", {"n": [1]})
+    store.publish("t", to="hf_hub://team/sales")
+    assert asked and all(path.startswith("/api/datasets/team/sales/") for path in asked)
 
 
 def test_a_refused_token_is_a_clear_error(store, commit, hub, monkeypatch):

@@ -1,74 +1,81 @@
-"""Sending a built repository to the Hub."""
+"""Sending a built repository to the Hub.
 
+huggingface_hub sends telemetry unless a setting of the whole process forbids it. That setting
+belongs to the program that imports ODVS, so the library runs in a child process.
+"""
+
+import json
 import os
+import subprocess
+import sys
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, constants, errors
-from huggingface_hub.utils import httpx as hub_httpx
+import httpx
 
 from odvs.catalog.hub.features import SHARDS
 from odvs.errors import InputError, StorageError
 from odvs.io.retry import TransientError
 from odvs.sources.locations.http import asked_wait
-from odvs.sources.locations.hub.fetch import without_telemetry
+from odvs.sources.locations.hub.fetch import hub_endpoint, not_the_hub
 from odvs.sources.locations.transfer import retry_transfer
 from odvs.sources.locations.uris import public_uri
 
+_PROGRAM = Path(__file__).with_name("upload_process.py")
+_AGAIN = "Run the command again."
+
 
 def upload(folder: Path, files: Sequence[str], repository: str, message: str, public: bool) -> str:
-    """One commit, which also removes the shards of an earlier one. Returns its URL."""
-    attempt = partial(_commit, folder, files, repository, message, public)
-    return retry_transfer(attempt, f"hf_hub://{repository}", "updated")
+    """Upload the files in one commit, which also removes earlier shards, and return its URL."""
+    arguments = {
+        "folder": str(folder),
+        "files": list(files),
+        "replaced": SHARDS,
+        "repository": repository,
+        "message": message,
+        "public": public,
+    }
+    shown = f"hf_hub://{repository}"
+    return retry_transfer(lambda: _commit_url(_run_upload(arguments), shown), shown, "updated")
 
 
-def _commit(folder: Path, files: Sequence[str], repository: str, message: str, public: bool) -> str:
-    # The library reads this variable only when it is imported.
-    endpoint = (os.environ.get("HF_ENDPOINT") or constants.ENDPOINT).rstrip("/")
-    hub, failed = HfApi(endpoint, library_name="odvs"), f"hf_hub://{repository} was not updated"
-    try:
-        with without_telemetry():
-            hub.create_repo(repository, repo_type="dataset", private=not public, exist_ok=True)
-            there = hub.list_repo_files(repository, repo_type="dataset")
-            stale = [name for name in there if fnmatchcase(name, SHARDS) and name not in files]
-            operations: list[CommitOperationAdd | CommitOperationDelete] = [
-                *map(CommitOperationDelete, stale),
-                *(CommitOperationAdd(name, folder / name) for name in files),
-            ]
-            made = hub.create_commit(
-                repository, operations, commit_message=message, repo_type="dataset"
-            )
-    except errors.HFValidationError as error:
-        raise InputError(f"hf_hub://{repository} is not a valid name: {error}") from None
-    except errors.OfflineModeIsEnabled:
-        raise StorageError(f"{failed}: the library is offline.", "Unset HF_HUB_OFFLINE.") from None
-    except errors.HfHubHTTPError as error:
-        # The library's own message may quote a signed URL.
-        status = error.response.status_code
-        if status == 429:
+def _run_upload(arguments: dict[str, object]) -> object:
+    """Run the upload's process, and return the outcome that it prints."""
+    child = subprocess.run(
+        [sys.executable, "-P", _PROGRAM],
+        input=json.dumps(arguments).encode(),
+        stdout=subprocess.PIPE,
+        env=os.environ | {"HF_ENDPOINT": hub_endpoint(), "HF_HUB_DISABLE_TELEMETRY": "1"},
+    )
+    if child.returncode or not child.stdout:
+        return ["broke off", f"exit status {child.returncode}"]
+    return json.loads(child.stdout.splitlines()[-1])
+
+
+def _commit_url(outcome: object, shown: str) -> str:
+    """Return the URL of an upload that succeeded, or raise the error of one that failed."""
+    failed = f"{shown} was not updated"
+    match outcome:
+        case ["committed", url]:
+            return public_uri(url)
+        case ["invalid name", reason]:
+            raise InputError(f"{shown} is not a valid name: {reason}")
+        case ["invalid metadata", reason]:
+            raise InputError(f"{failed}. {reason}", "Correct the licence or the tags.")
+        case ["offline"]:
+            raise StorageError(f"{failed}: the library is offline.", "Unset HF_HUB_OFFLINE.")
+        case ["status", 429, headers]:
             # The Hub did nothing, so it is safe to ask again.
-            wait = asked_wait(status, error.response.headers)
-            raise TransientError("the Hub's rate limit is reached", wait) from None
-        if status in (401, 403, 404):
+            wait = asked_wait(429, httpx.Headers(headers, encoding="utf-8"))
+            raise TransientError("the Hub's rate limit is reached", wait)
+        case ["status", 401 | 403 | 404 as status, _]:
             raise InputError(
                 f"{failed}: the Hub refused it with HTTP status {status}.",
                 "Set HF_TOKEN to a token that may write there.",
-            ) from None
-        raise StorageError(
-            f"The Hub answered with HTTP status {status}.", "Run the command again."
-        ) from None
-    except (hub_httpx.HTTPError, RuntimeError, ConnectionError) as error:
-        raise StorageError(
-            f"The upload to {public_uri(endpoint)} broke off ({type(error).__name__}).",
-            "Run the command again.",
-        ) from None
-    except (ValueError, KeyError, TypeError) as error:
-        if str(error).startswith("Invalid metadata"):
-            raise InputError(f"{failed}. {error}", "Correct the licence or the tags.") from None
-        raise StorageError(
-            f"{public_uri(endpoint)} does not answer as the Hub does.",
-            "Check HF_ENDPOINT and any proxy.",
-        ) from None
-    return public_uri(made.commit_url)
+            )
+        case ["status", status, _]:
+            raise StorageError(f"The Hub answered with HTTP status {status}.", _AGAIN)
+        case ["broke off", reason]:
+            server = public_uri(hub_endpoint())
+            raise StorageError(f"The upload to {server} broke off ({reason}).", _AGAIN)
+    raise not_the_hub()

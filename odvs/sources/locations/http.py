@@ -24,7 +24,8 @@ from odvs.sources.locations.transfer import TRY_LATER, save
 from odvs.sources.locations.uris import without_path_parameters
 
 _MAX_REDIRECTS = 20
-# httpx logs each URL whole, and httpcore each redirect's target, signatures and all.
+# httpx logs each URL whole, and httpcore each redirect's target, signatures and all. The filter
+# below drops the records of ODVS's own requests, and passes those of the rest of the process.
 _requesting = ContextVar("requesting", default=False)
 # Arrow's gzip reader takes zlib streams too. Other words, such as UTF-8, are servers' mistakes.
 _CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd", "br": "brotli"}
@@ -41,6 +42,7 @@ for _name in ("httpx", "httpcore.http11"):
 
 
 def http_client() -> httpx.Client:
+    """Make a client with ODVS's timeouts, and the environment's proxy and certificates."""
     timeout = httpx.Timeout(transfer.READ_SECONDS, connect=transfer.CONNECT_SECONDS)
     try:
         return httpx.Client(
@@ -60,7 +62,10 @@ def requesting(
     shown: str,
     etag_at: Callable[[httpx.URL], str | None] = lambda url: None,
 ) -> Iterator[httpx.Response]:
-    """The last answer after redirects, unread. `etag_at` gives the ETag of a copy from a URL."""
+    """Send a request, and yield the last answer after redirects, unread.
+
+    `etag_at` gives the ETag of a copy from a URL. A broken connection raises a TransientError.
+    """
     token = _requesting.set(True)
     try:
         with closing(_follow(client, request, shown, etag_at)) as response:
@@ -83,6 +88,7 @@ def requesting(
 
 
 def check_status(status: int, headers: Mapping[str, str], shown: str, when_refused: str) -> None:
+    """Raise the error for a status that brings no file: a TransientError if it may pass."""
     if status in (200, 203):
         return
     # The server's own phrase could be anything.
@@ -112,6 +118,10 @@ def _follow(
     shown: str,
     etag_at: Callable[[httpx.URL], str | None],
 ) -> httpx.Response:
+    """Send the request and each that httpx makes of a redirect, all through the client's hooks.
+
+    With `follow_redirects`, httpx would read each redirect's body into memory, however large.
+    """
     for _ in range(_MAX_REDIRECTS + 1):
         request.headers.pop("If-None-Match", None)
         if etag := etag_at(request.url):
@@ -158,7 +168,10 @@ def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationEr
 
 
 def save_body(response: httpx.Response, path: Path, advance: Advance) -> Path:
-    """Where it is. httpx's own decoders would take half a gzip stream for the whole."""
+    """Save a body with its Content-Encoding undone, and return the file's path.
+
+    httpx checks the length of what is sent, but its decoder takes half a gzip stream for the whole.
+    """
     save(response.iter_raw(), path, advance)
     encodings = response.headers.get("Content-Encoding", "").lower().replace(",", " ").split()
     codecs = [_CODECS[word] for word in reversed(encodings) if word in _CODECS]

@@ -108,7 +108,7 @@ RACER = """
 import sys
 from odvs.columnar.workspace import Workspace
 from odvs.settings import load_settings
-from odvs.sources.locations import find_files
+from odvs.sources.locations.find import find_files
 
 settings = load_settings()
 print(flush=True)

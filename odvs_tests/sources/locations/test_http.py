@@ -183,6 +183,12 @@ def test_a_content_encoding_is_undone(site, stored, name, encoding, body):
     assert stored(f"{site.url}/{name}") == ROWS
 
 
+def test_the_body_of_a_redirect_is_not_read(site, stored):
+    site.pages["/a.csv"] = Reply(CSV, 302, {"Location": "/b.csv"}, missing=9)
+    site.pages["/b.csv"] = Reply(CSV)
+    assert stored(f"{site.url}/a.csv") == ROWS
+
+
 def test_csv_that_is_labelled_html_is_read(site, stored):
     site.pages["/get.php"] = Reply(CSV, headers={"Content-Type": "text/html"})
     assert stored(f"{site.url}/get.php") == ROWS

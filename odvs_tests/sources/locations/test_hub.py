@@ -1,5 +1,4 @@
 import io
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -226,6 +225,42 @@ def test_a_failing_hub_is_a_failure_of_the_environment(hub, ingest, monkeypatch,
     assert message in outcome.err
 
 
+def test_the_next_page_of_a_listing_is_asked_of_the_same_server(hub, stored, monkeypatch):
+    hub.commit(named(paths := [f"{n}.csv" for n in range(7)]))
+    # As a mirror does that passes on the links of its origin.
+    monkeypatch.setattr(hub, "url", hub.store.url)
+    assert (stored(REPOSITORY), hub.store.requests) == ({"file": paths}, [])
+
+
+def test_no_telemetry_is_sent_though_the_library_may_send_it(hub, stored, monkeypatch):
+    monkeypatch.delenv("HF_HUB_DISABLE_TELEMETRY")
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    hub.commit({"a.csv": "n\n1\n"})
+    assert stored(REPOSITORY) == {"n": [1]}
+    assert all("/datasets/owner/name" in request.path for request in hub.requests)
+    assert {request.headers["User-Agent"] for request in hub.requests} == {"odvs"}
+
+
+@pytest.mark.parametrize(
+    ("headers", "message"),
+    [
+        ({}, "or it is private"),
+        ({"X-Error-Code": "GatedRepo"}, "is gated"),
+        ({"X-Error-Message": "Invalid credentials in Authorization header"}, "was refused"),
+    ],
+)
+def test_the_hubs_refusals_are_told_apart(hub, ingest, headers, message):
+    hub.pages["/api/datasets/owner/name"] = Reply(status=401, headers=headers)
+    outcome = ingest(REPOSITORY)
+    assert (outcome.status, message in outcome.err) == (2, True)
+
+
+def test_offline_mode_asks_nothing(hub, ingest, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    outcome = ingest(REPOSITORY)
+    assert (outcome.status, "HF_HUB_OFFLINE" in outcome.err, hub.requests) == (1, True, [])
+
+
 def test_a_busy_hub_is_asked_again(hub, stored, waits):
     sha = hub.commit({"a.csv": "n\n1\n"})
     hub.pages["/api/datasets/owner/name"] = in_turn(
@@ -235,14 +270,12 @@ def test_a_busy_hub_is_asked_again(hub, stored, waits):
     assert (stored(REPOSITORY), waits) == ({"n": [1]}, [9])
 
 
-def test_a_listing_that_keeps_failing_is_an_error(hub, ingest, monkeypatch):
-    # The library waits between its own attempts.
-    monkeypatch.setattr("time.sleep", lambda seconds: None)
+def test_a_listing_that_keeps_failing_is_an_error(hub, ingest):
     sha = hub.commit({"a.csv": "n\n1\n"})
     hub.pages[f"/api/datasets/owner/name/tree/{sha}"] = Reply(status=503)
     outcome = ingest(REPOSITORY)
     assert outcome.status == 1
-    assert "could not be listed: the server answered 503" in outcome.err
+    assert "could not be listed in 4 attempts: the server answered 503" in outcome.err
 
 
 def test_a_saved_dataset_on_the_hub_gives_the_split_asked_for(hub, stored, tmp_path):
@@ -285,9 +318,7 @@ def test_a_whole_split_beside_a_partial_one_is_read(hub, stored):
         ("/datasets/owner/name/resolve/{hash}/a.csv", '"day";r=7;t=9000, "resolvers";r=0;t=55', 56),
     ],
 )
-def test_a_rate_limit_is_waited_out(hub, stored, waits, monkeypatch, path, quota, wait):
-    # The library waits by itself while it lists.
-    monkeypatch.setattr("huggingface_hub.utils._http.time", SimpleNamespace(sleep=waits.append))
+def test_a_rate_limit_is_waited_out(hub, stored, waits, path, quota, wait):
     path = path.format(hash=hub.commit({"a.csv": "n\n1\n"}))
 
     def limited_once(request):

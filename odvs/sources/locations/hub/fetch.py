@@ -1,22 +1,26 @@
-"""Datasets on the Hugging Face Hub."""
+"""Datasets on the Hugging Face Hub.
+
+huggingface_hub finds the token and reads the card, but the requests are made here. `HfApi` and
+`hf_hub_download` send telemetry unless a setting of the whole process forbids it. The library also
+checks a plain download by its size alone, logs signed URLs, and sends the token to any host that a
+listing names for its next page.
+"""
 
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import httpx
 import yaml
-from huggingface_hub import HfApi, constants, errors, hf_hub_url, metadata_load
+from huggingface_hub import constants, errors, hf_hub_url, is_offline_mode, metadata_load
 from huggingface_hub.hf_api import RepoFile
-from huggingface_hub.utils import build_hf_headers, paginate
-from huggingface_hub.utils import httpx as hub_httpx
+from huggingface_hub.utils import get_token_to_send, validate_repo_id
 
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError, StorageError
@@ -24,14 +28,13 @@ from odvs.io.retry import TransientError
 from odvs.names import listed, quoted
 from odvs.progress import Advance
 from odvs.settings import Settings
-from odvs.sources.locations import transfer
 from odvs.sources.locations.cache import Copy, Downloads, named_path
 from odvs.sources.locations.found import Found, narrowed
 from odvs.sources.locations.hive import Partition, partition_of
 from odvs.sources.locations.http import check_status, http_client, requesting, save_body
 from odvs.sources.locations.hub.layout import CONVERTED, Layout, refuse_partial, unreadable_card
 from odvs.sources.locations.patterns import select
-from odvs.sources.locations.transfer import TRY_LATER, fetch_all, retry_transfer
+from odvs.sources.locations.transfer import fetch_all, retry_transfer
 from odvs.sources.locations.uris import Uri, public_uri
 
 _CARD = "README.md"
@@ -101,24 +104,27 @@ class HubSource:
 
 
 class Commit:
-    """huggingface_hub finds and lists it. The files come through ODVS's own cache and checks."""
+    """One commit of a dataset on the Hub: its hash, the list of its files, and their download."""
 
     def __init__(
         self, source: HubSource, client: httpx.Client, cache: Downloads, workspace: Workspace
     ) -> None:
         self._repository, self._revision = source.repository, source.revision
         self._client, self._cache, self._workspace = client, cache, workspace
-        # The library reads this variable only when it is imported.
-        self._endpoint = (os.environ.get("HF_ENDPOINT") or constants.ENDPOINT).rstrip("/")
-        self._shown = f"hf_hub://{source.repository}"
-        with without_telemetry():
-            self._headers = build_hf_headers(library_name="odvs")
-            self.hash = retry_transfer(self._resolve, self._shown)
+        self._endpoint, self._shown = hub_endpoint(), f"hf_hub://{source.repository}"
         try:
+            validate_repo_id(source.repository)
+        except errors.HFValidationError as error:
+            raise InputError(f"{self._shown} is not a valid name: {error}") from None
+        if is_offline_mode():
+            raise StorageError(f"{self._shown} cannot be fetched.", "Unset HF_HUB_OFFLINE.")
+        token = get_token_to_send(None)
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        try:
+            self.hash = self._resolve()
             self.files = self._list()
-        except TransientError as error:
-            # The library has tried again already.
-            raise StorageError(f"{self._shown} could not be listed: {error}.", TRY_LATER) from None
+        except (ValueError, KeyError, TypeError, httpx.DecodingError, httpx.InvalidURL):
+            raise not_the_hub() from None
 
     def uri(self, path: str) -> str:
         return f"hf://datasets/{self._repository}@{self.hash}/{path}"
@@ -138,21 +144,54 @@ class Commit:
         return saved
 
     def _resolve(self) -> str:
-        with self._hub_errors():
-            info = HfApi(self._endpoint, library_name="odvs").dataset_info(
-                self._repository, revision=self._revision, timeout=transfer.READ_SECONDS
-            )
-            if not info.sha:
-                raise ValueError("no commit")
-        return info.sha
+        """Return the hash of the commit that the revision names."""
+        route = f"/revision/{quote(self._revision, safe='')}" if self._revision else ""
+        if not (sha := self._ask(route, "fetched").json()["sha"]):
+            raise not_the_hub()
+        return sha
 
     def _list(self) -> dict[str, RepoFile]:
-        # HfApi.list_repo_tree asks the same, but would wait for ever on a silent server.
-        url = f"{self._endpoint}/api/datasets/{self._repository}/tree/{self.hash}"
-        with self._hub_errors():
-            entries = paginate(url, {"recursive": True}, self._headers, transfer.READ_SECONDS)
-            files = [RepoFile(**entry) for entry in entries if entry["type"] == "file"]
+        """List the commit's files, page by page."""
+        files, query = [], "recursive=true"
+        while query:
+            page = self._ask(f"/tree/{self.hash}?{query}", "listed")
+            files += [RepoFile(**entry) for entry in page.json() if entry["type"] == "file"]
+            # Only the link's query is used, so that the token stays with the configured server.
+            query = httpx.URL(page.links.get("next", {}).get("url", "")).query.decode()
         return {file.path: file for file in files}
+
+    def _ask(self, route: str, verb: str) -> httpx.Response:
+        """Return the whole answer of the Hub's API about this dataset."""
+        url = f"{self._endpoint}/api/datasets/{self._repository}{route}"
+
+        def attempt() -> httpx.Response:
+            request = self._client.build_request("GET", url, headers=self._headers)
+            with requesting(self._client, request, self._shown) as response:
+                self._check_answer(response)
+                response.read()
+            return response
+
+        return retry_transfer(attempt, f"{self._shown} at {public_uri(self._endpoint)}", verb)
+
+    def _check_answer(self, response: httpx.Response) -> None:
+        """Raise the error that an answer of the Hub's API stands for, if any."""
+        shown, status, headers = self._shown, response.status_code, response.headers
+        code = headers.get("X-Error-Code")
+        if code == "RevisionNotFound":
+            raise InputError(
+                f"{shown} has no revision {quoted(self._revision)}.",
+                "Name a branch, a tag or a commit.",
+            )
+        if code == "GatedRepo":
+            raise InputError(f"{shown} is gated.", _WHEN_REFUSED)
+        # Without a token, the Hub answers 401 for a missing dataset as for a private one.
+        is_bad_token = headers.get("X-Error-Message", "").startswith("Invalid credentials")
+        if code == "RepoNotFound" or (status == 401 and not is_bad_token):
+            raise InputError(
+                f"There is no dataset {shown}, or it is private.",
+                "Check the name. For a private dataset, set HF_TOKEN.",
+            )
+        check_status(status, headers, shown, _WHEN_REFUSED)
 
     def _download(self, file: RepoFile, advance: Advance) -> Path:
         place = {"repo_type": "dataset", "revision": self.hash, "endpoint": self._endpoint}
@@ -167,38 +206,17 @@ class Commit:
             raise TransientError("the download was cut short or damaged: its hash is not the Hub's")
         return path
 
-    @contextmanager
-    def _hub_errors(self) -> Iterator[None]:
-        shown = self._shown
-        try:
-            yield
-        except errors.HFValidationError as error:
-            raise InputError(f"{shown} is not a valid name: {error}") from None
-        except errors.OfflineModeIsEnabled:
-            raise StorageError(f"{shown} cannot be fetched.", "Unset HF_HUB_OFFLINE.") from None
-        except errors.RevisionNotFoundError:
-            raise InputError(
-                f"{shown} has no revision {quoted(self._revision)}.",
-                "Name a branch, a tag or a commit.",
-            ) from None
-        except errors.GatedRepoError:
-            raise InputError(f"{shown} is gated.", _WHEN_REFUSED) from None
-        except errors.RepositoryNotFoundError:
-            raise InputError(
-                f"There is no dataset {shown}, or it is private.",
-                "Check the name. For a private dataset, set HF_TOKEN.",
-            ) from None
-        except errors.HfHubHTTPError as error:
-            check_status(error.response.status_code, error.response.headers, shown, _WHEN_REFUSED)
-            raise
-        except hub_httpx.HTTPError as error:
-            server = public_uri(self._endpoint)
-            raise TransientError(f"{server} did not answer ({type(error).__name__})") from None
-        except (ValueError, KeyError, TypeError):
-            raise StorageError(
-                f"{public_uri(self._endpoint)} does not answer as the Hub does.",
-                "Check HF_ENDPOINT and any proxy.",
-            ) from None
+
+def hub_endpoint() -> str:
+    """Return the Hub's URL. The library reads HF_ENDPOINT only when it is imported."""
+    return (os.environ.get("HF_ENDPOINT") or constants.ENDPOINT).rstrip("/")
+
+
+def not_the_hub() -> StorageError:
+    return StorageError(
+        f"{public_uri(hub_endpoint())} does not answer as the Hub does.",
+        "Check HF_ENDPOINT and any proxy.",
+    )
 
 
 def _choose(
@@ -245,13 +263,3 @@ def _is_whole(path: Path, file: RepoFile) -> bool:
     digest = hashlib.new("sha256" if len(wanted) == 64 else "sha1", lead)
     with path.open("rb") as content:
         return hashlib.file_digest(content, lambda: digest).hexdigest() == wanted
-
-
-@contextmanager
-def without_telemetry() -> Iterator[None]:
-    """With it, the library makes a request of its own and tells the Hub what else is running."""
-    before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
-    try:
-        yield
-    finally:
-        constants.HF_HUB_DISABLE_TELEMETRY = before
