@@ -2,26 +2,33 @@
 
 import hmac
 import ipaddress
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from odvs.errors import InputError
 from odvs.settings import Settings
 
 if TYPE_CHECKING:
+    from starlette.requests import HTTPConnection
+
     from odvs.catalog import Entry
     from odvs.registry.entry import GivenField
     from odvs.store import Store
 
 __all__ = [
+    "ForbiddenRequestError",
     "ForbiddenSourceError",
     "Settings",
     "check_binding",
+    "check_host_and_origin",
     "detect_columns",
     "is_loopback",
     "register_source",
+    "same_secret",
     "token_matches",
     "vet_source",
 ]
@@ -29,12 +36,16 @@ __all__ = [
 _NOT_READ = "The source was not read, so its schema is not known: ODVS_ALLOWED_SOURCES is not set."
 
 
+class ForbiddenRequestError(InputError):
+    """A request comes from a machine or a web page that the server does not answer."""
+
+
 class ForbiddenSourceError(InputError):
     """A source lies outside ODVS_ALLOWED_SOURCES."""
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling alone: what a name resolves to is up to whoever owns the name."""
+    """Tell whether a host is this machine, by its spelling: a name's owner can repoint it."""
     try:
         return ipaddress.ip_address(host.removeprefix("[").removesuffix("]")).is_loopback
     except ValueError:
@@ -55,12 +66,64 @@ def check_binding(settings: Settings, host: str) -> None:
         parse_roots(settings.allowed_sources)
 
 
+def check_host_and_origin(settings: Settings, request: "HTTPConnection") -> None:
+    """Raise ForbiddenRequestError unless a request or websocket comes from where it may.
+
+    Without a token, it must come from this machine and name a loopback host. With or without
+    one, another site's page may only link to the server.
+    """
+    has_token = settings.api_token is not None
+    # A page whose own name was pointed at 127.0.0.1 is not cross-site, but its Host shows it.
+    host = re.sub(r":\d*$", "", request.headers.get("Host", ""))
+    is_local = is_loopback(host) and (request.client is None or is_loopback(request.client.host))
+    if not (has_token or is_local):
+        raise ForbiddenRequestError(
+            "Without a token, this server answers only on this machine, as localhost or 127.0.0.1.",
+            "Use that address, or set ODVS_API_TOKEN on the server.",
+        )
+    if _is_cross_site(request, may_be_proxied=has_token):
+        raise ForbiddenRequestError("This server takes no requests from a page of another site.")
+
+
+def _is_cross_site(request: "HTTPConnection", may_be_proxied: bool) -> bool:
+    """Tell whether another site's page made the request, other than by a link that was followed.
+
+    Only browsers send the headers that show it, and a page cannot set them.
+    """
+    headers = request.headers
+    site, origin = headers.get("Sec-Fetch-Site"), headers.get("Origin")
+    if site in ("same-origin", "none"):
+        # A proxy may have rewritten Host, so that Origin no longer matches it.
+        if may_be_proxied:
+            return False
+    # An image or a frame sends no Origin, and could start one export after another.
+    elif site is not None and not _is_followed_link(request):
+        return True
+    try:
+        return origin is not None and urlsplit(origin).netloc.lower() != headers["Host"].lower()
+    except (ValueError, KeyError):
+        return True
+
+
+def _is_followed_link(request: "HTTPConnection") -> bool:
+    return (
+        request.scope.get("method", "GET") == "GET"
+        and request.headers.get("Sec-Fetch-Mode") == "navigate"
+        and request.headers.get("Sec-Fetch-Dest") not in ("iframe", "frame", "embed", "object")
+    )
+
+
 def token_matches(settings: Settings, given: str | None) -> bool:
-    """In constant time. Nothing matches where no token is set."""
-    if settings.api_token is None or given is None:
-        return False
-    wanted = settings.api_token.get_secret_value().encode()
-    return hmac.compare_digest(given.encode(errors="backslashreplace"), wanted)
+    """Tell whether `given` is the server's token. Nothing matches where no token is set."""
+    token = settings.api_token
+    return token is not None and same_secret(given, token.get_secret_value())
+
+
+def same_secret(given: str | None, wanted: str) -> bool:
+    """Compare a secret in constant time."""
+    return given is not None and hmac.compare_digest(
+        given.encode(errors="backslashreplace"), wanted.encode()
+    )
 
 
 def vet_source(settings: Settings, uri: str) -> None:

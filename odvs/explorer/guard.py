@@ -1,15 +1,20 @@
-"""Who gets past the door. It stands before every page, file, upload and websocket."""
+"""The access check and sign-in before the explorer's pages, files, uploads and websocket."""
 
-import hmac
 import secrets
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from odvs.access import Settings, is_loopback, token_matches
+from odvs.access import (
+    ForbiddenRequestError,
+    Settings,
+    check_host_and_origin,
+    same_secret,
+    token_matches,
+)
 from odvs.explorer.style import sign_in_page
 
 # Says "ok" and nothing more, to whatever supervises the process.
@@ -33,6 +38,8 @@ _HEADERS = {
 
 
 class Guard:
+    """ASGI middleware that refuses foreign requests, and asks for the token if one is set."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings = app, settings
         # Not the token: a browser sends a cookie to every port of the host.
@@ -61,27 +68,17 @@ class Guard:
         return await response(scope, receive, send_with_headers)
 
     def _refusal(self, connection: HTTPConnection) -> str | None:
-        """Streamlit's own check trusts any local port, and asks the web about other origins."""
-        host, origin = connection.headers.get("host", ""), connection.headers.get("origin")
+        """Return why the request is refused whoever makes it, or None if it is not."""
         try:
-            name, origin_host = urlsplit(f"//{host}").hostname or "", urlsplit(origin or "").netloc
-        except ValueError:
-            return "The Host or Origin header cannot be read."
-        # A page whose name has been made to resolve to this machine has its own Origin.
-        if self._settings.api_token is None and not is_loopback(name):
-            return "Without ODVS_API_TOKEN the explorer answers only to localhost."
-        # An image on a foreign page sends no Origin, and could start one export after another.
-        site, mode = (connection.headers.get(f"sec-fetch-{part}") for part in ("site", "mode"))
-        embedded = site in ("cross-site", "same-site") and mode != "navigate"
-        if embedded or (origin is not None and origin_host.lower() != host.lower()):
-            return "The explorer takes no requests from other sites' pages."
+            # Streamlit's own check trusts any local port, and asks the web about other origins.
+            check_host_and_origin(self._settings, connection)
+        except ForbiddenRequestError as error:
+            return str(error)
         return None
 
     def _is_signed_in(self, connection: HTTPConnection) -> bool:
-        given = connection.cookies.get(_cookie_name(connection), "")
-        return self._settings.api_token is None or hmac.compare_digest(
-            given.encode(errors="replace"), self._pass.encode()
-        )
+        given = connection.cookies.get(_cookie_name(connection))
+        return self._settings.api_token is None or same_secret(given, self._pass)
 
     async def _sign_in(self, request: Request) -> Response:
         """The form is sent to the address that was asked for, so a shared link survives it."""

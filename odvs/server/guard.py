@@ -3,19 +3,17 @@
 import logging
 import re
 import time
-from urllib.parse import urlsplit
 
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from odvs.access import Settings, is_loopback, token_matches
+from odvs.access import ForbiddenRequestError, Settings, check_host_and_origin, token_matches
 from odvs.server.problems import Problem, RefusedError, answer
 from odvs.server.request_checks import check_address, check_body
 
 _WITHOUT_TOKEN = re.compile(r"/(healthz|openapi\.json|docs|docs/static/[\w.-]+)?")
-_READING = ("GET", "HEAD", "OPTIONS")
 _HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
@@ -30,6 +28,8 @@ _log = logging.getLogger("odvs.server")
 
 
 class Guard:
+    """ASGI middleware that checks each request, adds the security headers and logs the answer."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings = app, settings
 
@@ -60,12 +60,14 @@ class Guard:
         return None
 
     async def _admit(self, request: Request) -> bytes:
-        """The body. It is not read until the caller is known."""
+        """Check a request and return its body, which is not read until the caller is known."""
         scope, headers = request.scope, request.headers
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if self._settings.api_token is None:
-            _refuse_foreign(request)
-        elif not _WITHOUT_TOKEN.fullmatch(path):
+        try:
+            check_host_and_origin(self._settings, request)
+        except ForbiddenRequestError as error:
+            raise RefusedError("forbidden", error.cause, error.remedy) from None
+        if self._settings.api_token is not None and not _WITHOUT_TOKEN.fullmatch(path):
             scheme, _, token = headers.get("Authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not token_matches(self._settings, token.strip()):
                 raise RefusedError(
@@ -73,8 +75,6 @@ class Guard:
                     "The token is missing or wrong.",
                     "Send the server's ODVS_API_TOKEN as Authorization: Bearer TOKEN.",
                 )
-        if request.method not in _READING and _is_cross_site(headers):
-            raise RefusedError("forbidden", "A page of another site may change nothing here.")
         check_address(scope.get("raw_path") or b"", scope["query_string"])
         if body := await self._body(request):
             await run_in_threadpool(check_body, body, headers.get("Content-Type", ""))
@@ -96,29 +96,6 @@ class Guard:
             if len(body) > limit:
                 raise too_large
         return bytes(body)
-
-
-def _refuse_foreign(request: Request) -> None:
-    """A page whose own name was pointed at 127.0.0.1 is not cross-site, but its Host shows it."""
-    host = re.sub(r":\d*$", "", request.headers.get("Host", ""))
-    if not is_loopback(host) or (request.client and not is_loopback(request.client.host)):
-        raise RefusedError(
-            "forbidden",
-            "Without a token, this server answers only on this machine, as localhost or 127.0.0.1.",
-            "Use that address, or set ODVS_API_TOKEN on the server.",
-        )
-
-
-def _is_cross_site(headers: Headers) -> bool:
-    """Browsers send one of these headers with every write, and other clients neither."""
-    if (site := headers.get("Sec-Fetch-Site")) is not None:
-        return site not in ("same-origin", "none")
-    if (origin := headers.get("Origin")) is None:
-        return False
-    try:
-        return urlsplit(origin).netloc.lower() != headers.get("Host", "-").lower()
-    except ValueError:
-        return True
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

@@ -30,7 +30,8 @@ def client(store):
     def client(**settings):
         routes = [Route(downloads.PATH, downloads.endpoint(store)), WebSocketRoute("/ws", stream)]
         guard = Middleware(Guard, odvs.open(**settings).settings)
-        return TestClient(Starlette(routes=routes, middleware=[guard]), f"http://{HERE}")
+        app = Starlette(routes=routes, middleware=[guard])
+        return TestClient(app, f"http://{HERE}", client=("127.0.0.1", 1))
 
     return client
 
