@@ -93,7 +93,6 @@ class Catalog(Publishing):
             }
             | {"query": query or "", "external": external, "limit": limit, "offset": offset}
         )
-        rebuild.catch_up(self._backend)
         with self._backend.registry.reading() as records:
             return search.search(records, asked)
 
@@ -103,7 +102,6 @@ class Catalog(Publishing):
             return search.facets(records)
 
     def stats(self) -> Stats:
-        rebuild.catch_up(self._backend)
         with self._backend.registry.reading() as records:
             return search.stats(records, counters.by_outcome(records))
 

@@ -50,15 +50,10 @@ _TEXTS = ("description", "publisher", "contact", "license")
 def get(backend: Backend, dataset: Reference) -> Entry:
     try:
         with backend.registry.reading() as records:
-            entry = entry_of(records.require(dataset))
+            return entry_of(records.require(dataset))
     except NotFoundError:
         _refuse_unreadable(backend, str(dataset))
         raise
-    # An earlier release indexed neither its columns nor its identity.
-    if entry.source is None and (table := backend.catalog.find(entry.stored_name)):
-        backend.registry.record(table, None, None)
-        return backend.registry.entry(entry.stored_name)
-    return entry
 
 
 def _refuse_unreadable(backend: Backend, dataset: str) -> None:

@@ -7,7 +7,6 @@ from odvs.contracts.constraints import keep_in_table
 from odvs.errors import OdvsError, storage_errors
 from odvs.names import quoted
 from odvs.registry.model import Model
-from odvs.registry.records import Records, source_columns
 from odvs.registry.tables import datasets
 from odvs.storage.maintenance.lifecycle import COMMENT
 from odvs.storage.metadata.table import Table
@@ -35,7 +34,6 @@ def rebuild(backend: Backend) -> Rebuilt:
         # A catalog that was restored from a backup is behind the index.
         reset = datasets.update().where(datasets.c.namespace == records.namespace)
         records.connection.execute(reset.values(sequence_number=0))
-        _respell_sources(records)
     failures = reindex(backend, names)
     for name in (gone := sorted(before - set(names))):
         registry.hide(name, restorable=False)
@@ -46,25 +44,6 @@ def rebuild(backend: Backend) -> Rebuilt:
         failed=tuple(failures),
         warnings=tuple(failures.values()),
     )
-
-
-def _respell_sources(records: Records) -> None:
-    """Take out of external datasets' URLs the parameters that an earlier release stored."""
-    for row in records.where(datasets.c.external):
-        spelled = source_columns(row["source"])
-        if spelled["source"] != row["source"]:
-            same = records.with_source(row["source"])
-            # Two that differed only in a login cannot both have the key.
-            keys = {"source_key": row["source_key"]} if same else {}
-            records.update(row, spelled | keys)
-
-
-def catch_up(backend: Backend) -> None:
-    """Index the entries of an earlier release, which knew neither columns nor identity."""
-    with backend.registry.reading() as records:
-        behind = records.where(datasets.c.source_key.is_(None), ~datasets.c.hidden)
-    if behind and backend.catalog.exists():
-        reindex(backend, sorted({row["name"] for row in behind} & {*backend.catalog.names()}))
 
 
 def reindex(backend: Backend, names: list[str]) -> dict[str, str]:

@@ -1,8 +1,11 @@
-"""A SQLite file or a PostgreSQL database, for the catalog or the registry."""
+"""Engines and connection pools for the SQLite file or PostgreSQL database of a store."""
 
+import atexit
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +17,16 @@ from odvs.settings import Settings
 _LOCK_SECONDS = 60
 _CONNECT_SECONDS = 5
 # How long a transaction may hold its locks while it sends nothing. The catalog's do no other work.
-_IDLE_SECONDS = {"catalog": 30, "registry": 600}
+_IDLE_TRANSACTION_SECONDS = {"catalog": 30, "registry": 600}
+# After this long without use, a pool closes its connections.
+IDLE_POOL_SECONDS = 3.0
 
 
 class Database:
-    """The one at `uri`, or else the file `default`. `role` and `variable` are for messages."""
+    """The database of the catalog or the registry: the one at `uri`, or else the file `default`.
+
+    `role` says which of the two it is, and `variable` is the setting that messages point to.
+    """
 
     def __init__(
         self, settings: Settings, role: str, variable: str, uri: str | None, default: Path
@@ -36,37 +44,39 @@ class Database:
         )
 
     def exists(self) -> bool:
-        """A server is not asked."""
+        """Tell whether the SQLite file exists. A server is taken to, and is not asked."""
         return self.path is None or self.path.exists()
 
-    def engine(self, pooled: bool = False) -> sa.Engine:
-        """Without a pool, a store that nobody closes holds no connection. A file never has one."""
-        if self.path:
-            if in_home := self.path.is_relative_to(self._settings.home):
-                self._settings.make_home()
-            try:
-                # Elsewhere, a new folder is as private as a new home.
-                self.path.parent.mkdir(0o777 if in_home else 0o700, parents=True, exist_ok=True)
-            except OSError as error:
-                raise self._failure(error) from error
-            waits = {"timeout": _LOCK_SECONDS}
-            return sa.create_engine(self.url, poolclass=sa.NullPool, connect_args=waits)
-        defaults = {
-            "application_name": os.environ.get("PGAPPNAME", "odvs"),
-            "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", str(_CONNECT_SECONDS)),
-        }
-        engine = sa.create_engine(
-            self.url.set(drivername="postgresql+psycopg", query={**defaults, **self.url.query}),
-            poolclass=sa.QueuePool if pooled else sa.NullPool,
-            pool_pre_ping=pooled,
-            # Whoever waited for a lock must see what its holder wrote.
-            isolation_level="READ COMMITTED",
-        )
-        _watch_for_silence(engine, _IDLE_SECONDS[self._role])
-        return engine
+    def engine(self) -> sa.Engine:
+        """Create an engine that connects anew for each use, and so holds nothing in between."""
+        return _create_engine(self._prepared_url(), self._role, pooled=False)
+
+    def shared_engine(self) -> sa.Engine:
+        """Return this process's one engine for the database, which pools PostgreSQL connections."""
+        # With the process id in the key, a forked child never takes its parent's connections.
+        return _shared_engine(self._prepared_url(), self._role, os.getpid())
+
+    def _prepared_url(self) -> sa.URL:
+        """Return the URL to connect to, after making the folder of a missing SQLite file."""
+        if self.path is None:
+            defaults = {
+                "application_name": os.environ.get("PGAPPNAME", "odvs"),
+                "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", str(_CONNECT_SECONDS)),
+            }
+            query = {**defaults, **self.url.query}
+            return self.url.set(drivername="postgresql+psycopg", query=query)
+        if in_home := self.path.is_relative_to(self._settings.home):
+            self._settings.make_home()
+        try:
+            # Elsewhere, a new folder is as private as a new home.
+            self.path.parent.mkdir(0o777 if in_home else 0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise self._failure(error) from error
+        return self.url
 
     @contextmanager
     def errors(self) -> Iterator[None]:
+        """Turn SQLAlchemy's errors into a StorageError with a remedy."""
         try:
             yield
         except sa.exc.SQLAlchemyError as error:
@@ -85,7 +95,60 @@ class Database:
         return StorageError(f"The {self._role} at {self} failed: {reason.strip()}", remedy)
 
 
+@lru_cache(maxsize=8)
+def _shared_engine(url: sa.URL, role: str, pid: int) -> sa.Engine:
+    return _create_engine(url, role, pooled=True)
+
+
+def _create_engine(url: sa.URL, role: str, pooled: bool) -> sa.Engine:
+    if url.drivername == "sqlite":
+        # A file is opened for each use, which is cheap and notices that it was moved or deleted.
+        return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": _LOCK_SECONDS})
+    engine = sa.create_engine(
+        url,
+        poolclass=sa.QueuePool if pooled else sa.NullPool,
+        pool_pre_ping=pooled,
+        # Whoever waited for a lock must see what its holder wrote.
+        isolation_level="READ COMMITTED",
+    )
+    _watch_for_silence(engine, _IDLE_TRANSACTION_SECONDS[role])
+    if isinstance(engine.pool, sa.QueuePool):
+        _close_when_idle(engine.pool)
+    return engine
+
+
+def _close_when_idle(pool: sa.QueuePool) -> None:
+    """Close a pool's connections once it is idle, and at exit.
+
+    SQLAlchemy would keep them for ever, and a store has no `close`.
+    """
+    timer: threading.Timer | None = None
+    owner = os.getpid()
+
+    @sa.event.listens_for(pool, "checkin")
+    def restart_timer(*_: object) -> None:
+        nonlocal timer
+        if timer is not None:
+            timer.cancel()
+        timer = started = threading.Timer(IDLE_POOL_SECONDS, close_if_idle)
+        started.daemon = True
+        started.start()
+
+    def close_if_idle() -> None:
+        if pool.checkedout() > 0:
+            restart_timer()
+        else:
+            pool.dispose()
+
+    @atexit.register
+    def close_at_exit() -> None:
+        # A forked child would end its parent's sessions.
+        if os.getpid() == owner:
+            pool.dispose()
+
+
 def _watch_for_silence(engine: sa.Engine, idle_seconds: int) -> None:
+    """Make the engine's connections notice a server that has stopped answering."""
     # A store on SQLite never imports psycopg.
     from odvs.io.postgres import IDENTIFY, Connection, Transaction
 

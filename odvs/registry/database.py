@@ -1,14 +1,12 @@
 """Opening the registry's database and keeping its tables up to date."""
 
-import atexit
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from odvs.errors import NewerFormatError
+from odvs.errors import NewerFormatError, StorageError
 from odvs.io.databases import Database
 from odvs.registry.tables import REVISION, VERSION_TABLE, metadata
 from odvs.settings import Settings
@@ -16,21 +14,23 @@ from odvs.settings import Settings
 # Alembic keeps the running migration in module state.
 _MIGRATING = threading.Lock()
 _ADVISORY_LOCK = int.from_bytes(b"odvs.reg")
-# After this the connections close, so a store that nobody closes holds none.
-IDLE_SECONDS = 3.0
-_MAX_ENGINES = 8
+# That of the first release, where the migrations start.
+_BASELINE = 6
 
 
 def exists(settings: Settings) -> bool:
-    """False for a SQLite registry that has never been made. It creates nothing."""
+    """Tell whether the registry has been made, without making it. One on a server counts."""
     return _database(settings).exists()
 
 
 @contextmanager
 def transaction(settings: Settings) -> Iterator[sa.Connection]:
-    """Racing processes migrate and write in turn: each takes the registry's one lock at once."""
+    """Open a write transaction, creating or migrating the registry first if it needs that.
+
+    It takes the registry's one lock at once, so racing processes migrate and write in turn.
+    """
     database = _database(settings)
-    with database.errors(), shared_engine(database, settings.registry_uri).begin() as connection:
+    with database.errors(), database.shared_engine().begin() as connection:
         if database.path:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
@@ -42,12 +42,12 @@ def transaction(settings: Settings) -> Iterator[sa.Connection]:
 
 @contextmanager
 def reading(settings: Settings) -> Iterator[sa.Connection]:
-    """One consistent view, which takes the lock only if the registry must be migrated first.
+    """Open one consistent view, which takes the lock only if the registry must be migrated first.
 
     A registry that has never been made reads as empty, and is not made.
     """
     database = _database(settings)
-    with database.errors(), shared_engine(database, settings.registry_uri).connect() as connection:
+    with database.errors(), database.shared_engine().connect() as connection:
         if database.path:
             connection.exec_driver_sql("BEGIN")
         else:
@@ -73,6 +73,7 @@ def _database(settings: Settings) -> Database:
 
 
 def _revision(connection: sa.Connection, database: Database) -> str:
+    """Return the registry's revision, or "0" if it has no tables. Refuse one that is unknown."""
     found = "0"
     if sa.inspect(connection).has_table(VERSION_TABLE):
         found = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar_one()
@@ -81,6 +82,14 @@ def _revision(connection: sa.Connection, database: Database) -> str:
             f"The registry at {database} is in format {found}; this release reads up to "
             f"{REVISION}.",
             "Upgrade ODVS.",
+        )
+    if 0 < int(found) < _BASELINE:
+        raise StorageError(
+            f"The registry at {database} is in format {found}, from before the first release; "
+            f"this release reads {_BASELINE} to {REVISION}.",
+            "Open it once with the first release of ODVS, which upgrades it. Or set "
+            "ODVS_REGISTRY_URI to a new database and run odvs registry rebuild, which brings back "
+            "the versioned datasets but not people's edits.",
         )
     return found
 
@@ -94,6 +103,7 @@ def _migrate(connection: sa.Connection, database: Database) -> None:
 
 
 def upgrade(connection: sa.Connection) -> None:
+    """Run the migrations that the registry lacks."""
     from alembic import command, config
 
     settings = config.Config(attributes={"connection": connection})
@@ -103,7 +113,7 @@ def upgrade(connection: sa.Connection) -> None:
 
 
 def _create(connection: sa.Connection) -> None:
-    """What the migrations would make. Loading Alembic would slow a store's first commit."""
+    """Create what the migrations would, without Alembic, which would slow a first commit."""
     metadata.create_all(connection, checkfirst=False)
     version = sa.Table(
         VERSION_TABLE,
@@ -113,63 +123,3 @@ def _create(connection: sa.Connection) -> None:
     )
     version.create(connection)
     connection.execute(version.insert().values(version_num=REVISION))
-
-
-class _Shared:
-    def __init__(self, engine: sa.Engine) -> None:
-        self.engine = engine
-        self._timer: threading.Timer | None = None
-
-    def touch(self) -> None:
-        if isinstance(self.engine.pool, sa.QueuePool):
-            if self._timer is not None:
-                self._timer.cancel()
-            self._timer = threading.Timer(IDLE_SECONDS, self._close_if_idle)
-            self._timer.daemon = True
-            self._timer.start()
-
-    def _close_if_idle(self) -> None:
-        with _lock:
-            if self._timer is not threading.current_thread():
-                return
-            if isinstance(pool := self.engine.pool, sa.QueuePool) and pool.checkedout():
-                self.touch()
-            else:
-                self.engine.dispose()
-
-
-_lock = threading.Lock()
-# The last used is at the end.
-_engines: dict[str, _Shared] = {}
-
-
-def shared_engine(database: Database, uri: str | None) -> sa.Engine:
-    """A SQLite file is opened for each use, which is cheap and notices that it was deleted."""
-    key = uri or str(database)
-    with _lock:
-        shared = _engines.pop(key, None)
-        if shared is None or not database.exists():
-            shared = _Shared(database.engine(pooled=True))
-        _engines[key] = shared
-        shared.touch()
-        if len(_engines) > _MAX_ENGINES:
-            # Its timer still closes it.
-            del _engines[next(iter(_engines))]
-    return shared.engine
-
-
-@atexit.register
-def _close_all() -> None:
-    for shared in list(_engines.values()):
-        shared.engine.dispose()
-
-
-def _leave_to_the_parent() -> None:
-    global _lock
-    _lock = threading.Lock()
-    while _engines:
-        _engines.popitem()[1].engine.dispose(close=False)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_to_the_parent)

@@ -8,7 +8,7 @@ import pytest
 
 import odvs
 from odvs.catalog import EntryConflictError
-from odvs.registry import database
+from odvs.io import databases
 from odvs.registry.dataset_rows import dataset_column
 from odvs.registry.tables import datasets, labels, metadata
 from odvs.storage.catalog.sql import SqlService
@@ -194,9 +194,9 @@ def test_a_connection_is_used_again_and_closed_when_idle(store, monkeypatch):
 
     pools = []
     commit(store, "t", {}, n=[1])
-    monkeypatch.setattr(database, "IDLE_SECONDS", 600)
+    monkeypatch.setattr(databases, "IDLE_POOL_SECONDS", 600)
     assert session() == session() == session()
-    monkeypatch.setattr(database, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(databases, "IDLE_POOL_SECONDS", 0.05)
     session()
     wait_for("the connection to close", lambda: pools[-1].checkedin() == 0)
 

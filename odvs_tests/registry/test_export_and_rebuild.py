@@ -43,31 +43,6 @@ def fill(store):
 
 
 @on_each_database
-def test_a_registry_of_revision_2_upgrades_whole(store, tmp_path):
-    elsewhere = odvs.open(registry_uri=f"sqlite:///{tmp_path}/other.db")
-    head = commit(elsewhere, "My Data", {"version": "v1"}, n=[1, 2])
-    then, number = datetime(2024, 3, 1, tzinfo=UTC), uuid.uuid4()
-    with _database(store.settings).engine().begin() as connection:
-        settings = config.Config(attributes={"connection": connection})
-        settings.set_main_option("script_location", "odvs.registry:migrations")
-        command.upgrade(settings, "2")
-        old = sa.MetaData()
-        old.reflect(connection)
-        row = {"namespace": "odvs", "name": "my_data", "display_name": "My Data", "id": number.hex}
-        row |= {"description": "Größe", "tags": ["Gold", "gold"], "created_at": then}
-        row |= {"updated_at": then, "sequence_number": 1, "snapshot_id": head.snapshot_id}
-        connection.execute(old.tables["odvs_datasets"].insert(), row | {"row_count": 2})
-        load = {"namespace": "odvs", "dataset": "my_data", "uri": "a", "stamp": "1"}
-        connection.execute(old.tables["odvs_loads"].insert(), load | {"state": "refused"})
-    [entry] = store.registry.search("GRÖSSE", tag="GOLD").entries
-    assert (entry.id, entry.name, entry.tags) == (number, "My Data", ("Gold", "gold"))
-    assert (entry.created_at, entry.rows, entry.snapshot_id) == (then, 2, head.snapshot_id)
-    assert odvs.orchestration.loads(store, "my_data").read()["a"].state == "refused"
-    whole = store.registry.info("my_data")
-    assert (whole.id, whole.ol_namespace, whole.schema_fields[0].name) == (number, "file", "n")
-
-
-@on_each_database
 def test_sources_of_revision_6_lose_their_secrets_and_stay_taken(store):
     urls = {"a": "http://127.0.0.1:9/a.csv?station=KSEA", "b": "http://127.0.0.1:9/b?rlkey=sekret"}
     then = datetime(2024, 3, 1, tzinfo=UTC)

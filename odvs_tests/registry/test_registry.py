@@ -1,5 +1,8 @@
 """The registry's database, and its record of each dataset."""
 
+import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -15,6 +18,23 @@ from odvs.registry.tables import REVISION, VERSION_TABLE, metadata
 from odvs_tests.services import on
 
 on_each_database = on("folder", "stack")
+# It prints the server's process for the parent, for a child that exits normally, and the parent.
+FORKING = """
+import os, odvs
+from odvs.io import databases
+from odvs.registry.database import transaction
+
+databases.IDLE_POOL_SECONDS = 600
+
+def session():
+    with transaction(odvs.open().settings) as connection:
+        print(connection.exec_driver_sql("SELECT pg_backend_pid()").scalar(), flush=True)
+
+session()
+if os.fork():
+    os.wait()
+session()
+"""
 
 
 @pytest.fixture
@@ -103,6 +123,30 @@ def test_a_registry_from_a_newer_release_is_refused(store, revision):
     query(store, f"UPDATE odvs_alembic_version SET version_num = '{revision}'")
     with pytest.raises(odvs.StorageError, match="Upgrade"):
         store.info("my_data")
+
+
+@on_each_database
+def test_a_registry_from_before_the_first_release_is_refused_and_left_alone(store):
+    commit(store, 1)
+    query(store, "UPDATE odvs_alembic_version SET version_num = '5'")
+    for use in (store.registry.list, store.registry.rebuild):
+        with pytest.raises(odvs.StorageError, match="format 5, from before the first release"):
+            use()
+    assert query(store, "SELECT * FROM odvs_alembic_version") == [("5",)]
+
+
+@on("registry_on_postgres")
+def test_a_forked_child_neither_uses_nor_closes_its_parents_connection(store):
+    printed = subprocess.check_output([sys.executable, "-c", FORKING], text=True)
+    before, child, after = printed.split()
+    assert before == after != child
+
+
+def test_a_deleted_home_gets_a_new_registry(store):
+    store.registry.define("Old", "Before")
+    shutil.rmtree(store.settings.home)
+    store.registry.define("New", "After")
+    assert [term.term for term in store.registry.glossary()] == ["New"]
 
 
 def test_a_commit_stands_when_the_registry_fails(store, write):
