@@ -10,30 +10,35 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import odvs
-from odvs.up import watchdog as keeper
+from odvs.up import watchdog
 from odvs.up.servers import Server
 
-_LARGEST_LOG = 20_000_000
+_MAX_LOG_BYTES = 20_000_000
 _LINES_SHOWN = 12
 
 
 @dataclass(frozen=True)
 class Child:
+    """A server that was started, with its process and its log file."""
+
     server: Server
     process: subprocess.Popen[bytes]
     log: Path
 
 
 class Children:
-    """Each leads a process group, so that what it starts is stopped with it."""
+    """The servers' processes, and the watchdog that stops them if `odvs up` is killed.
+
+    Each leads a process group, so that what it starts is stopped with it.
+    """
 
     def __init__(self, logs: Path, environment: dict[str, str], lock: int) -> None:
         self._logs, self._environment = logs, environment
         self.started: list[Child] = []
         logs.mkdir(exist_ok=True)
         # It shares the lock, so that no new servers start before the old ones have gone.
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", keeper.__name__],
+        self._watchdog = subprocess.Popen(
+            [sys.executable, "-P", "-m", watchdog.__name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -43,9 +48,10 @@ class Children:
         )
 
     def start(self, server: Server) -> None:
+        """Start a server with a new log, and tell the watchdog about it."""
         log = self._logs / f"{server.name}.log"
         if log.exists():
-            _set_aside(log)
+            _rotate(log)
         with log.open("ab") as output:
             process = subprocess.Popen(
                 server.command(),
@@ -56,32 +62,34 @@ class Children:
                 start_new_session=True,
             )
         self.started.append(Child(server, process, log))
-        assert self._keeper.stdin is not None
-        self._keeper.stdin.write(b"%d\n" % process.pid)
+        assert self._watchdog.stdin is not None
+        self._watchdog.stdin.write(b"%d\n" % process.pid)
 
     def check(self) -> None:
-        """Raises if one has ended."""
+        """Raise an error if a server has ended, and rotate the logs that have grown too large."""
         for child in self.started:
             if (status := child.process.poll()) is not None:
                 raise _ended(child, status)
-            if child.log.exists() and child.log.stat().st_size > _LARGEST_LOG:
-                _set_aside(child.log)
+            if child.log.exists() and child.log.stat().st_size > _MAX_LOG_BYTES:
+                _rotate(child.log)
 
     def stop(self, hurried: Callable[[], bool]) -> None:
-        keeper.stop_groups([child.process.pid for child in self.started], hurried)
+        """Stop every server, without a grace period once `hurried` returns True."""
+        watchdog.stop_groups([child.process.pid for child in self.started], hurried)
         for child in self.started:
             child.process.poll()
-        with self._keeper:
-            self._keeper.kill()
+        with self._watchdog:
+            self._watchdog.kill()
 
 
-def _set_aside(log: Path) -> None:
+def _rotate(log: Path) -> None:
     # Copied and not renamed, because a server may be writing to it.
     shutil.copyfile(log, log.with_suffix(".previous.log"))
     os.truncate(log, 0)
 
 
 def _ended(child: Child, status: int) -> odvs.OdvsError:
+    """Return the error for a server that has ended, with the last lines of its log."""
     title = child.server.title
     if status < 0:
         cause = f"The {title} ended by a signal: {signal.strsignal(-status)}."

@@ -26,7 +26,7 @@ _INTERVAL_SECONDS = 2
 
 
 class DagsterApi:
-    """Every call raises `httpx.HTTPError` when the UI does not answer it."""
+    """A client of Dagster's GraphQL API. A call that gets no answer raises `httpx.HTTPError`."""
 
     def __init__(self, address: str) -> None:
         # No time limit: a reload takes as long as the code does to load, which Dagster limits.
@@ -67,7 +67,10 @@ def _reason(error: dict[str, Any]) -> str:
 
 
 class Reloader:
-    """It also says when a code location fails to load, whoever reloaded it."""
+    """Reloads Dagster's code locations when the declarations, datasets or pipelines change.
+
+    It also says when a code location fails to load, whoever reloaded it.
+    """
 
     def __init__(self, store: odvs.Store, address: str) -> None:
         self._store, self._dagster = store, DagsterApi(address)

@@ -26,6 +26,8 @@ _FRONT_ENDS = {
 
 @dataclass(frozen=True)
 class Site:
+    """The folders, configuration files and environment that the servers of one home use."""
+
     home: Path
 
     @property
@@ -42,6 +44,7 @@ class Site:
         return _own_or_packaged("workspace")
 
     def configure_instance(self) -> None:
+        """Write the instance's dagster.yaml from the working folder's, with telemetry off."""
         source = _own_or_packaged("dagster")
         try:
             config = yaml.safe_load(source.read_bytes()) or {}
@@ -59,7 +62,7 @@ class Site:
         (self.instance / "dagster.yaml").write_text(note + yaml.safe_dump(config), "utf-8")
 
     def environment(self) -> dict[str, str]:
-        """`.env` under the environment, as for every other command."""
+        """Return the servers' variables: `.env` under the environment, as for every command."""
         in_file = dotenv_values(".env", encoding="utf-8-sig")
         merged = {name: value for name, value in in_file.items() if value is not None}
         merged |= {name: value for name, value in os.environ.items() if value or name not in merged}
@@ -80,6 +83,8 @@ def _own_or_packaged(name: str) -> Path:
 
 @dataclass(frozen=True)
 class Server:
+    """A program to start, and how to tell that it is ready."""
+
     title: str
     # Of its log file.
     name: str
@@ -94,6 +99,7 @@ def address(port: int) -> str:
 
 
 def servers(site: Site, port: int) -> list[Server]:
+    """Return Dagster's servers, in the order in which they start."""
     # The code servers' process writes these two. The UI and the daemon share its servers, so that
     # one reload reaches both.
     locations, reference = site.instance / "locations.yaml", site.instance / "instance.json"
@@ -121,6 +127,8 @@ def servers(site: Site, port: int) -> list[Server]:
 
 
 def front_ends(ports: Mapping[str, int]) -> list[Server]:
+    """Return the explorer and the REST API, or those of them that `ports` names."""
+
     def server(name: str, port: int) -> Server:
         title, program, ready_at = _FRONT_ENDS[name]
         return Server(

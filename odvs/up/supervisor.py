@@ -26,7 +26,10 @@ _DISTANCES = {"api": 5000, "explorer": 5501}
 
 
 def serve(store: odvs.Store, port: int, fronts: Mapping[str, int | None]) -> None:
-    """`fronts` has those of the explorer and the API that are wanted, with any port given."""
+    """Run the servers until a signal arrives or one of them ends.
+
+    `fronts` has those of the explorer and the API that are wanted, with any port given.
+    """
     if fronts:
         check_binding(store.settings, HOST)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -59,7 +62,7 @@ def _serve(site: Site, port: int, fronts: Mapping[str, int], lock: int, reloader
         children = Children(site.logs, environment, lock)
 
         def reached(condition: Callable[[], bool]) -> bool:
-            """False if a signal came first."""
+            """Wait for a condition, and return False if a signal comes first."""
             while not signals:
                 children.check()
                 if condition():
@@ -93,7 +96,7 @@ def _announce(children: Children) -> None:
 
 @contextmanager
 def _stop_signals() -> Iterator[list[int]]:
-    """Those received so far. They raise nothing, so no process is started and then lost."""
+    """Collect the signals that ask to stop. They raise nothing, so no started process is lost."""
     received: list[int] = []
     numbers = [signal.SIGINT, signal.SIGTERM]
     # `nohup` asks to outlive the terminal by ignoring this one.
@@ -109,7 +112,10 @@ def _stop_signals() -> Iterator[list[int]]:
 
 @contextmanager
 def claim_home(home: Path, port: int) -> Iterator[int]:
-    """The descriptor of a lock, which holds until every process that shares it has ended."""
+    """Lock a home against a second `odvs up`, and yield the lock's descriptor.
+
+    The lock holds until every process that shares the descriptor has ended.
+    """
     home.mkdir(parents=True, exist_ok=True)
     with (home / "up.lock").open("a+", encoding="utf-8") as lock:
         deadline = time.monotonic() + _WAIT_SECONDS
@@ -130,7 +136,10 @@ def claim_home(home: Path, port: int) -> Iterator[int]:
 
 
 def choose_ports(port: int, fronts: Mapping[str, int | None]) -> dict[str, int]:
-    """One that is not given keeps its distance from the UI's, or else is any that is free."""
+    """Check that the given ports are free, and return one for each of `fronts`.
+
+    One that is not given keeps its distance from the UI's, or else is any that is free.
+    """
     given = {"--port": port} | {f"--{name}-port": n for name, n in fronts.items() if n}
     if len(set(given.values())) < len(given):
         raise odvs.InputError(f"{' and '.join(given)} must differ.", "Give each its own port.")

@@ -14,7 +14,10 @@ _GRACE_SECONDS = 30
 
 
 def stop_groups(groups: Sequence[int], hurried: Callable[[], bool] = lambda: False) -> None:
-    """The last first, so that the daemon starts no run on a code server that is going."""
+    """Send each process group SIGTERM, and SIGKILL after the grace period.
+
+    The last goes first, so that the daemon starts no run on a code server that is stopping.
+    """
     for group in reversed(groups):
         _send(group, signal.SIGTERM)
         deadline = time.monotonic() + _GRACE_SECONDS

@@ -17,10 +17,12 @@ from dagster._cli.proxy_server_manager import ProxyServerManager
 from dagster._core.workspace.load_target import WorkspaceFileTarget
 
 import odvs
+from odvs.io.files import atomic_write
 from odvs_assets.serving.abandoned import fail_abandoned_runs
 
 
 def main(workspace: Path, locations: Path, reference: Path) -> None:
+    """End the abandoned runs, then start the code servers and keep them running."""
     target = WorkspaceFileTarget(paths=[str(workspace)])
     try:
         target.create_origins()
@@ -34,9 +36,8 @@ def main(workspace: Path, locations: Path, reference: Path) -> None:
         fail_abandoned_runs(instance)
         with ProxyServerManager(instance, target) as manager:
             reference.write_text(dg.serialize_value(instance.get_ref()), "utf-8")
-            draft = locations.with_suffix(".draft")
-            draft.write_text(yaml.dump({"load_from": manager.get_code_server_specs()}), "utf-8")
-            draft.replace(locations)
+            with atomic_write(locations) as file:
+                yaml.dump({"load_from": manager.get_code_server_specs()}, file, encoding="utf-8")
             while True:
                 signal.pause()
 

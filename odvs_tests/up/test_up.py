@@ -97,7 +97,7 @@ def test_the_servers_get_dot_env_under_the_environment(write, tmp_path, monkeypa
 
 
 def test_a_long_log_is_set_aside_and_a_server_that_will_not_stop_is_killed(tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "_LARGEST_LOG", 50)
+    monkeypatch.setattr(processes, "_MAX_LOG_BYTES", 50)
     monkeypatch.setattr(watchdog, "_GRACE_SECONDS", 0.2)
     log = tmp_path / "stubborn.log"
     with (tmp_path / "lock").open("w") as lock:
