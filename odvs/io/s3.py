@@ -121,7 +121,7 @@ class S3Account:
             with _MAKING_CLIENT:
                 client = _shared_client(self, os.getpid())
             yield client
-        except (*_failure_types(), TransientError) as error:
+        except _failure_types() as error:
             if (code := error_code(error)) in ("NoSuchKey", "404", "InvalidRange"):
                 raise FileNotFoundError(f"S3 answers {code}") from error
             raise self._storage_error(_diagnose(error, location), location) from error
@@ -207,7 +207,7 @@ def _failure_types() -> tuple[type[Exception], ...]:
     from botocore.exceptions import BotoCoreError, ClientError
     from botocore.parsers import ResponseParserError
 
-    return BotoCoreError, ClientError, ResponseParserError
+    return BotoCoreError, ClientError, ResponseParserError, TransientError
 
 
 def _diagnose(error: Any, uri: str) -> _Failure:

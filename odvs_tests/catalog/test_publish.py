@@ -213,7 +213,7 @@ def test_an_upload_sends_the_folder_and_removes_only_old_shards(store, commit, h
     assert hub.created["visibility"] == "public"
 
 
-def test_an_upload_sends_no_telemetry(store, commit, hub, monkeypatch, tmp_path):
+def test_an_upload_sends_no_telemetry(store, commit, hub, monkeypatch):
     asked, real = [], StandIn.do_GET
 
     def noted(handler):
@@ -223,8 +223,6 @@ def test_an_upload_sends_no_telemetry(store, commit, hub, monkeypatch, tmp_path)
     monkeypatch.setattr(StandIn, "do_GET", noted)
     for name in ("HF_HUB_DISABLE_TELEMETRY", "DISABLE_TELEMETRY", "DO_NOT_TRACK"):
         monkeypatch.delenv(name, raising=False)
-    # The library asks for its list of agents only if this folder has no fresh copy.
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf_home"))
     commit("t", {"n": [1]})
     store.publish("t", to="hf_hub://team/sales")
     assert asked and all(path.startswith("/api/datasets/team/sales/") for path in asked)

@@ -10,7 +10,10 @@ from botocore.httpsession import URLLib3Session
 from pyiceberg.catalog.rest import RestCatalog
 
 import odvs
+from odvs.io.s3 import s3_properties
+from odvs.storage.files.s3_files import S3Files
 from odvs_tests.services import PASSWORD, SECRET_KEY, TOKEN, on
+from odvs_tests.sources.locations.servers import Reply, in_turn, serve
 from odvs_tests.stock_readers import create_namespace
 from odvs_tests.storage.test_failures import commit_second, visible
 from odvs_tests.storage.warehouse import FIRST, SECOND, read, stored_files
@@ -79,6 +82,17 @@ def test_a_refusal_of_any_upload_leaves_no_object(prepared, monkeypatch):
         assert (visible(prepared), stored_files(prepared)) == (before, files)
     assert number >= 5
     assert read(prepared, "v2").equals(SECOND)
+
+
+def test_an_object_of_the_warehouse_that_breaks_off_is_read_again_or_is_an_error():
+    cut, whole = Reply(b"content", missing=2), Reply(b"content")
+    with serve() as site:
+        keys = {"aws_access_key_id": "id", "aws_secret_access_key": "secret"}
+        files = S3Files(s3_properties(odvs.open(s3_endpoint_url=site.url, **keys).settings))
+        site.pages = {"/bucket/a": in_turn(cut, cut, whole), "/bucket/b": cut}
+        assert files.get("s3://bucket/a") == b"content"
+        with pytest.raises(odvs.StorageError, match=r"The bucket bucket .* cut short"):
+            files.get("s3://bucket/b")
 
 
 def on_each_write(store, statement):

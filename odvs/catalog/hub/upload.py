@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import httpx
 
@@ -39,7 +40,7 @@ def upload(folder: Path, files: Sequence[str], repository: str, message: str, pu
     return retry_transfer(lambda: _commit_url(_run_upload(arguments), shown), shown, "updated")
 
 
-def _run_upload(arguments: dict[str, object]) -> object:
+def _run_upload(arguments: dict[str, object]) -> list[Any]:
     """Run the upload's process, and return the outcome that it prints."""
     child = subprocess.run(
         [sys.executable, "-P", _PROGRAM],
@@ -52,7 +53,7 @@ def _run_upload(arguments: dict[str, object]) -> object:
     return json.loads(child.stdout.splitlines()[-1])
 
 
-def _commit_url(outcome: object, shown: str) -> str:
+def _commit_url(outcome: list[Any], shown: str) -> str:
     """Return the URL of an upload that succeeded, or raise the error of one that failed."""
     failed = f"{shown} was not updated"
     match outcome:
