@@ -1,6 +1,5 @@
 """`odvs ingest`."""
 
-from contextlib import nullcontext
 from typing import Annotated, Any, Literal
 
 import typer
@@ -115,52 +114,48 @@ def ingest(
     odvs ingest --source sales.csv --dataset-name Sales --version-tag v1 --key order_id
     odvs ingest --source "days/*.jsonl" --dataset-name Events --incremental
     """
-    from odvs.prefetch import head_start
-
-    named = one_source(source)
-    with nullcontext() if engine == "spark" else head_start(named):
-        result = odvs.open().ingest(
-            named,
-            dataset_name,
-            version=version_tag,
-            message=message,
-            author=author,
-            description=description,
-            tags=split_list(tags),
-            key=split_list(key),
-            incremental=incremental,
-            newest_by=newest_by,
-            keep_duplicates=keep_duplicates,
-            transform=transform,
-            trim_text=trim_text,
-            contract=schema_config,
-            allow_breaking=allow_breaking,
-            allow_shrink=allow_shrink,
-            partition_columns=split_list(partition_columns),
-            sort_columns=split_list(sort_columns),
-            compression=compression,
-            branch=branch,
-            source_type=source_type,
-            null_values=split_list(null_values),
-            delimiter=delimiter,
-            quote=quote,
-            escape=escape,
-            encoding=encoding,
-            header=header,
-            header_row=header_row,
-            first_row=first_row,
-            footer_rows=footer_rows,
-            sheet=sheet,
-            member=member,
-            records_key=records_key,
-            decimal=decimal,
-            date_format=date_format,
-            types=by_column(types, "--types"),
-            formats=by_column(formats, "--formats"),
-            skip_benchmark=skip_benchmark,
-            dry_run=dry_run,
-            engine=engine,
-        )
+    result = odvs.open().ingest(
+        one_source(source),
+        dataset_name,
+        version=version_tag,
+        message=message,
+        author=author,
+        description=description,
+        tags=split_list(tags),
+        key=split_list(key),
+        incremental=incremental,
+        newest_by=newest_by,
+        keep_duplicates=keep_duplicates,
+        transform=transform,
+        trim_text=trim_text,
+        contract=schema_config,
+        allow_breaking=allow_breaking,
+        allow_shrink=allow_shrink,
+        partition_columns=split_list(partition_columns),
+        sort_columns=split_list(sort_columns),
+        compression=compression,
+        branch=branch,
+        source_type=source_type,
+        null_values=split_list(null_values),
+        delimiter=delimiter,
+        quote=quote,
+        escape=escape,
+        encoding=encoding,
+        header=header,
+        header_row=header_row,
+        first_row=first_row,
+        footer_rows=footer_rows,
+        sheet=sheet,
+        member=member,
+        records_key=records_key,
+        decimal=decimal,
+        date_format=date_format,
+        types=by_column(types, "--types"),
+        formats=by_column(formats, "--formats"),
+        skip_benchmark=skip_benchmark,
+        dry_run=dry_run,
+        engine=engine,
+    )
     warn(result.warnings)
     if as_json:
         print_json(result.to_dict())

@@ -18,11 +18,11 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.names import counted, quoted
+from odvs.sources.csv.blocks import read_blocks
 from odvs.sources.csv.delimiters import check_one_column, find_delimiter
 from odvs.sources.csv.dialect import NO_QUOTE
 from odvs.sources.csv.errors import QuotingError, joined_lines, lines_are_rows
 from odvs.sources.csv.layout import Layout, find_layout, read_head
-from odvs.sources.csv.prefetch import blocks_of
 from odvs.sources.decoding import copy_path
 from odvs.sources.manifest import Places, Read, positional_names, unnamed_headers
 from odvs.sources.options import ReadOptions
@@ -147,9 +147,9 @@ def _read_records(
 ) -> tuple[Rows, Places, Indices]:
     """The records, their lines, and those that lack cells."""
     schema = pa.schema([untyped_field(n, Spelling.CELL) for n in positional_names(layout.width)])
+    lacking: list[Indices] = []
     with workspace.track("Reading", layout.stop - layout.start) as advance:
-        blocks, lacking = blocks_of(layout, advance)
-        rows = Rows.stage(schema, blocks, workspace)
+        rows = Rows.stage(schema, read_blocks(layout, advance, lacking), workspace)
     spanning, extra = _extra_lines(rows)
     short = np.concatenate([spanning[:0], *lacking])
     # A record's extra lines move the record after it.
