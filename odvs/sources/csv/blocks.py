@@ -7,7 +7,6 @@ to each block proves that it did: inside a quote, the marker would not come out 
 A block starts with one line end of padding, and ends with a line end.
 """
 
-import csv
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,6 +28,7 @@ from odvs.sources.csv.errors import (
     unclosed_quote,
 )
 from odvs.sources.csv.layout import Layout
+from odvs.sources.csv.records import split_records
 from odvs.sources.decoding import NotUtf8Error
 from odvs.sources.manifest import positional_names
 
@@ -163,23 +163,21 @@ def _as_batch(content: bytearray, layout: Layout) -> pa.RecordBatch | None:
 
 def _parse_slowly(layout: Layout, start: int, least: int) -> tuple[int, _Parsed]:
     """Follow the records one by one to a true end at or after `least`, or to the fault."""
-    position, stop, line_end, ran_out = start, start, 0, False
+    position, stop, line_end = start, start, 0
     found: list[tuple[int, int, int]] = []
 
     def lines(text: io.TextIOWrapper) -> Iterator[str]:
-        nonlocal position, line_end, ran_out
+        nonlocal position, line_end
         while position < layout.stop and (line := text.readline(limits.MAX_ROW_BYTES + 1)):
             line_end, position = position + len(line.rstrip("\r\n")), position + len(line)
             refuse_long_row(layout, stop, position - stop)
             yield line
-        ran_out = True
 
     # Latin-1 has one character for each byte, so lengths are offsets.
     with layout.path.open(encoding="latin-1", newline="") as file:
         file.seek(start)
-        text = lines(file)
-        for record in csv.reader(text, delimiter=layout.delimiter):
-            if ran_out:
+        for record, unclosed in split_records(lines(file), layout.delimiter):
+            if unclosed:
                 raise unclosed_quote(layout, stop)
             if len(record) > layout.width:
                 raise long_row(layout, stop, len(record))

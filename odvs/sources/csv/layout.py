@@ -1,7 +1,6 @@
 """Where a CSV file's header and rows are, found from its first and last records."""
 
 import codecs
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from pathlib import Path
 from odvs.errors import InputError
 from odvs.sources import limits
 from odvs.sources.csv.dialect import NO_QUOTE, Dialect
+from odvs.sources.csv.records import split_records
 from odvs.sources.decoding import NotUtf8Error
 from odvs.sources.limits import check_columns
 from odvs.sources.options import ReadOptions
@@ -21,10 +21,6 @@ _SAMPLE_BYTES = 1 << 16
 # Excel's way of naming the separator, on a line of its own.
 _SEP_LINE = rb'"?sep=([ -~\t])"?[,;\t]*(\r\n|\r|\n)'
 _TAIL_BYTES = 1 << 16
-
-
-# The default, 128 KB, would stop the csv module at a long cell that Arrow reads.
-csv.field_size_limit(2**31 - 1)
 
 
 @dataclass(frozen=True)
@@ -108,19 +104,18 @@ def tail_records(path: Path, start: int, stop: int, delimiter: str, skipped: int
 
 
 def _records(lines: list[bytes], offset: int, line: int, delimiter: str) -> Iterator[Record]:
-    position, ran_out = offset, False
+    """Yield the records of lines that start at byte `offset`, on line number `line`."""
+    position, next_line = offset, line
 
     def decoded() -> Iterator[str]:
-        nonlocal position, ran_out
+        nonlocal position, next_line
         for content in lines:
-            position += len(content)
+            position, next_line = position + len(content), next_line + 1
             yield content.decode(errors="surrogateescape")
-        ran_out = True
 
-    reader, first = csv.reader(decoded(), delimiter=delimiter), line
-    for cells in reader:
-        yield Record(line, offset, position, cells, unclosed=ran_out)
-        offset, line = position, first + reader.line_num
+    for cells, unclosed in split_records(decoded(), delimiter):
+        yield Record(line, offset, position, cells, unclosed)
+        offset, line = position, next_line
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,6 @@
 The dataset's read options and transforms are meant for its sources, so none of them applies here.
 """
 
-import csv
-import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -28,6 +26,7 @@ from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
 from odvs.ingest.read import ingest
 from odvs.ingest.transform import transform
+from odvs.sources.csv.records import split_records
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.versions.parse_values import checked_json, first_misfit, from_json, from_text, members
@@ -126,7 +125,7 @@ class Cells:
             return _AS_WRITTEN | {"sheet": 1}
 
         def known(delimiter: str) -> int:
-            first = next(csv.reader(io.StringIO(self._start, newline=""), delimiter=delimiter), [])
+            first, _ = next(split_records([self._start], delimiter))
             return len(set(first) & set(self._expected))
 
         best = max(",;\t|", key=known)

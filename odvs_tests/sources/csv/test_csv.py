@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from odvs import InputError
 from odvs.sources.csv import blocks
+from odvs.sources.csv.records import split_records
 
 LINE_ENDS = ["\n", "\r\n", "\r"]
 BLOCK_SIZES = [1, 5, 16, 1 << 20]
@@ -120,9 +121,30 @@ def test_a_fault_after_a_cell_of_several_lines_is_named_by_its_line(
         staged(f'a,b\n1,"two\nlines"\n2,x\n{fault}\n'.replace("\n", end))
 
 
+@pytest.mark.parametrize("spell", [lambda text: text, lambda text: f'"{text}"'])
+def test_a_cell_of_megabytes_is_read_in_the_first_and_last_rows(staged, spell):
+    long = "x" * (3 << 20)
+    # The stray quote and the short row make the parser follow the records one by one.
+    batch = staged(f'a,b\n1,{spell(long)}\n2,5" nail\n3\n4,{spell(long)}\n')
+    assert cells(batch) == [["1", long], ["2", '5" nail'], ["3", None], ["4", long]]
+
+
 def test_a_cell_longer_than_the_csv_modules_limit_is_read(staged):
     long = "x\n" * 100_000
     assert cells(staged(f'a,b\n1,"{long}"\n')) == [["1", long]]
+
+
+@settings(max_examples=500)
+@given(text=st.text('a ,^"\n\r\0', max_size=24), delimiter=st.sampled_from(",^ "))
+def test_records_are_split_as_the_csv_module_splits_them(text, delimiter):
+    def read(text):
+        return list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+
+    found = list(split_records(io.StringIO(text, newline=""), delimiter))
+
+    assert [record for record, _ in found] == read(text)
+    swallows_the_next_line = read(f"{text}\nnext")[-1] != ["next"]
+    assert any(unclosed for _, unclosed in found) == swallows_the_next_line
 
 
 @pytest.mark.parametrize("delimiter", ",;\t|")
