@@ -31,11 +31,7 @@ def append(tmp_path):
 
 @pytest.fixture
 def low_thresholds(monkeypatch):
-    more = {
-        "odvs.storage.read.lookup._FEW_ROWS": 0,
-        "odvs.storage.write.parquet._PAGE_ROWS": 2,
-        "odvs.storage.read.scan._PAGED_ROWS": 3,
-    }
+    more = {"odvs.storage.read.lookup._FEW_ROWS": 0}
     for name, value in (LOW_THRESHOLDS | more).items():
         monkeypatch.setattr(name, value)
 
@@ -108,7 +104,9 @@ def test_only_what_may_hold_a_delivered_row_is_read(backend, append, monkeypatch
         patch.setattr(Runs, "numbers", lambda runs: listed.append(len(runs)) or numbers(runs))
         result = append(store, rows.take([5, 30_000, *range(160_000, 160_010)]))
     assert (result.added, result.duplicates) == (10, 2)
-    assert (len(live_files(store)[0]), len(opened), whole) == (3, 1, {"id": 1})
+    assert (len(live_files(store)[0]), len(opened)) == (3, 1)
+    # Of the four row groups, only the one with both repeats is decoded.
+    assert whole == dict.fromkeys(rows.column_names, 1)
     assert max(listed) < 100
     assert read(store).equals(rows)
 

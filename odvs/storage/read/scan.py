@@ -1,8 +1,7 @@
 """Data files as rows. A column of a row group is read when it is first used."""
 
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -25,8 +24,8 @@ from odvs.storage.files.table_files import damaged
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import Table
 from odvs.storage.read.footers import check_seal
-from odvs.storage.read.pages import values_at, with_columns, with_footer
 from odvs.storage.read.projection import Projection
+from odvs.storage.read.ranges import with_columns, with_footer
 
 SIZE_KEY = b"odvs.arrow-bytes"
 # Fetched in one request, not in one for each column.
@@ -35,8 +34,6 @@ _SMALL_FILE = 1 << 16
 _MAX_BUNDLES = 16
 # On S3 each read is a request, so a bundle takes neighbours up to about this many bytes.
 _REQUEST_BYTES = 32 << 20
-# A row group with fewer rows has hardly a page to leave out.
-_PAGED_ROWS = 1 << 15
 # Arrow would read INT96 times as nanoseconds, which wrap around outside the years 1677 to 2262.
 _parquet_file = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us")
 
@@ -104,7 +101,8 @@ class _DataFile:
         group_bytes = max(self.size_in_memory() // max(len(self.groups), 1), 1)
         return max(fewest, len(self.fields) * _REQUEST_BYTES // group_bytes)
 
-    def read(self, group: int, names: list[str]) -> pa.Table:
+    def read(self, group: int, names: list[str]) -> dict[str, pa.Array]:
+        """Decode whole columns of a row group, and verify their pages' checksums."""
         try:
             with self._open_columns(group, set(names)) as stream:
                 parquet = _parquet_file(
@@ -114,27 +112,10 @@ class _DataFile:
                     # It would hand each read to a thread of Arrow's own, and wait for it.
                     pre_buffer=False,
                 )
-                return parquet.read_row_group(group, names, use_threads=False)
+                table = parquet.read_row_group(group, names, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise damaged(self._location, error) from error
-
-    def read_at(
-        self, group: int, names: list[str], positions: Indices | None
-    ) -> dict[str, pa.Array]:
-        """The columns at ascending positions, or else whole."""
-        if positions is None:
-            table = self.read(group, names)
-            return {name: _one_array(table.column(name)) for name in names}
-        found, own = {}, self.groups[group]
-        flat = {n: own.column(self.flat[n]) for n in names if n in self.flat}
-        if flat and own.num_rows >= _PAGED_ROWS:
-            # Whatever is wrong with the pages, reading them all gives the values or names it.
-            odd = suppress(ValueError, IndexError, pa.ArrowException, OSError)
-            with odd, self._open_columns(group, set(flat)) as stream:
-                found = values_at(stream, self.metadata, group, flat, positions)
-        if rest := [name for name in names if name not in found]:
-            found |= {n: a.take(positions) for n, a in self.read_at(group, rest, None).items()}
-        return found
+        return {name: _one_array(table.column(name)) for name in names}
 
     @cached_property
     def flat(self) -> dict[str, int]:
@@ -163,40 +144,25 @@ class _Bundle:
         self._file, self._group, self._workspace = file, group, workspace
         self._names: list[str] = []
         self._waiting: dict[str, Piece] = {}
-        self._waiting_rows: Indices | None = None
         self._lock = threading.Lock()
 
     def add(self, name: str, field: NestedField, kind: pa.DataType) -> Piece:
         self._names.append(name)
-        return _Chunk(
-            lambda rows: self._file.typed(self._take(name, rows), field, kind), self._workspace
-        )
+        return Deferred(lambda: self._file.typed(self._take(name), field, kind), self._workspace)
 
-    def _take(self, name: str, rows: Indices | None) -> pa.Array:
+    def _take(self, name: str) -> pa.Array:
         with self._lock:
-            if name not in self._waiting or self._waiting_rows is not rows:
-                arrays = self._file.read_at(self._group, self._names, rows)
+            if name not in self._waiting:
+                arrays = self._file.read(self._group, self._names)
                 wanted = arrays.pop(name)
                 self._waiting = {other: self._workspace.keep(a) for other, a in arrays.items()}
-                self._waiting_rows = rows
                 return wanted
             return self._waiting.pop(name).load()
 
 
-class _Chunk(Deferred):
-    """One column of a row group. `read` takes ascending positions, or None for all rows."""
-
-    def __init__(self, read: Callable[[Indices | None], pa.Array], workspace: Workspace) -> None:
-        super().__init__(partial(read, None), workspace)
-        self._read_at = read
-
-    def excerpt(self, rows: Indices) -> pa.Array:
-        return self._read_at(rows)
-
-
 @dataclass(frozen=True)
 class RowGroup:
-    """For reading a few of its rows. Nothing is kept."""
+    """A row group of a data file, for picking rows from it. It keeps nothing that it reads."""
 
     file: _DataFile
     number: int
@@ -212,11 +178,13 @@ class RowGroup:
         return self.file.groups[self.number].column(self.file.flat[own.name])
 
     def read(self, columns: Sequence[Column], positions: Indices | None) -> dict[str, pa.Array]:
-        """The columns at ascending positions, or else whole."""
+        """Decode the columns, and return them whole or only at `positions`."""
         file, fields = self.file, {c.name: _field_of(c, self.schema) for c in columns}
         stored = {c.name: own.name for c in columns if (own := file.source(fields[c.name], c.type))}
         count = file.groups[self.number].num_rows if positions is None else len(positions)
-        arrays = file.read_at(self.number, list(stored.values()), positions)
+        arrays = file.read(self.number, list(stored.values())) if stored else {}
+        if positions is not None:
+            arrays = {name: values.take(positions) for name, values in arrays.items()}
         return {
             c.name: file.typed(arrays[stored[c.name]], fields[c.name], c.type)
             if c.name in stored

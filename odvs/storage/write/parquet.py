@@ -38,8 +38,6 @@ _DELETE_SCHEMA = pa.schema(
     ]
 )
 _DICTIONARY_SAMPLE = 1 << 15
-# Looking up a row decodes its page. Smaller pages than these compress noticeably worse.
-_PAGE_ROWS = 1 << 13
 _BOUND_LENGTH = 16
 
 
@@ -65,7 +63,6 @@ def parquet_writer(
         compression_level=6 if codec == "gzip" else None,
         use_dictionary=dictionary,
         write_statistics=_with_statistics(schema),
-        max_rows_per_page=_PAGE_ROWS,
         store_decimal_as_integer=True,
         store_schema=False,
         write_page_checksum=True,

@@ -1,4 +1,4 @@
-"""The diff of a commit and its parent, from their keys. Other columns are read page by page."""
+"""The diff of a commit and its parent, from their keys, for showing one page of rows at a time."""
 
 from dataclasses import dataclass
 
