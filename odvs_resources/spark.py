@@ -22,7 +22,7 @@ class Spark(LazyPySparkResource):
         default={}, description="Spark's options, over SPARK_MASTER and ODVS_SPARK_CONF."
     )
 
-    _spark_session: Any = PrivateAttr(default=None)
+    _session: Any = PrivateAttr(default=None)
 
     def settings(self) -> dict[str, Any]:
         """As keywords of `odvs.open`."""
@@ -30,9 +30,15 @@ class Spark(LazyPySparkResource):
         own = {_SETTINGS[name]: given.pop(name) for name in _SETTINGS if name in given}
         return own | ({"spark_conf": odvs.open().settings.spark_conf | given} if given else {})
 
-    def _init_session(self) -> None:
-        if self._spark_session is None:
-            self._spark_session = odvs.open(**self.settings()).spark()
+    @property
+    def spark_session(self) -> Any:
+        if self._session is None:
+            self._session = odvs.open(**self.settings()).spark()
+        return self._session
+
+    @property
+    def spark_context(self) -> Any:
+        return self.spark_session.sparkContext
 
 
 def _text(value: object) -> str:

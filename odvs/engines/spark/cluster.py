@@ -5,9 +5,7 @@ are sent to one task by a hash, and the local engine's code then works on them t
 engines have one notion of equality, and the driver sees only counts and a few examples.
 """
 
-import gc
 import os
-import sys
 import tempfile
 import threading
 import weakref
@@ -17,7 +15,6 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +40,6 @@ _MAX_TASK_MEMORY = 1 << 30
 _MIN_TASK_BYTES = 8 << 20
 # py4j cannot be called from a finalizer, which may run in the middle of another call.
 _released: list["RDD[Any]"] = []
-_modules_frozen = 0
 
 
 class Cluster:
@@ -181,7 +177,6 @@ def _run(task: Task, memory: int, number: int, items: Iterable[Any]) -> Iterator
     scratch = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0] or tempfile.gettempdir()
     with carried_to_driver():
         yield from task(number, items, Workspace(Path(scratch), memory))
-    spare_the_next_task()
 
 
 def _routed(route: Route, _: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
@@ -208,17 +203,3 @@ def _picked(index: int, most_rows: int | None, items: Iterable[Block]) -> list[B
     # To the end: Spark throws away a Python worker that leaves items unread.
     (block,) = [item for at, item in enumerate(items) if at == index]
     return [block if most_rows is None else block.take(np.arange(min(most_rows, len(block))))]
-
-
-def spare_the_next_task() -> None:
-    """Together these take a third of a second, where a small task takes a hundredth."""
-    global _modules_frozen
-    # Spark has every importer read its archive's directory again. They come back when needed.
-    for path, importer in list(sys.path_importer_cache.items()):
-        if isinstance(importer, zipimporter):
-            del sys.path_importer_cache[path]
-    # Spark also collects garbage, which would look at all that the imports have made.
-    if len(sys.modules) > _modules_frozen:
-        gc.collect()
-        gc.freeze()
-        _modules_frozen = len(sys.modules)

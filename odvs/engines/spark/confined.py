@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from odvs.engines.spark.failures import spark_errors
+from odvs.engines.spark.pyspark_private import java_frame, java_session, spark_sql_package
 from odvs.engines.spark.read import backquoted
 from odvs.engines.spark.session import spark_session
 from odvs.engines.spark.statements import statements, tokens
@@ -77,9 +78,8 @@ def run_query(
 ) -> "DataFrame":
     check_query(sql, tables)
     session = spark_session(settings).newSession()
-    inner, jvm = session._jsparkSession, session._jvm
-    assert jvm is not None
-    catalyst, state = jvm.org.apache.spark.sql.catalyst, inner.sessionState()
+    inner, package = java_session(session), spark_sql_package(session)
+    catalyst, state = package.catalyst, inner.sessionState()
     with spark_errors(of_statement=True):
         for name, value in _OPTIONS.items():
             session.conf.set(name, value)
@@ -93,7 +93,7 @@ def run_query(
         if any(node in parsed for node in _NODES):
             raise InputError("The query runs a script or writes.", _REMEDY)
         for name, frame in tables.items():
-            plan = frame._jdf.queryExecution().analyzed()
-            view = jvm.org.apache.spark.sql.classic.Dataset.ofRows(inner, plan)
+            plan = java_frame(frame).queryExecution().analyzed()
+            view = package.classic.Dataset.ofRows(inner, plan)
             view.createOrReplaceTempView(backquoted(name))
         return session.sql(statement, dict(parameters) or None)

@@ -11,10 +11,11 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
 from odvs import errors
+from odvs.engines.spark.pyspark_private import active_context, active_gateway, java_context
 from odvs.errors import InputError, OdvsError, StorageError, storage_errors
 from odvs.names import quoted
 
@@ -63,7 +64,8 @@ def spark_errors(of_statement: bool = False) -> Iterator[None]:
 
     try:
         wait_for_cancelled_tasks()
-        yield
+        with _without_query_logs():
+            yield
     except KeyboardInterrupt:
         note_cancelled_tasks()
         raise
@@ -71,6 +73,23 @@ def spark_errors(of_statement: bool = False) -> Iterator[None]:
         if not isinstance(error, AnalysisException):
             note_cancelled_tasks()
         raise _translated(error, of_statement) from None
+
+
+@contextmanager
+def _without_query_logs() -> Iterator[None]:
+    """Keep pyspark from printing this thread's errors as well, as JSON with Java's stack."""
+    from pyspark.logger import PySparkLogger
+
+    thread = threading.get_ident()
+
+    def of_another_thread(_: logging.LogRecord) -> bool:
+        return threading.get_ident() != thread
+
+    with ExitStack() as stack:
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            (logger := PySparkLogger.getLogger(name)).addFilter(of_another_thread)
+            stack.callback(logger.removeFilter, of_another_thread)
+        yield
 
 
 def first_error_in(text: str) -> str:
@@ -133,24 +152,23 @@ def wait_for_cancelled_tasks() -> None:
 
 def any_task_runs() -> bool:
     """From the scheduler, since the status tracker lags behind it."""
-    from pyspark import SparkContext
-
-    if (context := SparkContext._active_spark_context) is None:
+    if (context := active_context()) is None:
         return False
-    counts = context._jsc.sc().taskScheduler().runningTasksByExecutors()
+    counts = java_context(context).sc().taskScheduler().runningTasksByExecutors()
     return any(count != "0" for count in counts.values().mkString(" ").split())
 
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Around the making of a context.
+    """Have Ctrl-C cancel the jobs of a context that is made inside, and raise KeyboardInterrupt.
 
-    That installs a handler which calls the JVM over the very connection that was interrupted, and
-    so ends in a Py4JError.
+    pyspark installs a handler which calls the JVM over the very connection that was interrupted,
+    and so ends in a Py4JError. This one takes its place.
     """
     usual = signal.getsignal(signal.SIGINT)
 
     def interrupted(number: int, frame: FrameType | None) -> None:
+        logging.getLogger().addFilter(_is_not_about_interrupt)
         # Each thread has its own connection.
         cancelling = threading.Thread(target=_cancel_jobs, daemon=True)
         cancelling.start()
@@ -163,23 +181,20 @@ def interruptible() -> Iterator[None]:
     try:
         yield
     finally:
+        logging.getLogger().removeFilter(_is_not_about_interrupt)
         if usual is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, interrupted if callable(usual) else usual)
 
 
 def _cancel_jobs() -> None:
-    from pyspark import SparkContext
-
     with suppress(Exception):  # The JVM may be gone.
-        if context := SparkContext._active_spark_context:
+        if context := active_context():
             context.cancelAllJobs()
 
 
 def _close_idle_connections() -> None:
     """Or py4j would send orders to hang up over them, which race with the next call."""
-    from pyspark import SparkContext
-
-    if gateway := SparkContext._gateway:
+    if gateway := active_gateway():
         gateway.close(keep_callback_server=True)
 
 

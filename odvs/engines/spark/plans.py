@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from odvs.engines.spark.failures import spark_errors
+from odvs.engines.spark.pyspark_private import java_session, spark_sql_package
 from odvs.engines.spark.session import spark_session
 from odvs.engines.spark.statements import markers
 from odvs.settings import Settings
@@ -36,14 +37,13 @@ def parse(settings: Settings, statement: str, parameters: Mapping[str, object]) 
     from pyspark.errors import ParseException
 
     session, statement = spark_session(settings), _filled(statement, parameters)
-    assert session._jvm is not None
     with spark_errors(of_statement=True):
         try:
             # Iceberg's parser takes any statement for a query.
-            session._jvm.org.apache.spark.sql.execution.SparkSqlParser().parseQuery(statement)
+            spark_sql_package(session).execution.SparkSqlParser().parseQuery(statement)
             return Plan(QUERY)
         except ParseException:
-            node = session._jsparkSession.sessionState().sqlParser().parsePlan(statement)
+            node = java_session(session).sessionState().sqlParser().parsePlan(statement)
         if node.nodeName() == "UnresolvedWith":
             node = node.child()
         kind = node.nodeName()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from odvs.engines.spark.failures import spark_errors
 from odvs.engines.spark.frames import with_marks
+from odvs.engines.spark.pyspark_private import java_session
 from odvs.engines.spark.session import spark_session
 from odvs.errors import InputError
 from odvs.names import quoted
@@ -68,7 +69,7 @@ def means_something_else(settings: Settings, name: str) -> bool:
     session = spark_session(settings)
     with spark_errors(of_statement=True):
         ((catalog, namespace),) = session.sql("SHOW CURRENT NAMESPACE").collect()
-        view = session._jsparkSession.sessionState().catalog().getRawTempView(name)
+        view = java_session(session).sessionState().catalog().getRawTempView(name)
         place = catalog.strip("`"), namespace.replace("`", "")
         at_home = place == (settings.catalog, settings.iceberg_db)
         return view.isDefined() or not at_home

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from odvs.engines.spark.configuration import context_options, java_properties, session_options
 from odvs.engines.spark.failures import first_error_in, interruptible
 from odvs.engines.spark.jars import find_jars, find_java
+from odvs.engines.spark.pyspark_private import active_context, active_gateway, use_gateway
 from odvs.errors import InputError, StorageError, storage_errors
 from odvs.settings import Settings
 from odvs.storage.catalog.table_catalog import TableCatalog
@@ -31,10 +32,8 @@ _sessions: dict[tuple[tuple[str, str], ...], "SparkSession"] = {}
 
 def spark_context(settings: Settings) -> "SparkContext":
     """The one that runs in this process, even if the user started it, or else a new one."""
-    from pyspark import SparkContext
-
     with _lock:
-        return SparkContext._active_spark_context or _start(settings)
+        return active_context() or _start(settings)
 
 
 def spark_session(settings: Settings) -> "SparkSession":
@@ -68,11 +67,7 @@ def _start(settings: Settings) -> "SparkContext":
     from pyspark import SparkConf, SparkContext
     from pyspark.errors import PySparkException
     from pyspark.java_gateway import launch_gateway
-    from pyspark.logger import PySparkLogger
 
-    # They print each error again, as JSON with Java's stack.
-    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
-        PySparkLogger.getLogger(name).disabled = True
     find_java()
     _require_master(settings.spark_master)
     settings.make_home()
@@ -89,10 +84,10 @@ def _start(settings: Settings) -> "SparkContext":
         began = output.tell()
         try:
             # Standard output is for results, and Spark writes much that no user needs.
-            gateway = SparkContext._gateway or launch_gateway(
+            gateway = active_gateway() or launch_gateway(
                 SparkConf(False).setAll(list(options.items())), {"stdout": output, "stderr": output}
             )
-            SparkContext._ensure_initialized(gateway=gateway)
+            use_gateway(gateway)
             every = options | settings.spark_conf | {"spark.jars": options["spark.jars"]}
             return SparkContext(conf=SparkConf().setAll(list(every.items())))
         except (Py4JError, PySparkException) as error:
