@@ -17,6 +17,7 @@ from odvs.lineage.destination import backend_url
 from odvs.lineage.naming import sent_namespace
 
 _CONFIGURATION = "its configuration is not valid or names no transport"
+_log = logging.getLogger("openlineage")
 
 
 class UndeliveredError(Exception):
@@ -24,47 +25,49 @@ class UndeliveredError(Exception):
 
 
 class _Complaints(logging.Handler):
-    """A composite transport only logs the failure of a part.
+    """Notes that a part of a composite transport failed in this thread, which is only logged.
 
     Having a handler also keeps Python from printing the client's log by default.
     """
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self.of_thread = threading.local()
+        self.heard, self._thread = False, threading.get_ident()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name.endswith(".composite"):
-            self.of_thread.heard = True
-
-
-_complaints = _Complaints()
-logging.getLogger("openlineage").addHandler(_complaints)
+        if record.name.endswith(".composite") and threading.get_ident() == self._thread:
+            self.heard = True
 
 
 class Client:
-    """For one thread. Every method may block, and raises UndeliveredError alone."""
+    """Sends events from one thread. Every method may block, and raises UndeliveredError alone."""
 
     def __init__(self) -> None:
+        self._complaints = _Complaints()
+        _log.addHandler(self._complaints)
         try:
             self._client = _configured()
         except Exception:
+            _log.removeHandler(self._complaints)
             raise UndeliveredError(_CONFIGURATION) from None
         if any(part.kind == "console" for part in _parts(self._client.transport)):
             _show_console()
 
     def emit(self, event: Event) -> None:
-        _complaints.of_thread.heard = False
+        self._complaints.heard = False
         with _explained():
             _respell_namespaces(event)
             self._client.emit(event)
-        if _complaints.of_thread.heard:
+        if self._complaints.heard:
             raise UndeliveredError("one of its transports failed")
 
     def close(self) -> None:
         """Wait for the transports that send in the background."""
         with _explained():
             finished = self._client.close()
+        if finished:
+            # A transport that is still at work may yet log a URL, and so keeps the handler.
+            _log.removeHandler(self._complaints)
         counting: list[Any] = [p for p in _parts(self._client.transport) if hasattr(p, "get_stats")]
         if not finished or any(part.get_stats()["failed"] for part in counting):
             raise UndeliveredError("its transport gave up")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+import attrs
 import pyarrow as pa
 from openlineage.client import facet_v2 as spec
 from openlineage.client.facet_v2 import data_quality_assertions_dataset as assertions
@@ -33,10 +34,7 @@ UNKNOWN_TYPE = "unknown"
 
 def facets(**given: Any) -> dict[str, Any]:
     """Those that there are, marked as ours. The client's own default is one for the process."""
-    present = {key: facet for key, facet in given.items() if facet}
-    for facet in present.values():
-        facet._producer = PRODUCER
-    return present
+    return {key: attrs.evolve(facet, producer=PRODUCER) for key, facet in given.items() if facet}
 
 
 def table_facets(settings: Settings, table: str, snapshot: Snapshot | None) -> dict[str, Any]:
