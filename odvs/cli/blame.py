@@ -36,7 +36,7 @@ def blame(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show which commit last changed each row, or the history of one key.
+    """Show which commit last changed each row, or one key's history.
 
     \b
     odvs blame sales

@@ -9,12 +9,12 @@ from odvs.cli.options import Json
 from odvs.cli.output import count, print_json
 from odvs.terminal import say
 
-lineage = typer.Typer(
-    name="lineage", help="OpenLineage events.", no_args_is_help=True, rich_markup_mode=None
+app = typer.Typer(
+    name="lineage", help="Send OpenLineage events.", no_args_is_help=True, rich_markup_mode=None
 )
 
 
-@lineage.command()
+@app.command()
 def send(
     dataset: Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name.")],
     as_json: Json = False,

@@ -12,7 +12,9 @@ from odvs.terminal import print_fields, say, warn
 
 
 def verify(revision: Revision, lock: ByLock = None, as_json: Json = False) -> None:
-    """Check every file of a version against its SHA-256, and print its fingerprint.
+    """Check a version's files for damage, and print its fingerprint.
+
+    Every file is held against its SHA-256.
 
     \b
     odvs verify sales@v1
@@ -61,7 +63,9 @@ def gc(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Expire the commits that nothing needs, and delete those that expired a day ago.
+    """Free the space of commits that nothing needs.
+
+    It expires them, and deletes those that expired a day ago.
 
     \b
     odvs gc --dry-run
@@ -74,7 +78,9 @@ def gc(
 
 
 def repair(as_json: Json = False) -> None:
-    """Make a moved or copied home work, and datasets that have lost a record or row order.
+    """Repair a moved or copied home, and damaged datasets.
+
+    It mends those that have lost a record or their row order.
 
     It also protects what an older release stored from other engines' clean-ups. It can be
     interrupted and run again.

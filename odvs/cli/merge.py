@@ -158,7 +158,7 @@ def apply(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Commit the changes in a patch, if the dataset has the old values.
+    """Commit a patch's changes, if the dataset has the old values.
 
     Where it has others, nothing changes, it exits 4 and it writes a sheet to fill in, as merge
     does. Ours is the dataset and theirs is the patch.

@@ -37,7 +37,7 @@ def sync(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Fetch the versions that odvs.lock pins, and prove their fingerprints.
+    """Fetch the versions in odvs.lock, and check their fingerprints.
 
     \b
     odvs sync
@@ -62,7 +62,7 @@ def unpin(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Take datasets out of odvs.lock, and let gc have their snapshots.
+    """Remove datasets from odvs.lock, so that gc may expire them.
 
     \b
     odvs unpin sales

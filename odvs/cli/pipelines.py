@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     name="pipeline",
-    help="Pipelines built from data applications.",
+    help="Define and run pipelines that derive datasets from others.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )

@@ -13,7 +13,7 @@ from odvs.terminal import print_fields, say, warn
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as origin.")]
 app = typer.Typer(
     name="remote",
-    help="Name the folders and S3 prefixes that datasets are shared through.",
+    help="Name the folders and S3 prefixes to share datasets through.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )

@@ -9,7 +9,9 @@ from odvs.cli.options import Json
 from odvs.cli.output import print_json
 from odvs.terminal import say
 
-app = typer.Typer(name="spark", help="Set Spark up.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    name="spark", help="Fetch what Spark needs to run.", no_args_is_help=True, rich_markup_mode=None
+)
 
 
 @app.command()

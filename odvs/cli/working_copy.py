@@ -46,7 +46,9 @@ def checkout(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Write a revision to a file with its original headers, and track that for odvs commit.
+    """Write a revision to a file that you can edit and then commit.
+
+    The file has the original headers, and is tracked for odvs commit.
 
     \b
     odvs checkout sales
@@ -81,7 +83,7 @@ def checkout(
 
 
 def status(as_json: Json = False) -> None:
-    """Show which tracked files are changed, behind their branch or missing."""
+    """Show which checked-out files are changed, behind or missing."""
     files = odvs.open().status()
     if as_json:
         print_json([file.to_dict() for file in files])
@@ -116,7 +118,7 @@ def commit(
     theirs: Theirs = False,
     as_json: Json = False,
 ) -> None:
-    """Store the edits in a tracked file.
+    """Commit the edits made to a checked-out file.
 
     If its branch has moved, they are merged, and the file is written again with the result. In a
     conflict, ours is the branch and theirs is the file.

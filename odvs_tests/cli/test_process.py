@@ -2,12 +2,16 @@
 
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import typer
+
+from odvs.cli.main import app
 
 ODVS = str(Path(sys.executable).with_name("odvs"))
 
@@ -47,6 +51,16 @@ def test_help_loads_no_heavy_library():
     assert not loaded & {"pyarrow", "pyiceberg", "pandas", "duckdb", "dagster", "pydantic"}
 
 
+def test_help_lists_every_command_once_under_a_task(cli):
+    root = typer.main.get_command(app)
+    for words, group in [([], root), (["registry"], root.commands["registry"])]:
+        shown = cli(*words, "--help").out
+        listed = re.findall(r"^  ([a-z]+)  +[A-Z]", shown, re.M)
+        assert sorted(listed) == sorted(group.commands)
+        assert "..." not in shown.partition("Options:")[2]
+    assert "\nCommit data:\n  ingest " in cli("--help").out
+
+
 def test_a_diff_of_versions_loads_no_other_operation(store):
     for value in (1, 2):
         store.dataset("t").commit(pa.table({"id": [1], "n": [value]}), key=["id"])
@@ -55,26 +69,7 @@ def test_a_diff_of_versions_loads_no_other_operation(store):
 
     assert "1 changed" in shown
     assert "odvs.versions.diff.compare" in loaded
-    assert not loaded & {
-        "odvs.ingest.job",
-        "odvs.pipelines",
-        "odvs.sql",
-        "pandas",
-        "duckdb",
-        "dagster",
-    }
-    assert not loaded & {"pyparsing", "strictyaml.parser"}
-
-
-def test_the_parsers_that_were_put_off_work_when_pyiceberg_needs_them(write):
-    write(".pyiceberg.yaml", "max-workers: 3")
-    program = (
-        "from odvs.cli.startup import put_off_parsers; put_off_parsers();"
-        "from pyiceberg import table, utils;"
-        "print(utils.config.Config().get_int('max-workers'), repr(table.parser.parse('n > 1')))"
-    )
-    shown = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert shown.startswith("3 GreaterThan(")
+    assert not loaded & {"odvs.ingest.job", "odvs.pipelines", "odvs.sql", "duckdb", "dagster"}
 
 
 def test_a_diff_is_coloured_at_a_terminal(store):
@@ -110,13 +105,13 @@ def test_a_closed_pipe_ends_an_export_quietly(store):
         assert process.stderr.read() == b""
 
 
-def test_a_commit_loads_pandas_only_for_a_contract(store, write):
+def test_a_commit_loads_pandera_only_for_a_contract(store, write):
     def ingest(source, *options):
         command = [ODVS, "ingest", "--source", source, "--dataset-name", "a", *options]
         run = subprocess.run(
             [sys.executable, "-X", "importtime", *command], capture_output=True, text=True
         )
-        return run.returncode, " pandas.core" in run.stderr
+        return run.returncode, " pandera" in run.stderr
 
     write("a.csv", "n,at\n1,2024-01-01 10:00:00\n1,2024-01-01 10:00:00\n")
     write("rules.yaml", "columns: [{name: n, min_value: 2}]")

@@ -1,24 +1,38 @@
 """`odvs registry`."""
 
-import typer
+from odvs.cli.registry import entries, export, glossary, publishing, schema_versions, search
+from odvs.cli.sections import sectioned_app
 
-from odvs.cli.registry import entries as editing
-from odvs.cli.registry import export as upkeep
-from odvs.cli.registry import glossary
-from odvs.cli.registry import search as finding
-
-app = typer.Typer(
-    name="registry", help="Describe and find datasets.", no_args_is_help=True, rich_markup_mode=None
+app = sectioned_app(
+    {
+        "Find datasets": {
+            "list": search.list_entries,
+            "search": search.search,
+            "info": search.info,
+            "stats": search.stats,
+        },
+        "Describe datasets": {
+            "register": entries.register,
+            "edit": entries.edit,
+            "constrain": entries.constrain,
+            "glossary": glossary.app,
+            "location": schema_versions.location,
+            "major": schema_versions.major,
+            "delete": entries.delete,
+        },
+        "Inspect versions": {
+            "versions": schema_versions.versions,
+            "profile": publishing.profile,
+            "lineage": publishing.lineage,
+            "pipelines": publishing.pipelines,
+            "locate": schema_versions.locate,
+            "card": publishing.card,
+        },
+        "Back up and rebuild": {
+            "export": export.export,
+            "import": export.import_file,
+            "rebuild": export.rebuild,
+        },
+    },
+    help="Describe and find datasets.",
 )
-app.command("list")(finding.list_entries)
-app.command()(finding.search)
-app.command()(finding.info)
-app.command()(finding.stats)
-app.command()(editing.register)
-app.command()(editing.edit)
-app.command()(editing.constrain)
-app.command()(editing.delete)
-app.command()(upkeep.export)
-app.command("import")(upkeep.import_file)
-app.command()(upkeep.rebuild)
-app.add_typer(glossary.app)

@@ -12,7 +12,10 @@ from odvs.cli.registry.search import Dataset
 from odvs.terminal import print_fields, say
 
 app = typer.Typer(
-    name="glossary", help="Terms and their meanings.", no_args_is_help=True, rich_markup_mode=None
+    name="glossary",
+    help="Define terms, and attach them to datasets and columns.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 
 Term = Annotated[str, typer.Argument(metavar="TERM", help="In any case.")]

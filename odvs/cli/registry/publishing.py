@@ -1,6 +1,5 @@
 """`odvs publish`, and the commands of `odvs registry` about versions."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -8,7 +7,7 @@ import typer
 import odvs
 from odvs.cli.options import Json, Revision
 from odvs.cli.output import count, print_json, print_table, size
-from odvs.cli.registry.schema_versions import Dataset, locate, location, major, versions
+from odvs.cli.registry.schema_versions import Dataset
 from odvs.terminal import say, warn
 
 License = Annotated[
@@ -33,7 +32,7 @@ def publish(
     ] = "500MB",
     as_json: Json = False,
 ) -> None:
-    """Build a Hugging Face repository of a version: its card and its rows.
+    """Build a Hugging Face repository of a version's card and rows.
 
     \b
     odvs publish sales@v1 --output sales-hub --license cc-by-4.0
@@ -136,9 +135,3 @@ def card(
         print_json(made.to_dict())
     else:
         say(f"Wrote the card of {made.dataset} to {path}" if path else made.content.rstrip("\n"))
-
-
-REGISTRY_COMMANDS: list[Callable[..., None]] = [
-    *(versions, major, locate, location),
-    *(lineage, pipelines, profile, card),
-]
