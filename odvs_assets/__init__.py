@@ -4,11 +4,8 @@ orders = Declaration(name="Orders", source="inbox/orders_{version}.csv", key=["o
 defs = dg.Definitions.merge(own_definitions, build_definitions([orders]))
 """
 
-from odvs_assets.importing import without_collecting
-
-with without_collecting():
-    from odvs_assets.build import build_definitions
-    from odvs_assets.declarations.load import load_declarations
-    from odvs_assets.declarations.model import Declaration
+from odvs_assets.build import build_definitions
+from odvs_assets.declarations.load import load_declarations
+from odvs_assets.declarations.model import Declaration
 
 __all__ = ["Declaration", "build_definitions", "load_declarations"]

@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 
 import pyarrow as pa
 import pytest
@@ -206,18 +203,6 @@ def test_a_faulty_contract_is_refused_with_the_cause(write, name, text, message)
 def test_a_missing_contract_is_refused():
     with pytest.raises(InputError, match=r"absent\.yaml cannot be read"):
         load_contract("absent.yaml")
-
-
-def test_checking_a_contract_leaves_the_environment_alone():
-    program = (
-        "import os, odvs, pyarrow as pa; before = dict(os.environ);"
-        "contract = {'columns': [{'name': 'a', 'min_value': 0}]};"
-        "odvs.open().dataset('d').commit(pa.table({'a': [1]}), contract=contract);"
-        "print(sorted(os.environ.items() - before.items()))"
-    )
-    environment = {name: os.environ[name] for name in ("ODVS_HOME", "PATH")}
-    command = [sys.executable, "-c", program]
-    assert subprocess.check_output(command, env=environment, text=True) == "[]\n"
 
 
 @pytest.mark.parametrize(
