@@ -47,6 +47,7 @@ SLOW = Tier(
         *(f"storage/test_{name}.py" for name in ("clickhouse", "cost", "races")),
         *("storage/test_team_remotes.py", "storage/test_team_tables.py"),
         *("test_histories.py", "test_model.py", "test_workflow_model.py"),
+        *("test_host_process.py", "test_private_names.py"),
     ),
 )
 QUICK = Tier("quick", "needs no server, JVM or browser, and is what plain `pytest` runs")

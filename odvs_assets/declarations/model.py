@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from dagster._utils.schedules import is_valid_cron_string
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -20,6 +19,7 @@ from pydantic import (
 
 import odvs
 from odvs.orchestration import Input, Query, table_name
+from odvs_assets.dagster_private import is_valid_cron_string
 from odvs_assets.declarations.errors import DeclarationError, FieldError, describe, in_one_line
 from odvs_assets.declarations.options import CommitFields, ReadFields
 from odvs_assets.declarations.parts import Codec, Delivery, InputRows, Windows

@@ -10,10 +10,10 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 import dagster as dg
-from dagster._core.events import EngineEventData
 
 import odvs
 from odvs.orchestration import lineage, lineage_run, timeline
+from odvs_assets.dagster_private import EngineEventData
 
 CANCELLED = "The Dagster run was cancelled."
 _Type = dg.DagsterEventType

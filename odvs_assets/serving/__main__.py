@@ -13,15 +13,14 @@ from pathlib import Path
 
 import dagster as dg
 import yaml
-from dagster._cli.proxy_server_manager import ProxyServerManager
-from dagster._core.workspace.load_target import WorkspaceFileTarget
 
 import odvs
+from odvs_assets.dagster_private import code_servers, workspace_target
 from odvs_assets.serving.abandoned import fail_abandoned_runs
 
 
 def main(workspace: Path, locations: Path, reference: Path) -> None:
-    target = WorkspaceFileTarget(paths=[str(workspace)])
+    target = workspace_target(workspace)
     try:
         target.create_origins()
     except Exception as error:
@@ -32,7 +31,7 @@ def main(workspace: Path, locations: Path, reference: Path) -> None:
         _refuse("dagster.yaml", error)
     with instance:
         fail_abandoned_runs(instance)
-        with ProxyServerManager(instance, target) as manager:
+        with code_servers(instance, target) as manager:
             reference.write_text(dg.serialize_value(instance.get_ref()), "utf-8")
             draft = locations.with_suffix(".draft")
             draft.write_text(yaml.dump({"load_from": manager.get_code_server_specs()}), "utf-8")

@@ -9,8 +9,8 @@ unfinished run of its location for one that its predecessor left.
 import sys
 
 import dagster as dg
-from dagster._cli.code_server import start_command
 
+from odvs_assets.dagster_private import start_code_server
 from odvs_assets.serving.abandoned import fail_runs_of_location
 
 _LOCATION = "odvs"
@@ -18,4 +18,6 @@ _LOCATION = "odvs"
 if __name__ == "__main__":
     with dg.DagsterInstance.get() as instance:
         fail_runs_of_location(instance, _LOCATION)
-    start_command(["-m", "odvs_assets.definitions", "--location-name", _LOCATION, *sys.argv[1:]])
+    start_code_server(
+        ["-m", "odvs_assets.definitions", "--location-name", _LOCATION, *sys.argv[1:]]
+    )

@@ -9,15 +9,14 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 from pyiceberg import exceptions
 from pyiceberg.catalog.glue import GLUE_MAX_RETRIES, GlueCatalog
-from pyiceberg.io import FileIO
 from pyiceberg.table import CommitTableResponse, Table
-from pyiceberg.table.metadata import TableMetadata
 
 from odvs.errors import InputError, StorageError
 from odvs.storage.catalog.config import CatalogConfig
 from odvs.storage.catalog.service import Identifier, Sent, Service, is_overtaken
 from odvs.storage.files.file_io import USE_WAREHOUSE_IO, WarehouseIO
 from odvs.storage.files.table_files import TableFiles
+from odvs.storage.pyiceberg_private import GlueHooks
 
 _RETRIES = 3
 _ENTRY_FIELDS = (
@@ -30,13 +29,13 @@ _ENTRY_FIELDS = (
 )
 
 
-class _GlueCatalog(GlueCatalog):
+class _GlueCatalog(GlueHooks, GlueCatalog):
     # Set on a copy that lasts for one commit.
     sent: Sent | None = None
     # The table's entry, as that commit has read it.
     entry: Any = None
 
-    def _convert_glue_to_iceberg(self, glue_table: Any) -> Table:
+    def before_loading(self, glue_table: Any) -> None:
         self.entry = glue_table if self.sent else None
         # pyiceberg reports some of these as missing, and a commit would try to create them.
         if glue_table.get("Parameters", {}).get("table_type", "").lower() != "iceberg":
@@ -44,7 +43,6 @@ class _GlueCatalog(GlueCatalog):
                 f"{glue_table['DatabaseName']}.{glue_table['Name']} in Glue is no Iceberg table.",
                 "Ingest its files as a dataset of another name.",
             )
-        return super()._convert_glue_to_iceberg(glue_table)
 
     def rename_table(self, from_identifier: Any, to_identifier: Any) -> Table:
         """Copy the entry, and delete the old one only once no commit can land there any more.
@@ -53,17 +51,17 @@ class _GlueCatalog(GlueCatalog):
         entry, on condition that it is still the one that was copied.
         """
         old, new = map(self.identifier_to_database_and_table, (from_identifier, to_identifier))
-        entry = self._get_glue_table(*old)
-        self._convert_glue_to_iceberg(entry)
+        entry = self.get_entry(*old)
+        self.load_entry(entry)
         fields: Any = {name: value for name, value in entry.items() if name in _ENTRY_FIELDS}
-        self._create_glue_table(*new, fields | {"Name": new[1]})
+        self.create_entry(*new, fields | {"Name": new[1]})
         try:
-            self._update_glue_table(*old, {"Name": old[1]}, entry["VersionId"])
+            self.update_entry(*old, {"Name": old[1]}, entry["VersionId"])
         except (exceptions.CommitFailedException, ClientError) as error:
             if isinstance(error, ClientError) and not _is_verdict(error):
                 raise
             # Otherwise the update landed, and its repeat was refused.
-            if "metadata_location" in self._get_glue_table(*old).get("Parameters", {}):
+            if "metadata_location" in self.get_entry(*old).get("Parameters", {}):
                 self.drop_table(to_identifier)
                 if isinstance(error, ClientError):
                     raise
@@ -71,9 +69,7 @@ class _GlueCatalog(GlueCatalog):
         self.drop_table(from_identifier)
         return self.load_table(to_identifier)
 
-    def _update_glue_table(
-        self, database_name: str, table_name: str, table_input: Any, version_id: str
-    ) -> None:
+    def entry_to_send(self, table_input: Any) -> Any:
         """An update replaces the whole entry, and pyiceberg sends only the part that it knows."""
         if self.sent:
             kept = {name: value for name, value in self.entry.items() if name in _ENTRY_FIELDS}
@@ -82,14 +78,11 @@ class _GlueCatalog(GlueCatalog):
             for change in self.sent.updates:
                 for name in getattr(change, "removals", ()):
                     table_input["Parameters"].pop(name, None)
-        super()._update_glue_table(database_name, table_name, table_input, version_id)
+        return table_input
 
-    def _write_metadata(  # type: ignore[override]
-        self, metadata: TableMetadata, io: FileIO, metadata_path: str
-    ) -> None:
+    def before_writing_metadata(self, metadata_path: str) -> None:
         if self.sent:
             self.sent.metadata_files.append(metadata_path)
-        super()._write_metadata(metadata, io, metadata_path)
 
 
 class GlueService(Service):

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 from pyiceberg import exceptions
-from pyiceberg.catalog.rest import RestCatalog, TableResponse
+from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.io import FileIO
 from pyiceberg.schema import Schema
 from pyiceberg.table import CommitTableResponse, StagedTable, Table, update
-from pyiceberg.typedef import EMPTY_DICT, Properties
+from pyiceberg.typedef import Properties
 from pyiceberg.types import LongType, NestedField
 
 from odvs.errors import InputError, StorageError
@@ -20,8 +20,7 @@ from odvs.storage.catalog.service import Identifier, Sent, Service, is_overtaken
 from odvs.storage.files.file_io import WarehouseIO
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.files.vended_keys import KEY_PROPERTIES, SOURCE_PROPERTY, KeySource
-
-Loaded = TypeVar("Loaded", bound=Table)
+from odvs.storage.pyiceberg_private import Loaded, RestHooks, table_of
 
 _CONNECT_SECONDS, _ANSWER_SECONDS = 5, 60
 _LONGEST_REASON = 300
@@ -43,7 +42,7 @@ _FAILURES = (
 )
 
 
-class _RestCatalog(RestCatalog):
+class _RestCatalog(RestHooks, RestCatalog):
     def __init__(self, config: CatalogConfig) -> None:
         self._config, uri = config, (config.uri or "").rstrip("/")
         defaults: dict[str, Any] = {"oauth2-server-uri": f"{uri}/v1/oauth/tokens"}
@@ -52,16 +51,12 @@ class _RestCatalog(RestCatalog):
             defaults["auth"] = {"type": "noop"}
         super().__init__(config.name, uri=uri, **defaults | config.properties)
 
-    def _config_headers(self, session: Any) -> None:
-        """The one hook that sees a session before its first request."""
-        super()._config_headers(session)
+    def prepare_session(self, session: Any) -> None:
         # A store that nobody closes must hold no connection.
         session.headers["Connection"] = "close"
         session.request = partial(session.request, timeout=(_CONNECT_SECONDS, _ANSWER_SECONDS))
 
-    def _load_file_io(
-        self, properties: Properties = EMPTY_DICT, location: str | None = None
-    ) -> FileIO:
+    def file_io(self, properties: Properties) -> FileIO:
         # Whichever class the server names.
         return WarehouseIO({**self.properties, **properties})
 
@@ -72,15 +67,7 @@ class _RestCatalog(RestCatalog):
             # The server has answered as a catalog before, so the fault is this table's.
             raise ValueError(str(error)) from None
 
-    def _response_to_table(self, identifier: Identifier, response: TableResponse) -> Table:
-        return self._renewing(super()._response_to_table(identifier, response))
-
-    def _response_to_staged_table(
-        self, identifier: Identifier, response: TableResponse
-    ) -> StagedTable:
-        return self._renewing(super()._response_to_staged_table(identifier, response))
-
-    def _renewing(self, table: Loaded) -> Loaded:
+    def after_loading(self, table: Loaded) -> Loaded:
         """Tell the table's files where to get new keys, if the server has handed some out."""
         properties, key_id = table.io.properties, KEY_PROPERTIES[0]
         if properties.get(key_id) != self._config.properties.get(key_id):
@@ -92,7 +79,7 @@ class _RestCatalog(RestCatalog):
     def stage(self, identifier: Identifier, location: str | None) -> Table:
         # Only the location, id and keys are wanted. The commit brings the real schema.
         schema = Schema(NestedField(1, "pending", LongType()))
-        return self.create_table_transaction(identifier, schema, location)._table
+        return table_of(self.create_table_transaction(identifier, schema, location))
 
 
 class RestService(Service):

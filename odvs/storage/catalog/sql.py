@@ -15,9 +15,7 @@ import sqlalchemy as sa
 from pyiceberg.catalog.sql import IcebergNamespaceProperties, IcebergTables, SqlCatalog
 from pyiceberg.catalog.sql import IcebergNamespaceProperties as Properties
 from pyiceberg.exceptions import CommitFailedException, TableAlreadyExistsError
-from pyiceberg.io import FileIO
 from pyiceberg.table import CommitTableResponse, StagedTable, Table
-from pyiceberg.table.metadata import TableMetadata
 
 from odvs.errors import StorageError
 from odvs.io.databases import may_yet_commit
@@ -27,6 +25,7 @@ from odvs.storage.catalog.service import Identifier, Sent, Service, is_overtaken
 from odvs.storage.files.file_io import USE_WAREHOUSE_IO, WarehouseIO
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.metadata.adoption import drops_old_metadata
+from odvs.storage.pyiceberg_private import SqlHooks
 
 _TABLES = (IcebergTables.__tablename__, IcebergNamespaceProperties.__tablename__)
 _PREFIX = "odvs.unborn."
@@ -57,7 +56,7 @@ class UnbornNote:
         connection.execute(sa.delete(Properties).where(Properties.property_key == self._name))
 
 
-class _SqlCatalog(SqlCatalog):
+class _SqlCatalog(SqlHooks, SqlCatalog):
     # Set on a copy that lasts for one commit.
     sent: Sent | None = None
     unborn: UnbornNote | None = None
@@ -67,7 +66,7 @@ class _SqlCatalog(SqlCatalog):
         # The real URI stays out of the properties, which are handed on to every table.
         super().__init__(name, uri="sqlite://", **properties)
 
-    def _init_catalog(self) -> None:
+    def prepare_database(self) -> None:
         """pyiceberg's own would create tables for a mere reader, and warn of Java's layout."""
         self.engine = self._engine
 
@@ -77,24 +76,21 @@ class _SqlCatalog(SqlCatalog):
                 if all(map(sa.inspect(connection).has_table, _TABLES)):
                     columns = connection.exec_driver_sql(f"SELECT * FROM {_TABLES[0]} LIMIT 0")
                     # Java leaves that column out until the catalog is to hold views.
-                    self._schema_version = "v1" if "iceberg_type" in set(columns.keys()) else "v0"
+                    self.use_layout("iceberg_type" in set(columns.keys()))
                     self._is_set_up = True
         return self._is_set_up
 
-    def _convert_orm_to_iceberg(self, orm_table: IcebergTables) -> Table:
-        if self.sent and self.sent.table.metadata_location == orm_table.metadata_location:
+    def loaded_table(self, metadata_location: str | None) -> Table | None:
+        if self.sent and self.sent.table.metadata_location == metadata_location:
             return self.sent.table
-        return super()._convert_orm_to_iceberg(orm_table)
+        return None
 
-    def _write_metadata(  # type: ignore[override]
-        self, metadata: TableMetadata, io: FileIO, metadata_path: str
-    ) -> None:
+    def before_writing_metadata(self, metadata_path: str) -> None:
         if self.unborn:
             self.unborn.write(metadata_path)
         # pyiceberg tells nobody the name of this file unless the commit lands.
         if self.sent:
             self.sent.metadata_files.append(metadata_path)
-        super()._write_metadata(metadata, io, metadata_path)
 
 
 class SqlService(Service):

@@ -52,8 +52,9 @@ USE_WAREHOUSE_IO = {PY_IO_IMPL: f"{WarehouseIO.__module__}.{WarehouseIO.__name__
 
 class _DurableOutput(PyArrowFile):
     def create(self, overwrite: bool = False) -> OutputStream:
-        make_folder(Path(self._path).parent)
-        return _SyncedFile(io.FileIO(self._path, "w" if overwrite else "x"))
+        _, _, path = PyArrowFileIO.parse_location(self.location)
+        make_folder(Path(path).parent)
+        return _SyncedFile(io.FileIO(path, "w" if overwrite else "x"))
 
 
 class _SyncedFile(io.BufferedWriter):

@@ -44,11 +44,11 @@ from odvs.storage.metadata.commit_metadata import CommitMetadata
 from odvs.storage.metadata.expiry import KEPT_RECORD
 from odvs.storage.metadata.sidecars import entry_for
 from odvs.storage.metadata.table import RECORD_HASH_KEY, RECORD_KEY, Snapshot, Table
+from odvs.storage.pyiceberg_private import DeleteManifestWriter
 from odvs.storage.replication.bundle import marked
 from odvs.storage.replication.field_ids import Numbering
 from odvs.storage.replication.listings import Listings
 from odvs.storage.replication.rewrite import with_paths
-from odvs.storage.write.manifests import DeleteManifestWriter
 
 Result = TypeVar("Result")
 # Places in pyiceberg's records, which have no setters.

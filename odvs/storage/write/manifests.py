@@ -1,4 +1,4 @@
-"""Writing manifests. pyiceberg has no public way to write those of delete files."""
+"""Writing a snapshot's manifests and their list."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,19 +20,11 @@ from pyiceberg.schema import Schema
 from pyiceberg.types import StructType
 
 from odvs.storage.files.table_files import NewFiles
+from odvs.storage.pyiceberg_private import DeleteManifestWriter
 
 MAX_MANIFESTS = 8
 
 Manifests = Sequence[tuple[ManifestFile, list[ManifestEntry]]]
-
-
-class DeleteManifestWriter(ManifestWriterV2):
-    def content(self) -> ManifestContent:
-        return ManifestContent.DELETES
-
-    @property
-    def _meta(self) -> dict[str, str]:
-        return {**super()._meta, "content": "deletes"}
 
 
 class _NullableSpec(PartitionSpec):

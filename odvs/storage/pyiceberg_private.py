@@ -1,0 +1,136 @@
+"""Every use of pyiceberg's private names.
+
+Each `...Hooks` class is a mixin that goes before one of pyiceberg's catalogs among a class's
+bases. It overrides that catalog's private methods, and calls public ones that the class supplies.
+"""
+
+from abc import abstractmethod
+from typing import Any, TypeVar
+
+from pyiceberg.io import FileIO
+from pyiceberg.manifest import ManifestContent, ManifestWriterV2
+from pyiceberg.table import Table, Transaction
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.typedef import EMPTY_DICT, Properties
+
+Loaded = TypeVar("Loaded", bound=Table)
+# It stands for the catalog's class. Importing all three would load boto3 and requests each time.
+_Catalog: Any = object
+
+
+class DeleteManifestWriter(ManifestWriterV2):
+    """Writes a manifest of delete files, for which pyiceberg has no writer."""
+
+    def content(self) -> ManifestContent:
+        return ManifestContent.DELETES
+
+    @property
+    def _meta(self) -> dict[str, str]:
+        return {**super()._meta, "content": "deletes"}
+
+
+def table_of(transaction: Transaction) -> Table:
+    """Return the table that a transaction began with, which is a staged one if it creates it."""
+    return transaction._table
+
+
+class MetastoreHooks(_Catalog):
+    """For the catalogs in which the client writes the metadata file."""
+
+    @abstractmethod
+    def before_writing_metadata(self, metadata_path: str) -> None:
+        """Take note of the metadata file that a commit is about to write."""
+
+    def _write_metadata(self, metadata: TableMetadata, io: FileIO, metadata_path: str) -> None:
+        self.before_writing_metadata(metadata_path)
+        super()._write_metadata(metadata, io, metadata_path)
+
+
+class SqlHooks(MetastoreHooks):
+    """For SqlCatalog."""
+
+    @abstractmethod
+    def prepare_database(self) -> None:
+        """Run at the end of the constructor, in place of pyiceberg's creating of its tables."""
+
+    @abstractmethod
+    def loaded_table(self, metadata_location: str | None) -> Table | None:
+        """Return the table with this metadata file, or None to have pyiceberg read the file."""
+
+    def use_layout(self, has_type_column: bool) -> None:
+        """Tell pyiceberg whether the catalog's table has the column `iceberg_type`."""
+        self._schema_version = "v1" if has_type_column else "v0"
+
+    def _init_catalog(self) -> None:
+        self.prepare_database()
+
+    def _convert_orm_to_iceberg(self, orm_table: Any) -> Any:
+        loaded = self.loaded_table(orm_table.metadata_location)
+        return loaded or super()._convert_orm_to_iceberg(orm_table)
+
+
+class GlueHooks(MetastoreHooks):
+    """For GlueCatalog. An entry is Glue's record of a table."""
+
+    @abstractmethod
+    def before_loading(self, glue_table: Any) -> None:
+        """Look at an entry before pyiceberg reads its metadata file."""
+
+    @abstractmethod
+    def entry_to_send(self, table_input: Any) -> Any:
+        """Return what an update sends in place of the entry that pyiceberg has made."""
+
+    def get_entry(self, database_name: str, table_name: str) -> Any:
+        return self._get_glue_table(database_name, table_name)
+
+    def create_entry(self, database_name: str, table_name: str, table_input: Any) -> None:
+        self._create_glue_table(database_name, table_name, table_input)
+
+    def update_entry(
+        self, database_name: str, table_name: str, table_input: Any, version_id: str
+    ) -> None:
+        super()._update_glue_table(database_name, table_name, table_input, version_id)
+
+    def load_entry(self, glue_table: Any) -> Any:
+        """Return the Iceberg table that an entry points to."""
+        self.before_loading(glue_table)
+        return super()._convert_glue_to_iceberg(glue_table)
+
+    def _convert_glue_to_iceberg(self, glue_table: Any) -> Any:
+        return self.load_entry(glue_table)
+
+    def _update_glue_table(
+        self, database_name: str, table_name: str, table_input: Any, version_id: str
+    ) -> None:
+        self.update_entry(database_name, table_name, self.entry_to_send(table_input), version_id)
+
+
+class RestHooks(_Catalog):
+    """For RestCatalog."""
+
+    @abstractmethod
+    def prepare_session(self, session: Any) -> None:
+        """Change a session of `requests` before its first request."""
+
+    @abstractmethod
+    def file_io(self, properties: Properties) -> FileIO:
+        """Return the FileIO for a table that has these properties."""
+
+    @abstractmethod
+    def after_loading(self, table: Loaded) -> Loaded:
+        """Change a table, or a staged table, that the server has answered with."""
+
+    def _config_headers(self, session: Any) -> None:
+        super()._config_headers(session)
+        self.prepare_session(session)
+
+    def _load_file_io(
+        self, properties: Properties = EMPTY_DICT, location: str | None = None
+    ) -> FileIO:
+        return self.file_io(properties)
+
+    def _response_to_table(self, identifier: Any, response: Any) -> Any:
+        return self.after_loading(super()._response_to_table(identifier, response))
+
+    def _response_to_staged_table(self, identifier: Any, response: Any) -> Any:
+        return self.after_loading(super()._response_to_staged_table(identifier, response))
