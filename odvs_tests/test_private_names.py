@@ -24,12 +24,15 @@ PRIVATE_MODULES = {
         "pyiceberg.manifest:ManifestWriterV2",
         "pyiceberg.table:Transaction",
     ],
-    "odvs_assets/dagster_private.py": [],
+    "odvs_resources/dagster_private.py": ["dagster_pyspark:LazyPySparkResource"],
 }
+# Public, despite their spelling.
+OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def is_private(name):
-    return re.match("_[a-zA-Z]", name) is not None
+    return re.match("_[a-zA-Z]", name) is not None and name not in OF_NAMED_TUPLES
 
 
 def nodes(tree, *kinds):
@@ -58,13 +61,13 @@ def private_members(tree):
     """The private attributes that the code uses, and the private methods that it defines."""
     names = [node.attr for node in nodes(tree, ast.Attribute)]
     for kind in nodes(tree, ast.ClassDef):
-        names += [node.name for node in kind.body if isinstance(node, ast.FunctionDef)]
+        names += [node.name for node in kind.body if isinstance(node, FUNCTIONS)]
     return set(filter(is_private, names))
 
 
 def defined_members(tree):
     names = {node.attr for node in nodes(tree, ast.Attribute) if is_set_on_self(node)}
-    names |= {node.name for node in nodes(tree, ast.FunctionDef)}
+    names |= {node.name for node in nodes(tree, *FUNCTIONS)}
     return names | {ast.unparse(node.target) for node in nodes(tree, ast.AnnAssign)}
 
 

@@ -19,11 +19,11 @@ from pydantic import (
 
 import odvs
 from odvs.orchestration import Input, Query, table_name
-from odvs_assets.dagster_private import is_valid_cron_string
 from odvs_assets.declarations.errors import DeclarationError, FieldError, describe, in_one_line
 from odvs_assets.declarations.options import CommitFields, ReadFields
 from odvs_assets.declarations.parts import Codec, Delivery, InputRows, Windows
 from odvs_assets.declarations.patterns import check_pattern
+from odvs_resources.dagster_private import is_valid_cron_string
 
 _PARTS: dict[str, type[BaseModel]] = {
     "partitions": Windows,

@@ -13,7 +13,7 @@ import dagster as dg
 
 import odvs
 from odvs.orchestration import lineage, lineage_run, timeline
-from odvs_assets.dagster_private import EngineEventData
+from odvs_resources.dagster_private import EngineEventData
 
 CANCELLED = "The Dagster run was cancelled."
 _Type = dg.DagsterEventType

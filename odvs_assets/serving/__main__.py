@@ -15,8 +15,8 @@ import dagster as dg
 import yaml
 
 import odvs
-from odvs_assets.dagster_private import code_servers, workspace_target
 from odvs_assets.serving.abandoned import fail_abandoned_runs
+from odvs_resources.dagster_private import code_servers, workspace_target
 
 
 def main(workspace: Path, locations: Path, reference: Path) -> None:

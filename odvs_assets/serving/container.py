@@ -10,8 +10,8 @@ import sys
 
 import dagster as dg
 
-from odvs_assets.dagster_private import start_code_server
 from odvs_assets.serving.abandoned import fail_runs_of_location
+from odvs_resources.dagster_private import start_code_server
 
 _LOCATION = "odvs"
 

@@ -130,6 +130,21 @@ def test_a_damaged_page_of_a_repeated_row_is_named(store, append):
         append(store, rows[:1])
 
 
+def test_a_damaged_count_of_a_page_s_rows_does_not_shift_the_later_ones(store, append):
+    rows = events(40_000)
+    store.dataset("t").commit(rows)
+    (path,) = live_files(store)[0]
+    content = bytearray(path.read_bytes())
+    start = pq.read_metadata(path).row_group(0).column(1).data_page_offset
+    # The page's 20,000 rows, as Thrift writes that number, become 19,999.
+    content[content.index(b"\x1c\x15\xc0\xb8\x02", start, start + 40) + 2] -= 2
+    path.write_bytes(content)
+    with pytest.raises(odvs.StorageError, match=path.name):
+        store.read("t", columns=["amount"]).to_arrow()
+    with pytest.raises(odvs.StorageError, match=path.name):
+        append(store, rows[30_000:30_001])
+
+
 @pytest.mark.parametrize("compacted", [False, True])
 def test_rivals_that_another_engine_left_in_the_head_are_still_found(store, append, compacted):
     rows = events(12)

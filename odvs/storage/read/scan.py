@@ -115,6 +115,9 @@ class _DataFile:
                 table = parquet.read_row_group(group, names, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise damaged(self._location, error) from error
+        # A page's header has no checksum, and too low a count in it would shift every later row.
+        if any(len(column) != self.groups[group].num_rows for column in table.columns):
+            raise damaged(self._location, "a column does not have the recorded number of rows")
         return {name: _one_array(table.column(name)) for name in names}
 
     @cached_property
