@@ -1,6 +1,5 @@
 """`odvs ingest`."""
 
-from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
@@ -29,11 +28,7 @@ def ingest(
     odvs ingest --source sales.csv --dataset-name Sales --version-tag v1 --key order_id
     odvs ingest --source "days/*.jsonl" --dataset-name Events --incremental
     """
-    from odvs.prefetch import head_start
-
-    named = one_source(source)
-    with nullcontext() if flags["engine"] == "spark" else head_start(named):
-        result = odvs.open().ingest(named, dataset_name, **as_keywords(flags))
+    result = odvs.open().ingest(one_source(source), dataset_name, **as_keywords(flags))
     warn(result.warnings)
     if as_json:
         print_json(result.to_dict())
