@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from dagster._core.events import EngineEventData
-from dagster._utils.schedules import is_valid_cron_string
 from dagster_pyspark import LazyPySparkResource
 from pydantic import PrivateAttr
 
@@ -19,7 +18,6 @@ __all__ = [
     "EngineEventData",
     "StoreSparkResource",
     "code_servers",
-    "is_valid_cron_string",
     "start_code_server",
     "workspace_target",
 ]

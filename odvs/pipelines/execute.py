@@ -107,7 +107,8 @@ class Execution:
         is_local = call.engine == "local"
         fetch = self._rows if is_local else self._spark_frame
         tables: dict[str, Any] = {name: fetch(source) for name, source in sources.items()}
-        result = (self._run_local if is_local else self._run_on_spark)(wired, application, tables)
+        run = self._run_local if is_local else self._run_on_spark
+        result: Any = run(wired, application, tables)
         names = list(result.headers if is_local else result.columns)
         columns = {name: list(t.names if is_local else t.columns) for name, t in tables.items()}
         if statement:

@@ -24,7 +24,6 @@ from odvs_assets.declarations.errors import DeclarationError, FieldError, descri
 from odvs_assets.declarations.options import CommitFields, ReadFields
 from odvs_assets.declarations.parts import Codec, Delivery, InputRows, Windows
 from odvs_assets.declarations.patterns import check_pattern
-from odvs_resources.dagster_private import is_valid_cron_string
 
 _PARTS: dict[str, type[BaseModel]] = {
     "partitions": Windows,
