@@ -10,6 +10,14 @@ from odvs.ingest.window import Window
 from odvs.ingest.window_rules import KeyElsewhereError
 from odvs.lineage import orchestrated as lineage
 from odvs.names import namesake_error, quoted, refers_to, suggestion, table_name
+from odvs.pipelines.graph import (
+    DependencyGraph,
+    Publisher,
+    declaration_files,
+    declared_name,
+    legible_fields,
+)
+from odvs.pipelines.inputs import has_changed, shift
 from odvs.registry.datasets import Entry
 from odvs.registry.loads import Load, LoadedFile, Loads, Receipt
 from odvs.sources.locations import find
@@ -24,6 +32,7 @@ from odvs.versions.timeline import Side, Timeline
 __all__ = [
     "KEEPING_ROWS",
     "ConstraintError",
+    "DependencyGraph",
     "Entry",
     "Input",
     "KeyElsewhereError",
@@ -31,15 +40,20 @@ __all__ = [
     "Load",
     "LoadedFile",
     "Loads",
+    "Publisher",
     "Query",
     "Receipt",
     "Series",
     "Side",
     "Timeline",
     "Window",
+    "declaration_files",
+    "declared_name",
     "entries",
     "file_sha256",
+    "has_changed",
     "lasting_uri",
+    "legible_fields",
     "lineage",
     "lineage_run",
     "list_files",
@@ -48,6 +62,7 @@ __all__ = [
     "public_uri",
     "quoted",
     "refers_to",
+    "shift",
     "stem",
     "suggestion",
     "table_name",

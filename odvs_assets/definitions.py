@@ -1,5 +1,7 @@
 """The code location: `odvs up`, `dagster dev`, or `-m odvs_assets.definitions`."""
 
+import atexit
+import gc
 import logging
 from collections.abc import Iterable
 
@@ -14,6 +16,9 @@ from odvs_assets.declarations.graph import Node, resolve_graph
 from odvs_assets.declarations.load import read_declarations
 from odvs_assets.declarations.model import mistakes_of
 from odvs_assets.serving.environment import restore_environment
+
+# Each run is a process of its own, which would spend its last second scanning what it imported.
+atexit.register(gc.freeze)
 
 
 @dg.definitions

@@ -7,8 +7,7 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from odvs.orchestration import Window
-from odvs.pipelines.inputs import shift
+from odvs.orchestration import Window, shift
 from odvs_assets.declarations.parts import Windows
 
 _KINDS = {

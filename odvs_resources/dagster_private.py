@@ -1,14 +1,10 @@
 """Every use of Dagster's private names. Those of its command line are slow to import."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import dagster as dg
 from dagster._core.events import EngineEventData
-from dagster_pyspark import LazyPySparkResource
-from pydantic import PrivateAttr
-
-import odvs
 
 if TYPE_CHECKING:
     from dagster._cli.proxy_server_manager import ProxyServerManager
@@ -16,25 +12,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EngineEventData",
-    "StoreSparkResource",
     "code_servers",
     "start_code_server",
     "workspace_target",
 ]
-
-
-class StoreSparkResource(LazyPySparkResource):
-    """Dagster's lazy Spark resource, with a store's session in place of a plain one."""
-
-    _spark_session: Any = PrivateAttr(default=None)
-
-    def settings(self) -> dict[str, Any]:
-        """Return the keywords of `odvs.open` for that store."""
-        return {}
-
-    def _init_session(self) -> None:
-        if self._spark_session is None:
-            self._spark_session = odvs.open(**self.settings()).spark()
 
 
 def workspace_target(workspace: Path) -> "WorkspaceFileTarget":

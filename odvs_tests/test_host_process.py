@@ -25,6 +25,7 @@ def state():
 
 before = state()
 import odvs, odvs_assets
+assert "pyspark" not in sys.modules
 
 store = odvs.open()
 store.ingest("a.csv", "a", contract={"columns": [{"name": "n", "min_value": 0}]})

@@ -24,7 +24,7 @@ PRIVATE_MODULES = {
         "pyiceberg.manifest:ManifestWriterV2",
         "pyiceberg.table:Transaction",
     ],
-    "odvs_resources/dagster_private.py": ["dagster_pyspark:LazyPySparkResource"],
+    "odvs_resources/dagster_private.py": [],
 }
 # Public, despite their spelling.
 OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}

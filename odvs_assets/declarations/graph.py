@@ -9,8 +9,7 @@ from typing import Any, Literal
 
 import dagster as dg
 
-from odvs.orchestration import Window
-from odvs.pipelines.graph import DependencyGraph, Publisher
+from odvs.orchestration import DependencyGraph, Publisher, Window
 from odvs_assets.declarations.errors import DeclarationError, FieldError
 from odvs_assets.declarations.model import Declaration
 from odvs_assets.declarations.parts import InputRows

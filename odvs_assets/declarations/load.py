@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from odvs.io.yaml import YamlError, parse_yaml, read_text
-from odvs.pipelines.graph import declaration_files, declared_name, legible_fields
+from odvs.orchestration import declaration_files, declared_name, legible_fields
 from odvs_assets.declarations.errors import DeclarationError, in_one_line
 from odvs_assets.declarations.model import Declaration, mistakes_of
 from odvs_assets.declarations.parts import Windows

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import dagster as dg
 
+from odvs.orchestration import Publisher
 from odvs.pipelines import Pipeline
-from odvs.pipelines.graph import Publisher
 from odvs_assets.declarations.errors import DeclarationError
 from odvs_assets.declarations.graph import dependency_graph
 from odvs_assets.declarations.model import Declaration

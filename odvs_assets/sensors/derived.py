@@ -7,8 +7,7 @@ from typing import Any, cast
 import dagster as dg
 
 import odvs
-from odvs.orchestration import KeyElsewhereError, Timeline, timeline
-from odvs.pipelines.inputs import has_changed
+from odvs.orchestration import KeyElsewhereError, Timeline, has_changed, timeline
 from odvs_assets.declarations.graph import Edge, Node
 from odvs_assets.loads.ledger import rules_digest
 from odvs_assets.loads.plans import input_of, series_of, snapshot_of
