@@ -21,13 +21,14 @@ from odvs.errors import (
 
 if TYPE_CHECKING:
     from odvs.client import RegisteredDataset, RegistryClient
-    from odvs.commit.results import Benchmark, CommitResult
+    from odvs.commit.results import CommitResult
     from odvs.contracts.results import ContractError
     from odvs.dataset import Dataset
     from odvs.lineage.history import LineageSent
     from odvs.maintenance.results import Collected, Compacted, Repaired, UpkeepError, Verified
     from odvs.pins.pin import Pinned
     from odvs.pins.sync import Synced
+    from odvs.provenance import Benchmark
     from odvs.remotes.results import BranchState, Remote, Transfer
     from odvs.sql.result import QueryResult
     from odvs.store import Store, open
@@ -35,10 +36,10 @@ if TYPE_CHECKING:
     from odvs.versions.blame.results import Blame
     from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
-    from odvs.versions.landing import MergeResult
     from odvs.versions.log import Info, LogEntry
     from odvs.versions.read import Version
     from odvs.versions.refs import Ref
+    from odvs.versions.results import MergeResult
     from odvs.versions.working_copy.checkout import CheckedOut
     from odvs.versions.working_copy.commit import Committed
     from odvs.versions.working_copy.status import FileStatus
@@ -89,13 +90,14 @@ __all__ = [
 # Arrow and pyiceberg take a second to import, which `odvs --help` must not pay.
 _LOADED_ON_USE = {
     "odvs.client": ["RegisteredDataset", "RegistryClient"],
-    "odvs.commit.results": ["Benchmark", "CommitResult"],
+    "odvs.commit.results": ["CommitResult"],
     "odvs.contracts.results": ["ContractError"],
     "odvs.dataset": ["Dataset"],
     "odvs.lineage.history": ["LineageSent"],
     "odvs.maintenance.results": ["Collected", "Compacted", "Repaired", "UpkeepError", "Verified"],
     "odvs.pins.pin": ["Pinned"],
     "odvs.pins.sync": ["Synced"],
+    "odvs.provenance": ["Benchmark"],
     "odvs.remotes.results": ["BranchState", "Remote", "Transfer"],
     "odvs.sql.result": ["QueryResult"],
     "odvs.store": ["Store", "open"],
@@ -103,7 +105,7 @@ _LOADED_ON_USE = {
     "odvs.versions.blame.results": ["Blame"],
     "odvs.versions.diff.result": ["Diff"],
     "odvs.versions.export": ["Exported"],
-    "odvs.versions.landing": ["MergeResult"],
+    "odvs.versions.results": ["MergeResult"],
     "odvs.versions.log": ["Info", "LogEntry"],
     "odvs.versions.read": ["Version"],
     "odvs.versions.refs": ["Ref"],

@@ -16,7 +16,7 @@ from odvs.catalog import Entry, profile
 from odvs.columnar.casting import conform
 from odvs.columnar.text import to_text
 from odvs.columnar.types import canonical, stored
-from odvs.commit.results import Benchmark, CommitResult
+from odvs.commit.results import CommitResult
 from odvs.contracts.contract import load_contract
 from odvs.diagnostics import Service, SettingValue
 from odvs.errors import InputError, storage_errors
@@ -24,6 +24,7 @@ from odvs.ingest import benchmark_command, command_line
 from odvs.ingest.command_line import OPPOSITES, flag_of
 from odvs.ingest.options import IngestOptions, ReadKeywords, ReadRequest
 from odvs.lineage.naming import sent_namespace
+from odvs.provenance import Benchmark
 from odvs.sources.locations import uploads
 from odvs.sources.locations.uploads import Upload, upload_name
 from odvs.sources.locations.uris import public_uri

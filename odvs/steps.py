@@ -15,14 +15,13 @@ that tries steps again gives each its own `lineage` run, and starts and ends tha
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Protocol
 
 from odvs.commit.results import CommitResult
-from odvs.commit.transaction import counting as _counting
-from odvs.commit.transaction import report_failure
 from odvs.ingest import commit as _last
-from odvs.ingest.attempt import Check
 from odvs.ingest.batch import Batch
+from odvs.ingest.commit import Check
 from odvs.ingest.engine import ingest as _ingest
 from odvs.ingest.job import Job
 from odvs.lineage.runs import Run
@@ -59,11 +58,10 @@ def commit(
 
     `check` is given the result before anything is written, for each head that is tried.
     """
-    since = batch.report.ingested_at
-    if lineage is not None:
-        with _counting(job.backend, job.name, job.request.dry_run, since) as count:
-            return count(_last.commit(job, batch, lineage, check))
-    return _last.reported(job, lambda own: _last.commit(job, batch, own, check), since)
+    transaction = _last.transaction_for(job, lineage=lineage)
+    transaction.started = datetime.fromisoformat(batch.report.ingested_at)
+    transaction.start_run(job.head.table, job.source, batch.report.ingested_at)
+    return _last.commit(job, batch, transaction, check)
 
 
 def _as_step(plain: Callable[[Job, Batch], Batch]) -> Step:
@@ -80,13 +78,15 @@ transform, dedup, validate, benchmark = map(_as_step, _last.STEPS)
 
 @contextmanager
 def _failure_reported(job: Job, batch: Batch | None, lineage: Run | None) -> Iterator[None]:
+    """Count and report an error of a step as the failure of its commit."""
+    transaction = _last.transaction_for(job, lineage=lineage)
     try:
-        with _counting(job.backend, job.name, job.request.dry_run):
-            yield
+        yield
     except BaseException as error:
-        run = lineage or _last.started_run(job, batch.report.ingested_at if batch else None)
+        transaction.start_run(
+            job.head.table, job.source, batch.report.ingested_at if batch else None
+        )
         if batch is not None:
-            _last.tell(run, job, batch)
-        if run is not None and lineage is None:
-            report_failure(run, error)
+            _last.tell(transaction.lineage, job, batch)
+        transaction.fail(error)
         raise

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
     from odvs.catalog import Catalog
     from odvs.catalog.hub.repository import Published
-    from odvs.commit.results import Benchmark, CommitResult
+    from odvs.commit.results import CommitResult
+    from odvs.commit.transaction import TransactionOptions
     from odvs.dataset import Dataset
     from odvs.ingest.options import IngestOptions
     from odvs.lineage.history import LineageSent
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from odvs.pins.pin import Pinned
     from odvs.pins.sync import Synced
     from odvs.pipelines import Pipelines
+    from odvs.provenance import Benchmark
     from odvs.remotes.results import PullOptions, Remote, Transfer
     from odvs.sql.result import QueryResult
     from odvs.tables import Tables
@@ -36,11 +38,11 @@ if TYPE_CHECKING:
     from odvs.versions.blame.results import Blame
     from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
-    from odvs.versions.landing import LandingOptions, MergeResult
     from odvs.versions.log import Info, LogEntry
     from odvs.versions.merge.driver import MergeOptions
     from odvs.versions.read import Version
     from odvs.versions.refs import Ref
+    from odvs.versions.results import MergeResult
     from odvs.versions.working_copy.checkout import CheckedOut
     from odvs.versions.working_copy.commit import Committed
     from odvs.versions.working_copy.status import FileStatus
@@ -343,7 +345,7 @@ class Store:
         *,
         branch: str | None = None,
         force: bool = False,
-        **options: Unpack[LandingOptions],
+        **options: Unpack[TransactionOptions],
     ) -> MergeResult:
         """Make an earlier version the head again, as a new commit."""
         from odvs.versions.restore import restore
@@ -357,7 +359,7 @@ class Store:
         *,
         branch: str | None = None,
         force: bool = False,
-        **options: Unpack[LandingOptions],
+        **options: Unpack[TransactionOptions],
     ) -> MergeResult:
         """Step back one commit, as a new commit."""
         from odvs.versions.restore import step
@@ -371,7 +373,7 @@ class Store:
         *,
         branch: str | None = None,
         force: bool = False,
-        **options: Unpack[LandingOptions],
+        **options: Unpack[TransactionOptions],
     ) -> MergeResult:
         """Step forward again after an undo."""
         from odvs.versions.restore import step

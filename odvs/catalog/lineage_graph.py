@@ -7,11 +7,12 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from odvs.backend import Backend
 from odvs.errors import InputError
 from odvs.names import counted
+from odvs.provenance import provenance_of
 from odvs.registry.derived import derivation_of, derived_from, ingested_from, input_names, origins
 from odvs.results import Result
 from odvs.sources.locations.uris import public_uri
@@ -115,43 +116,46 @@ def _text(node: LineageNode) -> str:
 
 
 def sources_of(snapshot: Snapshot) -> list[LineageNode]:
-    """A query's rows arrive as a frame, which is no source."""
-    provenance = snapshot.record.provenance if snapshot.record else {}
+    """List the files or the frame that a commit read. A query's rows count as no source."""
+    provenance = provenance_of(snapshot)
     return [
         LineageNode(
             id=f"source:{snapshot.id}:{at}",
             kind="source",
-            label=file["uri"] or "a frame in memory",
-            summary=counted(file["rows"], "row"),
-            details=file,
+            label=file.uri or "a frame in memory",
+            summary=counted(file.rows, "row"),
+            details=_as_stored(file),
         )
-        for at, file in enumerate(provenance.get("sources", []))
-        if not provenance.get("derivation")
+        for at, file in enumerate(provenance.sources)
+        if not provenance.derivation
     ]
+
+
+def _as_stored(part: BaseModel) -> dict[str, Any]:
+    return part.model_dump(mode="json", exclude_unset=True)
 
 
 def steps_of(snapshot: Snapshot) -> list[LineageNode]:
-    """In the pipeline's order, also those that found nothing to change."""
+    """List a commit's steps in their order, also those that found nothing to change."""
     if (record := snapshot.record) is None:
         return []
-    done, rules = record.provenance, record.rules
+    done, rules = provenance_of(snapshot), record.rules
     steps: list[tuple[str, str, dict[str, Any]]] = []
-    if derivation := done.get("derivation"):
-        given = derivation.get("parameters", {}).items()
+    if derivation := done.derivation:
+        given = derivation.parameters.items()
         values = ", ".join(f"{name} = {json.dumps(v, ensure_ascii=False)}" for name, v in given)
-        text = " ".join(derivation["sql"].split())
-        steps.append(("query", f"[{values}] {text}" if values else text, derivation))
+        text = " ".join(derivation.sql.split())
+        steps.append(("query", f"[{values}] {text}" if values else text, _as_stored(derivation)))
     steps += [
-        (step["name"], counted(step["changed"], step["unit"]), step)
-        for step in done.get("transforms", [])
+        (step.name, counted(step.changed, step.unit), _as_stored(step)) for step in done.transforms
     ]
-    dropped = {name: done.get(name, 0) for name in ("duplicates", "stale_rows")}
-    of_files = any(file["format"] != "frame" for file in done.get("sources", []))
+    dropped = {"duplicates": done.duplicates, "stale_rows": done.stale_rows}
+    of_files = any(file.format != "frame" for file in done.sources)
     if (of_files and not rules.keep_duplicates) or any(dropped.values()):
-        stale = f", {counted(n, 'stale row')}" if (n := dropped["stale_rows"]) else ""
-        steps.append(("dedup", counted(dropped["duplicates"], "duplicate") + stale, dropped))
-    if validation := done.get("validation"):
-        counts = {"rules": validation["rules"], "warnings": len(validation["failures"])}
+        stale = f", {counted(n, 'stale row')}" if (n := done.stale_rows) else ""
+        steps.append(("dedup", counted(done.duplicates, "duplicate") + stale, dropped))
+    if validation := done.validation:
+        counts = {"rules": validation.rules, "warnings": len(validation.failures)}
         summary = f"{counted(counts['rules'], 'rule')}, {counted(counts['warnings'], 'warning')}"
         steps.append(("validate", summary, counts))
     return [
@@ -172,7 +176,7 @@ def builds_on_parent(snapshot: Snapshot) -> bool:
         return True
     if snapshot.note.action is not None:
         return snapshot.note.action not in ("restore", "undo", "redo")
-    return bool(snapshot.note.window or snapshot.record.provenance.get("incremental"))
+    return bool(snapshot.note.window or provenance_of(snapshot).incremental)
 
 
 def lineage(backend: Backend, revision: str, depth: int) -> Lineage:
@@ -235,9 +239,9 @@ class _Walk:
         earlier = []
         if derivation := derivation_of(snapshot):
             renamed = input_names(self._settings, snapshot)
-            for given in derivation["inputs"]:
-                number = int(given["snapshot_id"])
-                name = renamed.get(number, given["dataset"])
+            for given in derivation.inputs:
+                number = given.snapshot_id
+                name = renamed.get(number, given.dataset)
                 if read := self._snapshot(name, number):
                     earlier.append(read)
                 inputs.append(self.version(read) if read else self._missing(name, number))

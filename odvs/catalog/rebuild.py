@@ -6,6 +6,7 @@ from odvs.backend import Backend
 from odvs.contracts.constraints import keep_in_table
 from odvs.errors import OdvsError, storage_errors
 from odvs.names import quoted
+from odvs.provenance import provenance_of
 from odvs.registry.model import Model
 from odvs.registry.records import Records, source_columns
 from odvs.registry.tables import datasets
@@ -90,8 +91,8 @@ def _given_at_commits(table: Table) -> dict[str, Any]:
     """The last description and the last tags that a commit on any branch was given."""
     given: dict[str, Any] = {}
     for snapshot in sorted(table.snapshots.values(), key=lambda s: -(s.raw.sequence_number or 0)):
-        provenance = snapshot.record.provenance if snapshot.record else {}
-        given = {n: provenance[n] for n in ("description", "tags") if n in provenance} | given
+        provenance = provenance_of(snapshot)
+        given = provenance.model_dump(include={"description", "tags"}, exclude_none=True) | given
         if len(given) == 2:
             break
     # odvs table keeps its comment as a property.

@@ -7,10 +7,12 @@ from pydantic import Field
 
 from odvs.backend import Backend
 from odvs.columnar.types import type_name
+from odvs.commit.ref_names import require_free
 from odvs.errors import InputError, NotFoundError, RejectedError
 from odvs.names import quoted
+from odvs.provenance import SchemaChange, provenance_of
 from odvs.results import Result, SnapshotId
-from odvs.schema.evolution import SchemaChange, pair_columns, schema_changes
+from odvs.schema.evolution import pair_columns, schema_changes
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.kept_majors import DRAFT, KEPT_MAJOR, Kept, major_of
 from odvs.storage.metadata.schemas import Column
@@ -19,7 +21,6 @@ from odvs.storage.replication.commit import Names, change_names
 from odvs.storage.write.refs import retry_on_conflict
 from odvs.versions.external_datasets import External, dataset_of, subject_of
 from odvs.versions.log import ColumnInfo, LogEntry, log_entry
-from odvs.versions.refs import require_free
 from odvs.versions.revisions import newest_of_major, range_major, resolve_in, split_revision
 
 
@@ -104,7 +105,7 @@ def _brought_by(snapshot: Snapshot, branch: str | None) -> SchemaVersion | None:
             changes = schema_changes(parent.columns, snapshot.columns)
         else:
             # The commit saw the values, so its own account tells widening from retyping.
-            own = [SchemaChange(**c) for c in snapshot.record.provenance.get("schema_changes", [])]
+            own = provenance_of(snapshot).schema_changes
             told = {change.column for change in own}
             found = schema_changes(parent.columns, snapshot.columns)
             foreign = [change for change in found if change.column not in told]

@@ -1,6 +1,7 @@
 """The gate that every change of a branch passes: required fields, key, contract and constraints."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,9 +16,10 @@ from odvs.contracts.constraints import ConstraintCheck
 from odvs.contracts.contract import Contract
 from odvs.contracts.failing_rows import FailingRows, snapshot_evidence
 from odvs.contracts.keys import refuse_shared_keys
-from odvs.contracts.results import ContractError, Validation
+from odvs.contracts.results import ContractError
 from odvs.errors import RejectedError
 from odvs.names import counted, quoted
+from odvs.provenance import Validation
 from odvs.storage.metadata.commit_metadata import KEEPING_ROWS, DatasetConfig
 from odvs.storage.metadata.field_definitions import definitions, required_paths
 from odvs.storage.metadata.head import Head
@@ -25,6 +27,31 @@ from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 
 Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The gate's answer for rows that have passed it."""
+
+    validation: Validation | None
+    # To call just before the branch moves. Raises CommitConflictError if the answer is outdated.
+    confirm: Callable[[], None]
+
+
+def check_rows(
+    rows: FailingRows,
+    columns: Sequence[Column],
+    required: Sequence[Path],
+    contract: dict[str, Any] | None,
+    constraints: ConstraintCheck,
+) -> Verdict:
+    """Raise RejectedError unless a version keeps its required fields, contract and constraints.
+
+    The caller checks the key, because an ingest does that while it drops duplicates.
+    """
+    refuse_nulls(rows, required)
+    validation = constraints.run(rows, check_version(rows, columns, contract))
+    return Verdict(validation, constraints.confirm)
 
 
 def required_fields(head: Head, columns: Sequence[Column]) -> list[Path]:
@@ -93,9 +120,10 @@ def check_snapshot(snapshot: Snapshot, constraints: ConstraintCheck) -> None:
     key, required = head.identifier_key or rules.key, required_fields(head, head.columns)
     if key or rules.contract or constraints or required:
         evidence = snapshot_evidence(snapshot, constraints.backend.workspace())
+        # First, or two missing keys would be reported as one that is shared.
         refuse_nulls(evidence, required)
         refuse_shared_keys(evidence.rows, key, lambda row: f"row {row + 1:,}")
-        constraints.run(evidence, check_version(evidence, snapshot.columns, rules.contract))
+        check_rows(evidence, snapshot.columns, (), rules.contract, constraints)
 
 
 def _is_unchecked(snapshot: Snapshot) -> bool:

@@ -6,14 +6,9 @@ from odvs.backend import Backend
 from odvs.contracts.constraints import referrers_of
 from odvs.errors import RejectedError, StorageError
 from odvs.names import listed, quoted
+from odvs.provenance import SchemaChange
 from odvs.registry.usage import read_uses
-from odvs.schema.evolution import (
-    BREAKING,
-    SchemaChange,
-    next_schema_version,
-    pair_columns,
-    refuse_breaking,
-)
+from odvs.schema.evolution import BREAKING, next_schema_version, pair_columns, refuse_breaking
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.kept_majors import Kept, major_of
 from odvs.storage.metadata.table import MAIN, PIN, Table

@@ -7,9 +7,9 @@ import pyarrow as pa
 from odvs.columnar.types import type_name
 from odvs.contracts.contract import ColumnContract, Contract
 from odvs.contracts.failing_rows import Bound, FailingRows, Found
-from odvs.contracts.results import RuleFailure, Validation
 from odvs.contracts.value_rules import value_rules
 from odvs.names import counted, find_column, listed, suggestion
+from odvs.provenance import RuleFailure, Validation
 from odvs.schema.dtypes import parse_dtype
 
 

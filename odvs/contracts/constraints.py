@@ -20,10 +20,11 @@ from odvs.contracts.failing_rows import (
     snapshot_evidence,
     untrue,
 )
-from odvs.contracts.results import ContractError, RuleFailure, Validation
+from odvs.contracts.results import ContractError
 from odvs.engines.local.row_check import columns_absent, columns_checked
 from odvs.errors import InputError, NewerFormatError, RejectedError, StorageError
 from odvs.names import counted, listed, quoted
+from odvs.provenance import RuleFailure, Validation
 from odvs.registry.constraints import (
     Constraints,
     Declarations,

@@ -16,10 +16,10 @@ from odvs.columnar.text import to_text
 from odvs.columnar.types import JSON, in_microseconds, is_number, physical, type_name, widen
 from odvs.columnar.workspace import Workspace
 from odvs.contracts.contract import ColumnContract
-from odvs.contracts.results import STORED_ROW, Sample
 from odvs.engines.local.matching import first_equal
 from odvs.engines.local.query import run_query
 from odvs.errors import InputError
+from odvs.provenance import STORED_ROW, Sample
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader

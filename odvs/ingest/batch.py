@@ -1,6 +1,7 @@
 """A delivery between two steps."""
 
 import os
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,15 +15,16 @@ from pydantic import BaseModel
 from odvs.columnar.indices import Indices, Mask, starts_of, stretch_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Computed, Piece
-from odvs.commit.results import Report
-from odvs.errors import storage_errors
+from odvs.errors import NotFoundError, storage_errors
 from odvs.ingest.window import Window
+from odvs.provenance import Report
 from odvs.sources.manifest import Places
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.schemas import Column, constant
 
-# The file that stands in a folder for rows that are on Spark's executors.
-ON_SPARK = "on-spark"
+# Rows on Spark's executors cannot be saved. Their batch waits here, under a token in this file.
+_TOKEN_FILE = "on-spark"
+_held: dict[str, "Batch"] = {}
 
 
 class _Notes(BaseModel, defer_build=True):
@@ -111,14 +113,26 @@ class Batch:
             np.savez(path / "places.npz", self.source_rows, self.places.starts, self.places.numbers)
             (path / "notes.json").write_text(notes.model_dump_json(), encoding="utf-8")
 
+    def _hold(self, folder: str | os.PathLike[str]) -> None:
+        """Keep it in memory in place of saving it, so only this process can load it, and once."""
+        token = uuid.uuid4().hex
+        with storage_errors():
+            Path(folder).mkdir(parents=True)
+            Path(folder, _TOKEN_FILE).write_text(token)
+        _held[token] = self
+
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Batch":
-        """The folder must stay until the batch is no longer used."""
+        """Open a saved batch. The folder must stay until the batch is no longer used."""
         path = Path(folder)
-        if (path / ON_SPARK).exists():
-            from odvs.ingest.spark.batch import saved_batch
-
-            return saved_batch(path)
+        if (path / _TOKEN_FILE).exists():
+            if (held := _held.pop((path / _TOKEN_FILE).read_text(), None)) is None:
+                raise NotFoundError(
+                    "This batch's rows are in another process's Spark session, or were loaded "
+                    "already.",
+                    "On Spark, run all steps in one process.",
+                )
+            return held
         with storage_errors(), np.load(path / "places.npz") as arrays:
             source_rows, starts, numbers = arrays.values()
             notes = _Notes.model_validate_json((path / "notes.json").read_bytes())

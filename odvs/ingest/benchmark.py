@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 from odvs.columnar.casting import conform
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import stored
-from odvs.commit.results import Benchmark, CodecResult
 from odvs.ingest.batch import Batch
 from odvs.ingest.engine import engine_of
 from odvs.ingest.job import Job
+from odvs.provenance import Benchmark, CodecResult
 from odvs.storage.metadata.commit_metadata import Codec
 from odvs.storage.write.parquet import parquet_writer, repetitive_columns
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from odvs.backend import Backend
-from odvs.commit.results import Benchmark
 from odvs.errors import InputError
 from odvs.ingest.benchmark import CODECS, compare_codecs
 from odvs.ingest.commit import STEPS, commit
@@ -15,6 +14,7 @@ from odvs.ingest.job import Job
 from odvs.ingest.read import ingest
 from odvs.ingest.transform import transform
 from odvs.names import quoted
+from odvs.provenance import Benchmark
 from odvs.sources.locations.uris import public_uri
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import MAIN, Snapshot

@@ -19,45 +19,19 @@ from odvs.errors import InputError, RejectedError
 from odvs.ingest.batch import Batch
 from odvs.ingest.cleaning import has_values
 from odvs.ingest.job import Job
+from odvs.ingest.outline import Candidate, Outline
 from odvs.ingest.row_order import beside_head, in_order, places_in, replacing
 from odvs.ingest.small_increment import add, can_look_up
 from odvs.ingest.window_rules import with_later_columns
 from odvs.names import find_column, listed, quoted
 from odvs.schema.dtypes import parse_dtype
-from odvs.schema.evolution import Evolution, evolve
+from odvs.schema.evolution import evolve
 from odvs.schema.renames import find_renames
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import MAIN
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.difference import Edit, NewRows
-
-
-@dataclass(frozen=True)
-class Outline:
-    """The columns and layout of the version."""
-
-    evolution: Evolution
-    partition_by: list[PartitionColumn]
-    # Today's name of each column of the head that is renamed.
-    new_names: dict[str, str]
-
-    @property
-    def schema(self) -> pa.Schema:
-        return arrow_schema(self.evolution.columns)
-
-    def renamed(self, old: Rows) -> Rows:
-        return old.rename([self.new_names.get(name, name) for name in old.names])
-
-
-@dataclass(frozen=True)
-class Candidate(Outline):
-    parent: SnapshotReader | None
-    counts: Counts
-    rows: int
-    parent_rows: int
-    # Whether it has the parent's rows and no others, and in their order if it has an order.
-    same_rows: bool
 
 
 @dataclass(frozen=True)

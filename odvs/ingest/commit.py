@@ -1,33 +1,48 @@
-"""Step 6: write the difference, publish it, and record the dataset in the registry."""
+"""Step 6: commit the batch through a transaction, and all the steps in their order."""
 
 import os
-import random
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
 
 from odvs.backend import Backend
 from odvs.commit.results import CommitResult
-from odvs.commit.transaction import counting, report_failure
+from odvs.commit.transaction import (
+    Content,
+    Ingested,
+    Transaction,
+    TransactionOptions,
+    new_branch_notice,
+    with_warnings,
+)
 from odvs.errors import OdvsError, StorageError, storage_errors
-from odvs.ingest.attempt import Attempt, ChangedDeliveryError, Check
 from odvs.ingest.batch import Batch
 from odvs.ingest.benchmark import benchmark
-from odvs.ingest.engine import dedup, ingest, transform
+from odvs.ingest.engine import Writer, candidate_for, dedup, engine_of, ingest, transform
 from odvs.ingest.job import Job
-from odvs.ingest.validate import validate
+from odvs.ingest.outline import Candidate
+from odvs.ingest.shrink_guard import refuse_shrinking
+from odvs.ingest.validate import validate, verdict_on
 from odvs.lineage.destination import is_configured
 from odvs.lineage.facts import Delivery
 from odvs.lineage.runs import Run
-from odvs.names import table_name
-from odvs.storage.write.refs import CommitConflictError
+from odvs.names import quoted, table_name
+from odvs.provenance import provenance_of
+from odvs.sources.locations.find import lasting_uri
+from odvs.storage.files.table_files import NewFiles
+from odvs.storage.metadata.layout import TableLayout
+
+# Sees what a commit would do to the head that it is about to land on, and may raise to stop it.
+Check = Callable[[CommitResult], None]
 
 # The steps between `ingest` and `commit`, in order.
 STEPS = (transform, dedup, validate, benchmark)
-_ATTEMPTS = 200
+_LAYOUT_RULES = ("partition_columns", "sort_columns")
+_CONTENT_RULES = ("key", "contract", "metadata", *_LAYOUT_RULES)
 
 
 def prepare(job: Job, lineage: Run | None = None) -> Batch:
+    """Run every step before the commit."""
     batch = ingest(job)
     for step in STEPS:
         tell(lineage, job, batch)
@@ -36,94 +51,211 @@ def prepare(job: Job, lineage: Run | None = None) -> Batch:
 
 
 def run(job: Job, check: Check | None = None) -> CommitResult:
-    """Every step, in order."""
-    return reported(job, lambda lineage: commit(job, prepare(job, lineage), lineage, check))
+    """Run every step, as one OpenLineage run."""
+    transaction = transaction_for(job)
+    transaction.start_run(job.head.table, job.source)
+    return commit(job, None, transaction, check)
+
+
+def transaction_for(job: Job, action: str | None = None, lineage: Run | None = None) -> Transaction:
+    """Make the transaction that commits what the job asks for."""
+    request = job.request
+    options = TransactionOptions(
+        version=request.version,
+        message=request.message,
+        author=request.author,
+        dry_run=request.dry_run,
+    )
+    return Transaction(
+        job.backend,
+        job.name,
+        action,
+        options,
+        display_name=request.dataset.strip(),
+        description=request.description,
+        tags=request.tags,
+        run_id=request.run_id,
+        lineage=lineage,
+    )
 
 
 def commit(
-    job: Job, batch: Batch, lineage: Run | None = None, check: Check | None = None
+    job: Job,
+    batch: Batch | None,
+    transaction: Transaction | None = None,
+    check: Check | None = None,
 ) -> CommitResult:
-    """Commit the batch. If another writer comes first, compare and validate again on its head."""
-    attempt = Attempt(job)
-    try:
-        for number in range(_ATTEMPTS):
-            if batch.basis != job.basis:
-                # The dataset's types or rules changed, and the source may read differently now.
-                attempt.abandon()
-                batch, attempt = prepare(job, lineage), Attempt(job)
-            tell(lineage, job, batch)
+    """Commit the batch. If another writer comes first, compare and validate again on its head.
+
+    Without a batch, the source is read first.
+    """
+    transaction = transaction or transaction_for(job)
+    # A retry gets the same writer, which reuses the files that it has written.
+    writer_for = lru_cache(maxsize=1)(partial(engine_of(job).writer, job))
+    is_retry = False
+
+    def attempt() -> CommitResult:
+        nonlocal batch, is_retry
+        if is_retry:
+            with job.step():
+                job.refresh()
+        is_retry = True
+        while True:
+            if batch is None or batch.basis != job.basis:
+                # Once the dataset's types or rules have changed, the source may read differently.
+                transaction.discard_files()
+                batch = prepare(job, transaction.lineage)
+            tell(transaction.lineage, job, batch)
             batch = validate(job, batch)
-            tell(lineage, job, batch)
-            attempt.more_provenance = lineage.provenance() if lineage else {}
-            try:
-                with job.step():
-                    return attempt.make(batch, check)
-            except ChangedDeliveryError:
-                with job.step():
-                    job.revise()
-            except CommitConflictError:
-                time.sleep(random.uniform(0, min(0.02 * 2**number, 1)))
-                with job.step():
-                    job.refresh()
-        raise StorageError(
-            f"Other writers came first {_ATTEMPTS} times in a row.",
-            "Nothing was committed. Try again when the dataset is less busy.",
-        )
-    finally:
-        attempt.abandon()
+            tell(transaction.lineage, job, batch)
+            with job.step():
+                if result := _commit_on_head(job, batch, transaction, writer_for, check):
+                    return result
+                job.revise()
+
+    result = transaction.run(attempt)
+    job.landed = transaction.landed
+    return result
 
 
-def reported(
-    job: Job, work: Callable[[Run | None], CommitResult], started: str | None = None
-) -> CommitResult:
-    """Do the work between the START and the end of an OpenLineage run, unless it is a dry run."""
-    if (lineage := started_run(job, started)) is None:
-        return work(None)
-    try:
-        with counting(job.backend, job.name, since=started) as count:
-            result = count(work(lineage))
-    except BaseException as error:
-        report_failure(lineage, error)
-        raise
-    assert result.snapshot_id is not None, "only a dry run has no snapshot"
-    lineage.complete(result.snapshot_id, result.version)
-    return result.model_copy(update={"warnings": [*result.warnings, *lineage.close()]})
-
-
-def started_run(job: Job, started: str | None) -> Run | None:
-    if job.request.dry_run:
-        return None
-    lineage = Run.begin(
-        job.backend.settings, job.backend.catalog, job.name, "commit", job.head.table
+def _commit_on_head(
+    job: Job,
+    batch: Batch,
+    transaction: Transaction,
+    writer_for: Callable[[NewFiles], Writer[Candidate]],
+    check: Check | None,
+) -> CommitResult | None:
+    """Commit a validated batch. Returns None for a delivery of a series that needs a new name."""
+    request, head, rules = job.request, job.head, batch.rules
+    transaction.version = request.version
+    transaction.begin(
+        head, request.branch, moves_branch=not (job.target.behind or job.version_taken)
     )
-    if started is not None:
-        lineage.stamp = lineage.stamp.model_copy(update={"started": started})
-    lineage.delivery = Delivery(job.source)
-    lineage.start()
-    return lineage
+    candidate = candidate_for(job, batch)
+    result = _describe(job, batch, candidate, transaction)
+    if _same_content(job, batch, candidate):
+        if lost := [name for name, value in rules if value != getattr(head.rules, name)]:
+            warning = f"Nothing was committed, so the new {', '.join(lost)} is not remembered."
+            result = with_warnings(result, [warning])
+        same = {"rows": candidate.parent_rows, "added": 0}
+        return transaction.unchanged(result.model_copy(update=same))
+    if job.version_taken:
+        if request.series:
+            return None
+        raise job.taken_error()
+    if check is not None:
+        check(result)
+    _check_size(job, candidate, result)
+    columns = candidate.evolution.columns
+    layout = TableLayout.plan(head, columns, candidate.partition_by, rules.sort_columns)
+    content = Content(
+        columns,
+        rules,
+        layout,
+        candidate.parent,
+        lambda new_files: writer_for(new_files)(candidate, layout, rules.compression),
+        verdict_on(job, batch),
+        Ingested(
+            engine=job.engine,
+            source=None if job.upload else lasting_uri(job.source),
+            incremental=request.incremental,
+            window=batch.window.to_text() if batch.window else None,
+            delivery=job.asked.version if job.asked.series else None,
+            awaited=job.target.awaited,
+        ),
+    )
+    return transaction.commit(result, content)
+
+
+def _describe(
+    job: Job, batch: Batch, candidate: Candidate, transaction: Transaction
+) -> CommitResult:
+    """Complete the batch's report with what the comparison found, and make it the result."""
+    request, counts, report = job.request, candidate.counts, batch.report
+    warnings = new_branch_notice(job.head.table, request.branch)
+    if behind := job.target.behind:
+        warnings.append(
+            f"Version {quoted(request.version)} comes before {quoted(behind)}, so it is tagged "
+            f"and {request.branch} stays where it is."
+        )
+    transaction.report = report.model_copy(
+        update={
+            "rows_kept": report.rows_kept - counts.duplicates - counts.stale,
+            "duplicates": report.duplicates + counts.duplicates,
+            "stale_rows": report.stale_rows + counts.stale,
+        }
+    )
+    changes = candidate.evolution.changes
+    return transaction.describe(candidate.rows, counts, changes, warnings, report.validation)
+
+
+def _check_size(job: Job, candidate: Candidate, result: CommitResult) -> None:
+    """Hold a delivered whole state against the head. A query's result cannot be cut off."""
+    request = job.request
+    # A later delivery of a series says nothing about the size of an earlier one.
+    if request.allow_shrink or request.incremental or result.derivation or job.target.on_later:
+        return
+    advice = "Check that the source is whole. To add its rows instead, pass --incremental."
+    after = result.rows_kept if request.window else candidate.rows
+    before = after + candidate.parent_rows - candidate.rows
+    refuse_shrinking(result.dataset, before, after, advice, request.window)
+
+
+def _same_content(job: Job, batch: Batch, candidate: Candidate) -> bool:
+    """Tell whether the head has the batch's rows, schema and rules already."""
+    head, parent = job.head, candidate.parent
+    if parent is None or head.schema != parent.snapshot.schema:
+        return False
+    # A key or contract that is declared later must not make every old delivery a changed one.
+    rules: Sequence[str] = (
+        _LAYOUT_RULES if job.version_taken and job.request.series else _CONTENT_RULES
+    )
+    changes, record = candidate.evolution.changes, parent.snapshot.record
+    if job.version_taken and record and record.format == 1:
+        # That format kept no logical types, so the same delivery again seems to add them.
+        rules = tuple(name for name in rules if name != "metadata")
+        changes = [change for change in changes if change.change != "annotated"]
+    if any(getattr(batch.rules, name) != getattr(head.rules, name) for name in rules):
+        return False
+    return (candidate.same_rows and not changes) or _repeats_append(job, batch)
+
+
+def _repeats_append(job: Job, batch: Batch) -> bool:
+    """Whether these very files made the named version. With duplicates kept they would add rows."""
+    record = job.head.snapshot.record if job.version_taken and job.head.snapshot else None
+    if record is None or not job.request.incremental:
+        return False
+    provenance = provenance_of(job.head.snapshot)
+    hashes = [source.sha256 for source in batch.report.sources]
+    made_from = [source.sha256 for source in provenance.sources]
+    return (
+        provenance.incremental
+        and all(hashes)
+        and hashes == made_from
+        and batch.rules == record.rules
+    )
 
 
 @contextmanager
 def refusal_reported(
     backend: Backend, dataset: str, source: object, options: Mapping[str, object]
 ) -> Iterator[None]:
-    """Around the making of a job: a request that is refused at once is a failed run too."""
-    name, is_dry = table_name(dataset), bool(options.get("dry_run"))
+    """Count and report a request that is refused while its job is made, as a failed commit."""
+    is_dry = bool(options.get("dry_run"))
+    transaction = Transaction(backend, table_name(dataset), None, {"dry_run": is_dry})
     try:
-        with counting(backend, name, is_dry), storage_errors():
-            name = backend.catalog.stored_name(dataset)
-        with counting(backend, name, is_dry):
-            yield
-    except OdvsError as error:
-        if is_configured() and not is_dry:
+        with storage_errors():
+            transaction.name = backend.catalog.stored_name(dataset)
+        yield
+    except Exception as error:
+        if isinstance(error, OdvsError) and is_configured() and not is_dry:
             table = None
-            with suppress(OdvsError, OSError):
-                table = None if isinstance(error, StorageError) else backend.catalog.find(name)
-            lineage = Run.begin(backend.settings, backend.catalog, name, "commit", table)
-            if isinstance(source, str | os.PathLike):
-                lineage.delivery = Delivery(os.fspath(source))
-            lineage.start()
-            report_failure(lineage, error)
+            if not isinstance(error, StorageError):
+                with suppress(OdvsError, OSError):
+                    table = backend.catalog.find(transaction.name)
+            path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+            transaction.start_run(table, path)
+        transaction.fail(error)
         raise
 
 

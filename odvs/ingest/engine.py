@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 from odvs.columnar.rows import Rows
 from odvs.contracts.failing_rows import FailingRows, LocalFailingRows
 from odvs.ingest import candidate as candidates
 from odvs.ingest.batch import Batch
-from odvs.ingest.candidate import Candidate
 from odvs.ingest.dedup import dedup as local_dedup
 from odvs.ingest.job import Job
+from odvs.ingest.outline import Candidate, Comparison
 from odvs.ingest.read import ingest as local_ingest
 from odvs.ingest.redelivery import transform_like_head
 from odvs.ingest.transform import transform as local_transform
@@ -19,21 +19,28 @@ from odvs.storage.metadata.commit_metadata import Codec
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.write.difference import Difference, DifferenceWriter
 
-Writer = Callable[[Any, TableLayout, Codec], Difference]
+if TYPE_CHECKING:
+    from odvs.ingest.spark.batch import SparkBatch
+    from odvs.ingest.spark.compare import SparkCandidate
+
+OwnBatch = TypeVar("OwnBatch", bound=Batch)
+OwnCandidate = TypeVar("OwnCandidate", bound=Candidate)
+# Writes a candidate's files, and reuses those that it wrote for an earlier one.
+Writer = Callable[[OwnCandidate, TableLayout, Codec], Difference]
 
 
 @dataclass(frozen=True)
-class Engine:
-    """Each takes the batches and candidates that it has made itself."""
+class Engine(Generic[OwnBatch, OwnCandidate]):
+    """One engine's way of doing each step, on the batches and candidates that it has made."""
 
     ingest: Callable[[Job], Batch]
-    transform: Callable[[Job, Any], Batch]
-    dedup: Callable[[Job, Any], Batch]
-    candidate: Callable[[Job, Any], Candidate]
-    evidence: Callable[[Job, Any, Any], FailingRows]
+    transform: Callable[[Job, OwnBatch], Batch]
+    dedup: Callable[[Job, OwnBatch], Batch]
+    candidate: Callable[[Job, OwnBatch], OwnCandidate]
+    failing_rows: Callable[[Job, OwnBatch, OwnCandidate], FailingRows]
     # At least that many rows, if there are, that the driver can look at.
-    sample: Callable[[Any, int], Rows]
-    writer: Callable[[Job, NewFiles], Writer]
+    sample: Callable[[OwnBatch, int], Rows]
+    writer: Callable[[Job, NewFiles], Writer[OwnCandidate]]
 
 
 def ingest(job: Job) -> Batch:
@@ -53,24 +60,28 @@ def dedup(job: Job, batch: Batch) -> Batch:
 
 
 def candidate_for(job: Job, batch: Batch) -> Candidate:
-    """Validation and the commit both need it, so the job keeps the last one."""
-    inputs = (batch.rows, job.head)
-    if job.memo is None or job.memo[0] != inputs:
-        job.memo = None
-        job.memo = (inputs, engine_of(job).candidate(job, batch))
-    candidate: Candidate = job.memo[1]
-    return candidate
+    """Compare the batch with the head. Validation and the commit share the job's last result."""
+    last = job.last_comparison
+    if last is None or (last.rows, last.head) != (batch.rows, job.head):
+        # Frees its memory for the next.
+        last = job.last_comparison = None
+        candidate = engine_of(job).candidate(job, batch)
+        last = job.last_comparison = Comparison(batch.rows, job.head, candidate)
+    return last.candidate
 
 
 def compared_rows(job: Job) -> Rows:
-    """The delivered rows that the job's last candidate was built from."""
-    rows: Rows = job.memo[0][0]
-    return rows
+    """Give the delivered rows that the job's last candidate was built from."""
+    assert job.last_comparison is not None, "a commit compares before it checks"
+    return job.last_comparison.rows
 
 
-def engine_of(job: Job) -> Engine:
-    if job.engine == "local":
-        return _LOCAL
+def engine_of(job: Job) -> Engine[Batch, Candidate]:
+    """Choose the job's engine. It is given only its own batches, since a job never changes it."""
+    return cast("Engine[Batch, Candidate]", _LOCAL if job.engine == "local" else _spark())
+
+
+def _spark() -> "Engine[SparkBatch, SparkCandidate]":
     from odvs.ingest.spark import compare, read, validate, write
     from odvs.ingest.spark import dedup as deduping
     from odvs.ingest.spark import transform as transforming
@@ -86,25 +97,25 @@ def engine_of(job: Job) -> Engine:
     )
 
 
-def _evidence(job: Job, batch: Batch, candidate: candidates.LocalCandidate) -> FailingRows:
+def _failing_rows(job: Job, batch: Batch, candidate: candidates.LocalCandidate) -> FailingRows:
     return LocalFailingRows(
         candidate.new.rows, lambda row: candidate.place_of(row, batch), job.workspace
     )
 
 
-def _writer(job: Job, new_files: NewFiles) -> Writer:
+def _writer(job: Job, new_files: NewFiles) -> Writer[candidates.LocalCandidate]:
     writer = DifferenceWriter(new_files, job.workspace)
     return lambda candidate, shape, codec: writer.write(
         candidate.version, candidate.parent, shape, codec
     )
 
 
-_LOCAL = Engine(
+_LOCAL: Engine[Batch, candidates.LocalCandidate] = Engine(
     local_ingest,
     local_transform,
     local_dedup,
     candidates.build,
-    _evidence,
+    _failing_rows,
     lambda batch, _: batch.rows,
     _writer,
 )

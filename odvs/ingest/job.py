@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Literal, NoReturn, TypeGuard
 
 from odvs.backend import Backend
 from odvs.columnar.workspace import Workspace
-from odvs.commit.results import Derivation
 from odvs.contracts.contract import load_contract
 from odvs.errors import InputError, RejectedError, storage_errors
 from odvs.ingest.options import CommitOptions, IngestOptions, make_request
+from odvs.ingest.outline import Comparison
 from odvs.ingest.target import Target, find_target
 from odvs.names import quoted
+from odvs.provenance import Derivation
 from odvs.sources.arrow.read import read_frame, read_result
 from odvs.sources.locations.uploads import Upload
 from odvs.sources.manifest import Read
@@ -23,27 +24,31 @@ from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Table
 
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
 _GIVEN_AS_IS = ("transform", "trim_text", "keep_duplicates", "compression")
 
 
 @dataclass(frozen=True)
 class Frame:
-    """`make` gives the rows, and how they were derived if that is known.
+    """Rows that come from memory or from a query, and not from a source.
 
-    The rows are a `Read`, or a Spark DataFrame if `on_spark` says so.
+    `make` gives the rows, and how they were derived if that is known. They are a Spark DataFrame
+    if `on_spark` says so.
     """
 
-    make: Callable[[], tuple[Any, Derivation | None]]
+    make: Callable[[], tuple["Read | DataFrame", Derivation | None]]
     on_spark: bool = False
 
     @cached_property
-    def made(self) -> tuple[Any, Derivation | None]:
+    def made(self) -> tuple["Read | DataFrame", Derivation | None]:
         # Once, because a stream cannot be read again for a retry.
         return self.make()
 
 
-def is_spark_frame(frame: object) -> bool:
-    """Without importing pyspark."""
+def is_spark_frame(frame: object) -> TypeGuard["DataFrame"]:
+    """Tell whether it is a Spark DataFrame, without importing pyspark."""
     return any(kind.__module__ == "pyspark.sql.dataframe" for kind in type(frame).__mro__)
 
 
@@ -54,8 +59,8 @@ class Job:
         self,
         backend: Backend,
         dataset: str,
-        source: Any,
-        options: Mapping[str, Any],
+        source: object,
+        options: Mapping[str, object],
         frame: bool,
         head: Head | None = None,
     ) -> None:
@@ -74,14 +79,18 @@ class Job:
             if self.request.engine == "spark":
                 raise InputError("Spark cannot read an upload.", "Use the local engine.")
             source = self.upload.name
-        if not (frame or isinstance(source, str | os.PathLike)):
-            raise InputError("A source is a path, a glob or a URI.", "For a frame, call commit.")
-        self.source = "" if frame else os.fspath(source)
-        self.frame = self._as_frame(source) if frame else None
+        self.source, self.frame = "", self._as_frame(source) if frame else None
+        if not frame:
+            if not isinstance(source, str | os.PathLike):
+                raise InputError(
+                    "A source is a path, a glob or a URI.", "For a frame, call commit."
+                )
+            self.source = os.fspath(source)
         on_spark = self.frame is not None and self.frame.on_spark
-        self.engine = "spark" if on_spark else self.request.engine or "local"
-        # The last candidate built, with the batch and head that it was built from.
-        self.memo: Any = None
+        self.engine: Literal["local", "spark"] = (
+            "spark" if on_spark else self.request.engine or "local"
+        )
+        self.last_comparison: Comparison | None = None
         # The table as the commit left it.
         self.landed: Table | None = None
         self._differs: str | None = None
@@ -91,7 +100,7 @@ class Job:
             if head is None:
                 self.refresh()
 
-    def _as_frame(self, source: Any) -> Frame:
+    def _as_frame(self, source: object) -> Frame:
         if isinstance(source, Frame):
             return source
         if is_spark_frame(source):
@@ -109,7 +118,10 @@ class Job:
     def detached(self) -> Callable[[Workspace], "Job"]:
         """Can be sent to an executor, and there gives the job as it is now, without a store."""
         state = {k: v for k, v in vars(self).items() if k not in ("backend", "workspace")}
-        state |= {"memo": None, "frame": None if self.frame is None else Frame(_elsewhere)}
+        state |= {
+            "last_comparison": None,
+            "frame": None if self.frame is None else Frame(_elsewhere),
+        }
         return partial(_attached, state)
 
     def refresh(self) -> None:
@@ -174,7 +186,7 @@ class Job:
                 raise
 
 
-def _attached(state: dict[str, Any], workspace: Workspace) -> Job:
+def _attached(state: dict[str, object], workspace: Workspace) -> Job:
     job = Job.__new__(Job)
     vars(job).update(state, workspace=workspace)
     return job

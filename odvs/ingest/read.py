@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import to_text
-from odvs.commit.results import Report
 from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
+from odvs.provenance import Report, provenance_of
 from odvs.sources.locations.find import find_files
 from odvs.sources.locations.found import Found
 from odvs.sources.locations.uris import LOCATION_TYPES, public_uri, with_scheme
@@ -26,6 +26,7 @@ def ingest(job: Job) -> Batch:
     with job.step():
         if job.frame is not None:
             read, derivation = job.frame.made
+            assert isinstance(read, Read), "Spark reads its own frames"
             sources = [frame_entry(len(read.rows))]
         else:
             read, sources = _read_files(job)
@@ -73,11 +74,11 @@ def _read_files(job: Job) -> tuple[Read, list[SourceFile]]:
 
 
 def _stored(job: Job) -> Stored:
-    sources = job.head.snapshot.sources if job.head.snapshot else []
+    sources = provenance_of(job.head.snapshot).sources
     return Stored(
         names=[column.name for column in job.head.columns],
         labels=[column.label for column in job.head.columns],
-        notes=[note for source in sources for note in source.get("notes", [])],
+        notes=[note for source in sources for note in source.notes],
         has_rows=partial(_head_has_rows, job),
     )
 

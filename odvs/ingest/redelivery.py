@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.batch import Batch
-from odvs.ingest.candidate import Candidate
 from odvs.ingest.job import Job
+from odvs.ingest.outline import Candidate
 from odvs.ingest.transform import trimmed_by_default
+from odvs.provenance import provenance_of
 
 
 def transform_like_head(
@@ -45,7 +46,7 @@ def _was_fully_trimmed(job: Job, read: Batch) -> bool:
     head = job.head.snapshot
     if head is None or head.record is None or "trim_text" in head.record.rules.model_fields_set:
         return False
-    digests = [source.get("sha256") for source in head.sources]
+    digests = [source.sha256 for source in provenance_of(head).sources]
     same = digests == [source.sha256 for source in read.report.sources]
     return same and read.rules.transform and trimmed_by_default(read)
 

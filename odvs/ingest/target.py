@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from odvs.commit.ref_names import name_taken
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.options import Request
 from odvs.ingest.series import Series
@@ -43,13 +44,6 @@ def find_target(catalog: TableCatalog, name: str, request: Request, differs: str
             "A version never moves. Choose a new name with --version-tag.",
         )
     return Target(Head.at(tagged), request.version, taken=True)
-
-
-def name_taken(name: str) -> RejectedError:
-    return RejectedError(
-        f"{quoted(name)} was the name of a version that is deleted.",
-        "A version's name is never used again. Choose another.",
-    )
 
 
 def _in_series(

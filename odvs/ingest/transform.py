@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.indices import Indices
-from odvs.commit.results import TransformReport
 from odvs.errors import InputError, RejectedError
 from odvs.ingest import cleaning
 from odvs.ingest.batch import Batch
@@ -18,6 +17,7 @@ from odvs.ingest.job import Job
 from odvs.ingest.window import Window
 from odvs.ingest.window_rules import refuse_rows_outside
 from odvs.names import listed
+from odvs.provenance import TransformReport
 from odvs.schema.column_names import (
     check_units,
     column_labels,

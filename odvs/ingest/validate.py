@@ -1,8 +1,9 @@
 """Step 4: the gate."""
 
 from dataclasses import replace
+from functools import partial
 
-from odvs.commit.gate import check_version, refuse_nulls, required_fields
+from odvs.commit.gate import Verdict, check_rows, required_fields
 from odvs.contracts.constraints import ConstraintCheck
 from odvs.ingest.batch import Batch
 from odvs.ingest.engine import candidate_for, engine_of
@@ -23,15 +24,19 @@ def validate(job: Job, batch: Batch) -> Batch:
         return batch
     with job.step():
         candidate = candidate_for(job, batch)
-        evidence = engine_of(job).evidence(job, batch, candidate)
-        if has_required:
-            refuse_nulls(evidence, required_fields(job.head, candidate.evolution.columns))
-        validation = check_version(evidence, candidate.evolution.columns, batch.rules.contract)
-        validation = check.run(evidence, validation)
-    return replace(batch, validated_on=stamp).reporting(validation=validation)
+        evidence = engine_of(job).failing_rows(job, batch, candidate)
+        columns = candidate.evolution.columns
+        required = required_fields(job.head, columns) if has_required else ()
+        verdict = check_rows(evidence, columns, required, batch.rules.contract, check)
+    return replace(batch, validated_on=stamp).reporting(validation=verdict.validation)
 
 
-def confirm_validation(job: Job, batch: Batch) -> None:
+def verdict_on(job: Job, batch: Batch) -> Verdict:
+    """Give the verdict on a validated batch, which another process may have reached."""
+    return Verdict(batch.report.validation, partial(_confirm, job, batch))
+
+
+def _confirm(job: Job, batch: Batch) -> None:
     """Raise CommitConflictError if a dataset that a foreign key links here has changed since."""
     if batch.validated_on is not None and (check := _constraint_check(job)).linked:
         if batch.validated_on != _stamp(job, check):

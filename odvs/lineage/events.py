@@ -8,10 +8,12 @@ from typing import Any
 from openlineage.client import event_v2 as ol
 from openlineage.client import facet_v2 as spec
 
+from odvs.lineage.destination import job_namespace
 from odvs.lineage.facets import PRODUCER, UNKNOWN_TYPE, facets, table_facets, verdict
-from odvs.lineage.facts import Delivery, Stamp, as_text
+from odvs.lineage.facts import Delivery, as_text
 from odvs.lineage.inputs import inputs_of
 from odvs.lineage.naming import Identity, identify, in_memory
+from odvs.provenance import Stamp
 from odvs.settings import Settings
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.table import Snapshot
@@ -98,19 +100,19 @@ class CommitEvents:
         outputs: list[ol.OutputDataset],
         **of_run: Any,
     ) -> ol.RunEvent:
-        stamp, derivation = self.stamp, delivery.report.get("derivation")
-        dialect = "spark" if delivery.report.get("engine") == "spark" else "duckdb"
+        stamp, derivation = self.stamp, delivery.provenance.derivation
+        dialect = "spark" if delivery.provenance.engine == "spark" else "duckdb"
         of_job = facets(
             jobType=spec.job_type_job.JobTypeJobFacet("BATCH", "ODVS", "COMMIT"),
-            sql=derivation and spec.sql_job.SQLJobFacet(derivation["sql"], dialect),
+            sql=derivation and spec.sql_job.SQLJobFacet(derivation.sql, dialect),
         )
-        of_run["executionParameters"] = derivation and _parameters(derivation.get("parameters"))
+        of_run["executionParameters"] = derivation and _parameters(derivation.parameters)
         return ol.RunEvent(
             eventType=ol.RunState(state),
             eventTime=time or as_text(),
             producer=PRODUCER,
             run=ol.Run(stamp.run_id, facets(parent=_parent(stamp), **of_run)),
-            job=ol.Job(stamp.job_namespace, stamp.job, of_job),
+            job=ol.Job(stamp.namespace or job_namespace(), stamp.job, of_job),
             inputs=inputs,
             outputs=outputs,
         )
@@ -132,12 +134,12 @@ def orchestrator_event(
         eventTime=(stamp.started if state == "START" else None) or as_text(),
         producer=PRODUCER,
         run=ol.Run(stamp.run_id, of_run),
-        job=ol.Job(stamp.job_namespace, stamp.job, of_job),
+        job=ol.Job(stamp.namespace or job_namespace(), stamp.job, of_job),
     )
 
 
 def _is_one_source(inputs: Sequence[ol.InputDataset], delivery: Delivery) -> bool:
-    return len(inputs) == 1 and not delivery.report.get("derivation")
+    return len(inputs) == 1 and not delivery.provenance.derivation
 
 
 def _judge(source: ol.InputDataset, assertions: Any) -> None:
@@ -160,7 +162,7 @@ def _metrics(snapshot: Snapshot) -> Any:
 def _parent(stamp: Stamp) -> Any:
     if not (stamp.parent_run_id and stamp.parent_job):
         return None
-    job = spec.parent_run.Job(stamp.job_namespace, stamp.parent_job)
+    job = spec.parent_run.Job(stamp.namespace or job_namespace(), stamp.parent_job)
     return spec.parent_run.ParentRunFacet(spec.parent_run.Run(stamp.parent_run_id), job)
 
 

@@ -13,6 +13,7 @@ from odvs.columnar.types import type_name
 from odvs.lineage.facts import Delivery
 from odvs.lineage.naming import in_catalog
 from odvs.names import find_column
+from odvs.provenance import RuleFailure
 from odvs.settings import Settings
 from odvs.storage.metadata.table import Snapshot
 
@@ -68,9 +69,11 @@ def _field(name: str, kind: pa.DataType | None) -> Any:
 
 def verdict(delivery: Delivery) -> assertions.DataQualityAssertionsDatasetFacet | None:
     """None if no contract was checked. It holds counts, and no value of any row."""
-    if not (delivery.contract and (validation := delivery.report.get("validation"))):
+    if not (delivery.contract and (validation := delivery.provenance.validation)):
         return None
-    failures = {(f["column"], f["rule"], f["severity"]): f for f in validation["failures"]}
+    failures: dict[tuple[str | None, str, str], RuleFailure] = {
+        (f.column, f.rule, f.severity): f for f in validation.failures
+    }
     return assertions.DataQualityAssertionsDatasetFacet(
         [
             assertions.Assertion(
@@ -79,7 +82,7 @@ def verdict(delivery: Delivery) -> assertions.DataQualityAssertionsDatasetFacet 
                 column=column,
                 severity="error" if severity == "error" else "warn",
                 expected=_expectation(value),
-                actual=failure["message"] if failure else None,
+                actual=failure.message if failure else None,
             )
             for column, rule, severity, value in _rules(delivery.contract, delivery.columns)
             for failure in [failures.get((column, rule, severity))]

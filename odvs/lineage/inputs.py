@@ -13,7 +13,9 @@ from odvs.lineage.facets import facets, schema_facet, table_facets, version_face
 from odvs.lineage.facts import Delivery
 from odvs.lineage.naming import common_folder, identify, in_catalog
 from odvs.names import find_column
+from odvs.provenance import Derivation
 from odvs.settings import Settings
+from odvs.sources.manifest import SourceFile
 from odvs.storage.catalog.table_catalog import TableCatalog
 
 # More files than this are one input: their folder.
@@ -28,9 +30,9 @@ def inputs_of(
     """The inputs, and the column lineage facet if there is one."""
     inputs: list[InputDataset] = []
     origins: Origins = {}
-    if derivation := delivery.report.get("derivation"):
+    if derivation := delivery.provenance.derivation:
         inputs, origins = _of_query(settings, catalog, derivation, delivery.columns)
-    elif files := [file for file in delivery.report.get("sources", []) if file["uri"]]:
+    elif files := [file for file in delivery.provenance.sources if file.uri]:
         headers = _headers(delivery)
         groups = [files] if len(files) > MAX_FILES else [[file] for file in files]
         inputs = [_files(group, list(dict.fromkeys(headers.values()))) for group in groups]
@@ -47,16 +49,16 @@ def inputs_of(
     return inputs, lineage.ColumnLineageDatasetFacet(fields) if fields else None
 
 
-def _files(files: Sequence[Mapping[str, Any]], headers: Sequence[str]) -> InputDataset:
-    identity, digest = identify(files[0]["uri"]), files[0]["sha256"]
+def _files(files: Sequence[SourceFile], headers: Sequence[str]) -> InputDataset:
+    identity, digest = identify(files[0].uri), files[0].sha256
     if len(files) > 1:
-        identity = common_folder([identify(file["uri"]) for file in files])
-        digest = hashlib.sha256("".join(file["sha256"] for file in files).encode()).hexdigest()
+        identity = common_folder([identify(file.uri) for file in files])
+        digest = hashlib.sha256("".join(file.sha256 or "" for file in files).encode()).hexdigest()
     # A database's table is read through a file of our own making.
-    is_table = files[0]["uri"].startswith("postgres://")
+    is_table = files[0].uri.startswith("postgres://")
     statistics = spec.input_statistics_input_dataset.InputStatisticsInputDatasetFacet(
-        rowCount=sum(file["rows"] for file in files),
-        size=None if is_table else sum(file["size"] for file in files),
+        rowCount=sum(file.rows for file in files),
+        size=None if is_table else sum(file.size or 0 for file in files),
         fileCount=None if is_table else len(files),
     )
     return InputDataset(
@@ -71,24 +73,24 @@ def _files(files: Sequence[Mapping[str, Any]], headers: Sequence[str]) -> InputD
 
 def _headers(delivery: Delivery) -> dict[str, str]:
     """Each column's header in this very source. Its label may be an earlier source's."""
-    done = {step["name"]: step["details"] for step in delivery.report.get("transforms", [])}
+    done = {step.name: step.details for step in delivery.provenance.transforms}
     if (renamed := done.get("snake_case_headers")) is not None:
-        return {name: renamed.get(name, name) for name in delivery.columns}
+        return {name: str(renamed.get(name, name)) for name in delivery.columns}
     return {name: label if label.strip() else name for name, label in delivery.columns.items()}
 
 
 def _of_query(
     settings: Settings,
     catalog: TableCatalog,
-    derivation: Mapping[str, Any],
+    derivation: Derivation,
     columns: Mapping[str, str],
 ) -> tuple[list[InputDataset], Origins]:
-    read = dict.fromkeys((one["dataset"], int(one["snapshot_id"])) for one in derivation["inputs"])
+    read = dict.fromkeys((one.dataset, one.snapshot_id) for one in derivation.inputs)
     inputs = [_dataset(settings, catalog, table, snapshot) for table, snapshot in read]
     by_table = {table: dataset for (table, _), dataset in zip(read, inputs, strict=True)}
     return inputs, {
         name: [(by_table[table], column) for table, column in found]
-        for result, found in derivation["columns"].items()
+        for result, found in derivation.columns.items()
         if (name := find_column(result, list(columns), list(columns.values())))
     }
 

@@ -2,8 +2,9 @@
 
 from odvs.lineage.destination import is_configured
 from odvs.lineage.emitter import Emitter
-from odvs.lineage.facts import Delivery, Stamp, as_text
+from odvs.lineage.facts import Delivery, as_text
 from odvs.lineage.runs import Run, emit_parent, not_sent
+from odvs.provenance import Stamp
 
 __all__ = [
     "Delivery",

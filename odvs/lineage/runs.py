@@ -2,7 +2,7 @@
 
     run = Run.begin(settings, catalog, "orders", "merge", table)
     run.start()
-    ...  # store run.provenance() in the snapshot's provenance
+    ...  # store run.stamp_to_store() in the snapshot's provenance
     run.complete(snapshot_id)  # or run.fail(error)
     warnings = run.close()
 
@@ -14,13 +14,14 @@ import shlex
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from odvs.errors import OdvsError
 from odvs.lineage.destination import job_namespace
 from odvs.lineage.emitter import Emitter
-from odvs.lineage.facts import OWN_LOCATION, STAMP_KEY, Delivery, Stamp, as_text, job_name, stamp_of
+from odvs.lineage.facts import OWN_LOCATION, Delivery, as_text, job_name, stamp_of
 from odvs.names import quoted
+from odvs.provenance import Stamp
 from odvs.settings import Settings
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.table import Table
@@ -65,9 +66,9 @@ class Run:
         )
         return cls(settings, catalog, name, stamp, emitter)
 
-    def provenance(self) -> dict[str, Any]:
-        location = {"location": OWN_LOCATION} if self.stamp.location else {}
-        return {STAMP_KEY: self.stamp.model_dump(exclude_none=True) | location}
+    def stamp_to_store(self) -> Stamp:
+        """Give the stamp as a snapshot keeps it, without the table's location."""
+        return self.stamp.model_copy(update={"location": self.stamp.location and OWN_LOCATION})
 
     def start(self) -> None:
         self._emit(lambda events: events.start())

@@ -1,55 +1,57 @@
 """`compact`: the head of a branch again, in tidier files."""
 
+from functools import lru_cache, partial
+
 from odvs.backend import Backend
-from odvs.commit.transaction import current_user
-from odvs.errors import InputError, NotFoundError, StorageError
+from odvs.commit.results import CommitResult
+from odvs.commit.transaction import (
+    Content,
+    Transaction,
+)
+from odvs.errors import InputError, NotFoundError
 from odvs.maintenance.results import Compacted, Files
 from odvs.names import listed, quoted
 from odvs.storage.maintenance.compaction import Compactor, same_shape
-from odvs.storage.metadata.adoption import first_commit_notice
-from odvs.storage.metadata.commit_metadata import COMPACT, SnapshotSummary
+from odvs.storage.metadata.commit_metadata import COMPACT
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.storage.write.commit import Draft, Publisher
-from odvs.storage.write.refs import retry_on_conflict
 from odvs.versions.revisions import split_revision
-
-_NO_SOURCE = {"sources": [], "incremental": False, "source": None}
 
 
 def compact(backend: Backend, revision: str) -> Compacted:
+    """Rewrite a branch's small files and those with deleted rows, as a commit of the same rows."""
     backend.registry.refuse_newer()
     first, expression = split_revision(backend.catalog, revision)
     branch, workspace = MAIN if expression == "HEAD" else expression, backend.workspace()
-    publisher = Publisher(backend.catalog, first.name, first.display_name, Head(first))
-    compactor = Compactor(publisher.new_files, workspace)
+    transaction = Transaction(backend, first.name, COMPACT, {})
+    # A retry gets the same compactor, which reuses the files that it has written.
+    compactor_for = lru_cache(maxsize=1)(partial(Compactor, workspace=workspace))
 
-    def attempt() -> tuple[SnapshotReader, Table | None]:
+    def attempt() -> CommitResult:
         tip = _tip(backend.catalog.load(first.name), branch)
         head, old = Head.at(tip), SnapshotReader(tip, workspace)
-        shape = same_shape(old)
-        if (difference := compactor.write(old, shape, head.rules.compression)) is None:
-            return old, None
-        # The rows still come from where they came from, which diff and Dagster ask the head.
-        provenance = tip.record.provenance if tip.record else _NO_SOURCE
-        content = tip.columns, head.rules, _note(old), provenance
-        return old, publisher.publish(Draft(head, old, branch, shape, difference, *content))
+        transaction.begin(head, branch, "Compact")
+        layout = same_shape(old)
+        difference = compactor_for(transaction.new_files).write(old, layout, head.rules.compression)
+        result = transaction.describe(len(old.addresses))
+        if difference is None:
+            return result.model_copy(update={"status": "unchanged"})
+        content = Content(tip.columns, head.rules, layout, old, lambda _: difference, None)
+        return transaction.commit(result, content)
 
-    try:
-        old, table = retry_on_conflict(attempt)
-    finally:
-        publisher.abandon()
-    new = table.snapshots[publisher.snapshot_id] if table else old.snapshot
+    result, before = transaction.run(attempt), transaction.tip
+    landed = transaction.landed
+    after = landed.snapshots[result.snapshot_id] if landed and result.snapshot_id else before
     return Compacted(
-        dataset=first.display_name,
+        dataset=result.dataset,
         branch=branch,
-        status="committed" if table else "unchanged",
-        snapshot_id=new.id,
-        rows=len(old.addresses),
-        before=_files(old.snapshot),
-        after=_files(new),
-        warnings=[*first_commit_notice(first), *_register(backend, table)] if table else [],
+        status="committed" if landed else "unchanged",
+        snapshot_id=after.id,
+        rows=result.rows,
+        before=_files(before),
+        after=_files(after),
+        warnings=result.warnings,
     )
 
 
@@ -64,20 +66,6 @@ def _tip(table: Table, branch: str) -> Snapshot:
     )
 
 
-def _note(old: SnapshotReader) -> SnapshotSummary:
-    return SnapshotSummary(
-        message="Compact",
-        author=current_user(),
-        action=COMPACT,
-        schema_version=old.snapshot.schema_version,
-        rows=len(old.addresses),
-        added=0,
-        removed=0,
-        changed=0,
-        duplicates=0,
-    )
-
-
 def _files(snapshot: Snapshot) -> Files:
     summary = snapshot.summary
     return Files(
@@ -85,11 +73,3 @@ def _files(snapshot: Snapshot) -> Files:
         delete_files=int(summary.get("total-delete-files", 0)),
         size_bytes=int(summary.get("total-files-size", 0)),
     )
-
-
-def _register(backend: Backend, table: Table) -> list[str]:
-    try:
-        backend.registry.record(table, None, None)
-    except StorageError as error:
-        return [f"The commit is stored, but the registry does not show it. {error.cause}"]
-    return []

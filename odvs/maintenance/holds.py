@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from odvs.commit.results import Derivation
 from odvs.errors import StorageError
+from odvs.provenance import Derivation
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.table import PIN, Table
 from odvs.storage.write.refs import change_refs, retry_on_conflict

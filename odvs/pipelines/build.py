@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from odvs.backend import Backend
-from odvs.commit.results import CommitResult, Derivation, InputRead
+from odvs.commit.results import CommitResult
 from odvs.errors import InputError, NotFoundError, RejectedError, StorageError
 from odvs.ingest import commit
 from odvs.ingest.candidate import LocalCandidate, build
@@ -22,6 +22,7 @@ from odvs.pipelines.execute import Execution
 from odvs.pipelines.inputs import Fixed
 from odvs.pipelines.results import Published, Rebuilt
 from odvs.pipelines.wiring import Wiring
+from odvs.provenance import Derivation, InputRead
 from odvs.results import Result
 from odvs.sources.manifest import Read
 from odvs.storage.metadata.commit_metadata import KEEPING_ROWS

@@ -22,7 +22,8 @@ from odvs.pipelines.graph import Maker, clashes
 from odvs.pipelines.inputs import Fixed, fix_inputs
 from odvs.pipelines.results import Checked
 from odvs.pipelines.wiring import Wired, Wiring
-from odvs.schema.evolution import SchemaChange, refuse_breaking, wider_type
+from odvs.provenance import SchemaChange
+from odvs.schema.evolution import refuse_breaking, wider_type
 from odvs.sources.arrow.read import read_result
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column, arrow_schema

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from odvs.backend import Backend
-from odvs.commit.results import InputRead
 from odvs.errors import InputError, NotFoundError
 from odvs.ingest.series import Series
 from odvs.ingest.window import Window
 from odvs.names import namesake_error, quoted, refers_to
 from odvs.pipelines.definition import Reading
+from odvs.provenance import InputRead
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader

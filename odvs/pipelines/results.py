@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field, field_serializer
 
-from odvs.commit.results import InputRead
 from odvs.pipelines.definition import Definition, write_yaml
+from odvs.provenance import InputRead
 from odvs.results import Result, SnapshotId
 
 State = Literal["waiting", "queued", "running", "succeeded", "failed", "cancelled"]

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from odvs.errors import InputError
 from odvs.lineage.naming import Identity, identify
+from odvs.provenance import Derivation, provenance_of
 from odvs.registry.database import exists, reading, transaction
 from odvs.registry.records import source_key
 from odvs.registry.tables import derivations, usage
@@ -110,17 +111,17 @@ def input_names(settings: Settings, snapshot: Snapshot) -> dict[int, str]:
     return {number: name for name, number in _pairs(settings, query)}
 
 
-def derivation_of(snapshot: Snapshot) -> Mapping[str, Any] | None:
-    return snapshot.record.provenance.get("derivation") if snapshot.record else None
+def derivation_of(snapshot: Snapshot) -> Derivation | None:
+    """Read the query that made a commit, if one did."""
+    return provenance_of(snapshot).derivation
 
 
-def _uris(snapshot: Snapshot) -> list[str | None]:
-    provenance = snapshot.record.provenance if snapshot.record else {}
-    return [file["uri"] for file in provenance.get("sources", [])]
+def _uris(snapshot: Snapshot) -> list[str]:
+    return [file.uri for file in provenance_of(snapshot).sources]
 
 
-def _inputs(derivation: Mapping[str, Any] | None) -> list[tuple[str, int]]:
-    return [(i["dataset"], int(i["snapshot_id"])) for i in (derivation or {}).get("inputs", [])]
+def _inputs(derivation: Derivation | None) -> list[tuple[str, int]]:
+    return [(read.dataset, read.snapshot_id) for read in derivation.inputs] if derivation else []
 
 
 def _pairs(settings: Settings, query: sa.Select[Any, Any]) -> list[tuple[str, int]]:
@@ -141,7 +142,7 @@ def _link(
     connection: sa.Connection,
     namespace: str,
     snapshot: Snapshot,
-    derivation: Mapping[str, Any] | None,
+    derivation: Derivation | None,
     uris: Sequence[str | None],
     homes: Mapping[int, str],
 ) -> None:
@@ -170,9 +171,10 @@ def _note_pipeline(
     )
     for row in connection.execute(writers.where(usage.c.kind.in_(OF_COMMITS))).all():
         forget_usage(connection, namespace, row.pipeline, row.kind)
-    derivation = derivation_of(snapshot) or {"inputs": []}
-    reads = derivation.get("reads") or {given["dataset"]: None for given in derivation["inputs"]}
-    today = {name: homes.get(number, name) for name, number in _inputs(derivation)}
+    derivation = derivation_of(snapshot)
+    inputs = _inputs(derivation)
+    reads = (derivation and derivation.reads) or {name: None for name, _ in inputs}
+    today = {name: homes.get(number, name) for name, number in inputs}
     parts = ((read.partition("@"), columns) for read, columns in reads.items())
     reads = {today.get(then, then) + mark + at: columns for (then, mark, at), columns in parts}
     written = f"{name}@{revision}" if revision else name

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import pyarrow as pa
 
@@ -23,31 +22,13 @@ from odvs.columnar.types import (
     with_leaves,
 )
 from odvs.errors import RejectedError
-from odvs.names import quoted
-from odvs.results import Result
+from odvs.provenance import SchemaChange
 from odvs.schema.column_names import renamed_columns
 from odvs.storage.metadata.kept_majors import DRAFT
 from odvs.storage.metadata.schemas import Column
 
 BREAKING = ("dropped", "renamed", "retyped")
 _MINOR = ("added", "widened", "typed", "annotated")
-
-
-class SchemaChange(Result):
-    """`annotated` is a change of the logical type alone, as of a zone or of class names."""
-
-    change: Literal[
-        "added", "dropped", "renamed", "widened", "retyped", "typed", "annotated", "reordered"
-    ]
-    column: str | None = None
-    old: str | None = None
-    new: str | None = None
-
-    def __str__(self) -> str:
-        if self.column is None:
-            return "reordered the columns"
-        what = " to ".join(part for part in (self.old, self.new) if part)
-        return f"{self.change} {quoted(self.column)} ({what})"
 
 
 def next_logical(old: Column | None, field: pa.Field, kind: pa.DataType, partial: bool) -> Logical:

@@ -8,12 +8,12 @@ from odvs.columnar.casting import cast_columns
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import stored
 from odvs.columnar.workspace import Workspace
-from odvs.commit.results import Derivation, InputRead
 from odvs.engines.local.query import one_select, run_query
 from odvs.errors import InputError
 from odvs.ingest.job import Frame
 from odvs.ingest.window import Window
 from odvs.names import own_part, quoted
+from odvs.provenance import Derivation, InputRead
 from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import Read
 from odvs.storage.metadata.table import Snapshot

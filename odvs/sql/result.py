@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from odvs.backend import Backend
-from odvs.commit.results import Derivation, InputRead
 from odvs.engines.local.query import distinct_names
 from odvs.errors import InputError, storage_errors
 from odvs.ingest.job import Frame
+from odvs.provenance import Derivation, InputRead
 from odvs.read_log import ReadKind, ReadLog, sightings_of
 from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import Read

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from odvs.backend import Backend
-from odvs.commit.results import Derivation
 from odvs.engines.spark.frames import streamed
 from odvs.engines.spark.statements import markers, statements
 from odvs.errors import InputError, OdvsError
 from odvs.ingest.job import Frame
+from odvs.provenance import Derivation
 from odvs.read_log import ReadKind
 from odvs.sql.query import Input, reads_of
 from odvs.sql.result import QueryResult

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from odvs.backend import Backend
-from odvs.commit.gate import check_version
+from odvs.commit.gate import check_rows
+from odvs.commit.ref_names import require_ref
 from odvs.contracts.constraints import ConstraintCheck, refuse_external
 from odvs.contracts.failing_rows import LocalFailingRows
 from odvs.contracts.keys import refuse_shared_keys
@@ -34,7 +35,6 @@ from odvs.storage.write.refs import change_refs, retry_on_conflict
 from odvs.storage.write.staging import staging
 from odvs.tables import lifecycle
 from odvs.tables.create import refuse_revision
-from odvs.versions.refs import require_ref
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -244,11 +244,12 @@ class GuardedStatement:
 
         refuse_shared_keys(rows, head.rules.key, place_of)
         evidence = LocalFailingRows(rows, place_of, workspace)
-        verdict = check_version(evidence, head.columns, head.rules.contract)
         constraints = ConstraintCheck.of_branch(backend, table.name, table, branch)
-        verdict = constraints.run(evidence, verdict)
-        constraints.confirm()
-        return [f"Contract: {failure}" for failure in verdict.failures] if verdict else []
+        # Spark itself refuses a null in a required field.
+        verdict = check_rows(evidence, head.columns, (), head.rules.contract, constraints)
+        verdict.confirm()
+        failures = verdict.validation.failures if verdict.validation else []
+        return [f"Contract: {failure}" for failure in failures]
 
     def _has_rules(self, table: Table, branch: str) -> bool:
         rules, backend = Head.of_branch(table, branch).binding_rules, self.backend

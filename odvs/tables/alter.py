@@ -11,8 +11,9 @@ from odvs.columnar.workspace import Workspace
 from odvs.contracts.contract import ColumnContract, Contract
 from odvs.errors import InputError, RejectedError
 from odvs.names import find_column, listed, quoted, require_column
+from odvs.provenance import SchemaChange
 from odvs.schema.dtypes import parse_dtype
-from odvs.schema.evolution import SchemaChange, schema_changes
+from odvs.schema.evolution import schema_changes
 from odvs.schema.type_names import storable
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head

@@ -8,18 +8,20 @@ from pathlib import Path
 from typing import Unpack
 
 from odvs.backend import Backend
+from odvs.commit.transaction import (
+    TransactionOptions,
+)
 from odvs.errors import InputError, storage_errors
 from odvs.ingest.options import refuse_unknown
 from odvs.pins.lock_file import lock_path
 from odvs.storage.metadata.table import MAIN
 from odvs.tables import lifecycle
 from odvs.tables.alter import Alteration
-from odvs.tables.commit import Publication
+from odvs.tables.commit import commit_definition
 from odvs.tables.create import create
 from odvs.tables.definition import Columns, define
 from odvs.tables.info import describe_table, list_tables
 from odvs.tables.results import Dropped, Renamed, TableCommit, TableInfo, TableSummary
-from odvs.versions.landing import LandingOptions
 
 
 class Tables:
@@ -37,10 +39,10 @@ class Tables:
         sort_by: Sequence[str] = (),
         key: Sequence[str] | None = None,
         comment: str | None = None,
-        **options: Unpack[LandingOptions],
+        **options: Unpack[TransactionOptions],
     ) -> TableCommit:
         """Make a dataset with no rows. `columns` is `name:type` texts, a mapping or a schema."""
-        refuse_unknown(options, LandingOptions)
+        refuse_unknown(options, TransactionOptions)
         definition = define(columns, schema_file, self._backend.workspace())
         return create(
             self._backend, dataset, definition, partition_by, sort_by, key, comment, options
@@ -61,18 +63,20 @@ class Tables:
         comment: str | None = None,
         branch: str | None = None,
         allow_breaking: bool = False,
-        **options: Unpack[LandingOptions],
+        **options: Unpack[TransactionOptions],
     ) -> TableCommit:
         """Change columns and partitioning in one commit, and rewrite no data."""
-        refuse_unknown(options, LandingOptions)
+        refuse_unknown(options, TransactionOptions)
         columns = drop_columns, rename_columns or {}, widen_columns, add_columns, move_columns
         if not (any(columns) or add_partitions or drop_partitions or comment is not None):
             raise InputError("There is nothing to alter.", "odvs table alter --help lists changes.")
         if (add_partitions or drop_partitions) and (branch or MAIN) != MAIN:
             raise InputError("Partitioning can change on main alone.", "Leave out --branch.")
         change = Alteration(drop_partitions, *columns, add_partitions, allow_breaking)
-        publication = Publication(self._backend, dataset, "alter", branch or MAIN, comment, options)
-        return publication.run(partial(change.plan, self._backend.workspace()))
+        plan_for = partial(change.plan, self._backend.workspace())
+        return commit_definition(
+            self._backend, dataset, "alter", branch or MAIN, comment, options, plan_for
+        )
 
     @storage_errors()
     def info(self, revision: str) -> TableInfo:

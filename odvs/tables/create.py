@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 
 from odvs.backend import Backend
+from odvs.commit.transaction import (
+    TransactionOptions,
+)
 from odvs.errors import InputError
 from odvs.ingest.candidate import refuse_unsortable
 from odvs.names import quoted, require_column
@@ -13,10 +16,9 @@ from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import MAIN
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.tables.commit import Plan, Publication
+from odvs.tables.commit import Plan, commit_definition
 from odvs.tables.definition import Definition, as_list
 from odvs.tables.results import TableCommit
-from odvs.versions.landing import LandingOptions
 
 
 def create(
@@ -27,7 +29,7 @@ def create(
     sort_by: Sequence[str],
     key: Sequence[str] | None,
     comment: str | None,
-    options: LandingOptions,
+    options: TransactionOptions,
 ) -> TableCommit:
     columns = definition.columns
     names = [column.name for column in columns]
@@ -53,7 +55,7 @@ def create(
             raise name_in_use(head.table.display_name)
         return Plan(columns, rules, "Create the table", column_comments=definition.comments)
 
-    return Publication(backend, dataset, "create", MAIN, comment, options).run(plan_for)
+    return commit_definition(backend, dataset, "create", MAIN, comment, options, plan_for)
 
 
 def partition_field(text: str, columns: Sequence[Column]) -> PartitionColumn:

@@ -2,18 +2,15 @@
 
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal
 
 from odvs.backend import Backend
+from odvs.commit.ref_names import Kind, require_free, require_ref
 from odvs.errors import InputError, NotFoundError, RejectedError, StorageError
-from odvs.ingest.target import name_taken
-from odvs.names import check_ref_name, counted, listed, quoted, suggestion
+from odvs.names import counted, quoted
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.write.refs import change_refs, retry_on_conflict
 from odvs.versions.revisions import resolve, resolve_in
-
-Kind = Literal["branch", "version"]
 
 
 class Ref(Result):
@@ -109,29 +106,6 @@ def _index(backend: Backend, table: Table) -> None:
     """The registry shows the head's version. If it is down, the next commit catches up."""
     with suppress(StorageError):
         backend.registry.record(table, None, None)
-
-
-def require_free(table: Table, name: str, kind: Kind) -> None:
-    check_ref_name(name, kind)
-    if name in table.deleted_versions:
-        raise name_taken(name)
-    if name in (MAIN, *table.branches, *table.tags):
-        what = "version, and a version never moves" if name in table.tags else "branch"
-        raise RejectedError(
-            f"In {quoted(table.display_name)}, {quoted(name)} is already a {what}.",
-            "Choose another name.",
-        )
-
-
-def require_ref(table: Table, name: str, kind: Kind) -> Snapshot:
-    names = table.branches if kind == "branch" else table.tags
-    if name not in names:
-        known = f"It has {listed(names)}." if names else ""
-        raise NotFoundError(
-            f"Dataset {quoted(table.display_name)} has no {kind} {quoted(name)}.",
-            suggestion(name, names) + known,
-        )
-    return table.snapshots[names[name]]
 
 
 def resolve_within(backend: Backend, table: Table, revision: str) -> Snapshot:

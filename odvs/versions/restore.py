@@ -7,6 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from odvs.backend import Backend
+from odvs.commit.ref_names import require_ref
+from odvs.commit.transaction import (
+    Content,
+    Transaction,
+    TransactionOptions,
+    with_warnings,
+)
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.options import refuse_unknown
 from odvs.names import quoted
@@ -17,14 +24,8 @@ from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.table import MAIN, Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.difference import reuse_files
-from odvs.storage.write.refs import forwarded, retry_on_conflict
-from odvs.versions.landing import (
-    Landing,
-    LandingOptions,
-    MergeResult,
-    change_between,
-)
-from odvs.versions.refs import require_ref
+from odvs.storage.write.refs import forwarded
+from odvs.versions.results import MergeResult, describe_move, nothing_to_commit
 from odvs.versions.revisions import branch_in, resolve, short_name, unexpired
 from odvs.versions.stale_reads import refuse_stale_head
 
@@ -32,24 +33,24 @@ _STEPS = ("undo", "redo")
 
 
 def restore(
-    backend: Backend, revision: str, branch: str | None, force: bool, options: LandingOptions
+    backend: Backend, revision: str, branch: str | None, force: bool, options: TransactionOptions
 ) -> MergeResult:
-    refuse_unknown(options, LandingOptions)
+    refuse_unknown(options, TransactionOptions)
     # Fixed once, or HEAD~1 would be another commit after a lost race.
     wanted = resolve(backend.catalog, revision)
     branch = branch or branch_in(wanted.table, revision)
+    transaction = Transaction(backend, wanted.table.name, "restore", options)
 
     def attempt() -> MergeResult:
         table = backend.catalog.load(wanted.table.name)
-        message = f"Restore {short_name(wanted)}"
-        landing = Landing(backend, table, branch, "restore", wanted.id, message, options)
-        old = SnapshotReader(table.snapshots.get(wanted.id, wanted), landing.workspace)
-        then = as_restored(old.snapshot, landing.head, revive=True)
-        if _is_head(landing, old, then):
-            return landing.unchanged()
-        return _commit(landing, old, then, force)
+        transaction.begin_on(table, branch, f"Restore {short_name(wanted)}", wanted.id)
+        old = SnapshotReader(table.snapshots.get(wanted.id, wanted), transaction.workspace)
+        then = as_restored(old.snapshot, transaction.head, revive=True)
+        if _is_head(transaction, old, then):
+            return nothing_to_commit(transaction)
+        return _commit(transaction, old, then, force)
 
-    return retry_on_conflict(attempt)
+    return transaction.run(attempt)
 
 
 def step(
@@ -58,15 +59,16 @@ def step(
     action: str,
     branch: str | None,
     force: bool,
-    options: LandingOptions,
+    options: TransactionOptions,
 ) -> MergeResult:
     """`action` is undo or redo. `dataset` may name the branch after an @."""
-    refuse_unknown(options, LandingOptions)
+    refuse_unknown(options, TransactionOptions)
     name = resolve(backend.catalog, dataset).table.name
     if backend.catalog.find(dataset) is None:
         branch = branch or dataset.rpartition("@")[2]
 
     on, first = branch or MAIN, None
+    transaction = Transaction(backend, name, action, options)
 
     def attempt() -> MergeResult:
         nonlocal first
@@ -85,22 +87,24 @@ def step(
                 f"odvs log {name} lists the commits, and odvs restore goes to any of them.",
             )
         message = f"{action.title()} {short_name(here if action == 'undo' else wanted)}"
-        landing = Landing(backend, table, on, action, wanted.id, message, options)
+        transaction.begin_on(table, on, message, wanted.id)
         # A step takes back the branch's last move alone, whatever came before that.
         last = next((s for s in tip.ancestry() if not only_rewrites(s)), tip)
         undone = {last.id, here.id} if action == "undo" else {last.id}
         # Among expired commits, one of ODVS's own may have dropped a column.
-        then = as_restored(wanted, landing.head, revive=here.parent_expired)
-        result = _commit(landing, SnapshotReader(wanted, landing.workspace), then, force, undone)
+        then = as_restored(wanted, transaction.head, revive=here.parent_expired)
+        result = _commit(
+            transaction, SnapshotReader(wanted, transaction.workspace), then, force, undone
+        )
         if action == "redo" or not here.parent_expired:
             return result
         warning = (
             f"The commits between {short_name(wanted)} and {short_name(here)} have expired, so "
             "this takes back their changes too. odvs redo brings all of them back."
         )
-        return result.model_copy(update={"warnings": [*result.warnings, warning]})
+        return with_warnings(result, [warning])
 
-    return retry_on_conflict(attempt)
+    return transaction.run(attempt)
 
 
 def _action(snapshot: Snapshot) -> str | None:
@@ -156,8 +160,8 @@ def _last_undone(tip: Snapshot, branch: str) -> Snapshot | None:
     return None
 
 
-def _is_head(landing: Landing, old: SnapshotReader, then: Head) -> bool:
-    head, now = landing.head, landing.contents
+def _is_head(transaction: Transaction, old: SnapshotReader, then: Head) -> bool:
+    head, now = transaction.head, transaction.contents
     if (head.schema, head.columns, head.rules) != (then.schema, then.columns, then.rules):
         return False
     if now.sizes.keys() != old.sizes.keys():
@@ -168,22 +172,24 @@ def _is_head(landing: Landing, old: SnapshotReader, then: Head) -> bool:
 
 
 def _commit(
-    landing: Landing,
+    transaction: Transaction,
     old: SnapshotReader,
     then: Head,
     force: bool,
     undone: Collection[int] | None = None,
 ) -> MergeResult:
+    """Commit the files of `old` again, under the columns and rules of `then`."""
     if not force:
-        refuse_stale_head(landing.backend, landing.tip, landing.branch, undone)
+        refuse_stale_head(transaction.backend, transaction.tip, transaction.branch, undone)
     assert then.snapshot is not None, "it is a commit"
-    shape = TableLayout.of_earlier(then, landing.head)
-    shape.refuse_unwritable()
-    change = change_between(landing, then.snapshot)
-    write = partial(reuse_files, landing.contents, old)
-    result = landing.checked(
-        then.snapshot, lambda: landing.commit(change, then.columns, then.rules, shape, write)
+    layout = TableLayout.of_earlier(then, transaction.head)
+    layout.refuse_unwritable()
+    transaction.start_run(transaction.table)
+    result, now = describe_move(transaction, then.snapshot), transaction.contents
+    verdict, write = transaction.check_snapshot(then.snapshot), partial(reuse_files, now, old)
+    result = transaction.commit(
+        result, Content(then.columns, then.rules, layout, now, write, verdict)
     )
     if force and result.status == "committed":
-        landing.backend.sightings.overwrote(landing.tip, landing.branch)
+        transaction.backend.sightings.overwrote(transaction.tip, transaction.branch)
     return result

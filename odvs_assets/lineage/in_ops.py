@@ -76,7 +76,10 @@ def _planned(staged: Staged) -> lineage.Delivery:
         only = next(iter(staged.stamps)) if len(staged.stamps) == 1 else None
         return lineage.Delivery(public_uri(only or query))
     revisions = (given.revision.rpartition("@") for given in query.inputs.values())
-    inputs = [{"dataset": table, "snapshot_id": snapshot} for table, _, snapshot in revisions]
+    inputs = [
+        {"dataset": table, "snapshot_id": snapshot, "version": None}
+        for table, _, snapshot in revisions
+    ]
     return lineage.Delivery(
         None, {"derivation": {"sql": query.sql, "inputs": inputs, "columns": {}}}
     )

@@ -12,7 +12,7 @@ import pytest
 
 import odvs
 from odvs import exploring
-from odvs.storage.write.commit import Publisher
+from odvs.storage.write.commit import Committer
 from odvs_tests.conftest import ROOT
 from odvs_tests.services import free_port
 
@@ -74,16 +74,16 @@ def test_a_rehearsed_commit_that_loses_a_race_is_not_made_on_the_new_head(
 ):
     if exists:
         store.dataset("t").commit(pa.table({"a": [1]}))
-    publish = Publisher.publish
+    publish = Committer.commit
 
-    def overtaken(publisher, draft):
-        monkeypatch.setattr(Publisher, "publish", publish)
+    def overtaken(committer, draft):
+        monkeypatch.setattr(Committer, "commit", publish)
         odvs.open().dataset("t").commit(pa.table({"a": [1, 3]}))
-        return publish(publisher, draft)
+        return publish(committer, draft)
 
     with uploaded(store, "a.csv", "a\n2\n") as upload:
         seen = exploring.rehearse(store, upload, "t")
-        monkeypatch.setattr(Publisher, "publish", overtaken)
+        monkeypatch.setattr(Committer, "commit", overtaken)
         with pytest.raises(exploring.StalePreviewError):
             exploring.commit_rehearsed(store, upload, seen)
     assert store.read("t").to_arrow()["a"].to_pylist() == [1, 3]

@@ -11,7 +11,7 @@ from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.storage.write.commit import Draft, Publisher
+from odvs.storage.write.commit import Committer, PendingSnapshot
 from odvs.storage.write.difference import Difference
 from odvs.storage.write.refs import change_refs
 from odvs_tests.stock_readers import assert_stock_readers_agree, exact, stock_table
@@ -59,9 +59,11 @@ def take_files_of(store, ref, action, version=None):
     shape = TableLayout.plan(Head.at(old), old.columns, by, rules.sort_columns)
     change = Difference(added, {file.file_path for file in removed}, old.record.order)
     note = old.note.model_copy(update={"action": action, "other": old.id, "version": version})
-    publisher = Publisher(backend.catalog, "t", "t", head)
-    publisher.publish(Draft(head, before, "main", shape, change, old.columns, rules, note, {}))
-    return publisher.snapshot_id
+    committer = Committer(backend.catalog, "t", "t", head)
+    committer.commit(
+        PendingSnapshot(head, before, "main", shape, change, old.columns, rules, note, {})
+    )
+    return committer.snapshot_id
 
 
 def expire(store, *snapshots):

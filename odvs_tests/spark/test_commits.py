@@ -11,7 +11,7 @@ import xlsxwriter
 import odvs
 from odvs import steps
 from odvs.engines.spark.cluster import Cluster, Kept
-from odvs.storage.write.commit import Publisher
+from odvs.storage.write.commit import Committer
 from odvs_tests.services import on
 from odvs_tests.spark.twins import verdict
 from odvs_tests.stock_readers import assert_read_alike
@@ -109,24 +109,24 @@ def test_a_failed_commit_leaves_nothing_and_a_beaten_one_tries_again(store, writ
     before, source, publish = (
         stored_files(store),
         write("b.csv", events(12, [1])),
-        Publisher.publish,
+        Committer.commit,
     )
 
     def fail(*_):
         assert len(stored_files(store) - before) == 2
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(Publisher, "publish", fail)
+    monkeypatch.setattr(Committer, "commit", fail)
     with pytest.raises(odvs.StorageError, match="No space"):
         store.ingest(source, "t", version="v2", engine="spark")
     assert stored_files(store) == before
 
     def overtaken(*arguments):
-        monkeypatch.setattr(Publisher, "publish", publish)
+        monkeypatch.setattr(Committer, "commit", publish)
         store.ingest(write("c.csv", events(10)), "t")
         return publish(*arguments)
 
-    monkeypatch.setattr(Publisher, "publish", overtaken)
+    monkeypatch.setattr(Committer, "commit", overtaken)
     assert store.ingest(source, "t", version="v2", engine="spark").added == 2
     assert [entry.rows for entry in store.log("t@v2")] == [12, 10, 9]
 

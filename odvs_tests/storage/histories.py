@@ -3,16 +3,15 @@
 import os
 import time
 from contextlib import contextmanager
-from functools import partial
 from unittest import mock
 
-from odvs.ingest import attempt
+from odvs.commit import transaction
 from odvs.storage.metadata import expiry
 from odvs.storage.metadata.commit_metadata import SnapshotSummary
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.storage.write.commit import Draft, Publisher
+from odvs.storage.write.commit import Committer, PendingSnapshot
 from odvs.storage.write.difference import Difference
 from odvs.storage.write.refs import change_refs
 from odvs_tests.stock_readers import assert_stock_readers_agree, catalog_class, stock_table
@@ -34,7 +33,9 @@ def load(store):
 def commit(store, number, action=None, other=None, **options):
     """The id of a commit of `frame(number)`. With an action it stands for a merge or a step."""
     with mock.patch.object(
-        attempt, "SnapshotSummary", partial(SnapshotSummary, action=action, other=other)
+        transaction,
+        "SnapshotSummary",
+        lambda **given: SnapshotSummary(**given | {"action": action, "other": other}),
     ):
         return store.dataset("t").commit(frame(number), **options).snapshot_id
 
@@ -61,12 +62,12 @@ def restore(store, snapshot_id, table=None):
     note = old.note.model_copy(update={"action": "restore", "other": old.id, "version": None})
     shape = TableLayout.plan(head, old.columns, (), ())
     content = old.columns, old.record.rules, note, old.record.provenance
-    publisher = Publisher(store._backend.catalog, "t", "t", head)
+    committer = Committer(store._backend.catalog, "t", "t", head)
     try:
-        publisher.publish(Draft(head, present, "main", shape, difference, *content))
+        committer.commit(PendingSnapshot(head, present, "main", shape, difference, *content))
     finally:
-        publisher.abandon()
-    return publisher.snapshot_id
+        committer.abandon()
+    return committer.snapshot_id
 
 
 def later(seconds):

@@ -3,7 +3,7 @@ import pytest
 from pyiceberg.types import LongType
 
 import odvs
-from odvs.storage.write.commit import Publisher
+from odvs.storage.write.commit import Committer
 from odvs_tests.services import on_every_backend
 from odvs_tests.stock_readers import assert_read_alike, stock_catalog, stock_table
 from odvs_tests.tables.conftest import ROWS
@@ -172,14 +172,14 @@ def test_blame_passes_over_an_alteration(sales):
 
 
 def test_a_commit_that_comes_first_is_kept(sales, monkeypatch):
-    publish = Publisher.publish
+    publish = Committer.commit
 
     def after_a_rival(self, draft):
-        monkeypatch.setattr(Publisher, "publish", publish)
+        monkeypatch.setattr(Committer, "commit", publish)
         sales.dataset("sales").commit(ROWS[:2])
         return publish(self, draft)
 
-    monkeypatch.setattr(Publisher, "publish", after_a_rival)
+    monkeypatch.setattr(Committer, "commit", after_a_rival)
     assert sales.table.alter("sales", add_columns=["a:int"]).rows == 2
     assert rows(sales).drop(["a"]).equals(ROWS[:2])
 

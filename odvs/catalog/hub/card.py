@@ -15,10 +15,10 @@ from odvs.catalog.lineage_graph import builds_on_parent, sources_of, steps_of
 from odvs.catalog.profile import Profile, profile
 from odvs.columnar.types import is_number, type_name
 from odvs.names import counted
+from odvs.provenance import SchemaChange
 from odvs.registry.datasets import Entry
 from odvs.registry.derived import derivation_of
 from odvs.results import Result, SnapshotId
-from odvs.schema.evolution import SchemaChange
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.kept_majors import major_of
 from odvs.storage.metadata.table import Snapshot
@@ -149,10 +149,11 @@ def _provenance(page: Page, snapshot: Snapshot) -> None:
         lines.append(f"Source: {source_name(node.label)} ({node.summary}{digest})")
     if len(sources) > _MAX_SOURCES:
         lines.append(f"And {counted(len(sources) - _MAX_SOURCES, 'more source')}")
-    lines += [
-        f"Derived by a query from {given['dataset']}@{given['version'] or given['snapshot_id']}"
-        for given in (derivation_of(snapshot) or {}).get("inputs", [])
-    ]
+    if derivation := derivation_of(snapshot):
+        lines += [
+            f"Derived by a query from {given.dataset}@{given.version or given.snapshot_id}"
+            for given in derivation.inputs
+        ]
     if note is None:
         lines.append(f"Made by another Iceberg engine ({snapshot.operation})")
     elif note.action:

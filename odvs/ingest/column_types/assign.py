@@ -27,6 +27,7 @@ from odvs.ingest.column_types.plans import (
 from odvs.ingest.column_types.problems import refuse_misfits, type_warnings
 from odvs.ingest.job import Job
 from odvs.names import quoted
+from odvs.provenance import provenance_of
 from odvs.schema.dtypes import parse_dtype
 from odvs.sources.inference.infer import Inference
 from odvs.sources.inference.json_types import JsonTypes, may_spell
@@ -110,11 +111,10 @@ def _second_thoughts(
 
 def _separators_beside(job: Job, mark: str) -> set[str | None]:
     """The separators of the head's own source files that had this decimal mark."""
-    sources = job.head.snapshot.sources if job.head.snapshot else []
     return {
-        file["read_options"].get("delimiter")
-        for file in sources
-        if mark in map(DECIMAL_MARKS.get, file.get("formats", {}).values())
+        file.read_options.get("delimiter")
+        for file in provenance_of(job.head.snapshot).sources
+        if mark in map(DECIMAL_MARKS.get, file.formats.values())
     }
 
 

@@ -1,10 +1,8 @@
 """A delivery whose rows are on the executors."""
 
 import os
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +13,8 @@ from odvs.columnar.workspace import Held, Workspace
 from odvs.contracts.keys import combined
 from odvs.engines.spark.blocks import ORDER, Block, Tagged
 from odvs.engines.spark.cluster import Kept, Task
-from odvs.errors import NotFoundError, RejectedError, storage_errors
-from odvs.ingest.batch import ON_SPARK, Batch, constant_pieces
+from odvs.errors import RejectedError
+from odvs.ingest.batch import Batch, constant_pieces
 from odvs.sources.manifest import Places
 from odvs.sources.read import Part
 from odvs.storage.metadata.schemas import Column
@@ -24,8 +22,6 @@ from odvs.storage.metadata.schemas import Column
 # A delivered row's order is its number among the rows read. This tag is its line in its file.
 LINE = "line"
 NO_ROWS = np.zeros(0, np.int64)
-
-_saved: dict[str, "SparkBatch"] = {}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,20 +77,7 @@ class SparkBatch(Batch):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """The rows stay where they are, so only this process can load it, and only once."""
-        token = uuid.uuid4().hex
-        with storage_errors():
-            Path(folder).mkdir(parents=True)
-            Path(folder, ON_SPARK).write_text(token)
-        _saved[token] = self
-
-
-def saved_batch(folder: Path) -> SparkBatch:
-    if (batch := _saved.pop((folder / ON_SPARK).read_text(), None)) is None:
-        raise NotFoundError(
-            "This batch's rows are in another process's Spark session, or were loaded already.",
-            "On Spark, run all steps in one process.",
-        )
-    return batch
+        self._hold(folder)
 
 
 def _with_absent(rows: Rows, schema: pa.Schema, defaults: Mapping[str, Any]) -> Rows:

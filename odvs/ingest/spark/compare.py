@@ -15,8 +15,9 @@ from odvs.commit.results import Counts
 from odvs.engines.spark.blocks import ORDER, Block, Tagged, gathered
 from odvs.engines.spark.cluster import Kept, Route, by_values
 from odvs.engines.spark.scan import Scan, scan_shares
-from odvs.ingest.candidate import Candidate, Outline, compared, outline_of
+from odvs.ingest.candidate import compared, outline_of
 from odvs.ingest.job import Job
+from odvs.ingest.outline import Candidate, Outline
 from odvs.ingest.row_order import places_in
 from odvs.ingest.spark.batch import LINE, SparkBatch, refusing, rows_of, unless_refused
 from odvs.ingest.spark.type_samples import (

@@ -96,7 +96,7 @@ def _read_files(job: Job) -> tuple[Kept, tuple[str, ...]]:
 def _read_frame(job: Job) -> Kept:
     assert job.frame is not None
     cluster, frame = Cluster(job.backend.settings), job.frame.made[0]
-    if not job.frame.on_spark:
+    if isinstance(frame, Read):
         items = list(_taken_apart(_frame_part(frame), 0, cluster.block_bytes))
         groups = packed(items, [len(getattr(i, "payload", "")) for i in items], cluster.task_bytes)
         return cluster.keep(cluster.spread(groups), _flattened)

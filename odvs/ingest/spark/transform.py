@@ -19,7 +19,6 @@ from odvs.columnar.indices import starts_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_spelling
 from odvs.columnar.workspace import Workspace
-from odvs.commit.results import TransformReport
 from odvs.engines.spark.blocks import ORDER, Block, Tagged
 from odvs.engines.spark.cluster import Kept
 from odvs.errors import InputError, OdvsError, RejectedError, StorageError
@@ -30,6 +29,7 @@ from odvs.ingest.spark.batch import LINE, NO_ROWS, SparkBatch, rows_of, tagged, 
 from odvs.ingest.transform import clean_and_type, conclude
 from odvs.ingest.window import Window
 from odvs.ingest.window_rules import refuse_rows_outside
+from odvs.provenance import TransformReport
 from odvs.sources.locations.uris import public_uri
 from odvs.sources.manifest import Places
 from odvs.sources.read import Part, as_table

@@ -11,7 +11,6 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import SnapshotRefType
 
 from odvs.storage.catalog.config import REST
-from odvs.storage.catalog.service import Sent
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.maintenance.retention import FOREVER, Plan
 from odvs.storage.metadata import expiry
@@ -36,7 +35,7 @@ from odvs.storage.write.refs import (
     forwarded,
     property_updates,
     refs_unmoved,
-    send,
+    send_updates,
     set_ref,
 )
 
@@ -91,8 +90,7 @@ def unlist(catalog: TableCatalog, name: str, sidecars: Collection[str]) -> None:
     """Take records and order layers that nothing needs out of the table's statistics files."""
     table = catalog.load(name)
     if listed := listed_sidecars(table.raw.metadata).intersection(sidecars):
-        same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
-        send(catalog, name, Sent(table.raw, (same,), tuple(unlisting_updates(listed))))
+        send_updates(catalog, table, unlisting_updates(listed))
 
 
 def _removed_ancestors(plan: Plan) -> dict[str, str]:
@@ -138,8 +136,7 @@ def can_assert_unchanged(catalog: TableCatalog) -> bool:
 
 def _send(catalog: TableCatalog, table: Table, updates: Sequence[update.TableUpdate]) -> Table:
     metadata = table.raw.metadata
-    requirements: list[Any] = [update.AssertTableUUID(uuid=metadata.table_uuid)]
-    requirements += refs_unmoved(table, list(metadata.refs))
+    requirements: list[Any] = refs_unmoved(table, list(metadata.refs))
     if can_assert_unchanged(catalog):
         requirements.append(_AssertUnchanged(state=_state(metadata)))
-    return send(catalog, table.name, Sent(table.raw, tuple(requirements), tuple(updates)))
+    return send_updates(catalog, table, updates, requirements)

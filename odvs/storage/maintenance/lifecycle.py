@@ -9,7 +9,6 @@ from pyiceberg.table import update
 
 from odvs.errors import NotFoundError, RejectedError
 from odvs.names import quoted
-from odvs.storage.catalog.service import Sent
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.listing import Listed, delete_files, list_files, local_path
 from odvs.storage.files.s3_files import in_s3
@@ -19,7 +18,7 @@ from odvs.storage.maintenance.orphan_files import Folders, remove_if_empty
 from odvs.storage.metadata.adoption import shares_files
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.table import Table
-from odvs.storage.write.refs import retry_on_conflict, send
+from odvs.storage.write.refs import retry_on_conflict, send_updates
 
 # The property in which Spark and Trino keep a table's comment.
 COMMENT = "comment"
@@ -60,9 +59,7 @@ def set_properties(catalog: TableCatalog, name: str, values: Mapping[str, str]) 
         table = catalog.load(name)
         if values.items() <= table.raw.properties.items():
             return table
-        same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
-        change = update.SetPropertiesUpdate(updates=dict(values))
-        return send(catalog, name, Sent(table.raw, (same,), (change,)))
+        return send_updates(catalog, table, [update.SetPropertiesUpdate(updates=dict(values))])
 
     return retry_on_conflict(attempt)
 

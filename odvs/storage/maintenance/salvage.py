@@ -10,13 +10,12 @@ from dataclasses import dataclass
 
 from pyiceberg.table import update
 
-from odvs.storage.catalog.service import Sent
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.table_files import DamagedFileError
 from odvs.storage.metadata.commit_metadata import FORMAT, CommitMetadata
 from odvs.storage.metadata.sidecars import listed_sidecars, listing_updates, unlisting_updates
 from odvs.storage.metadata.table import FORMAT_KEY, LOST, Table
-from odvs.storage.write.refs import send
+from odvs.storage.write.refs import send_updates
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,7 @@ def salvage(catalog: TableCatalog, table: Table, key: Sequence[str]) -> Salvage:
         updates.append(update.RemovePropertiesUpdate(removals=[LOST + path for path in spent]))
     listings = listing_updates(table.files, table.raw.metadata, whole, whole)
     if updates or listings:
-        same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
-        table = send(catalog, table.name, Sent(table.raw, (same,), (*updates, *listings)))
+        table = send_updates(catalog, table, [*updates, *listings])
     return Salvage(
         table, sorted(gone - before.keys()), sorted(before.keys() & whole), len(listings)
     )

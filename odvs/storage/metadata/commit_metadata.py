@@ -71,6 +71,7 @@ class CommitMetadata(_Stored):
     order: tuple[OrderLayer, ...]
     # The SHA-256 of each file that this commit wrote.
     files: dict[str, str]
+    # As JSON, so that reading rows never depends on it. odvs/provenance.py has its model.
     provenance: dict[str, Any]
 
 

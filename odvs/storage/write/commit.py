@@ -1,12 +1,12 @@
-"""Publishing a snapshot: it lands with its schema, branch and tag in one catalog commit."""
+"""Committing a snapshot: it lands with its schema, branch and tag in one catalog commit."""
 
 import secrets
 import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from pydantic import JsonValue
 from pyiceberg import table as iceberg
 from pyiceberg.manifest import DataFileContent
 from pyiceberg.table import update
@@ -64,7 +64,7 @@ _LONGEST_SECONDS = WAIT_SECONDS - 60 * 60
 
 
 @dataclass(frozen=True)
-class Draft:
+class PendingSnapshot:
     """A commit whose data files are written, by whichever engine."""
 
     head: Head
@@ -76,7 +76,7 @@ class Draft:
     columns: Sequence[Column]
     rules: DatasetConfig
     note: SnapshotSummary
-    provenance: dict[str, Any]
+    provenance: dict[str, JsonValue]
     # Other names that must still be free.
     awaited: Sequence[str] = ()
 
@@ -103,8 +103,8 @@ class Draft:
         return others
 
 
-class Publisher:
-    """One commit to one table, over as many attempts as it takes."""
+class Committer:
+    """Writes one snapshot's metadata and sends it to the catalog, as often as it takes."""
 
     def __init__(self, catalog: TableCatalog, name: str, display_name: str, head: Head) -> None:
         self._catalog, self._name = catalog, name
@@ -118,35 +118,38 @@ class Publisher:
         self._may_be_visible = False
         self._began = time.time()
 
-    def publish(self, draft: Draft) -> Table:
-        snapshot, record = self._write_snapshot(draft)
+    def commit(self, pending: PendingSnapshot) -> Table:
+        """Add the snapshot to the table. Raises CommitConflictError if another came first."""
+        snapshot, record = self._write_snapshot(pending)
         if time.time() - self._began > _LONGEST_SECONDS:
             raise StorageError(
                 "This commit began about a day ago or more, so gc may take its files for orphans.",
                 "Nothing was committed. Run it again.",
             )
-        table, version = draft.head.table, draft.note.version
+        table, version = pending.head.table, pending.note.version
         # Compacting must not undo what another engine has altered since the last snapshot.
-        updates = draft.shape.updates(draft.branch == MAIN and draft.note.action != COMPACT)
-        relied_on = draft.relied_on()
+        updates = pending.shape.updates(pending.branch == MAIN and pending.note.action != COMPACT)
+        relied_on = pending.relied_on()
         updates += still_stored(relied_on)
         if table is None:
             updates = creation(self.new_files.files, self._display_name) + updates
         properties: dict[str, str | None] = dict(lacking_properties(table)) if table else {}
-        if draft.branch:
-            properties |= inheritance(table, draft.branch, snapshot, snapshot.sequence_number or 0)
+        if pending.branch:
+            properties |= inheritance(
+                table, pending.branch, snapshot, snapshot.sequence_number or 0
+            )
         updates += property_updates(table, properties)
         updates.append(update.AddSnapshotUpdate(snapshot=snapshot))
-        sidecars = [_record_path(self.snapshot_id), *(o.path for o in draft.difference.order)]
+        sidecars = [_record_path(self.snapshot_id), *(o.path for o in pending.difference.order)]
         updates += protection(table, self.new_files.files, sidecars, self.new_files.sizes)
-        requirements = draft.shape.requirements()
-        refs = {draft.branch: SnapshotRefType.BRANCH} if draft.branch else {}
+        requirements = pending.shape.requirements()
+        refs = {pending.branch: SnapshotRefType.BRANCH} if pending.branch else {}
         refs |= {version: SnapshotRefType.TAG} if version else {}
         ageing = ageing_refs(table)
-        requirements += refs_unmoved(table, [*refs, *draft.awaited, *ageing])
+        requirements += refs_unmoved(table, [*refs, *pending.awaited, *ageing])
         updates += [set_ref(table, name, kind, self.snapshot_id) for name, kind in refs.items()]
         updates += ageing.values()
-        raw = table.raw if table else self._unborn(draft.shape)
+        raw = table.raw if table else self._unborn(pending.shape)
         self._may_be_visible = True
         try:
             landed = self._send(raw, requirements, updates)
@@ -164,23 +167,17 @@ class Publisher:
         landed.know_record(self.snapshot_id, record)
         return landed
 
-    def add_refs(self, table: Table, snapshot_id: int, branch: str, version: str | None) -> Table:
-        """Name a snapshot that exists: tag it, and start `branch` there if that is new."""
-        refs = {} if branch in table.branches else {branch: SnapshotRefType.BRANCH}
-        refs |= {version: SnapshotRefType.TAG} if version else {}
-        if not refs:
-            return table
-        requirements = [update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)]
-        updates = [set_ref(table, name, kind, snapshot_id) for name, kind in refs.items()]
+    def tag(self, table: Table, snapshot_id: int, version: str, branch: str) -> Table:
+        """Give a stored snapshot a version's name, unless `branch` has moved meanwhile."""
+        same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
+        updates = [set_ref(table, version, SnapshotRefType.TAG, snapshot_id)]
         try:
-            return self._send(
-                table.raw, [*requirements, *refs_unmoved(table, [branch, *refs])], updates
-            )
+            return self._send(table.raw, [same, *refs_unmoved(table, [branch, version])], updates)
         except (StorageError, OSError, ValueError) as error:
-            found = self._look_up(error, listed(refs))
+            found = self._look_up(error, listed([version]))
             if found and snapshot_id not in found.snapshots:
                 raise CommitConflictError from error
-            if found and all((found.tags | found.branches).get(n) == snapshot_id for n in refs):
+            if found and found.tags.get(version) == snapshot_id:
                 return found
             raise
 
@@ -191,37 +188,37 @@ class Publisher:
             if self._creates_table:
                 self.new_files.remove_table_folder()
 
-    def _write_snapshot(self, draft: Draft) -> tuple[Snapshot, bytes]:
+    def _write_snapshot(self, pending: PendingSnapshot) -> tuple[Snapshot, bytes]:
         """Returns its record too."""
-        metadata, change = draft.shape.metadata, draft.difference
+        metadata, change = pending.shape.metadata, pending.difference
         relative = self.new_files.files.relative
         used = [relative(file.file_path) for file in change.added] + [o.path for o in change.order]
         # The rest is left from attempts that lost.
         self.new_files.discard(keep=frozenset(used))
-        parent_id = draft.head.snapshot.id if draft.head.snapshot else None
+        parent_id = pending.head.snapshot.id if pending.head.snapshot else None
         sequence_number = metadata.next_sequence_number() if metadata else 1
         # Named for the attempt too, because pyiceberg caches manifests by path.
         prefix = f"metadata/snap-{self.snapshot_id}-{secrets.token_hex(4)}"
-        manifests = draft.parent.manifests if draft.parent else []
+        manifests = pending.parent.manifests if pending.parent else []
         writer = ManifestWriter(
-            self.snapshot_id, prefix, draft.shape.spec_and_schema, self.new_files
+            self.snapshot_id, prefix, pending.shape.spec_and_schema, self.new_files
         )
         manifest_list = writer.write(
             manifests, change.added, change.removed, parent_id, sequence_number
         )
         record = CommitMetadata(
             dataset=self._display_name,
-            columns=column_records(draft.columns, draft.shape.schema),
-            rules=draft.rules,
-            spec_id=draft.shape.spec.spec_id,
-            sort_order_id=draft.shape.sort_order.order_id,
+            columns=column_records(pending.columns, pending.shape.schema),
+            rules=pending.rules,
+            spec_id=pending.shape.spec.spec_id,
+            sort_order_id=pending.shape.sort_order.order_id,
             order=change.order,
             files=dict(sorted(self.new_files.hashes.items())),
-            provenance=draft.provenance,
+            provenance=pending.provenance,
         )
         path = _record_path(self.snapshot_id)
         digest = self.new_files.write(path, content := record.model_dump_json().encode())
-        summary = file_summary(manifests, change.added, change.removed) | draft.note.to_summary()
+        summary = file_summary(manifests, change.added, change.removed) | pending.note.to_summary()
         summary |= {FORMAT_KEY: str(FORMAT), RECORD_KEY: path, RECORD_HASH_KEY: digest}
         snapshot = Snapshot(
             snapshot_id=self.snapshot_id,
@@ -232,8 +229,8 @@ class Publisher:
                 int(time.time() * 1000), metadata.last_updated_ms + 1 if metadata else 0
             ),
             manifest_list=manifest_list,
-            summary=Summary(draft.operation, **summary),
-            schema_id=draft.shape.schema.schema_id,
+            summary=Summary(pending.operation, **summary),
+            schema_id=pending.shape.schema.schema_id,
         )
         return snapshot, content
 

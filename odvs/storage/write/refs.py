@@ -133,6 +133,17 @@ def send(catalog: TableCatalog, name: str, sent: Sent) -> Table:
     )
 
 
+def send_updates(
+    catalog: TableCatalog,
+    table: Table,
+    updates: Sequence[update.TableUpdate],
+    requirements: Sequence[update.TableRequirement] = (),
+) -> Table:
+    """Commit the updates in the catalog, unless another table has taken this one's name."""
+    same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
+    return send(catalog, table.name, Sent(table.raw, (same, *requirements), tuple(updates)))
+
+
 def set_ref(
     table: Table | None, name: str, kind: SnapshotRefType, snapshot_id: int
 ) -> update.TableUpdate:
@@ -232,8 +243,7 @@ def fence(table: Table) -> list[update.TableUpdate]:
 
 def fence_off(catalog: TableCatalog, table: Table) -> None:
     """Make the commits that are under way on the table start again."""
-    same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
-    send(catalog, table.name, Sent(table.raw, (same,), tuple(fence(table))))
+    send_updates(catalog, table, fence(table))
 
 
 def _fence_for(table: Table, refs: Mapping[str, int | None]) -> list[update.TableUpdate]:

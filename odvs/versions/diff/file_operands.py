@@ -8,6 +8,7 @@ from odvs.errors import NotFoundError
 from odvs.ingest.batch import Batch
 from odvs.ingest.engine import dedup, ingest, transform
 from odvs.ingest.job import Job
+from odvs.provenance import provenance_of
 from odvs.sources.locations.local import local_path
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
@@ -52,8 +53,8 @@ def file_job(backend: Backend, source: Any, like: Snapshot | None, engine: str) 
     }
     # A merge and its like have no sources of their own.
     history = like.ancestry() if like else ()
-    made_from = next((snapshot.sources for snapshot in history if snapshot.sources), [])
-    if any(entry["format"] == "frame" for entry in made_from):
+    made_from = next(filter(None, (provenance_of(made).sources for made in history)), ())
+    if any(entry.format == "frame" for entry in made_from):
         # A frame's equal rows were all stored, so its export has them all.
         unbound["keep_duplicates"] = True
     return Job(

@@ -16,8 +16,8 @@ from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import in_common_types
 from odvs.errors import InputError
 from odvs.names import quoted
+from odvs.provenance import SchemaChange
 from odvs.results import Result
-from odvs.schema.evolution import SchemaChange
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.schemas import Column
 from odvs.versions.read import as_table

@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from odvs.backend import Backend
+from odvs.commit.transaction import (
+    Transaction,
+    with_warnings,
+)
 from odvs.errors import InputError
 from odvs.ingest.options import refuse_unknown
 from odvs.names import quoted
@@ -17,13 +21,13 @@ from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import undoes_settings
 from odvs.storage.metadata.table import MAIN, Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.storage.write.refs import retry_on_conflict
-from odvs.versions.landing import Landing, MergeResult, change_between
 from odvs.versions.log import taken_back_by
 from odvs.versions.merge.bases import ExpiredBaseError, base_side, proven_bases, whole_side
+from odvs.versions.merge.commit import commit_merged
 from odvs.versions.merge.driver import MergeDriver, MergeOptions
 from odvs.versions.merge.sides import Side, Sides, touched_rows
 from odvs.versions.merge.three_way import NeedsEveryRowError
+from odvs.versions.results import MergeResult, describe_move, nothing_to_commit
 from odvs.versions.revisions import branch_in, resolve, short_name
 
 _UNRELATED = (
@@ -43,7 +47,7 @@ def merge(
     """`base` is a revision that stands in for the common ancestor."""
     refuse_unknown(options, MergeOptions)
     # Fixed once: only the target is followed if it moves.
-    source, settling = resolve(backend.catalog, revision), MergeDriver(backend, options)
+    source, driver = resolve(backend.catalog, revision), MergeDriver(backend, options)
     named = revision.rpartition("@")[2] if "@" in revision else MAIN
     if named == into:
         raise InputError(
@@ -57,27 +61,29 @@ def merge(
             f"Name it as in {source.table.name}@REVISION.",
         )
 
+    transaction = Transaction(backend, source.table.name, "merge", options)
+
     def attempt() -> MergeResult:
         table = backend.catalog.load(source.table.name)
         theirs = table.snapshots.get(source.id, source)
-        message = f"Merge {named} into {into}"
-        landing = Landing(backend, table, into, "merge", theirs.id, message, options)
+        transaction.begin_on(table, into, f"Merge {named} into {into}", theirs.id)
         refuse_split_columns(theirs)
-        theirs = theirs.in_schema(merged_schema(theirs)).or_rules_of(landing.tip)
-        if given is not None and theirs.id not in landing.tip.reachable():
+        theirs = theirs.in_schema(merged_schema(theirs)).or_rules_of(transaction.tip)
+        if given is not None and theirs.id not in transaction.tip.reachable():
             stand_in = table.snapshots.get(given.id, given)
-            return land_changes(settling, landing, [stand_in], theirs, always=True)
-        bases = proven_bases([landing.tip], theirs)
+            return _merge_changes(driver, transaction, [stand_in], theirs, always=True)
+        bases = proven_bases([transaction.tip], theirs)
         if theirs.id in [base.id for base in bases]:
-            return landing.unchanged(_taken_back(landing, theirs))
-        if fast_forward and _can_fast_forward(landing, bases, theirs):
-            return landing.fast_forward(theirs, change_between(landing, theirs))
-        result = land_changes(settling, landing, bases, theirs, always=True)
-        warnings = [*result.warnings, *([] if bases else [_UNRELATED])]
-        return result.model_copy(update={"warnings": warnings})
+            return nothing_to_commit(transaction, _taken_back(transaction, theirs))
+        if fast_forward and _can_fast_forward(transaction, bases, theirs):
+            result = describe_move(transaction, theirs).model_copy(update={"fast_forward": True})
+            transaction.start_run(table)
+            return transaction.fast_forward(result, theirs)
+        result = _merge_changes(driver, transaction, bases, theirs, always=True)
+        return with_warnings(result, [] if bases else [_UNRELATED])
 
     try:
-        return retry_on_conflict(attempt)
+        return transaction.run(attempt)
     except ExpiredBaseError as error:
         command = f"odvs merge {revision}" + ("" if into == MAIN else f" --into {into}")
         error.remedy = (
@@ -89,13 +95,13 @@ def merge(
         raise
 
 
-def _taken_back(landing: Landing, theirs: Snapshot) -> list[str]:
+def _taken_back(transaction: Transaction, theirs: Snapshot) -> list[str]:
     """Say how to get the changes back, if the branch has their commit and lacks them."""
-    if (by := taken_back_by(landing.tip, theirs.id)) is None:
+    if (by := taken_back_by(transaction.tip, theirs.id)) is None:
         return []
-    name, branch = landing.table.name, landing.branch
+    name, branch = transaction.table.name, transaction.branch
     where = "" if branch == MAIN else f" --branch {branch}"
-    undone = by.id == landing.tip.id and by.note is not None and by.note.action == "undo"
+    undone = by.id == transaction.tip.id and by.note is not None and by.note.action == "undo"
     command = f"redo {name}" if undone else f"revert {name}@{by.id}"
     return [
         f"Those changes were taken back on {branch}, and a merge does not bring them again. "
@@ -108,17 +114,19 @@ def revert(
 ) -> MergeResult:
     """A merge of the commit's parent, with the commit itself for base."""
     refuse_unknown(options, MergeOptions)
-    commit, settling = resolve(backend.catalog, revision), MergeDriver(backend, options)
+    commit, driver = resolve(backend.catalog, revision), MergeDriver(backend, options)
     branch = branch or branch_in(commit.table, revision)
     if commit.parent_expired:
         raise InputError(
             f"The commit before {short_name(commit)} has expired, so it cannot be undone."
         )
 
+    transaction = Transaction(backend, commit.table.name, "revert", options)
+
     def attempt() -> MergeResult:
-        table, message = backend.catalog.load(commit.table.name), f"Revert {short_name(commit)}"
-        landing = Landing(backend, table, branch, "revert", commit.id, message, options)
-        if commit.id not in landing.tip.reachable():
+        table = backend.catalog.load(commit.table.name)
+        transaction.begin_on(table, branch, f"Revert {short_name(commit)}", commit.id)
+        if commit.id not in transaction.tip.reachable():
             raise InputError(
                 f"{quoted(revision)} is no part of branch {quoted(branch)}.",
                 "Name its branch with --branch.",
@@ -129,55 +137,48 @@ def revert(
         else:
             # What other engines altered before the commit is no part of it.
             before = parent.in_schema(schema_before(commit, parent)).or_rules_of(commit)
-        return land_changes(settling, landing, [commit], before)
+        return _merge_changes(driver, transaction, [commit], before)
 
-    return retry_on_conflict(attempt)
+    return transaction.run(attempt)
 
 
-def land_changes(
-    settling: MergeDriver,
-    landing: Landing,
+def _merge_changes(
+    driver: MergeDriver,
+    transaction: Transaction,
     bases: Sequence[Snapshot],
     theirs: Snapshot | Side,
     always: bool = False,
 ) -> MergeResult:
-    """Bring what `theirs` has changed since `bases` to the landing's head."""
-    return landing.reported(lambda: _land_changes(settling, landing, bases, theirs, always))
-
-
-def _land_changes(
-    settling: MergeDriver,
-    landing: Landing,
-    bases: Sequence[Snapshot],
-    theirs: Snapshot | Side,
-    always: bool,
-) -> MergeResult:
-    head, workspace = landing.head, landing.workspace
+    """Commit what `theirs` has changed since `bases`. `always` is as for `commit_merged`."""
+    transaction.start_run(transaction.table)
+    head, workspace = transaction.head, transaction.workspace
     bases = [base.in_schema(whole_schema(base)) for base in bases]
     # Only all the rows can show that a given key tells them apart.
-    if len(bases) == 1 and isinstance(theirs, Snapshot) and not settling.key:
+    if len(bases) == 1 and isinstance(theirs, Snapshot) and not driver.key:
         base, other = SnapshotReader(bases[0], workspace), SnapshotReader(theirs, workspace)
-        if sides := touched_rows(base, head, landing.contents, other, workspace):
+        if sides := touched_rows(base, head, transaction.contents, other, workspace):
             with suppress(NeedsEveryRowError):
-                return settling.land(landing, sides, always)
+                return commit_merged(transaction, driver.settle(transaction, sides), always)
     side = whole_side(theirs, workspace) if isinstance(theirs, Snapshot) else theirs
-    ours = Side.of(head, landing.contents)
+    ours = Side.of(head, transaction.contents)
     sides = Sides.whole(base_side(bases, workspace), ours, side, workspace)
-    return settling.land(landing, sides, always)
+    return commit_merged(transaction, driver.settle(transaction, sides), always)
 
 
-def _can_fast_forward(landing: Landing, bases: Sequence[Snapshot], theirs: Snapshot) -> bool:
+def _can_fast_forward(
+    transaction: Transaction, bases: Sequence[Snapshot], theirs: Snapshot
+) -> bool:
     """Not to rows that no contract has checked, nor to a schema that main has yet to number."""
-    tip, head = landing.tip, landing.head
+    tip, head = transaction.tip, transaction.head
     if [base.id for base in bases] != [tip.id] or undoes_settings(head, theirs):
         return False
     if theirs.read_in is not None or theirs.ruled_by is not None:
         return False
     if theirs.note is None and (head.rules.contract or head.rules.key):
         return False
-    if landing.table.kept_on(landing.branch):
+    if transaction.table.kept_on(transaction.branch):
         return theirs.schema_version == tip.schema_version
-    if landing.branch != MAIN:
+    if transaction.branch != MAIN:
         return True
     ours, other = (snapshot.schema_version.split(".") for snapshot in (tip, theirs))
     return other[1].isdecimal() and list(map(int, ours)) <= list(map(int, other))

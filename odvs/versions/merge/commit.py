@@ -1,56 +1,61 @@
-"""From a merged table to a commit: the key, the layout, the contract, and the landing."""
+"""From a merged table to a commit: its key, its layout, the gate and the write."""
 
 import numpy as np
 
 from odvs.columnar.indices import NONE
 from odvs.columnar.preview import cells_of
 from odvs.columnar.types import is_sortable, type_name
-from odvs.commit.gate import check_version, refuse_nulls, required_fields
+from odvs.commit.transaction import (
+    Content,
+    Transaction,
+)
 from odvs.contracts.failing_rows import LocalFailingRows
 from odvs.contracts.keys import refuse_shared_keys
 from odvs.errors import InputError
 from odvs.ingest.row_order import in_order
 from odvs.names import quoted
 from odvs.schema.evolution import schema_changes
+from odvs.storage.files.table_files import NewFiles
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.table import MAIN
-from odvs.storage.write.difference import DifferenceWriter, NewRows
+from odvs.storage.write.difference import Difference, DifferenceWriter, NewRows
 from odvs.versions.diff.result import rule_changes
-from odvs.versions.landing import Change, Landing, MergeResult
 from odvs.versions.merge.sides import Side
 from odvs.versions.merge.three_way import Merged
+from odvs.versions.results import MergeResult, merge_result, nothing_to_commit
 
 
-def land_merged(landing: Landing, merged: Merged, always: bool = False) -> MergeResult:
-    """`always` commits even if nothing changes, to record a second parent."""
-    head, workspace = landing.head, landing.workspace
+def commit_merged(transaction: Transaction, merged: Merged, always: bool = False) -> MergeResult:
+    """Commit the merged table. `always` does so even if nothing changes, for a second parent."""
+    head, workspace = transaction.head, transaction.workspace
     columns, rules, rows = merged.side.columns, merged.side.rules, merged.side.rows
     changes = schema_changes(head.columns, columns)
     same_rows = merged.stored.all() and not (merged.counts.removed or merged.reordered)
     if same_rows and not (always or changes or rules != head.rules):
-        return landing.unchanged(merged.warnings)
+        return nothing_to_commit(transaction, merged.warnings)
     # One side may have set a key that the other's rows never had to keep to.
     refuse_shared_keys(rows, rules.key, lambda row: f"row {row + 1:,} of the result")
-    parts = _partitioning(landing, merged.side)
+    parts = _partitioning(transaction, merged.side)
     evidence = LocalFailingRows(rows, lambda row: _place_of(merged, row), workspace)
-    refuse_nulls(evidence, required_fields(head, columns))
-    validation = landing.check(evidence, check_version(evidence, columns, rules.contract))
+    verdict = transaction.check_rows(evidence, columns, rules)
     places = np.where(merged.stored, merged.head_place, NONE)
     new = NewRows(rows, places, np.full(len(rows), NONE))
-    shape = TableLayout.plan(head, columns, parts, rules.sort_columns)
-    resolved, new_rules = merged.resolved_conflicts, rule_changes(head.rules, rules)
-    return landing.commit(
-        Change(len(rows), merged.counts, changes, validation, merged.warnings, resolved, new_rules),
-        columns,
-        rules,
-        shape,
-        lambda new_files: DifferenceWriter(new_files, workspace).write(
-            in_order(new, parts, rules.sort_columns, workspace),
-            landing.contents,
-            shape,
-            rules.compression,
+    layout = TableLayout.plan(head, columns, parts, rules.sort_columns)
+
+    def write(new_files: NewFiles) -> Difference:
+        ordered = in_order(new, parts, rules.sort_columns, workspace)
+        writer = DifferenceWriter(new_files, workspace)
+        return writer.write(ordered, transaction.contents, layout, rules.compression)
+
+    result = transaction.describe(
+        len(rows), merged.counts, changes, merged.warnings, verdict.validation
+    )
+    return transaction.commit(
+        merge_result(
+            transaction, result, rule_changes(head.rules, rules), merged.resolved_conflicts
         ),
+        Content(columns, rules, layout, transaction.contents, write, verdict),
     )
 
 
@@ -70,11 +75,11 @@ def checked_layout(side: Side) -> list[PartitionColumn]:
     return parts
 
 
-def _partitioning(landing: Landing, side: Side) -> list[PartitionColumn]:
+def _partitioning(transaction: Transaction, side: Side) -> list[PartitionColumn]:
     parts, columns = checked_layout(side), {column.name: column for column in side.columns}
     retyped = any(columns[part.column].field_id is None for part in parts)
     # A branch may follow main to a new type, as it follows it to new partitioning.
-    if retyped and landing.branch != MAIN and landing.action != "merge":
+    if retyped and transaction.branch != MAIN and transaction.action != "merge":
         raise InputError(
             "The type of a partition column can change on main alone.",
             "Make that change on main, and merge it into the branch.",

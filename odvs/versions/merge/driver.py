@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odvs.backend import Backend
+from odvs.commit.transaction import (
+    Transaction,
+    TransactionOptions,
+)
 from odvs.errors import ConflictError, InputError
 from odvs.names import counted, quoted
 from odvs.storage.metadata.head import Head
-from odvs.versions.landing import Landing, LandingOptions, MergeResult
-from odvs.versions.merge.commit import land_merged
 from odvs.versions.merge.conflict_sheet import Resolutions, read_answers, write_sheet
 from odvs.versions.merge.conflicts import ConflictResolver, Take
 from odvs.versions.merge.renames import StatedRenames
@@ -30,7 +32,7 @@ _HINTS = {
 }
 
 
-class MergeOptions(LandingOptions, total=False):
+class MergeOptions(TransactionOptions, total=False):
     """`conflicts` is where to write the sheet. `prefer` settles what `resolutions` leaves open.
 
     `key` pairs the rows for this merge alone.
@@ -55,22 +57,19 @@ class MergeDriver:
         key = options.get("key") or ()
         self.key = [key] if isinstance(key, str) else list(key)
 
-    def land(self, landing: Landing, sides: Sides, always: bool = False) -> MergeResult:
-        return landing.reported(lambda: land_merged(landing, self.settle(landing, sides), always))
-
     def settle(
-        self, landing: Landing, sides: Sides, renames: StatedRenames | None = None
+        self, transaction: Transaction, sides: Sides, renames: StatedRenames | None = None
     ) -> Merged:
         """What the head would become. Raises ConflictError."""
         if renames is None:
-            other = landing.table.snapshots.get(landing.other or 0, landing.tip)
-            renames = StatedRenames([landing.head, Head.at(other)])
+            other = transaction.table.snapshots.get(transaction.other or 0, transaction.tip)
+            renames = StatedRenames([transaction.head, Head.at(other)])
         referee = ConflictResolver(self._answers, self._prefer)
-        three_way = ThreeWay(sides, referee, renames, landing.workspace, self.key)
+        three_way = ThreeWay(sides, referee, renames, transaction.workspace, self.key)
         conflicts = referee.conflicts
         if conflicts["resolution"].null_count:
-            raise self._conflict_error(conflicts, landing.table.name)
-        merged = three_way.onto(Side.of(landing.head, landing.contents).rows)
+            raise self._conflict_error(conflicts, transaction.table.name)
+        merged = three_way.onto(Side.of(transaction.head, transaction.contents).rows)
         warnings = [*merged.warnings, *self._unused_answers(conflicts)]
         return replace(merged, warnings=warnings, resolved_conflicts=len(conflicts))
 

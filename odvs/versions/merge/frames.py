@@ -9,7 +9,7 @@ from odvs.columnar.rows import Rows
 from odvs.commit.results import CommitResult
 from odvs.errors import InputError
 from odvs.ingest import candidate
-from odvs.ingest.commit import run
+from odvs.ingest.commit import run, transaction_for
 from odvs.ingest.engine import dedup, ingest, transform
 from odvs.ingest.job import Job
 from odvs.ingest.options import CommitOptions
@@ -17,15 +17,14 @@ from odvs.ingest.shrink_guard import refuse_shrinking
 from odvs.read_log import ReadEvent, ReadKind
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Snapshot
-from odvs.storage.write.refs import retry_on_conflict
 from odvs.versions.frame_origins import Base, Origin, origin_of, pass_on
-from odvs.versions.landing import Landing, LandingOptions, MergeResult
 from odvs.versions.log import in_effect
 from odvs.versions.merge.bases import whole_side
-from odvs.versions.merge.commit import land_merged
+from odvs.versions.merge.commit import commit_merged
 from odvs.versions.merge.driver import MergeDriver, MergeOptions
 from odvs.versions.merge.sides import Side, Sides, compare_sides
 from odvs.versions.merge.three_way import out_of_order
+from odvs.versions.results import MergeResult
 from odvs.versions.stale_reads import StaleReadError, note_delivery
 
 
@@ -35,7 +34,7 @@ def commit_edits(
     """Make an ordinary commit if the base is still the head, and otherwise a merge."""
     if job.request.series is not None:
         raise InputError("A delivery of a series has no base.")
-    settling, origin, branch = (
+    driver, origin, branch = (
         MergeDriver(job.backend, answers),
         origin_of(frame),
         job.request.branch,
@@ -46,7 +45,7 @@ def commit_edits(
             result = run(job, lambda _: _require_head(job, base.snapshot))
             note_delivery(job, frame, origin, result, force=False)
             return result
-    result, theirs = _merge(job, options, base, settling)
+    result, theirs = _merge(job, options, base, driver)
     if result.status != "dry_run" and result.snapshot_id and not job.request.partial:
         origin.sightings.note([ReadEvent(branch, base.snapshot)], ReadKind.GLIMPSED)
         pass_on(frame, origin.committed(branch, result.snapshot_id, replace(base, merged=theirs)))
@@ -75,7 +74,7 @@ def _require_head(job: Job, base: Snapshot) -> None:
 
 
 def _merge(
-    job: Job, options: CommitOptions, since: Base, settling: MergeDriver
+    job: Job, options: CommitOptions, since: Base, driver: MergeDriver
 ) -> tuple[MergeResult, Side]:
     """Merge the frame's edits. Returns the result, and the frame as it was merged."""
     backend, request, base = job.backend, job.request, since.snapshot
@@ -93,24 +92,17 @@ def _merge(
     )
     old = since.merged or whole_side(base, job.workspace)
     reordered = out_of_order(compare_sides(old, theirs, job.workspace).partner)
-    naming = LandingOptions(
-        version=request.version,
-        message=request.message,
-        author=request.author,
-        dry_run=request.dry_run,
-    )
+    transaction = transaction_for(job, "commit")
+    transaction.report = batch.report
 
     def attempt() -> MergeResult:
         table = backend.catalog.load(job.name)
-        start, message = table.snapshots.get(base.id), "Merge the edits of a frame"
-        landing = Landing(backend, table, request.branch, "commit", None, message, naming, start)
-        landing.deliver(request, batch.report)
-        return landing.reported(lambda: land(landing))
-
-    def land(landing: Landing) -> MergeResult:
-        workspace, ours = landing.workspace, Side.of(landing.head, landing.contents)
+        start = table.snapshots.get(base.id)
+        transaction.begin_on(table, request.branch, "Merge the edits of a frame", start=start)
+        transaction.start_run(table)
+        workspace, ours = transaction.workspace, Side.of(transaction.head, transaction.contents)
         sides = Sides.whole(old, ours, theirs, workspace)
-        merged = settling.settle(landing, sides)
-        return land_merged(landing, merged.in_their_order() if reordered else merged)
+        merged = driver.settle(transaction, sides)
+        return commit_merged(transaction, merged.in_their_order() if reordered else merged)
 
-    return retry_on_conflict(attempt), theirs
+    return transaction.run(attempt), theirs

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from odvs.provenance import provenance_of
 from odvs.storage.metadata.ancestry import closure
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
@@ -46,8 +47,8 @@ def _stated_in(commit: Snapshot) -> list[Rename]:
     parent = commit.parent
     if parent is None or parent.raw.schema_id == commit.raw.schema_id:
         return []
-    changes = commit.record.provenance.get("schema_changes", []) if commit.record else []
-    own = {change["new"]: change["old"] for change in changes if change["change"] == "renamed"}
+    changes = provenance_of(commit).schema_changes
+    own = {c.new: c.old for c in changes if c.change == "renamed" and c.old is not None}
     if commit.note and commit.note.action == "alter":
         return [(c.origin, own[c.name], c.name) for c in commit.columns if c.name in own]
     if commit.parent_expired:

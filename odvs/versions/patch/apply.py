@@ -9,6 +9,10 @@ import numpy as np
 from odvs.backend import Backend
 from odvs.columnar.indices import NONE
 from odvs.commit.schema_rules import check_schema_changes
+from odvs.commit.transaction import (
+    Transaction,
+    with_warnings,
+)
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.options import refuse_unknown
 from odvs.names import counted, find_column, listed, quoted
@@ -17,20 +21,19 @@ from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import MAIN, Snapshot
-from odvs.storage.write.refs import retry_on_conflict
 from odvs.versions.fingerprint import fingerprint_of_rows
-from odvs.versions.landing import Landing, MergeResult
 from odvs.versions.merge.alignment import Alignment
 from odvs.versions.merge.bases import whole_side
 from odvs.versions.merge.cells import BASE, OURS, THEIRS
 from odvs.versions.merge.columns import find_lanes
-from odvs.versions.merge.commit import land_merged
+from odvs.versions.merge.commit import commit_merged
 from odvs.versions.merge.driver import MergeDriver, MergeOptions
 from odvs.versions.merge.renames import StatedRenames
 from odvs.versions.merge.sides import Side, Sides, compare_sides
 from odvs.versions.merge.three_way import Merged
 from odvs.versions.patch.header import Header
 from odvs.versions.patch.read import Patch, read_patch
+from odvs.versions.results import MergeResult
 from odvs.versions.revisions import resolve
 from odvs.versions.user_files import Location
 
@@ -49,36 +52,33 @@ def apply(
     named = None if backend.catalog.find(dataset) else dataset.rpartition("@")[2]
     if named and branch and named != branch:
         raise InputError(f"Both {quoted(named)} and {quoted(branch)} are given as the branch.")
-    patch, settling = read_patch(location, backend.workspace()), MergeDriver(backend, options)
+    patch, driver = read_patch(location, backend.workspace()), MergeDriver(backend, options)
     source, result = patch.header.source, patch.header.result
     # Between two commits of one dataset, the commit that broke the schema had leave to.
     allow_breaking |= source.dataset is not None and source.dataset == result.dataset
+    transaction = Transaction(backend, name, "apply", options)
 
     def attempt() -> MergeResult:
-        table, message = backend.catalog.load(name), f"Apply {Path(location).name}"
-        landing = Landing(backend, table, named or branch or MAIN, "apply", None, message, options)
-        return landing.reported(lambda: land(landing))
+        table = backend.catalog.load(name)
+        transaction.begin_on(table, named or branch or MAIN, f"Apply {Path(location).name}")
+        transaction.start_run(table)
+        sides, renames, warnings = _sides(transaction, patch, driver.key)
+        merged = _with_extents(driver.settle(transaction, sides, renames), patch.header)
+        changes = schema_changes(transaction.head.columns, merged.side.columns)
+        check_schema_changes(backend, transaction.head, transaction.branch, changes, allow_breaking)
+        landed = commit_merged(transaction, merged)
+        return landed if landed.status == "unchanged" else with_warnings(landed, warnings)
 
-    def land(landing: Landing) -> MergeResult:
-        sides, renames, warnings = _sides(landing, patch, settling.key)
-        merged = _with_extents(settling.settle(landing, sides, renames), patch.header)
-        changes = schema_changes(landing.head.columns, merged.side.columns)
-        check_schema_changes(backend, landing.head, landing.branch, changes, allow_breaking)
-        landed = land_merged(landing, merged)
-        if landed.status == "unchanged":
-            return landed
-        return landed.model_copy(update={"warnings": [*landed.warnings, *warnings]})
-
-    return retry_on_conflict(attempt)
+    return transaction.run(attempt)
 
 
 def _sides(
-    landing: Landing, patch: Patch, key: Sequence[str]
+    transaction: Transaction, patch: Patch, key: Sequence[str]
 ) -> tuple[Sides, StatedRenames, list[str]]:
     """Of the head, only the rows that the patch is about."""
-    header, head = patch.header, Side.of(landing.head, landing.contents)
-    source = _source_in(landing, header)
-    matches, by_name = _counterparts(landing, header, source)
+    header, head = patch.header, Side.of(transaction.head, transaction.contents)
+    source = _source_in(transaction, header)
+    matches, by_name = _counterparts(transaction, header, source)
     # A column that the head lacks gets an origin of its own, to pair it across a rename.
     origins = {
         old.name: match.origin if (match := matches.get(old.name)) else -1 - at
@@ -86,7 +86,7 @@ def _sides(
     }
     stated = [(origins[name], name, matches[name].name) for name in by_name]
     stated += [(origins[o.name], o.name, n) for n, o in header.was.items() if not o.inferred]
-    renames = StatedRenames([landing.head, Head.at(source or landing.tip)], stated)
+    renames = StatedRenames([transaction.head, Head.at(source or transaction.tip)], stated)
     was, keys, metadata = header.was, header.rekeyed, header.metadata
     base = Side(
         [old.column(origins[old.name]) for old in header.old],
@@ -107,19 +107,19 @@ def _sides(
         patch.new,
     )
     lacking = [name for name, old in was.items() if old.name not in matches]
-    _refuse_unrelated(landing, header, lacking)
+    _refuse_unrelated(transaction, header, lacking)
     three = base, head, theirs
-    rows = Alignment(three, find_lanes(*three), landing.workspace, key)
+    rows = Alignment(three, find_lanes(*three), transaction.workspace, key)
     # A new meaning or name concerns the rows that the patch has never seen, too.
     concerned = rows.has[BASE] | rows.has[THEIRS] | header.redefines | header.infers_renames
     concerned = concerned[: len(head.rows)]
     gone = int((rows.has[BASE] & ~rows.has[THEIRS] & ~rows.has[OURS]).sum())
     if gone and source and not rows.key:
         # The head may have edited the rows that it lacks.
-        then = whole_side(source, landing.workspace)
-        concerned |= compare_sides(then, head, landing.workspace).partner == NONE
+        then = whole_side(source, transaction.workspace)
+        concerned |= compare_sides(then, head, transaction.workspace).partner == NONE
     places = np.flatnonzero(concerned)
-    ours = replace(head, rows=head.rows.pick(places)).loaded(landing.workspace)
+    ours = replace(head, rows=head.rows.pick(places)).loaded(transaction.workspace)
     warnings = [f"The dataset lacks {listed(lacking)}, so those values are left out."] * bool(
         lacking
     )
@@ -130,9 +130,9 @@ def _sides(
     return sides, renames, warnings
 
 
-def _source_in(landing: Landing, header: Header) -> Snapshot | None:
+def _source_in(transaction: Transaction, header: Header) -> Snapshot | None:
     """Find the commit that the patch starts from, if the dataset has it."""
-    snapshots = landing.table.snapshots.values()
+    snapshots = transaction.table.snapshots.values()
     return next((s for s in snapshots if str(s.id) == header.source.snapshot_id), None)
 
 
@@ -152,14 +152,14 @@ def _with_extents(merged: Merged, header: Header) -> Merged:
 
 
 def _counterparts(
-    landing: Landing, header: Header, source: Snapshot | None
+    transaction: Transaction, header: Header, source: Snapshot | None
 ) -> tuple[dict[str, Column], set[str]]:
     """Find the head's column for each old one, and say which were found by today's names.
 
     The history since `source` decides first, because names may have been swapped or used again.
     Then come a column's old and new name, and last a name that the head's column once had.
     """
-    free = {column.name: column for column in landing.head.columns}
+    free = {column.name: column for column in transaction.head.columns}
     olds, news = ([heading.name for heading in side] for side in (header.old, header.new))
     new_headings = {heading.name: heading for heading in header.new}
     turns = [
@@ -169,7 +169,7 @@ def _counterparts(
     if _likeness(news, list(free)) > _likeness(olds, list(free)):
         # The head has the patch's renames already, and one of them may have freed another's name.
         turns.reverse()
-    continued = pair_columns(source.columns, landing.head.columns) if source else []
+    continued = pair_columns(source.columns, transaction.head.columns) if source else []
     matches = {old.name: free.pop(now.name) for old, now in continued if old.origin == now.origin}
     by_history = set(matches)
 
@@ -186,7 +186,7 @@ def _counterparts(
         for wanted in turns:
             match(wanted, dict(free), exactly)
     by_name = matches.keys() - by_history
-    earlier = {snapshot.raw.schema_id: snapshot for snapshot in landing.tip.ancestry()}
+    earlier = {snapshot.raw.schema_id: snapshot for snapshot in transaction.tip.ancestry()}
     for snapshot in earlier.values():
         if free and len(matches) < len(olds):
             pairs = pair_columns(snapshot.columns, list(free.values()))
@@ -198,12 +198,12 @@ def _likeness(names: Sequence[str], others: Sequence[str]) -> tuple[int, int]:
     return -len(set(names) ^ set(others)), sum(a == b for a, b in zip(names, others, strict=False))
 
 
-def _refuse_unrelated(landing: Landing, header: Header, lacking: Sequence[str]) -> None:
+def _refuse_unrelated(transaction: Transaction, header: Header, lacking: Sequence[str]) -> None:
     """Without a key it takes every column to tell the rows apart."""
     if missing := [name for name in header.key or header.was if name in lacking]:
         raise RejectedError(
             f"The patch finds its rows by {listed(missing)}, which "
-            f"{quoted(landing.table.display_name)} does not have.",
-            f"Its columns are {listed(column.name for column in landing.head.columns)}. Check the "
-            "dataset, or make the patch with a --key that it has.",
+            f"{quoted(transaction.table.display_name)} does not have.",
+            f"Its columns are {listed(column.name for column in transaction.head.columns)}. Check "
+            "the dataset, or make the patch with a --key that it has.",
         )

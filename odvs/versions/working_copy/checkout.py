@@ -10,12 +10,12 @@ from odvs.backend import Backend
 from odvs.columnar.casting import cast_columns
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import JSON
+from odvs.commit.ref_names import require_ref
 from odvs.errors import InputError, OdvsError, RejectedError
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.read import LogicalTypes
-from odvs.versions.refs import require_ref
 from odvs.versions.revisions import branch_in, resolve, resolve_in
 from odvs.versions.user_files import (
     Location,

@@ -2,6 +2,9 @@
 
 from odvs.backend import Backend
 from odvs.commit.schema_rules import check_schema_changes
+from odvs.commit.transaction import (
+    Transaction,
+)
 from odvs.contracts.keys import refuse_shared_keys
 from odvs.errors import ConflictError, InputError, OdvsError, RejectedError
 from odvs.ingest.options import refuse_unknown
@@ -9,12 +12,11 @@ from odvs.ingest.shrink_guard import refuse_shrinking
 from odvs.names import counted, quoted
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Table
-from odvs.storage.write.refs import retry_on_conflict
-from odvs.versions.landing import Landing, MergeResult
-from odvs.versions.merge.commit import land_merged
+from odvs.versions.merge.commit import commit_merged
 from odvs.versions.merge.driver import MergeDriver, MergeOptions
 from odvs.versions.merge.sides import Side, Sides
 from odvs.versions.merge.three_way import Merged
+from odvs.versions.results import MergeResult, nothing_to_commit
 from odvs.versions.user_files import Location
 from odvs.versions.working_copy.checkout import write_copy
 from odvs.versions.working_copy.state import Tracked, record
@@ -44,35 +46,34 @@ def commit(
 ) -> Committed:
     refuse_unknown(options, MergeOptions)
     file = choose(backend, given, any_will_do=not (branch or options.get("version")))
-    sha256, settling = require_present(file), MergeDriver(backend, options)
+    sha256, driver = require_present(file), MergeDriver(backend, options)
     edits = read_edits(backend, file, sha256, may_retype=allow_breaking)
     if edits:
         head, changes = Head.at(file.base(backend)), edits.copy.evolution.changes
         check_schema_changes(backend, head, None, changes, allow_breaking)
         _check(edits)
 
-    def land(landing: Landing, edits: Edits, merged: Merged) -> MergeResult:
-        if merged.counts.removed and not allow_shrink:
-            _check_size(landing, edits, merged, file)
-        return land_merged(landing, merged)
+    transaction = Transaction(
+        backend, backend.catalog.stored_name(file.entry.dataset), "commit", options
+    )
 
     def attempt() -> Committed:
-        table, message = backend.catalog.load(file.entry.dataset), f"Edit {file.path.name}"
+        table = backend.catalog.load(file.entry.dataset)
         name = _branch(table, file, branch)
         start = None if name in table.branches else table.snapshots[file.base(backend).id]
-        landing = Landing(backend, table, name, "commit", None, message, options, start)
-        moved = landing.tip.id != file.entry.snapshot_id
+        transaction.begin_on(table, name, f"Edit {file.path.name}", start=start)
         if not edits:
-            result = landing.unchanged(_behind(table, file, name))
-        elif moved := moved or landing.head.columns != list(edits.base.columns):
-            result = landing.reported(
-                lambda: land(landing, edits, _merged(landing, settling, edits, file))
-            )
-        else:
-            result = landing.reported(lambda: land(landing, edits, edits.merged))
-        return Committed(**dict(result), file=file.name, merged=bool(edits) and moved)
+            result = nothing_to_commit(transaction, _behind(table, file, name))
+            return Committed(**dict(result), file=file.name, merged=False)
+        moved = transaction.tip.id != file.entry.snapshot_id
+        moved = moved or transaction.head.columns != list(edits.base.columns)
+        transaction.start_run(table)
+        merged = _merged(transaction, driver, edits, file) if moved else edits.merged
+        if merged.counts.removed and not allow_shrink:
+            _check_size(transaction, edits, merged, file)
+        return Committed(**dict(commit_merged(transaction, merged)), file=file.name, merged=moved)
 
-    result = retry_on_conflict(attempt)
+    result = transaction.run(attempt)
     warnings = [*(() if edits is None else edits.copy.warnings), *result.warnings]
     if result.status != "dry_run":
         warnings += _catch_up(backend, file, sha256, result, bool(edits))
@@ -88,14 +89,14 @@ def _check(edits: Edits) -> None:
         raise RejectedError(error.cause, "Nothing was committed. Correct the rows.") from error
 
 
-def _check_size(landing: Landing, edits: Edits, merged: Merged, file: Tracked) -> None:
+def _check_size(transaction: Transaction, edits: Edits, merged: Merged, file: Tracked) -> None:
     """Refuse a result that shrinks the head, or a cut that the branch's growth would hide."""
-    name = landing.table.display_name
+    name = transaction.table.display_name
     advice = (
         f"Check that {file.name} is whole. To add a file's rows to the dataset, use odvs ingest "
         "--incremental."
     )
-    refuse_shrinking(name, len(landing.contents.addresses), len(merged.side.rows), advice)
+    refuse_shrinking(name, len(transaction.contents.addresses), len(merged.side.rows), advice)
     refuse_shrinking(name, len(edits.base.rows), len(edits.copy.side.rows), advice)
 
 
@@ -122,13 +123,13 @@ def _behind(table: Table, file: Tracked, branch: str) -> list[str]:
     ]
 
 
-def _merged(landing: Landing, settling: MergeDriver, edits: Edits, file: Tracked) -> Merged:
-    ours = Side.of(landing.head, landing.contents)
-    sides = Sides.whole(edits.base, ours, edits.copy.side, landing.workspace)
+def _merged(transaction: Transaction, driver: MergeDriver, edits: Edits, file: Tracked) -> Merged:
+    ours = Side.of(transaction.head, transaction.contents)
+    sides = Sides.whole(edits.base, ours, edits.copy.side, transaction.workspace)
     try:
-        merged = settling.settle(landing, sides)
+        merged = driver.settle(transaction, sides)
     except ConflictError as error:
-        remedy = f"{error.remedy} Ours is branch {landing.branch}, and theirs is {file.name}."
+        remedy = f"{error.remedy} Ours is branch {transaction.branch}, and theirs is {file.name}."
         raise ConflictError(error.cause, remedy, error.conflicts, error.sheet) from error
     return merged.in_their_order() if edits.merged.reordered else merged
 

@@ -13,8 +13,9 @@ from odvs.commit.results import Counts
 from odvs.errors import InputError, OdvsError, RejectedError
 from odvs.ingest.row_order import in_order
 from odvs.names import listed
+from odvs.provenance import SchemaChange
 from odvs.results import Result, SnapshotId
-from odvs.schema.evolution import SchemaChange, pair_columns
+from odvs.schema.evolution import pair_columns
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.write.difference import NewRows
 from odvs.versions.diff.compare import diff

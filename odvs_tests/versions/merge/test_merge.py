@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import odvs
-from odvs.versions.merge import commit
+from odvs.commit import gate
 from odvs_tests.stock_readers import assert_read_alike
 
 
@@ -228,14 +228,14 @@ def test_a_new_schema_gets_its_number_and_becomes_the_tables_own(base, put, stor
 def test_a_target_that_moves_meanwhile_is_merged_again(base, put, store, rows, monkeypatch):
     put(id=[1, 2, 3], x=list("Abc"), y=[10, 20, 30])
     put("b", id=[1, 2, 3], x=list("aBc"), y=[10, 20, 30])
-    check, moves = commit.check_version, [list("AbC")]
+    check, moves = gate.check_version, [list("AbC")]
 
     def overtaken(*arguments):
         if moves:
             put(id=[1, 2, 3], x=moves.pop(), y=[10, 20, 30])
         return check(*arguments)
 
-    monkeypatch.setattr(commit, "check_version", overtaken)
+    monkeypatch.setattr(gate, "check_version", overtaken)
     store.merge("d@b")
 
     assert (moves, rows()["x"]) == ([], list("ABC"))

@@ -13,7 +13,7 @@ import pytest
 import odvs
 from odvs import exploring
 from odvs.orchestration import Input, Query, Window
-from odvs.storage.write.commit import Publisher
+from odvs.storage.write.commit import Committer
 from odvs.versions import stale_reads
 
 THEIRS = {"id": [1, 2, 3, 4], "x": list("aBcd"), "y": [10, 20, 30, 40]}
@@ -56,14 +56,14 @@ def unmarked(frame):
 
 def overtake(monkeypatch, move):
     """Have `move` commit just before the next commit reaches the catalog."""
-    publish = Publisher.publish
+    publish = Committer.commit
 
     def late(self, draft):
-        monkeypatch.setattr(Publisher, "publish", publish)
+        monkeypatch.setattr(Committer, "commit", publish)
         move()
         return publish(self, draft)
 
-    monkeypatch.setattr(Publisher, "publish", late)
+    monkeypatch.setattr(Committer, "commit", late)
 
 
 @pytest.mark.parametrize(

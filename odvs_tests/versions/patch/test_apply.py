@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.versions.merge import commit
+from odvs.commit import gate
 from odvs_tests.conftest import ROOT
 
 FACTS = ["kind", "key", "column", "base", "ours", "theirs"]
@@ -149,14 +149,14 @@ def test_a_partition_column_keeps_its_type_on_a_branch(put, store):
 
 
 def test_a_target_that_moves_meanwhile_is_checked_again(patch, put, store, monkeypatch):
-    check, moves = commit.check_version, [list("zbc")]
+    check, moves = gate.check_version, [list("zbc")]
 
     def interrupted(*arguments):
         if moves:
             put(id=[1, 2, 3], x=moves.pop(), y=[10, 20, 30])
         return check(*arguments)
 
-    monkeypatch.setattr(commit, "check_version", interrupted)
+    monkeypatch.setattr(gate, "check_version", interrupted)
 
     assert conflicts(store.apply, "d", patch)["ours"].to_pylist() == ["z"]
 

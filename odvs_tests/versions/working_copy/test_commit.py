@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.versions.merge import commit
+from odvs.commit import gate
 from odvs.versions.working_copy import state
 from odvs_tests.services import on_every_backend
 from odvs_tests.stock_readers import assert_read_alike, stock_table
@@ -31,14 +31,14 @@ def states(store):
 
 def meanwhile(monkeypatch, action):
     """Once, when a commit has been worked out and has yet to land."""
-    check, waiting = commit.check_version, [action]
+    check, waiting = gate.check_version, [action]
 
     def interrupted(*arguments):
         if waiting:
             waiting.pop()()
         return check(*arguments)
 
-    monkeypatch.setattr(commit, "check_version", interrupted)
+    monkeypatch.setattr(gate, "check_version", interrupted)
 
 
 @on_every_backend

@@ -1,0 +1,51 @@
+"""What both engines tell of the version that a delivery would make."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from odvs.columnar.rows import Rows
+from odvs.commit.results import Counts
+from odvs.schema.evolution import Evolution
+from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.partitioning import PartitionColumn
+from odvs.storage.metadata.schemas import arrow_schema
+from odvs.storage.read.snapshot_reader import SnapshotReader
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The columns and layout of the version."""
+
+    evolution: Evolution
+    partition_by: list[PartitionColumn]
+    # Today's name of each column of the head that is renamed.
+    new_names: dict[str, str]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return arrow_schema(self.evolution.columns)
+
+    def renamed(self, old: Rows) -> Rows:
+        return old.rename([self.new_names.get(name, name) for name in old.names])
+
+
+@dataclass(frozen=True)
+class Candidate(Outline):
+    """The version as an engine has compared it with the head. Each engine adds its rows."""
+
+    parent: SnapshotReader | None
+    counts: Counts
+    rows: int
+    parent_rows: int
+    # Whether it has the parent's rows and no others, and in their order if it has an order.
+    same_rows: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A candidate, with the delivered rows and the head that it was built from."""
+
+    rows: Rows
+    head: Head
+    candidate: Candidate

@@ -1,0 +1,203 @@
+"""How a commit came about: the report that it gives, and the provenance that it stores.
+
+Storage keeps a provenance as JSON in the commit's metadata file. `provenance_of` reads it back.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue, field_validator
+from pydantic_core import from_json, to_json
+
+from odvs.names import quoted
+from odvs.results import Result, SnapshotId
+from odvs.sources.manifest import SourceFile
+from odvs.storage.metadata.table import Snapshot
+
+# Begins the place of a row that the dataset has already.
+STORED_ROW = "the stored row"
+
+
+class Sample(Result):
+    place: str
+    value: str | None
+    # The first cells of its row, cut short.
+    row: dict[str, str | None] = {}
+
+
+class RuleFailure(Result):
+    rule: str
+    column: str | None
+    severity: Literal["error", "warning"]
+    count: int
+    message: str
+    samples: list[Sample] = []
+
+    @property
+    def in_stored_rows(self) -> bool:
+        return any(sample.place.startswith(STORED_ROW) for sample in self.samples)
+
+    def __str__(self) -> str:
+        subject = "" if self.column is None else f"{quoted(self.column)} "
+        lines = [f"{subject}{self.rule}: {self.message}"]
+        for sample in self.samples:
+            value = "null" if sample.value is None else quoted(sample.value)
+            lines.append(f"    {sample.place}: {value}")
+        return "\n".join(lines)
+
+
+class Validation(Result):
+    rules: int
+    failures: list[RuleFailure]
+
+    @property
+    def errors(self) -> list[RuleFailure]:
+        return [failure for failure in self.failures if failure.severity == "error"]
+
+
+class SchemaChange(Result):
+    """`annotated` is a change of the logical type alone, as of a zone or of class names."""
+
+    change: Literal[
+        "added", "dropped", "renamed", "widened", "retyped", "typed", "annotated", "reordered"
+    ]
+    column: str | None = None
+    old: str | None = None
+    new: str | None = None
+
+    def __str__(self) -> str:
+        if self.column is None:
+            return "reordered the columns"
+        what = " to ".join(part for part in (self.old, self.new) if part)
+        return f"{self.change} {quoted(self.column)} ({what})"
+
+
+class TransformReport(Result):
+    """`changed` counts the headers, cells, rows or columns that `unit` names."""
+
+    name: str
+    changed: int
+    unit: str
+    details: dict[str, str | int] = {}
+
+
+class CodecResult(Result):
+    codec: str
+    bytes: int
+    ratio: float
+    write_seconds: float
+    read_seconds: float
+    write_mb_per_second: float
+    read_mb_per_second: float
+
+
+class Benchmark(Result):
+    """Ratios and speeds are relative to `raw_bytes`, the sample's size as Arrow."""
+
+    sample_rows: int
+    raw_bytes: int
+    codecs: list[CodecResult]
+    recommendation: str
+    reason: str
+    dataset: str | None = None
+    step_seconds: dict[str, float] | None = None
+
+
+class InputRead(Result):
+    """One dataset as a query read it. `dataset` is its stored name."""
+
+    dataset: str
+    snapshot_id: SnapshotId
+    version: str | None
+    window: str | None = None
+
+
+class Derivation(Result):
+    """`columns` gives the dataset and column that each column of the result comes from."""
+
+    sql: str
+    inputs: list[InputRead]
+    columns: dict[str, list[tuple[str, str]]]
+    # The columns that it used in any way, by the revision that it asked for. None is all.
+    reads: dict[str, list[str] | None] = {}
+    # The steps and inputs, if a pipeline made the rows.
+    recipe: dict[str, Any] | None = None
+    # The value of each parameter that the query has, as JSON spells it.
+    parameters: dict[str, Any] = {}
+
+    @field_validator("parameters")
+    @classmethod
+    def _as_json(cls, given: dict[str, Any]) -> Any:
+        return from_json(to_json(given, bytes_mode="hex", inf_nan_mode="strings", fallback=str))
+
+
+class Report(Result):
+    """What became of a delivery: `rows_read` = `rows_kept` + duplicates + empty + stale rows."""
+
+    sources: list[SourceFile]
+    derivation: Derivation | None = None
+    ingested_at: str
+    transforms: list[TransformReport] = []
+    # For each column, the cells that were read as null because of the word that they held.
+    null_words: dict[str, int] = {}
+    rows_read: int
+    rows_kept: int
+    duplicates: int = 0
+    empty_rows: int = 0
+    stale_rows: int = 0
+    validation: Validation | None = None
+    benchmark: Benchmark | None = None
+    warnings: list[str] = []
+
+
+class Stamp(BaseModel):
+    """Identifies an OpenLineage run. A commit stores it, so that its events can be made again."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    run_id: str
+    job: str
+    # The job's, if it was sent anywhere at the time.
+    namespace: str | None = None
+    started: str | None = None
+    # Of the table, unless the run found none.
+    location: str | None = None
+    parent_run_id: str | None = None
+    parent_job: str | None = None
+
+
+class Provenance(Report):
+    """What a commit stores about how it was made.
+
+    Every field has a default, since records differ by action and by release. A compaction stores
+    the provenance of the commit before it.
+    """
+
+    sources: list[SourceFile] = []
+    ingested_at: str = ""
+    rows_read: int = 0
+    rows_kept: int = 0
+    schema_changes: list[SchemaChange] = []
+    # Whether the rows were added to the head's.
+    incremental: bool = False
+    # Of an ingest: the engine that ran it, and the path, glob or URI that it was given.
+    engine: str | None = None
+    source: str | None = None
+    # Those that the commit was given, for a registry that is rebuilt.
+    description: str | None = None
+    tags: Sequence[str] | None = None
+    lineage: Stamp | None = None
+
+    def to_record(self) -> dict[str, JsonValue]:
+        """Give the JSON to store. It leaves out the optional parts that the commit has none of."""
+        absent = {name for name in ("engine", "description", "tags") if getattr(self, name) is None}
+        record = self.model_dump(mode="json", exclude={*absent, "lineage"})
+        if self.lineage is not None:
+            record["lineage"] = self.lineage.model_dump(exclude_none=True)
+        return record
+
+
+def provenance_of(snapshot: Snapshot | None) -> Provenance:
+    """Read a commit's provenance. It is empty for another engine's, or if the record is lost."""
+    record = snapshot.record if snapshot else None
+    return Provenance.model_validate(record.provenance if record else {})
