@@ -337,6 +337,9 @@ class Transaction:
             require_free(self.head.table, self.version, "version")
         result = with_warnings(result, first_commit_notice(self.head.table))
         if self.dry_run:
+            if self.head.table is None:
+                # Refuses a namespace that has no place for a new table, as the commit would.
+                self.backend.catalog.namespace_of(self.name).folder()
             return result.model_copy(update={"status": "dry_run"})
         committer = self._open_committer()
         difference = content.write(committer.new_files)
