@@ -13,6 +13,9 @@ An operation makes a `Transaction` and hands `run` a function that makes one att
 
 An attempt ends with `commit`, `fast_forward` or `unchanged`. A rule about who may change a branch
 belongs in `begin`, which every attempt calls. A rule about rows belongs in `gate.check_rows`.
+
+Spark SQL writes its own snapshots, so it uses `begin` and `check_rows` alone. A push, and a pull
+that only fast-forwards, copy commits that exist: they pass the gate through remotes/gate.py.
 """
 
 import getpass
@@ -285,15 +288,16 @@ class Transaction:
     ) -> Verdict:
         """Hold all rows of the new version against the gate."""
         required = gate.required_fields(self.head, columns)
-        return gate.check_rows(rows, columns, required, rules.contract, self._constraints())
+        return gate.check_rows(rows, columns, required, rules.contract, self.constraints())
 
     def check_snapshot(self, snapshot: Snapshot) -> Verdict:
         """Hold stored rows against the gate, since they may be older than a constraint."""
-        constraints = self._constraints()
+        constraints = self.constraints()
         gate.check_snapshot(snapshot, constraints)
         return Verdict(None, constraints.confirm)
 
-    def _constraints(self) -> ConstraintCheck:
+    def constraints(self) -> ConstraintCheck:
+        """Find the constraints and foreign keys that bind the branch."""
         return ConstraintCheck.of_branch(self.backend, self.name, self.head.table, self.branch)
 
     # Step 3: the result, before anything is written.

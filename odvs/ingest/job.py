@@ -79,13 +79,8 @@ class Job:
             if self.request.engine == "spark":
                 raise InputError("Spark cannot read an upload.", "Use the local engine.")
             source = self.upload.name
-        self.source, self.frame = "", self._as_frame(source) if frame else None
-        if not frame:
-            if not isinstance(source, str | os.PathLike):
-                raise InputError(
-                    "A source is a path, a glob or a URI.", "For a frame, call commit."
-                )
-            self.source = os.fspath(source)
+        self.source = "" if frame else _as_location(source)
+        self.frame = self._as_frame(source) if frame else None
         on_spark = self.frame is not None and self.frame.on_spark
         self.engine: Literal["local", "spark"] = (
             "spark" if on_spark else self.request.engine or "local"
@@ -184,6 +179,12 @@ class Job:
                 if self.version_taken and self.request.series is None:
                     raise self.taken_error() from error
                 raise
+
+
+def _as_location(source: object) -> str:
+    if not isinstance(source, str | os.PathLike):
+        raise InputError("A source is a path, a glob or a URI.", "For a frame, call commit.")
+    return os.fspath(source)
 
 
 def _attached(state: dict[str, object], workspace: Workspace) -> Job:

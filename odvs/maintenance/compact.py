@@ -4,10 +4,7 @@ from functools import lru_cache, partial
 
 from odvs.backend import Backend
 from odvs.commit.results import CommitResult
-from odvs.commit.transaction import (
-    Content,
-    Transaction,
-)
+from odvs.commit.transaction import Content, Transaction
 from odvs.errors import InputError, NotFoundError
 from odvs.maintenance.results import Compacted, Files
 from odvs.names import listed, quoted

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from odvs.backend import Backend
-from odvs.commit.gate import check_rows
 from odvs.commit.ref_names import require_ref
-from odvs.contracts.constraints import ConstraintCheck, refuse_external
+from odvs.commit.transaction import Transaction
+from odvs.contracts.constraints import refuse_external
 from odvs.contracts.failing_rows import LocalFailingRows
 from odvs.contracts.keys import refuse_shared_keys
 from odvs.engines.spark.failures import spark_errors
@@ -140,7 +140,9 @@ class GuardedStatement:
         if branch != MAIN:
             require_ref(table, branch, "branch")
         if kind in _CHANGE_ROWS or kind in _UNCHECKABLE:
-            if not self._has_rules(table, branch):
+            transaction = self._begin(table, branch)
+            rules = transaction.head.binding_rules
+            if not (rules.key or rules.contract or transaction.constraints()):
                 if kind in _ROLLBACKS:
                     return self._roll_back(table, sql)
                 return self._as_own(table, self._execute(sql))
@@ -244,20 +246,17 @@ class GuardedStatement:
 
         refuse_shared_keys(rows, head.rules.key, place_of)
         evidence = LocalFailingRows(rows, place_of, workspace)
-        constraints = ConstraintCheck.of_branch(backend, table.name, table, branch)
-        # Spark itself refuses a null in a required field.
-        verdict = check_rows(evidence, head.columns, (), head.rules.contract, constraints)
+        # On the table as it is now, which may have gained a constraint while Spark was writing.
+        verdict = self._begin(table, branch).check_rows(evidence, head.columns, head.rules)
         verdict.confirm()
         failures = verdict.validation.failures if verdict.validation else []
         return [f"Contract: {failure}" for failure in failures]
 
-    def _has_rules(self, table: Table, branch: str) -> bool:
-        rules, backend = Head.of_branch(table, branch).binding_rules, self.backend
-        return bool(
-            rules.key
-            or rules.contract
-            or ConstraintCheck.of_branch(backend, table.name, table, branch)
-        )
+    def _begin(self, table: Table, branch: str) -> Transaction:
+        """Begin the statement's attempt on the branch."""
+        transaction = Transaction(self.backend, table.name, "sql", {})
+        transaction.begin(Head.of_branch(table, branch), branch)
+        return transaction
 
     def _is_elsewhere(self, plan: Plan) -> bool:
         """Whether the table's name starts with a catalog that is not the store's."""

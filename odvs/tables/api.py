@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Unpack
 
 from odvs.backend import Backend
-from odvs.commit.transaction import (
-    TransactionOptions,
-)
+from odvs.commit.transaction import TransactionOptions
 from odvs.errors import InputError, storage_errors
 from odvs.ingest.options import refuse_unknown
 from odvs.pins.lock_file import lock_path

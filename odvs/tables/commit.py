@@ -8,12 +8,7 @@ from odvs.backend import Backend
 from odvs.columnar.types import type_name
 from odvs.commit.ref_names import require_free
 from odvs.commit.schema_rules import check_schema_changes
-from odvs.commit.transaction import (
-    Content,
-    Transaction,
-    TransactionOptions,
-    new_branch_notice,
-)
+from odvs.commit.transaction import Content, Transaction, TransactionOptions, new_branch_notice
 from odvs.contracts.constraints import constraints_of, refuse_losing
 from odvs.errors import InputError, RejectedError
 from odvs.names import check_ref_name, quoted

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 from odvs.backend import Backend
-from odvs.commit.transaction import (
-    TransactionOptions,
-)
+from odvs.commit.transaction import TransactionOptions
 from odvs.errors import InputError
 from odvs.ingest.candidate import refuse_unsortable
 from odvs.names import quoted, require_column

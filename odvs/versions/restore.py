@@ -8,12 +8,7 @@ import numpy as np
 
 from odvs.backend import Backend
 from odvs.commit.ref_names import require_ref
-from odvs.commit.transaction import (
-    Content,
-    Transaction,
-    TransactionOptions,
-    with_warnings,
-)
+from odvs.commit.transaction import Content, Transaction, TransactionOptions, with_warnings
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.options import refuse_unknown
 from odvs.names import quoted

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from odvs.backend import Backend
-from odvs.commit.transaction import (
-    Transaction,
-    with_warnings,
-)
+from odvs.commit.transaction import Transaction, with_warnings
 from odvs.errors import InputError
 from odvs.ingest.options import refuse_unknown
 from odvs.names import quoted

@@ -5,10 +5,7 @@ import numpy as np
 from odvs.columnar.indices import NONE
 from odvs.columnar.preview import cells_of
 from odvs.columnar.types import is_sortable, type_name
-from odvs.commit.transaction import (
-    Content,
-    Transaction,
-)
+from odvs.commit.transaction import Content, Transaction
 from odvs.contracts.failing_rows import LocalFailingRows
 from odvs.contracts.keys import refuse_shared_keys
 from odvs.errors import InputError

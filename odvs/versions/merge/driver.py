@@ -10,10 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odvs.backend import Backend
-from odvs.commit.transaction import (
-    Transaction,
-    TransactionOptions,
-)
+from odvs.commit.transaction import Transaction, TransactionOptions
 from odvs.errors import ConflictError, InputError
 from odvs.names import counted, quoted
 from odvs.storage.metadata.head import Head

@@ -9,10 +9,7 @@ import numpy as np
 from odvs.backend import Backend
 from odvs.columnar.indices import NONE
 from odvs.commit.schema_rules import check_schema_changes
-from odvs.commit.transaction import (
-    Transaction,
-    with_warnings,
-)
+from odvs.commit.transaction import Transaction, with_warnings
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.options import refuse_unknown
 from odvs.names import counted, find_column, listed, quoted

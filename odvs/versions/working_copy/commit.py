@@ -2,9 +2,7 @@
 
 from odvs.backend import Backend
 from odvs.commit.schema_rules import check_schema_changes
-from odvs.commit.transaction import (
-    Transaction,
-)
+from odvs.commit.transaction import Transaction
 from odvs.contracts.keys import refuse_shared_keys
 from odvs.errors import ConflictError, InputError, OdvsError, RejectedError
 from odvs.ingest.options import refuse_unknown
