@@ -14,8 +14,8 @@ from odvs.columnar.types import stored
 from odvs.ingest.batch import Batch
 from odvs.ingest.engine import engine_of
 from odvs.ingest.job import Job
+from odvs.ingest_options import Codec
 from odvs.provenance import Benchmark, CodecResult
-from odvs.storage.metadata.commit_metadata import Codec
 from odvs.storage.write.parquet import parquet_writer, repetitive_columns
 
 CODECS: tuple[Codec, ...] = get_args(Codec)
