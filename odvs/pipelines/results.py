@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field, field_serializer
 
-from odvs.pipelines.definition import Definition, write_yaml
+from odvs.io.yaml import format_yaml
+from odvs.pipelines.definition import Definition
 from odvs.provenance import InputRead
 from odvs.results import Result, SnapshotId
 
@@ -40,7 +41,7 @@ class Pipeline(Result):
     def to_yaml(self) -> str:
         """With its revision, which `update` holds against the stored one."""
         fields = self.definition.to_dict() if self.definition else {"name": self.name}
-        return write_yaml({"revision": self.revision} | fields)
+        return format_yaml({"revision": self.revision} | fields)
 
 
 class Checked(Result):

@@ -18,12 +18,12 @@ from pydantic import (
 )
 
 import odvs
+from odvs.io.cron import Cron
 from odvs.orchestration import Input, Query, table_name
 from odvs_assets.declarations.errors import DeclarationError, FieldError, describe, in_one_line
 from odvs_assets.declarations.options import CommitFields, ReadFields
 from odvs_assets.declarations.parts import Codec, Delivery, InputRows, Windows
 from odvs_assets.declarations.patterns import check_pattern
-from odvs_resources.dagster_private import is_valid_cron_string
 
 _PARTS: dict[str, type[BaseModel]] = {
     "partitions": Windows,
@@ -178,8 +178,11 @@ class Declaration(CommitFields):
     @field_validator("schedule")
     @classmethod
     def _cron(cls, schedule: str | None) -> str | None:
-        if schedule is not None and not is_valid_cron_string(schedule):
-            raise ValueError('it is no cron expression, as "0 6 * * *" is')
+        try:
+            if schedule is not None:
+                Cron(schedule)
+        except ValueError as error:
+            raise ValueError(f"it is no cron expression: {error}") from None
         return schedule
 
     @model_validator(mode="after")
