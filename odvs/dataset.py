@@ -79,6 +79,7 @@ class Dataset:
         **options: Unpack[IngestOptions],
     ) -> CommitResult:
         """Run a file or glob through the pipeline and commit it. `force` is as for `commit`."""
+        from odvs.versions.exported_files import REMEDY, exported_head, follow_ingest
         from odvs.versions.working_copy.ingest import ingested_copy, note_ingest
 
         with refusal_reported(self._backend, self.name, source, options), storage_errors():
@@ -87,8 +88,12 @@ class Dataset:
             read = (
                 [] if force or not file else [ReadEvent(job.request.branch, file.base(job.backend))]
             )
+            exported = None if force or file else exported_head(job)
         if file is None:
-            return self._run(job, None, Origin.of(), force)
+            origin = Origin.of([exported] if exported else ())
+            result = self._run(job, None, origin, force, REMEDY if exported else None)
+            follow_ingest(job, result)
+            return result
         remedy = (
             f"odvs commit {file.name} merges the file's edits into that work. To overwrite it, run "
             f"odvs checkout {file.name} --forget first."

@@ -140,6 +140,7 @@ class Store:
     ) -> Exported:
         """Write a revision as .csv, .jsonl, .parquet or .xlsx; `-` is CSV on standard output."""
         from odvs.versions.export import export
+        from odvs.versions.exported_files import remember_export
 
         pinned = self._pinned(revision)
         # Looked up first, so that a commit in between counts as unseen.
@@ -148,6 +149,8 @@ class Store:
         # It vouches for a file, but may be a mere backup beside an older frame.
         for how in (ReadKind.EXPORTED, ReadKind.GLIMPSED):
             self._backend.sightings.note(sightings, how)
+        if exported.output != "-":
+            remember_export(self._backend, exported.output, sightings[0])
         return exported
 
     @storage_errors()

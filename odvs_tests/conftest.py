@@ -33,6 +33,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
+    paths = [str(ROOT / "odvs_tests" / "site"), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     # A shell's background commands ignore Ctrl-C. A Dagster run would copy that to SIGTERM, and
     # each JVM that is started later would take a minute to stop.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:

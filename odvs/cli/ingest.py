@@ -17,6 +17,9 @@ def ingest(
     dataset_name: Annotated[
         str, typer.Option(metavar="DATASET", help="Any name. The first commit creates it.")
     ],
+    force: Annotated[
+        bool, typer.Option("--force", help="Overwrite what was committed since the file's export.")
+    ] = False,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
@@ -28,7 +31,7 @@ def ingest(
     odvs ingest --source sales.csv --dataset-name Sales --version-tag v1 --key order_id
     odvs ingest --source "days/*.jsonl" --dataset-name Events --incremental
     """
-    result = odvs.open().ingest(one_source(source), dataset_name, **as_keywords(flags))
+    result = odvs.open().ingest(one_source(source), dataset_name, force=force, **as_keywords(flags))
     warn(result.warnings)
     if as_json:
         print_json(result.to_dict())

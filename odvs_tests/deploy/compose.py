@@ -98,7 +98,7 @@ class Stack:
         }
         return {"HOME": str(self.root(name))} | mapped | {
             "PATH": self._path,
-            "PYTHONPATH": str(ROOT),
+            "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ["PYTHONPATH"]]),
             "AWS_EC2_METADATA_DISABLED": "true",
             "SPARK_LOCAL_IP": "127.0.0.1",
         }  # fmt: skip

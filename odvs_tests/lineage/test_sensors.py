@@ -46,7 +46,10 @@ def dagster_daemon(tmp_path):
             for table in ("killed", "cancelled"):
                 instance.add_dynamic_partitions(f"odvs_{table}", ["v1"])
             arguments = [program, "run", "-m", "odvs_tests.lineage.location"]
-            environment = os.environ | {"DAGSTER_HOME": str(home), "PYTHONPATH": str(ROOT)}
+            environment = os.environ | {
+                "DAGSTER_HOME": str(home),
+                "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ["PYTHONPATH"]]),
+            }
             started.append(subprocess.Popen(arguments, env=environment, start_new_session=True))
             return instance
 

@@ -101,6 +101,36 @@ def test_an_exported_file_is_stale_until_it_is_forced(mine, put, rows):
     assert rows() == rows("d@v1")
 
 
+def test_an_export_is_held_to_its_head_by_later_commands(base, put, rows, cli):
+    def ingest(y, *flags):
+        Path("d.csv").write_text(f"id,x,y\n1,a,{y}\n2,b,20\n3,c,30\n")
+        return cli("ingest", "--source", "./d.csv", "--dataset-name", "d", *flags)
+
+    cli("export", "d", "--output", "d.csv")
+    assert [ingest(y).status for y in (11, 12)] == [0, 0]
+    put(**THEIRS)
+    theirs = rows()
+
+    refused = ingest(13)
+
+    assert (refused.status, rows()) == (odvs.RejectedError.exit_status, theirs)
+    assert "--force" in refused.err
+    assert [ingest(13, "--force").status, ingest(14).status] == [0, 0]
+    assert rows()["y"] == [14, 20, 30]
+
+
+def test_an_export_of_an_old_version_or_another_dataset_is_not_held(base, put, rows, cli):
+    cli("export", "d", "--output", "d.csv")
+    put(**THEIRS)
+    for _ in range(2):
+        assert cli("ingest", "--source", "d.csv", "--dataset-name", "other").status == 0
+    cli("branch", "d", "b", "--delete")
+    cli("export", "d@v1", "--output", "d.csv")
+
+    assert cli("ingest", "--source", "d.csv", "--dataset-name", "d").status == 0
+    assert rows() == rows("d@v1")
+
+
 def test_force_overwrites_once(frame, mine, put, rows):
     put(**THEIRS)
 
