@@ -42,7 +42,15 @@ def peers_table(shape: str, result: Figures) -> str:
     return "\n".join(lines)
 
 
+def measurements_table(targets: list[Target]) -> str:
+    """Tabulate the figures that were measured for these targets, without limits or verdicts."""
+    lines = ["| | Measured | Result |", "|---|--:|--:|"]
+    lines += [f"| {t.name} | {t.behind} | {t.figure:.2f} {t.unit} |" for t in targets]
+    return "\n".join(lines)
+
+
 def targets_table(targets: list[Target]) -> str:
+    """Tabulate each target with its limit and verdict, for the terminal."""
     lines = ["| | Measured | Figure | At most | |", "|---|--:|--:|--:|---|"]
     for target in targets:
         verdict = "met" if target.met else "missed"
@@ -59,14 +67,13 @@ def targets_table(targets: list[Target]) -> str:
     return "\n".join(lines)
 
 
-def sections(results: dict[str, Figures], targets: list[Target]) -> dict[str, str]:
-    """The Markdown for each pair of markers in the page."""
+def sections(results: dict[str, Figures], targets: dict[str, list[Target]]) -> dict[str, str]:
+    """Return the Markdown for each pair of markers in the page. `targets` are by part."""
     tables = [peers_table(shape, results[shape]) for shape in TITLES if shape in results]
     machines = dict.fromkeys(result["machine"] for result in results.values())
-    return {
-        "peers": "\n\n".join([*tables, *machines]),
-        "targets": targets_table(targets) if targets else "",
-    }
+    # The peers' tables already show the figures behind those parts' targets.
+    others = [target for part, each in targets.items() if part not in TITLES for target in each]
+    return {"peers": "\n\n".join([*tables, *machines]), "measurements": measurements_table(others)}
 
 
 def write_docs(texts: dict[str, str], svg: str) -> None:

@@ -97,9 +97,10 @@ def main() -> None:
 
     files = {n: saved / f"{n}.json" for n in PARTS if args.write_docs or n in args.parts}
     results = {name: json.loads(file.read_text()) for name, file in files.items() if file.exists()}
-    targets = [t for name, each in results.items() for t in PARTS[name].targets(each["figures"])]
-    texts = report.sections(results, targets)
-    print(*texts.values(), sep="\n\n")
+    by_part = {name: PARTS[name].targets(each["figures"]) for name, each in results.items()}
+    targets = [target for each in by_part.values() for target in each]
+    texts = report.sections(results, by_part)
+    print(texts["peers"], report.targets_table(targets) if targets else "", sep="\n\n")
     if "events" in results:
         (saved / "chart.svg").write_text(chart.draw(results["events"]["figures"]["medians"]))
         say(f"The chart is {saved / 'chart.svg'}")
