@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -79,8 +78,9 @@ def run(cli, tmp_path):
                 outcome = cli(*arguments)
                 assert outcome.status == 0, (line, outcome.err)
                 printed.append(outcome.out)
+            elif program == "python":
+                exec(arguments[-1], {})
             else:
-                line = re.sub("^python", shlex.quote(sys.executable), line)
                 subprocess.run(["sh", "-ec", line], check=True)
         return printed
 
@@ -89,7 +89,7 @@ def run(cli, tmp_path):
 
 @pytest.fixture
 def cafe(store):
-    """The two versions that the README commits."""
+    """A store with both versions of the cafe's sales, which the pages take as given."""
     examples = ROOT / "examples"
     key = ["transaction_id"]
     store.ingest(examples / "cafe_sales.csv", "Cafe Sales", version="v1.0.0", key=key)
@@ -136,13 +136,19 @@ def test_branches(run, cafe):
     assert {"Sencha", "Green tea"} & set(items(cafe).values()) == {"Sencha"}
 
 
-def test_cards(run, cafe, capfd, monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+def test_cards(run, cafe, capsys, monkeypatch, tmp_path):
+    from datasets import config
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    monkeypatch.setattr(config, "HF_DATASETS_CACHE", tmp_path / "datasets-cache")
 
     *_, profile = run("cards")
 
     assert "license: cc-by-4.0" in Path("card.md").read_text("utf-8")
-    assert f"num_rows: {len(items(cafe))}" in capfd.readouterr().out
+    assert f"num_rows: {len(items(cafe))}" in capsys.readouterr().out
     assert "total_spent" in profile
 
 
@@ -157,7 +163,7 @@ def test_contracts(cli, write):
     assert [ingest(499), ingest(500)] == [3, 0]
 
 
-def test_dagster(write):
+def test_dagster():
     import dagster as dg
     import yaml
 
@@ -217,7 +223,7 @@ def test_schemas(run):
     printed = "".join(run("schemas"))
 
     shown = (ROOT / REFERENCE / "schemas.md").read_text("utf-8").split("```\n")
-    assert next(text for text in shown if text.startswith("2.0")) in printed
+    assert next(text for text in shown if text.startswith("Schemas")) in printed
     assert "3,eu,9,late" in Path("major-1.csv").read_text("utf-8")
     assert "s3://lake/churn/d.parquet" in printed
 
