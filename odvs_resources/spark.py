@@ -22,17 +22,24 @@ class Spark(LazyPySparkResource):
         default={}, description="Spark's options, over SPARK_MASTER and ODVS_SPARK_CONF."
     )
 
-    _spark_session: Any = PrivateAttr(default=None)
+    _store_session: Any = PrivateAttr(default=None)
+
+    @property
+    def spark_session(self) -> Any:
+        """The store's session, in which its datasets are tables."""
+        if self._store_session is None:
+            self._store_session = odvs.open(**self.settings()).spark()
+        return self._store_session
+
+    @property
+    def spark_context(self) -> Any:
+        return self.spark_session.sparkContext
 
     def settings(self) -> dict[str, Any]:
-        """As keywords of `odvs.open`."""
+        """Return the configuration as keywords of `odvs.open`."""
         given = {name: _text(value) for name, value in flatten_dict(self.spark_config)}
         own = {_SETTINGS[name]: given.pop(name) for name in _SETTINGS if name in given}
         return own | ({"spark_conf": odvs.open().settings.spark_conf | given} if given else {})
-
-    def _init_session(self) -> None:
-        if self._spark_session is None:
-            self._spark_session = odvs.open(**self.settings()).spark()
 
 
 def _text(value: object) -> str:

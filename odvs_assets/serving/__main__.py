@@ -13,15 +13,16 @@ from pathlib import Path
 
 import dagster as dg
 import yaml
-from dagster._cli.proxy_server_manager import ProxyServerManager
-from dagster._core.workspace.load_target import WorkspaceFileTarget
 
 import odvs
+from odvs.io.files import atomic_write
 from odvs_assets.serving.abandoned import fail_abandoned_runs
+from odvs_resources.dagster_private import code_servers, workspace_target
 
 
 def main(workspace: Path, locations: Path, reference: Path) -> None:
-    target = WorkspaceFileTarget(paths=[str(workspace)])
+    """End the abandoned runs, then start the code servers and keep them running."""
+    target = workspace_target(workspace)
     try:
         target.create_origins()
     except Exception as error:
@@ -32,11 +33,10 @@ def main(workspace: Path, locations: Path, reference: Path) -> None:
         _refuse("dagster.yaml", error)
     with instance:
         fail_abandoned_runs(instance)
-        with ProxyServerManager(instance, target) as manager:
+        with code_servers(instance, target) as manager:
             reference.write_text(dg.serialize_value(instance.get_ref()), "utf-8")
-            draft = locations.with_suffix(".draft")
-            draft.write_text(yaml.dump({"load_from": manager.get_code_server_specs()}), "utf-8")
-            draft.replace(locations)
+            with atomic_write(locations) as file:
+                yaml.dump({"load_from": manager.get_code_server_specs()}, file, encoding="utf-8")
             while True:
                 signal.pause()
 

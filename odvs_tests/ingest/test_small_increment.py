@@ -31,11 +31,7 @@ def append(tmp_path):
 
 @pytest.fixture
 def low_thresholds(monkeypatch):
-    more = {
-        "odvs.storage.read.lookup._FEW_ROWS": 0,
-        "odvs.storage.write.parquet._PAGE_ROWS": 2,
-        "odvs.storage.read.scan._PAGED_ROWS": 3,
-    }
+    more = {"odvs.storage.read.lookup._FEW_ROWS": 0}
     for name, value in (LOW_THRESHOLDS | more).items():
         monkeypatch.setattr(name, value)
 
@@ -108,7 +104,9 @@ def test_only_what_may_hold_a_delivered_row_is_read(backend, append, monkeypatch
         patch.setattr(Runs, "numbers", lambda runs: listed.append(len(runs)) or numbers(runs))
         result = append(store, rows.take([5, 30_000, *range(160_000, 160_010)]))
     assert (result.added, result.duplicates) == (10, 2)
-    assert (len(live_files(store)[0]), len(opened), whole) == (3, 1, {"id": 1})
+    assert (len(live_files(store)[0]), len(opened)) == (3, 1)
+    # Of the four row groups, only the one with both repeats is decoded.
+    assert whole == dict.fromkeys(rows.column_names, 1)
     assert max(listed) < 100
     assert read(store).equals(rows)
 
@@ -130,6 +128,21 @@ def test_a_damaged_page_of_a_repeated_row_is_named(store, append):
     path.write_bytes(content)
     with pytest.raises(odvs.StorageError, match=path.name):
         append(store, rows[:1])
+
+
+def test_a_damaged_count_of_a_page_s_rows_does_not_shift_the_later_ones(store, append):
+    rows = events(40_000)
+    store.dataset("t").commit(rows)
+    (path,) = live_files(store)[0]
+    content = bytearray(path.read_bytes())
+    start = pq.read_metadata(path).row_group(0).column(1).data_page_offset
+    # The page's 20,000 rows, as Thrift writes that number, become 19,999.
+    content[content.index(b"\x1c\x15\xc0\xb8\x02", start, start + 40) + 2] -= 2
+    path.write_bytes(content)
+    with pytest.raises(odvs.StorageError, match=path.name):
+        store.read("t", columns=["amount"]).to_arrow()
+    with pytest.raises(odvs.StorageError, match=path.name):
+        append(store, rows[30_000:30_001])
 
 
 @pytest.mark.parametrize("compacted", [False, True])

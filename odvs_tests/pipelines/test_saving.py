@@ -129,6 +129,24 @@ def test_a_dataset_has_one_publisher_and_no_cycle_spans_pipelines_and_declaratio
     assert problems("Outside", "FROM c") == problems("C", "SELECT 1") == []
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name: B\nowners: &us [team:a]\ntags: *us\ninputs: [a]\nsql: FROM a\n",
+        "<<: {name: B, inputs: [a]}\nsql: FROM a\n",
+        "name: B\ninputs: [a]\nsql: FROM a\nkey: [\n",
+    ],
+)
+def test_a_declaration_with_an_alias_or_a_mistake_keeps_its_dataset(pipelines, write, text):
+    write("datasets/other.yaml", text)
+
+    [taken] = pipelines.check(pipeline("B", "SELECT 1")).problems
+    assert "made by the declaration other.yaml" in taken
+    assert pipelines.check(pipeline("A", "FROM b")).problems == [
+        "The datasets form a cycle: a > b > a."
+    ]
+
+
 @on("stack")
 def test_of_racing_saves_one_wins(backend):
     store = odvs.open()
@@ -185,6 +203,28 @@ def test_the_columns_in_use_are_indexed_until_it_is_deleted(store, pipelines, sa
     assert [use.pipeline for use in uses(store, "sales")] == ["all"]
 
 
+@pytest.mark.parametrize(
+    ("text", "engine", "columns"),
+    [
+        ("SELECT n FROM first JOIN sales USING (item)", "local", ("item",)),
+        (
+            "SELECT n FROM sales JOIN first USING (item) WHERE amount > n",
+            "local",
+            ("amount", "item"),
+        ),
+        ("SELECT `id`, n FROM first, sales WHERE day < :due", "spark", ("day", "id")),
+        ("SELECT * FROM sales", "local", None),
+    ],
+)
+def test_the_columns_in_use_are_found_beside_an_earlier_step(
+    store, pipelines, sales, text, engine, columns
+):
+    steps = [sql("first", "SELECT 'tea' AS item, 1 AS n"), sql("second", text)]
+    pipelines.create(pipeline(steps=steps, engine=engine))
+
+    assert [use.columns for use in uses(store, "sales")] == [columns]
+
+
 def test_replacing_a_dataset_that_no_pipeline_made_is_warned_of(pipelines, sales):
     refused, replaced = pipelines.create(pipeline(text="SELECT 1", publishes="sales")).warnings
     assert 'dropped "item"' in refused and "no pipeline made its head" in replaced
@@ -209,7 +249,7 @@ def test_yaml_keeps_text_as_it_is_written():
 
 
 @pytest.mark.parametrize(
-    "text", ["a: 1\na: 2", "a: &x [1]\nb: *x", "a: !!python/name:os.getcwd ''", "a: ["]
+    "text", ["a: 1\na: 2", "a: &x [*x]", "a: !!python/name:os.getcwd ''", "a: ["]
 )
 def test_yaml_that_is_unclear_or_holds_code_is_refused(text):
     with pytest.raises(DefinitionError, match="cannot be read as YAML"):

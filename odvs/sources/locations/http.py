@@ -16,14 +16,16 @@ import httpx
 import pyarrow as pa
 
 from odvs.errors import InputError, StorageError
+from odvs.io.retry import TransientError
 from odvs.progress import Advance
 from odvs.sources.locations import transfer
 from odvs.sources.locations.patterns import is_data
-from odvs.sources.locations.transfer import TRY_LATER, PassingError, save
+from odvs.sources.locations.transfer import TRY_LATER, save
 from odvs.sources.locations.uris import without_path_parameters
 
 _MAX_REDIRECTS = 20
-# httpx logs each URL whole, and httpcore each redirect's target, signatures and all.
+# httpx logs each URL whole, and httpcore each redirect's target, signatures and all. The filter
+# below drops the records of ODVS's own requests, and passes those of the rest of the process.
 _requesting = ContextVar("requesting", default=False)
 # Arrow's gzip reader takes zlib streams too. Other words, such as UTF-8, are servers' mistakes.
 _CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd", "br": "brotli"}
@@ -40,6 +42,7 @@ for _name in ("httpx", "httpcore.http11"):
 
 
 def http_client() -> httpx.Client:
+    """Make a client with ODVS's timeouts, and the environment's proxy and certificates."""
     timeout = httpx.Timeout(transfer.READ_SECONDS, connect=transfer.CONNECT_SECONDS)
     try:
         return httpx.Client(
@@ -59,14 +62,17 @@ def requesting(
     shown: str,
     etag_at: Callable[[httpx.URL], str | None] = lambda url: None,
 ) -> Iterator[httpx.Response]:
-    """The last answer after redirects, unread. `etag_at` gives the ETag of a copy from a URL."""
+    """Send a request, and yield the last answer after redirects, unread.
+
+    `etag_at` gives the ETag of a copy from a URL. A broken connection raises a TransientError.
+    """
     token = _requesting.set(True)
     try:
         with closing(_follow(client, request, shown, etag_at)) as response:
             try:
                 yield response
             except httpx.TransportError as error:
-                raise PassingError(f"the download was cut short ({_reason(error)})") from None
+                raise TransientError(f"the download was cut short ({_reason(error)})") from None
     except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
         # Their words may quote a header or a URL.
         raise InputError(f"No valid request can be made for {shown}.", "Check the URL.") from None
@@ -76,18 +82,19 @@ def requesting(
                 f"The certificate for {shown} is not trusted: {refusal.verify_message}.",
                 "If it is your own, name its authority's file in SSL_CERT_FILE.",
             ) from None
-        raise PassingError(_reason(error)) from None
+        raise TransientError(_reason(error)) from None
     finally:
         _requesting.reset(token)
 
 
 def check_status(status: int, headers: Mapping[str, str], shown: str, when_refused: str) -> None:
+    """Raise the error for a status that brings no file: a TransientError if it may pass."""
     if status in (200, 203):
         return
     # The server's own phrase could be anything.
     answer = f"{status} {next((s.phrase for s in HTTPStatus if s == status), '')}".strip()
     if status in (408, 425, 429) or status >= 500:
-        raise PassingError(f"the server answered {answer}", asked_wait(status, headers))
+        raise TransientError(f"the server answered {answer}", asked_wait(status, headers))
     if status in (401, 403):
         raise InputError(f"Access to {shown} was refused ({answer}).", when_refused)
     if status in (404, 410):
@@ -111,6 +118,10 @@ def _follow(
     shown: str,
     etag_at: Callable[[httpx.URL], str | None],
 ) -> httpx.Response:
+    """Send the request and each that httpx makes of a redirect, all through the client's hooks.
+
+    With `follow_redirects`, httpx would read each redirect's body into memory, however large.
+    """
     for _ in range(_MAX_REDIRECTS + 1):
         request.headers.pop("If-None-Match", None)
         if etag := etag_at(request.url):
@@ -157,7 +168,10 @@ def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationEr
 
 
 def save_body(response: httpx.Response, path: Path, advance: Advance) -> Path:
-    """Where it is. httpx's own decoders would take half a gzip stream for the whole."""
+    """Save a body with its Content-Encoding undone, and return the file's path.
+
+    httpx checks the length of what is sent, but its decoder takes half a gzip stream for the whole.
+    """
     save(response.iter_raw(), path, advance)
     encodings = response.headers.get("Content-Encoding", "").lower().replace(",", " ").split()
     codecs = [_CODECS[word] for word in reversed(encodings) if word in _CODECS]
@@ -200,7 +214,7 @@ def _decode(path: Path, codec: str) -> None:
     packed = path.rename(path.parent.with_suffix(".packed"))
     try:
         if not packed.stat().st_size:
-            raise PassingError("the compressed download is empty")
+            raise TransientError("the compressed download is empty")
         with pa.input_stream(packed, compression=codec) as stream, path.open("wb") as file:
             while chunk := _read(stream):
                 file.write(chunk)
@@ -212,7 +226,7 @@ def _read(stream: pa.NativeFile) -> bytes:
     try:
         return bytes(stream.read(_CHUNK_BYTES))
     except (OSError, pa.ArrowException):
-        raise PassingError("the compressed download was cut short or damaged") from None
+        raise TransientError("the compressed download was cut short or damaged") from None
 
 
 def _head(path: Path) -> bytes:

@@ -9,6 +9,7 @@ from pyiceberg.io.pyarrow import PyArrowFile, PyArrowFileIO
 from pyiceberg.typedef import Properties
 
 from odvs.errors import StorageError
+from odvs.io.files import make_folder, sync_folder
 from odvs.storage.files.s3_files import S3File, S3Files, in_s3
 
 
@@ -52,8 +53,9 @@ USE_WAREHOUSE_IO = {PY_IO_IMPL: f"{WarehouseIO.__module__}.{WarehouseIO.__name__
 
 class _DurableOutput(PyArrowFile):
     def create(self, overwrite: bool = False) -> OutputStream:
-        make_folder(Path(self._path).parent)
-        return _SyncedFile(io.FileIO(self._path, "w" if overwrite else "x"))
+        _, _, path = PyArrowFileIO.parse_location(self.location)
+        make_folder(Path(path).parent)
+        return _SyncedFile(io.FileIO(path, "w" if overwrite else "x"))
 
 
 class _SyncedFile(io.BufferedWriter):
@@ -70,22 +72,6 @@ class _SyncedFile(io.BufferedWriter):
             raise
         finally:
             super().close()
-
-
-def make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        sync_folder(folder.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    if os.name == "posix":
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
 
 
 class UnreadableTableError(StorageError):

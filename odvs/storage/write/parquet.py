@@ -23,8 +23,8 @@ from odvs.columnar.indices import Indices
 from odvs.columnar.nested import child_fields, children, rebuild, storage_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import MAX_DIGITS, UUID, leaves
+from odvs.ingest_options import Codec
 from odvs.storage.files.table_files import NewFiles
-from odvs.storage.metadata.commit_metadata import Codec
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.schemas import arrow_field
 from odvs.storage.read.footers import UNSEALED, sealed
@@ -38,8 +38,6 @@ _DELETE_SCHEMA = pa.schema(
     ]
 )
 _DICTIONARY_SAMPLE = 1 << 15
-# Looking up a row decodes its page. Smaller pages than these compress noticeably worse.
-_PAGE_ROWS = 1 << 13
 _BOUND_LENGTH = 16
 
 
@@ -65,7 +63,6 @@ def parquet_writer(
         compression_level=6 if codec == "gzip" else None,
         use_dictionary=dictionary,
         write_statistics=_with_statistics(schema),
-        max_rows_per_page=_PAGE_ROWS,
         store_decimal_as_integer=True,
         store_schema=False,
         write_page_checksum=True,
