@@ -137,8 +137,9 @@ def test_branches(run, cafe):
 
 
 def test_cards(run, cafe, capsys, monkeypatch, tmp_path):
-    from datasets import config
     from huggingface_hub import constants
+
+    from datasets import config
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(config, "HF_HUB_OFFLINE", True)
