@@ -20,7 +20,8 @@ from odvs.pipelines.graph import DependencyGraph, Publisher, read_graph
 from odvs.pipelines.inputs import fix_inputs
 from odvs.pipelines.results import Checked, Pipeline
 from odvs.pipelines.wiring import Wired, Wiring
-from odvs.schema.evolution import SchemaChange, refuse_breaking, wider_type
+from odvs.provenance import SchemaChange
+from odvs.schema.evolution import refuse_breaking, wider_type
 from odvs.sql.query import FixedInput, run_select
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column, arrow_schema

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, field_serializer
 
-from odvs.commit.results import InputRead
 from odvs.io.yaml import format_yaml
 from odvs.pipelines.definition import Definition
+from odvs.provenance import InputRead
 from odvs.results import Result, SnapshotId
 
 State = Literal["waiting", "queued", "running", "succeeded", "failed", "cancelled"]
