@@ -18,7 +18,7 @@ class Backend:
         self.catalog = TableCatalog(settings)
         self.registry = Registry(settings)
         self.progress = progress
-        self.sightings = ReadLog()
+        self.read_log = ReadLog()
 
     def workspace(self) -> Workspace:
         self.settings.make_home()

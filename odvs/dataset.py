@@ -11,19 +11,19 @@ from odvs.ingest.commit import refusal_reported, run
 from odvs.ingest.job import Job
 from odvs.ingest.options import CommitOptions, IngestOptions
 from odvs.names import table_name
-from odvs.read_log import ReadEvent, sightings_of
+from odvs.read_log import ReadEvent, read_events
 from odvs.sql.query import Query
 from odvs.sql.result import QueryResult
 from odvs.storage.metadata.table import MAIN, Snapshot
-from odvs.versions.frame_origins import Origin, handed_out, origin_of
+from odvs.versions.frame_origins import FrameOrigin, origin_of, with_origin
 from odvs.versions.read import Version
 from odvs.versions.refs import resolve_within
 from odvs.versions.revisions import resolve, unexpired
 from odvs.versions.stale_reads import (
     StaleReadError,
     base_as_read,
-    note_delivery,
     refuse_stale_delivery,
+    remember_commit,
 )
 
 
@@ -80,7 +80,7 @@ class Dataset:
     ) -> CommitResult:
         """Run a file or glob through the pipeline and commit it. `force` is as for `commit`."""
         from odvs.versions.exported_files import REMEDY, exported_head, follow_ingest
-        from odvs.versions.working_copy.ingest import ingested_copy, note_ingest
+        from odvs.versions.working_copy.ingest import advance_checkout, ingested_copy
 
         with refusal_reported(self._backend, self.name, source, options), storage_errors():
             job = self.job(source, **options)
@@ -90,7 +90,7 @@ class Dataset:
             )
             exported = None if force or file else exported_head(job)
         if file is None:
-            origin = Origin.of([exported] if exported else ())
+            origin = FrameOrigin.of([exported] if exported else ())
             result = self._run(job, None, origin, force, REMEDY if exported else None)
             follow_ingest(job, result)
             return result
@@ -98,7 +98,9 @@ class Dataset:
             f"odvs commit {file.name} merges the file's edits into that work. To overwrite it, run "
             f"odvs checkout {file.name} --forget first."
         )
-        return note_ingest(job, file, self._run(job, None, Origin.of(read), force, remedy))
+        return advance_checkout(
+            job, file, self._run(job, None, FrameOrigin.of(read), force, remedy)
+        )
 
     def job(self, source: str | os.PathLike[str] | Query, **options: Unpack[IngestOptions]) -> Job:
         """The request of `ingest` with `force`, to run one step at a time with `odvs.steps`."""
@@ -112,7 +114,7 @@ class Dataset:
         return Job(self._backend, self.name, source, options, frame=True)
 
     def _run(
-        self, job: Job, frame: object, origin: Origin, force: bool, remedy: str | None = None
+        self, job: Job, frame: object, origin: FrameOrigin, force: bool, remedy: str | None = None
     ) -> CommitResult:
         check = partial(refuse_stale_delivery, job, origin, remedy=remedy)
         try:
@@ -122,14 +124,14 @@ class Dataset:
                 # The others' commits may be why the schema or a rule refuses it.
                 check()
             raise
-        note_delivery(job, frame, origin, result, force)
+        remember_commit(job, frame, origin, result, force)
         return result
 
     def _note_inputs(self, query: Query) -> None:
         """A query over this very dataset reads a head, which may move before the commit lands."""
         revisions = [given.revision for given in query.inputs.values()]
         read = {revision: resolve(self._backend.catalog, revision) for revision in revisions}
-        handed_out(query, sightings_of(read))
+        with_origin(query, read_events(read))
 
     def _commit_edits(
         self,
@@ -158,7 +160,7 @@ class Dataset:
                 job, frame, options, snapshot, {"prefer": prefer, "resolutions": resolutions}
             )
 
-    def _base(self, base: Version | str | int, origin: Origin, onto: str) -> Snapshot:
+    def _base(self, base: Version | str | int, origin: FrameOrigin, onto: str) -> Snapshot:
         """Resolve `base`. A branch stands for the head that the frame was made from."""
         backend, table = self._backend, self._backend.catalog.load(self.name)
         if isinstance(base, Version):

@@ -31,7 +31,7 @@ from odvs.sources.locations.uris import public_uri
 from odvs.store import Store
 from odvs.versions import dry_run
 from odvs.versions.diff.compare import diff_snapshots
-from odvs.versions.diff.paged import PagedDiff, skim
+from odvs.versions.diff.paged import PagedDiff, paged_diff
 from odvs.versions.diff.result import Diff, detached
 from odvs.versions.dry_run import DryRun, StalePreviewError
 from odvs.versions.log import NO_BRANCH, Commit, commit_graph
@@ -49,9 +49,11 @@ __all__ = [
     "as_text",
     "benchmark_upload",
     "benchmark_version",
-    "commit_rehearsed",
+    "commit_dry_run",
     "commits",
+    "diff_in_pages",
     "diff_versions",
+    "dry_run_upload",
     "ingest_command",
     "is_profiled",
     "pages_elsewhere",
@@ -59,10 +61,8 @@ __all__ = [
     "private_folder",
     "read_contract",
     "received",
-    "rehearse",
     "services",
     "settings_of",
-    "skim_versions",
     "upload_name",
 ]
 
@@ -86,20 +86,20 @@ def private_folder(store: Store) -> AbstractContextManager[Path]:
 
 
 @storage_errors()
-def rehearse(
+def dry_run_upload(
     store: Store, source: Upload | Path, dataset: str, **options: Unpack[IngestOptions]
 ) -> DryRun:
     """A dry run, with the first rows and the diff against the head."""
-    return dry_run.rehearse(store._backend, source, dataset, options)
+    return dry_run.ingest_dry_run(store._backend, source, dataset, options)
 
 
 @storage_errors()
-def commit_rehearsed(store: Store, upload: Upload, seen: DryRun, **notes: Any) -> CommitResult:
+def commit_dry_run(store: Store, upload: Upload, seen: DryRun, **notes: Any) -> CommitResult:
     """Commit what `seen` showed. Raises StalePreviewError if its branch has changed since.
 
     `notes` are the options that change no row: the message, author, description and tags.
     """
-    return dry_run.commit_rehearsed(store._backend, upload, seen, notes)
+    return dry_run.commit_as_previewed(store._backend, upload, seen, notes)
 
 
 def ingest_command(source: str, dataset: str, **options: Unpack[IngestOptions]) -> str:
@@ -142,10 +142,12 @@ def diff_versions(store: Store, old: str, new: str, key: Sequence[str] | None = 
 
 
 @storage_errors()
-def skim_versions(store: Store, old: str, new: str) -> PagedDiff | None:
+def diff_in_pages(store: Store, old: str, new: str) -> PagedDiff | None:
     """Of a large commit and its parent, from their keys alone. Otherwise use `diff_versions`."""
     backend = store._backend
-    return skim(resolve(backend.catalog, old), resolve(backend.catalog, new), backend.workspace())
+    return paged_diff(
+        resolve(backend.catalog, old), resolve(backend.catalog, new), backend.workspace()
+    )
 
 
 @storage_errors()

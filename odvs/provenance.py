@@ -150,7 +150,7 @@ class Report(Result):
     warnings: list[str] = []
 
 
-class Stamp(BaseModel):
+class RunStamp(BaseModel):
     """Identifies an OpenLineage run. A commit stores it, so that its events can be made again."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -186,7 +186,7 @@ class Provenance(Report):
     # Those that the commit was given, for a registry that is rebuilt.
     description: str | None = None
     tags: Sequence[str] | None = None
-    lineage: Stamp | None = None
+    lineage: RunStamp | None = None
 
     def to_record(self) -> dict[str, JsonValue]:
         """Give the JSON to store. It leaves out the optional parts that the commit has none of."""
@@ -199,5 +199,5 @@ class Provenance(Report):
 
 def provenance_of(snapshot: Snapshot | None) -> Provenance:
     """Read a commit's provenance. It is empty for another engine's, or if the record is lost."""
-    record = snapshot.record if snapshot else None
+    record = snapshot.commit_metadata if snapshot else None
     return Provenance.model_validate(record.provenance if record else {})

@@ -39,7 +39,7 @@ class ReadEvent:
     how: ReadKind = ReadKind.READ
 
 
-def sightings_of(revisions: Mapping[str, Snapshot]) -> list[ReadEvent]:
+def read_events(revisions: Mapping[str, Snapshot]) -> list[ReadEvent]:
     """A revision stands for the branch that it names, or else for each whose head it is."""
     found = []
     for revision, snapshot in revisions.items():
@@ -67,7 +67,7 @@ class ReadLog:
     def overwrote(self, head: Snapshot, branch: str) -> None:
         self._overwritten[head.table.name, branch] = head
 
-    def note(self, sightings: Sequence[ReadEvent], how: ReadKind) -> None:
+    def add(self, sightings: Sequence[ReadEvent], how: ReadKind) -> None:
         """Remember the heads. A look at a part of one never vouches for an earlier look."""
         for each in sightings:
             place = each.snapshot.table.name, each.branch, how
@@ -111,4 +111,4 @@ class ReadLog:
 
 def only_rewrites(commit: Snapshot) -> bool:
     """Whether it is a compaction, by ODVS or by another engine, and so changes no row."""
-    return commit.note.action == COMPACT if commit.note else commit.operation == "replace"
+    return commit.summary.action == COMPACT if commit.summary else commit.operation == "replace"

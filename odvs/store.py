@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from odvs.backend import Backend
 from odvs.errors import storage_errors
 from odvs.pins.lock_file import lock_path
-from odvs.read_log import ReadKind, sightings_of
+from odvs.read_log import ReadKind, read_events
 from odvs.settings import Settings, load_settings
 from odvs.versions.revisions import readable, resolve
 
@@ -127,7 +127,7 @@ class Store:
         snapshot = readable(self._backend.catalog, self._pinned(revision))
         from odvs.versions.read import Version
 
-        return Version(self._backend, snapshot, columns, sightings_of({revision: snapshot}))
+        return Version(self._backend, snapshot, columns, read_events({revision: snapshot}))
 
     @storage_errors()
     def export(
@@ -144,11 +144,11 @@ class Store:
 
         pinned = self._pinned(revision)
         # Looked up first, so that a commit in between counts as unseen.
-        sightings = sightings_of({revision: resolve(self._backend.catalog, pinned)})
+        sightings = read_events({revision: resolve(self._backend.catalog, pinned)})
         exported = export(self._backend, pinned, output, row_hash, spreadsheet_safe)
         # It vouches for a file, but may be a mere backup beside an older frame.
         for how in (ReadKind.EXPORTED, ReadKind.GLIMPSED):
-            self._backend.sightings.note(sightings, how)
+            self._backend.read_log.add(sightings, how)
         if exported.output != "-":
             remember_export(self._backend, exported.output, sightings[0])
         return exported
@@ -165,7 +165,7 @@ class Store:
         from odvs.sql.run import run_sql
 
         result = run_sql(self._backend, query, parameters or {}, engine, self._lock)
-        return result.seen_by(self._backend.sightings)
+        return result.seen_by(self._backend.read_log)
 
     def spark(self) -> SparkSession:
         """A session whose tables are this store's datasets. The first one starts Spark."""
@@ -366,9 +366,9 @@ class Store:
         **options: Unpack[TransactionOptions],
     ) -> MergeResult:
         """Step back one commit, as a new commit."""
-        from odvs.versions.restore import step
+        from odvs.versions.restore import undo_or_redo
 
-        return step(self._backend, dataset, "undo", branch, force, options)
+        return undo_or_redo(self._backend, dataset, "undo", branch, force, options)
 
     @storage_errors()
     def redo(
@@ -380,9 +380,9 @@ class Store:
         **options: Unpack[TransactionOptions],
     ) -> MergeResult:
         """Step forward again after an undo."""
-        from odvs.versions.restore import step
+        from odvs.versions.restore import undo_or_redo
 
-        return step(self._backend, dataset, "redo", branch, force, options)
+        return undo_or_redo(self._backend, dataset, "redo", branch, force, options)
 
     @storage_errors()
     def send_lineage(self, dataset: str) -> LineageSent:

@@ -26,7 +26,9 @@ def test_each_action_stores_the_parts_that_it_has(store):
     store.undo("t")
 
     history = list(store._backend.catalog.load("t").ref("main").ancestry())
-    undo, compact, increment, whole, create = records = [s.record.provenance for s in history]
+    undo, compact, increment, whole, create = records = [
+        s.commit_metadata.provenance for s in history
+    ]
 
     assert records == [provenance_of(snapshot).to_record() for snapshot in history]
     assert compact == increment

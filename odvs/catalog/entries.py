@@ -13,17 +13,17 @@ from odvs.contracts.constraints import (
     declarations_of,
     keep_in_table,
 )
-from odvs.contracts.failing_rows import snapshot_evidence
+from odvs.contracts.failing_rows import failing_rows_of
 from odvs.engines.local.row_check import columns_checked
 from odvs.errors import InputError, NotFoundError, OdvsError, StorageError
 from odvs.lineage.naming import identify, public_source
 from odvs.names import find_column, listed, qualifier, quoted, require_column
 from odvs.registry import glossary
 from odvs.registry.constraints import (
+    ConstraintLog,
     Constraints,
-    Declarations,
     ForeignKey,
-    note_referrer,
+    record_referrer,
     store_declarations,
 )
 from odvs.registry.dataset_rows import forget_rows
@@ -312,12 +312,12 @@ def bound(backend: Backend, entry: Entry, given: Constraints, lenient: bool = Fa
     return Constraints().plus(rules)
 
 
-def checked_declarations(backend: Backend, table: Table, wanted: Constraints) -> Declarations:
+def checked_declarations(backend: Backend, table: Table, wanted: Constraints) -> ConstraintLog:
     """The table's, changed to `wanted`. The head of main must keep the rules that are new."""
     old = declarations_of(backend, table.name, table)
     if (new := wanted.minus(old.in_force)) and (head := table.ref(MAIN)):
         check = ConstraintCheck.of(backend, table.name, new, on_main=True)
-        check.run(snapshot_evidence(head, backend.workspace()))
-        note_referrer(backend.catalog, table.name, new)
+        check.run(failing_rows_of(head, backend.workspace()))
+        record_referrer(backend.catalog, table.name, new)
         check.confirm()
     return old.changed_to(wanted)

@@ -12,7 +12,7 @@ from odvs.errors import InputError, StorageError
 from odvs.io.files import write_user_file
 from odvs.names import listed
 from odvs.registry import archive
-from odvs.registry.constraints import Constraints, Declarations
+from odvs.registry.constraints import ConstraintLog, Constraints
 from odvs.registry.entry import entry_of
 from odvs.registry.model import Model
 from odvs.registry.tables import datasets
@@ -68,7 +68,7 @@ def load(backend: Backend, document: object, replace: bool) -> Moved:
     return Moved(datasets=len(rows), tables=counts, warnings=tuple(warnings))
 
 
-def _taken(imported: Constraints, replace: bool, own: Declarations) -> Declarations:
+def _taken(imported: Constraints, replace: bool, own: ConstraintLog) -> ConstraintLog:
     """An export may be older than a table's constraints, so only `replace` drops any."""
     wanted = imported if replace else imported.plus(own.in_force)
     return own if wanted == own.in_force else own.changed_to(wanted)

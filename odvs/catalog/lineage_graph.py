@@ -17,7 +17,7 @@ from odvs.registry.derived import derivation_of, derived_from, ingested_from, in
 from odvs.results import Result
 from odvs.sources.locations.uris import public_uri
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.external_datasets import External, subject_of
+from odvs.versions.external_datasets import External, resolve_any_dataset
 from odvs.versions.log import log_entry
 from odvs.versions.revisions import short_name
 
@@ -137,7 +137,7 @@ def _as_stored(part: BaseModel) -> dict[str, Any]:
 
 def steps_of(snapshot: Snapshot) -> list[LineageNode]:
     """List a commit's steps in their order, also those that found nothing to change."""
-    if (record := snapshot.record) is None:
+    if (record := snapshot.commit_metadata) is None:
         return []
     done, rules = provenance_of(snapshot), record.rules
     steps: list[tuple[str, str, dict[str, Any]]] = []
@@ -172,18 +172,18 @@ def steps_of(snapshot: Snapshot) -> list[LineageNode]:
 
 def builds_on_parent(snapshot: Snapshot) -> bool:
     """A whole delivery, or a restore, replaces every row, so its parent is no source of them."""
-    if snapshot.note is None or snapshot.record is None:
+    if snapshot.summary is None or snapshot.commit_metadata is None:
         return True
-    if snapshot.note.action is not None:
-        return snapshot.note.action not in ("restore", "undo", "redo")
-    return bool(snapshot.note.window or provenance_of(snapshot).incremental)
+    if snapshot.summary.action is not None:
+        return snapshot.summary.action not in ("restore", "undo", "redo")
+    return bool(snapshot.summary.window or provenance_of(snapshot).incremental)
 
 
 def lineage(backend: Backend, revision: str, depth: int) -> Lineage:
     """`depth` counts versions, in each direction."""
     if not 1 <= depth <= DEEPEST:
         raise InputError(f"The depth must be from 1 to {DEEPEST}.")
-    subject, walk = subject_of(backend, revision), _Walk(backend)
+    subject, walk = resolve_any_dataset(backend, revision), _Walk(backend)
     if isinstance(subject, External):
         shown, (root, fed) = subject.shown, walk.external(subject)
         walk.follow(fed, depth - 1, walk.on, walk.has_future)
@@ -219,7 +219,7 @@ class _Walk:
             self.nodes[node.id] = node.model_copy(update={"truncated": True})
 
     def has_past(self, snapshot: Snapshot) -> bool:
-        return snapshot.note is not None or snapshot.parent is not None
+        return snapshot.summary is not None or snapshot.parent is not None
 
     def has_future(self, snapshot: Snapshot) -> bool:
         return bool(derived_from(self._settings, snapshot))
@@ -234,7 +234,7 @@ class _Walk:
 
     def back(self, snapshot: Snapshot) -> list[Snapshot]:
         """Add how it was made. Returns the versions that it was made from."""
-        own, table, note = self.version(snapshot), snapshot.table, snapshot.note
+        own, table, note = self.version(snapshot), snapshot.table, snapshot.summary
         inputs = [self._add(self._registered(node)) for node in sources_of(snapshot)]
         earlier = []
         if derivation := derivation_of(snapshot):

@@ -23,7 +23,7 @@ from odvs.storage.read.skipping import delete_files_of, may_belong, partition_of
 from odvs.storage.read.snapshot_reader import LiveFile, SnapshotReader
 from odvs.versions.external_datasets import External, dataset_of
 from odvs.versions.revisions import range_major, resolve_in
-from odvs.versions.windows import within
+from odvs.versions.windows import rows_in_window
 
 Partition = str | Mapping[str, object]
 _NUMBER = re.compile(r"([0-9]{1,9})\.([0-9]{1,9})")
@@ -111,7 +111,7 @@ def _files_in(
 ) -> tuple[list[LiveFile], bool]:
     """The files, and whether they hold no other rows."""
     if (window := _window(contents.snapshot, text)) is not None:
-        inside = within(contents, contents.addresses, window)
+        inside = rows_in_window(contents, contents.addresses, window)
         chosen = np.unique(contents.file_of(inside))
         held = np.isin(contents.file_of(contents.addresses), chosen).sum()
         return [contents.files[at] for at in chosen], bool(held == len(inside))
@@ -134,8 +134,8 @@ def _window(snapshot: Snapshot, key: str) -> Window | None:
     except ValueError:
         return None
     for commit in snapshot.ancestry():
-        if commit.note and commit.note.window:
-            window = Window.from_text(commit.note.window)
+        if commit.summary and commit.summary.window:
+            window = Window.from_text(commit.summary.window)
             if start in (window.start, window.start.replace(tzinfo=None)):
                 return window
     return None

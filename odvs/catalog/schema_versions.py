@@ -14,12 +14,12 @@ from odvs.provenance import SchemaChange, provenance_of
 from odvs.results import Result, SnapshotId
 from odvs.schema.evolution import pair_columns, schema_changes
 from odvs.storage.metadata.head import Head
-from odvs.storage.metadata.kept_majors import DRAFT, KEPT_MAJOR, Kept, major_of
+from odvs.storage.metadata.kept_majors import DRAFT, KEPT_MAJOR, KeptMajorProperty, major_of
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
-from odvs.storage.replication.commit import Names, change_names
+from odvs.storage.replication.commit import RefChanges, apply_ref_changes
 from odvs.storage.write.refs import retry_on_conflict
-from odvs.versions.external_datasets import External, dataset_of, subject_of
+from odvs.versions.external_datasets import External, dataset_of, resolve_any_dataset
 from odvs.versions.log import ColumnInfo, LogEntry, log_entry
 from odvs.versions.revisions import newest_of_major, range_major, resolve_in, split_revision
 
@@ -68,7 +68,7 @@ class Versions(Result):
 def versions(backend: Backend, revision: str) -> Versions:
     """Of a revision: its own line. Of a dataset: main, the kept majors and every named version."""
     if isinstance(found := dataset_of(backend, revision), External):
-        subject_of(backend, revision)
+        resolve_any_dataset(backend, revision)
         return Versions(dataset=found.shown, external=True)
     table, at = found
     whole, lines = at == "HEAD", dict[int, str | None]()
@@ -99,7 +99,7 @@ def _brought_by(snapshot: Snapshot, branch: str | None) -> SchemaVersion | None:
         # A change of a logical type makes no new Iceberg schema, and on a draft no new number.
         if same and not number.endswith(DRAFT):
             return None
-        if snapshot.record is None:
+        if snapshot.commit_metadata is None:
             changes = foreign = _altered(parent.columns, snapshot.columns)
         elif snapshot.parent_expired:
             changes = schema_changes(parent.columns, snapshot.columns)
@@ -178,7 +178,7 @@ def keep_major(
         newest, old = _newest(table, major), table.kept_majors.get(major)
         if (when := day or (old.retires if old and not old.ended else None)) is None:
             raise InputError(f"Schema {major}.x needs a retirement date.", "Pass --retires DATE.")
-        kept = Kept(
+        kept = KeptMajorProperty(
             major=major,
             branch=branch if branch is not None else old.branch if old else f"schema-{major}",
             retires=when,
@@ -231,7 +231,7 @@ def _newest(table: Table, major: int) -> Snapshot:
     return newest
 
 
-def _require_fit(table: Table, kept: Kept, newest: Snapshot) -> None:
+def _require_fit(table: Table, kept: KeptMajorProperty, newest: Snapshot) -> None:
     """Any other branch would give out a minor number twice."""
     tip = table.snapshots[table.branches[kept.branch]]
     fits = tip.schema_version == newest.schema_version and newest.id in tip.reachable()
@@ -243,10 +243,12 @@ def _require_fit(table: Table, kept: Kept, newest: Snapshot) -> None:
         )
 
 
-def _store(backend: Backend, table: Table, kept: Kept, branches: dict[str, int]) -> KeptMajor:
+def _store(
+    backend: Backend, table: Table, kept: KeptMajorProperty, branches: dict[str, int]
+) -> KeptMajor:
     described = {f"{KEPT_MAJOR}{kept.major}": kept.model_dump_json()}
-    names = Names(branches={**branches}, properties={**described})
-    return _describe(change_names(backend.catalog, table, names), kept)
+    names = RefChanges(branches={**branches}, properties={**described})
+    return _describe(apply_ref_changes(backend.catalog, table, names), kept)
 
 
 def _day(given: date | str) -> date:
@@ -258,7 +260,7 @@ def _day(given: date | str) -> date:
         raise InputError(f"{quoted(given)} is not a date.", "Write it as 2027-06-30.") from None
 
 
-def _describe(table: Table, kept: Kept) -> KeptMajor:
+def _describe(table: Table, kept: KeptMajorProperty) -> KeptMajor:
     newest = newest_of_major(table, kept.major)
     return KeptMajor(
         dataset=table.display_name,

@@ -33,7 +33,7 @@ def to_mask(flags: pa.Array) -> Mask:
     return mask
 
 
-def joined(masks: Iterable[Mask]) -> Mask:
+def concat_masks(masks: Iterable[Mask]) -> Mask:
     return np.concatenate([np.zeros(0, bool), *masks])
 
 

@@ -42,7 +42,7 @@ def meaning(logical: Logical) -> dict[str, Any]:
     return {name: part for name, part in parts.items() if part}
 
 
-def joined(old: Logical, new: Logical) -> Logical:
+def merge_logical(old: Logical, new: Logical) -> Logical:
     """The old type, with the categories and metadata that the new one adds."""
     categories = dict(old.categories)
     for path in old.categories.keys() & new.categories.keys():
@@ -61,7 +61,7 @@ def joined(old: Logical, new: Logical) -> Logical:
     return grown.with_metadata(metadata)
 
 
-def replacing(old: Logical, new: Logical) -> Logical:
+def replace_logical(old: Logical, new: Logical) -> Logical:
     """The new type, but for what the old one says and the new one's source could not."""
     if new.via == "parquet":
         read = new.type if new.type == old.type else through_parquet(old.type)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from odvs.columnar.indices import Mask, joined, starts_of, to_mask
+from odvs.columnar.indices import Mask, concat_masks, starts_of, to_mask
 from odvs.columnar.nested import child_fields, children, offsets
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.contracts.constraints import ConstraintCheck
 from odvs.contracts.contract import Contract
-from odvs.contracts.failing_rows import FailingRows, snapshot_evidence
+from odvs.contracts.failing_rows import FailingRows, failing_rows_of
 from odvs.contracts.keys import refuse_shared_keys
 from odvs.contracts.results import ContractError
 from odvs.errors import RejectedError
@@ -78,7 +78,7 @@ def refuse_nulls(evidence: FailingRows, required: Sequence[Path]) -> None:
 
 
 def _null_rows(path: Path, rows: Rows, _: Workspace) -> Mask:
-    return joined(_has_null(block.column(0), path) for block in rows.batches())
+    return concat_masks(_has_null(block.column(0), path) for block in rows.batches())
 
 
 def _has_null(array: pa.Array, path: Path) -> Mask:
@@ -119,7 +119,7 @@ def check_snapshot(snapshot: Snapshot, constraints: ConstraintCheck) -> None:
     # Another engine may have set these after ODVS committed the rows.
     key, required = head.identifier_key or rules.key, required_fields(head, head.columns)
     if key or rules.contract or constraints or required:
-        evidence = snapshot_evidence(snapshot, constraints.backend.workspace())
+        evidence = failing_rows_of(snapshot, constraints.backend.workspace())
         # First, or two missing keys would be reported as one that is shared.
         refuse_nulls(evidence, required)
         refuse_shared_keys(evidence.rows, key, lambda row: f"row {row + 1:,}")
@@ -129,8 +129,8 @@ def check_snapshot(snapshot: Snapshot, constraints: ConstraintCheck) -> None:
 def _is_unchecked(snapshot: Snapshot) -> bool:
     """Whether its rows may be as another engine left them."""
     for commit in snapshot.ancestry():
-        if commit.note is None or commit.note.action not in KEEPING_ROWS:
-            return commit.note is None
+        if commit.summary is None or commit.summary.action not in KEEPING_ROWS:
+            return commit.summary is None
         if commit.parent_expired:
             break
     return True

@@ -10,7 +10,7 @@ from odvs.provenance import SchemaChange
 from odvs.registry.usage import read_uses
 from odvs.schema.evolution import BREAKING, next_schema_version, pair_columns, refuse_breaking
 from odvs.storage.metadata.head import Head
-from odvs.storage.metadata.kept_majors import Kept, major_of
+from odvs.storage.metadata.kept_majors import KeptMajorProperty, major_of
 from odvs.storage.metadata.table import MAIN, PIN, Table
 
 _MAX_NAMED = 20
@@ -42,7 +42,9 @@ def schema_version_on(head: Head, branch: str | None, changes: Sequence[SchemaCh
     return next_schema_version(head.schema_version, changes, numbered)
 
 
-def _keeper(head: Head, branch: str | None, changes: Sequence[SchemaChange]) -> Kept | None:
+def _keeper(
+    head: Head, branch: str | None, changes: Sequence[SchemaChange]
+) -> KeptMajorProperty | None:
     """The major that the branch keeps, once it is clear that the commit suits it."""
     if head.table is None or (kept := head.table.kept_on(branch)) is None:
         return None

@@ -37,7 +37,7 @@ from odvs.commit.schema_rules import schema_version_on
 from odvs.contracts.constraints import ConstraintCheck
 from odvs.contracts.failing_rows import FailingRows
 from odvs.errors import ConflictError, NewerFormatError, RejectedError, StorageError
-from odvs.lineage.facts import Delivery, as_text
+from odvs.lineage.facts import RunProgress, timestamp_text
 from odvs.lineage.runs import Run
 from odvs.names import quoted
 from odvs.provenance import Provenance, Report, SchemaChange, Validation
@@ -54,7 +54,12 @@ from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.commit import Committer, PendingSnapshot
 from odvs.storage.write.difference import Difference
-from odvs.storage.write.refs import CommitConflictError, change_refs, forwarded, retry_on_conflict
+from odvs.storage.write.refs import (
+    CommitConflictError,
+    change_refs,
+    fast_forward_property,
+    retry_on_conflict,
+)
 
 AnyResult = TypeVar("AnyResult", bound=CommitResult)
 
@@ -129,7 +134,7 @@ class Transaction:
         self.version, self.dry_run = options.get("version"), bool(options.get("dry_run"))
         self.started = datetime.now(UTC)
         # What was read for the commit. An operation that is given rows replaces it.
-        self.report = Report(sources=[], ingested_at=as_text(), rows_read=0, rows_kept=0)
+        self.report = Report(sources=[], ingested_at=timestamp_text(), rows_read=0, rows_kept=0)
         # The table as the commit left it.
         self.landed: Table | None = None
         self._committer: Committer | None = None
@@ -150,7 +155,7 @@ class Transaction:
             run = Run.begin(settings, catalog, self.name, self.action or "commit", table)
             if started is not None:
                 run.stamp = run.stamp.model_copy(update={"started": started})
-            run.delivery = Delivery(source)
+            run.delivery = RunProgress(source)
             self.lineage = run
             run.start()
 
@@ -363,7 +368,7 @@ class Transaction:
             content.verdict.confirm()
         table = committer.commit(pending)
         if self.action != COMPACT:
-            self.backend.sightings.own_commits.add(committer.snapshot_id)
+            self.backend.read_log.own_commits.add(committer.snapshot_id)
         # A restore adds files that are stored already.
         relative, own = committer.new_files.files.relative, committer.new_files.hashes
         sizes = (f.file_size_in_bytes for f in difference.added if relative(f.file_path) in own)
@@ -378,10 +383,10 @@ class Transaction:
             return result
         verdict.confirm()
         # Iceberg logs the moves of main alone, and undo must know where any branch was.
-        left = {forwarded(self.branch, snapshot.id): str(self.tip.id)}
+        left = {fast_forward_property(self.branch, snapshot.id): str(self.tip.id)}
         moved = {self.branch: snapshot}
         table = change_refs(self.backend.catalog, self.table, moved, tags, properties=left)
-        self.backend.sightings.fast_forwards.add((self.branch, snapshot.id))
+        self.backend.read_log.fast_forwards.add((self.branch, snapshot.id))
         return self._register(table, result)
 
     def unchanged(self, result: AnyResult) -> AnyResult:
@@ -431,7 +436,7 @@ class Transaction:
     def _provenance(self, result: CommitResult, ingested: Ingested) -> dict[str, JsonValue]:
         if self.action == COMPACT:
             # The rows still come from where they came from, which diff and Dagster ask the head.
-            if record := self.tip.record:
+            if record := self.tip.commit_metadata:
                 return record.provenance
             return {"sources": [], "incremental": False, "source": None}
         return Provenance(
@@ -476,7 +481,9 @@ class Transaction:
             made = table.snapshots.get(result.snapshot_id or 0)
             if made is None or not (is_new or result.sources):
                 return result
-            if made.note and (made.note.run_id or (result.derivation and derivation_of(made))):
+            if made.summary and (
+                made.summary.run_id or (result.derivation and derivation_of(made))
+            ):
                 index_commit(backend.settings, made, result.branch)
             elif is_new:
                 index_sources(backend.settings, made, [source.uri for source in result.sources])

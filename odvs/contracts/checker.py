@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from odvs.columnar.types import type_name
 from odvs.contracts.contract import ColumnContract, Contract
-from odvs.contracts.failing_rows import Bound, FailingRows, Found
+from odvs.contracts.failing_rows import Bound, FailingRows, Failures
 from odvs.contracts.value_rules import value_rules
 from odvs.names import counted, find_column, listed, suggestion
 from odvs.provenance import RuleFailure, Validation
@@ -81,7 +81,7 @@ class Checker:
 
 
 def _failure(
-    rule: str, column: ColumnContract, name: str, message: str, bad: Found | None = None
+    rule: str, column: ColumnContract, name: str, message: str, bad: Failures | None = None
 ) -> RuleFailure:
     return RuleFailure(
         rule=rule,

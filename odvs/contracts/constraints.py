@@ -12,12 +12,12 @@ from odvs.backend import Backend
 from odvs.columnar.workspace import Workspace
 from odvs.contracts.failing_rows import (
     FailingRows,
+    Failures,
     Find,
-    Found,
     any_null,
+    failing_rows_of,
     orphans,
     repeated,
-    snapshot_evidence,
     untrue,
 )
 from odvs.contracts.results import ContractError
@@ -26,13 +26,13 @@ from odvs.errors import InputError, NewerFormatError, RejectedError, StorageErro
 from odvs.names import counted, listed, quoted
 from odvs.provenance import RuleFailure, Validation
 from odvs.registry.constraints import (
+    ConstraintLog,
     Constraints,
-    Declarations,
     ForeignKey,
     constraints_in,
     declarations_in,
-    note_referrer,
-    noted_referrers,
+    record_referrer,
+    recorded_referrers,
     store_declarations,
 )
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
@@ -83,14 +83,16 @@ def constraints_of(backend: Backend, name: str, table: Table | None) -> Constrai
     return constraints
 
 
-def declarations_of(backend: Backend, name: str, table: Table | None) -> Declarations:
+def declarations_of(backend: Backend, name: str, table: Table | None) -> ConstraintLog:
     if (declarations := declarations_in(table)) is not None:
         return declarations
-    return Declarations.of_format_1(constraints_of(backend, name, table))
+    return ConstraintLog.of_format_1(constraints_of(backend, name, table))
 
 
 def keep_in_table(
-    backend: Backend, name: str, change: Callable[[Declarations], Declarations] = lambda same: same
+    backend: Backend,
+    name: str,
+    change: Callable[[ConstraintLog], ConstraintLog] = lambda same: same,
 ) -> Table | None:
     """Store a table's constraints in it, also those that only the registry had. No row is checked.
 
@@ -101,10 +103,10 @@ def keep_in_table(
         if (table := backend.catalog.find_stored(name)) is None:
             return None
         new = change(declarations_of(backend, name, table))
-        if new == Declarations() and not constraints_in(table):
+        if new == ConstraintLog() and not constraints_in(table):
             return table
         table = store_declarations(backend.catalog, table, new)
-        note_referrer(backend.catalog, name, new.in_force)
+        record_referrer(backend.catalog, name, new.in_force)
         return table
 
     return retry_on_conflict(attempt)
@@ -112,7 +114,7 @@ def keep_in_table(
 
 def referring_names(backend: Backend, table: Table | None, called: str) -> set[str]:
     """The datasets that may have a foreign key to the table, by its notes and the registry."""
-    names = noted_referrers(table) if table else set()
+    names = recorded_referrers(table) if table else set()
     with suppress(StorageError):
         names |= backend.registry.referring_to(called)
     return names
@@ -289,7 +291,7 @@ class _Checker:
         return self._rule(rule, columns, complaint, breaking)
 
     def _rule(
-        self, rule: str, columns: Sequence[str], complaint: str, find: Callable[[], Found]
+        self, rule: str, columns: Sequence[str], complaint: str, find: Callable[[], Failures]
     ) -> Iterator[RuleFailure]:
         """A rule that cannot be checked has failed."""
         try:
@@ -298,7 +300,7 @@ class _Checker:
                 return
             message = f"{counted(bad.count, 'row')} {complaint}"
         except InputError as error:
-            bad, message = Found(1, []), f"it cannot be checked: {error.cause.splitlines()[0]}"
+            bad, message = Failures(1, []), f"it cannot be checked: {error.cause.splitlines()[0]}"
         yield RuleFailure(
             rule=rule,
             column=", ".join(columns),
@@ -308,7 +310,7 @@ class _Checker:
             samples=[sample for _, sample in bad.samples],
         )
 
-    def _orphans(self, key: ForeignKey) -> Found:
+    def _orphans(self, key: ForeignKey) -> Failures:
         head, names = None, self.evidence.schema.names
         if key.dataset != self.check.name:
             if (head := self.check.linked[key.dataset]) is None:
@@ -327,8 +329,8 @@ class _Checker:
         if not (head and _has(head, key.columns)) or (old and not _has(old, key.references)):
             return
 
-        def stranded() -> Found:
-            referring = snapshot_evidence(
+        def stranded() -> Failures:
+            referring = failing_rows_of(
                 head, workspace, f"the row of {quoted(referrer.table.name)}"
             )
             values = referring.values(key.columns)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from odvs.columnar.casting import cast_columns
 from odvs.columnar.exact import comparable
-from odvs.columnar.indices import Indices, Mask, joined, to_mask
+from odvs.columnar.indices import Indices, Mask, concat_masks, to_mask
 from odvs.columnar.preview import cells_of, preview
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import to_text
@@ -33,7 +33,7 @@ Find = Callable[[Rows, Workspace], Mask]
 
 
 def any_null(values: Rows) -> Mask:
-    return joined(
+    return concat_masks(
         np.logical_or.reduce([to_mask(column.is_null()) for column in block.columns])
         for block in values.batches()
     )
@@ -67,7 +67,7 @@ def untrue(sql: str, values: Rows, workspace: Workspace) -> Mask:
     blocks = list(_query(f"SELECT (\n{sql}\n) FROM t", {"t": values}, workspace, pa.bool_()))
     if sum(map(len, blocks)) != len(values):
         raise InputError("it does not give one answer for each row")
-    return joined(~to_mask(block.fill_null(True)) for block in blocks)
+    return concat_masks(~to_mask(block.fill_null(True)) for block in blocks)
 
 
 def _for_joining(values: Rows, parent: Rows, workspace: Workspace) -> tuple[Rows, Rows]:
@@ -103,13 +103,13 @@ def _require_comparable(own: pa.Schema, other: pa.Schema) -> None:
 
 
 @dataclass(frozen=True)
-class Found:
+class Failures:
     count: int
     # The first few, each with a number that says which come first.
     samples: list[tuple[int, Sample]]
 
     @classmethod
-    def total(cls, parts: Iterable["Found"]) -> "Found":
+    def total(cls, parts: Iterable["Failures"]) -> "Failures":
         every = list(parts)
         samples = sorted((s for part in every for s in part.samples), key=lambda sample: sample[0])
         return cls(sum(part.count for part in every), samples[:_SAMPLES])
@@ -121,19 +121,19 @@ class FailingRows(Protocol):
 
     def __len__(self) -> int: ...
 
-    def failing(self, columns: Bound) -> list[Found]:
+    def failing(self, columns: Bound) -> list[Failures]:
         """For each of the columns' value rules, in turn."""
 
-    def missing(self, name: str) -> Found: ...
+    def missing(self, name: str) -> Failures: ...
 
-    def repeats(self, name: str) -> Found: ...
+    def repeats(self, name: str) -> Failures: ...
 
-    def breaking(self, columns: Sequence[str], find: Find, together: bool) -> Found:
+    def breaking(self, columns: Sequence[str], find: Find, together: bool) -> Failures:
         """`together` if `find` must see all rows with equal values at once."""
 
     def orphans(
         self, columns: Sequence[str], parent: Snapshot | None, references: Sequence[str]
-    ) -> Found:
+    ) -> Failures:
         """The rows whose values `parent` lacks, or else these rows themselves."""
 
     def values(self, columns: Sequence[str]) -> Rows:
@@ -156,7 +156,7 @@ class LocalFailingRows:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def failing(self, columns: Bound) -> list[Found]:
+    def failing(self, columns: Bound) -> list[Failures]:
         # pandera takes long to import, and most commits have no contract.
         from odvs.contracts.value_rules import failing_rows, value_rules
 
@@ -166,30 +166,30 @@ class LocalFailingRows:
             bad = failing_rows(rules, self.rows, advance)
         return [self.found([rule.column], rows) for rule, rows in zip(rules, bad, strict=True)]
 
-    def missing(self, name: str) -> Found:
+    def missing(self, name: str) -> Failures:
         return self.found([name], np.flatnonzero(self._missing(name)))
 
-    def repeats(self, name: str) -> Found:
+    def repeats(self, name: str) -> Failures:
         again = first_equal(self.rows.select([name])) != np.arange(len(self.rows))
         return self.found([name], np.flatnonzero(again & ~self._missing(name)))
 
-    def breaking(self, columns: Sequence[str], find: Find, together: bool) -> Found:
+    def breaking(self, columns: Sequence[str], find: Find, together: bool) -> Failures:
         return self.found(columns, np.flatnonzero(find(self.rows.select(columns), self.workspace)))
 
     def orphans(
         self, columns: Sequence[str], parent: Snapshot | None, references: Sequence[str]
-    ) -> Found:
+    ) -> Failures:
         rows = self.rows if parent is None else SnapshotReader(parent, self.workspace).rows()
         return self.orphans_of(columns, rows.select(references))
 
     def values(self, columns: Sequence[str]) -> Rows:
         return self.rows.select(columns)
 
-    def orphans_of(self, columns: Sequence[str], parent: Rows) -> Found:
+    def orphans_of(self, columns: Sequence[str], parent: Rows) -> Failures:
         bad = orphans(self.rows.select(columns), parent, self.workspace)
         return self.found(columns, np.flatnonzero(bad))
 
-    def found(self, columns: Sequence[str], bad: Indices) -> Found:
+    def found(self, columns: Sequence[str], bad: Indices) -> Failures:
         first = bad[:_SAMPLES]
         rows, order = self.rows.pick(first), first if self.order is None else self.order[first]
         texts = [
@@ -201,16 +201,16 @@ class LocalFailingRows:
         ]
         shown = zip(first.tolist(), values, preview(rows, _SAMPLES), strict=True)
         samples = [Sample(place=self.place_of(at), value=v, row=row) for at, v, row in shown]
-        return Found(len(bad), list(zip(order.tolist(), samples, strict=True)))
+        return Failures(len(bad), list(zip(order.tolist(), samples, strict=True)))
 
     def _missing(self, name: str) -> Mask:
         from odvs.contracts.value_rules import without_nan
 
         blocks = self.rows.select([name]).batches()
-        return joined(to_mask(without_nan(block.column(0)).is_null()) for block in blocks)
+        return concat_masks(to_mask(without_nan(block.column(0)).is_null()) for block in blocks)
 
 
-def snapshot_evidence(
+def failing_rows_of(
     snapshot: Snapshot, workspace: Workspace, called: str = "the row"
 ) -> LocalFailingRows:
     """The evidence of a stored snapshot. `called` begins the name of each of its rows."""

@@ -36,7 +36,7 @@ class Violations:
         return error
 
 
-def combined(errors: Sequence[RejectedError]) -> RejectedError:
+def combine_violations(errors: Sequence[RejectedError]) -> RejectedError:
     """The first error, with the offences of all that are like it."""
     first, *others = (vars(error).get("offences") for error in errors)
     if first is None:

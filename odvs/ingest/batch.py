@@ -18,7 +18,7 @@ from odvs.columnar.workspace import Computed, Piece
 from odvs.errors import NotFoundError, storage_errors
 from odvs.ingest.window import Window
 from odvs.provenance import Report
-from odvs.sources.manifest import Places
+from odvs.sources.manifest import RowPositions
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.schemas import Column, constant
 
@@ -45,7 +45,7 @@ class Batch:
     labels: list[str]
     report: Report
     rules: DatasetConfig
-    places: Places
+    places: RowPositions
     # Each row's number among the rows read.
     source_rows: Indices
     basis: str
@@ -136,7 +136,7 @@ class Batch:
         with storage_errors(), np.load(path / "places.npz") as arrays:
             source_rows, starts, numbers = arrays.values()
             notes = _Notes.model_validate_json((path / "notes.json").read_bytes())
-            rows, places = Rows.open(path / "rows.arrow"), Places(starts, numbers)
+            rows, places = Rows.open(path / "rows.arrow"), RowPositions(starts, numbers)
             texts = Rows.open(path / "texts.arrow") if (path / "texts.arrow").exists() else None
         return cls(rows=rows, places=places, source_rows=source_rows, texts=texts, **dict(notes))
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odvs.columnar.exact import differs, text_bytes
-from odvs.columnar.indices import Indices, Mask, joined, to_mask
+from odvs.columnar.indices import Indices, Mask, concat_masks, to_mask
 from odvs.columnar.json_text import unquoted
 from odvs.columnar.rows import Rows
 from odvs.columnar.threads import in_parallel
@@ -94,7 +94,7 @@ def filled_rows(rows: Rows, empty_text_counts: bool) -> Indices:
     """The rows with at least one cell that is not null, nor the empty string unless that counts."""
 
     def blanks(cells: Iterable[pa.Array]) -> Mask:
-        return joined(to_mask(c.is_null()) if empty_text_counts else _blank(c) for c in cells)
+        return concat_masks(to_mask(c.is_null()) if empty_text_counts else _blank(c) for c in cells)
 
     empty = np.flatnonzero(blanks(rows.arrays(0)))
     for at in range(1, len(rows.schema)):
@@ -112,7 +112,7 @@ def rows_like(rows: Rows, texts: Sequence[str]) -> Indices:
         if not len(found) or not pa.types.is_string(rows.schema.field(at).type):
             return found[:0]
         blocks = (rows.select([at]).pick(found) if at else rows.select([at])).batches()
-        found = found[joined(to_mask(pc.equal(block.column(0), text)) for block in blocks)]
+        found = found[concat_masks(to_mask(pc.equal(block.column(0), text)) for block in blocks)]
     return found
 
 

@@ -24,7 +24,7 @@ from odvs.ingest.outline import Candidate
 from odvs.ingest.shrink_guard import refuse_shrinking
 from odvs.ingest.validate import validate, verdict_on
 from odvs.lineage.destination import is_configured
-from odvs.lineage.facts import Delivery
+from odvs.lineage.facts import RunProgress
 from odvs.lineage.runs import Run
 from odvs.names import quoted, table_name
 from odvs.provenance import provenance_of
@@ -210,7 +210,7 @@ def _same_content(job: Job, batch: Batch, candidate: Candidate) -> bool:
     rules: Sequence[str] = (
         _LAYOUT_RULES if job.version_taken and job.request.series else _CONTENT_RULES
     )
-    changes, record = candidate.evolution.changes, parent.snapshot.record
+    changes, record = candidate.evolution.changes, parent.snapshot.commit_metadata
     if job.version_taken and record and record.format == 1:
         # That format kept no logical types, so the same delivery again seems to add them.
         rules = tuple(name for name in rules if name != "metadata")
@@ -222,7 +222,7 @@ def _same_content(job: Job, batch: Batch, candidate: Candidate) -> bool:
 
 def _repeats_append(job: Job, batch: Batch) -> bool:
     """Whether these very files made the named version. With duplicates kept they would add rows."""
-    record = job.head.snapshot.record if job.version_taken and job.head.snapshot else None
+    record = job.head.snapshot.commit_metadata if job.version_taken and job.head.snapshot else None
     if record is None or not job.request.incremental:
         return False
     provenance = provenance_of(job.head.snapshot)
@@ -267,4 +267,4 @@ def tell(lineage: Run | None, job: Job, batch: Batch) -> None:
         named = (
             dict(zip(names, batch.labels, strict=True)) if report.transforms or job.frame else {}
         )
-        lineage.delivery = Delivery(job.source, report.to_dict(), batch.rules.contract, named)
+        lineage.delivery = RunProgress(job.source, report.to_dict(), batch.rules.contract, named)

@@ -19,7 +19,7 @@ from odvs.names import quoted
 from odvs.provenance import Derivation
 from odvs.sources.arrow.read import read_frame, read_result
 from odvs.sources.locations.uploads import Upload
-from odvs.sources.manifest import Read
+from odvs.sources.manifest import SourceRows
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Table
@@ -36,11 +36,11 @@ class Frame:
     if `on_spark` says so.
     """
 
-    make: Callable[[], tuple["Read | DataFrame", Derivation | None]]
+    make: Callable[[], tuple["SourceRows | DataFrame", Derivation | None]]
     on_spark: bool = False
 
     @cached_property
-    def made(self) -> tuple["Read | DataFrame", Derivation | None]:
+    def made(self) -> tuple["SourceRows | DataFrame", Derivation | None]:
         # Once, because a stream cannot be read again for a retry.
         return self.make()
 
@@ -102,7 +102,7 @@ class Job:
             table = source.toArrow()
             return Frame(lambda: (read_result(table, self.workspace), None))
 
-        def read() -> tuple[Read, None]:
+        def read() -> tuple[SourceRows, None]:
             known = {column.name: column.type for column in self.head.columns}
             return read_frame(source, self.workspace, known), None
 

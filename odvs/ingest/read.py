@@ -13,10 +13,10 @@ from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
 from odvs.provenance import Report, provenance_of
 from odvs.sources.locations.find import find_files
-from odvs.sources.locations.found import Found
+from odvs.sources.locations.found import FetchedFile
 from odvs.sources.locations.uris import LOCATION_TYPES, public_uri, with_scheme
-from odvs.sources.manifest import Read, SourceFile
-from odvs.sources.options import ReadOptions, Stored
+from odvs.sources.manifest import SourceFile, SourceRows
+from odvs.sources.options import ReadOptions, StoredColumns
 from odvs.sources.read import read_source
 from odvs.storage.read.snapshot_reader import SnapshotReader
 
@@ -26,14 +26,14 @@ def ingest(job: Job) -> Batch:
     with job.step():
         if job.frame is not None:
             read, derivation = job.frame.made
-            assert isinstance(read, Read), "Spark reads its own frames"
+            assert isinstance(read, SourceRows), "Spark reads its own frames"
             sources = [frame_entry(len(read.rows))]
         else:
             read, sources = _read_files(job)
     return as_batch(job, read, sources).reporting(derivation=derivation)
 
 
-def as_batch(job: Job, read: Read, sources: list[SourceFile]) -> Batch:
+def as_batch(job: Job, read: SourceRows, sources: list[SourceFile]) -> Batch:
     count = sum(source.rows for source in sources)
     report = Report(
         sources=sources,
@@ -62,10 +62,10 @@ def source_and_options(job: Job) -> tuple[str, ReadOptions]:
     return job.source, options
 
 
-def _read_files(job: Job) -> tuple[Read, list[SourceFile]]:
+def _read_files(job: Job) -> tuple[SourceRows, list[SourceFile]]:
     source, options = source_and_options(job)
     if job.upload is not None:
-        found = [Found(job.upload.path, job.upload.name)]
+        found = [FetchedFile(job.upload.path, job.upload.name)]
     else:
         found = find_files(source, job.backend.settings, job.workspace, job.request.only_files)
     read, sources = read_source(public_uri(source), found, options, job.workspace)
@@ -73,9 +73,9 @@ def _read_files(job: Job) -> tuple[Read, list[SourceFile]]:
     return replace(read, warnings=[*warnings, *read.warnings]), sources
 
 
-def _stored(job: Job) -> Stored:
+def _stored(job: Job) -> StoredColumns:
     sources = provenance_of(job.head.snapshot).sources
-    return Stored(
+    return StoredColumns(
         names=[column.name for column in job.head.columns],
         labels=[column.label for column in job.head.columns],
         notes=[note for source in sources for note in source.notes],
@@ -85,7 +85,7 @@ def _stored(job: Job) -> Stored:
 
 def _head_has_rows(job: Job, cells: Rows) -> bool:
     snapshot = job.head.snapshot
-    if snapshot is None or (snapshot.note and snapshot.note.rows != len(cells)):
+    if snapshot is None or (snapshot.summary and snapshot.summary.rows != len(cells)):
         return False
     rows = SnapshotReader(snapshot, job.workspace).rows()
 

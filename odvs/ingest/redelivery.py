@@ -44,7 +44,11 @@ def transform_like_head(
 def _was_fully_trimmed(job: Job, read: Batch) -> bool:
     """Whether the head was made from these files before cells with line breaks were spared."""
     head = job.head.snapshot
-    if head is None or head.record is None or "trim_text" in head.record.rules.model_fields_set:
+    if (
+        head is None
+        or head.commit_metadata is None
+        or "trim_text" in head.commit_metadata.rules.model_fields_set
+    ):
         return False
     digests = [source.sha256 for source in provenance_of(head).sources]
     same = digests == [source.sha256 for source in read.report.sources]
@@ -53,7 +57,7 @@ def _was_fully_trimmed(job: Job, read: Batch) -> bool:
 
 def _may_be_export(job: Job, read: Batch, cleaned: Batch) -> bool:
     """A dataset that trims its CSV files can hold untrimmed text from frames and other formats."""
-    note = job.head.snapshot.note if job.head.snapshot else None
+    note = job.head.snapshot.summary if job.head.snapshot else None
     return (
         not job.request.partial
         and any(step.changed for step in cleaned.report.transforms if step.unit == "cell")

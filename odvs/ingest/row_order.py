@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, arrange, retype
-from odvs.columnar.indices import NONE, joined, to_mask
+from odvs.columnar.indices import NONE, concat_masks, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.sorting import column_ranks, combined_ranks, sort_order
 from odvs.columnar.workspace import Workspace
@@ -38,7 +38,7 @@ def replacing(
     stays = ~found.changed
     # A stored row reads as null in a column that its file lacks.
     for name in set(rows.names) - set(shared) if len(old) else ():
-        stays &= joined(to_mask(values.is_null()) for values in rows.arrays(name))
+        stays &= concat_masks(to_mask(values.is_null()) for values in rows.arrays(name))
     counts = Counts(len(found.added), len(found.removed), int(found.changed.sum()))
     return replace(new, parent_place=np.where(stays, found.partner, NONE)), counts
 

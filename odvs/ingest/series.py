@@ -50,7 +50,7 @@ class Series:
                 continue
             if (snapshot := table.ref(candidate)) is None:
                 break
-            note = snapshot.note
+            note = snapshot.summary
             if not (note and note.version == candidate and note.delivery != name):
                 newest = candidate
         return newest, candidate
@@ -63,7 +63,7 @@ class Series:
 
 def delivery_of(table: Table, version: str) -> str:
     """`v1` for the version `v1.2` that a changed file made."""
-    note = table.snapshots[table.tags[version]].note
+    note = table.snapshots[table.tags[version]].summary
     return note.delivery if note and note.version == version and note.delivery else version
 
 

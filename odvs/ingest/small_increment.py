@@ -95,8 +95,12 @@ def add(job: Job, batch: Batch, parent: SnapshotReader, given: Rows) -> Addition
 def _holds_to_key(snapshot: Snapshot, key: tuple[str, ...]) -> bool:
     """Whether it is known that no different rows share this key: a delivery checked them all."""
     for made in snapshot.ancestry():
-        if made.note is None or made.record is None or made.record.rules.key != key:
+        if (
+            made.summary is None
+            or made.commit_metadata is None
+            or made.commit_metadata.rules.key != key
+        ):
             return False
-        if made.note.action != COMPACT or made.parent_expired:
-            return made.note.action is None and made.note.window is None
+        if made.summary.action != COMPACT or made.parent_expired:
+            return made.summary.action is None and made.summary.window is None
     return False

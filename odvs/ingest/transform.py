@@ -111,7 +111,7 @@ def _trims(batch: Batch) -> bool:
 def _remember_text_as_given(job: Job, batch: Batch) -> Batch:
     """A dataset that begins with untrimmed text must meet the same text in later CSV files."""
     history = job.head.snapshot.ancestry() if job.head.snapshot else ()
-    is_first = all(snapshot.note and not snapshot.note.rows for snapshot in history)
+    is_first = all(snapshot.summary and not snapshot.summary.rows for snapshot in history)
     asked = job.request.transform or batch.rules.trim_text is not None
     if asked or not is_first or trimmed_by_default(batch):
         return batch
@@ -175,7 +175,7 @@ def _filled_rows(job: Job, batch: Batch, as_stored: bool, empty_text_counts: boo
     filled, snapshot = cleaning.filled_rows(batch.rows, empty_text_counts), job.head.snapshot
     if len(filled) == len(batch.rows) or not as_stored or snapshot is None or job.request.partial:
         return filled
-    if snapshot.note and snapshot.note.rows != len(batch.rows):
+    if snapshot.summary and snapshot.summary.rows != len(batch.rows):
         return filled
     stored = SnapshotReader(snapshot, job.workspace).rows()
     same = len(stored) == len(batch.rows) and np.array_equal(

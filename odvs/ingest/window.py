@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs.columnar.indices import Mask, joined, to_mask
+from odvs.columnar.indices import Mask, concat_masks, to_mask
 from odvs.columnar.rows import Rows
 from odvs.errors import InputError
 
@@ -67,7 +67,7 @@ class Window:
             times = as_times(block.column(0))
             started.append(to_mask(pc.greater_equal(times, pa.scalar(start, times.type))))
             ended.append(to_mask(pc.greater_equal(times, pa.scalar(end, times.type))))
-        return joined(started) & ~joined(ended), joined(ended)
+        return concat_masks(started) & ~concat_masks(ended), concat_masks(ended)
 
     def partitioning(self, kind: pa.DataType) -> str:
         """The Iceberg partitioning that gives such windows files of their own."""

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs.columnar.indices import Indices, Mask, joined, to_mask
+from odvs.columnar.indices import Indices, Mask, concat_masks, to_mask
 from odvs.columnar.preview import cells_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import type_name
@@ -108,7 +108,7 @@ def splice(inside: Mask, after: Mask, delivered: int) -> Indices:
 def _untimed(batch: Batch, window: Window, kind: pa.DataType) -> RejectedError:
     values, example = batch.rows.select([window.column]), ""
     if pa.types.is_string(kind):
-        odd = joined(
+        odd = concat_masks(
             to_mask(pc.invert(pc.match_substring_regex(block.column(0), r"^\d{4}-\d\d-\d\d")))
             for block in values.batches()
         )

@@ -10,10 +10,10 @@ from openlineage.client import facet_v2 as spec
 
 from odvs.lineage.destination import job_namespace
 from odvs.lineage.facets import PRODUCER, UNKNOWN_TYPE, facets, table_facets, verdict
-from odvs.lineage.facts import Delivery, as_text
+from odvs.lineage.facts import RunProgress, timestamp_text
 from odvs.lineage.inputs import inputs_of
 from odvs.lineage.naming import Identity, identify, in_memory
-from odvs.provenance import Stamp
+from odvs.provenance import RunStamp
 from odvs.settings import Settings
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.table import Snapshot
@@ -26,37 +26,39 @@ class CommitEvents:
     settings: Settings
     catalog: TableCatalog
     table: str
-    stamp: Stamp
+    stamp: RunStamp
 
     def start(self) -> ol.RunEvent:
         """It names no input, because what a glob or a URI stands for is not known yet."""
-        return self._event("START", self.stamp.started, Delivery(), [], self._untouched())
+        return self._event("START", self.stamp.started, RunProgress(), [], self._untouched())
 
     def committed(self, snapshot: Snapshot) -> ol.RunEvent:
-        note, summary = snapshot.note, snapshot.summary
+        note, summary = snapshot.summary, snapshot.raw_summary
         written = spec.output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(
             rowCount=note.added + note.changed if note else int(summary.get("added-records", 0)),
             size=int(summary.get("added-files-size", 0)),
             fileCount=sum(int(summary.get(f"added-{k}-files", 0)) for k in ("data", "delete")),
         )
         # The machine that committed may have a clock that is behind.
-        time = max(as_text(snapshot.time), self.stamp.started or "")
+        time = max(timestamp_text(snapshot.time), self.stamp.started or "")
         window = note.window.split(" ")[:2] if note and note.window else None
         return self._complete(
             snapshot,
-            Delivery.stored_in(snapshot),
+            RunProgress.stored_in(snapshot),
             time,
             written,
             tags=_tags({"status": "committed", "version": note.version if note else None}),
             nominalTime=window and spec.nominal_time_run.NominalTimeRunFacet(*window),
         )
 
-    def unchanged(self, snapshot: Snapshot, delivery: Delivery, version: str | None) -> ol.RunEvent:
+    def unchanged(
+        self, snapshot: Snapshot, delivery: RunProgress, version: str | None
+    ) -> ol.RunEvent:
         nothing = spec.output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(0, 0, 0)
         tags = _tags({"status": "unchanged", "version": version})
-        return self._complete(snapshot, delivery, as_text(), nothing, tags=tags)
+        return self._complete(snapshot, delivery, timestamp_text(), nothing, tags=tags)
 
-    def failed(self, state: str, delivery: Delivery, message: str) -> ol.RunEvent:
+    def failed(self, state: str, delivery: RunProgress, message: str) -> ol.RunEvent:
         """The verdict is on what was delivered. The dataset has none of those rows."""
         inputs, _ = inputs_of(self.settings, self.catalog, delivery)
         if assertions := verdict(delivery):
@@ -67,7 +69,7 @@ class CommitEvents:
         return self._event(state, None, delivery, inputs, self._untouched(), errorMessage=error)
 
     def _complete(
-        self, snapshot: Snapshot, delivery: Delivery, time: str, written: Any, **of_run: Any
+        self, snapshot: Snapshot, delivery: RunProgress, time: str, written: Any, **of_run: Any
     ) -> ol.RunEvent:
         inputs, columns = inputs_of(self.settings, self.catalog, delivery)
         if (assertions := verdict(delivery)) and _is_one_source(inputs, delivery):
@@ -95,7 +97,7 @@ class CommitEvents:
         self,
         state: str,
         time: str | None,
-        delivery: Delivery,
+        delivery: RunProgress,
         inputs: list[ol.InputDataset],
         outputs: list[ol.OutputDataset],
         **of_run: Any,
@@ -109,7 +111,7 @@ class CommitEvents:
         of_run["executionParameters"] = derivation and _parameters(derivation.parameters)
         return ol.RunEvent(
             eventType=ol.RunState(state),
-            eventTime=time or as_text(),
+            eventTime=time or timestamp_text(),
             producer=PRODUCER,
             run=ol.Run(stamp.run_id, facets(parent=_parent(stamp), **of_run)),
             job=ol.Job(stamp.namespace or job_namespace(), stamp.job, of_job),
@@ -119,7 +121,11 @@ class CommitEvents:
 
 
 def orchestrator_event(
-    state: str, stamp: Stamp, engine: tuple[str, str], tags: Mapping[str, str], message: str | None
+    state: str,
+    stamp: RunStamp,
+    engine: tuple[str, str],
+    tags: Mapping[str, str],
+    message: str | None,
 ) -> ol.RunEvent:
     """Of a run that is the parent of commits. `engine` is its orchestrator's name and version."""
     name, version = engine
@@ -131,14 +137,14 @@ def orchestrator_event(
     of_job = facets(jobType=spec.job_type_job.JobTypeJobFacet("BATCH", name.upper(), "JOB"))
     return ol.RunEvent(
         eventType=ol.RunState(state),
-        eventTime=(stamp.started if state == "START" else None) or as_text(),
+        eventTime=(stamp.started if state == "START" else None) or timestamp_text(),
         producer=PRODUCER,
         run=ol.Run(stamp.run_id, of_run),
         job=ol.Job(stamp.namespace or job_namespace(), stamp.job, of_job),
     )
 
 
-def _is_one_source(inputs: Sequence[ol.InputDataset], delivery: Delivery) -> bool:
+def _is_one_source(inputs: Sequence[ol.InputDataset], delivery: RunProgress) -> bool:
     return len(inputs) == 1 and not delivery.provenance.derivation
 
 
@@ -147,19 +153,19 @@ def _judge(source: ol.InputDataset, assertions: Any) -> None:
 
 
 def _metrics(snapshot: Snapshot) -> Any:
-    summary = snapshot.summary
+    summary = snapshot.raw_summary
     totals = {name: int(n) for name, n in summary.items() if name.startswith("total-")}
     # Iceberg's own count includes the rows that delete files remove.
     rows = None if totals.get("total-delete-files") else totals.get("total-records")
     return spec.data_quality_metrics_dataset.DataQualityMetricsDatasetFacet(
         columnMetrics={},
-        rowCount=snapshot.note.rows if snapshot.note else rows,
+        rowCount=snapshot.summary.rows if snapshot.summary else rows,
         bytes=totals.get("total-files-size"),
         fileCount=totals.get("total-data-files"),
     )
 
 
-def _parent(stamp: Stamp) -> Any:
+def _parent(stamp: RunStamp) -> Any:
     if not (stamp.parent_run_id and stamp.parent_job):
         return None
     job = spec.parent_run.Job(stamp.namespace or job_namespace(), stamp.parent_job)
@@ -208,7 +214,7 @@ def dataset_event(
         tags=labels and spec.tags_dataset.TagsDatasetFacet(labels),
     )
     return ol.DatasetEvent(
-        eventTime=as_text(),
+        eventTime=timestamp_text(),
         producer=PRODUCER,
         dataset=ol.StaticDataset(*identity, facets=described),
     )

@@ -11,7 +11,7 @@ from openlineage.client import facet_v2 as spec
 from openlineage.client.facet_v2 import data_quality_assertions_dataset as assertions
 
 from odvs.columnar.types import type_name
-from odvs.lineage.facts import Delivery
+from odvs.lineage.facts import RunProgress
 from odvs.lineage.naming import in_catalog
 from odvs.names import find_column
 from odvs.provenance import RuleFailure
@@ -65,7 +65,7 @@ def _field(name: str, kind: pa.DataType | None) -> Any:
     )
 
 
-def verdict(delivery: Delivery) -> assertions.DataQualityAssertionsDatasetFacet | None:
+def verdict(delivery: RunProgress) -> assertions.DataQualityAssertionsDatasetFacet | None:
     """None if no contract was checked. It holds counts, and no value of any row."""
     if not (delivery.contract and (validation := delivery.provenance.validation)):
         return None

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from odvs.provenance import Provenance, Stamp, provenance_of
+from odvs.provenance import Provenance, RunStamp, provenance_of
 from odvs.settings import Settings
 from odvs.storage.metadata.table import Snapshot
 
@@ -16,7 +16,7 @@ OWN_LOCATION = "."
 
 
 @dataclass(frozen=True)
-class Delivery:
+class RunProgress:
     """What is known so far of a run's rows. `report` is JSON, to pass between processes."""
 
     source: str | None = None
@@ -30,23 +30,23 @@ class Delivery:
         return Provenance.model_validate(self.report)
 
     @classmethod
-    def stored_in(cls, snapshot: Snapshot) -> "Delivery":
-        if (record := snapshot.record) is None:
+    def stored_in(cls, snapshot: Snapshot) -> "RunProgress":
+        if (record := snapshot.commit_metadata) is None:
             return cls()
         columns = {column.name: column.label for column in snapshot.columns}
         return cls(None, record.provenance, record.rules.contract, columns)
 
 
-def stamp_of(settings: Settings, snapshot: Snapshot) -> Stamp:
+def stamp_of(settings: Settings, snapshot: Snapshot) -> RunStamp:
     """Find the run that made a snapshot. One that stores none gets the same one every time."""
     table, provenance = snapshot.table, provenance_of(snapshot)
-    stamp = provenance.lineage or Stamp(
+    stamp = provenance.lineage or RunStamp(
         run_id=str(uuid.uuid5(table.raw.metadata.table_uuid, str(snapshot.id))),
-        job=job_name(settings, table.name, "commit" if snapshot.record else "external"),
+        job=job_name(settings, table.name, "commit" if snapshot.commit_metadata else "external"),
         location=OWN_LOCATION,
     )
     location = table.raw.location() if stamp.location == OWN_LOCATION else stamp.location
-    started = stamp.started or provenance.ingested_at or as_text(snapshot.time)
+    started = stamp.started or provenance.ingested_at or timestamp_text(snapshot.time)
     return stamp.model_copy(update={"location": location, "started": started})
 
 
@@ -54,6 +54,6 @@ def job_name(settings: Settings, table: str, operation: str) -> str:
     return f"{settings.scope}.{table}.{operation}"
 
 
-def as_text(moment: datetime | None = None) -> str:
+def timestamp_text(moment: datetime | None = None) -> str:
     """Now, by default."""
     return (moment or datetime.now(UTC)).isoformat(timespec="milliseconds")

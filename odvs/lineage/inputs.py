@@ -10,7 +10,7 @@ from openlineage.client.event_v2 import InputDataset
 
 from odvs.errors import InputError, OdvsError
 from odvs.lineage.facets import facets, schema_facet, table_facets, version_facet
-from odvs.lineage.facts import Delivery
+from odvs.lineage.facts import RunProgress
 from odvs.lineage.naming import common_folder, identify, in_catalog
 from odvs.names import find_column
 from odvs.provenance import Derivation
@@ -25,7 +25,7 @@ Origins = dict[str, list[tuple[InputDataset, str]]]
 
 
 def inputs_of(
-    settings: Settings, catalog: TableCatalog, delivery: Delivery
+    settings: Settings, catalog: TableCatalog, delivery: RunProgress
 ) -> tuple[list[InputDataset], Any]:
     """The inputs, and the column lineage facet if there is one."""
     inputs: list[InputDataset] = []
@@ -71,7 +71,7 @@ def _files(files: Sequence[SourceFile], headers: Sequence[str]) -> InputDataset:
     )
 
 
-def _headers(delivery: Delivery) -> dict[str, str]:
+def _headers(delivery: RunProgress) -> dict[str, str]:
     """Each column's header in this very source. Its label may be an earlier source's."""
     done = {step.name: step.details for step in delivery.provenance.transforms}
     if (renamed := done.get("snake_case_headers")) is not None:

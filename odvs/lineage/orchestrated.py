@@ -2,17 +2,17 @@
 
 from odvs.lineage.destination import is_configured
 from odvs.lineage.emitter import Emitter
-from odvs.lineage.facts import Delivery, as_text
+from odvs.lineage.facts import RunProgress, timestamp_text
 from odvs.lineage.runs import Run, emit_parent, not_sent
-from odvs.provenance import Stamp
+from odvs.provenance import RunStamp
 
 __all__ = [
-    "Delivery",
     "Emitter",
     "Run",
-    "Stamp",
-    "as_text",
+    "RunProgress",
+    "RunStamp",
     "emit_parent",
     "is_configured",
     "not_sent",
+    "timestamp_text",
 ]

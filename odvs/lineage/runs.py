@@ -19,9 +19,9 @@ from typing import TYPE_CHECKING
 from odvs.errors import OdvsError
 from odvs.lineage.destination import job_namespace
 from odvs.lineage.emitter import Emitter
-from odvs.lineage.facts import OWN_LOCATION, Delivery, as_text, job_name, stamp_of
+from odvs.lineage.facts import OWN_LOCATION, RunProgress, job_name, stamp_of, timestamp_text
 from odvs.names import quoted
-from odvs.provenance import Stamp
+from odvs.provenance import RunStamp
 from odvs.settings import Settings
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.table import Table
@@ -41,9 +41,9 @@ class Run:
     settings: Settings
     catalog: TableCatalog
     table: str
-    stamp: Stamp
+    stamp: RunStamp
     emitter: Emitter
-    delivery: Delivery = Delivery()  # noqa: RUF009
+    delivery: RunProgress = RunProgress()  # noqa: RUF009
 
     @classmethod
     def begin(
@@ -57,16 +57,16 @@ class Run:
     ) -> "Run":
         """`table` is the dataset as it stands, if it exists."""
         emitter = emitter or Emitter()
-        stamp = Stamp(
+        stamp = RunStamp(
             run_id=str(uuid.uuid4()),
             job=job_name(settings, name, operation),
             namespace=job_namespace() if emitter.active else None,
-            started=as_text(),
+            started=timestamp_text(),
             location=table.raw.location() if table else None,
         )
         return cls(settings, catalog, name, stamp, emitter)
 
-    def stamp_to_store(self) -> Stamp:
+    def stamp_to_store(self) -> RunStamp:
         """Give the stamp as a snapshot keeps it, without the table's location."""
         return self.stamp.model_copy(update={"location": self.stamp.location and OWN_LOCATION})
 
@@ -119,7 +119,7 @@ class Run:
 def emit_parent(
     emitter: Emitter,
     state: str,
-    stamp: Stamp,
+    stamp: RunStamp,
     engine: tuple[str, str],
     tags: Mapping[str, str],
     message: str | None = None,

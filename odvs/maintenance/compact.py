@@ -8,7 +8,7 @@ from odvs.commit.transaction import Content, Transaction
 from odvs.errors import InputError, NotFoundError
 from odvs.maintenance.results import Compacted, Files
 from odvs.names import listed, quoted
-from odvs.storage.maintenance.compaction import Compactor, same_shape
+from odvs.storage.maintenance.compaction import Compactor, same_layout
 from odvs.storage.metadata.commit_metadata import COMPACT
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
@@ -29,7 +29,7 @@ def compact(backend: Backend, revision: str) -> Compacted:
         tip = _tip(backend.catalog.load(first.name), branch)
         head, old = Head.at(tip), SnapshotReader(tip, workspace)
         transaction.begin(head, branch, "Compact")
-        layout = same_shape(old)
+        layout = same_layout(old)
         difference = compactor_for(transaction.new_files).write(old, layout, head.rules.compression)
         result = transaction.describe(len(old.addresses))
         if difference is None:
@@ -64,7 +64,7 @@ def _tip(table: Table, branch: str) -> Snapshot:
 
 
 def _files(snapshot: Snapshot) -> Files:
-    summary = snapshot.summary
+    summary = snapshot.raw_summary
     return Files(
         data_files=int(summary.get("total-data-files", 0)),
         delete_files=int(summary.get("total-delete-files", 0)),

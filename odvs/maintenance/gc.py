@@ -11,7 +11,7 @@ from odvs.maintenance.results import Collected, CollectedDataset, UpkeepError
 from odvs.names import quoted
 from odvs.storage.files.file_io import UnreadableTableError
 from odvs.storage.maintenance.expire import can_assert_unchanged
-from odvs.storage.maintenance.gc import Collection, Collector
+from odvs.storage.maintenance.gc import GarbageCollector, GcOutcome
 from odvs.storage.maintenance.orphan_files import Folders, Swept, sweep_cache, sweep_folders
 from odvs.storage.maintenance.retention import retention_seconds
 from odvs.storage.metadata import expiry
@@ -46,7 +46,7 @@ def gc(
         if not dry_run:
             remove_holds(catalog, table.name, abandoned_stages(table))
             table = release_inputs(catalog, table)
-        found = Collector(catalog, table, keep_unnamed, now, dry_run).run()
+        found = GarbageCollector(catalog, table, keep_unnamed, now, dry_run).run()
         datasets.append(_described(found))
         sizes = {table.files.absolute(file.path): file.size for file in found.deleted}
         return Swept(sizes, [found.warning] if found.warning else [])
@@ -93,7 +93,7 @@ def _despite_failure(part: Callable[[], Swept], failures: list[str]) -> Swept:
         return Swept()
 
 
-def _described(found: Collection) -> CollectedDataset:
+def _described(found: GcOutcome) -> CollectedDataset:
     plan, marks = found.plan, found.plan.table.expiry.marks
     waiting = (plan.waiting | plan.due) - found.removed
     times = [marks[n].milliseconds / 1000 if n in marks else expiry.now() for n in waiting]

@@ -8,7 +8,7 @@ from odvs.storage.maintenance.inventory import (
     CHANGED,
     MISSING,
     Inventory,
-    Stock,
+    SnapshotFiles,
     StoredFile,
     sha256_of,
     unreadable,
@@ -46,7 +46,7 @@ def verify(backend: Backend, snapshot: Snapshot) -> Verified:
 
 
 def _check_contents(
-    backend: Backend, stock: Stock, recorded: dict[str, str | None]
+    backend: Backend, stock: SnapshotFiles, recorded: dict[str, str | None]
 ) -> dict[str, str]:
     """Adds to the stock's faults, and returns the SHA-256 of each file."""
     files, found = [file for file in stock.files.values() if file.kind in _UNREAD], {}

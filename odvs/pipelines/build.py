@@ -23,7 +23,7 @@ from odvs.pipelines.results import Published, Rebuilt
 from odvs.pipelines.wiring import Wiring
 from odvs.provenance import Derivation, InputRead
 from odvs.results import Result
-from odvs.sources.manifest import Read
+from odvs.sources.manifest import SourceRows
 from odvs.sql.query import FixedInput
 from odvs.storage.metadata.commit_metadata import KEEPING_ROWS
 from odvs.storage.metadata.head import Head
@@ -102,7 +102,9 @@ def publish(
 
 def recipe_in(snapshot: Snapshot) -> dict[str, Any] | None:
     """Read the recipe that a commit stores, if a pipeline made it."""
-    derivation = snapshot.record.provenance.get("derivation") if snapshot.record else None
+    derivation = (
+        snapshot.commit_metadata.provenance.get("derivation") if snapshot.commit_metadata else None
+    )
     return (derivation or {}).get("recipe")
 
 
@@ -112,7 +114,7 @@ def _refuse_dropping_edits(backend: Backend, pipeline: str, result: CommitResult
         return
     table = backend.catalog.load(result.table)
     history, head = Timeline(backend, table), table.snapshots[result.parent_id]
-    line = (s for s in head.ancestry() if not (s.note and s.note.action in KEEPING_ROWS))
+    line = (s for s in head.ancestry() if not (s.summary and s.summary.action in KEEPING_ROWS))
     if (writer := next(line, None)) is None or recipe_in(writer):
         return
     if all(history.differs(s.id, head.id, only="gained") for s in line if recipe_in(s)):
@@ -157,7 +159,7 @@ def rebuild(backend: Backend, revision: str) -> Rebuilt:
 
 
 def _as_stored(
-    backend: Backend, snapshot: Snapshot, read: Read, allow_breaking: bool
+    backend: Backend, snapshot: Snapshot, read: SourceRows, allow_breaking: bool
 ) -> LocalCandidate:
     """A commit gives the columns the dataset's own types, and so must the rebuilding of one."""
     options, frame = {"allow_breaking": allow_breaking}, _frame(read, None)
@@ -226,7 +228,9 @@ def _recipe_of(snapshot: Snapshot, revision: str) -> Recipe:
 
 
 def _compacts(snapshot: Snapshot) -> bool:
-    return bool(snapshot.note and snapshot.note.action == "compact" and not snapshot.parent_expired)
+    return bool(
+        snapshot.summary and snapshot.summary.action == "compact" and not snapshot.parent_expired
+    )
 
 
 def _recorded(backend: Backend, read: InputRead) -> FixedInput:

@@ -19,7 +19,7 @@ from odvs.pipelines.definition import Definition, Reading, Step, problems_of
 from odvs.pipelines.wiring import Wired, Wiring
 from odvs.settings import Settings
 from odvs.sources.arrow.read import read_result
-from odvs.sources.manifest import Read
+from odvs.sources.manifest import SourceRows
 from odvs.sql.query import FixedInput, Origins, run_select, trace_origins
 from odvs.versions.read import as_table
 from odvs.versions.windows import time_column
@@ -53,7 +53,7 @@ class Call:
 
 @dataclass(frozen=True)
 class StepResult:
-    """What a step made: a `Read`, or a Spark DataFrame. `origins` name datasets."""
+    """What a step made: a `SourceRows`, or a Spark DataFrame. `origins` name datasets."""
 
     result: Any
     origins: Origins
@@ -82,17 +82,17 @@ class Execution:
                     self._made[needed] = self._run(wired, call)
         return self._made[name]
 
-    def local_result(self, name: str) -> Read:
+    def local_result(self, name: str) -> SourceRows:
         """Run a step, and bring its rows here if they are on Spark."""
-        if isinstance(result := self.result(name).result, Read):
+        if isinstance(result := self.result(name).result, SourceRows):
             return result
-        from odvs.engines.spark.frames import streamed
+        from odvs.engines.spark.frames import stream_to_driver
 
         with failure_of(self._wiring.steps[name].step):
             frame = result.limit(self._limits[name]) if name in self._limits else result
-            return read_result(streamed(frame), self._workspace)
+            return read_result(stream_to_driver(frame), self._workspace)
 
-    def first_rows(self, name: str, count: int) -> Read:
+    def first_rows(self, name: str, count: int) -> SourceRows:
         """Run a step until it has given so many rows. No later step may be run after this."""
         self._limits[name] = count
         return self.local_result(name)
@@ -121,7 +121,9 @@ class Execution:
         }
         return StepResult(result, trace_origins(nearest, behind))
 
-    def _run_local(self, wired: Wired, application: Application, tables: Mapping[str, Any]) -> Read:
+    def _run_local(
+        self, wired: Wired, application: Application, tables: Mapping[str, Any]
+    ) -> SourceRows:
         if statement := wired.statement:
             due = {"due": self._due.replace(tzinfo=None)} if statement.has_parameters else {}
             limit = self._limits.get(wired.step.name.lower())
@@ -157,7 +159,7 @@ class Execution:
     def _spark_frame(self, source: str | Reading) -> Any:
         if isinstance(source, Reading):
             return read_on_spark(self._settings, self._inputs[source])
-        if isinstance(result := self._made[source].result, Read):
+        if isinstance(result := self._made[source].result, SourceRows):
             return _send_to_spark(self._settings, as_table(self._rows(source)))
         return result
 

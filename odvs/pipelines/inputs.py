@@ -17,7 +17,7 @@ from odvs.storage.metadata.table import Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.revisions import resolve_in
 from odvs.versions.timeline import Timeline
-from odvs.versions.windows import time_column, within
+from odvs.versions.windows import rows_in_window, time_column
 
 # Dagster's keys for windows.
 _KEYS = {"month": "%Y-%m", "day": "%Y-%m-%d", "hour": "%Y-%m-%d-%H:00"}
@@ -96,7 +96,9 @@ def _fix(backend: Backend, table: Table, reading: Reading, due: datetime) -> Fix
     window = Window(_column(snapshot, reading), start, shift(start, unit, 1))
     contents = SnapshotReader(snapshot, backend.workspace())
     # A window that was loaded, and had no rows, exists too.
-    exists = len(within(contents, contents.addresses, window)) or window in _windows(snapshot)
+    exists = len(rows_in_window(contents, contents.addresses, window)) or window in _windows(
+        snapshot
+    )
     return FixedInput(snapshot, window) if exists else None
 
 
@@ -115,7 +117,9 @@ def _column(snapshot: Snapshot, reading: Reading) -> str:
 
 def _windows(snapshot: Snapshot) -> Iterable[Window]:
     return (
-        Window.from_text(s.note.window) for s in snapshot.ancestry() if s.note and s.note.window
+        Window.from_text(s.summary.window)
+        for s in snapshot.ancestry()
+        if s.summary and s.summary.window
     )
 
 

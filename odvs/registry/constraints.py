@@ -14,7 +14,7 @@ from odvs.names import qualifier
 from odvs.registry.model import Model, Name
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.table import Table
-from odvs.storage.replication.commit import Names, change_names, change_rules
+from odvs.storage.replication.commit import RefChanges, apply_ref_changes, change_rules
 from odvs.storage.write.refs import retry_on_conflict
 
 Stored = TypeVar("Stored", bound=Model)
@@ -93,7 +93,7 @@ class Constraints(Model):
         return "; ".join([*rules, *(f"check {sql}" for sql in self.checks)])
 
 
-class Declarations(Model):
+class ConstraintLog(Model):
     """Each rule in force under the id of its declaration, and the ids of those that were dropped.
 
     So the declarations of two stores merge without a common base, and a rule ends only where
@@ -122,37 +122,37 @@ class Declarations(Model):
                 found = found.plus(rule)
         return found
 
-    def changed_to(self, wanted: Constraints) -> "Declarations":
+    def changed_to(self, wanted: Constraints) -> "ConstraintLog":
         kept = {id_: rule for id_, rule in self.rules.items() if not rule.minus(wanted)}
-        added, now = wanted.minus(Declarations(rules=kept).in_force).each(), time.time_ns()
+        added, now = wanted.minus(ConstraintLog(rules=kept).in_force).each(), time.time_ns()
         new = {f"{now + at:016x}-{uuid.uuid4().hex[:12]}": rule for at, rule in enumerate(added)}
-        return self.merged(Declarations(rules=new, dropped=tuple(self.rules.keys() - kept.keys())))
+        return self.merged(ConstraintLog(rules=new, dropped=tuple(self.rules.keys() - kept.keys())))
 
-    def following(self, old: str, new: str) -> "Declarations":
+    def following(self, old: str, new: str) -> "ConstraintLog":
         """With foreign keys to a renamed dataset under its new name.
 
         They keep their ids, so a remote and its other clones, which have the old name, keep theirs.
         """
         return self.renaming(lambda name: new if name == old else name)
 
-    def renaming(self, rename: Callable[[str], str]) -> "Declarations":
+    def renaming(self, rename: Callable[[str], str]) -> "ConstraintLog":
         """With another name for the dataset of each foreign key."""
         rules = {id_: rule.renaming(rename) for id_, rule in self.rules.items()}
         return self.model_copy(update={"rules": rules})
 
-    def merged(self, other: "Declarations") -> "Declarations":
+    def merged(self, other: "ConstraintLog") -> "ConstraintLog":
         """Where both have an id, this side's wording of the rule stays."""
         dropped, rules = {*self.dropped, *other.dropped}, other.rules | self.rules
         kept = {id_: rules[id_] for id_ in sorted(rules.keys() - dropped)}
-        return Declarations(rules=kept, dropped=tuple(sorted(dropped)))
+        return ConstraintLog(rules=kept, dropped=tuple(sorted(dropped)))
 
     def as_properties(self) -> dict[str, str | None]:
         return {_DECLARATIONS: self.model_dump_json(exclude_defaults=True), _COPY: None}
 
 
-def declarations_in(table: Table | None) -> Declarations | None:
+def declarations_in(table: Table | None) -> ConstraintLog | None:
     """None for a table that has never held any. The registry may then have some of format 1."""
-    found = _read(table, _DECLARATIONS, Declarations)
+    found = _read(table, _DECLARATIONS, ConstraintLog)
     return None if found is None else found.renaming(partial(_beside, table))
 
 
@@ -163,7 +163,7 @@ def constraints_in(table: Table | None) -> Constraints:
     return (_read(table, _COPY, Constraints) or Constraints()).renaming(partial(_beside, table))
 
 
-def store_declarations(catalog: TableCatalog, table: Table, declarations: Declarations) -> Table:
+def store_declarations(catalog: TableCatalog, table: Table, declarations: ConstraintLog) -> Table:
     """Raises LostRaceError if the table has changed. Commits that are under way start again."""
     if declarations == declarations_in(table):
         return table
@@ -171,19 +171,19 @@ def store_declarations(catalog: TableCatalog, table: Table, declarations: Declar
     return change_rules(catalog, table, own.as_properties())
 
 
-def note_referrer(catalog: TableCatalog, name: str, constraints: Constraints) -> None:
+def record_referrer(catalog: TableCatalog, name: str, constraints: Constraints) -> None:
     """Name the dataset in each table that it refers to, whose commits then need no registry."""
 
     def attempt(parent: str) -> None:
         if (table := catalog.find(parent)) is not None:
             note = _REFERRER + name.removeprefix(qualifier(parent))
-            change_names(catalog, table, Names(properties={note: "true"}))
+            apply_ref_changes(catalog, table, RefChanges(properties={note: "true"}))
 
     for parent in {key.dataset for key in constraints.foreign_keys} - {name}:
         retry_on_conflict(partial(attempt, parent))
 
 
-def noted_referrers(table: Table) -> set[str]:
+def recorded_referrers(table: Table) -> set[str]:
     names = (name for name in table.raw.properties if name.startswith(_REFERRER))
     return {_beside(table, name.removeprefix(_REFERRER)) for name in names}
 

@@ -250,14 +250,14 @@ def _id_for(records: Records, table: Table) -> uuid.UUID:
 def _index(table: Table) -> dict[str, Any]:
     head = Head.of_branch(table, MAIN)
     snapshot = head.snapshot
-    summary = snapshot.summary if snapshot else {}
+    summary = snapshot.raw_summary if snapshot else {}
     rows = None if int(summary.get("total-delete-files", 0)) else summary.get("total-records")
     return source_columns(table.raw.location()) | {
         "table_id": str(table.raw.metadata.table_uuid),
         "sequence_number": table.sequence_number,
         "snapshot_id": snapshot.id if snapshot else None,
         "version": next(iter(snapshot.versions), None) if snapshot else None,
-        "row_count": snapshot.note.rows if snapshot and snapshot.note else rows and int(rows),
+        "row_count": snapshot.summary.rows if snapshot and snapshot.summary else rows and int(rows),
         "schema_version": head.schema_version,
         "size_bytes": int(summary.get("total-files-size", 0)),
         "committed_at": snapshot.time if snapshot else None,

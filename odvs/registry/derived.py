@@ -135,7 +135,7 @@ def _newest_run(table: Table, branch: str) -> Snapshot | None:
     main = table.ref(MAIN)
     shared = {s.id for s in main.ancestry()} if main and branch != MAIN else set()
     own = (s for s in table.snapshots[table.branches[branch]].ancestry() if s.id not in shared)
-    return next((s for s in own if s.note and (s.note.run_id or derivation_of(s))), None)
+    return next((s for s in own if s.summary and (s.summary.run_id or derivation_of(s))), None)
 
 
 def _link(
@@ -178,7 +178,7 @@ def _note_pipeline(
     parts = ((read.partition("@"), columns) for read, columns in reads.items())
     reads = {today.get(then, then) + mark + at: columns for (then, mark, at), columns in parts}
     written = f"{name}@{revision}" if revision else name
-    kind = "dagster" if snapshot.note and snapshot.note.run_id else "query"
+    kind = "dagster" if snapshot.summary and snapshot.summary.run_id else "query"
     record_usage(connection, namespace, written, kind, reads, [written])
 
 

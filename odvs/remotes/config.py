@@ -12,7 +12,7 @@ from odvs.remotes.results import Remote
 from odvs.sources.locations.local import local_path
 from odvs.sources.locations.uris import public_uri
 from odvs.storage.metadata.table import REMOTE_BRANCH, Table
-from odvs.storage.replication.commit import Names, change_names
+from odvs.storage.replication.commit import RefChanges, apply_ref_changes
 from odvs.storage.write.refs import retry_on_conflict
 
 _PREFIX = "odvs.remote."
@@ -59,7 +59,7 @@ def remove(backend: Backend, name: str) -> Remote:
         table = backend.catalog.load(dataset)
         holds = dict.fromkeys(hold_name(name, branch) for branch in tracked(table, name))
         known = [key for key in table.raw.properties if key.startswith(property_name(name, ""))]
-        change_names(backend.catalog, table, Names({}, holds, dict.fromkeys(known)))
+        apply_ref_changes(backend.catalog, table, RefChanges({}, holds, dict.fromkeys(known)))
 
     for table in backend.catalog.load_each(backend.catalog.names())[0]:
         retry_on_conflict(partial(forget, table.name))

@@ -21,10 +21,10 @@ from odvs.remotes.receive import Receiver
 from odvs.remotes.results import Transfer
 from odvs.remotes.store import RemoteStore
 from odvs.storage.metadata.adoption import first_commit_notice
-from odvs.storage.metadata.expiry import MERGED, PARENT, spelled
+from odvs.storage.metadata.expiry import MERGED, PARENT, format_ids
 from odvs.storage.metadata.main_log import log_property
 from odvs.storage.metadata.table import DELETED_VERSION, Snapshot, Table
-from odvs.storage.replication.commit import Names, change_names
+from odvs.storage.replication.commit import RefChanges, apply_ref_changes
 from odvs.storage.replication.parents import shallow
 from odvs.storage.write.refs import retry_on_conflict
 
@@ -77,7 +77,7 @@ def fetch(
         warnings += first_commit_notice(table) if wanted else []
         if not dry_run:
             links = mended_links(table, index, graph, wanted) if table else {}
-            names = Names(moves, {**versions, **tips}, {**properties, **links, **rules})
+            names = RefChanges(moves, {**versions, **tips}, {**properties, **links, **rules})
             table = receiver.receive(table, index, graph, wanted, names)
             # An arrival may follow a gap whose commits are here.
             if any(index.snapshots[number].removed for number in wanted):
@@ -153,7 +153,7 @@ def fetch_snapshots(
         clashes = clashing(table, index)
         tags = {n: at for n, at in index.versions.items() if at in numbers and n not in clashes}
         rules, _ = constraints_to_take(backend, receiver.depot.name, table, index)
-        names = Names(tags={**tags}, properties=rules)
+        names = RefChanges(tags={**tags}, properties=rules)
         landed = receiver.receive(table, index, Graph(table, index), wanted, names)
         if table is None or rules:
             _register(backend, landed, index, None, wanted)
@@ -174,7 +174,7 @@ def _mend(backend: Backend, name: str, index: Index) -> Table:
     table = backend.catalog.load(name)
     (graph := Graph(table, index)).add_removed(table)
     links = mended_links(table, index, graph, ())
-    return change_names(backend.catalog, table, Names(properties=links))
+    return apply_ref_changes(backend.catalog, table, RefChanges(properties=links))
 
 
 def _register(
@@ -189,9 +189,9 @@ def _register(
         index_fetched(backend.settings, table, fetched)
         for name in {table.name, *backend.registry.referring_to(table.name)}:
             keep_in_table(backend, name)
-        if remote and (names := Names(properties=settled.properties)).updates(table):
+        if remote and (names := RefChanges(properties=settled.properties)).updates(table):
             retry_on_conflict(
-                lambda: change_names(backend.catalog, backend.catalog.load(table.name), names)
+                lambda: apply_ref_changes(backend.catalog, backend.catalog.load(table.name), names)
             )
     except StorageError as error:
         return [f"The versions are stored, but the description and tags are not. {error.cause}"]
@@ -214,8 +214,8 @@ def mended_links(
             first = links.parent
         older = graph.reach(before for n in nearest for before in graph.nearest(n, stored))
         is_own = first == snapshot.raw.parent_snapshot_id
-        properties[f"{PARENT}{number}"] = None if is_own else spelled([first])
-        properties[f"{MERGED}{number}"] = spelled(sorted(nearest - older - {first}))
+        properties[f"{PARENT}{number}"] = None if is_own else format_ids([first])
+        properties[f"{MERGED}{number}"] = format_ids(sorted(nearest - older - {first}))
     return properties
 
 

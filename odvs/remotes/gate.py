@@ -24,7 +24,7 @@ from odvs.remotes.fetch import fetch_snapshots
 from odvs.remotes.index import Index
 from odvs.remotes.results import Remote
 from odvs.remotes.store import RemoteStore
-from odvs.storage.metadata.kept_majors import Kept
+from odvs.storage.metadata.kept_majors import KeptMajorProperty
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 
 
@@ -244,7 +244,7 @@ def _breaks(tip: Snapshot, check: ConstraintCheck) -> bool:
     return False
 
 
-def _refuse_other_major(kept: Kept, tip: Snapshot) -> None:
+def _refuse_other_major(kept: KeptMajorProperty, tip: Snapshot) -> None:
     if not re.fullmatch(rf"{kept.major}\.[0-9]+", tip.schema_version):
         raise RejectedError(
             f"Branch {quoted(kept.branch)} keeps schema {kept.major}.x, and this would take it to "

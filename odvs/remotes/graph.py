@@ -8,7 +8,7 @@ from odvs.remotes.index import Index
 from odvs.remotes.results import BranchState
 from odvs.storage.metadata.history_gaps import History
 from odvs.storage.metadata.table import Table
-from odvs.storage.replication.bundle import Links
+from odvs.storage.replication.bundle import BundleParents
 from odvs.storage.replication.field_ids import column_digests
 from odvs.storage.replication.parents import links_across, links_of
 
@@ -24,7 +24,7 @@ class Graph:
             }
             self._parents[number] = self._parents.get(number, set()) | found
         # The links of the commits whose parents another engine has expired, and the gaps' commits.
-        self.across: dict[int, Links] = {}
+        self.across: dict[int, BundleParents] = {}
         self.gaps: dict[int, list[int]] = {}
         # Those among them whose gaps are not known in full.
         self.untraced: set[int] = set()

@@ -7,15 +7,15 @@ from pydantic import Field, model_validator
 
 from odvs.errors import InputError
 from odvs.names import check_ref_name
-from odvs.registry.constraints import Declarations
-from odvs.storage.metadata.kept_majors import Kept
+from odvs.registry.constraints import ConstraintLog
+from odvs.storage.metadata.kept_majors import KeptMajorProperty
 from odvs.storage.metadata.table import MAIN
-from odvs.storage.replication.bundle import Id, Milliseconds, Packed, Sha256
+from odvs.storage.replication.bundle import BundleModel, Id, Milliseconds, Sha256
 
 FORMAT = 2
 
 
-class Listed(Packed):
+class Listed(BundleModel):
     parents: tuple[Id, ...]
     # The snapshot that its parcel counts its files from.
     base: Id | None
@@ -25,7 +25,7 @@ class Listed(Packed):
     removed: tuple[Id, ...] = ()
 
 
-class Index(Packed):
+class Index(BundleModel):
     format: int = FORMAT
     dataset: str
     description: str | None = None
@@ -37,10 +37,10 @@ class Index(Packed):
     # Where each stood when it was deleted.
     deleted_branches: dict[str, Id] = Field(default_factory=dict)
     fingerprints: dict[Id, Sha256] = Field(default_factory=dict)
-    constraints: Declarations = Field(default_factory=Declarations)
+    constraints: ConstraintLog = Field(default_factory=ConstraintLog)
     # The datasets here that have, or had, a foreign key to this one.
     referrers: tuple[str, ...] = ()
-    majors: list[Kept] = Field(default_factory=list)
+    majors: list[KeptMajorProperty] = Field(default_factory=list)
     # The snapshot that main moved to at each time.
     main_log: dict[Milliseconds, Id] = Field(default_factory=dict)
 

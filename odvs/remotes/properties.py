@@ -12,11 +12,11 @@ from typing import Any
 
 from odvs.backend import Backend
 from odvs.contracts.constraints import declarations_of
-from odvs.registry.constraints import Declarations, declarations_in
+from odvs.registry.constraints import ConstraintLog, declarations_in
 from odvs.registry.datasets import Entry
 from odvs.remotes.config import property_name
 from odvs.remotes.index import Index
-from odvs.storage.metadata.kept_majors import KEPT_MAJOR, Kept
+from odvs.storage.metadata.kept_majors import KEPT_MAJOR, KeptMajorProperty
 from odvs.storage.metadata.table import Table
 from odvs.storage.replication.bundle import sha256
 
@@ -74,7 +74,7 @@ def constraints_to_take(
     backend: Backend, name: str, table: Table | None, index: Index
 ) -> tuple[dict[str, str | None], list[str]]:
     """The table properties by which a store takes a remote's constraints, and what that changes."""
-    if index.constraints == Declarations():
+    if index.constraints == ConstraintLog():
         return {}, []
     if table is not None and declarations_in(table) is None:
         # This fails while the registry is down, for it may hold some that the table lacks.
@@ -89,7 +89,9 @@ def constraints_to_take(
     return new.as_properties(), notes if table else []
 
 
-def majors_to_send(table: Table, index: Index, remote: str) -> tuple[list[Kept], dict[str, str]]:
+def majors_to_send(
+    table: Table, index: Index, remote: str
+) -> tuple[list[KeptMajorProperty], dict[str, str]]:
     """The remote's kept majors after a push, and the table properties that note it."""
     there = {kept.major: kept for kept in index.majors}
     sent = {
@@ -111,9 +113,9 @@ def majors_to_take(
     return properties | _as_met(list(index.majors), remote), sorted(branches)
 
 
-def _is_unedited(kept: Kept | None, table: Table, remote: str) -> bool:
+def _is_unedited(kept: KeptMajorProperty | None, table: Table, remote: str) -> bool:
     return kept is None or _as_met([kept], remote).items() <= table.raw.properties.items()
 
 
-def _as_met(majors: list[Kept], remote: str) -> dict[str, str]:
+def _as_met(majors: list[KeptMajorProperty], remote: str) -> dict[str, str]:
     return {property_name(remote, f"major/{k.major}"): k.model_dump_json() for k in majors}

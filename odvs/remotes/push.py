@@ -15,10 +15,10 @@ from odvs.remotes.properties import majors_to_send, to_send
 from odvs.remotes.results import BranchState, Remote, Transfer
 from odvs.remotes.store import RemoteStore
 from odvs.storage.metadata.ancestry import closure
-from odvs.storage.metadata.main_log import continued, log_property, main_log
+from odvs.storage.metadata.main_log import extend_log, log_property, main_log
 from odvs.storage.metadata.table import DELETED_VERSION, MAIN, REMOTE_BRANCH, Snapshot, Table
-from odvs.storage.replication.commit import Names, change_names
-from odvs.storage.replication.field_ids import field_keys, has_travelled, key_properties
+from odvs.storage.replication.commit import RefChanges, apply_ref_changes
+from odvs.storage.replication.field_ids import field_keys, key_properties, was_replicated
 from odvs.storage.replication.pack import Packer
 from odvs.storage.replication.parents import links_of
 from odvs.storage.write.refs import retry_on_conflict
@@ -79,7 +79,7 @@ def _waiting_for_each_other(first: "_Push", refusal: PushOrderError) -> dict[str
 
 def _first_push_notice(table: Table, remote: str) -> list[str]:
     """Tell a team what its table gains by a push, which is no commit."""
-    if not table.is_foreign or has_travelled(table):
+    if not table.is_foreign or was_replicated(table):
         return []
     notice = (
         "This is the first push of a table of another engine. It sets the table properties "
@@ -120,13 +120,13 @@ class _Push:
         """`together` has the new head of each dataset whose main is pushed along with this one."""
         catalog, name = self._backend.catalog, self._table.name
 
-        def attempt() -> tuple[Transfer, Names]:
+        def attempt() -> tuple[Transfer, RefChanges]:
             with Linked(self._backend, self._remote, name, together) as linked:
                 return self._attempt(skip, delete, linked)
 
         result, names = retry_on_conflict(attempt)
         try:
-            retry_on_conflict(lambda: change_names(catalog, catalog.load(name), names))
+            retry_on_conflict(lambda: apply_ref_changes(catalog, catalog.load(name), names))
         except StorageError as error:
             # The push stands, so this must not read as its failure.
             warning = f"The push landed, but this store could not note it. {error.cause}"
@@ -135,7 +135,7 @@ class _Push:
 
     def _attempt(
         self, skip: Collection[str], delete: Collection[str], linked: Linked
-    ) -> tuple[Transfer, Names]:
+    ) -> tuple[Transfer, RefChanges]:
         table, remote = self._table, self._remote.name
         found, number = self._depot.read_index()
         old = found or Index(dataset=table.display_name)
@@ -193,7 +193,7 @@ class _Push:
         tips = {hold_name(remote, state.name): state.remote for state in known}
         properties = key_properties(field_keys(table)) | dict.fromkeys(skipped.values(), "true")
         properties |= majors_met | log_property(remote, new.main_log)
-        return result, Names({}, tips, {**properties, **settled.properties})
+        return result, RefChanges({}, tips, {**properties, **settled.properties})
 
     def _with_heads(self, index: Index, branches: Mapping[str, int]) -> Index:
         """The index with these branches moved, and with the dataset's constraints."""
@@ -204,7 +204,7 @@ class _Push:
             update={
                 "branches": {**index.branches, **branches},
                 "deleted_branches": deleted,
-                "main_log": continued(log, main_log(table), table) if MAIN in branches else log,
+                "main_log": extend_log(log, main_log(table), table) if MAIN in branches else log,
                 "constraints": index.constraints.merged(declarations),
             }
         )

@@ -14,14 +14,14 @@ from odvs.remotes.graph import Graph, require_same_columns
 from odvs.remotes.index import Index
 from odvs.remotes.store import RemoteStore
 from odvs.storage.files.table_files import TableFiles
-from odvs.storage.metadata.expiry import REMOVED, spelled
+from odvs.storage.metadata.expiry import REMOVED, format_ids
 from odvs.storage.metadata.table import Table
 from odvs.storage.replication.bundle import plan_steps
-from odvs.storage.replication.commit import Names, land
-from odvs.storage.replication.download import Inbox
+from odvs.storage.replication.commit import RefChanges, commit_fetched
+from odvs.storage.replication.download import Downloader
 from odvs.storage.replication.parents import shallow, shallow_property
 from odvs.storage.replication.unpack import Unpacker
-from odvs.storage.write.refs import forwarded
+from odvs.storage.write.refs import fast_forward_property
 from odvs.versions.fingerprint import fingerprint_property, known_fingerprints
 
 
@@ -48,7 +48,12 @@ class Receiver:
         return table, index
 
     def receive(
-        self, table: Table | None, index: Index, graph: Graph, wanted: Collection[int], names: Names
+        self,
+        table: Table | None,
+        index: Index,
+        graph: Graph,
+        wanted: Collection[int],
+        names: RefChanges,
     ) -> Table:
         """Land `wanted`, of which the table has none, together with `names`."""
         if table is not None and wanted and table.raw.metadata.format_version != 2:
@@ -57,7 +62,7 @@ class Receiver:
                 "Upgrade it with the engine that made it, or pull into another home.",
             )
         present = table.snapshots.keys() if table else set[int]()
-        inbox = Inbox(table.files if table else self._new_folder(), self.depot, self._cache)
+        inbox = Downloader(table.files if table else self._new_folder(), self.depot, self._cache)
         unpacker = Unpacker(self._name, table, inbox)
         try:
             with self.depot.reading():
@@ -76,7 +81,9 @@ class Receiver:
         # From here on the folder may be a table's, and must not be given to another.
         self._forget_folder()
         try:
-            landed = land(self._backend.catalog, self._name, index.dataset, table, unpacker, names)
+            landed = commit_fetched(
+                self._backend.catalog, self._name, index.dataset, table, unpacker, names
+            )
         except StorageError as error:
             if table is None and not isinstance(error, CommitOutcomeUnknownError):
                 self._note_folder(inbox.files.location.rpartition("-")[2])
@@ -86,12 +93,14 @@ class Receiver:
 
     def move(self, table: Table, branch: str, snapshot_id: int) -> Table:
         """Put a branch on a snapshot that has arrived."""
-        unpacker = Unpacker(self._name, table, Inbox(table.files, self.depot, self._cache))
-        names, was = Names({branch: snapshot_id}), table.branches.get(branch)
+        unpacker = Unpacker(self._name, table, Downloader(table.files, self.depot, self._cache))
+        names, was = RefChanges({branch: snapshot_id}), table.branches.get(branch)
         if was not in (None, table.snapshots[snapshot_id].raw.parent_snapshot_id):
-            names.properties[forwarded(branch, snapshot_id)] = str(was)
-        self._backend.sightings.fast_forwards.add((branch, snapshot_id))
-        return land(self._backend.catalog, self._name, table.display_name, table, unpacker, names)
+            names.properties[fast_forward_property(branch, snapshot_id)] = str(was)
+        self._backend.read_log.fast_forwards.add((branch, snapshot_id))
+        return commit_fetched(
+            self._backend.catalog, self._name, table.display_name, table, unpacker, names
+        )
 
     def _new_folder(self) -> TableFiles:
         """The one that an interrupted clone began to fill, if any."""
@@ -139,6 +148,6 @@ def _bookkeeping(
         whole = present.issuperset(index.snapshots[number].parents)
         properties[shallow_property(number)] = None if whole else "true"
     gaps = ((number, index.snapshots[number].removed) for number in wanted)
-    properties |= {f"{REMOVED}{number}": spelled(gap) for number, gap in gaps if gap}
+    properties |= {f"{REMOVED}{number}": format_ids(gap) for number, gap in gaps if gap}
     news = (index.fingerprints.keys() & present) - known_fingerprints(table).keys()
     return properties | {fingerprint_property(n): index.fingerprints[n] for n in news}

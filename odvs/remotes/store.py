@@ -15,7 +15,7 @@ from odvs.names import table_name
 from odvs.remotes.index import FORMAT, Index
 from odvs.settings import Settings
 from odvs.storage.replication.bundle import SnapshotBundle, sha256
-from odvs.storage.replication.locations import remote_place
+from odvs.storage.replication.locations import remote_location
 from odvs.storage.write.refs import CommitConflictError
 
 _INDEX = re.compile(r"([0-9]{10})\.json\.gz")
@@ -33,7 +33,7 @@ class RemoteStore:
         fits = name == plain and len(name.encode()) <= _LONGEST_FOLDER
         self.folder = name if fits else f"{plain[:40]}-{sha256(name.encode())[:16]}"
         self._location = f"{uri.rstrip('/')}/{self.folder}"
-        self._place = remote_place(self._location, settings)
+        self._place = remote_location(self._location, settings)
         self._documents: dict[str, bytes] = {}
         # The size of each file that was sent or received.
         self.moved: list[int] = []

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, conform
 from odvs.columnar.logical import Logical, logical_of
-from odvs.columnar.logical_changes import contradicts, describe, joined, replacing
+from odvs.columnar.logical_changes import contradicts, describe, merge_logical, replace_logical
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_spelling
 from odvs.columnar.types import (
@@ -45,12 +45,12 @@ def next_logical(old: Column | None, field: pa.Field, kind: pa.DataType, partial
         found = stored or Logical.plain(kind)
         return found if partial else replace(found, unchecked=False)
     if not partial:
-        return replace(given if stored is None else replacing(stored, given), unchecked=False)
+        return replace(given if stored is None else replace_logical(stored, given), unchecked=False)
     if stored is None:
         return replace(given.nullable(), extent=None, unchecked=old is not None and old.has_type)
     if contradicts(stored, given):
         return replace(given.nullable(), extent=None, unchecked=True)
-    return joined(stored, given)
+    return merge_logical(stored, given)
 
 
 def redefines(old: Column | None, field: pa.Field) -> bool:

@@ -35,7 +35,7 @@ class SourceFile(BaseModel):
 
 
 @dataclass(frozen=True)
-class Places:
+class RowPositions:
     """Maps row numbers to the lines or records of their sources.
 
     From row `starts[i]` on, rows follow one another from place `numbers[i]`. A new stretch starts
@@ -46,7 +46,7 @@ class Places:
     numbers: Indices = field(default_factory=lambda: np.ones(1, np.int64))
 
     @classmethod
-    def of_numbers(cls, rows: Indices, numbers: Indices) -> "Places":
+    def of_numbers(cls, rows: Indices, numbers: Indices) -> "RowPositions":
         """From the places of some rows, which must include the first of every stretch."""
         if not len(rows):
             return cls()
@@ -54,7 +54,7 @@ class Places:
         return cls(rows[jumps], numbers[jumps])
 
     @classmethod
-    def concat(cls, parts: list["Places"], first_rows: Indices) -> "Places":
+    def concat(cls, parts: list["RowPositions"], first_rows: Indices) -> "RowPositions":
         starts = [part.starts + first_rows[at] for at, part in enumerate(parts)]
         return cls(np.concatenate(starts), np.concatenate([part.numbers for part in parts]))
 
@@ -79,12 +79,12 @@ class Places:
 
 
 @dataclass(frozen=True)
-class Read:
+class SourceRows:
     """The rows of one source. Columns are named by position, since headers may repeat."""
 
     rows: Rows
     headers: list[str]
-    places: Places = field(default_factory=Places)
+    places: RowPositions = field(default_factory=RowPositions)
     options: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredColumns:
     """What the dataset holds already. A new one has no names."""
 
     names: list[str] = field(default_factory=list)
@@ -33,7 +33,7 @@ class ReadOptions(ReadRules):
     incremental: bool = False
     # The options that were given for an earlier file, and so may not suit this one.
     remembered: frozenset[str] = frozenset()
-    stored: Stored = field(default_factory=Stored)
+    stored: StoredColumns = field(default_factory=StoredColumns)
 
     @property
     def skipped(self) -> int:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from odvs.columnar.casting import LossyCastError, arrange
 from odvs.columnar.indices import starts_of
 from odvs.columnar.logical import logical_of, marked
-from odvs.columnar.logical_changes import contradicts, describe, joined
+from odvs.columnar.logical_changes import contradicts, describe, merge_logical
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import type_name, widen
 from odvs.columnar.workspace import Workspace
@@ -29,14 +29,14 @@ from odvs.sources.json.columns import json_columns, record_keys
 from odvs.sources.json.records import read_json_array, read_json_lines
 from odvs.sources.json.wrappers import unwrapped
 from odvs.sources.limits import check_columns
-from odvs.sources.locations.found import Found
+from odvs.sources.locations.found import FetchedFile
 from odvs.sources.locations.hive import Partition, with_partitions
 from odvs.sources.locations.saved_datasets import refuse_other_split
-from odvs.sources.manifest import Format, Places, Read, SourceFile, positional_names
+from odvs.sources.manifest import Format, RowPositions, SourceFile, SourceRows, positional_names
 from odvs.sources.options import ReadOptions
 from odvs.sources.untyped_text import shared_spelling
 
-_READERS: dict[Format, Callable[[Path, ReadOptions, Workspace], Read]] = {
+_READERS: dict[Format, Callable[[Path, ReadOptions, Workspace], SourceRows]] = {
     "csv": read_csv,
     "parquet": read_parquet,
     "arrow": read_arrow,
@@ -50,8 +50,8 @@ _Heading = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class Part:
-    read: Read
+class FileRows:
+    read: SourceRows
     name: str
     entry: SourceFile
     partition: Partition
@@ -60,17 +60,17 @@ class Part:
 
 
 def read_source(
-    uri: str, found: list[Found], options: ReadOptions, workspace: Workspace
-) -> tuple[Read, list[SourceFile]]:
+    uri: str, found: list[FetchedFile], options: ReadOptions, workspace: Workspace
+) -> tuple[SourceRows, list[SourceFile]]:
     """`uri` is the source's name in messages."""
-    parts: list[Part] = []
+    parts: list[FileRows] = []
     for file in found:
         parts += read_file(file, options, workspace, alone=len(found) == 1)
         refuse_mixed([parts[0], parts[-1]], uri)
     return as_table(parts, uri, workspace), [part.entry for part in parts]
 
 
-def refuse_mixed(parts: list[Part], uri: str) -> None:
+def refuse_mixed(parts: list[FileRows], uri: str) -> None:
     formats = sorted({part.entry.format for part in parts})
     if len(formats) > 1 and formats != ["json", "jsonl"]:
         raise InputError(
@@ -79,8 +79,8 @@ def refuse_mixed(parts: list[Part], uri: str) -> None:
         )
 
 
-def as_table(parts: list[Part], uri: str, workspace: Workspace) -> Read:
-    whole = united(parts, workspace)
+def as_table(parts: list[FileRows], uri: str, workspace: Workspace) -> SourceRows:
+    whole = concat_parts(parts, workspace)
     if not _is_json(parts):
         return whole
     names = {part.name for part in parts}
@@ -92,7 +92,7 @@ def as_table(parts: list[Part], uri: str, workspace: Workspace) -> Read:
     return with_partitions(whole, partitions, counts, {})
 
 
-def united(parts: list[Part], workspace: Workspace) -> Read:
+def concat_parts(parts: list[FileRows], workspace: Workspace) -> SourceRows:
     """JSON is still one column of records."""
     reads = [part.read for part in parts]
     if not _is_json(parts):
@@ -102,7 +102,7 @@ def united(parts: list[Part], workspace: Workspace) -> Read:
     return replace(whole, headings=_uneven_keys(parts)) if _is_json(parts) else whole
 
 
-def _uneven_keys(parts: list[Part]) -> dict[str, list[str | None]]:
+def _uneven_keys(parts: list[FileRows]) -> dict[str, list[str | None]]:
     """For each key that some of the JSON files lack: the key for each file, or None."""
     own = [set(part.keys) for part in parts]
     return {
@@ -112,13 +112,13 @@ def _uneven_keys(parts: list[Part]) -> dict[str, list[str | None]]:
     }
 
 
-def _is_json(parts: list[Part]) -> bool:
+def _is_json(parts: list[FileRows]) -> bool:
     return parts[0].entry.format in ("json", "jsonl")
 
 
 def read_file(
-    file: Found, options: ReadOptions, workspace: Workspace, alone: bool
-) -> Iterator[Part]:
+    file: FetchedFile, options: ReadOptions, workspace: Workspace, alone: bool
+) -> Iterator[FileRows]:
     path = file.path
     try:
         before = path.stat()
@@ -150,13 +150,13 @@ def read_file(
         )
         by_keys = options.incremental and not alone and kind in ("json", "jsonl")
         keys = record_keys(read.rows) if by_keys else ()
-        yield Part(read, content.path.name, entry, file.partition, keys)
+        yield FileRows(read, content.path.name, entry, file.partition, keys)
 
 
 def _read_content(
     content: Content, options: ReadOptions, workspace: Workspace, alone: bool
-) -> tuple[Read, Format]:
-    def read_decoded(path: Path) -> tuple[Read, Format]:
+) -> tuple[SourceRows, Format]:
+    def read_decoded(path: Path) -> tuple[SourceRows, Format]:
         kind = text_format(path, options.source_type)
         read = _READERS[kind](path, options, workspace)
         if kind == "csv":
@@ -181,7 +181,7 @@ def _sha256(path: Path, size: int) -> str:
     return digest.hexdigest()
 
 
-def unite(parts: list[Read], files: list[str], workspace: Workspace) -> Read:
+def unite(parts: list[SourceRows], files: list[str], workspace: Workspace) -> SourceRows:
     """Join the files, matching columns by header. One that a file lacks is null there."""
     if len(parts) == 1:
         return parts[0]
@@ -219,10 +219,10 @@ def unite(parts: list[Read], files: list[str], workspace: Workspace) -> Read:
         except LossyCastError as error:
             raise InputError(f"{file} does not fit the other files: {error}.") from error
     first_rows = starts_of([len(part.rows) for part in parts])
-    return Read(
+    return SourceRows(
         rows=Rows.concat(*aligned),
         headers=[header for header, _ in fields],
-        places=Places.concat([part.places for part in parts], first_rows),
+        places=RowPositions.concat([part.places for part in parts], first_rows),
         warnings=list(dict.fromkeys(warnings)),
         metadata=_shared_metadata([part.metadata for part in parts]),
         headings={
@@ -243,7 +243,7 @@ def _shared_field(first: pa.Field, other: pa.Field, header: str, file: str) -> p
             f"{describe(old, new)} in the files before it.",
             "Ingest files of different types separately.",
         )
-    return other if pa.types.is_null(first.type) else marked(first, joined(old, new))
+    return other if pa.types.is_null(first.type) else marked(first, merge_logical(old, new))
 
 
 def _shared_metadata(own: list[dict[str, str] | None]) -> dict[str, str] | None:

@@ -13,7 +13,7 @@ from typing import Any
 from odvs.errors import InputError
 from odvs.ingest_options import OPTIONS
 from odvs.names import listed, snake_case
-from odvs.sources.manifest import Read
+from odvs.sources.manifest import SourceRows
 from odvs.sources.options import ReadOptions
 from odvs.sources.table_bounds.footers import is_lone, is_total, is_worded
 from odvs.sources.table_bounds.lines import Record, Sample, figure_columns
@@ -28,10 +28,10 @@ _EXPORT: dict[str, Any] = {
     "footer_rows": 0,
 }
 
-Reader = Callable[[ReadOptions], Read]
+Reader = Callable[[ReadOptions], SourceRows]
 
 
-def read_under_stored_names(read: Reader, options: ReadOptions, name: str) -> Read:
+def read_under_stored_names(read: Reader, options: ReadOptions, name: str) -> SourceRows:
     """Read a file that starts as an export does, with the names of the dataset's columns."""
     unlike = {n for n in options.remembered & _EXPORT.keys() if getattr(options, n) != _EXPORT[n]}
     if len(options.stored.names) == 1:
@@ -110,7 +110,7 @@ def _without(options: ReadOptions, names: Collection[str]) -> ReadOptions:
     return replace(options, remembered=options.remembered - defaults.keys(), **defaults)
 
 
-def _as_export(read: Reader, options: ReadOptions) -> Read | None:
+def _as_export(read: Reader, options: ReadOptions) -> SourceRows | None:
     """The file as an export is read, if it then has exactly the dataset's rows."""
     given = _without(options, _EXPORT)
     unset = {name: value for name, value in _EXPORT.items() if getattr(given, name) is None}
@@ -118,13 +118,13 @@ def _as_export(read: Reader, options: ReadOptions) -> Read | None:
     return replace(found, warnings=[]) if found and options.stored.has_rows(found.rows) else None
 
 
-def _attempt(read: Reader, options: ReadOptions) -> Read | None:
+def _attempt(read: Reader, options: ReadOptions) -> SourceRows | None:
     with suppress(InputError):
         return read(options)
     return None
 
 
-def _same_cells(one: Read, other: Read) -> bool:
+def _same_cells(one: SourceRows, other: SourceRows) -> bool:
     return len(one.rows) == len(other.rows) and all(
         block.equals(other.rows.block(start, start + len(block)))
         for start, block in one.rows.map_blocks(lambda block, start: (start, block))

@@ -21,11 +21,11 @@ from odvs.names import own_part, quoted
 from odvs.provenance import Derivation, InputRead
 from odvs.settings import Settings
 from odvs.sources.arrow.read import read_result
-from odvs.sources.manifest import Read
+from odvs.sources.manifest import SourceRows
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.revisions import resolve
-from odvs.versions.windows import time_column, within
+from odvs.versions.windows import rows_in_window, time_column
 
 # For each column of a result, the tables and columns that it comes from.
 Origins = dict[str, list[tuple[str, str]]]
@@ -57,7 +57,7 @@ class Query:
         """Make the source of a commit, which runs the query when it needs the rows."""
         return Frame(lambda: self._run(backend))
 
-    def _run(self, backend: Backend) -> tuple[Read, Derivation]:
+    def _run(self, backend: Backend) -> tuple[SourceRows, Derivation]:
         self.check()
         inputs = {
             name: FixedInput(resolve(backend.catalog, given.revision), given.window, given.revision)
@@ -103,7 +103,7 @@ class FixedInput:
                 f"called {quoted(window.column)}.",
                 "Name the column by which its window is chosen.",
             )
-        rows = contents.rows_at(within(contents, contents.addresses, window))
+        rows = contents.rows_at(rows_in_window(contents, contents.addresses, window))
         untyped = {f.name: stored(f.type) for f in rows.schema if stored(f.type) != f.type}
         return cast_columns(rows, untyped, workspace)
 
@@ -115,7 +115,7 @@ def run_select(
     settings: Settings,
     workspace: Workspace,
     limit: int | None = None,
-) -> Read:
+) -> SourceRows:
     """Run a query so that the same tables always give the same rows, in the same order."""
     from odvs.sql.analysis import in_lasting_order
 

@@ -12,13 +12,13 @@ from odvs.engines.local.query import distinct_names
 from odvs.errors import InputError, storage_errors
 from odvs.ingest.job import Frame
 from odvs.provenance import Derivation
-from odvs.read_log import ReadKind, ReadLog, sightings_of
+from odvs.read_log import ReadKind, ReadLog, read_events
 from odvs.sources.arrow.read import read_result
-from odvs.sources.manifest import Read
+from odvs.sources.manifest import SourceRows
 from odvs.sql.output import Preview, Written, as_json, preview, write
 from odvs.sql.query import FixedInput, describe_query, records_of
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.frame_origins import handed_out
+from odvs.versions.frame_origins import with_origin
 from odvs.versions.read import to_pandas
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class QueryResult:
         self._again: Start | None = None if once else source
         self._sql, snapshots = sql, snapshots or {}
         self._fixed = {text: FixedInput(found, revision=text) for text, found in snapshots.items()}
-        self._store, self._sightings = ReadLog(), sightings_of(snapshots)
+        self._store, self._sightings = ReadLog(), read_events(snapshots)
         self._parameters = dict(parameters or {})
         # Begun here, so that a wrong query fails where it is written.
         self._begun: Generator[Any, None, None] | None = _run(
@@ -56,7 +56,7 @@ class QueryResult:
     def seen_by(self, store: ReadLog) -> "QueryResult":
         """Tell a store whenever the rows are taken, so that it knows which heads it has read."""
         self._store = store
-        return handed_out(self, self._sightings)
+        return with_origin(self, self._sightings)
 
     def __repr__(self) -> str:
         return f"<QueryResult {', '.join(self.schema.names)}>"
@@ -65,7 +65,7 @@ class QueryResult:
         """The rows, a block at a time. The query stops after `limit` of them."""
         if limit is not None and limit < 0:
             raise InputError("The limit cannot be negative.")
-        self._store.note(self._sightings, ReadKind.GLIMPSED)
+        self._store.add(self._sightings, ReadKind.GLIMPSED)
         with closing(self._take()) as batches:
             while limit != 0 and (batch := next(batches, None)) is not None:
                 batch = batch[:limit]
@@ -74,10 +74,10 @@ class QueryResult:
 
     def to_arrow(self, limit: int | None = None) -> pa.Table:
         table = pa.Table.from_batches(self.to_batches(limit), self.schema)
-        return handed_out(table, self._sightings)
+        return with_origin(table, self._sightings)
 
     def to_pandas(self, limit: int | None = None) -> "pandas.DataFrame":
-        return handed_out(to_pandas(self.to_arrow(limit)), self._sightings)
+        return with_origin(to_pandas(self.to_arrow(limit)), self._sightings)
 
     def to_dict(self, limit: int | None = None) -> dict[str, Any]:
         """Values are spelled as in an export to .jsonl."""
@@ -105,7 +105,7 @@ class QueryResult:
     def as_frame(self, backend: Backend) -> Frame:
         """For a commit, which then records the query and what it read."""
 
-        def make() -> tuple[Read, Derivation | None]:
+        def make() -> tuple[SourceRows, Derivation | None]:
             stream = pa.RecordBatchReader.from_batches(self.schema, self.to_batches())
             failures: list[Exception] = []
             try:

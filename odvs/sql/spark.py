@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from odvs.backend import Backend
-from odvs.engines.spark.frames import streamed
+from odvs.engines.spark.frames import stream_to_driver
 from odvs.engines.spark.statements import markers, statements
 from odvs.errors import InputError, OdvsError
 from odvs.ingest.job import Frame
@@ -30,11 +30,11 @@ class SparkResult(QueryResult):
         snapshots: Mapping[str, Snapshot],
         parameters: Mapping[str, object],
     ) -> None:
-        super().__init__(lambda: nullcontext(streamed(frame)), sql, snapshots, parameters)
+        super().__init__(lambda: nullcontext(stream_to_driver(frame)), sql, snapshots, parameters)
         self._frame, self._statement = frame, sql
 
     def to_spark(self) -> "DataFrame":
-        self._store.note(self._sightings, ReadKind.GLIMPSED)
+        self._store.add(self._sightings, ReadKind.GLIMPSED)
         return self._frame
 
     def as_frame(self, backend: Backend) -> Frame:

@@ -191,11 +191,11 @@ class GuardedStatement:
         """Tell the store which commits the statement made, so that they do not make it stale."""
         application = result.sparkSession.sparkContext.applicationId
         with suppress(StorageError):
-            self.backend.sightings.own_commits.update(
+            self.backend.read_log.own_commits.update(
                 number
                 for number, made in self.backend.catalog.load(before.name).snapshots.items()
                 if number not in before.snapshots
-                and made.summary.get("spark.app.id") == application
+                and made.raw_summary.get("spark.app.id") == application
             )
         return result
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from odvs.backend import Backend
 from odvs.engines.spark.failures import spark_errors
 from odvs.engines.spark.frames import needs_mark
-from odvs.engines.spark.read import backquoted, means_something_else, read_snapshot
+from odvs.engines.spark.read import backquoted, is_shadowed, read_snapshot
 from odvs.engines.spark.statements import Use, table_names, tokens
 from odvs.errors import RejectedError
 from odvs.names import quoted
@@ -91,12 +91,7 @@ def _name(backend: Backend, given: list[str], use: Use, lock: Path | None) -> _N
             _require_columns_of_main(table, rest[0].removeprefix("branch_"))
         return _Name([*_full_name(backend, table.name), *rest], has_part=True)
     table, writes = catalog.find(called), use in ("create", "change")
-    if (
-        (table or writes)
-        and not prefix
-        and "@" not in name
-        and means_something_else(settings, name)
-    ):
+    if (table or writes) and not prefix and "@" not in name and is_shadowed(settings, name):
         return None
     if use in ("create", "rename"):
         return _Name(_full_name(backend, catalog.stored_name(called)))

@@ -98,7 +98,7 @@ def _summary(table: Table, head: Head) -> dict[str, Any]:
         "comment": table.raw.properties.get(COMMENT) or None,
         "snapshot_id": snapshot.id if snapshot else None,
         "rows": log_entry(snapshot).rows if snapshot else 0,
-        "size_bytes": int(snapshot.summary.get("total-files-size", 0)) if snapshot else 0,
+        "size_bytes": int(snapshot.raw_summary.get("total-files-size", 0)) if snapshot else 0,
         "schema_version": head.schema_version,
         "partition_by": list(head.rules.partition_columns),
         "updated_at": snapshot.time if snapshot else _time(table.raw.metadata.last_updated_ms),
@@ -116,7 +116,7 @@ def _snapshot(snapshot: Snapshot) -> SnapshotEntry:
         refs=[*snapshot.versions, *branches],
         schema_id=snapshot.schema.schema_id,
         manifest_list=snapshot.raw.manifest_list,
-        summary=snapshot.summary,
+        summary=snapshot.raw_summary,
     )
 
 

@@ -16,7 +16,7 @@ from odvs.contracts.constraints import (
     referring_names,
     refuse_external,
 )
-from odvs.contracts.failing_rows import snapshot_evidence
+from odvs.contracts.failing_rows import failing_rows_of
 from odvs.errors import InputError, NotFoundError, OdvsError, RejectedError, StorageError
 from odvs.maintenance.holds import pins_of
 from odvs.names import counted, given_name, listed, own_part, quoted, refers_to, table_name
@@ -280,7 +280,7 @@ def check_links(backend: Backend, table: Table, former: str, name: str) -> None:
         check = ConstraintCheck.of(backend, former, own, on_main=True)
         check = check.with_referrers(referrers, None)
         if check := check.between(*check.linked).without_absent_parents():
-            check.run(snapshot_evidence(head, backend.workspace()))
+            check.run(failing_rows_of(head, backend.workspace()))
             check.confirm()
 
     try:

@@ -51,7 +51,9 @@ class DryRun:
         }
 
 
-def rehearse(backend: Backend, source: object, dataset: str, options: IngestOptions) -> DryRun:
+def ingest_dry_run(
+    backend: Backend, source: object, dataset: str, options: IngestOptions
+) -> DryRun:
     """Raises what the commit would. The result no longer needs the source."""
     job = Job(backend, dataset, source, {**options, "dry_run": True}, frame=False)
     if job.engine != "local":
@@ -79,7 +81,7 @@ def rehearse(backend: Backend, source: object, dataset: str, options: IngestOpti
     )
 
 
-def commit_rehearsed(
+def commit_as_previewed(
     backend: Backend, source: object, seen: DryRun, notes: Mapping[str, Any]
 ) -> CommitResult:
     """Commit the rehearsed source onto the head that it was compared with, or not at all."""

@@ -55,7 +55,7 @@ def exported_head(job: "Job") -> ReadEvent | None:
     head, export = job.head.snapshot, _export_of(job)
     if head is None or export is None or job.version_taken:
         return None
-    if job.backend.sightings.sources(head, job.request.branch, FOR_FILES):
+    if job.backend.read_log.sources(head, job.request.branch, FOR_FILES):
         return None
     if export.snapshot_id not in head.table.snapshots:
         raise RejectedError(

@@ -35,7 +35,7 @@ def dataset_of(backend: Backend, revision: str) -> tuple[Table, str] | External:
         raise
 
 
-def subject_of(backend: Backend, revision: str) -> Snapshot | External:
+def resolve_any_dataset(backend: Backend, revision: str) -> Snapshot | External:
     found = _named(backend, revision)
     return found if isinstance(found, External) else resolve_in(*found)
 

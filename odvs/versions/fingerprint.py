@@ -35,7 +35,7 @@ from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import Snapshot, Table
 from odvs.storage.read.projection import identity_values
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.storage.replication.commit import Names, change_names
+from odvs.storage.replication.commit import RefChanges, apply_ref_changes
 from odvs.storage.write.refs import retry_on_conflict
 
 SUM_BYTES = 32
@@ -231,8 +231,10 @@ def remember_fingerprint(
     backend: Backend, dataset: str, snapshot_id: int, fingerprint: str
 ) -> None:
     """For whoever has computed one. The next push takes it along."""
-    names = Names(properties={fingerprint_property(snapshot_id): fingerprint})
-    retry_on_conflict(lambda: change_names(backend.catalog, backend.catalog.load(dataset), names))
+    names = RefChanges(properties={fingerprint_property(snapshot_id): fingerprint})
+    retry_on_conflict(
+        lambda: apply_ref_changes(backend.catalog, backend.catalog.load(dataset), names)
+    )
 
 
 def fingerprint_property(snapshot_id: int) -> str:

@@ -25,15 +25,15 @@ class Base:
     merged: "Side | None" = None
 
 
-class Origin(str):
+class FrameOrigin(str):
     """The value in a frame's `attrs`.
 
     To JSON and to pickle it is an empty string, so a saved frame says nothing about the store.
     """
 
-    __slots__ = ("commits", "sightings")
+    __slots__ = ("commits", "read_log")
     # Shared by all the frames that come from one read.
-    sightings: ReadLog
+    read_log: ReadLog
     # By dataset and branch: the last commit of this very frame, or of one that it was made from,
     # and the base of its later edits.
     commits: Mapping[tuple[str, str], tuple[int, Base]]
@@ -41,14 +41,14 @@ class Origin(str):
     @classmethod
     def of(cls, read: Sequence[ReadEvent] = ()) -> Self:
         origin = cls()
-        origin.sightings, origin.commits = ReadLog(), {}
-        origin.sightings.note(read, ReadKind.READ)
+        origin.read_log, origin.commits = ReadLog(), {}
+        origin.read_log.add(read, ReadKind.READ)
         return origin
 
-    def committed(self, branch: str, commit: int, base: Base) -> "Origin":
+    def committed(self, branch: str, commit: int, base: Base) -> "FrameOrigin":
         """Make the origin that a frame has after a commit. Its siblings keep this one."""
-        origin = Origin()
-        origin.sightings = self.sightings
+        origin = FrameOrigin()
+        origin.read_log = self.read_log
         origin.commits = {**self.commits, (base.snapshot.table.name, branch): (commit, base)}
         return origin
 
@@ -70,28 +70,28 @@ class Origin(str):
 
 
 # By the id of each Arrow table, version or query that was handed out, for as long as it lives.
-_ORIGINS: dict[int, Origin] = {}
+_ORIGINS: dict[int, FrameOrigin] = {}
 
 
-def handed_out(frame: Handed, sightings: Sequence[ReadEvent]) -> Handed:
+def with_origin(frame: Handed, sightings: Sequence[ReadEvent]) -> Handed:
     """Mark a frame with the heads that it was read from, so that no later read vouches for it."""
-    if not pass_on(frame, origin := Origin.of(sightings)):
+    if not pass_on(frame, origin := FrameOrigin.of(sightings)):
         _ORIGINS[id(frame)] = origin
         weakref.finalize(frame, _ORIGINS.pop, id(frame), None)
     return frame
 
 
-def pass_on(frame: Any, origin: Origin) -> bool:
+def pass_on(frame: Any, origin: FrameOrigin) -> bool:
     """Give a pandas frame its origin. Returns False for anything else."""
     if is_pandas := _is_pandas(frame):
         frame.attrs[ORIGIN_ATTRIBUTE] = origin
     return is_pandas
 
 
-def origin_of(frame: Any) -> Origin:
+def origin_of(frame: Any) -> FrameOrigin:
     """Find a frame's origin, or make one that knows of no read."""
     found = frame.attrs.get(ORIGIN_ATTRIBUTE) if _is_pandas(frame) else _ORIGINS.get(id(frame))
-    return found if isinstance(found, Origin) else Origin.of()
+    return found if isinstance(found, FrameOrigin) else FrameOrigin.of()
 
 
 def _is_pandas(frame: object) -> bool:

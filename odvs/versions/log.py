@@ -80,7 +80,7 @@ def info(backend: Backend, revision: str) -> Info:
 
 
 def describe(backend: Backend, snapshot: Snapshot) -> Info:
-    table, entry, summary = snapshot.table, log_entry(snapshot), snapshot.summary
+    table, entry, summary = snapshot.table, log_entry(snapshot), snapshot.raw_summary
     described = backend.registry.entry(table.name)
     rows = entry.rows
     if rows is None:
@@ -100,12 +100,12 @@ def describe(backend: Backend, snapshot: Snapshot) -> Info:
         delete_files=int(summary.get("total-delete-files", 0)),
         size_bytes=int(summary.get("total-files-size", 0)),
         rules=Head.at(snapshot).rules.model_dump(mode="json", exclude={"metadata"}),
-        provenance=snapshot.record.provenance if snapshot.record else None,
+        provenance=snapshot.commit_metadata.provenance if snapshot.commit_metadata else None,
     )
 
 
 def log_entry(snapshot: Snapshot) -> LogEntry:
-    table, summary, note = snapshot.table, snapshot.summary, snapshot.note
+    table, summary, note = snapshot.table, snapshot.raw_summary, snapshot.summary
     if note is not None:
         facts = note.model_dump(exclude={"version", "window", "delivery"})
     else:
@@ -170,7 +170,7 @@ def taken_back_by(tip: Snapshot, commit: int) -> Snapshot | None:
     here: Snapshot | None = tip
     reverted: set[int] = set()
     while here is not None and here.id != commit:
-        note, after = here.note, here.parent
+        note, after = here.summary, here.parent
         other = here.table.snapshots.get(note.other or 0) if note else None
         if note and other and here.id not in reverted:
             if note.action == "revert":

@@ -23,7 +23,7 @@ from odvs.read_log import ReadEvent, ReadKind
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.versions.frame_origins import handed_out
+from odvs.versions.frame_origins import with_origin
 
 if TYPE_CHECKING:
     import pandas
@@ -41,7 +41,7 @@ class Version:
         sightings: Sequence[ReadEvent] = (),
     ) -> None:
         self._backend, self._snapshot, self._sightings = backend, snapshot, sightings
-        handed_out(self, sightings)
+        with_origin(self, sightings)
         self._columns = snapshot.columns
         if columns is not None:
             by_name = {column.name: column for column in snapshot.columns}
@@ -65,7 +65,7 @@ class Version:
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         """The rows in order, a block at a time, for data that does not fit in memory."""
-        self._backend.sightings.note(self._sightings, ReadKind.GLIMPSED)
+        self._backend.read_log.add(self._sightings, ReadKind.GLIMPSED)
         with storage_errors():
             contents, types = SnapshotReader(self._snapshot, self._backend.workspace()), self._types
             yield from contents.rows(self._columns).drain(lambda block, _: types.restore(block))
@@ -74,7 +74,7 @@ class Version:
     def page(self, offset: int, limit: int) -> pa.Table:
         """At most `limit` rows from row `offset` on. Only their row groups are read."""
         with storage_errors():
-            return handed_out(self._types.table(self._page(offset, limit)), self._sightings)
+            return with_origin(self._types.table(self._page(offset, limit)), self._sightings)
 
     def records(self, offset: int, limit: int) -> list[dict[str, Any]]:
         """`page` as JSON has it: dates, decimals, NaN and the infinities are text."""
@@ -84,10 +84,10 @@ class Version:
 
     def to_arrow(self) -> pa.Table:
         table = pa.Table.from_batches(self.to_batches(), self.schema)
-        return handed_out(table, self._sightings)
+        return with_origin(table, self._sightings)
 
     def to_pandas(self) -> "pandas.DataFrame":
-        return handed_out(to_pandas(self.to_arrow()), self._sightings)
+        return with_origin(to_pandas(self.to_arrow()), self._sightings)
 
     def to_spark(self) -> "DataFrame":
         """Read by Spark's executors, in no promised order."""
@@ -108,12 +108,12 @@ class Version:
 
     def _note_read(self) -> None:
         whole = len(self._columns) == len(self._snapshot.columns)
-        self._backend.sightings.note(self._sightings, ReadKind.READ if whole else ReadKind.GLIMPSED)
+        self._backend.read_log.add(self._sightings, ReadKind.READ if whole else ReadKind.GLIMPSED)
 
     def _page(self, offset: int, limit: int) -> Rows:
         if offset < 0 or limit < 0:
             raise InputError("The offset and the limit cannot be negative.")
-        self._backend.sightings.note(self._sightings, ReadKind.SHOWN)
+        self._backend.read_log.add(self._sightings, ReadKind.SHOWN)
         contents = SnapshotReader(self._snapshot, self._backend.workspace())
         return contents.rows_at(contents.addresses[offset : offset + limit], self._columns)
 

@@ -138,7 +138,7 @@ def _describe(snapshot: Snapshot, name: str, kind: Kind) -> Ref:
         kind=kind,
         snapshot_id=snapshot.id,
         time=snapshot.time,
-        message=snapshot.note.message if snapshot.note else None,
+        message=snapshot.summary.message if snapshot.summary else None,
         ahead=len(own - mains),
         behind=len(mains - own),
     )

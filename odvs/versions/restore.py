@@ -19,7 +19,7 @@ from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.table import MAIN, Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.difference import reuse_files
-from odvs.storage.write.refs import forwarded
+from odvs.storage.write.refs import fast_forward_property
 from odvs.versions.results import MergeResult, describe_move, nothing_to_commit
 from odvs.versions.revisions import branch_in, resolve, short_name, unexpired
 from odvs.versions.stale_reads import refuse_stale_head
@@ -48,7 +48,7 @@ def restore(
     return transaction.run(attempt)
 
 
-def step(
+def undo_or_redo(
     backend: Backend,
     dataset: str,
     action: str,
@@ -103,13 +103,13 @@ def step(
 
 
 def _action(snapshot: Snapshot) -> str | None:
-    return snapshot.note.action if snapshot.note else None
+    return snapshot.summary.action if snapshot.summary else None
 
 
 def _forwarded_from(snapshot: Snapshot, branch: str) -> int | None:
     """Find where the branch was, if a fast-forward brought it to this commit."""
     table = snapshot.table
-    if (noted := table.raw.properties.get(forwarded(branch, snapshot.id))) is not None:
+    if (noted := table.raw.properties.get(fast_forward_property(branch, snapshot.id))) is not None:
         return int(noted)
     # Another engine or an earlier release left no note, but Iceberg logs every move of main.
     moves = pairwise(table.expiry.main_log.values() if branch == MAIN else ())
@@ -125,8 +125,8 @@ def _forwarded_from(snapshot: Snapshot, branch: str) -> int | None:
 def _position(snapshot: Snapshot | None, branch: str) -> Snapshot | None:
     """The commit whose content it has, past the branch's own commits that stepped or compacted."""
     while snapshot is not None and not _forwarded_from(snapshot, branch):
-        if snapshot.note and snapshot.note.action in _STEPS:
-            return snapshot.table.snapshots.get(snapshot.note.other or 0)
+        if snapshot.summary and snapshot.summary.action in _STEPS:
+            return snapshot.table.snapshots.get(snapshot.summary.other or 0)
         if not only_rewrites(snapshot) or snapshot.parent_expired:
             break
         snapshot = snapshot.parent
@@ -186,5 +186,5 @@ def _commit(
         result, Content(then.columns, then.rules, layout, now, write, verdict)
     )
     if force and result.status == "committed":
-        transaction.backend.sightings.overwrote(transaction.tip, transaction.branch)
+        transaction.backend.read_log.overwrote(transaction.tip, transaction.branch)
     return result

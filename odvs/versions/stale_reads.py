@@ -12,7 +12,7 @@ from odvs.ingest.job import Job
 from odvs.names import counted, quoted
 from odvs.read_log import FOR_FILES, FOR_FRAMES, FOR_SOME_ROWS, ReadEvent, ReadKind
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.frame_origins import Base, Origin, pass_on
+from odvs.versions.frame_origins import Base, FrameOrigin, pass_on
 from odvs.versions.log import in_effect
 from odvs.versions.windows import differing_rows
 
@@ -22,7 +22,7 @@ class StaleReadError(RejectedError):
 
 
 def refuse_stale_delivery(
-    job: Job, origin: Origin, result: CommitResult | None = None, remedy: str | None = None
+    job: Job, origin: FrameOrigin, result: CommitResult | None = None, remedy: str | None = None
 ) -> None:
     """Refuse a delivery that would replace rows which others have changed since it was read.
 
@@ -48,7 +48,7 @@ def refuse_stale_head(
     backend: Backend, head: Snapshot, branch: str, undone: Collection[int] | None
 ) -> None:
     """Refuse to take back unread commits of others: those in `undone`, or else any."""
-    origin, own = Origin.of(), backend.sightings.fast_forwards
+    origin, own = FrameOrigin.of(), backend.read_log.fast_forwards
     sources = _sources(backend, origin, head, branch, FOR_FILES)
     unseen = _unseen(backend, origin, head, branch, sources)
     if undone is not None:
@@ -61,34 +61,36 @@ def refuse_stale_head(
         )
 
 
-def base_as_read(backend: Backend, origin: Origin, head: Snapshot, branch: str) -> Snapshot | None:
+def base_as_read(
+    backend: Backend, origin: FrameOrigin, head: Snapshot, branch: str
+) -> Snapshot | None:
     """Find the commit of `branch` that a frame was made from, in order to merge it into `head`."""
     return _base_among(_sources(backend, origin, head, branch, FOR_FRAMES), head)
 
 
-def note_delivery(
-    job: Job, frame: object, origin: Origin, result: CommitResult, force: bool
+def remember_commit(
+    job: Job, frame: object, origin: FrameOrigin, result: CommitResult, force: bool
 ) -> None:
     """Remember a commit that was not merged, as what its frame is made from henceforth."""
     backend, head, branch = job.backend, job.head.snapshot, result.branch
     if result.status == "committed" and result.snapshot_id:
-        origin.sightings.own_commits.add(result.snapshot_id)
+        origin.read_log.own_commits.add(result.snapshot_id)
     if result.status == "dry_run" or job.request.partial or job.version_taken or job.target.behind:
         return
     if head is not None and result.status == "committed":
         unchecked = not (job.frame or _sources(backend, origin, head, branch, FOR_FILES))
         if force or unchecked:
-            backend.sightings.overwrote(head, branch)
+            backend.read_log.overwrote(head, branch)
     if job.frame is None or job.landed is None:
         return
     if made := job.landed.snapshots.get(result.snapshot_id or 0):
         written = [ReadEvent(branch, made)]
-        origin.sightings.note(written, ReadKind.WRITTEN)
+        origin.read_log.add(written, ReadKind.WRITTEN)
         pass_on(frame, origin.committed(branch, made.id, Base(made)))
         # A fresh frame does not vouch for the store's older ones.
-        older = backend.sightings.sources(made, branch, FOR_FRAMES)
+        older = backend.read_log.sources(made, branch, FOR_FRAMES)
         if not _unseen(backend, origin, made, branch, older):
-            backend.sightings.note(written, ReadKind.WRITTEN)
+            backend.read_log.add(written, ReadKind.WRITTEN)
 
 
 def _manners(job: Job) -> Collection[ReadKind]:
@@ -98,27 +100,31 @@ def _manners(job: Job) -> Collection[ReadKind]:
 
 
 def _sources(
-    backend: Backend, origin: Origin, head: Snapshot, branch: str, manners: Collection[ReadKind]
+    backend: Backend,
+    origin: FrameOrigin,
+    head: Snapshot,
+    branch: str,
+    manners: Collection[ReadKind],
 ) -> list[ReadEvent]:
     """A delivery's own origin decides. Without one, what the store has read does."""
     table = head.table
     own = [
         each
-        for each in origin.sightings.sources(head, branch, FOR_FRAMES)
+        for each in origin.read_log.sources(head, branch, FOR_FRAMES)
         # Another store may have a dataset of the same name.
         if each.snapshot.table.raw.metadata.table_uuid == table.raw.metadata.table_uuid
     ]
-    return own or backend.sightings.sources(head, branch, manners)
+    return own or backend.read_log.sources(head, branch, manners)
 
 
 def _unseen(
-    backend: Backend, origin: Origin, head: Snapshot, branch: str, sources: Sequence[ReadEvent]
+    backend: Backend, origin: FrameOrigin, head: Snapshot, branch: str, sources: Sequence[ReadEvent]
 ) -> list[Snapshot]:
     if not sources:
         return []
-    unseen = backend.sightings.unseen(head, branch, sources[0].snapshot)
+    unseen = backend.read_log.unseen(head, branch, sources[0].snapshot)
     # Another store may have committed the same frame.
-    return [c for c in unseen if c.parent_expired or c.id not in origin.sightings.own_commits]
+    return [c for c in unseen if c.parent_expired or c.id not in origin.read_log.own_commits]
 
 
 def _base_among(sources: Sequence[ReadEvent], head: Snapshot) -> Snapshot | None:
@@ -156,7 +162,7 @@ def _overlaps(job: Job, old: Snapshot | None, new: Snapshot) -> bool:
 
 def _cause(head: Snapshot, branch: str, unseen: Sequence[Snapshot]) -> str:
     last = unseen[-1]
-    author = f" by {quoted(last.note.author)}" if last.note and last.note.author else ""
+    author = f" by {quoted(last.summary.author)}" if last.summary and last.summary.author else ""
     return (
         f"Branch {quoted(branch)} of {quoted(head.table.display_name)} has "
         f"{counted(len(unseen), 'commit')} that this store has not read, the last{author} at "

@@ -15,7 +15,7 @@ from odvs.storage.metadata.commit_metadata import SnapshotSummary
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.log import Info, LogEntry, describe, log_entry
-from odvs.versions.windows import differing_rows, distinct_times, time_column, within
+from odvs.versions.windows import differing_rows, distinct_times, rows_in_window, time_column
 
 # Of two snapshots that are compared: the rows that the newer has lost, or those that it gained.
 Side = Literal["lost", "gained"]
@@ -60,7 +60,7 @@ class Timeline:
 
     def committed_as(self, snapshot: int) -> str | None:
         """Its version, unless that name was given later."""
-        note = self._table.snapshots[snapshot].note
+        note = self._table.snapshots[snapshot].summary
         return note.version if note else None
 
     def ancestry(self, snapshot: int | None) -> list[int]:
@@ -80,12 +80,12 @@ class Timeline:
 
     def note(self, snapshot: int) -> SnapshotSummary | None:
         """Read the commit's summary, which opens no file. Another engine's commit has none."""
-        return self._table.snapshots[snapshot].note
+        return self._table.snapshots[snapshot].summary
 
     @storage_errors()
     def provenance(self, snapshot: int) -> dict[str, Any]:
         """Read the commit's report, which is empty for another engine's."""
-        record = self._table.snapshots[snapshot].record
+        record = self._table.snapshots[snapshot].commit_metadata
         return record.provenance if record else {}
 
     def entry(self, snapshot: int) -> LogEntry:
@@ -102,7 +102,7 @@ class Timeline:
         """Those behind the versions. Unless `known`, a branch's version or an alias is none."""
         on_main, found = self.reachable(), []
         for version, snapshot in self.versions.items():
-            name, note = self.delivery_of(version), self._table.snapshots[snapshot].note
+            name, note = self.delivery_of(version), self._table.snapshots[snapshot].summary
             # A delivery with the rows of the one before is a second name too, but a similar one.
             first = (note.delivery or note.version or name) if note else name
             in_series = snapshot in on_main or bool(note and note.delivery)
@@ -120,7 +120,7 @@ class Timeline:
     ) -> tuple[int, list[dict[str, str | None]]]:
         """How many rows there are, and the first of them as text."""
         contents = SnapshotReader(self._table.snapshots[snapshot], self._backend.workspace())
-        addresses = within(contents, contents.addresses, window)
+        addresses = rows_in_window(contents, contents.addresses, window)
         return len(addresses), preview(contents.rows_at(addresses[:count]), count)
 
     @storage_errors()
@@ -166,9 +166,14 @@ class Timeline:
 
 def _elsewhere(commit: Snapshot, window: Window | None) -> bool:
     """Whether the summary alone shows that the commit left the window's rows alone."""
-    if window is None or commit.note is None or commit.note.window is None or commit.parent_expired:
+    if (
+        window is None
+        or commit.summary is None
+        or commit.summary.window is None
+        or commit.parent_expired
+    ):
         return False
-    own, column = Window.from_text(commit.note.window), window.column
+    own, column = Window.from_text(commit.summary.window), window.column
     if own.column != column:
         column = found.name if (found := time_column(commit, column)) else column
     majors = {s.schema_version.split(".")[0] for s in (commit, commit.parent) if s}

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs.columnar.indices import Indices, joined, to_mask
+from odvs.columnar.indices import Indices, concat_masks, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import compare
@@ -27,7 +27,7 @@ def time_column(snapshot: Snapshot, name: str) -> Column | None:
     return next((c for c in columns if c.name == found and holds_times(c.type)), None)
 
 
-def within(contents: SnapshotReader, addresses: Indices, window: Window | None) -> Indices:
+def rows_in_window(contents: SnapshotReader, addresses: Indices, window: Window | None) -> Indices:
     """Those of `addresses` whose rows lie in the window. Files outside it are not opened."""
     if window is None:
         return addresses
@@ -50,17 +50,17 @@ def differing_rows(
     sides = [SnapshotReader(snapshot, workspace) for snapshot in (old, new) if snapshot]
     if old is None or _columns_differ(old, new):
         for side in sides:
-            yield side.snapshot, side.rows_at(within(side, side.addresses, window))
+            yield side.snapshot, side.rows_at(rows_in_window(side, side.addresses, window))
         return
     before, after = (
-        side.rows_at(within(side, side.missing_from(other), window))
+        side.rows_at(rows_in_window(side, side.missing_from(other), window))
         for side, other in (sides, sides[::-1])
     )
     found = compare(before, after.select(before.names), (), workspace)
     fresh = np.zeros(len(after), bool)
     fresh[found.added] = True
     for name in set(after.names) - set(before.names):
-        fresh |= joined(to_mask(values.is_valid()) for values in after.arrays(name))
+        fresh |= concat_masks(to_mask(values.is_valid()) for values in after.arrays(name))
     yield old, before.pick(found.removed)
     yield new, after.pick(np.flatnonzero(fresh))
 

@@ -70,17 +70,17 @@ def report_commit(context: Context, result: odvs.CommitResult) -> None:
         op.sending.complete_commit(op.commit, result.snapshot_id, result.version)
 
 
-def _planned(staged: Staged) -> lineage.Delivery:
+def _planned(staged: Staged) -> lineage.RunProgress:
     """It is written to the run's log, so it holds no secret."""
     if not isinstance(query := staged.source, Query):
         only = next(iter(staged.stamps)) if len(staged.stamps) == 1 else None
-        return lineage.Delivery(public_uri(only or query))
+        return lineage.RunProgress(public_uri(only or query))
     revisions = (given.revision.rpartition("@") for given in query.inputs.values())
     inputs = [
         {"dataset": table, "snapshot_id": snapshot, "version": None}
         for table, _, snapshot in revisions
     ]
-    return lineage.Delivery(
+    return lineage.RunProgress(
         None, {"derivation": {"sql": query.sql, "inputs": inputs, "columns": {}}}
     )
 
@@ -92,7 +92,7 @@ def _start_unplanned(context: Context, op: _Op) -> None:
     if dataset and not config.get("dry_run"):
         with suppress(odvs.OdvsError):
             store = context.resources.catalog.open(context.resources.object_store)
-            op.commit = op.sending.start_commit(store, dataset, lineage.Delivery())
+            op.commit = op.sending.start_commit(store, dataset, lineage.RunProgress())
 
 
 class _Listener:

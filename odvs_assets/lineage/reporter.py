@@ -143,7 +143,7 @@ class Sending:
             self._of_run("START")
 
     def start_commit(
-        self, store: odvs.Store, dataset: str, planned: lineage.Delivery
+        self, store: odvs.Store, dataset: str, planned: lineage.RunProgress
     ) -> lineage.Run:
         """The run of this dataset's commit, which every op and every retry shares."""
         commit = lineage_run(store, dataset, self._emitter)
@@ -161,7 +161,7 @@ class Sending:
             if self._notes.claim(subject, table=commit.table, stamp=dict(commit.stamp), **facts):
                 self.tables.add(commit.table)
                 commit.start()
-            commit.stamp = lineage.Stamp(**self._notes.read()[subject]["stamp"])
+            commit.stamp = lineage.RunStamp(**self._notes.read()[subject]["stamp"])
         return commit
 
     def complete_commit(self, commit: lineage.Run, snapshot: int, version: str | None) -> None:
@@ -183,8 +183,8 @@ class Sending:
             if "stamp" in note and f"end {note['table']}" not in notes:
                 with suppress(odvs.OdvsError):
                     commit = lineage_run(store := open_store(), note["table"], self._emitter)
-                    commit.stamp = lineage.Stamp(**note["stamp"])
-                    commit.delivery = lineage.Delivery(note["source"], note["report"])
+                    commit.stamp = lineage.RunStamp(**note["stamp"])
+                    commit.delivery = lineage.RunProgress(note["source"], note["report"])
                     self.fail_commit(store, commit, state.replace("COMPLETE", "ABORT"), _WHY[state])
         if self._notes.claim(_END):
             self._of_run(state, None if state == "COMPLETE" else self._explanation(state))
@@ -213,10 +213,12 @@ class Sending:
     def _of_run(self, state: str, message: str | None = None) -> None:
         run, record = self._run, self._instance.get_run_record_by_id(self._run.run_id)
         started = record.start_time if record else None
-        stamp = lineage.Stamp(
+        stamp = lineage.RunStamp(
             run_id=run.run_id,
             job=run.job_name,
-            started=lineage.as_text(datetime.fromtimestamp(started, UTC)) if started else None,
+            started=lineage.timestamp_text(datetime.fromtimestamp(started, UTC))
+            if started
+            else None,
         )
         tags = {name: run.tags[name] for name in _TAGS if name in run.tags}
         lineage.emit_parent(self._emitter, state, stamp, ("Dagster", dg.__version__), tags, message)

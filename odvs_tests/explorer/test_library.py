@@ -54,9 +54,9 @@ def test_a_revision_is_never_a_file(store, write):
 def test_a_rehearsal_shows_the_diff_that_the_commit_then_has(store, write, incremental):
     store.ingest(write("a.csv", "ID,Item\n1,tea\n2,milk\n"), "t", version="v1", key=["id"])
     with uploaded(store, "b.csv", "ID,Item\n2, cream \n3,jam\n3,jam\n") as upload:
-        seen = exploring.rehearse(store, upload, "t", incremental=incremental, version="v2")
+        seen = exploring.dry_run_upload(store, upload, "t", incremental=incremental, version="v2")
         assert len(store.log("t")) == 1
-        exploring.commit_rehearsed(store, upload, seen)
+        exploring.commit_dry_run(store, upload, seen)
 
     assert (seen.result.status, seen.result.duplicates, seen.key) == ("dry_run", 1, ("id",))
     assert list(seen.diff.cells()) == [
@@ -82,10 +82,10 @@ def test_a_rehearsed_commit_that_loses_a_race_is_not_made_on_the_new_head(
         return publish(committer, draft)
 
     with uploaded(store, "a.csv", "a\n2\n") as upload:
-        seen = exploring.rehearse(store, upload, "t")
+        seen = exploring.dry_run_upload(store, upload, "t")
         monkeypatch.setattr(Committer, "commit", overtaken)
         with pytest.raises(exploring.StalePreviewError):
-            exploring.commit_rehearsed(store, upload, seen)
+            exploring.commit_dry_run(store, upload, seen)
     assert store.read("t").to_arrow()["a"].to_pylist() == [1, 3]
 
 
@@ -104,7 +104,7 @@ def test_an_upload_is_private_brief_and_recorded_by_its_name(store, write, given
     with uploaded(store, given, "a,b\n1,2\n") as upload:
         assert stat.S_IMODE(upload.path.parent.stat().st_mode) == 0o700
         assert upload.path.is_relative_to(store.settings.home)
-        exploring.commit_rehearsed(store, upload, exploring.rehearse(store, upload, "t"))
+        exploring.commit_dry_run(store, upload, exploring.dry_run_upload(store, upload, "t"))
     assert not upload.path.parent.exists()
     assert store.read("t").to_arrow().to_pylist() == [{"a": 1, "b": 2}]
     provenance = store.info("t").provenance
@@ -118,7 +118,7 @@ def test_an_uploaded_contract_holds_and_its_mistakes_go_by_its_name(store):
     with uploaded(store, "rules.yaml", text) as upload:
         contract = exploring.read_contract(upload)
     with uploaded(store, "a.csv", "a\n1\n") as upload, pytest.raises(odvs.ContractError):
-        exploring.rehearse(store, upload, "t", contract=contract)
+        exploring.dry_run_upload(store, upload, "t", contract=contract)
     refused = pytest.raises(odvs.InputError, match=r"^rules\.yaml is not a contract")
     with uploaded(store, "rules.yaml", "other.yaml") as upload, refused:
         exploring.read_contract(upload)

@@ -35,7 +35,7 @@ def test_it_has_the_rows_of_the_whole_diff_or_gives_way_to_it(store, monkeypatch
         table = pa.table({"a": values[0, ids], "id": ids, "b": values[1, ids]})
         dataset.commit(table, version=f"v{number}", key=["id"])
     for old, new in ((f"t@v{number}", f"t@v{number + 1}") for number in range(4)):
-        whole, found = store.diff(old, new), exploring.skim_versions(store, old, new)
+        whole, found = store.diff(old, new), exploring.diff_in_pages(store, old, new)
         skimmed.append(found is not None)
         if found:
             counts = ((d.added, d.removed, d.changed) for d in (whole, found))
@@ -47,4 +47,4 @@ def test_it_has_the_rows_of_the_whole_diff_or_gives_way_to_it(store, monkeypatch
             assert page.changed_columns() == whole.changed_columns(4, 2)
 
     assert set(skimmed) == {True, False}
-    assert exploring.skim_versions(store, "t@v0", "t@v2") is None
+    assert exploring.diff_in_pages(store, "t@v0", "t@v2") is None

@@ -47,7 +47,9 @@ def test_each_file_of_a_revision_is_named_when_damaged_whichever_commit_wrote_it
             assert odvs.open().read("t").to_arrow().equals(shuffled[1:]), path.name
         path.write_bytes(intact)
     table = load(store)
-    layers = {local(table.files.absolute(layer.path)) for layer in table.ref("main").record.order}
+    layers = {
+        local(table.files.absolute(layer.path)) for layer in table.ref("main").commit_metadata.order
+    }
     assert len(layers) > 1
     assert found >= layers | stored_files(store, "data/*").keys()
     assert any(str(first) in path.name for path in found)

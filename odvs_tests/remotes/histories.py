@@ -54,11 +54,11 @@ def take_files_of(store, ref, action, version=None):
         [entry.data_file for _, entries in side.manifests for entry in entries]
         for side in (before, after)
     )
-    names, rules = [column.name for column in old.columns], old.record.rules
+    names, rules = [column.name for column in old.columns], old.commit_metadata.rules
     by = [PartitionColumn.parse(text, names, names) for text in rules.partition_columns]
     shape = TableLayout.plan(Head.at(old), old.columns, by, rules.sort_columns)
-    change = Difference(added, {file.file_path for file in removed}, old.record.order)
-    note = old.note.model_copy(update={"action": action, "other": old.id, "version": version})
+    change = Difference(added, {file.file_path for file in removed}, old.commit_metadata.order)
+    note = old.summary.model_copy(update={"action": action, "other": old.id, "version": version})
     committer = Committer(backend.catalog, "t", "t", head)
     committer.commit(
         PendingSnapshot(head, before, "main", shape, change, old.columns, rules, note, {})

@@ -14,7 +14,7 @@ from odvs.remotes.fetch import fetch_snapshots
 from odvs.remotes.store import RemoteStore
 from odvs.storage.files.s3_files import S3Files
 from odvs.storage.replication import commit as landing
-from odvs.storage.replication.locations import remote_place
+from odvs.storage.replication.locations import remote_location
 from odvs_tests.remotes.histories import (
     FIRST,
     SECOND,
@@ -94,7 +94,7 @@ def test_one_alone_of_many_writers_creates_a_file(ann, remote, monkeypatch, link
 
     if not links:
         monkeypatch.setattr(os, "link", no_link)
-    place, together = remote_place(remote, ann.settings), Barrier(8)
+    place, together = remote_location(remote, ann.settings), Barrier(8)
 
     def create(name, content):
         together.wait(60)

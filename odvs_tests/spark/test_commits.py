@@ -10,7 +10,7 @@ import xlsxwriter
 
 import odvs
 from odvs import steps
-from odvs.engines.spark.cluster import Cluster, Kept
+from odvs.engines.spark.cluster import Cluster, PersistedBlocks
 from odvs.storage.write.commit import Committer
 from odvs_tests.services import on
 from odvs_tests.spark.twins import verdict
@@ -37,7 +37,7 @@ def test_the_rows_stay_on_the_executors_and_only_the_change_is_stored(write, mon
 
         return measured
 
-    for owner, name in (Cluster, "collect"), (Kept, "fetch"):
+    for owner, name in (Cluster, "collect"), (PersistedBlocks, "fetch"):
         monkeypatch.setattr(owner, name, measuring(getattr(owner, name)))
     old, new = (
         write("a.csv", events(120_000)),

@@ -11,7 +11,7 @@ import pytest
 import odvs
 from odvs.engines.spark import confined
 from odvs.engines.spark.failures import interruptible
-from odvs.engines.spark.frames import streamed
+from odvs.engines.spark.frames import stream_to_driver
 from odvs.engines.spark.statements import statements, table_names
 from odvs_tests.pipelines.conftest import SALES, install, pipeline, rows, sql, top_rows  # noqa: F401
 from odvs_tests.services import wait_for
@@ -147,7 +147,7 @@ def test_a_wrong_statement_gets_one_message(sales, cli):
 
 
 def test_an_error_among_the_rows_reaches_a_local_step_as_itself(store):
-    failing = streamed(store.spark().range(2).selectExpr("1 / id"))
+    failing = stream_to_driver(store.spark().range(2).selectExpr("1 / id"))
     with pytest.raises(odvs.InputError, match=r"^Spark refused.*Division by zero"):
         store.dataset("t").commit(failing)
 

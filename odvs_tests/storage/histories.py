@@ -58,10 +58,10 @@ def restore(store, snapshot_id, table=None):
         {e.data_file.file_path: e.data_file for _, entries in side.manifests for e in entries}
         for side in (present, wanted)
     )
-    difference = Difference(list(theirs.values()), set(mine), old.record.order)
-    note = old.note.model_copy(update={"action": "restore", "other": old.id, "version": None})
+    difference = Difference(list(theirs.values()), set(mine), old.commit_metadata.order)
+    note = old.summary.model_copy(update={"action": "restore", "other": old.id, "version": None})
     shape = TableLayout.plan(head, old.columns, (), ())
-    content = old.columns, old.record.rules, note, old.record.provenance
+    content = old.columns, old.commit_metadata.rules, note, old.commit_metadata.provenance
     committer = Committer(store._backend.catalog, "t", "t", head)
     try:
         committer.commit(PendingSnapshot(head, present, "main", shape, difference, *content))

@@ -24,7 +24,7 @@ from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.kept_majors import major_of
 from odvs.storage.metadata.table import Snapshot
 from odvs.versions.diff.compare import diff_snapshots
-from odvs.versions.external_datasets import External, subject_of
+from odvs.versions.external_datasets import External, resolve_any_dataset
 from odvs.versions.read import Version
 from odvs.versions.revisions import short_name
 from odvs.versions.user_files import Location, file_path
@@ -46,7 +46,7 @@ class Card(Result):
 
 def card(backend: Backend, revision: str, licence: str | None, output: Location | None) -> Card:
     path = None if output is None else file_path(output)
-    subject = subject_of(backend, revision)
+    subject = resolve_any_dataset(backend, revision)
     if isinstance(subject, External):
         made = _of_external(backend, subject, licence)
     else:
@@ -143,7 +143,7 @@ def _statistics(page: Page, snapshot: Snapshot, found: Profile) -> None:
 
 
 def _provenance(page: Page, snapshot: Snapshot) -> None:
-    note, lines = snapshot.note, []
+    note, lines = snapshot.summary, []
     for node in (sources := sources_of(snapshot))[:_MAX_SOURCES]:
         digest = f", SHA-256 {node.details['sha256']}" if node.details.get("sha256") else ""
         lines.append(f"Source: {source_name(node.label)} ({node.summary}{digest})")

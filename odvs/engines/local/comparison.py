@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from odvs.columnar.casting import LossyCastError, cast_columns, common_type
 from odvs.columnar.exact import differs
-from odvs.columnar.indices import NONE, Indices, Mask, joined, run_starts
+from odvs.columnar.indices import NONE, Indices, Mask, concat_masks, run_starts
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_spelling, to_text
 from odvs.columnar.types import JSON
@@ -96,7 +96,7 @@ def _compare_cells(old: Rows, new: Rows, partner: Indices, workspace: Workspace)
             totals += counts
             advance(len(changed))
     cells = {name: int(n) for name, n in zip(new.names, totals, strict=True) if n}
-    return Comparison(len(old), partner, joined(masks), cells)
+    return Comparison(len(old), partner, concat_masks(masks), cells)
 
 
 def _filled(partner: Indices, paired: Mask) -> Indices:
@@ -123,7 +123,7 @@ def in_common_types(old: Rows, new: Rows, workspace: Workspace) -> tuple[Rows, R
                 old, new = (cast_columns(rows, {name: JSON}, workspace) for rows in (old, new))
                 continue
         floats = any(pa.types.is_floating(field.type) for field in (before, after))
-        spell = partial(spelled, floats=floats)
+        spell = partial(as_comparable_text, floats=floats)
         # Large strings, so that a side that is text already goes through `spell` too.
         as_text = {name: pa.large_string()}
         old, new = (cast_columns(rows, as_text, workspace, spell) for rows in (old, new))
@@ -131,7 +131,7 @@ def in_common_types(old: Rows, new: Rows, workspace: Workspace) -> tuple[Rows, R
     return old, new
 
 
-def spelled(array: pa.Array, kind: pa.DataType, floats: bool) -> pa.Array:
+def as_comparable_text(array: pa.Array, kind: pa.DataType, floats: bool) -> pa.Array:
     text = to_text(array)
     if floats:
         # The text 4.50 is no change from the number 4.5.

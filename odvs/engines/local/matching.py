@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odvs.columnar.exact import comparable, concatenated, differs, encode, ranks
-from odvs.columnar.indices import NONE, Indices, Mask, joined, occurrence, run_starts
+from odvs.columnar.indices import NONE, Indices, Mask, concat_masks, occurrence, run_starts
 from odvs.columnar.json_text import roughly_normalized
 from odvs.columnar.rows import Rows
 from odvs.columnar.sql import evaluate
@@ -51,7 +51,7 @@ def rows_differ(left: Rows, right: Rows) -> Mask:
             different |= differs(mine, theirs)
         return different
 
-    return joined(left.drain(compare))
+    return concat_masks(left.drain(compare))
 
 
 def first_with_hash(hashes: Hashes) -> Indices:

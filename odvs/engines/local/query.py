@@ -195,7 +195,7 @@ class SnapshotTable(ds.Dataset):
     def _batches(self, names: list[str], where: pc.Expression | None) -> Iterator[pa.RecordBatch]:
         contents, tested = self._contents, [] if where is None else self._used_by(where)
         # To order another engine's rows, every file's sort columns would have to be read.
-        addresses = contents.addresses if self._snapshot.note else contents.undeleted()
+        addresses = contents.addresses if self._snapshot.summary else contents.undeleted()
         if tested:
             columns = {n: replace(self._columns[n], type=self._types[n]) for n in tested}
             files = may_match(contents, where, columns)

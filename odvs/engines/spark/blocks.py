@@ -72,7 +72,7 @@ class Tagged:
             yield Block.of(self.rows.block(start, span.stop), _picked(self.tags, span), kind)
 
 
-def gathered(
+def gather_blocks(
     blocks: Iterable[Block], schemas: Mapping[Any, pa.Schema], workspace: Workspace
 ) -> list["Tagged"]:
     """The rows of each kind, by their order. A kind without rows has every tag, empty."""

@@ -85,20 +85,20 @@ class Cluster:
         with spark_errors(of_statement):
             return job()
 
-    def keep(self, items: "RDD[Any]", task: Task, of_statement: bool = False) -> "Kept":
+    def keep(self, items: "RDD[Any]", task: Task, of_statement: bool = False) -> "PersistedBlocks":
         """Run a task. Its blocks stay on the executors' disks, and its notes come back."""
         from pyspark import StorageLevel
 
         output = self.apply(items, task).persist(StorageLevel.DISK_ONLY)
-        kept = Kept(self, output)
+        kept = PersistedBlocks(self, output)
         weakref.finalize(kept, _released.append, output)
         for item in self.collect(output, _listed, of_statement):
-            (kept.held if isinstance(item, Held) else kept.notes).append(item)
+            (kept.held if isinstance(item, BlockInfo) else kept.notes).append(item)
         return kept
 
 
 @dataclass(frozen=True)
-class Held:
+class BlockInfo:
     """What the driver knows of a block."""
 
     task: int
@@ -108,11 +108,11 @@ class Held:
     size: int
 
 
-class Kept:
+class PersistedBlocks:
     def __init__(self, cluster: Cluster, output: "RDD[Any]") -> None:
         self.cluster, self._output = cluster, output
         self.notes: list[Any] = []
-        self.held: list[Held] = []
+        self.held: list[BlockInfo] = []
         self._dealt: RDD[Any] | None = None
 
     @property
@@ -122,9 +122,11 @@ class Kept:
     def blocks(self, kind: object = None) -> "RDD[Any]":
         return self._output.filter(lambda item: _is_block(item) and item.kind == kind)
 
-    def mapped(self, change: Callable[[Block], Block]) -> "Kept":
+    def mapped(self, change: Callable[[Block], Block]) -> "PersistedBlocks":
         """A view in which each block is changed as it is read. It lasts as long as this does."""
-        view = Kept(self.cluster, self._output.map(lambda i: change(i) if _is_block(i) else i))
+        view = PersistedBlocks(
+            self.cluster, self._output.map(lambda i: change(i) if _is_block(i) else i)
+        )
         view.held = self.held
         return view
 
@@ -142,7 +144,7 @@ class Kept:
         held = [block for block in self.held if block.kind == kind and block.rows]
         lock, cached = threading.Lock(), lru_cache(2)(self.fetch)
 
-        def column(block: Held, at: int) -> pa.Array:
+        def column(block: BlockInfo, at: int) -> pa.Array:
             with lock:
                 return cached(block).cells.column(at)
 
@@ -152,7 +154,7 @@ class Kept:
         sizes = tuple(block.rows for block in held)
         return Rows(schema, tuple(pieces), sizes, sum(b.size for b in held) / max(sum(sizes), 1))
 
-    def fetch(self, held: Held, most_rows: int | None = None) -> Block:
+    def fetch(self, held: BlockInfo, most_rows: int | None = None) -> Block:
         pick, cluster = partial(_picked, held.index, most_rows), self.cluster
         (block,) = cluster.run_job(lambda: cluster.context.runJob(self._output, pick, [held.task]))
         found: Block = block
@@ -187,7 +189,9 @@ def _routed(route: Route, _: int, blocks: Iterable[Block], workspace: Workspace)
 def _listed(task: int, items: Iterable[Any], _: Workspace) -> Iterator[Any]:
     for index, item in enumerate(items):
         yield (
-            Held(task, index, item.kind, len(item), len(item.payload)) if _is_block(item) else item
+            BlockInfo(task, index, item.kind, len(item), len(item.payload))
+            if _is_block(item)
+            else item
         )
 
 

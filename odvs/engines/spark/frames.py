@@ -54,7 +54,7 @@ def as_stream(payloads: Iterable[bytes], schema: pa.Schema) -> pa.RecordBatchRea
     return pa.RecordBatchReader.from_batches(schema, (_conformed(b, schema) for b in batches))
 
 
-def streamed(frame: "DataFrame") -> pa.RecordBatchReader:
+def stream_to_driver(frame: "DataFrame") -> pa.RecordBatchReader:
     """To the driver, a partition at a time."""
     schema = arrow_schema_of(frame)
     with spark_errors(of_statement=True):

@@ -64,7 +64,7 @@ def _in_table_schema(frame: "DataFrame", snapshot: Snapshot, types: "StructType"
     return numbered.select(*columns)
 
 
-def means_something_else(settings: Settings, name: str) -> bool:
+def is_shadowed(settings: Settings, name: str) -> bool:
     """Whether a temporary view or a USE has taken this bare name from the store."""
     session = spark_session(settings)
     with spark_errors(of_statement=True):

@@ -33,11 +33,11 @@ def scan_shares(cluster: Cluster, head: Head, shares: Sequence[Share], kind: obj
             yield from Tagged(rows, {ORDER: addresses}).blocks(block_bytes, kind)
 
     sizes = [share.size * _EXPANSION for share in shares]
-    groups = packed(shares, sizes, sum(sizes) / cluster.tasks_for(sum(sizes)))
+    groups = group_by_size(shares, sizes, sum(sizes) / cluster.tasks_for(sum(sizes)))
     return Scan(cluster.apply(cluster.spread(groups), read), sum(sizes))
 
 
-def packed(items: Sequence[Any], sizes: Sequence[float], enough: float) -> list[list[Any]]:
+def group_by_size(items: Sequence[Any], sizes: Sequence[float], enough: float) -> list[list[Any]]:
     """Neighbours, in groups that end before they pass `enough`."""
     groups: list[list[Any]] = []
     filled = 0.0

@@ -125,7 +125,7 @@ def _previewed(file: UploadedFile, dataset: str, options: dict[str, Any]) -> _Pr
     preview: _Preview | None = st.session_state.get(_PREVIEW)
     if preview is None or preview.request != request:
         with st.spinner("Running the steps…"), session.received(file) as upload:
-            found = exploring.rehearse(session.store(), upload, dataset, **options)
+            found = exploring.dry_run_upload(session.store(), upload, dataset, **options)
         preview = st.session_state[_PREVIEW] = _Preview(request, found)
     return preview
 
@@ -152,7 +152,7 @@ def _commit(file: UploadedFile, preview: _Preview, notes: dict[str, Any]) -> Non
     store = session.store()
     with st.spinner("Committing…"), session.received(file) as upload, preview.committing:
         if preview.committed is None:
-            preview.committed = exploring.commit_rehearsed(store, upload, preview.found, **notes)
+            preview.committed = exploring.commit_dry_run(store, upload, preview.found, **notes)
 
 
 def _finish(uploads: session.Draft) -> None:

@@ -20,7 +20,7 @@ def _diff(old: str, new: str, key: tuple[str, ...]) -> odvs.Diff:
 
 @st.cache_resource(max_entries=4, show_spinner="Pairing the keys…")
 def _skimmed(old: str, new: str) -> exploring.PagedDiff | None:
-    return exploring.skim_versions(session.store(), old, new)
+    return exploring.diff_in_pages(session.store(), old, new)
 
 
 def history_tab(shown: Shown) -> None:

@@ -33,7 +33,7 @@ from odvs.sources.inference.infer import Inference
 from odvs.sources.inference.json_types import JsonTypes, may_spell
 from odvs.sources.inference.numbers import DECIMAL_MARKS
 from odvs.sources.inference.parsing import MISSING_MARKS, all_match, any_matches, parse
-from odvs.sources.inference.results import Doubt, Settled, Style, loaded
+from odvs.sources.inference.results import ColumnFormat, Doubt, InferredColumn, loaded
 from odvs.sources.json.values import ARRAY, OBJECT, STRING, as_untyped, openers_of, shield_numbers
 from odvs.sources.untyped_text import IN_CELLS, IN_JSON, Spelling, spelling_of
 from odvs.storage.metadata.schemas import Column
@@ -44,7 +44,7 @@ def settle_types(job: Job, batch: Batch, matches: Sequence[Column | None]) -> Ba
     rows, plans = batch.rows, plan_columns(job, batch, matches)
     inference = Inference(MISSING_MARKS if batch.rules.transform else (), job.workspace)
 
-    def settle(at: int) -> tuple[Settled, list[str]]:
+    def settle(at: int) -> tuple[InferredColumn, list[str]]:
         return _settle(job, rows.schema.field(at), rows.columns[at], plans[at], inference)
 
     with job.workspace.track("Finding types", len(plans)) as advance:
@@ -65,8 +65,8 @@ def settle_types(job: Job, batch: Batch, matches: Sequence[Column | None]) -> Ba
 
 
 def _second_thoughts(
-    job: Job, batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]
-) -> dict[int, Style]:
+    job: Job, batch: Batch, plans: Sequence[Plan], settled: Sequence[InferredColumn]
+) -> dict[int, ColumnFormat]:
     """Give the columns whose style changes with what the other columns have shown of the file.
 
     What is remembered from earlier files breaks a tie only if this file does not speak against it.
@@ -83,7 +83,7 @@ def _second_thoughts(
             if spelling_of(field) == Spelling.CELL and is_number(column.type)
         )
 
-    def suits(style: Style, in_doubt: str) -> bool:
+    def suits(style: ColumnFormat, in_doubt: str) -> bool:
         if commas or points():
             return commas if style.decimal == "," else points()
         if in_doubt == style.decimal and separators(batch) <= _separators_beside(job, in_doubt):
@@ -132,9 +132,9 @@ def _rivals(one: str | None, other: str | None) -> bool:
 
 def _settle(
     job: Job, field: pa.Field, pieces: Sequence[Piece], plan: Plan, inference: Inference
-) -> tuple[Settled, list[str]]:
+) -> tuple[InferredColumn, list[str]]:
     if (spelling := spelling_of(field)) is None:
-        column = Settled(field.type, pieces)
+        column = InferredColumn(field.type, pieces)
         # A file has no null type for a column that has held no value, so it says text.
         if job.frame is None and plan.stored and stored(plan.stored) == field.type != plan.stored:
             column = _converted(job, column, plan.stored, conform)
@@ -181,7 +181,7 @@ def _stays_text(plan: Plan) -> bool:
     return bool(plan.stored == plan.wanted == pa.string() and plan.spelling is None)
 
 
-def _as_stored(job: Job, column: Settled, kind: pa.DataType | None) -> Settled:
+def _as_stored(job: Job, column: InferredColumn, kind: pa.DataType | None) -> InferredColumn:
     """Spark and other engines hand over json as its text, and a UUID as text or bytes."""
 
     def parsed(text: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -202,15 +202,17 @@ def _is_json(texts: Sequence[Piece]) -> bool:
     return bool(marked) and not any(is_valid(text).false_count for text in loaded(texts))
 
 
-def _converted(job: Job, column: Settled, kind: pa.DataType, cast: Cast) -> Settled:
+def _converted(job: Job, column: InferredColumn, kind: pa.DataType, cast: Cast) -> InferredColumn:
     """The column as `kind` if that loses nothing, and else as it is."""
     try:
-        return Settled(kind, [job.workspace.keep(cast(v, kind)) for v in loaded(column.pieces)])
+        return InferredColumn(
+            kind, [job.workspace.keep(cast(v, kind)) for v in loaded(column.pieces)]
+        )
     except LossyCastError:
         return column
 
 
-def _typed(batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]) -> Batch:
+def _typed(batch: Batch, plans: Sequence[Plan], settled: Sequence[InferredColumn]) -> Batch:
     named = dict(zip(batch.rows.names, settled, strict=True))
     words = dict(batch.report.null_words)
     for name, column in named.items():
@@ -238,7 +240,7 @@ def _typed(batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled]) -> B
     )
 
 
-def _typed_field(given: pa.Field, column: Settled) -> pa.Field:
+def _typed_field(given: pa.Field, column: InferredColumn) -> pa.Field:
     """The field under its settled type, with its logical type if that still applies."""
     if spelling_of(given) is None and stored(column.type) == stored(given.type):
         return given.with_type(column.type)
@@ -247,7 +249,7 @@ def _typed_field(given: pa.Field, column: Settled) -> pa.Field:
     )
 
 
-def _has_spellings(column: Settled) -> bool:
+def _has_spellings(column: InferredColumn) -> bool:
     """Whether two texts can be one of its values. Plain integers and ISO dates have one each."""
     kind = column.type
     if pa.types.is_integer(kind) or pa.types.is_date(kind):
@@ -257,7 +259,7 @@ def _has_spellings(column: Settled) -> bool:
 
 def settle_json(
     field: pa.Field, pieces: Sequence[Piece], plan: Plan, inference: Inference, may_retype: bool
-) -> Settled:
+) -> InferredColumn:
     workspace, spelling = inference.workspace, spelling_of(field) or Spelling.MIXED
     if spelling == Spelling.MIXED:
         # The null words may have left values of one kind.
@@ -284,7 +286,7 @@ def settle_json(
         own = exact.settle(spelling, pieces)
         if fits and not may_retype:
             raise _other_kind(field.name, known, own.type)
-        return own if own.type != JSON or may_retype else Settled(pa.string(), texts)
+        return own if own.type != JSON or may_retype else InferredColumn(pa.string(), texts)
     column = exact.settle(spelling, pieces)
     if column.type != pa.string() or known == pa.string():
         return column

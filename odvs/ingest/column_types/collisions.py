@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs.columnar.indices import Indices, joined, to_mask
+from odvs.columnar.indices import Indices, concat_masks, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import TIMESTAMP_UTC, type_name
 from odvs.columnar.workspace import Piece
@@ -18,21 +18,25 @@ from odvs.ingest.batch import Batch
 from odvs.ingest.column_types.plans import Plan
 from odvs.ingest.job import Job
 from odvs.names import quoted
-from odvs.sources.inference.results import Doubt, Settled
+from odvs.sources.inference.results import Doubt, InferredColumn
 from odvs.storage.metadata.partitioning import PartitionColumn
 
 # As in 3.10, but not in 3.0, which is how programs write a whole number among fractions.
 _SPARE_ZERO = r"[.,]\d+0$"
 
 
-def keeping_offsets(name: str, column: Settled, texts: Sequence[Piece], plan: Plan) -> Settled:
+def keeping_offsets(
+    name: str, column: InferredColumn, texts: Sequence[Piece], plan: Plan
+) -> InferredColumn:
     """Leave times with an offset as text, unless the user or the dataset asks for instants."""
     in_given_format = plan.style.strict_date and column.format == plan.style.date_format
     asked = plan.declared or plan.orders_by_time or in_given_format
     if not column.moved_to_utc or asked or plan.stored == TIMESTAMP_UTC:
         return column
     remedy = f"To store their instants in UTC, pass --types {quoted(f'{name}=timestamptz')}."
-    return Settled(pa.string(), texts, doubt=Doubt("its times would lose their offsets", remedy))
+    return InferredColumn(
+        pa.string(), texts, doubt=Doubt("its times would lose their offsets", remedy)
+    )
 
 
 @dataclass(frozen=True, order=True)
@@ -56,7 +60,7 @@ def find_collisions(
         unlike = np.flatnonzero(rows_differ(text.pick(rows), text.pick(firsts)))
         # Reading both NA and an empty cell as null is cleaning, which the report counts.
         values = batch.rows.select([name]).pick(rows[unlike])
-        if len(unlike := unlike[joined(to_mask(v.is_valid()) for v in values.arrays())]):
+        if len(unlike := unlike[concat_masks(to_mask(v.is_valid()) for v in values.arrays())]):
             pair = np.array([firsts[unlike[0]], rows[unlike[0]]])
             cells = zip(text.pick(pair).column(name).to_pylist(), pair, strict=True)
             example = " and ".join(f"{quoted(cell)} on {batch.place_of(at)}" for cell, at in cells)
@@ -72,7 +76,9 @@ def find_padded_keys(batch: Batch) -> Iterator[Collision]:
         if not pa.types.is_floating(batch.rows.schema.field(name).type):
             continue
         text = batch.texts.select([name])
-        padded = joined(to_mask(pc.match_substring_regex(t, _SPARE_ZERO)) for t in text.arrays())
+        padded = concat_masks(
+            to_mask(pc.match_substring_regex(t, _SPARE_ZERO)) for t in text.arrays()
+        )
         for at in np.flatnonzero(padded)[:1].tolist():
             cell, row = text.block(at, at + 1)[0][0].as_py(), int(batch.source_rows[at])
             example = f"{quoted(cell)} on {batch.place_of(at)} and the same with a zero less"

@@ -11,7 +11,7 @@ from odvs.ingest.job import Job
 from odvs.names import find_column, require_column
 from odvs.schema.dtypes import parse_dtype
 from odvs.sources.inference.numbers import DECIMAL_MARKS
-from odvs.sources.inference.results import Style
+from odvs.sources.inference.results import ColumnFormat
 from odvs.storage.metadata.partitioning import BY_TIME
 from odvs.storage.metadata.schemas import Column
 
@@ -25,7 +25,7 @@ class Plan:
     # The dataset's type, and the type to try first.
     stored: pa.DataType | None
     wanted: pa.DataType | None
-    style: Style
+    style: ColumnFormat
     # Whether a contract or `--types` names a type, and what `--types` says.
     declared: bool = False
     forced: str | None = None
@@ -118,10 +118,10 @@ def _with_news(job: Job, batch: Batch, name: str, plan: Plan) -> Plan:
     return replace(plan, new_words=words, new_format=any(a and a != b for a, b in pairs))
 
 
-def _style(batch: Batch, own: str | None, given: bool) -> Style:
+def _style(batch: Batch, own: str | None, given: bool) -> ColumnFormat:
     """What the user said is strict. What a column's earlier files settled only breaks a tie."""
     rules = batch.rules
-    style = Style(
+    style = ColumnFormat(
         decimal=rules.decimal,
         strict_decimal=bool(rules.decimal),
         date_format=rules.date_format,

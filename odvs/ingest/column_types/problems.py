@@ -22,7 +22,7 @@ from odvs.sources.inference.dates import SERIAL
 from odvs.sources.inference.infer import Inference, as_integers
 from odvs.sources.inference.numbers import number_pattern
 from odvs.sources.inference.parsing import all_match, parse
-from odvs.sources.inference.results import Doubt, Settled, first_values, loaded
+from odvs.sources.inference.results import Doubt, InferredColumn, first_values, loaded
 from odvs.sources.table_bounds.footers import is_worded
 from odvs.sources.untyped_text import IN_CELLS, IN_JSON, Spelling, spelling_of
 
@@ -42,7 +42,11 @@ _AGAIN = (
 
 
 def refuse_misfits(
-    job: Job, batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled], inference: Inference
+    job: Job,
+    batch: Batch,
+    plans: Sequence[Plan],
+    settled: Sequence[InferredColumn],
+    inference: Inference,
 ) -> None:
     for at, (plan, column) in enumerate(zip(plans, settled, strict=True)):
         name = quoted(batch.rows.schema.field(at).name)
@@ -73,14 +77,14 @@ def refuse_misfits(
             )
 
 
-def _is_misfit(field: pa.Field, plan: Plan, column: Settled) -> bool:
+def _is_misfit(field: pa.Field, plan: Plan, column: InferredColumn) -> bool:
     """JSON values that do not fit a column from JSON make it json. A cell must be JSON text."""
     if plan.stored == JSON:
         return spelling_of(field) in IN_CELLS and column.type not in (JSON, pa.null())
     return widen(plan.stored, column.type) is None and not (plan.spelling and column.spelling)
 
 
-def _refuse_ignored_type(job: Job, name: str, plan: Plan, column: Settled) -> None:
+def _refuse_ignored_type(job: Job, name: str, plan: Plan, column: InferredColumn) -> None:
     """A narrower type would otherwise be widened to the dataset's without a word."""
     if plan.stored in (None, column.type) or widen(plan.stored, column.type) != plan.stored:
         return
@@ -93,7 +97,7 @@ def _refuse_ignored_type(job: Job, name: str, plan: Plan, column: Settled) -> No
 
 
 def _cause(
-    batch: Batch, at: int, plan: Plan, column: Settled, inference: Inference
+    batch: Batch, at: int, plan: Plan, column: InferredColumn, inference: Inference
 ) -> tuple[str, str] | None:
     """The first half of a sentence about the value at fault, and a remedy."""
     field, texts, kind = batch.rows.schema.field(at), batch.rows.columns[at], plan.wanted
@@ -130,7 +134,7 @@ def _cause(
 
 
 def type_warnings(
-    batch: Batch, plans: Sequence[Plan], settled: Sequence[Settled], inference: Inference
+    batch: Batch, plans: Sequence[Plan], settled: Sequence[InferredColumn], inference: Inference
 ) -> list[str]:
     marks = ("", *inference.marks)
     stray: dict[str, list[str]] = {}
@@ -180,7 +184,7 @@ def _stays_text(reasons: dict[str, str], remedy: str) -> str:
     return f"{opening.format(listed(reasons))} because {reason}. {remedy}{again}"
 
 
-def _remarks(batch: Batch, field: pa.Field, plan: Plan, column: Settled) -> Iterator[str]:
+def _remarks(batch: Batch, field: pa.Field, plan: Plan, column: InferredColumn) -> Iterator[str]:
     name, spelling = quoted(field.name), spelling_of(field)
     before = batch.rules.formats.get(field.name)
     if before not in (None, MIXED_FORMATS) and column.format not in (None, before):
@@ -204,7 +208,7 @@ def _are_numbers(texts: Sequence[Piece], marks: Sequence[str], inference: Infere
     return is_number(as_cells.type) or as_cells.doubt is not None
 
 
-def _are_serials(name: str, column: Settled) -> bool:
+def _are_serials(name: str, column: InferredColumn) -> bool:
     if not _NAMES_A_TIME.search(snake_case(name)):
         return False
     ranges = [pc.min_max(values).as_py() for values in loaded(column.pieces)]

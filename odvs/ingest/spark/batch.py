@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Held, Workspace
-from odvs.contracts.keys import combined
+from odvs.contracts.keys import combine_violations
 from odvs.engines.spark.blocks import ORDER, Block, Tagged
-from odvs.engines.spark.cluster import Kept, Task
+from odvs.engines.spark.cluster import PersistedBlocks, Task
 from odvs.errors import RejectedError
 from odvs.ingest.batch import Batch, constant_pieces
-from odvs.sources.manifest import Places
-from odvs.sources.read import Part
+from odvs.sources.manifest import RowPositions
+from odvs.sources.read import FileRows
 from odvs.storage.metadata.schemas import Column
 
 # A delivered row's order is its number among the rows read. This tag is its line in its file.
@@ -31,12 +31,12 @@ class SparkBatch(Batch):
     Its blocks lack the columns that are added to `rows` after they were made.
     """
 
-    kept: Kept
+    kept: PersistedBlocks
     stored: pa.Schema
     # Until `transform`: each file without its rows, by the kind of its blocks.
-    parts: dict[object, Part] | None = None
+    parts: dict[object, FileRows] | None = None
     # Until `dedup`: the blocks with the columns of `texts` after their own. `texts` has no rows.
-    with_texts: Kept | None = None
+    with_texts: PersistedBlocks | None = None
     # By name, the value in each column that was added to `rows`.
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
@@ -45,14 +45,16 @@ class SparkBatch(Batch):
         return Batch.with_absent(replace(self, defaults=defaults), columns)
 
     def holding(
-        self, kept: Kept, stored: pa.Schema, schema: pa.Schema | None = None
+        self, kept: PersistedBlocks, stored: pa.Schema, schema: pa.Schema | None = None
     ) -> "SparkBatch":
         rows = _with_absent(kept.rows(stored), stored if schema is None else schema, self.defaults)
         report = self.report.model_copy(update={"rows_kept": len(rows)})
         held = replace(self, kept=kept, stored=stored, rows=rows, report=report)
         return replace(held, parts=None, texts=None, with_texts=None)
 
-    def holding_typed(self, kept: Kept, stored: pa.Schema, texts: Rows | None) -> "SparkBatch":
+    def holding_typed(
+        self, kept: PersistedBlocks, stored: pa.Schema, texts: Rows | None
+    ) -> "SparkBatch":
         """Hold blocks that have the columns of `texts` after those of `stored`."""
         if texts is None:
             return self.holding(kept, stored)
@@ -67,7 +69,7 @@ class SparkBatch(Batch):
 
         def attach(some: Tagged) -> Batch:
             rows, numbers = _with_absent(some.rows, schema, defaults), some.tags[ORDER]
-            places = Places(numbers, some.tags[LINE])
+            places = RowPositions(numbers, some.tags[LINE])
             return replace(empty, rows=rows, places=places, source_rows=numbers)
 
         return attach
@@ -111,5 +113,5 @@ def refusing(task: Task) -> Task:
 
 def unless_refused(notes: list[Any]) -> list[Any]:
     if refusals := [note for note in notes if isinstance(note, RejectedError)]:
-        raise combined(refusals)
+        raise combine_violations(refusals)
     return notes

@@ -12,8 +12,8 @@ from odvs.columnar.indices import NONE, Indices, stretch_of, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.commit.results import Counts
-from odvs.engines.spark.blocks import ORDER, Block, Tagged, gathered
-from odvs.engines.spark.cluster import Kept, Route, by_values
+from odvs.engines.spark.blocks import ORDER, Block, Tagged, gather_blocks
+from odvs.engines.spark.cluster import PersistedBlocks, Route, by_values
 from odvs.engines.spark.scan import Scan, scan_shares
 from odvs.ingest.candidate import compared, outline_of
 from odvs.ingest.job import Job
@@ -25,9 +25,9 @@ from odvs.ingest.spark.type_samples import (
     common_forms,
     misfit_rows,
     null_rows,
+    type_samples_of,
     typing_rows,
     wider_types,
-    witnesses,
 )
 from odvs.ingest.window import Window
 from odvs.ingest.window_rules import with_later_columns
@@ -46,7 +46,7 @@ ADDRESS = "address"
 class SparkCandidate(Candidate):
     """A row's order is its address if it comes from the head, and else follows all addresses."""
 
-    kept: Kept
+    kept: PersistedBlocks
     first_delivered: int
     # For each of the parent's files, how many of its rows stay and how many go.
     staying: Indices
@@ -114,7 +114,7 @@ def _comparing(job: Job, batch: SparkBatch, outline: Outline, starts: Indices) -
         return np.unique(stretch_of(starts, addresses), return_counts=True)
 
     def run(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
-        old, given = gathered(blocks, schemas, workspace)
+        old, given = gather_blocks(blocks, schemas, workspace)
         new, counts = compared(attach_job(workspace), attach(given), old.rows, outline)
         addresses = np.append(old.tags[ORDER], NONE)[new.parent_place]
         order = np.append(given.tags[ORDER] + starts[-1], NONE)[new.delivered]
@@ -147,9 +147,9 @@ def _witnesses(job: Job, batch: SparkBatch, stored: Scan) -> tuple[Rows, Rows]:
         return [*typing_rows(wider, cells), *misfit_rows(claimed, cells)]
 
     if wider or lacking:
-        old = witnesses(cluster, stored.blocks, schema, of_head)
+        old = type_samples_of(cluster, stored.blocks, schema, of_head)
     if wider or lacking or claimed:
-        given = witnesses(cluster, batch.kept.blocks(), batch.stored, of_delivery)
+        given = type_samples_of(cluster, batch.kept.blocks(), batch.stored, of_delivery)
     return old, given
 
 
@@ -175,7 +175,7 @@ def _renames(job: Job, batch: SparkBatch, stored: Scan, old: Rows, given: Rows) 
     route = by_values(tasks, lambda cells: [f(cells[n]) for f, n in zip(forms, names, strict=True)])
 
     def run(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
-        before, after = gathered(blocks, schemas, workspace)
+        before, after = gather_blocks(blocks, schemas, workspace)
         judge = judge_renames(before.rows, after.rows, key, workspace)
         yield {pair: judge(pair) for pair in pairs}
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.workspace import Workspace
-from odvs.engines.spark.blocks import ORDER, Block, Tagged, gathered
-from odvs.engines.spark.cluster import Kept, by_values
+from odvs.engines.spark.blocks import ORDER, Block, Tagged, gather_blocks
+from odvs.engines.spark.cluster import PersistedBlocks, by_values
 from odvs.ingest import dedup as local
 from odvs.ingest.batch import Batch
 from odvs.ingest.column_types.collisions import Collision, as_text, reported_as_text, resolve
@@ -38,7 +38,7 @@ def dedup(job: Job, batch: SparkBatch) -> Batch:
     return done.reporting(duplicates=sum(duplicates), stale_rows=sum(stale))
 
 
-def _deduped(job: Job, batch: SparkBatch, text_columns: Collection[str]) -> Kept:
+def _deduped(job: Job, batch: SparkBatch, text_columns: Collection[str]) -> PersistedBlocks:
     """Each task leaves its rows and their counts, or else the collisions that it found."""
     source, stored = batch.with_texts or batch.kept, batch.stored
     cluster, width = source.cluster, len(stored)
@@ -47,7 +47,7 @@ def _deduped(job: Job, batch: SparkBatch, text_columns: Collection[str]) -> Kept
     by = [stored.names.index(name) for name in batch.rules.key or stored.names]
 
     def run(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
-        (both,) = gathered(blocks, {None: carried}, workspace)
+        (both,) = gather_blocks(blocks, {None: carried}, workspace)
         job, some = attach_job(workspace), attach(Tagged(both.rows.select(range(width)), both.tags))
         if len(carried) > width:
             some = replace(some, texts=both.rows.select(range(width, len(carried))))

@@ -9,9 +9,9 @@ import numpy as np
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.engines.spark.blocks import ORDER, Tagged
-from odvs.engines.spark.cluster import Cluster, Kept
+from odvs.engines.spark.cluster import Cluster, PersistedBlocks
 from odvs.engines.spark.frames import arrow_schema_of, as_payloads, as_stream
-from odvs.engines.spark.scan import packed
+from odvs.engines.spark.scan import group_by_size
 from odvs.errors import InputError
 from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
@@ -20,11 +20,11 @@ from odvs.ingest.spark.batch import LINE, SparkBatch
 from odvs.sources.arrow.read import read_result
 from odvs.sources.formats import is_workbook
 from odvs.sources.locations.find import find_files, is_local, survey_files
-from odvs.sources.locations.found import Found
+from odvs.sources.locations.found import FetchedFile
 from odvs.sources.locations.local import find_local
 from odvs.sources.locations.uris import public_uri
-from odvs.sources.manifest import Places, Read
-from odvs.sources.read import Part, read_file, refuse_mixed, united
+from odvs.sources.manifest import RowPositions, SourceRows
+from odvs.sources.read import FileRows, concat_parts, read_file, refuse_mixed
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class _Note:
     """A file without its rows, and the kind of the blocks that have them."""
 
     kind: object
-    part: Part
+    part: FileRows
     warnings: tuple[str, ...] = ()
 
 
@@ -42,7 +42,7 @@ def ingest(job: Job) -> Batch:
         notes: list[_Note] = kept.notes
         parts = [note.part for note in notes]
         refuse_mixed(parts, public_uri(job.source))
-        read = united(parts, job.workspace)
+        read = concat_parts(parts, job.workspace)
     warnings = (*warnings, *(warning for note in notes for warning in note.warnings))
     read = replace(read, warnings=[*dict.fromkeys(warnings), *read.warnings])
     sources = [part.entry for part in parts]
@@ -55,7 +55,7 @@ def ingest(job: Job) -> Batch:
     return SparkBatch(**vars(batch), kept=kept, stored=read.rows.schema, parts=by_kind)
 
 
-def _read_files(job: Job) -> tuple[Kept, tuple[str, ...]]:
+def _read_files(job: Job) -> tuple[PersistedBlocks, tuple[str, ...]]:
     (source, _), settings, only = (
         source_and_options(job),
         job.backend.settings,
@@ -72,7 +72,7 @@ def _read_files(job: Job) -> tuple[Kept, tuple[str, ...]]:
     def read(task: int, groups: Iterable[Any], workspace: Workspace) -> Iterator[Any]:
         (group,) = groups
         options = source_and_options(attach(workspace))[1]
-        local = bool(group) and isinstance(group[0], Found)
+        local = bool(group) and isinstance(group[0], FetchedFile)
         found = group if local else find_files(source, settings, workspace, group or only)
         for number, file in enumerate(found):
             if not file.path.exists():
@@ -89,16 +89,18 @@ def _read_files(job: Job) -> tuple[Kept, tuple[str, ...]]:
 
     files = [at_hand.get(uri, uri) for uri in sizes]
     total = sum(sizes.values())
-    groups = packed(files, list(sizes.values()), total / cluster.tasks_for(total))
+    groups = group_by_size(files, list(sizes.values()), total / cluster.tasks_for(total))
     return cluster.keep(cluster.spread(groups or [[]]), read), warnings
 
 
-def _read_frame(job: Job) -> Kept:
+def _read_frame(job: Job) -> PersistedBlocks:
     assert job.frame is not None
     cluster, frame = Cluster(job.backend.settings), job.frame.made[0]
-    if isinstance(frame, Read):
+    if isinstance(frame, SourceRows):
         items = list(_taken_apart(_frame_part(frame), 0, cluster.block_bytes))
-        groups = packed(items, [len(getattr(i, "payload", "")) for i in items], cluster.task_bytes)
+        groups = group_by_size(
+            items, [len(getattr(i, "payload", "")) for i in items], cluster.task_bytes
+        )
         return cluster.keep(cluster.spread(groups), _flattened)
     block_bytes, schema, payloads = cluster.block_bytes, arrow_schema_of(frame), as_payloads(frame)
 
@@ -110,8 +112,8 @@ def _read_frame(job: Job) -> Kept:
     return cluster.keep(payloads.union(cluster.spread([])), read, of_statement=True)
 
 
-def _frame_part(read: Read) -> Part:
-    return Part(read, "the frame", frame_entry(len(read.rows)), {})
+def _frame_part(read: SourceRows) -> FileRows:
+    return FileRows(read, "the frame", frame_entry(len(read.rows)), {})
 
 
 def _flattened(_: int, groups: Iterable[list[Any]], __: Workspace) -> Iterator[Any]:
@@ -119,11 +121,11 @@ def _flattened(_: int, groups: Iterable[list[Any]], __: Workspace) -> Iterator[A
 
 
 def _taken_apart(
-    part: Part, kind: object, block_bytes: int, warnings: tuple[str, ...] = ()
+    part: FileRows, kind: object, block_bytes: int, warnings: tuple[str, ...] = ()
 ) -> Iterator[Any]:
     """Here a row's order is its number within the file."""
     read = part.read
-    empty = replace(read, rows=Rows.empty(read.rows.schema), places=Places())
+    empty = replace(read, rows=Rows.empty(read.rows.schema), places=RowPositions())
     yield _Note(kind, replace(part, read=empty), warnings)
     numbers = np.arange(len(read.rows))
     tags = {ORDER: numbers, LINE: read.places.of_rows(numbers)}

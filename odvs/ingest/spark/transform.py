@@ -20,7 +20,7 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_spelling
 from odvs.columnar.workspace import Workspace
 from odvs.engines.spark.blocks import ORDER, Block, Tagged
-from odvs.engines.spark.cluster import Kept
+from odvs.engines.spark.cluster import PersistedBlocks
 from odvs.errors import InputError, OdvsError, RejectedError, StorageError
 from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
@@ -31,8 +31,8 @@ from odvs.ingest.window import Window
 from odvs.ingest.window_rules import refuse_rows_outside
 from odvs.provenance import TransformReport
 from odvs.sources.locations.uris import public_uri
-from odvs.sources.manifest import Places
-from odvs.sources.read import Part, as_table
+from odvs.sources.manifest import RowPositions
+from odvs.sources.read import FileRows, as_table
 
 _SAMPLE_ROWS = 256
 _SAMPLE_BYTES = 1 << 20
@@ -64,7 +64,7 @@ class Delivery:
     """Its files without their rows, by the kind of their blocks and in order."""
 
     attach: Callable[[Workspace], Job]
-    parts: dict[object, Part]
+    parts: dict[object, FileRows]
     first_rows: dict[object, int]
     # One file of each shape, so that every block gets all the columns.
     shapes: list[object]
@@ -76,7 +76,7 @@ class Delivery:
         return self.first_rows[block.kind] + int(block.tags[ORDER][0])
 
 
-def _delivery(job: Job, parts: dict[object, Part], raw: Kept) -> Delivery:
+def _delivery(job: Job, parts: dict[object, FileRows], raw: PersistedBlocks) -> Delivery:
     starts = starts_of([part.entry.rows for part in parts.values()]).tolist()
     shapes = {_shape(part): kind for kind, part in reversed(parts.items())}
     sample: tuple[Block, ...] = ()
@@ -89,7 +89,7 @@ def _delivery(job: Job, parts: dict[object, Part], raw: Kept) -> Delivery:
     return Delivery(job.detached(), parts, first_rows, list(shapes.values()), sample)
 
 
-def _shape(part: Part) -> object:
+def _shape(part: FileRows) -> object:
     """All of a file that the transforms look at, but for its rows."""
     options = part.entry.read_options
     schema = part.read.rows.schema.serialize().to_pybytes()
@@ -97,7 +97,7 @@ def _shape(part: Part) -> object:
     return schema, *part.read.headers, part.keys, tuple(part.partition), *spelled
 
 
-def _typed(raw: Kept, delivery: Delivery) -> Kept:
+def _typed(raw: PersistedBlocks, delivery: Delivery) -> PersistedBlocks:
     block_bytes = raw.cluster.block_bytes
 
     def run(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
@@ -112,7 +112,7 @@ def _typed(raw: Kept, delivery: Delivery) -> Kept:
     return kept
 
 
-def _with_telling_rows(raw: Kept, delivery: Delivery, starts: set[int]) -> Delivery:
+def _with_telling_rows(raw: PersistedBlocks, delivery: Delivery, starts: set[int]) -> Delivery:
     def run(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Block]:
         for block in blocks:
             if delivery.start_of(block) in starts:
@@ -136,7 +136,7 @@ class Outcome:
     refusal: OdvsError | None = None
 
 
-def _reported(batch: SparkBatch, kept: Kept, outcomes: list[Outcome]) -> Batch:
+def _reported(batch: SparkBatch, kept: PersistedBlocks, outcomes: list[Outcome]) -> Batch:
     if (typed := outcomes[0].batch) is None:
         assert outcomes[0].refusal is not None
         raise outcomes[0].refusal
@@ -274,13 +274,13 @@ class Typist:
             return error
 
 
-def _with_rows(part: Part, block: Block) -> Part:
-    places = Places.of_numbers(np.arange(len(block)), block.tags[LINE])
+def _with_rows(part: FileRows, block: Block) -> FileRows:
+    places = RowPositions.of_numbers(np.arange(len(block)), block.tags[LINE])
     read = replace(part.read, rows=rows_of(block.cells), places=places)
     return replace(part, read=read, entry=part.entry.model_copy(update={"rows": len(block)}))
 
 
-def _without_rows(part: Part) -> Part:
+def _without_rows(part: FileRows) -> FileRows:
     return replace(part, entry=part.entry.model_copy(update={"rows": 0}))
 
 
@@ -303,7 +303,9 @@ def _outcome(done: Batch | OdvsError) -> Outcome:
             tally += Counter({(report.name, name): int(n) for name, n in report.details.items()})
         elif report.unit == "row":
             tally += Counter({(report.name, ""): report.changed})
-    empty = replace(done, rows=Rows.empty(done.rows.schema), places=Places(), source_rows=NO_ROWS)
+    empty = replace(
+        done, rows=Rows.empty(done.rows.schema), places=RowPositions(), source_rows=NO_ROWS
+    )
     if done.texts is not None:
         empty = replace(empty, texts=Rows.empty(done.texts.schema))
     return Outcome(_decision(done), empty.reporting(sources=done.report.sources[:1]), tally)

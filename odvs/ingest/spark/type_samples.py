@@ -17,12 +17,12 @@ from odvs.columnar.indices import to_mask
 from odvs.columnar.logical import Logical
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
-from odvs.engines.local.comparison import in_common_types, spelled
+from odvs.engines.local.comparison import as_comparable_text, in_common_types
 from odvs.engines.spark.blocks import Block
 from odvs.engines.spark.cluster import Cluster
 from odvs.ingest.spark.batch import rows_of
 from odvs.schema.evolution import next_logical, wider_type
-from odvs.sources.inference.parsing import first_misfit
+from odvs.sources.inference.parsing import first_cast_error
 from odvs.storage.metadata.schemas import Column
 
 Form = Callable[[pa.Array], pa.Array]
@@ -59,7 +59,7 @@ def typing_rows(wider: Mapping[str, pa.DataType | None], cells: pa.RecordBatch) 
             values = cells.column(name)
             yield from np.flatnonzero(to_mask(values.is_valid()))[:1].tolist()
             if kind is not None and not _fits(values, kind):
-                yield first_misfit(values, partial(_fits, kind=kind))
+                yield first_cast_error(values, partial(_fits, kind=kind))
 
 
 def misfit_rows(claimed: Sequence[tuple[str, Logical]], cells: pa.RecordBatch) -> Iterator[int]:
@@ -68,10 +68,10 @@ def misfit_rows(claimed: Sequence[tuple[str, Logical]], cells: pa.RecordBatch) -
             values, nullable = cells.column(name), logical.nullable()
             yield from np.flatnonzero(to_mask(values.is_null()))[:1].tolist()
             if not nullable.fits(values):
-                yield first_misfit(values, nullable.fits)
+                yield first_cast_error(values, nullable.fits)
 
 
-def witnesses(cluster: Cluster, blocks: Any, schema: pa.Schema, choose: Choose) -> Rows:
+def type_samples_of(cluster: Cluster, blocks: Any, schema: pa.Schema, choose: Choose) -> Rows:
     """The rows that `choose` picks from all, and at least one if there is any."""
 
     def narrowed(batches: Iterable[pa.RecordBatch]) -> list[pa.RecordBatch]:
@@ -105,7 +105,7 @@ def common_forms(old: Rows, new: Rows, names: Sequence[str], workspace: Workspac
         common = in_common_types(*sides, workspace)[0].schema.field(0).type
         if common == pa.string() and kinds[0] != kinds[1]:
             floats = any(map(pa.types.is_floating, kinds))
-            forms.append(partial(spelled, kind=common, floats=floats))
+            forms.append(partial(as_comparable_text, kind=common, floats=floats))
         else:
             # Only the side that is not json yet has a spelling to take back.
             own = fields[0] if kinds[0] != common else fields[1]

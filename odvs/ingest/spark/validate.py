@@ -11,14 +11,14 @@ from odvs.columnar.indices import NONE
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import is_number
 from odvs.columnar.workspace import Workspace
-from odvs.contracts.failing_rows import Bound, Find, Found, LocalFailingRows, place_of_stored
-from odvs.engines.spark.blocks import ORDER, Block, gathered
+from odvs.contracts.failing_rows import Bound, Failures, Find, LocalFailingRows, place_of_stored
+from odvs.engines.spark.blocks import ORDER, Block, gather_blocks
 from odvs.engines.spark.cluster import by_values
 from odvs.engines.spark.scan import Scan, scan_shares
 from odvs.ingest.job import Job
 from odvs.ingest.spark.batch import LINE, SparkBatch
 from odvs.ingest.spark.compare import VERSION, SparkCandidate
-from odvs.sources.manifest import Places
+from odvs.sources.manifest import RowPositions
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import arrow_schema
 from odvs.storage.metadata.table import Snapshot
@@ -40,25 +40,25 @@ class SparkFailingRows:
     def __len__(self) -> int:
         return self._candidate.rows
 
-    def failing(self, columns: Bound) -> list[Found]:
+    def failing(self, columns: Bound) -> list[Failures]:
         shares = self._ask(self._blocks, lambda rows, _: rows.failing(columns))
-        return [Found.total(found) for found in zip(*shares, strict=True)]
+        return [Failures.total(found) for found in zip(*shares, strict=True)]
 
-    def missing(self, name: str) -> Found:
-        return Found.total(self._ask(self._blocks, lambda rows, _: rows.missing(name)))
+    def missing(self, name: str) -> Failures:
+        return Failures.total(self._ask(self._blocks, lambda rows, _: rows.missing(name)))
 
-    def repeats(self, name: str) -> Found:
-        return Found.total(self._ask(self._by([name]), lambda rows, _: rows.repeats(name)))
+    def repeats(self, name: str) -> Failures:
+        return Failures.total(self._ask(self._by([name]), lambda rows, _: rows.repeats(name)))
 
-    def breaking(self, columns: Sequence[str], find: Find, together: bool) -> Found:
+    def breaking(self, columns: Sequence[str], find: Find, together: bool) -> Failures:
         blocks = self._by(columns) if together else self._blocks
-        return Found.total(
+        return Failures.total(
             self._ask(blocks, lambda rows, _: rows.breaking(columns, find, together))
         )
 
     def orphans(
         self, columns: Sequence[str], parent: Snapshot | None, references: Sequence[str]
-    ) -> Found:
+    ) -> Failures:
         cluster, own_size, names = self._cluster, self._candidate.kept.size, list(references)
         scan, schema = Scan(self._blocks, own_size), self.schema
         if parent is not None:
@@ -76,7 +76,7 @@ class SparkFailingRows:
         tasks = cluster.tasks_for(own_size + scan.size)
         routes = (by_values(tasks, partial(values, own)) for own in (columns, names))
         met = cluster.exchange(tasks, *zip((self._blocks, keys), routes, strict=True))
-        return Found.total(self._ask(met, lambda rows, to: rows.orphans_of(columns, to), kinds))
+        return Failures.total(self._ask(met, lambda rows, to: rows.orphans_of(columns, to), kinds))
 
     def values(self, columns: Sequence[str]) -> Rows:
         """They come to the driver a partition at a time, and spill to its disk."""
@@ -84,7 +84,7 @@ class SparkFailingRows:
         blocks = self._blocks.map(lambda block: Block.of(block.cells.select(names), block.tags))
         schemas = {None: pa.schema(map(self.schema.field, names))}
         (found,) = self._cluster.run_job(
-            lambda: gathered(blocks.toLocalIterator(), schemas, self._workspace)
+            lambda: gather_blocks(blocks.toLocalIterator(), schemas, self._workspace)
         )
         rows: Rows = found.rows
         return rows
@@ -106,14 +106,14 @@ class SparkFailingRows:
         schemas: dict[object, pa.Schema] = {VERSION: self.schema, _PARENT: parent or pa.schema([])}
 
         def run(_: int, items: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
-            own, other = gathered(items, schemas, workspace)
+            own, other = gather_blocks(items, schemas, workspace)
             order, lines = own.tags[ORDER], own.tags[LINE]
 
             def place_of(row: int) -> str:
                 if lines[row] == NONE:
                     return place_of_stored(own.rows, row, key)
                 number = order[row : row + 1] - first
-                return Places(number, lines[row : row + 1]).describe(int(number[0]), sources)
+                return RowPositions(number, lines[row : row + 1]).describe(int(number[0]), sources)
 
             yield question(LocalFailingRows(own.rows, place_of, workspace, order), other.rows)
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 from odvs.columnar.indices import NONE, Indices, Mask, stretch_of
 from odvs.columnar.sorting import column_ranks, combined_ranks
 from odvs.columnar.workspace import Workspace
-from odvs.engines.spark.blocks import ORDER, Block, gathered
-from odvs.engines.spark.scan import packed
+from odvs.engines.spark.blocks import ORDER, Block, gather_blocks
+from odvs.engines.spark.scan import group_by_size
 from odvs.errors import OdvsError, storage_errors
 from odvs.ingest.job import Job
 from odvs.ingest.row_order import in_order
@@ -118,7 +118,7 @@ def _data(
         counts.update(share)
     refuse_too_many_partitions(len({cell[:-1] for cell in counts}))
     ordered = sorted(counts, key=lambda cell: [(value is not None, value) for value in cell])
-    groups = packed(ordered, [counts[cell] for cell in ordered], most)
+    groups = group_by_size(ordered, [counts[cell] for cell in ordered], most)
     task_of = {cell: task for task, group in enumerate(groups) for cell in group}
 
     def route(block: Block, workspace: Workspace) -> Indices:
@@ -126,7 +126,7 @@ def _data(
         return np.array([task_of[cell] for cell in cells], np.int64)[numbers]
 
     def write(task: int, blocks: Iterable[Block], workspace: Workspace, files: NewFiles) -> Any:
-        (own,) = gathered(blocks, {VERSION: schema}, workspace)
+        (own,) = gather_blocks(blocks, {VERSION: schema}, workspace)
         every, unknown = np.arange(len(own.rows)), np.full(len(own.rows), NONE)
         new = in_order(NewRows(own.rows, unknown, unknown), by, shape.sort_by, workspace)
         name = f"{stem}-{task:06}-{_attempt()}"

@@ -10,13 +10,13 @@ from odvs.columnar.workspace import Workspace
 from odvs.sources.arrow.pandas_index import with_pandas_index
 from odvs.sources.arrow.read import reading_as, stage
 from odvs.sources.formats import ARROW_FILE, ARROW_STREAM
-from odvs.sources.manifest import Read
+from odvs.sources.manifest import SourceRows
 from odvs.sources.options import ReadOptions
 
 _END_OF_STREAM = ARROW_STREAM + bytes(4)
 
 
-def read_arrow(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
+def read_arrow(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
     with reading_as(path, "Arrow"), path.open("rb") as file:
         has_footer = file.read(len(ARROW_FILE)) == ARROW_FILE
         file.seek(0)
@@ -31,7 +31,7 @@ def read_arrow(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
         return with_pandas_index(read, reader.schema, path.name)
 
 
-def read_orc(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
+def read_orc(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
     from pyarrow import orc
 
     with reading_as(path, "ORC"), path.open("rb") as file:

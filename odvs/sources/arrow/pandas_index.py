@@ -12,7 +12,7 @@ from odvs.columnar.indices import starts_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Computed
 from odvs.names import quoted
-from odvs.sources.manifest import Read, positional_names
+from odvs.sources.manifest import SourceRows, positional_names
 
 
 class _Range(BaseModel, defer_build=True):
@@ -34,7 +34,7 @@ class _Notes(BaseModel, defer_build=True):
     columns: list[_Column]
 
 
-def with_pandas_index(read: Read, given: pa.Schema, source: str) -> Read:
+def with_pandas_index(read: SourceRows, given: pa.Schema, source: str) -> SourceRows:
     """As for a frame, the index is data, unless it is unnamed integers or repeats a column."""
     try:
         notes = _Notes.model_validate_json((given.metadata or {})[b"pandas"])

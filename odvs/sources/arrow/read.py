@@ -24,7 +24,7 @@ from odvs.sources.arrow.frames import as_stream, is_data_frame, usual_type, with
 from odvs.sources.arrow.pandas_index import with_pandas_index
 from odvs.sources.json.records import check_depth
 from odvs.sources.limits import check_columns
-from odvs.sources.manifest import Read, positional_names
+from odvs.sources.manifest import SourceRows, positional_names
 from odvs.sources.options import ReadOptions
 
 # As their storage, periods would be ordinals, and intervals would lose which end is closed.
@@ -46,7 +46,7 @@ def reading_as(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def read_parquet(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
+def read_parquet(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
     with reading_as(path, "Parquet"), pq.ParquetFile(path) as file:
         _refuse_wrapped_int96(path, file)
         read = stage(file.schema_arrow, parquet_batches(file), path.name, workspace, "parquet")
@@ -55,7 +55,7 @@ def read_parquet(path: Path, options: ReadOptions, workspace: Workspace) -> Read
 
 def read_frame(
     frame: Any, workspace: Workspace, known: Mapping[str, pa.DataType] | None = None
-) -> Read:
+) -> SourceRows:
     """Read a pandas frame, or anything that offers an Arrow stream, as Polars and DuckDB do.
 
     `known` has the dataset's types, which say what a column of Python objects stands for.
@@ -72,7 +72,7 @@ def read_frame(
         raise InputError(f"The frame cannot be read: {error}") from error
 
 
-def read_result(result: Any, workspace: Workspace) -> Read:
+def read_result(result: Any, workspace: Workspace) -> SourceRows:
     """The result of a query or of Spark, whose types say nothing of the logical ones."""
     read = read_frame(result, workspace)
     fields = [field.remove_metadata() for field in read.rows.schema]
@@ -85,7 +85,7 @@ def stage(
     source: str,
     workspace: Workspace,
     via: Literal["frame", "parquet"] | None = None,
-) -> Read:
+) -> SourceRows:
     """Keep the values in their canonical types, and mark each field with its logical type."""
     if not len(given):
         raise InputError(f"There are no columns in {source}.")
@@ -109,7 +109,7 @@ def stage(
     columns = list(map(_coarsened, schema, rows.columns))
     fields = list(map(marked, (f for f, _ in columns), with_column_metadata(logicals, given)))
     rows = rows.with_columns(fields, [pieces for _, pieces in columns])
-    return Read(rows, list(given.names), metadata=table_metadata(given))
+    return SourceRows(rows, list(given.names), metadata=table_metadata(given))
 
 
 def _logical(

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odvs.columnar.exact import text_bytes
-from odvs.columnar.indices import Indices, joined, to_mask
+from odvs.columnar.indices import Indices, concat_masks, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
@@ -24,7 +24,7 @@ from odvs.sources.csv.dialect import NO_QUOTE
 from odvs.sources.csv.errors import QuotingError, joined_lines, lines_are_rows
 from odvs.sources.csv.layout import Layout, find_layout, read_head
 from odvs.sources.decoding import copy_path
-from odvs.sources.manifest import Places, Read, positional_names, unnamed_headers
+from odvs.sources.manifest import RowPositions, SourceRows, positional_names, unnamed_headers
 from odvs.sources.options import ReadOptions
 from odvs.sources.remembered_options import read_under_stored_names
 from odvs.sources.table_bounds.find import Bounds
@@ -33,7 +33,7 @@ from odvs.sources.untyped_text import Spelling, untyped_field
 _LINE_END = r"\r\n|\r|\n"
 
 
-def read_csv(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
+def read_csv(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
     read = partial(_read_dialect, path, workspace)
     if _starts_as_export(path, options.stored.names):
         return read_under_stored_names(read, options, path.name)
@@ -50,12 +50,12 @@ def _starts_as_export(path: Path, names: list[str]) -> bool:
     return b'"' not in head.lines[0] or not all(map(str.isidentifier, names))
 
 
-def _read_dialect(path: Path, workspace: Workspace, options: ReadOptions) -> Read:
+def _read_dialect(path: Path, workspace: Workspace, options: ReadOptions) -> SourceRows:
     """Find the separator and read the file, by way of a standard copy if it needs one."""
     head = read_head(path, options.skipped)
     delimiter = find_delimiter(head, path.name, options)
 
-    def read(options: ReadOptions) -> tuple[Read, bool]:
+    def read(options: ReadOptions) -> tuple[SourceRows, bool]:
         if (dialect := head.dialect(delimiter, options)).is_standard:
             return _read_standard(path, delimiter, options, workspace)
         dialect.copy_as_standard(path, head.offset, copy := copy_path(path.name, workspace))
@@ -70,14 +70,14 @@ def _read_dialect(path: Path, workspace: Workspace, options: ReadOptions) -> Rea
 
 
 def _read_tabs(
-    read: Callable[[ReadOptions], tuple[Read, bool]], options: ReadOptions, path: Path
-) -> Read:
+    read: Callable[[ReadOptions], tuple[SourceRows, bool]], options: ReadOptions, path: Path
+) -> SourceRows:
     """Read tab-separated lines as they stand if only that gives each the header's cells.
 
     Many writers of such files know no quoting, since a cell seldom holds a tab.
     """
 
-    def unquoted() -> Read | None:
+    def unquoted() -> SourceRows | None:
         with suppress(InputError):
             found, ragged = read(replace(options, quote=NO_QUOTE))
             note = (
@@ -105,7 +105,7 @@ def _mixes_quotes(path: Path) -> bool:
 
 def _read_standard(
     path: Path, delimiter: str, options: ReadOptions, workspace: Workspace
-) -> tuple[Read, bool]:
+) -> tuple[SourceRows, bool]:
     """The table, and whether any of its rows lacks cells."""
     layout, bounds = find_layout(path, delimiter, options)
     if layout.width == 1 < len(options.stored.names) and "delimiter" in options.remembered:
@@ -131,7 +131,7 @@ def _read_standard(
         )
     marks = {"delimiter": delimiter, "quote": options.quote, "escape": options.escape}
     used = {name: mark for name, mark in marks.items() if mark}
-    read = Read(
+    read = SourceRows(
         rows=_without_spare_columns(rows, len(headers), places, path.name),
         headers=headers,
         places=places,
@@ -144,7 +144,7 @@ def _read_standard(
 
 def _read_records(
     layout: Layout, options: ReadOptions, workspace: Workspace
-) -> tuple[Rows, Places, Indices]:
+) -> tuple[Rows, RowPositions, Indices]:
     """The records, their lines, and those that lack cells."""
     schema = pa.schema([untyped_field(n, Spelling.CELL) for n in positional_names(layout.width)])
     lacking: list[Indices] = []
@@ -155,7 +155,7 @@ def _read_records(
     # A record's extra lines move the record after it.
     at = np.append(0, spanning + 1)
     lines, inside = layout.line + at + np.cumsum(np.append(0, extra)), at < max(len(rows), 1)
-    places = Places.of_numbers(at[inside], lines[inside])
+    places = RowPositions.of_numbers(at[inside], lines[inside])
     in_doubt = len(spanning) and not (options.quote or options.escape)
     in_doubt = in_doubt and lines_are_rows(layout, len(short))
     if in_doubt and (len(short) or not _is_quoted(layout, rows)):
@@ -224,11 +224,11 @@ def _refuse_cut(layout: Layout, line: int) -> None:
             )
 
 
-def _without_spare_columns(rows: Rows, named: int, places: Places, name: str) -> Rows:
+def _without_spare_columns(rows: Rows, named: int, places: RowPositions, name: str) -> Rows:
     """Rows may end in a separator that the header lacks, but not in a value."""
     for at in range(named, len(rows.schema)):
         cells = rows.arrays(at)
-        filled = joined(to_mask(pc.not_equal(pc.utf8_trim_whitespace(c), "")) for c in cells)
+        filled = concat_masks(to_mask(pc.not_equal(pc.utf8_trim_whitespace(c), "")) for c in cells)
         if filled.any():
             raise InputError(
                 f"Line {places.number(int(filled.argmax())):,} of {name} has a value in cell "

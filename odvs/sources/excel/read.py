@@ -17,7 +17,7 @@ from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError, StorageError
 from odvs.names import listed, quoted
 from odvs.sources import limits
-from odvs.sources.manifest import Places, Read, positional_names, unnamed_headers
+from odvs.sources.manifest import RowPositions, SourceRows, positional_names, unnamed_headers
 from odvs.sources.options import ReadOptions
 from odvs.sources.remembered_options import read_under_stored_names
 from odvs.sources.table_bounds.find import Bounds, find_bounds
@@ -29,7 +29,7 @@ _PROGRAM = Path(__file__).with_name("sheet_dump.py")
 _VALUE = "="
 
 
-def read_sheet(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
+def read_sheet(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
     dumped = workspace.new_path(".csv")
     found = _dump(path, dumped, options)
     limits.check_columns(found["width"], path.name)
@@ -46,7 +46,7 @@ def read_sheet(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
 
 def _read_cells(
     cells: Rows, found: dict[str, Any], name: str, workspace: Workspace, options: ReadOptions
-) -> Read:
+) -> SourceRows:
     top = found["first_row"]
     last = len(cells) - 2 * (options.footer_rows or 0) - SAMPLE_RECORDS
     head = _records(cells, 0, options.skipped + SAMPLE_RECORDS, top)
@@ -54,12 +54,12 @@ def _read_cells(
     bounds = find_bounds(Sample(name, head, tail, "row", ", "), options)
     _refuse_unsaved(found["unsaved"], bounds, name)
     start = bounds.body[0].start if bounds.body else len(cells)
-    return Read(
+    return SourceRows(
         rows=_unmarked(
             cells.trim(start, bounds.end.start if bounds.end else len(cells)), workspace
         ),
         headers=list(bounds.header.cells) if bounds.header else unnamed_headers(found["width"]),
-        places=Places(numbers=np.array([top + start])),
+        places=RowPositions(numbers=np.array([top + start])),
         options={"sheet": found["sheet"], **bounds.options},
         warnings=_warnings(found, name) + bounds.warnings,
         notes=bounds.notes,

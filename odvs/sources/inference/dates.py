@@ -15,7 +15,7 @@ from odvs.columnar.types import TIMESTAMP, TIMESTAMP_UTC
 from odvs.columnar.workspace import Piece, Workspace
 from odvs.names import quoted
 from odvs.sources.inference.parsing import all_match, all_of, parse, without
-from odvs.sources.inference.results import Doubt, Respelled, Style, first_values, loaded
+from odvs.sources.inference.results import ColumnFormat, Doubt, Respelled, first_values, loaded
 
 # Days since 1900, as a spreadsheet shows a date that has lost its format.
 SERIAL = "serial"
@@ -160,7 +160,7 @@ def in_format(
 
 
 def respell_dates(
-    pieces: Sequence[Piece], marks: Sequence[str], style: Style, workspace: Workspace
+    pieces: Sequence[Piece], marks: Sequence[str], style: ColumnFormat, workspace: Workspace
 ) -> Respelled | Doubt | None:
     """The column in the one format that fits it. None if it is not dates."""
     if not len(probe := first_values(pieces, marks)):

@@ -20,17 +20,17 @@ from odvs.sources.inference.numbers import (
 )
 from odvs.sources.inference.parsing import (
     any_matches,
-    first_misfit,
+    first_cast_error,
     parse,
     without,
     without_zero_fraction,
 )
 from odvs.sources.inference.results import (
     PROBE_ROWS,
+    ColumnFormat,
     Doubt,
+    InferredColumn,
     Respelled,
-    Settled,
-    Style,
     as_nulls,
     loaded,
 )
@@ -47,7 +47,7 @@ _CANDIDATES = {
 }
 # What a person or a locale may have spelled. The rest was spelled by a program.
 _LOCAL = (Spelling.CELL, Spelling.TEXT, Spelling.STRING)
-_NO_STYLE = Style()
+_NO_STYLE = ColumnFormat()
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ class Inference:
         spelling: Spelling,
         pieces: Sequence[Piece],
         known: pa.DataType | None,
-        style: Style = _NO_STYLE,
-    ) -> Settled:
+        style: ColumnFormat = _NO_STYLE,
+    ) -> InferredColumn:
         """Give a column the `known` type if it fits, or else the narrowest that does."""
         known = None if known is None or types.is_null(known) else known
         if known == pa.string() or _all_null(pieces):
@@ -91,8 +91,12 @@ class Inference:
         return self._of_respelled(local, pieces, known) if local else settled
 
     def settle_declared(
-        self, spelling: Spelling, pieces: Sequence[Piece], kind: pa.DataType | None, style: Style
-    ) -> Settled:
+        self,
+        spelling: Spelling,
+        pieces: Sequence[Piece],
+        kind: pa.DataType | None,
+        style: ColumnFormat,
+    ) -> InferredColumn:
         """`settle` for a type that is asked for, under which `1.0` is an integer."""
         settled = self.settle(spelling, pieces, kind, style)
         if kind is None or not types.is_integer(kind) or settled.type in (kind, pa.null()):
@@ -106,7 +110,7 @@ class Inference:
         return replace(whole, plain=False, format=settled.format) if whole else settled
 
     def misfit(
-        self, pieces: Sequence[Piece], kind: pa.DataType, style: Style
+        self, pieces: Sequence[Piece], kind: pa.DataType, style: ColumnFormat
     ) -> tuple[int, str] | None:
         """The first row, and its text, that keeps a column from being `kind`."""
 
@@ -122,7 +126,7 @@ class Inference:
         for text in loaded(pieces):
             values = without(text, _marks_for(kind, ("", *self.marks)))
             if not fits(values):
-                at = first_misfit(values, fits)
+                at = first_cast_error(values, fits)
                 return done + at, text[at].as_py()
             done += len(text)
         return None
@@ -136,11 +140,11 @@ class Inference:
 
     def _settle_plain(
         self, spelling: Spelling, pieces: Sequence[Piece], known: pa.DataType | None
-    ) -> Settled:
+    ) -> InferredColumn:
         if _all_null(pieces):
             return as_nulls(pieces)
         if known == pa.string():
-            return Settled(pa.string(), pieces)
+            return InferredColumn(pa.string(), pieces)
         marks = self._marks(spelling)
         if known is not None and (settled := self._attempt(pieces, known, marks)):
             return settled
@@ -148,21 +152,21 @@ class Inference:
             settled = self._attempt(pieces, kind, marks)
             if settled and _convincing(pieces, settled, spelling):
                 return settled
-        return Settled(pa.string(), pieces)
+        return InferredColumn(pa.string(), pieces)
 
     def _of_respelled(
         self, local: Respelled | Doubt, texts: Sequence[Piece], known: pa.DataType | None
-    ) -> Settled:
+    ) -> InferredColumn:
         if isinstance(local, Doubt):
-            return Settled(pa.string(), texts, doubt=local)
+            return InferredColumn(pa.string(), texts, doubt=local)
         settled = self._settle_plain(Spelling.CELL, local.pieces, known)
         if settled.type == pa.string():
-            return Settled(pa.string(), texts)
+            return InferredColumn(pa.string(), texts)
         return replace(settled, plain=False, format=local.format)
 
     def _attempt(
         self, pieces: Sequence[Piece], kind: pa.DataType, marks: tuple[str, ...]
-    ) -> Settled | None:
+    ) -> InferredColumn | None:
         marks = _marks_for(kind, marks)
         parsed, marked, moved = [], 0, False
         # Arrow is slow to refuse many values, so a few go first, until one of them has fitted.
@@ -184,7 +188,7 @@ class Inference:
             if kind == TIMESTAMP_UTC and not moved:
                 moved = any_matches(text, r":\d\d[\d.]*[+-][0:]*[1-9][\d:]*$")
             parsed.append(self.workspace.keep(values))
-        return Settled(kind, parsed, marked, moved)
+        return InferredColumn(kind, parsed, marked, moved)
 
 
 def as_integers(pieces: Sequence[Piece]) -> list[Piece]:
@@ -198,7 +202,7 @@ def _all_null(pieces: Sequence[Piece]) -> bool:
     return not any(values.null_count < len(values) for values in loaded(pieces))
 
 
-def _convincing(pieces: Sequence[Piece], settled: Settled, spelling: Spelling) -> bool:
+def _convincing(pieces: Sequence[Piece], settled: InferredColumn, spelling: Spelling) -> bool:
     """Whether text that could be read as a type also gives reason to."""
     if _all_null(settled.pieces):
         return False
@@ -213,7 +217,7 @@ def _convincing(pieces: Sequence[Piece], settled: Settled, spelling: Spelling) -
 
 
 def _may_be_grouped(
-    pieces: Sequence[Piece], marks: Sequence[str], settled: Settled, style: Style
+    pieces: Sequence[Piece], marks: Sequence[str], settled: InferredColumn, style: ColumnFormat
 ) -> bool:
     """Whether the points of what was read as fractions may be between thousands."""
     if not (types.is_floating(settled.type) or types.is_decimal(settled.type)):

@@ -25,7 +25,7 @@ from odvs.columnar.workspace import Piece, Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sources.inference.parsing import all_of, parse
-from odvs.sources.inference.results import Settled, as_nulls, first_values, loaded
+from odvs.sources.inference.results import InferredColumn, as_nulls, first_values, loaded
 from odvs.sources.json.records import check_depth
 from odvs.sources.json.values import (
     ARRAY,
@@ -67,7 +67,7 @@ class JsonTypes:
     spelling: str | None = None
     loose: bool = False
 
-    def settle(self, spelling: Spelling, pieces: Sequence[Piece]) -> Settled:
+    def settle(self, spelling: Spelling, pieces: Sequence[Piece]) -> InferredColumn:
         known = pa.null() if self.known is None else self.known
         if spelling == Spelling.STRING and known != JSON:
             column = self._strings(pieces, known)
@@ -79,10 +79,12 @@ class JsonTypes:
                 if _field_count(column.type) > max(MAX_FIELDS, _field_count(known)):
                     raise _IrregularError
             except _IrregularError:
-                column = Settled(JSON, [self.workspace.keep(_as_json(t)) for t in loaded(pieces)])
+                column = InferredColumn(
+                    JSON, [self.workspace.keep(_as_json(t)) for t in loaded(pieces)]
+                )
         return replace(column, spelling=None if self.loose else column.spelling or AS_JSON)
 
-    def of_cells(self, pieces: Sequence[Piece]) -> Settled | None:
+    def of_cells(self, pieces: Sequence[Piece]) -> InferredColumn | None:
         """Read cells that hold JSON, as an export writes nested values. None if they do not."""
         minified = []
         for text in loaded(pieces):
@@ -96,7 +98,7 @@ class JsonTypes:
             return None
         return self.settle(Spelling.NESTED, minified)
 
-    def _strings(self, texts: Sequence[Piece], known: pa.DataType) -> Settled:
+    def _strings(self, texts: Sequence[Piece], known: pa.DataType) -> InferredColumn:
         """A whole column's strings are dates or timestamps only if an export gives the same."""
         sample = first_values(texts, ())
         if not len(sample):
@@ -109,20 +111,20 @@ class JsonTypes:
             for form in reversed(TimestampSpelling.like(own or sample[0].as_py())):
                 if times := self._timestamps(texts, form):
                     return times
-        return Settled(pa.string(), texts)
+        return InferredColumn(pa.string(), texts)
 
-    def _timestamps(self, texts: Sequence[Piece], form: TimestampSpelling) -> Settled | None:
+    def _timestamps(self, texts: Sequence[Piece], form: TimestampSpelling) -> InferredColumn | None:
         kind = pa.timestamp("us", "UTC" if form.zone else None)
         times = self._parsed(texts, kind)
         if times is None or not _spells(times, texts, form.spell):
             return None
         return replace(times, spelling=str(form))
 
-    def _values(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
+    def _values(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> InferredColumn:
         if not (openers := openers_of(pieces)):
             return as_nulls(pieces)
         if known == JSON and level and self.spelling is None:
-            return Settled(JSON, [self.workspace.keep(_as_json(t)) for t in loaded(pieces)])
+            return InferredColumn(JSON, [self.workspace.keep(_as_json(t)) for t in loaded(pieces)])
         if known == JSON or (level >= MAX_LEVELS and openers & {OBJECT, ARRAY}):
             raise _IrregularError
         if openers == {ARRAY}:
@@ -138,7 +140,7 @@ class JsonTypes:
         bare = [self.workspace.keep(bare_numbers(text)) for text in loaded(pieces)]
         return self._scalars(bare, known, level)
 
-    def _struct(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
+    def _struct(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> InferredColumn:
         knowns = {inner.name: inner.type for inner in known} if types.is_struct(known) else {}
         found: dict[str, None] = {}
         counts = set()
@@ -158,15 +160,15 @@ class JsonTypes:
         inside = [self._values(parts, knowns.get(key, pa.null()), level) for key, parts in members]
         return self._built(pa.struct([]), keys, pieces, inside)
 
-    def _map(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
+    def _map(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> InferredColumn:
         names = [self.workspace.keep(evaluate("json_keys(c0)", text)) for text in loaded(pieces)]
         entries = [self.workspace.keep(values_of(text)) for text in loaded(pieces)]
         texts = [self.workspace.keep(children(each)[0]) for each in loaded(names)]
-        keys = self._parsed(texts, known.key_type) or Settled(pa.string(), texts)
+        keys = self._parsed(texts, known.key_type) or InferredColumn(pa.string(), texts)
         values = self._values(self._items(entries), known.item_type, level)
         return self._built(known, ["key", "value"], names, [keys, values])
 
-    def _scalars(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> Settled:
+    def _scalars(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> InferredColumn:
         openers = openers_of(pieces)
         if self.spelling is None and not types.is_null(known) and may_spell(pieces, known):
             texts = [self.workspace.keep(unquoted(text)) for text in loaded(pieces)]
@@ -174,7 +176,9 @@ class JsonTypes:
             if column and (self.loose or not types.is_temporal(known) or _spells(column, texts)):
                 return column
         if openers == {STRING}:
-            return Settled(pa.string(), [self.workspace.keep(unquoted(t)) for t in loaded(pieces)])
+            return InferredColumn(
+                pa.string(), [self.workspace.keep(unquoted(t)) for t in loaded(pieces)]
+            )
         if STRING in openers:
             raise _IrregularError
         if column := self._parsed(pieces, pa.bool_()) or self._parsed(pieces, pa.int64()):
@@ -182,30 +186,34 @@ class JsonTypes:
         # A column's 1 comes back as 1.0 beside 2.5, as in any table. A nested 1 must stay 1.
         wholes = self.loose or not level or (self.spelling is None and is_number(known))
         doubles = [self.workspace.keep(_doubles(text, wholes)) for text in loaded(pieces)]
-        return Settled(pa.float64(), doubles)
+        return InferredColumn(pa.float64(), doubles)
 
-    def _parsed(self, texts: Sequence[Piece], kind: pa.DataType) -> Settled | None:
+    def _parsed(self, texts: Sequence[Piece], kind: pa.DataType) -> InferredColumn | None:
         pieces = []
         for text in loaded(texts):
             # Arrow is slow to refuse many values, so the first goes alone.
             if parse(text[:1], kind) is None or (values := parse(text, kind)) is None:
                 return None
             pieces.append(self.workspace.keep(values))
-        return Settled(kind, pieces)
+        return InferredColumn(kind, pieces)
 
     def _items(self, lists: Sequence[Piece]) -> list[Piece]:
         return [self.workspace.keep(without_nulls(children(each)[0])) for each in loaded(lists)]
 
     def _built(
-        self, like: pa.DataType, names: list[str], shapes: Sequence[Piece], inside: list[Settled]
-    ) -> Settled:
+        self,
+        like: pa.DataType,
+        names: list[str],
+        shapes: Sequence[Piece],
+        inside: list[InferredColumn],
+    ) -> InferredColumn:
         fields = [pa.field(name, child.type) for name, child in zip(names, inside, strict=True)]
         kind = with_child_fields(like, fields)
         arrays = (
             rebuild(shape, [child.pieces[at].load() for child in inside], kind)
             for at, shape in enumerate(loaded(shapes))
         )
-        return Settled(kind, [self.workspace.keep(array) for array in arrays])
+        return InferredColumn(kind, [self.workspace.keep(array) for array in arrays])
 
 
 def _as_json(text: pa.Array) -> pa.Array:
@@ -219,7 +227,7 @@ def _as_json(text: pa.Array) -> pa.Array:
 
 
 def _spells(
-    column: Settled, texts: Sequence[Piece], spell: Callable[[pa.Array], pa.Array] = to_text
+    column: InferredColumn, texts: Sequence[Piece], spell: Callable[[pa.Array], pa.Array] = to_text
 ) -> bool:
     """Whether an export would give these very texts back."""
     pairs = zip(loaded(column.pieces), loaded(texts), strict=True)

@@ -9,7 +9,14 @@ from odvs.columnar.text import joined_text
 from odvs.columnar.workspace import Held, Piece, Workspace
 from odvs.names import quoted
 from odvs.sources.inference.parsing import NOT_FINITE, all_match, any_matches, without
-from odvs.sources.inference.results import PROBE_ROWS, Doubt, Respelled, Style, first_values, loaded
+from odvs.sources.inference.results import (
+    PROBE_ROWS,
+    ColumnFormat,
+    Doubt,
+    Respelled,
+    first_values,
+    loaded,
+)
 
 # Each decimal mark by the name under which it is remembered.
 DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -46,7 +53,7 @@ def all_like_thousands(pieces: Sequence[Piece], marks: Sequence[str]) -> bool:
 
 
 def respell_numbers(
-    pieces: Sequence[Piece], marks: Sequence[str], style: Style, workspace: Workspace
+    pieces: Sequence[Piece], marks: Sequence[str], style: ColumnFormat, workspace: Workspace
 ) -> Respelled | Doubt | None:
     """None if the column is not numbers."""
     probe = first_values(pieces, marks)
@@ -80,7 +87,7 @@ def respell_numbers(
 
 
 def beside_typed_numbers(
-    pieces: Sequence[Piece], marks: Sequence[str], style: Style, workspace: Workspace
+    pieces: Sequence[Piece], marks: Sequence[str], style: ColumnFormat, workspace: Workspace
 ) -> Respelled | Doubt | None:
     """`respell_numbers` where some values were typed. Of those, 1.234 is never a thousand."""
     local = respell_numbers(pieces, marks, style, workspace)

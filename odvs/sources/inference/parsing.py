@@ -39,7 +39,7 @@ def parse(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return None
 
 
-def first_misfit(text: pa.Array, fit: Callable[[pa.Array], bool]) -> int:
+def first_cast_error(text: pa.Array, fit: Callable[[pa.Array], bool]) -> int:
     """The place of the first value that does not fit, given that there is one."""
     low, high = 0, len(text)
     while high - low > 1:

@@ -14,7 +14,7 @@ PROBE_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Style:
+class ColumnFormat:
     """How a column is said to be written. What is not `strict` only breaks a tie."""
 
     decimal: str | None = None
@@ -48,7 +48,7 @@ class Respelled:
 
 
 @dataclass(frozen=True)
-class Settled:
+class InferredColumn:
     type: pa.DataType
     pieces: Sequence[Piece]
     # Cells that held one of the marks and became null.
@@ -62,9 +62,11 @@ class Settled:
     spelling: str | None = None
 
 
-def as_nulls(pieces: Sequence[Piece]) -> Settled:
+def as_nulls(pieces: Sequence[Piece]) -> InferredColumn:
     """A column that has no value, and so no type yet."""
-    return Settled(pa.null(), [Computed(partial(pa.nulls, len(text))) for text in loaded(pieces)])
+    return InferredColumn(
+        pa.null(), [Computed(partial(pa.nulls, len(text))) for text in loaded(pieces)]
+    )
 
 
 def loaded(pieces: Sequence[Piece]) -> Iterator[pa.Array]:

@@ -18,7 +18,7 @@ from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.sources import limits
 from odvs.sources.decoding import NotUtf8Error
-from odvs.sources.manifest import Places, Read
+from odvs.sources.manifest import RowPositions, SourceRows
 from odvs.sources.options import ReadOptions
 
 _SCHEMA = pa.schema([("record", pa.string())])
@@ -27,7 +27,7 @@ _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
 _SHAPE = "Each row must be a JSON object: in one array, or one to a line."
 
 
-def read_json_lines(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
+def read_json_lines(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
     numbers: list[Indices] = [np.zeros(0, np.int64)]
 
     def records() -> Iterator[pa.RecordBatch]:
@@ -46,11 +46,11 @@ def read_json_lines(path: Path, options: ReadOptions, workspace: Workspace) -> R
             yield pa.record_batch([lines], schema=_SCHEMA)
 
     rows = Rows.stage(_SCHEMA, records(), workspace)
-    places = Places.of_numbers(np.arange(len(rows)), np.concatenate(numbers))
-    return Read(rows, _SCHEMA.names, places)
+    places = RowPositions.of_numbers(np.arange(len(rows)), np.concatenate(numbers))
+    return SourceRows(rows, _SCHEMA.names, places)
 
 
-def read_json_array(path: Path, options: ReadOptions, workspace: Workspace) -> Read:
+def read_json_array(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
     import duckdb
 
     # DuckDB would take the user's path for a glob, and refuses a byte order mark.
@@ -73,7 +73,7 @@ def read_json_array(path: Path, options: ReadOptions, workspace: Workspace) -> R
         values = rows.block(start, stop).column(0)
         check_depth(values, path.name)
         check_objects(values, start, path.name)
-    return Read(rows, _SCHEMA.names)
+    return SourceRows(rows, _SCHEMA.names)
 
 
 def check_objects(records: pa.Array, before: int, name: str) -> None:

@@ -27,7 +27,7 @@ from odvs.sources.json.values import (
     values_of,
 )
 from odvs.sources.limits import check_columns
-from odvs.sources.manifest import Read
+from odvs.sources.manifest import SourceRows
 from odvs.sources.options import ReadOptions
 
 # As `--records-key`: each member of the object is a row, or each member of its members is.
@@ -133,8 +133,8 @@ def _are_integers(keys: list[str]) -> bool:
 
 
 def unwrapped(
-    read: Read, path: Path, options: ReadOptions, workspace: Workspace, alone: bool
-) -> Read:
+    read: SourceRows, path: Path, options: ReadOptions, workspace: Workspace, alone: bool
+) -> SourceRows:
     """Give the records inside the file's one object, or `read` itself if that is a record.
 
     `read` has one JSON text a row. `alone` is whether the source has no other file.
@@ -145,10 +145,10 @@ def unwrapped(
     if wanted == WHOLE_OBJECT or len(read.rows) != 1 or (is_record and not given):
         return read
 
-    def staged(records: Iterable[pa.Array], key: str, notes: list[str]) -> Read:
+    def staged(records: Iterable[pa.Array], key: str, notes: list[str]) -> SourceRows:
         blocks = (pa.record_batch([some], schema=read.rows.schema) for some in records)
         rows = Rows.stage(read.rows.schema, blocks, workspace)
-        return Read(rows, read.headers, options={"records_key": key}, notes=notes)
+        return SourceRows(rows, read.headers, options={"records_key": key}, notes=notes)
 
     whole = shield_numbers(read.rows.block(0, 1).column(0))
     nest = Nest.of(whole)

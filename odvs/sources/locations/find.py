@@ -8,14 +8,14 @@ from pathlib import Path
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.settings import Settings
-from odvs.sources.locations.found import Found, Listed
+from odvs.sources.locations.found import FetchedFile, Listed
 from odvs.sources.locations.local import find_local, list_local, local_path
 from odvs.sources.locations.uris import Uri, public_uri
 
 
 def find_files(
     uri: str, settings: Settings, workspace: Workspace, only: Collection[str] | None = None
-) -> list[Found]:
+) -> list[FetchedFile]:
     """The file of that name, or else those of the folder or glob, in order of name.
 
     `only` narrows them to those with these URIs, each of which must be among them. A remote file

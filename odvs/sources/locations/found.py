@@ -12,7 +12,7 @@ File = TypeVar("File")
 
 
 @dataclass(frozen=True)
-class Found:
+class FetchedFile:
     """One file of a source, ready to read. `uri` is where it came from, without any secret."""
 
     path: Path

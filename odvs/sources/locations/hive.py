@@ -13,7 +13,7 @@ from odvs.columnar.indices import starts_of
 from odvs.columnar.workspace import Computed
 from odvs.names import snake_case
 from odvs.sources.inference.parsing import parse
-from odvs.sources.manifest import Read, positional_names
+from odvs.sources.manifest import SourceRows, positional_names
 from odvs.sources.untyped_text import Spelling, untyped_field
 
 Partition = Mapping[str, str | None]
@@ -27,11 +27,11 @@ def partition_of(folders: Iterable[str]) -> Partition:
 
 
 def with_partitions(
-    read: Read,
+    read: SourceRows,
     partitions: Sequence[Partition],
     counts: Sequence[int],
     stored: Mapping[str, pa.Field],
-) -> Read:
+) -> SourceRows:
     """Add the columns that `read` lacks. It has `counts[i]` rows from `partitions[i]`.
 
     `stored` has the columns of the source's other files, whose types the folders must share.

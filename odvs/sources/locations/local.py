@@ -10,12 +10,12 @@ from urllib.parse import unquote
 
 from odvs.errors import InputError
 from odvs.names import quoted
-from odvs.sources.locations.found import Found, Listed, narrowed
+from odvs.sources.locations.found import FetchedFile, Listed, narrowed
 from odvs.sources.locations.patterns import UNDERSCORE, WILDCARDS, Pattern, Selection, marks
 from odvs.sources.locations.uris import public_uri
 
 
-def find_local(uri: str, only: Collection[str] | None) -> list[Found]:
+def find_local(uri: str, only: Collection[str] | None) -> list[FetchedFile]:
     shown = public_uri(uri)
     with _readable(shown):
         selection, is_folder = _select(uri)
@@ -28,7 +28,9 @@ def find_local(uri: str, only: Collection[str] | None) -> list[Found]:
     selection.require(shown, cause, remedy)
     warnings = selection.warnings if only is None else ()
     paths = {Path(name).absolute(): partition for name, partition in selection.files.items()}
-    found = [Found(path, file_uri(path), partition, warnings) for path, partition in paths.items()]
+    found = [
+        FetchedFile(path, file_uri(path), partition, warnings) for path, partition in paths.items()
+    ]
     wanted = narrowed({file.uri: file for file in found}, only)
     return [file for file in found if file.uri in wanted]
 

@@ -19,7 +19,7 @@ from odvs.progress import Advance
 from odvs.settings import Settings
 from odvs.sources.locations import transfer
 from odvs.sources.locations.cache import Copy, Downloads, named_path
-from odvs.sources.locations.found import Found, Listed, narrowed
+from odvs.sources.locations.found import FetchedFile, Listed, narrowed
 from odvs.sources.locations.patterns import WILDCARDS, Selection, select
 from odvs.sources.locations.transfer import fetch_all, retry_transfer, save
 from odvs.sources.locations.uris import Uri, public_uri
@@ -47,7 +47,7 @@ class _ChangedError(Exception):
 
 def find_objects(
     uri: Uri, settings: Settings, workspace: Workspace, only: Collection[str] | None
-) -> list[Found]:
+) -> list[FetchedFile]:
     """Download the objects as one listing had them. If one changes, all are listed again."""
     with open_bucket(uri, settings) as bucket:
         fetch = partial(bucket.fetch, Downloads(settings, workspace), workspace, only)
@@ -130,7 +130,7 @@ class Bucket:
 
     def fetch(
         self, cache: Downloads, workspace: Workspace, only: Collection[str] | None
-    ) -> list[Found]:
+    ) -> list[FetchedFile]:
         objects, selection = self.required_listing()
         wanted = list(narrowed({found.uri: found for found in objects}, only).values())
         cache.keep_only(self._key(self._shown), (self._key(found.uri) for found in objects))
@@ -138,7 +138,7 @@ class Bucket:
         paths = fetch_all(wanted, fetch, sum(found.size for found in wanted), workspace)
         warnings = selection.warnings if only is None else ()
         return [
-            Found(path, found.uri, selection.files[found.key], warnings)
+            FetchedFile(path, found.uri, selection.files[found.key], warnings)
             for path, found in zip(paths, wanted, strict=True)
         ]
 

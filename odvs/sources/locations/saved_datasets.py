@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from odvs.errors import InputError
 from odvs.names import listed, quoted, snake_case
-from odvs.sources.locations.found import Found
-from odvs.sources.manifest import Read
+from odvs.sources.locations.found import FetchedFile
+from odvs.sources.manifest import SourceRows
 
 SPLIT = "split"
 
@@ -48,7 +48,7 @@ def saved_datasets(paths: Sequence[str], base: str) -> tuple[set[str], dict[str,
     return books, splits
 
 
-def refuse_other_split(file: Found, read: Read) -> None:
+def refuse_other_split(file: FetchedFile, read: SourceRows) -> None:
     """Refuse a split whose name would be lost, since its own column `split` says otherwise."""
     split = file.partition.get(SPLIT)
     if split is None or file.uri.split("/")[-2:-1] != [split]:

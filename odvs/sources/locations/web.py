@@ -13,7 +13,7 @@ from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.settings import Settings
 from odvs.sources.locations.cache import Copy, Downloads, named_path
-from odvs.sources.locations.found import Found, narrowed
+from odvs.sources.locations.found import FetchedFile, narrowed
 from odvs.sources.locations.http import (
     check_status,
     file_name,
@@ -33,11 +33,11 @@ _WHEN_REFUSED = "Check the user and password or the token. A signed link may hav
 
 def find_url(
     uri: Uri, settings: Settings, workspace: Workspace, only: Collection[str] | None
-) -> list[Found]:
+) -> list[FetchedFile]:
     narrowed({uri.public: uri}, only)
     with http_client() as client:
         download = _Download(uri, client, Downloads(settings, workspace), workspace)
-        return [Found(retry_transfer(download.attempt, uri.public), uri.public)]
+        return [FetchedFile(retry_transfer(download.attempt, uri.public), uri.public)]
 
 
 class _Download:

@@ -13,7 +13,7 @@ from pyiceberg.table import CommitTableResponse, Table
 
 from odvs.errors import InputError, StorageError
 from odvs.storage.catalog.config import CatalogConfig
-from odvs.storage.catalog.service import Identifier, Sent, Service, is_overtaken
+from odvs.storage.catalog.service import CatalogCommit, CatalogService, Identifier, is_overtaken
 from odvs.storage.files.file_io import USE_WAREHOUSE_IO, WarehouseIO
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.pyiceberg_private import GlueHooks
@@ -31,7 +31,7 @@ _ENTRY_FIELDS = (
 
 class _GlueCatalog(GlueHooks, GlueCatalog):
     # Set on a copy that lasts for one commit.
-    sent: Sent | None = None
+    sent: CatalogCommit | None = None
     # The table's entry, as that commit has read it.
     entry: Any = None
 
@@ -85,7 +85,7 @@ class _GlueCatalog(GlueHooks, GlueCatalog):
             self.sent.metadata_files.append(metadata_path)
 
 
-class GlueService(Service):
+class GlueService(CatalogService):
     def __init__(self, config: CatalogConfig) -> None:
         self._config = config
 
@@ -119,7 +119,7 @@ class GlueService(Service):
         assert location is not None, "only a REST catalog chooses locations"
         return TableFiles(WarehouseIO(self._config.properties), location)
 
-    def commit(self, sent: Sent) -> CommitTableResponse | None:
+    def commit(self, sent: CatalogCommit) -> CommitTableResponse | None:
         """Glue takes the update only if the table's version is still the one that was read."""
         catalog = copy.copy(self.iceberg)
         catalog.sent = sent
@@ -142,7 +142,7 @@ class GlueService(Service):
                 sent.never_left = not sent.unanswered
                 raise
 
-    def _landed_before(self, sent: Sent) -> CommitTableResponse | None:
+    def _landed_before(self, sent: CatalogCommit) -> CommitTableResponse | None:
         """botocore repeats a request whose answer is lost, so the rival may be this very commit."""
         sent.unanswered = True
         try:

@@ -15,7 +15,7 @@ from odvs.io.retry import Backoff, retry
 from odvs.names import quoted
 from odvs.settings import Settings
 from odvs.storage.catalog.config import GLUE, REST, CatalogConfig, as_uri, own_warehouse
-from odvs.storage.catalog.service import Service
+from odvs.storage.catalog.service import CatalogService
 
 _SET_UP_BACKOFF = Backoff(attempts=8, first=0.02, cap=0.15)
 _TABLES_FOLDER = re.compile(r"(\w+://.+)/[^/]+/metadata/[^/]+")
@@ -55,7 +55,9 @@ class Homes:
 class Namespace:
     """It need not exist, and asking it changes nothing."""
 
-    def __init__(self, name: str, settings: Settings, config: CatalogConfig, service: Service):
+    def __init__(
+        self, name: str, settings: Settings, config: CatalogConfig, service: CatalogService
+    ):
         self.name = name
         self._settings, self._config, self._service = settings, config, service
         self._warehouse = own_warehouse(settings, config)

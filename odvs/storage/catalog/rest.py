@@ -17,7 +17,7 @@ from pyiceberg.types import LongType, NestedField
 from odvs.errors import InputError, StorageError
 from odvs.io.vended_keys import KEY_PROPERTIES, SOURCE_PROPERTY, KeySource
 from odvs.storage.catalog.config import CatalogConfig
-from odvs.storage.catalog.service import Identifier, Sent, Service, is_overtaken
+from odvs.storage.catalog.service import CatalogCommit, CatalogService, Identifier, is_overtaken
 from odvs.storage.files.file_io import WarehouseIO
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.pyiceberg_private import Loaded, RestHooks, table_of
@@ -82,7 +82,7 @@ class _RestCatalog(RestHooks, RestCatalog):
         return table_of(self.create_table_transaction(identifier, schema, location))
 
 
-class RestService(Service):
+class RestService(CatalogService):
     def __init__(self, config: CatalogConfig) -> None:
         self._config = config
 
@@ -143,7 +143,7 @@ class RestService(Service):
                 table = self.iceberg.load_table(identifier)
         return TableFiles(table.io, table.location(), table)
 
-    def commit(self, sent: Sent) -> CommitTableResponse | None:
+    def commit(self, sent: CatalogCommit) -> CommitTableResponse | None:
         try:
             self.require_versions()
         except StorageError:
@@ -195,7 +195,7 @@ def _new_keys(
         return catalog.stage(identifier, location).io.properties if is_staged else {}
 
 
-def _for_java(sent: Sent) -> tuple[update.TableUpdate, ...]:
+def _for_java(sent: CatalogCommit) -> tuple[update.TableUpdate, ...]:
     """Java binds a new sort order or spec to the current schema, which may lack a branch's columns.
 
     So the branch's schema is current while they are added, within the one commit.

@@ -16,7 +16,7 @@ Identifier = tuple[str, ...]
 
 
 @dataclass
-class Sent:
+class CatalogCommit:
     """One catalog commit, and what is known of it if it fails."""
 
     table: IcebergTable
@@ -43,7 +43,7 @@ def is_overtaken(error: Exception) -> bool:
     return any(sign in str(error) for sign in signs)
 
 
-class Service(ABC):
+class CatalogService(ABC):
     @property
     @abstractmethod
     def iceberg(self) -> Catalog:
@@ -58,7 +58,7 @@ class Service(ABC):
         """`location` is None where the catalog chooses."""
 
     @abstractmethod
-    def commit(self, sent: Sent) -> CommitTableResponse | None:
+    def commit(self, sent: CatalogCommit) -> CommitTableResponse | None:
         """None if another writer came first."""
 
     def exists(self) -> bool:

@@ -21,7 +21,7 @@ from odvs.errors import StorageError
 from odvs.io.databases import may_yet_commit
 from odvs.settings import Settings
 from odvs.storage.catalog.config import CatalogConfig
-from odvs.storage.catalog.service import Identifier, Sent, Service, is_overtaken
+from odvs.storage.catalog.service import CatalogCommit, CatalogService, Identifier, is_overtaken
 from odvs.storage.files.file_io import USE_WAREHOUSE_IO, WarehouseIO
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.metadata.adoption import drops_old_metadata
@@ -58,7 +58,7 @@ class UnbornNote:
 
 class _SqlCatalog(SqlHooks, SqlCatalog):
     # Set on a copy that lasts for one commit.
-    sent: Sent | None = None
+    sent: CatalogCommit | None = None
     unborn: UnbornNote | None = None
 
     def __init__(self, name: str, engine: sa.Engine, properties: dict[str, str]) -> None:
@@ -93,7 +93,7 @@ class _SqlCatalog(SqlHooks, SqlCatalog):
             self.sent.metadata_files.append(metadata_path)
 
 
-class SqlService(Service):
+class SqlService(CatalogService):
     def __init__(self, settings: Settings, config: CatalogConfig) -> None:
         self._name = config.name
         self.database = config.database(settings)
@@ -136,7 +136,7 @@ class SqlService(Service):
         assert location is not None, "only a REST catalog chooses locations"
         return TableFiles(WarehouseIO(self.properties), location)
 
-    def commit(self, sent: Sent) -> CommitTableResponse | None:
+    def commit(self, sent: CatalogCommit) -> CommitTableResponse | None:
         catalog = copy.copy(self.iceberg)
         catalog.sent = sent
         if isinstance(sent.table, StagedTable):

@@ -27,7 +27,7 @@ from odvs.names import (
 from odvs.settings import Settings
 from odvs.storage.catalog.config import GLUE, REST, CatalogConfig, catalog_config, own_warehouse
 from odvs.storage.catalog.namespaces import Namespace
-from odvs.storage.catalog.service import Identifier, Service
+from odvs.storage.catalog.service import CatalogService, Identifier
 from odvs.storage.catalog.sql import SqlService
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.metadata.commit_metadata import check_format
@@ -187,7 +187,9 @@ class TableCatalog:
             raise metadata_error(name, error) from error
         table = Table(name, raw)
         # Or a tag, a rename or gc would change a table that it does not wholly understand.
-        for number in {snapshot.summary.get(FORMAT_KEY) for snapshot in table.snapshots.values()}:
+        for number in {
+            snapshot.raw_summary.get(FORMAT_KEY) for snapshot in table.snapshots.values()
+        }:
             check_format(number, name)
         return table
 
@@ -306,7 +308,7 @@ def _ambiguous(text: str, places: list[_Place], home: str) -> InputError:
     return InputError(f"{quoted(text)} could mean {tables}.", remedy)
 
 
-def _service(settings: Settings, config: CatalogConfig) -> Service:
+def _service(settings: Settings, config: CatalogConfig) -> CatalogService:
     if config.kind == REST:
         from odvs.storage.catalog.rest import RestService
 

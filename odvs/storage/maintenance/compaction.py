@@ -36,7 +36,7 @@ class _NewFile:
     beside: DataFile
 
 
-def same_shape(old: SnapshotReader) -> TableLayout:
+def same_layout(old: SnapshotReader) -> TableLayout:
     """The snapshot's own, whatever the table's is by now."""
     snapshot, head = old.snapshot, Head.at(old.snapshot)
     main = snapshot.table.branches.get(MAIN)
@@ -118,7 +118,7 @@ class Compactor:
         def write(number: int, advance: Advance) -> DataFile:
             places, beside = new[number].places, new[number].beside
             identity = _identity(old, old.addresses[places], layout)
-            in_order = old.snapshot.note is not None and beside.spec_id == shape.spec.spec_id
+            in_order = old.snapshot.summary is not None and beside.spec_id == shape.spec.spec_id
             is_sorted = in_order or shape.has_other_order
             self._reusable[identity] = earlier.get(identity) or write_data_file(
                 rows.pick(places),

@@ -23,16 +23,16 @@ from odvs.storage.metadata.expiry import (
     PARENT,
     REMOVED,
     TURN,
-    spelled,
+    format_ids,
 )
 from odvs.storage.metadata.history_gaps import History
 from odvs.storage.metadata.sidecars import listed_sidecars, unlisting_updates
 from odvs.storage.metadata.table import MAIN, Table
-from odvs.storage.replication.field_ids import has_travelled
+from odvs.storage.replication.field_ids import was_replicated
 from odvs.storage.write.refs import (
     CommitConflictError,
+    fast_forward_property,
     fence,
-    forwarded,
     property_updates,
     refs_unmoved,
     send_updates,
@@ -43,7 +43,7 @@ from odvs.storage.write.refs import (
 def mark(catalog: TableCatalog, plan: Plan) -> Table:
     """Remember the retention, bring the marks up to date, and take a turn if removal is due."""
     table = plan.table
-    fresh = spelled([int(expiry.now() * 1000), table.sequence_number])
+    fresh = format_ids([int(expiry.now() * 1000), table.sequence_number])
     wanted = {f"{EXPIRED}{number}": fresh for number in plan.expiring}
     if plan.retention != table.raw.properties.get(expiry.RETENTION, FOREVER):
         wanted[expiry.RETENTION] = plan.retention
@@ -65,13 +65,13 @@ def remove(catalog: TableCatalog, plan: Plan, records: Collection[int]) -> Table
     turns = _end_turns(table)
     if not turns or catalog.load(table.name).metadata_location != table.metadata_location:
         raise CommitConflictError
-    wanted = _removed_ancestors(plan) if has_travelled(table) else {}
+    wanted = _removed_ancestors(plan) if was_replicated(table) else {}
     for number in table.snapshots.keys() - due:
         old, new = graph[number], bridged(graph, number, due)
         if new.parent != old.parent:
-            wanted[f"{PARENT}{number}"] = spelled([new.parent])
+            wanted[f"{PARENT}{number}"] = format_ids([new.parent])
         if new.merged != old.merged:
-            wanted[f"{MERGED}{number}"] = spelled(new.merged)
+            wanted[f"{MERGED}{number}"] = format_ids(new.merged)
     for number in records:
         path, sha256 = table.record_files[number]
         wanted[f"{KEPT_RECORD}{number}"] = f"{sha256},{path}"
@@ -80,7 +80,9 @@ def remove(catalog: TableCatalog, plan: Plan, records: Collection[int]) -> Table
         f"{prefix}{number}" for prefix in (EXPIRED, PARENT, MERGED, REMOVED) for number in due
     ]
     unwanted += [name for name in table.raw.properties if name.startswith((KEPT_RECORD, MAIN_AT))]
-    unwanted += [forwarded(branch, number) for branch in table.branches for number in due]
+    unwanted += [
+        fast_forward_property(branch, number) for branch in table.branches for number in due
+    ]
     removal = update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": sorted(due)})
     properties = property_updates(table, dict.fromkeys(unwanted) | wanted)
     return _send(catalog, table, [*fence(table), *turns, removal, *properties])
@@ -96,7 +98,7 @@ def unlist(catalog: TableCatalog, name: str, sidecars: Collection[str]) -> None:
 def _removed_ancestors(plan: Plan) -> dict[str, str]:
     """Another store may still have them, and a fetch must not take them for new work."""
     gaps = {n: plan.table.expiry.gap_before(n, plan.due) for n in plan.kept | plan.waiting}
-    return {f"{REMOVED}{number}": spelled(gap) for number, gap in gaps.items() if gap}
+    return {f"{REMOVED}{number}": format_ids(gap) for number, gap in gaps.items() if gap}
 
 
 def _main_log(plan: Plan) -> dict[int, int]:

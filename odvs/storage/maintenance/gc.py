@@ -9,7 +9,7 @@ from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.listing import Listed, delete_files, list_files
 from odvs.storage.files.table_files import damaged
 from odvs.storage.maintenance import expire
-from odvs.storage.maintenance.inventory import Inventory, Stock
+from odvs.storage.maintenance.inventory import Inventory, SnapshotFiles
 from odvs.storage.maintenance.retention import Plan
 from odvs.storage.metadata import expiry
 from odvs.storage.metadata.adoption import is_own_file
@@ -22,7 +22,7 @@ _METADATA_FILE = re.compile(r"([0-9]+)-.*\.metadata\.json")
 
 
 @dataclass(frozen=True)
-class Collection:
+class GcOutcome:
     plan: Plan
     expired: set[int]
     removed: set[int]
@@ -32,7 +32,7 @@ class Collection:
     warning: str | None = None
 
 
-class Collector:
+class GarbageCollector:
     def __init__(
         self,
         catalog: TableCatalog,
@@ -52,13 +52,13 @@ class Collector:
         self._old = expiry.now() - expiry.WAIT_SECONDS
         self._listed = [f for f in list_files(table.files) if f.path.startswith(OWN_FOLDERS)]
 
-    def run(self) -> Collection:
+    def run(self) -> GcOutcome:
         found = retry_on_conflict(self._attempt)
         if not self._dry_run:
             delete_files(self._first.files, found.deleted)
         return found
 
-    def _attempt(self) -> Collection:
+    def _attempt(self) -> GcOutcome:
         plan = self._plan(self._catalog.load(self._first.name))
         if (kept := self._stock(plan.table, plan.kept)).faults:
             raise StorageError(_incomplete(kept), damaged(next(iter(kept.faults))).remedy)
@@ -69,7 +69,7 @@ class Collector:
         table, expired = plan.table, self._expired - plan.kept
         if (staying := self._stock(table, plan.kept | plan.waiting)).faults:
             warning = f"{_incomplete(staying)} That ends when its expired commit is due."
-            return Collection(plan, expired, self._removed, [], [], warning)
+            return GcOutcome(plan, expired, self._removed, [], [], warning)
         records = self._remove(plan, staying) if plan.due else table.expiry.kept_records
         sidecars = listed_sidecars(table.raw.metadata)
         needed = _names(staying.files) | _names(set(own_files(table)) - sidecars)
@@ -86,7 +86,7 @@ class Collector:
         deleted = [f for f in self._listed if _name(f.path) not in needed and self._may_go(f)]
         waiting = _names(staying.files) - _names(kept.files)
         later = [file for file in self._listed if _name(file.path) in waiting]
-        return Collection(plan, expired, self._removed, deleted, later)
+        return GcOutcome(plan, expired, self._removed, deleted, later)
 
     def _may_go(self, file: Listed) -> bool:
         is_leaving = _name(file.path) in self._leaving
@@ -109,7 +109,7 @@ class Collector:
             )
         return Plan.of(table, self._retention, self._at_once)
 
-    def _stock(self, table: Table, snapshots: Iterable[int]) -> Stock:
+    def _stock(self, table: Table, snapshots: Iterable[int]) -> SnapshotFiles:
         stock = self._inventory.take(table, (table.snapshots[number] for number in snapshots))
         # Another run of gc may have deleted the file, and with reason.
         if (
@@ -119,7 +119,7 @@ class Collector:
             raise CommitConflictError
         return stock
 
-    def _remove(self, plan: Plan, staying: Stock) -> set[int]:
+    def _remove(self, plan: Plan, staying: SnapshotFiles) -> set[int]:
         """Returns the commits whose records stay: they have, or may have, a hash that is needed."""
         table, paths = plan.table, set(map(plan.table.files.relative, staying.files))
         # Whatever of these cannot be read is left to become orphans.
@@ -137,7 +137,7 @@ class Collector:
         return records
 
 
-def _incomplete(stock: Stock) -> str:
+def _incomplete(stock: SnapshotFiles) -> str:
     location, fault = next(iter(stock.faults.items()))
     return (
         f"gc cannot tell which files dataset {stock.table.name} needs, and deletes none. "

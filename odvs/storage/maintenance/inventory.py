@@ -59,7 +59,7 @@ class RecordedHashes:
 
 
 @dataclass
-class Stock:
+class SnapshotFiles:
     """With a fault, `files` lacks those that the faulty file lists. Both go by location."""
 
     table: Table
@@ -71,7 +71,7 @@ class Stock:
         """If a damaged record may be why there is none, that record becomes a fault."""
         found = file.sha256 or self.hashes.of(file.location, file.added_by)
         adder = self.table.snapshots.get(file.added_by or 0)
-        if found is None and (adder is None or adder.note is not None):
+        if found is None and (adder is None or adder.summary is not None):
             for commit, error in self.hashes.failures.items():
                 record = self.record_file(commit)
                 if record.location not in self.faults and self.read(record, bool) is not None:
@@ -106,21 +106,23 @@ class Inventory:
     def __init__(self) -> None:
         self._parsed: dict[str, Any] = {}
 
-    def take(self, table: Table, snapshots: Iterable[Snapshot]) -> Stock:
-        stock = Stock(table, RecordedHashes(table))
+    def take(self, table: Table, snapshots: Iterable[Snapshot]) -> SnapshotFiles:
+        stock = SnapshotFiles(table, RecordedHashes(table))
         for snapshot in snapshots:
             self._add_record(stock, snapshot)
             self._add_manifests(stock, snapshot)
         return stock
 
-    def record(self, stock: Stock, commit: int) -> CommitMetadata | None:
+    def record(self, stock: SnapshotFiles, commit: int) -> CommitMetadata | None:
         if stock.table.record_files[commit][0] in stock.table.lost:
             return None
         return self._read(stock, stock.record_file(commit), CommitMetadata.model_validate_json)
 
-    def _add_record(self, stock: Stock, snapshot: Snapshot) -> None:
+    def _add_record(self, stock: SnapshotFiles, snapshot: Snapshot) -> None:
         lost = stock.table.lost
-        owners = (s for s in snapshot.ancestry() if s.note and s.summary[RECORD_KEY] not in lost)
+        owners = (
+            s for s in snapshot.ancestry() if s.summary and s.raw_summary[RECORD_KEY] not in lost
+        )
         owner = next(owners, None)
         record = self.record(stock, owner.id) if owner else None
         for layer in record.order if record and owner is snapshot else ():
@@ -128,19 +130,19 @@ class Inventory:
                 location = stock.table.files.absolute(layer.path)
                 stock.files[location] = StoredFile(location, "order layer", layer.sha256)
 
-    def _add_manifests(self, stock: Stock, snapshot: Snapshot) -> None:
+    def _add_manifests(self, stock: SnapshotFiles, snapshot: Snapshot) -> None:
         listing = StoredFile(snapshot.raw.manifest_list, "manifest list", added_by=snapshot.id)
         for manifest in self._read(stock, listing, lambda _: _manifests(snapshot)) or ():
             if manifest.manifest_path not in stock.files:
                 self._add_entries(stock, manifest)
 
-    def _add_entries(self, stock: Stock, manifest: ManifestFile) -> None:
+    def _add_entries(self, stock: SnapshotFiles, manifest: ManifestFile) -> None:
         own = StoredFile(manifest.manifest_path, "manifest", added_by=manifest.added_snapshot_id)
         for file in self._read(stock, own, lambda _: _entries(stock.table, manifest)) or ():
             stock.files[file.location] = file
 
     def _read(
-        self, stock: Stock, file: StoredFile, parse: Callable[[bytes], Parsed]
+        self, stock: SnapshotFiles, file: StoredFile, parse: Callable[[bytes], Parsed]
     ) -> Parsed | None:
         stock.files[file.location] = file
         found: Parsed | None = self._parsed.get(file.location)
@@ -165,7 +167,7 @@ def _manifests(snapshot: Snapshot) -> list[ManifestFile]:
         (ManifestContent.DELETES, "total-delete-files"),
     ]:
         listed = sum(_live(manifest) for manifest in manifests if manifest.content == content)
-        if snapshot.note is None and listed < int(snapshot.summary.get(total, 0)):
+        if snapshot.summary is None and listed < int(snapshot.raw_summary.get(total, 0)):
             raise ValueError("it lists fewer files than its snapshot counts")
     return manifests
 

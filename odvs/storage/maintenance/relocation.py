@@ -213,7 +213,7 @@ class Relocation:
             changes: dict[str, Any] = {"manifest_list": lists[number]}
             if (summary := snapshot.raw.summary) is not None and number in records:
                 digest, path = records[number]
-                fields = snapshot.summary | {RECORD_KEY: path, RECORD_HASH_KEY: digest}
+                fields = snapshot.raw_summary | {RECORD_KEY: path, RECORD_HASH_KEY: digest}
                 changes["summary"] = Summary(summary.operation, **fields)
             snapshots.append(snapshot.raw.model_copy(update=changes))
         properties = dict(table.raw.properties)

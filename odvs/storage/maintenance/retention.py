@@ -64,7 +64,7 @@ class Plan:
         # A commit's time can be a little ahead of this clock.
         ages = {n: max(now - table.snapshots[n].time.timestamp(), 0) for n in reached}
         recent = {number for number, age in ages.items() if age < seconds}
-        foreign = {number for number, s in table.snapshots.items() if s.note is None}
+        foreign = {number for number, s in table.snapshots.items() if s.summary is None}
         # A team expires its own snapshots, and may have staged or rolled back some on purpose.
         wanted = named | recent | _retained(table, now) | (foreign if table.is_foreign else set())
         # A commit whose record is lost inherits its rules too.

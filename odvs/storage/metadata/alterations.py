@@ -23,10 +23,10 @@ _RESTORING = ("restore", "undo", "redo")
 
 def whole_schema(snapshot: Snapshot) -> Schema:
     """Its schema, with its branch's own changes, which another engine's snapshot leaves out."""
-    if snapshot.note is not None:
+    if snapshot.summary is not None:
         return snapshot.schema
     table, line = snapshot.table, snapshot.ancestry()
-    if (last := next((made for made in line if made.note), None)) is None:
+    if (last := next((made for made in line if made.summary), None)) is None:
         own = _expired_on_branch(snapshot)
         return _altered(table, own, (Schema(), snapshot.schema)) if own else snapshot.schema
     if not _is_draft(last):
@@ -38,15 +38,15 @@ def whole_schema(snapshot: Snapshot) -> Schema:
 def schema_before(commit: Snapshot, parent: Snapshot) -> Schema:
     """The schema that the commit started from: its parent's, as other engines had altered it."""
     table, unaltered = commit.table, whole_schema(parent)
-    if commit.note is None:
+    if commit.summary is None:
         return whole_schema(commit)
     if unaltered == commit.schema or (commit.parent_expired and not table.is_foreign):
         return unaltered
-    if commit.record is None:
+    if commit.commit_metadata is None:
         return commit.schema if table.is_foreign else unaltered
-    changes = commit.record.provenance.get("schema_changes", [])
+    changes = commit.commit_metadata.provenance.get("schema_changes", [])
     # A restored column may have another field id than the one of its name that it replaces.
-    by_id = commit.note.action not in _RESTORING
+    by_id = commit.summary.action not in _RESTORING
     known = (unaltered, commit.schema, *reversed(table.raw.metadata.schemas))
     return next((s for s in known if _leads_to(s, changes, commit.schema, by_id)), unaltered)
 
@@ -90,8 +90,10 @@ def free_fields(tip: Snapshot) -> list[NestedField]:
     table = tip.table
     *_, oldest = tip.ancestry()
     # An expired commit may have dropped the column, and its values are then still in the files.
-    unknown = oldest.note is not None and oldest.raw.sequence_number != 1
-    if unknown or not (table.is_foreign or any(s.note is None for s in table.snapshots.values())):
+    unknown = oldest.summary is not None and oldest.raw.sequence_number != 1
+    if unknown or not (
+        table.is_foreign or any(s.summary is None for s in table.snapshots.values())
+    ):
         return []
     had = _ever_had(tip)
     return [
@@ -104,12 +106,12 @@ def free_fields(tip: Snapshot) -> list[NestedField]:
 def refuse_split_columns(tip: Snapshot) -> None:
     """Refuse a branch on which another engine has written a column under a second field id."""
     table, main = tip.table, tip.table.ref(MAIN)
-    if tip.note is not None or main is None:
+    if tip.summary is not None or main is None:
         return
     on_main = main.reachable()
     retyped = {column.field_id for column in main.columns if column.origin != column.field_id}
     for made, parent in pairwise(tip.ancestry()):
-        if made.note is not None or made.id in on_main:
+        if made.summary is not None or made.id in on_main:
             return
         own = {field.name: field.field_id for field in whole_schema(parent).fields}
         kept = index_by_id(whole_schema(made))
@@ -131,7 +133,7 @@ def refuse_split_columns(tip: Snapshot) -> None:
 
 def _is_draft(snapshot: Snapshot) -> bool:
     """Whether ODVS made it with a schema that is its branch's alone."""
-    return snapshot.note is not None and snapshot.note.schema_version.endswith(DRAFT)
+    return snapshot.summary is not None and snapshot.summary.schema_version.endswith(DRAFT)
 
 
 def _ever_had(tip: Snapshot) -> set[int]:
@@ -168,7 +170,7 @@ def _before_each(line: Sequence[Snapshot]) -> Iterator[Alteration]:
 def _since(old: Snapshot, tip: Snapshot, now: Schema) -> Iterator[Alteration]:
     """The alterations that came to the branch of `tip` after it parted from `old`."""
     line = _own_line(tip, old)
-    if line and line[0].parent is None and (tip.table.is_foreign or line[0].note is None):
+    if line and line[0].parent is None and (tip.table.is_foreign or line[0].summary is None):
         # Expiry has taken what came between. Only that columns were added can be told.
         yield Schema(), line[0].schema
     steps = (*_before_each(line), (whole_schema(tip), now))

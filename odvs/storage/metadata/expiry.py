@@ -173,6 +173,6 @@ def still_stored(snapshots: Iterable[int]) -> list[update.TableUpdate]:
     return updates
 
 
-def spelled(numbers: Iterable[int | None]) -> str:
+def format_ids(numbers: Iterable[int | None]) -> str:
     """Never empty, since a catalog may drop such a property."""
     return ",".join(str(number) for number in numbers if number is not None) or "none"

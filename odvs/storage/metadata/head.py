@@ -123,7 +123,7 @@ class Head:
         if (tip := self.snapshot) is None or tip.read_in or self._rule_giver is not tip:
             return True
         *_, oldest = line = list(tip.ancestry())
-        anew = oldest.raw.parent_snapshot_id is None and not any(made.note for made in line)
+        anew = oldest.raw.parent_snapshot_id is None and not any(made.summary for made in line)
         return anew and names.isdisjoint(oldest.schema.column_names)
 
     @property
@@ -138,7 +138,7 @@ class Head:
 def _trimming_so_far(snapshot: Snapshot) -> bool | None:
     """Find the rule for a history that has none. Text is as given unless a file was cleaned."""
     for made in snapshot.ancestry():
-        unknown = made.parent_expired or (made.note and not made.record)
+        unknown = made.parent_expired or (made.summary and not made.commit_metadata)
         if unknown or any(source["format"] != "frame" for source in made.sources):
             return None
     return False

@@ -13,7 +13,7 @@ KEPT_MAJOR = "odvs.major."
 _FORMAT = 1
 
 
-class Kept(BaseModel):
+class KeptMajorProperty(BaseModel):
     """The value of that property. An `ended` major can be read, but takes no more commits."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -39,12 +39,12 @@ class Kept(BaseModel):
         return f"Schema {self.major}.x of {dataset} {state}. {self.notice or ''}".rstrip()
 
 
-def kept_majors(properties: dict[str, str]) -> dict[int, Kept]:
+def kept_majors(properties: dict[str, str]) -> dict[int, KeptMajorProperty]:
     found = {}
     for name, text in sorted(properties.items()):
         if name.startswith(KEPT_MAJOR):
             try:
-                kept = Kept.model_validate_json(text)
+                kept = KeptMajorProperty.model_validate_json(text)
             except ValidationError:
                 kept = None
             if kept is None or kept.format > _FORMAT:

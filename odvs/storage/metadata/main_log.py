@@ -38,10 +38,10 @@ def main_log(table: Table) -> Log:
         ends = [at for at, number in log.items() if number in reached]
         if ends and ends[-1] > max(followed, default=0):
             followed = {at: number for at, number in log.items() if at <= ends[-1]}
-    return continued(followed, own, table)
+    return extend_log(followed, own, table)
 
 
-def continued(log: Mapping[int, int], own: Mapping[int, int], table: Table) -> Log:
+def extend_log(log: Mapping[int, int], own: Mapping[int, int], table: Table) -> Log:
     """`log`, and the moves of `own` from where they have taken in its last commit.
 
     Moves on a line that had diverged from `log` are left out, so its past never changes.
@@ -106,7 +106,7 @@ def _own_log(table: Table) -> Log:
     latest, before = 0, None
     for at, number in moves.items():
         steps = [(at, number)]
-        if number in pulled and TIME_KEY in table.snapshots[number].summary:
+        if number in pulled and TIME_KEY in table.snapshots[number].raw_summary:
             line = []
             for commit in table.snapshots[number].ancestry():
                 if commit.id == before:

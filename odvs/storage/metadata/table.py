@@ -29,7 +29,7 @@ from odvs.storage.metadata.commit_metadata import (
     check_format,
 )
 from odvs.storage.metadata.expiry import PARENT, Expiry
-from odvs.storage.metadata.kept_majors import Kept, after_other_engine, kept_majors
+from odvs.storage.metadata.kept_majors import KeptMajorProperty, after_other_engine, kept_majors
 from odvs.storage.metadata.schemas import Column, columns_of
 
 MAIN = "main"
@@ -91,10 +91,10 @@ class Table:
         return {name.removeprefix(DELETED_VERSION) for name in names}
 
     @cached_property
-    def kept_majors(self) -> dict[int, Kept]:
+    def kept_majors(self) -> dict[int, KeptMajorProperty]:
         return kept_majors(self.raw.properties)
 
-    def kept_on(self, branch: str | None) -> Kept | None:
+    def kept_on(self, branch: str | None) -> KeptMajorProperty | None:
         """The old major that this branch keeps, if the branch exists."""
         found = (kept for kept in self.kept_majors.values() if kept.branch == branch)
         return next(found, None) if branch != MAIN and branch in self.branches else None
@@ -107,9 +107,9 @@ class Table:
     def record_files(self) -> dict[int, tuple[str, str]]:
         """The path and SHA-256 of each commit's record, also of removed ones that left theirs."""
         own = {
-            number: (snapshot.summary[RECORD_KEY], snapshot.summary[RECORD_HASH_KEY])
+            number: (snapshot.raw_summary[RECORD_KEY], snapshot.raw_summary[RECORD_HASH_KEY])
             for number, snapshot in self.snapshots.items()
-            if RECORD_KEY in snapshot.summary
+            if RECORD_KEY in snapshot.raw_summary
         }
         inherited = {entry.snapshot_id: (entry.path, entry.sha256) for entry in self.inherited}
         return inherited | self.expiry.kept_records | own
@@ -225,10 +225,10 @@ class Snapshot:
 
     @property
     def time(self) -> datetime:
-        return moment_of(int(self.summary.get(TIME_KEY, self.raw.timestamp_ms)))
+        return moment_of(int(self.raw_summary.get(TIME_KEY, self.raw.timestamp_ms)))
 
     @property
-    def summary(self) -> dict[str, str]:
+    def raw_summary(self) -> dict[str, str]:
         return self.raw.summary.additional_properties if self.raw.summary else {}
 
     @property
@@ -238,7 +238,7 @@ class Snapshot:
     @property
     def versions(self) -> list[str]:
         """Its names, the one that it was committed under first."""
-        first = self.note.version if self.note else None
+        first = self.summary.version if self.summary else None
         return sorted(self.table.tags_by_snapshot.get(self.id, []), key=lambda n: (n != first, n))
 
     def ancestry(self) -> Iterator["Snapshot"]:
@@ -258,27 +258,31 @@ class Snapshot:
         return found
 
     @cached_property
-    def note(self) -> SnapshotSummary | None:
+    def summary(self) -> SnapshotSummary | None:
         """None for a snapshot that another engine made."""
-        check_format(self.summary.get(FORMAT_KEY), self.table.name)
-        return SnapshotSummary.from_summary(self.summary) if RECORD_KEY in self.summary else None
+        check_format(self.raw_summary.get(FORMAT_KEY), self.table.name)
+        return (
+            SnapshotSummary.from_summary(self.raw_summary)
+            if RECORD_KEY in self.raw_summary
+            else None
+        )
 
     @cached_property
-    def record(self) -> CommitMetadata | None:
+    def commit_metadata(self) -> CommitMetadata | None:
         """None for another engine's snapshot, and for one whose record is lost."""
-        return self.table.record_of(self.id) if self.note else None
+        return self.table.record_of(self.id) if self.summary else None
 
     @property
     def layers(self) -> tuple[OrderLayer, ...]:
         """Those of its row order. Spark and other engines store none, and one may be lost."""
-        layers = self.record.order if self.record else ()
+        layers = self.commit_metadata.order if self.commit_metadata else ()
         return () if any(layer.path in self.table.lost for layer in layers) else layers
 
     @property
     def order_lost(self) -> bool:
         """Whether its record is lost, or a repair has written off a layer of its row order."""
-        record = self.record
-        return self.note is not None and (record is None or record.order != self.layers)
+        record = self.commit_metadata
+        return self.summary is not None and (record is None or record.order != self.layers)
 
     @property
     def rules_lost(self) -> bool:
@@ -300,7 +304,7 @@ class Snapshot:
     def rule_givers(self) -> Iterator[int]:
         """The ODVS commits from which it has its rules and types, the nearest first."""
         for oldest in self.ancestry():
-            if oldest.note is not None:
+            if oldest.summary is not None:
                 yield oldest.id
         # Another engine may have expired the commits before the oldest.
         table, number = self.table, oldest.raw.sequence_number or 0
@@ -309,7 +313,7 @@ class Snapshot:
         lines = {b: table.snapshots[table.branches[b]].ancestry() for b in branches}
         own = {b for b, line in lines.items() if any(made.id == self.id for made in line)}
         chosen = own if own and MAIN not in own else {MAIN}
-        if oldest.note is not None:
+        if oldest.summary is not None:
             yield from (entry.snapshot_id for entry in reversed(earlier) if entry.branch in chosen)
             return
         # It may also have fast-forwarded to another branch, and then dropped that.
@@ -329,7 +333,9 @@ class Snapshot:
     @property
     def sources(self) -> list[dict[str, Any]]:
         """The manifest's entry for each file or frame that this very commit read."""
-        return list(self.record.provenance.get("sources", [])) if self.record else []
+        return (
+            list(self.commit_metadata.provenance.get("sources", [])) if self.commit_metadata else []
+        )
 
     @property
     def arrow_metadata(self) -> dict[str, str]:
@@ -342,8 +348,8 @@ class Snapshot:
         number, line = "1.0", []
         for snapshot in self.ancestry():
             line.append(snapshot)
-            if snapshot.note:
-                number = snapshot.note.schema_version
+            if snapshot.summary:
+                number = snapshot.summary.schema_version
                 break
         for old, new in pairwise(reversed(line)):
             if old.raw.schema_id != new.raw.schema_id:
@@ -363,7 +369,7 @@ class Snapshot:
 
     def columns_in(self, schema: Schema) -> list[Column]:
         record = self.nearest_record
-        own = self.record is not None
+        own = self.commit_metadata is not None
         return columns_of(schema, record.columns if record else (), own)
 
 

@@ -43,7 +43,7 @@ BOUNDS = ("lower_bounds", "upper_bounds")
 _MARKED = re.compile(r"(.*?)(?:\.v[0-9a-f]{16})?((?:-deletes|-order)?(?:\.\w+)?)", re.S)
 
 
-class Packed(BaseModel):
+class BundleModel(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_bytes="hex", val_json_bytes="hex")
 
 
@@ -51,7 +51,7 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-class PackedFile(Packed):
+class BundleFile(BundleModel):
     """A manifest entry. Its ids, and those within the file, are the sender's."""
 
     name: _Name
@@ -67,7 +67,7 @@ class PackedFile(Packed):
     split_offsets: list[_Count] | None
 
     @classmethod
-    def of(cls, file: DataFile, name: str, digest: str, size: int) -> "PackedFile":
+    def of(cls, file: DataFile, name: str, digest: str, size: int) -> "BundleFile":
         # The figures of a delete file are about paths, which do not travel.
         counts, bounds = (
             {} if file.content else {kind: dict(getattr(file, kind) or {}) for kind in kinds}
@@ -93,7 +93,7 @@ class PackedFile(Packed):
         return Partition(*values)
 
 
-class Links(Packed):
+class BundleParents(BundleModel):
     """A snapshot's parents. Where gc has removed one, the nearest that are left stand for it."""
 
     parent: Id | None
@@ -105,11 +105,11 @@ class Links(Packed):
         return self.merged if self.parent is None else (self.parent, *self.merged)
 
 
-class SnapshotBundle(Packed):
+class SnapshotBundle(BundleModel):
     """Its files, in order, are those of `base` without `dropped`, and then `added`."""
 
     id: Id
-    links: Links
+    links: BundleParents
     time: Milliseconds
     operation: Literal["append", "overwrite", "replace", "delete"]
     summary: dict[str, str]
@@ -121,7 +121,7 @@ class SnapshotBundle(Packed):
     location: str
     base: Id | None
     dropped: tuple[_Name, ...]
-    added: tuple[PackedFile, ...]
+    added: tuple[BundleFile, ...]
     listing: Sha256
 
     @model_validator(mode="after")
@@ -183,7 +183,7 @@ class Step:
     start: int | None
     dropped: set[str]
     # By name, each with the parcel that describes it.
-    added: dict[str, tuple[PackedFile, SnapshotBundle]]
+    added: dict[str, tuple[BundleFile, SnapshotBundle]]
 
 
 def plan_steps(

@@ -12,7 +12,7 @@ from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from odvs.errors import CommitOutcomeUnknownError, StorageError
-from odvs.storage.catalog.service import Sent
+from odvs.storage.catalog.service import CatalogCommit
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.commit_metadata import FORMAT
 from odvs.storage.metadata.expiry import still_stored
@@ -34,7 +34,7 @@ from odvs.storage.write.refs import (
 
 
 @dataclass
-class Names:
+class RefChanges:
     """None removes a ref or property. Holds are among the tags."""
 
     branches: dict[str, int] = field(default_factory=dict)
@@ -71,13 +71,13 @@ class Names:
         )
 
 
-def land(
+def commit_fetched(
     catalog: TableCatalog,
     name: str,
     shown: str,
     table: Table | None,
     unpacker: Unpacker,
-    names: Names,
+    names: RefChanges,
 ) -> Table:
     """`shown` is the display name, for a table that this creates."""
     if unpacker.arrived:
@@ -100,9 +100,9 @@ def land(
         spec = iceberg.UNPARTITIONED_PARTITION_SPEC
         empty = new_table_metadata(numbering.schemas[0], spec, UNSORTED_SORT_ORDER, files.location)
         raw = iceberg.StagedTable(catalog.identifier(name), empty, "", files.io, catalog.iceberg)
-        sent = Sent(raw, (update.AssertCreate(),), (*creation(files, shown), *updates))
+        sent = CatalogCommit(raw, (update.AssertCreate(),), (*creation(files, shown), *updates))
     else:
-        sent = Sent(table.raw, names.requirements(table), tuple(updates))
+        sent = CatalogCommit(table.raw, names.requirements(table), tuple(updates))
     try:
         return send(catalog, name, sent)
     except CommitConflictError:
@@ -129,7 +129,12 @@ def _guards(table: Table, unpacker: Unpacker) -> list[update.TableUpdate]:
 
 
 def _landed_after_all(
-    catalog: TableCatalog, name: str, sent: Sent, unpacker: Unpacker, names: Names, error: Exception
+    catalog: TableCatalog,
+    name: str,
+    sent: CatalogCommit,
+    unpacker: Unpacker,
+    names: RefChanges,
+    error: Exception,
 ) -> Table:
     """The files stay unless the catalog was never asked, since it may yet point to them."""
     if sent.never_left:
@@ -153,11 +158,13 @@ def _all_in(table: Table, snapshots: Sequence[Snapshot]) -> bool:
     return all(snapshot.snapshot_id in table.snapshots for snapshot in snapshots)
 
 
-def change_names(catalog: TableCatalog, table: Table, names: Names) -> Table:
+def apply_ref_changes(catalog: TableCatalog, table: Table, names: RefChanges) -> Table:
     """For holds and properties: `main` must not be among them."""
     if not (updates := names.updates(table)):
         return table
-    return send(catalog, table.name, Sent(table.raw, names.requirements(table), tuple(updates)))
+    return send(
+        catalog, table.name, CatalogCommit(table.raw, names.requirements(table), tuple(updates))
+    )
 
 
 def change_rules(catalog: TableCatalog, table: Table, properties: dict[str, str | None]) -> Table:
@@ -167,10 +174,10 @@ def change_rules(catalog: TableCatalog, table: Table, properties: dict[str, str 
     """
     # A release that does not know these properties must not commit past them.
     number = {FORMAT_KEY: str(FORMAT)} if FORMAT_KEY in table.raw.properties else {}
-    names = Names(properties={**properties, **number})
+    names = RefChanges(properties={**properties, **number})
     requirements = (*names.requirements(table), *refs_unmoved(table, [MAIN]))
     updates = (*fence(table), *names.updates(table))
-    return send(catalog, table.name, Sent(table.raw, requirements, updates))
+    return send(catalog, table.name, CatalogCommit(table.raw, requirements, updates))
 
 
 def remove_ref(name: str) -> update.TableUpdate:

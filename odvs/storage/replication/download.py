@@ -22,8 +22,8 @@ from odvs.storage.read.row_order import with_files_renamed
 from odvs.storage.replication.bundle import (
     BOUNDS,
     COUNTS,
+    BundleFile,
     Objects,
-    PackedFile,
     common_name,
     marked,
     sha256,
@@ -37,7 +37,7 @@ from odvs.storage.replication.rewrite import with_field_ids, with_paths
 class Incoming:
     """A file, and what it takes to read it as its sender meant it."""
 
-    file: PackedFile
+    file: BundleFile
     translation: Translation
     sender_location: str
     codec: Codec
@@ -46,7 +46,7 @@ class Incoming:
     sort_order_id: int | None
 
 
-class Inbox:
+class Downloader:
     def __init__(self, files: TableFiles, objects: Objects, cache: Path) -> None:
         self.files, self.objects = files, objects
         self._table, self._cache = place_at(files.location, files.io.properties), Folder(cache)

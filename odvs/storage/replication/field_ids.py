@@ -70,7 +70,7 @@ def field_keys(table: Table) -> dict[int, str]:
     return dict(sorted(keys.items()))
 
 
-def has_travelled(table: Table) -> bool:
+def was_replicated(table: Table) -> bool:
     """Whether it was ever pushed or fetched, since both store its fields' keys."""
     return any(name.startswith(FIELD_KEY) for name in table.raw.properties)
 

@@ -19,7 +19,7 @@ from odvs.storage.metadata import expiry
 _TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
-class Place(Protocol):
+class RemoteLocation(Protocol):
     def get(self, path: str) -> bytes | None: ...
 
     def size(self, path: str) -> int | None: ...
@@ -38,7 +38,7 @@ class Place(Protocol):
         """Delete the unfinished files of writers that were killed a day ago or more."""
 
 
-def place_at(location: str, properties: Properties) -> Place:
+def place_at(location: str, properties: Properties) -> RemoteLocation:
     if in_s3(location):
         return Prefix(location, properties)
     if "://" in (path := location.removeprefix("file://")):
@@ -46,7 +46,7 @@ def place_at(location: str, properties: Properties) -> Place:
     return Folder(Path(path.removeprefix("file:")))
 
 
-def remote_place(location: str, settings: Settings) -> Place:
+def remote_location(location: str, settings: Settings) -> RemoteLocation:
     """On S3 it has the store's endpoint and keys, and its first write makes a missing bucket."""
     bucket = location.removeprefix("s3://").partition("/")[0]
     own = {BUCKET_PROPERTY: bucket, NAMED_BY_PROPERTY: "the remote's URI"}

@@ -15,9 +15,9 @@ from odvs.storage.metadata.unreadable import (
     refuse_unreadable,
 )
 from odvs.storage.replication.bundle import (
-    Links,
+    BundleFile,
+    BundleParents,
     Objects,
-    PackedFile,
     SnapshotBundle,
     digest_of,
     marked,
@@ -44,7 +44,7 @@ class Packer:
         # The hash and size of each file that the remote is known to have, by location.
         self._there: dict[str, tuple[str, int]] = {}
 
-    def send(self, links: Mapping[int, Links]) -> dict[int, tuple[str, int | None]]:
+    def send(self, links: Mapping[int, BundleParents]) -> dict[int, tuple[str, int | None]]:
         """Send these snapshots. Returns the hash of each one's parcel, and its base."""
         if not links:
             return {}
@@ -115,18 +115,18 @@ class Packer:
         return digest, len(content)
 
     def _parcel(
-        self, snapshot: Snapshot, links: Links, change: _Change, shapes: str
+        self, snapshot: Snapshot, links: BundleParents, change: _Change, shapes: str
     ) -> SnapshotBundle:
-        if (record := snapshot.record) is not None:
+        if (record := snapshot.commit_metadata) is not None:
             order = [o.model_copy(update={"path": marked(o.path, None)}) for o in snapshot.layers]
             record = record.model_copy(update={"order": tuple(order), "files": {}})
         own = (RECORD_KEY, RECORD_HASH_KEY, TIME_KEY)
         return SnapshotBundle(
             id=snapshot.id,
             links=links,
-            time=snapshot.summary.get(TIME_KEY, snapshot.raw.timestamp_ms),
+            time=snapshot.raw_summary.get(TIME_KEY, snapshot.raw.timestamp_ms),
             operation=snapshot.operation or "overwrite",
-            summary={name: text for name, text in snapshot.summary.items() if name not in own},
+            summary={name: text for name, text in snapshot.raw_summary.items() if name not in own},
             record=record,
             shapes=shapes,
             schema_id=snapshot.schema.schema_id,
@@ -134,7 +134,7 @@ class Packer:
             base=change.base,
             dropped=change.dropped,
             added=tuple(
-                PackedFile.of(file, name, *self._there[file.file_path])
+                BundleFile.of(file, name, *self._there[file.file_path])
                 for name, file in change.added.items()
             ),
             listing=change.listing,

@@ -6,23 +6,23 @@ from odvs.storage.metadata.commit_metadata import SnapshotSummary
 from odvs.storage.metadata.expiry import MERGED, PARENT, SHALLOW
 from odvs.storage.metadata.history_gaps import History
 from odvs.storage.metadata.table import Snapshot, Table
-from odvs.storage.replication.bundle import Links, SnapshotBundle
+from odvs.storage.replication.bundle import BundleParents, SnapshotBundle
 
 
-def links_of(snapshot: Snapshot, available: Container[int]) -> Links:
+def links_of(snapshot: Snapshot, available: Container[int]) -> BundleParents:
     """Its own parents where they are `available`, or where none stands for them."""
     own, standing = snapshot.raw.parent_snapshot_id, snapshot.parent
     parent = own if standing is None or (own or 0) in available else standing.id
     others = [other.id for other in snapshot.parents if other is not standing]
-    merged = [n for n in _merged_by(snapshot.note) if n in available or not others] + others
-    return Links(
+    merged = [n for n in _merged_by(snapshot.summary) if n in available or not others] + others
+    return BundleParents(
         parent=parent,
         merged=tuple(dict.fromkeys(merged)),
         relinked=parent != own or f"{PARENT}{snapshot.id}" in snapshot.table.raw.properties,
     )
 
 
-def links_across(history: History, number: int, available: Container[int]) -> Links:
+def links_across(history: History, number: int, available: Container[int]) -> BundleParents:
     """Link a snapshot whose parent another engine has expired to its nearest available ancestors.
 
     If the gap may hold a merge base, the expired parent stays, so that the receiver sees the gap.
@@ -34,7 +34,7 @@ def links_across(history: History, number: int, available: Container[int]) -> Li
             parent = history.graph[parent].parent
     nearest = (p for n in (number, *gap) for p in history.parents(n) if p in available)
     merged = tuple(dict.fromkeys(other for other in nearest if other != parent))
-    return Links(parent=parent, merged=merged, relinked=parent != own)
+    return BundleParents(parent=parent, merged=merged, relinked=parent != own)
 
 
 def link_properties(parcel: SnapshotBundle) -> dict[str, str]:

@@ -14,8 +14,8 @@ from odvs.storage.files.table_files import NewFiles
 from odvs.storage.metadata.commit_metadata import CommitMetadata, check_format
 from odvs.storage.metadata.table import FORMAT_KEY, RECORD_HASH_KEY, RECORD_KEY, TIME_KEY, Table
 from odvs.storage.read.snapshot_reader import PATH_FIELD_ID
-from odvs.storage.replication.bundle import PackedFile, SnapshotBundle, Step, digest_of, sha256
-from odvs.storage.replication.download import Inbox, Incoming
+from odvs.storage.replication.bundle import BundleFile, SnapshotBundle, Step, digest_of, sha256
+from odvs.storage.replication.download import Downloader, Incoming
 from odvs.storage.replication.field_ids import Numbering, Shapes, Translation
 from odvs.storage.replication.listings import Listings
 from odvs.storage.replication.parents import link_properties
@@ -25,7 +25,7 @@ from odvs.storage.write.manifests import ManifestWriter, file_summary
 class Unpacker:
     """For one attempt: its sequence numbers and ids follow those of `table`."""
 
-    def __init__(self, name: str, table: Table | None, inbox: Inbox) -> None:
+    def __init__(self, name: str, table: Table | None, inbox: Downloader) -> None:
         self._name, self._table, self._inbox, self.files = name, table, inbox, inbox.files
         self.numbering, self.listings = Numbering(table), Listings(inbox.files, table)
         self._written: list[NewFiles] = []
@@ -121,7 +121,7 @@ class Unpacker:
                 self.listings.hashes[self.files.relative(location)] = sha256(stream.read())
         return entry.data_file
 
-    def _incoming(self, file: PackedFile, parcel: SnapshotBundle) -> Incoming:
+    def _incoming(self, file: BundleFile, parcel: SnapshotBundle) -> Incoming:
         translation = self._translation(parcel)
         return Incoming(
             file,

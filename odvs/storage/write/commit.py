@@ -16,7 +16,7 @@ from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 
 from odvs.errors import CommitOutcomeUnknownError, NotFoundError, StorageError
 from odvs.names import listed, own_part
-from odvs.storage.catalog.service import Sent
+from odvs.storage.catalog.service import CatalogCommit
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.table_files import NewFiles, TableFiles
 from odvs.storage.metadata.commit_metadata import (
@@ -75,14 +75,14 @@ class PendingSnapshot:
     difference: Difference
     columns: Sequence[Column]
     rules: DatasetConfig
-    note: SnapshotSummary
+    summary: SnapshotSummary
     provenance: dict[str, JsonValue]
     # Other names that must still be free.
     awaited: Sequence[str] = ()
 
     @property
     def operation(self) -> Operation:
-        if self.note.action == COMPACT:
+        if self.summary.action == COMPACT:
             return Operation.REPLACE
         only_data = all(file.content == DataFileContent.DATA for file in self.difference.added)
         return (
@@ -93,7 +93,7 @@ class PendingSnapshot:
         """The snapshots whose files it may reuse, but for the branch's head, which is asserted."""
         if (table := self.head.table) is None:
             return set()
-        used = (self.head.snapshot.id if self.head.snapshot else None, self.note.other)
+        used = (self.head.snapshot.id if self.head.snapshot else None, self.summary.other)
         others = {n for n in used if n is not None and n != table.branches.get(self.branch or "")}
         if gone := others - table.snapshots.keys():
             raise NotFoundError(
@@ -126,9 +126,11 @@ class Committer:
                 "This commit began about a day ago or more, so gc may take its files for orphans.",
                 "Nothing was committed. Run it again.",
             )
-        table, version = pending.head.table, pending.note.version
+        table, version = pending.head.table, pending.summary.version
         # Compacting must not undo what another engine has altered since the last snapshot.
-        updates = pending.shape.updates(pending.branch == MAIN and pending.note.action != COMPACT)
+        updates = pending.shape.updates(
+            pending.branch == MAIN and pending.summary.action != COMPACT
+        )
         relied_on = pending.relied_on()
         updates += still_stored(relied_on)
         if table is None:
@@ -218,7 +220,9 @@ class Committer:
         )
         path = _record_path(self.snapshot_id)
         digest = self.new_files.write(path, content := record.model_dump_json().encode())
-        summary = file_summary(manifests, change.added, change.removed) | pending.note.to_summary()
+        summary = (
+            file_summary(manifests, change.added, change.removed) | pending.summary.to_summary()
+        )
         summary |= {FORMAT_KEY: str(FORMAT), RECORD_KEY: path, RECORD_HASH_KEY: digest}
         snapshot = Snapshot(
             snapshot_id=self.snapshot_id,
@@ -247,7 +251,7 @@ class Committer:
         requirements: Sequence[update.TableRequirement],
         updates: Sequence[update.TableUpdate],
     ) -> Table:
-        self._sent = Sent(raw, tuple(requirements), tuple(updates))
+        self._sent = CatalogCommit(raw, tuple(requirements), tuple(updates))
         return send(self._catalog, self._name, self._sent)
 
     def _look_up(self, error: Exception, sent: str) -> Table | None:

@@ -16,7 +16,7 @@ from pyiceberg.table.refs import SnapshotRefType
 
 from odvs.errors import CommitOutcomeUnknownError, StorageError
 from odvs.io.retry import Backoff, retry
-from odvs.storage.catalog.service import Sent
+from odvs.storage.catalog.service import CatalogCommit
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.metadata.ancestry import Inherited, with_entry
@@ -65,7 +65,7 @@ def retry_on_conflict(attempt: Callable[[], Result]) -> Result:
         ) from None
 
 
-def forwarded(branch: str, snapshot_id: int | str = "") -> str:
+def fast_forward_property(branch: str, snapshot_id: int | str = "") -> str:
     """Name the property that says where a branch was before its fast-forward to this snapshot."""
     return f"odvs.forwarded.{branch}@{snapshot_id}"
 
@@ -85,7 +85,9 @@ def change_refs(
     updates += [update.RemoveSnapshotRefUpdate.model_validate({"ref-name": n}) for n in remove]
     gone = {DELETED_VERSION + n: str(table.tags[n]) for n in remove if n in table.tags}
     changes: dict[str, str | None] = {**(properties or {}), **gone}
-    moves = (p for p in table.raw.properties if p.startswith(tuple(map(forwarded, remove))))
+    moves = (
+        p for p in table.raw.properties if p.startswith(tuple(map(fast_forward_property, remove)))
+    )
     changes |= dict.fromkeys([*moves, *(e.name for e in table.inherited if e.branch in remove)])
     changes |= _published(table) if remove else {}
     for name, snapshot in branches.items():
@@ -100,7 +102,7 @@ def change_refs(
         requirements += shape.requirements()
     else:
         requirements.append(update.AssertTableUUID(uuid=table.raw.metadata.table_uuid))
-    sent = Sent(table.raw, tuple(requirements), tuple(updates))
+    sent = CatalogCommit(table.raw, tuple(requirements), tuple(updates))
     try:
         return send(catalog, table.name, sent)
     except StorageError as error:
@@ -116,7 +118,7 @@ class _SharingHistory(TableMetadataV2):
         return super().__deepcopy__({id(part): part for part in frozen} | (memo or {}))
 
 
-def send(catalog: TableCatalog, name: str, sent: Sent) -> Table:
+def send(catalog: TableCatalog, name: str, sent: CatalogCommit) -> Table:
     raw = sent.table = copy.copy(sent.table)
     if isinstance(raw.metadata, TableMetadataV2):
         raw.metadata = _SharingHistory.model_construct(**dict(raw.metadata))
@@ -139,7 +141,9 @@ def send_updates(
 ) -> Table:
     """Commit the updates in the catalog, unless another table has taken this one's name."""
     same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
-    return send(catalog, table.name, Sent(table.raw, (same, *requirements), tuple(updates)))
+    return send(
+        catalog, table.name, CatalogCommit(table.raw, (same, *requirements), tuple(updates))
+    )
 
 
 def set_ref(
@@ -176,7 +180,7 @@ def inheritance(
     record = summary[RECORD_HASH_KEY], summary[RECORD_KEY]
     new = Inherited(branch, sequence_number, snapshot.snapshot_id, *record)
     stored = table.snapshots.values() if table else ()
-    foreign = [s.raw.sequence_number or 0 for s in stored if RECORD_KEY not in s.summary]
+    foreign = [s.raw.sequence_number or 0 for s in stored if RECORD_KEY not in s.raw_summary]
     published = _published(table) if table and branch != MAIN else {}
     return with_entry(table.inherited if table else (), new, foreign) | published
 
@@ -196,7 +200,7 @@ def ageing_refs(table: Table | None) -> dict[str, update.TableUpdate]:
     """The versions and holds that an earlier release made, each with what makes it last."""
     if table is None or FORMAT_KEY not in table.raw.properties:
         return {}
-    named = {s.summary.get("odvs.version") for s in table.snapshots.values()}
+    named = {s.raw_summary.get("odvs.version") for s in table.snapshots.values()}
     return {
         name: set_ref(None, name, SnapshotRefType.TAG, ref.snapshot_id)
         for name, ref in table.raw.metadata.refs.items()
@@ -254,7 +258,7 @@ def _fence_for(table: Table, refs: Mapping[str, int | None]) -> list[update.Tabl
 def refs_after_failure(
     catalog: TableCatalog,
     name: str,
-    sent: Sent,
+    sent: CatalogCommit,
     wanted: Mapping[str, int | None],
     error: StorageError,
 ) -> Table:

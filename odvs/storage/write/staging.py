@@ -10,7 +10,7 @@ from pyiceberg.table import update
 from pyiceberg.table.refs import SnapshotRefType
 
 from odvs.errors import StorageError
-from odvs.storage.catalog.service import Sent
+from odvs.storage.catalog.service import CatalogCommit
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata import expiry
 from odvs.storage.metadata.table import Snapshot, Table
@@ -67,10 +67,12 @@ class Stage:
             removal = update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": [tip]})
             send(self.catalog, table.name, self._ending(table, [removal] * (tip != self.base.id)))
 
-    def _ending(self, table: Table, updates: list[update.TableUpdate], *also: str) -> Sent:
+    def _ending(self, table: Table, updates: list[update.TableUpdate], *also: str) -> CatalogCommit:
         same = update.AssertTableUUID(uuid=self.base.table.raw.metadata.table_uuid)
         end = update.RemoveSnapshotRefUpdate.model_validate({"ref-name": self.name})
-        return Sent(table.raw, (same, *refs_unmoved(table, [self.name, *also])), (end, *updates))
+        return CatalogCommit(
+            table.raw, (same, *refs_unmoved(table, [self.name, *also])), (end, *updates)
+        )
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.exact import differs
-from odvs.columnar.indices import Indices, joined
+from odvs.columnar.indices import Indices, concat_masks
 from odvs.columnar.json_text import python_values
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import as_given
@@ -92,7 +92,7 @@ class KeyHistory:
                 copies = wanted.block(0, 1).take(np.zeros(len(block), np.int64))
                 return ~np.any(list(map(differs, block.columns, copies.columns)), axis=0)
 
-            self._found[memo] = np.flatnonzero(joined(keys.drain(search)))
+            self._found[memo] = np.flatnonzero(concat_masks(keys.drain(search)))
         return self._found[memo]
 
     def _events(self, state: _State) -> list[Event]:

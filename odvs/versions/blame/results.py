@@ -74,7 +74,7 @@ class Ancestors:
         return Credit(**facts, or_earlier=self._follows_a_gap(snapshot))
 
     def _follows_a_gap(self, snapshot: Snapshot) -> bool:
-        note, found = snapshot.note, {parent.id for parent in snapshot.parents}
+        note, found = snapshot.summary, {parent.id for parent in snapshot.parents}
         recorded = {snapshot.raw.parent_snapshot_id, note and note.action == "merge" and note.other}
         # A catalog may forget a parent with its snapshot, but a table's first one is number 1.
         orphaned = not found and (snapshot.raw.sequence_number or 0) > 1

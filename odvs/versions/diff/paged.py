@@ -74,9 +74,9 @@ class PagedDiff:
         )
 
 
-def skim(old: Snapshot, new: Snapshot, workspace: Workspace) -> PagedDiff | None:
+def paged_diff(old: Snapshot, new: Snapshot, workspace: Workspace) -> PagedDiff | None:
     """None if the whole diff is cheap, or if only it can tell which rows differ."""
-    note, key = new.note, Head.at(new).rules.key
+    note, key = new.summary, Head.at(new).rules.key
     follows = new.parent is not None and new.parent.id == old.id
     if not (follows and key and note and note.action is None and old.columns == new.columns):
         return None

@@ -13,7 +13,7 @@ from odvs.backend import Backend
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import compare
-from odvs.engines.spark.blocks import ORDER, Block, Tagged, gathered
+from odvs.engines.spark.blocks import ORDER, Block, Tagged, gather_blocks
 from odvs.engines.spark.cluster import Cluster, Route, by_values
 from odvs.engines.spark.scan import Scan, scan_shares
 from odvs.ingest.engine import dedup, ingest, transform
@@ -21,9 +21,9 @@ from odvs.ingest.spark.batch import SparkBatch
 from odvs.ingest.spark.type_samples import (
     common_forms,
     null_rows,
+    type_samples_of,
     typing_rows,
     wider_types,
-    witnesses,
 )
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column, arrow_schema
@@ -82,7 +82,7 @@ def differing_rows(
     names, block_bytes = shared[1], cluster.block_bytes
 
     def run(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
-        old, new = gathered(blocks, schemas, workspace)
+        old, new = gather_blocks(blocks, schemas, workspace)
         left, right = old.rows.select(shared[0]).rename(names), new.rows.select(names)
         found = compare(left, right, key, workspace)
         changed = np.flatnonzero(found.changed)
@@ -132,7 +132,7 @@ def _routes(
     old, new = (null_rows(schema, 1) for schema in paired)
     if wider and tasks > 1:
         old, new = (
-            witnesses(
+            type_samples_of(
                 cluster,
                 scan.blocks.map(partial(renamed, own)),
                 schema,

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs.columnar.indices import NONE, Indices, Mask, joined, occurrence, starts_of, to_mask
+from odvs.columnar.indices import NONE, Indices, Mask, concat_masks, occurrence, starts_of, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import joined_text, json_objects, to_json, to_text
 from odvs.columnar.workspace import Workspace
@@ -77,7 +77,7 @@ class Alignment:
 
     def filled(self, lane: ColumnMatch, side: int, rows: Indices) -> Mask:
         """Whether each of these rows, which the side has, holds a value there."""
-        return joined(to_mask(v.is_valid()) for v in self.values(lane, side, rows).arrays())
+        return concat_masks(to_mask(v.is_valid()) for v in self.values(lane, side, rows).arrays())
 
     def texts(self, lane: ColumnMatch, side: int, rows: Indices) -> pa.Array:
         present = self.has[side, rows]

@@ -98,7 +98,7 @@ def _taken_back(transaction: Transaction, theirs: Snapshot) -> list[str]:
         return []
     name, branch = transaction.table.name, transaction.branch
     where = "" if branch == MAIN else f" --branch {branch}"
-    undone = by.id == transaction.tip.id and by.note is not None and by.note.action == "undo"
+    undone = by.id == transaction.tip.id and by.summary is not None and by.summary.action == "undo"
     command = f"redo {name}" if undone else f"revert {name}@{by.id}"
     return [
         f"Those changes were taken back on {branch}, and a merge does not bring them again. "
@@ -171,7 +171,7 @@ def _can_fast_forward(
         return False
     if theirs.read_in is not None or theirs.ruled_by is not None:
         return False
-    if theirs.note is None and (head.rules.contract or head.rules.key):
+    if theirs.summary is None and (head.rules.contract or head.rules.key):
         return False
     if transaction.table.kept_on(transaction.branch):
         return theirs.schema_version == tip.schema_version

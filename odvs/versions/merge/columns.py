@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from odvs.columnar.casting import common_type
 from odvs.columnar.logical import Logical
-from odvs.columnar.logical_changes import contradicts, describe, joined
+from odvs.columnar.logical_changes import contradicts, describe, merge_logical
 from odvs.columnar.types import promotes, type_name, widen
 from odvs.errors import RejectedError
 from odvs.names import listed, quoted
@@ -91,7 +91,11 @@ class ColumnMatch:
                 take = referee.settle_one("type", column=column.name, base=was, **texts)
                 found = other if take == Take.THEIRS else mine
             else:
-                found = joined(mine, other) if ours.type == column.type else joined(other, mine)
+                found = (
+                    merge_logical(mine, other)
+                    if ours.type == column.type
+                    else merge_logical(other, mine)
+                )
         owners = [side.type for side in (ours, theirs) if side.read_as.type == found.type]
         return found if column.type in owners else found.loosened(column.type)
 

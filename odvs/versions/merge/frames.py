@@ -17,7 +17,7 @@ from odvs.ingest.shrink_guard import refuse_shrinking
 from odvs.read_log import ReadEvent, ReadKind
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.frame_origins import Base, Origin, origin_of, pass_on
+from odvs.versions.frame_origins import Base, FrameOrigin, origin_of, pass_on
 from odvs.versions.log import in_effect
 from odvs.versions.merge.bases import whole_side
 from odvs.versions.merge.commit import commit_merged
@@ -25,7 +25,7 @@ from odvs.versions.merge.driver import MergeDriver, MergeOptions
 from odvs.versions.merge.sides import Side, Sides, compare_sides
 from odvs.versions.merge.three_way import out_of_order
 from odvs.versions.results import MergeResult
-from odvs.versions.stale_reads import StaleReadError, note_delivery
+from odvs.versions.stale_reads import StaleReadError, remember_commit
 
 
 def commit_edits(
@@ -43,16 +43,16 @@ def commit_edits(
     if job.version_taken or _is_head(job, base.snapshot):
         with suppress(StaleReadError):
             result = run(job, lambda _: _require_head(job, base.snapshot))
-            note_delivery(job, frame, origin, result, force=False)
+            remember_commit(job, frame, origin, result, force=False)
             return result
     result, theirs = _merge(job, options, base, driver)
     if result.status != "dry_run" and result.snapshot_id and not job.request.partial:
-        origin.sightings.note([ReadEvent(branch, base.snapshot)], ReadKind.GLIMPSED)
+        origin.read_log.add([ReadEvent(branch, base.snapshot)], ReadKind.GLIMPSED)
         pass_on(frame, origin.committed(branch, result.snapshot_id, replace(base, merged=theirs)))
     return result
 
 
-def _latest_base(job: Job, origin: Origin, given: Snapshot) -> Base:
+def _latest_base(job: Job, origin: FrameOrigin, given: Snapshot) -> Base:
     """A frame that was committed since `given` brings only what it has changed after that."""
     head, last = job.head.snapshot, origin.commits.get((job.name, job.request.branch))
     if head is None or last is None or not in_effect(head, last[0]):

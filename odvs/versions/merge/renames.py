@@ -49,7 +49,7 @@ def _stated_in(commit: Snapshot) -> list[Rename]:
         return []
     changes = provenance_of(commit).schema_changes
     own = {c.new: c.old for c in changes if c.change == "renamed" and c.old is not None}
-    if commit.note and commit.note.action == "alter":
+    if commit.summary and commit.summary.action == "alter":
         return [(c.origin, own[c.name], c.name) for c in commit.columns if c.name in own]
     if commit.parent_expired:
         return []

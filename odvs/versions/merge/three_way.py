@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from odvs.columnar.casting import arrange
 from odvs.columnar.indices import NONE, Indices, Mask
-from odvs.columnar.logical_changes import contradicts, describe, joined
+from odvs.columnar.logical_changes import contradicts, describe, merge_logical
 from odvs.columnar.metadata import class_names
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import JSON, in_microseconds
@@ -229,7 +229,7 @@ class ThreeWay:
             )
         lacking = merged.categories and not all(map(merged.fits, values.arrays()))
         if lacking or (class_names(merged) and class_names(own.read_as)):
-            return column.with_logical(joined(merged, own.read_as))
+            return column.with_logical(merge_logical(merged, own.read_as))
         return column
 
     def _choose_rows(self, shared: Sequence[Cells]) -> Mask:

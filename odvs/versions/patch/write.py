@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from odvs.columnar.casting import LossyCastError, cast_columns, conform, retype
 from odvs.columnar.exact import differs, text_bytes
-from odvs.columnar.indices import NONE, Indices, Mask, joined, to_mask
+from odvs.columnar.indices import NONE, Indices, Mask, concat_masks, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import joined_text, json_objects, to_json
 from odvs.columnar.threads import in_parallel
@@ -153,7 +153,7 @@ def _changed_by_the_schema(header: Header, old: Rows, new: Rows, workspace: Work
     for field in new.schema:
         after = new.select([field.name])
         if field.name not in was:
-            changed |= joined(to_mask(values.is_valid()) for values in after.arrays())
+            changed |= concat_masks(to_mask(values.is_valid()) for values in after.arrays())
         elif old.schema.field(name := was[field.name].name).type != field.type:
             try:
                 before = cast_columns(old.select([name]), {name: field.type}, workspace, retype)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from odvs.columnar.exact import differs
-from odvs.columnar.indices import NONE, Indices, Mask, joined, to_mask
+from odvs.columnar.indices import NONE, Indices, Mask, concat_masks, to_mask
 from odvs.columnar.nested import storage_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import JSON
@@ -55,7 +55,7 @@ def has_blanks(rows: Rows, name: str) -> bool:
 def blank_rows_at_end(rows: Rows, most: int) -> int:
     """A worksheet ends with its last value."""
     last = rows.pick(np.arange(len(rows) - min(max(most, 0), len(rows)), len(rows)))
-    filled = joined(
+    filled = concat_masks(
         np.any([to_mask(as_saved(c, True).is_valid()) for c in block.columns], axis=0)
         for block in last.batches()
     )

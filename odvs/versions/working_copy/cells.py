@@ -18,7 +18,7 @@ from odvs.columnar.casting import LossyCastError, cast_field, conform, from_phys
 from odvs.columnar.exact import differs
 from odvs.columnar.indices import Indices
 from odvs.columnar.logical import logical_of, marked
-from odvs.columnar.logical_changes import contradicts, joined
+from odvs.columnar.logical_changes import contradicts, merge_logical
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import JSON, UUID, physical, widen
 from odvs.errors import InputError
@@ -162,7 +162,7 @@ class ParquetCells(Cells):
         if given is None or not column.has_type:
             return field
         stored = column.read_as
-        return marked(field, given if contradicts(stored, given) else joined(stored, given))
+        return marked(field, given if contradicts(stored, given) else merge_logical(stored, given))
 
     def _options(self) -> dict[str, Any]:
         return {"transform": False}

@@ -19,7 +19,7 @@ def ingested_copy(job: Job) -> Tracked | None:
     return None
 
 
-def note_ingest(job: Job, file: Tracked, result: CommitResult) -> CommitResult:
+def advance_checkout(job: Job, file: Tracked, result: CommitResult) -> CommitResult:
     """Measure the file's later edits from the commit that it has become."""
     if result.status == "dry_run" or job.request.partial or job.version_taken or job.target.behind:
         return result

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from odvs.backend import Backend
-from odvs.columnar.indices import NONE, joined, to_mask
+from odvs.columnar.indices import NONE, concat_masks, to_mask
 from odvs.columnar.workspace import Workspace
 from odvs.commit.results import Counts
 from odvs.errors import InputError, OdvsError, RejectedError
@@ -71,7 +71,7 @@ def _on_base(base: Side, copy: Copy, workspace: Workspace) -> Merged:
     stored = (found.partner != NONE) & ~found.changed & (not copy.evolution.rewrites)
     for name in set(rows.names) - set(shared):
         # A stored row reads as null in a column that its file lacks.
-        stored &= joined(to_mask(values.is_null()) for values in rows.arrays(name))
+        stored &= concat_masks(to_mask(values.is_null()) for values in rows.arrays(name))
     counts = Counts(len(found.added), len(found.removed), int(found.changed.sum()))
     every, reordered = np.arange(len(rows)), out_of_order(found.partner)
     if reordered:
@@ -151,7 +151,7 @@ def commits_behind(snapshot: Snapshot, branch: str | None) -> int | None:
     if branch not in table.branches:
         return None
     lacking = table.snapshots[table.branches[branch]].reachable() - snapshot.reachable()
-    notes = (table.snapshots[number].note for number in lacking)
+    notes = (table.snapshots[number].summary for number in lacking)
     return sum(note is None or note.action != "compact" for note in notes)
 
 

@@ -273,8 +273,8 @@ def test_showing_a_head_does_not_stand_in_the_way_of_a_file(mine, put, write):
     mine.export("d", "download.csv")
     put(**THEIRS)
     with exploring.received(mine, "d.csv", io.BytesIO(b"id,x,y\n8,a,1\n")) as upload:
-        seen = exploring.rehearse(mine, upload, "d")
-        assert exploring.commit_rehearsed(mine, upload, seen).status == "committed"
+        seen = exploring.dry_run_upload(mine, upload, "d")
+        assert exploring.commit_dry_run(mine, upload, seen).status == "committed"
 
 
 @pytest.mark.parametrize("named", ["version", "v1", "d@v1", "id", "d", "main"])

@@ -29,7 +29,7 @@ from odvs.names import listed, quoted
 from odvs.progress import Advance
 from odvs.settings import Settings
 from odvs.sources.locations.cache import Copy, Downloads, named_path
-from odvs.sources.locations.found import Found, narrowed
+from odvs.sources.locations.found import FetchedFile, narrowed
 from odvs.sources.locations.hive import Partition, partition_of
 from odvs.sources.locations.http import check_status, http_client, requesting, save_body
 from odvs.sources.locations.hub.layout import CONVERTED, Layout, refuse_partial, unreadable_card
@@ -52,7 +52,7 @@ _WHEN_REFUSED = "Set HF_TOKEN to a token that may read it, and accept its terms 
 
 def find_hub_files(
     uri: Uri, settings: Settings, workspace: Workspace, only: Collection[str] | None
-) -> list[Found]:
+) -> list[FetchedFile]:
     source, cache = HubSource.parse(uri), Downloads(settings, workspace)
     with http_client() as client:
         commit = Commit(source, client, cache, workspace)
@@ -63,7 +63,7 @@ def find_hub_files(
         size = sum(commit.files[path].size for path in wanted)
         saved = fetch_all(wanted, commit.fetch, size, workspace)
     return [
-        Found(place, commit.uri(path), files[path], warnings)
+        FetchedFile(place, commit.uri(path), files[path], warnings)
         for place, path in zip(saved, wanted, strict=True)
     ]
 

@@ -18,7 +18,7 @@ from odvs.io.postgres import IDENTIFY, Connection, Transaction
 from odvs.names import quoted
 from odvs.sources.locations import transfer
 from odvs.sources.locations.cache import named_path
-from odvs.sources.locations.found import Found, narrowed
+from odvs.sources.locations.found import FetchedFile, narrowed
 from odvs.sources.locations.postgres.copy import copy_text
 from odvs.sources.locations.postgres.table import Table, TableSource, table_uri
 from odvs.sources.locations.postgres.types import Column, typed
@@ -65,7 +65,7 @@ _COLUMNS = """
 _PLAIN_PARAMETERS = {"user", "password", "sslmode", "application_name"}
 
 
-def find_table(uri: Uri, workspace: Workspace, only: Collection[str] | None) -> list[Found]:
+def find_table(uri: Uri, workspace: Workspace, only: Collection[str] | None) -> list[FetchedFile]:
     source, texts = TableSource.parse(uri), workspace.new_path(".arrow")
     with connected(source, uri.public) as connection:
         table, server = Table.find(connection, source, uri.public), connection.info
@@ -75,7 +75,7 @@ def find_table(uri: Uri, workspace: Workspace, only: Collection[str] | None) -> 
     path = named_path(f"{table.name}.parquet", workspace)
     warnings = _save_typed(table.columns, texts, path)
     texts.unlink()
-    return [Found(path, shown, warnings=warnings)]
+    return [FetchedFile(path, shown, warnings=warnings)]
 
 
 @contextmanager
