@@ -99,6 +99,15 @@ def test_the_readme_links_to_every_page():
     assert set(PAGES) - linked == {ROOT / "README.md"}
 
 
+def test_the_architecture_names_every_package_and_only_paths_that_exist():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    named = {ROOT / path for path in re.findall(r"`(odvs\w*/[\w/.]*)`", text)}
+    packages = {path.parent for path in ROOT.glob("odvs/*/__init__.py")}
+
+    assert [path for path in named if not path.exists()] == []
+    assert packages - named == set()
+
+
 def test_links_between_pages_lead_somewhere():
     broken = []
     for page in PAGES:
