@@ -1,4 +1,4 @@
-"""Which heads were read and written, and so which commits the user has not seen."""
+"""A record of the heads that were read and written, which shows the commits a user has not seen."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from odvs.storage.metadata.table import MAIN, Snapshot
 
 
 class ReadKind(Enum):
-    """How the rows of a head came to be known."""
+    """The way in which the rows of a head came to be known."""
 
     # Every row and column was read into the program, or written to a file.
     READ = auto()
@@ -32,7 +32,7 @@ FOR_FRAMES = FOR_SOME_ROWS | {ReadKind.WRITTEN}
 
 @dataclass(frozen=True)
 class ReadEvent:
-    """A snapshot that was known as the head of a branch."""
+    """One read or write of a snapshot, and the branch whose head it then was."""
 
     branch: str
     snapshot: Snapshot
@@ -40,7 +40,10 @@ class ReadEvent:
 
 
 def read_events(revisions: Mapping[str, Snapshot]) -> list[ReadEvent]:
-    """A revision stands for the branch that it names, or else for each whose head it is."""
+    """Make the read events for revisions that have been resolved to snapshots.
+
+    A revision counts for the branch that it names, or else for each branch whose head it is.
+    """
     found = []
     for revision, snapshot in revisions.items():
         branches = snapshot.table.branches
@@ -53,7 +56,7 @@ def read_events(revisions: Mapping[str, Snapshot]) -> list[ReadEvent]:
 
 
 class ReadLog:
-    """Those of one store, or of the frames that come from one read."""
+    """The heads that one store, or the frames that come from one read, have read and written."""
 
     def __init__(self) -> None:
         # By dataset, branch and manner, oldest first.
@@ -65,10 +68,14 @@ class ReadLog:
         self.fast_forwards: set[tuple[str, int]] = set()
 
     def overwrote(self, head: Snapshot, branch: str) -> None:
+        """Record that a head was replaced unchecked, so that its commits count as seen."""
         self._overwritten[head.table.name, branch] = head
 
     def add(self, sightings: Sequence[ReadEvent], how: ReadKind) -> None:
-        """Remember the heads. A look at a part of one never vouches for an earlier look."""
+        """Record that these heads were read or written.
+
+        A partial read never replaces an earlier one of its kind, whose rows may still be in use.
+        """
         for each in sightings:
             place = each.snapshot.table.name, each.branch, how
             if how not in _IN_PART:
@@ -110,5 +117,5 @@ class ReadLog:
 
 
 def only_rewrites(commit: Snapshot) -> bool:
-    """Whether it is a compaction, by ODVS or by another engine, and so changes no row."""
+    """Tell whether a commit is a compaction, by any engine, and so changes no row."""
     return commit.summary.action == COMPACT if commit.summary else commit.operation == "replace"

@@ -1,4 +1,4 @@
-"""A dry run of an ingest that also shows its rows, and how they differ from the head's."""
+"""Previewing an ingest with its rows and its diff, and committing just what was previewed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,12 +26,12 @@ _FIRST_ROWS = 10
 
 
 class StalePreviewError(ConflictError):
-    """The branch is no longer as a rehearsal found it."""
+    """The branch has changed since the dry run that was to be committed."""
 
 
 @dataclass(frozen=True)
 class DryRun:
-    """Of the version that the commit would make. A first version has no `diff`."""
+    """A preview of the version that an ingest would commit. A first version has no `diff`."""
 
     result: CommitResult
     columns: list[ColumnInfo]
@@ -44,6 +44,7 @@ class DryRun:
     head: tuple[object, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the preview as JSON values, without `first_rows`."""
         return self.result.to_dict() | {
             "columns": [column.to_dict() for column in self.columns],
             "key": list(self.key),
@@ -54,7 +55,10 @@ class DryRun:
 def ingest_dry_run(
     backend: Backend, source: object, dataset: str, options: IngestOptions
 ) -> DryRun:
-    """Raises what the commit would. The result no longer needs the source."""
+    """Run an ingest without committing, and return its first rows and its diff from the head.
+
+    It raises what the commit would. The result no longer needs the source.
+    """
     job = Job(backend, dataset, source, {**options, "dry_run": True}, frame=False)
     if job.engine != "local":
         raise InputError("A preview is made by the local engine.", "Leave out the engine.")
@@ -84,7 +88,10 @@ def ingest_dry_run(
 def commit_as_previewed(
     backend: Backend, source: object, seen: DryRun, notes: Mapping[str, Any]
 ) -> CommitResult:
-    """Commit the rehearsed source onto the head that it was compared with, or not at all."""
+    """Commit a dry run's source onto the head that it was compared with, or not at all.
+
+    `notes` are further options of the ingest, such as the message.
+    """
     options = {**seen.options, **notes}
     with refusal_reported(backend, seen.result.table, source, options):
         job = _RehearsedJob(backend, source, seen, options)
@@ -92,7 +99,7 @@ def commit_as_previewed(
 
 
 class _RehearsedJob(Job):
-    """Refuses where another job would start again on a newer head."""
+    """An ingest job that fails if the head has moved since its dry run, instead of retrying."""
 
     def __init__(
         self, backend: Backend, source: object, seen: DryRun, options: Mapping[str, Any]
@@ -110,5 +117,6 @@ class _RehearsedJob(Job):
 
 
 def _head_of(job: Job) -> tuple[object, ...]:
+    """Return a value that changes whenever the head, columns or rules of the job's branch do."""
     # Columns and rules can change without a snapshot.
     return job.head.snapshot and job.head.snapshot.id, job.basis

@@ -1,4 +1,4 @@
-"""Writing a version to a file."""
+"""`export`: writing a revision's rows to a file."""
 
 import codecs
 import os
@@ -26,6 +26,8 @@ ROW_HASH = "_odvs_row_hash"
 
 
 class Exported(Result):
+    """The result of an export: which commit was written, how many rows it has, and where."""
+
     dataset: str
     version: str | None
     snapshot_id: SnapshotId
@@ -40,6 +42,11 @@ def export(
     row_hash: bool,
     spreadsheet_safe: bool,
 ) -> Exported:
+    """Write a revision's rows to a file, in the format that the file's suffix names.
+
+    `row_hash` adds a column with each row's hash. `spreadsheet_safe` escapes the text in a CSV file
+    that a spreadsheet would run as a formula.
+    """
     target = os.fspath(output)
     suffix = format_suffix(target)
     if spreadsheet_safe and suffix not in (".csv", ".xlsx"):
@@ -97,14 +104,20 @@ def export(
 
 
 def _has_other_encoding(rules: DatasetConfig) -> bool:
+    """Tell whether the dataset reads its sources in an encoding other than UTF-8."""
     return (rules.encoding or "utf-8").lower() not in ("utf-8", "utf8")
 
 
 def _has_commas(rules: DatasetConfig, column: str) -> bool:
+    """Tell whether the dataset reads a column's numbers with a decimal comma."""
     return rules.decimal == "," or rules.formats.get(column) == "comma"
 
 
 def format_suffix(target: str) -> str:
+    """Return the suffix that selects an export's format, or refuse an unknown one.
+
+    Standard output, `-`, gets `.csv`.
+    """
     suffix = ".csv" if target == "-" else Path(target).suffix.lower()
     if suffix not in FORMATS:
         raise InputError(

@@ -1,4 +1,4 @@
-"""The file formats that `export` writes: CSV, JSON, Parquet, Arrow and Excel."""
+"""The file formats that `export` writes: CSV, JSON Lines, Parquet and Excel."""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -42,23 +42,29 @@ _ELSEWHERE = "Export to .csv or .parquet."
 
 
 def write_csv(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks) -> None:
+    """Write rows as UTF-8 CSV with a header. Null is a blank, and the empty string is `""`."""
     header = _quoted(pa.array(schema.names), _HEADER_NEEDS_QUOTES)
     file.write(",".join(header.to_pylist()).encode() + b"\n")
     _write_lines(file, blocks(_csv_lines))
 
 
 def write_json_lines(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks) -> None:
+    """Write each row as a JSON object on a line of its own."""
     _write_lines(file, blocks(lambda b: joined_text(json_rows(b), "\n")))
 
 
 def write_parquet(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks) -> None:
+    """Write rows as a Parquet file, compressed with Zstandard."""
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for block in blocks(lambda block: block):
             writer.write_batch(block)
 
 
 def without_formulas(values: pa.Array) -> pa.Array:
-    """Text with an apostrophe before whatever a spreadsheet would run. Numbers stay as they are."""
+    """Put an apostrophe before any text that a spreadsheet would run as a formula.
+
+    Numbers stay as they are.
+    """
     if pa.types.is_primitive(values.type) or pa.types.is_decimal(values.type):
         return values
     text = to_text(values)
@@ -67,7 +73,10 @@ def without_formulas(values: pa.Array) -> pa.Array:
 
 
 def unlike_thousands(values: pa.Array, suffix: str) -> pa.Array:
-    """`1.250` as `1.2500`, where a dataset with decimal commas would read it back as 1250."""
+    """Add a zero to numbers whose decimal point could pass for a thousands separator.
+
+    A dataset with decimal commas would read `1.250` back as 1250, so it is written as `1.2500`.
+    """
     kind = values.type
     # In JSON, only decimals are written as text.
     if not (pa.types.is_decimal(kind) or (pa.types.is_floating(kind) and suffix == ".csv")):
@@ -84,6 +93,7 @@ def _write_lines(file: IO[bytes], blocks: Iterator[pa.Array]) -> None:
 
 
 def _csv_lines(block: pa.RecordBatch) -> pa.Array:
+    """Render each row of a block as a line of CSV."""
     pattern = _NEEDS_QUOTES if block.num_columns > 1 else _ALONE_NEEDS_QUOTES
     cells = [
         to_text(column) if pa.types.is_primitive(column.type) else _quoted(to_text(column), pattern)
@@ -93,6 +103,7 @@ def _csv_lines(block: pa.RecordBatch) -> pa.Array:
 
 
 def _quoted(text: pa.Array, pattern: str) -> pa.Array:
+    """Put CSV quotes around the values that match `pattern`."""
     needs = pc.match_substring_regex(text, pattern)
     if not needs.true_count:
         return text
@@ -105,6 +116,7 @@ def write_xlsx(
     count: int,
     blocks: Callable[[Callable[[pa.RecordBatch], Any]], Iterator[Any]],
 ) -> None:
+    """Write rows as an Excel workbook of one sheet, or refuse more than a sheet holds."""
     import xlsxwriter
 
     if count > _MAX_ROWS or len(schema) > _MAX_COLUMNS:
@@ -145,6 +157,7 @@ FORMATS: dict[str, Format] = {
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> Any:
+    """Write a string into a worksheet's cell as plain text, whatever it looks like."""
     if text.startswith("<r>") and text.endswith("</r>"):
         # XlsxWriter would copy this into the sheet as XML, taking it for its own rich text.
         return sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
@@ -152,6 +165,7 @@ def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> Any
 
 
 def _cells(name: str, column: pa.Array) -> list[Any]:
+    """Convert a column to worksheet values. What Excel cannot hold exactly becomes text."""
     kind, text = column.type, to_text(column)
     if (pc.max(pc.utf8_length(text)).as_py() or 0) > _LONGEST_TEXT:
         raise InputError(

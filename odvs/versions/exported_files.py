@@ -30,6 +30,8 @@ REMEDY = (
 
 
 class _Export(BaseModel):
+    """The stored record of the branch and commit that one file was exported from."""
+
     format: Literal[1] = 1
     table_uuid: str
     branch: str
@@ -37,7 +39,10 @@ class _Export(BaseModel):
 
 
 def remember_export(backend: Backend, output: str, read: ReadEvent) -> None:
-    """Record the head that the file `output` holds. An old version is no head, and leaves none."""
+    """Record which branch's head a file was exported from.
+
+    An export of an old version is no head, and removes the file's record.
+    """
     path, snapshot = _record_path(backend, output), read.snapshot
     # Those who may only read the home can export, and cannot commit.
     with suppress(OSError):
@@ -67,7 +72,10 @@ def exported_head(job: "Job") -> ReadEvent | None:
 
 
 def follow_ingest(job: "Job", result: "CommitResult") -> None:
-    """Measure an exported file's later edits from the commit that it has become."""
+    """Point an exported file's record at the commit that ingesting the file has made.
+
+    The file's later edits are then measured from that commit.
+    """
     is_head = not (job.request.partial or job.version_taken or job.target.behind)
     if result.status != "dry_run" and is_head and _export_of(job):
         table = job.landed or job.head.table
@@ -87,6 +95,7 @@ def _export_of(job: "Job") -> _Export | None:
 
 
 def _record_path(backend: Backend, file: str) -> Path:
+    """Return where in the home the record of an exported file is kept."""
     # Unlike `Path.expanduser`, it takes ~name for a file's name where there is no such user.
     real = os.path.realpath(os.path.expanduser(file))  # noqa: PTH111
     name = hashlib.sha256(os.fsencode(real)).hexdigest()

@@ -1,4 +1,4 @@
-"""What a name stands for: a revision of one of our datasets, or an external dataset."""
+"""Resolving a name that may stand for a versioned dataset or for an external one."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,10 @@ from odvs.versions.revisions import readable_in, resolve_in, split_revision
 
 @dataclass(frozen=True)
 class External:
-    """`name` is the stored name, and `at` what followed an @."""
+    """A dataset that the registry lists, but whose rows ODVS does not store or version.
+
+    `name` is the stored name, `shown` the one for messages, and `at` what followed an @.
+    """
 
     name: str
     shown: str
@@ -21,6 +24,10 @@ class External:
 
 
 def dataset_of(backend: Backend, revision: str) -> tuple[Table, str] | External:
+    """Find the dataset that a revision names, in the Iceberg catalog or else in the registry.
+
+    A versioned dataset comes as its table and the text after the @.
+    """
     try:
         return split_revision(backend.catalog, revision)
     except NotFoundError:
@@ -36,32 +43,38 @@ def dataset_of(backend: Backend, revision: str) -> tuple[Table, str] | External:
 
 
 def resolve_any_dataset(backend: Backend, revision: str) -> Snapshot | External:
+    """Resolve a revision to its snapshot, or to the external dataset that it names."""
     found = _named(backend, revision)
     return found if isinstance(found, External) else resolve_in(*found)
 
 
 def snapshot_of(backend: Backend, revision: str) -> Snapshot:
-    """For what needs the rows."""
+    """Resolve a revision to its snapshot, and refuse an external dataset, which has none."""
     return resolve_in(*_versioned(backend, revision))
 
 
 def snapshot_to_query(backend: Backend, revision: str) -> Snapshot:
-    """`snapshot_of`, with a branch's columns as other engines have altered them."""
+    """Resolve a revision to the snapshot that a query reads, and refuse an external dataset.
+
+    Unlike with `snapshot_of`, a branch has its columns as other engines have altered them.
+    """
     return readable_in(*_versioned(backend, revision))
 
 
 def _versioned(backend: Backend, revision: str) -> tuple[Table, str]:
+    """Split a revision into its table and the text after the @, and refuse an external dataset."""
     if isinstance(found := _named(backend, revision), External):
         raise _unversioned(found, "Commit its rows to a dataset with odvs ingest.")
     return found
 
 
 def _named(backend: Backend, revision: str) -> tuple[Table, str] | External:
-    """`dataset_of`, but an external dataset must be named without a version."""
+    """Find the dataset that a revision names, and refuse an external one with an @."""
     if isinstance(found := dataset_of(backend, revision), External) and found.at is not None:
         raise _unversioned(found, "Give its name without an @.")
     return found
 
 
 def _unversioned(external: External, remedy: str) -> InputError:
+    """Make the error that says that an external dataset has no versions."""
     return InputError(f"{quoted(external.shown)} is external, and has no versions.", remedy)

@@ -1,9 +1,9 @@
-"""A version's identity, from its schema and its rows in any order.
+"""A commit's fingerprint: a SHA-256 of its columns and its rows, in any order.
 
-docs/reference/storage.md defines it.
-An entry is named for the file's SHA-256, its identity partition and the schema that it is read
-with, so it cannot go stale. It ends in a checksum over that name and itself, so damage or a mix-up
-only costs the work again.
+docs/reference/storage.md defines it. It rests on the sum of the rows' hashes, so each data file's
+share can be cached. A cache entry is named for the file's SHA-256, its identity partition and the
+schema that it is read with, so it cannot go stale. It ends in a checksum over that name and itself,
+so damage or a mix-up only costs the work again.
 """
 
 import hashlib
@@ -47,10 +47,11 @@ _PREFIX = "odvs.fingerprint."
 def fingerprint(
     backend: Backend, snapshot: Snapshot, checked: Mapping[str, str] | None = None
 ) -> str:
-    """Of the version as it was committed: a file whose sum is in the cache is not opened.
+    """Compute the fingerprint of a snapshot as it was committed.
 
-    So this alone is no proof that the files are whole; `verify` is. `checked` has the SHA-256 of
-    files that the caller has just read, by location.
+    A file whose sum is in the cache is not opened, so this alone is no proof that the files are
+    whole; `verify` is. `checked` has the SHA-256 of files that the caller has just read, by
+    location.
     """
     workspace = backend.workspace()
     contents = SnapshotReader(snapshot, workspace)
@@ -61,7 +62,7 @@ def fingerprint(
 
 
 def fingerprint_of_rows(rows: Rows, columns: Sequence[Column]) -> str:
-    """That which a version would have with these rows."""
+    """Compute the fingerprint that a commit with these rows and columns would have."""
 
     def add_up(block: pa.RecordBatch, first: int) -> int:
         return _number(_words(block).sum(axis=0).tolist())
@@ -70,6 +71,7 @@ def fingerprint_of_rows(rows: Rows, columns: Sequence[Column]) -> str:
 
 
 def _digest(columns: Sequence[Column], count: int, total: int) -> str:
+    """Hash the columns, the row count and the sum of the rows' hashes into a fingerprint."""
     schema = _encoded_type(uuids_as_bytes(pa.struct(arrow_schema(columns))))
     numbers = count.to_bytes(8, "little") + (total % _MODULUS).to_bytes(SUM_BYTES, "big")
     meanings = {column.name: found for column in columns if (found := meaning(column.read_as))}
@@ -78,14 +80,14 @@ def _digest(columns: Sequence[Column], count: int, total: int) -> str:
 
 
 def _words(block: pa.RecordBatch) -> Indices:
-    """Each row's hash in 32-bit words, whose sums over a block cannot overflow."""
+    """Split each row's hash into 32-bit words, whose sums over a block cannot overflow."""
     digests = bytes.fromhex(text_bytes(row_hashes(block)).tobytes().decode())
     return np.frombuffer(digests, ">u4").reshape(len(block), -1).astype(np.int64)
 
 
 @dataclass(frozen=True)
 class FileSum:
-    """`total` is the sum over the rows that `counted` marks."""
+    """The sum of the hashes of those rows of one data file that `counted` marks."""
 
     counted: Mask
     total: int
@@ -93,7 +95,10 @@ class FileSum:
 
 @dataclass(frozen=True)
 class _Task:
-    """A file's sum is that of `start`, corrected by the rows where it and `live` differ."""
+    """The work left for one data file: correcting `start` into the sum of its `live` rows.
+
+    `positions` are the rows in which the two differ.
+    """
 
     cache_key: str
     live: Mask
@@ -102,11 +107,17 @@ class _Task:
 
 
 class FileSums:
+    """The cache, in the home, of each data file's sum of row hashes."""
+
     def __init__(self, folder: Path, reading: str) -> None:
-        """`reading` spells out all that decides which values are read from a file's bytes."""
+        """Use the cache in `folder` for data files that are read in one way.
+
+        `reading` spells out all that decides which values are read from a file's bytes.
+        """
         self._folder, self._reading = folder, reading
 
     def get(self, file: str, rows: int) -> FileSum | None:
+        """Look up the sum of a data file. A missing or damaged entry gives None."""
         path = self._path(file, rows)
         try:
             content = path.read_bytes()
@@ -136,6 +147,7 @@ class FileSums:
 def _file_sums(
     contents: SnapshotReader, cache: FileSums, checked: Mapping[str, str], workspace: Workspace
 ) -> list[int]:
+    """Sum the hashes of each data file's live rows, reading only what the cache lacks."""
     table = contents.snapshot.table
     live = contents.live()
     hashes = RecordedHashes(table)
@@ -172,7 +184,10 @@ def _file_sums(
 def _corrections(
     contents: SnapshotReader, tasks: list[_Task], live: Mask, workspace: Workspace
 ) -> list[int]:
-    """For each file, the hashes of the rows that have come, less those of the rows that went."""
+    """Compute for each data file what to add to its cached sum.
+
+    That is the hashes of the rows that have come, less those of the rows that went.
+    """
     parts = [task.positions + start for task, start in zip(tasks, contents.starts, strict=False)]
     addresses = np.concatenate([np.zeros(0, np.int64), *parts])
 
@@ -194,15 +209,18 @@ def _corrections(
 
 
 def _number(words: list[int]) -> int:
+    """Join sums of 32-bit words, the most significant first, into one integer."""
     return sum(word << 32 * place for place, word in enumerate(reversed(words)))
 
 
 def _reading(snapshot: Snapshot) -> str:
+    """Spell out all that decides which values a snapshot reads from a data file's bytes."""
     types = [str(column.type) for column in snapshot.columns]
     return f"2 {snapshot.schema.as_struct()!r} {types} {snapshot.table.name_mapping}"
 
 
 def _encoded_type(kind: pa.DataType) -> bytes:
+    """Encode a type as the bytes that go into the fingerprint."""
     fields = child_fields(kind)
     if pa.types.is_struct(kind):
         members = (_tagged(b"S", f.name.encode()) + _encoded_type(f.type) for f in fields)
@@ -214,14 +232,17 @@ def _encoded_type(kind: pa.DataType) -> bytes:
 
 
 def _tagged(tag: bytes, payload: bytes) -> bytes:
+    """Prefix bytes with a tag and their length."""
     return tag + len(payload).to_bytes(8, "little") + payload
 
 
 def _sealed(path: Path, body: bytes) -> bytes:
+    """Append to a cache entry the checksum of its file name and its content."""
     return body + hashlib.sha256(path.name.encode() + body).digest()
 
 
 def known_fingerprints(table: Table | None) -> dict[int, str]:
+    """Return the fingerprints that a table's properties record, by snapshot id."""
     snapshots, properties = (table.snapshots, table.raw.properties) if table else ({}, {})
     found = {number: properties.get(fingerprint_property(number), "") for number in snapshots}
     return {number: text for number, text in found.items() if re.fullmatch("[0-9a-f]{64}", text)}
@@ -230,7 +251,7 @@ def known_fingerprints(table: Table | None) -> dict[int, str]:
 def remember_fingerprint(
     backend: Backend, dataset: str, snapshot_id: int, fingerprint: str
 ) -> None:
-    """For whoever has computed one. The next push takes it along."""
+    """Record a snapshot's fingerprint in its table's properties. The next push takes it along."""
     names = RefChanges(properties={fingerprint_property(snapshot_id): fingerprint})
     retry_on_conflict(
         lambda: apply_ref_changes(backend.catalog, backend.catalog.load(dataset), names)
@@ -238,4 +259,5 @@ def remember_fingerprint(
 
 
 def fingerprint_property(snapshot_id: int) -> str:
+    """Return the name of the table property that holds a snapshot's fingerprint."""
     return f"{_PREFIX}{snapshot_id}"

@@ -1,4 +1,7 @@
-"""Where a frame came from. A pandas frame passes that on to the frames that are made from it."""
+"""Remembering which commits a frame was read from, so that its commit undoes no later work.
+
+A pandas frame passes its origin on to the frames that are made from it.
+"""
 
 import sys
 import weakref
@@ -18,7 +21,7 @@ Handed = TypeVar("Handed")
 
 @dataclass(frozen=True)
 class Base:
-    """What a frame's edits are measured from."""
+    """The state of a dataset that a frame's edits are measured from."""
 
     snapshot: Snapshot
     # The frame as it was last merged, since no snapshot has just those rows.
@@ -26,9 +29,10 @@ class Base:
 
 
 class FrameOrigin(str):
-    """The value in a frame's `attrs`.
+    """The commits that a frame was read from and committed as.
 
-    To JSON and to pickle it is an empty string, so a saved frame says nothing about the store.
+    A pandas frame keeps it in `attrs`. To JSON and to pickle it is an empty string, so a saved
+    frame says nothing about the store.
     """
 
     __slots__ = ("commits", "read_log")
@@ -40,6 +44,7 @@ class FrameOrigin(str):
 
     @classmethod
     def of(cls, read: Sequence[ReadEvent] = ()) -> Self:
+        """Make the origin of a frame that was read from these heads."""
         origin = cls()
         origin.read_log, origin.commits = ReadLog(), {}
         origin.read_log.add(read, ReadKind.READ)
@@ -74,7 +79,10 @@ _ORIGINS: dict[int, FrameOrigin] = {}
 
 
 def with_origin(frame: Handed, sightings: Sequence[ReadEvent]) -> Handed:
-    """Mark a frame with the heads that it was read from, so that no later read vouches for it."""
+    """Mark a frame with the heads that it was read from, and return it.
+
+    Its commit is then checked against those, whatever the store reads later.
+    """
     if not pass_on(frame, origin := FrameOrigin.of(sightings)):
         _ORIGINS[id(frame)] = origin
         weakref.finalize(frame, _ORIGINS.pop, id(frame), None)

@@ -1,4 +1,4 @@
-"""A dataset's history without its rows: `log`, `info` and the graph of commits."""
+"""A dataset's history without its rows: `log`, `info`, the commit graph and undone commits."""
 
 from datetime import datetime
 from itertools import islice
@@ -18,7 +18,10 @@ NO_BRANCH = "~"
 
 
 class LogEntry(Result):
-    """For a snapshot of another engine the counts are Iceberg's own, where it has them."""
+    """One commit in a dataset's log: its names, author, message and row counts.
+
+    For a snapshot of another engine the counts are Iceberg's own, where it has them.
+    """
 
     dataset: str
     version: str | None
@@ -43,13 +46,18 @@ class LogEntry(Result):
 
 
 class ColumnInfo(Result):
+    """A column's name, its label (the header in its source) and the name of its type."""
+
     name: str
     label: str
     type: str
 
 
 class Info(LogEntry):
-    """`rules` are what the dataset remembers; `provenance` is the report of the commit."""
+    """A commit in full: its log entry, columns, files, rules and provenance.
+
+    `rules` are what the dataset remembers; `provenance` is the report of the commit.
+    """
 
     rows: int
     table: str
@@ -65,6 +73,7 @@ class Info(LogEntry):
 
 
 def log(backend: Backend, revision: str, limit: int | None) -> list[LogEntry]:
+    """List a revision and the commits before it, newest first, following first parents."""
     if limit is not None and limit < 0:
         raise InputError("The limit cannot be negative.")
     table, expression = split_revision(backend.catalog, revision)
@@ -76,10 +85,12 @@ def log(backend: Backend, revision: str, limit: int | None) -> list[LogEntry]:
 
 
 def info(backend: Backend, revision: str) -> Info:
+    """Describe the commit that a revision names."""
     return describe(backend, resolve(backend.catalog, revision))
 
 
 def describe(backend: Backend, snapshot: Snapshot) -> Info:
+    """Describe a snapshot in full, with the registry's description and tags of its dataset."""
     table, entry, summary = snapshot.table, log_entry(snapshot), snapshot.raw_summary
     described = backend.registry.entry(table.name)
     rows = entry.rows
@@ -105,6 +116,7 @@ def describe(backend: Backend, snapshot: Snapshot) -> Info:
 
 
 def log_entry(snapshot: Snapshot) -> LogEntry:
+    """Make a snapshot's log entry from its summary, without opening a file."""
     table, summary, note = snapshot.table, snapshot.raw_summary, snapshot.summary
     if note is not None:
         facts = note.model_dump(exclude={"version", "window", "delivery"})
@@ -133,14 +145,17 @@ def log_entry(snapshot: Snapshot) -> LogEntry:
 
 
 class Commit(LogEntry):
-    """`lane` is the first branch, main first, whose own line it lies on, or else `NO_BRANCH`."""
+    """A log entry with its parents, for drawing the graph of commits.
+
+    `lane` is the first branch, main first, whose own line it lies on, or else `NO_BRANCH`.
+    """
 
     lane: str
     parent_ids: list[SnapshotId]
 
 
 def commit_graph(backend: Backend, dataset: str) -> list[Commit]:
-    """Newest first. No row is read."""
+    """List the commits of all branches and versions, newest first. No row is read."""
     table = backend.catalog.load(dataset)
     lanes: dict[int, str] = {}
     for branch in sorted(table.branches, key=lambda name: (name != MAIN, name)):
@@ -186,8 +201,10 @@ def taken_back_by(tip: Snapshot, commit: int) -> Snapshot | None:
 
 
 def in_effect(tip: Snapshot, commit: int) -> bool:
+    """Tell whether a commit is in the history of `tip`, and has not been taken back."""
     return _has(tip, commit) and taken_back_by(tip, commit) is None
 
 
 def _has(snapshot: Snapshot | None, commit: int) -> bool:
+    """Tell whether a commit is the snapshot itself or one of its ancestors."""
     return snapshot is not None and commit in snapshot.reachable()

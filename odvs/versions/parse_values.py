@@ -1,4 +1,4 @@
-"""The reverse of `to_text` and `to_json`, for values whose type is known.
+"""Parsing text and JSON into values of a known type: the reverse of `to_text` and `to_json`.
 
 Nothing is guessed, so `NA` is no null and `008` in a text column stays as it is. Each function
 raises LossyCastError if a value is not of the type.
@@ -28,6 +28,7 @@ _BEYOND_YEARS = r"^<value out of range: (-?\d+)>Z?$"
 
 
 def from_text(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Parse text, spelled as an export spells it, into values of the type `kind`."""
     if text.null_count == len(text):
         return pa.nulls(len(text), kind)
     if types.is_string(kind):
@@ -42,13 +43,14 @@ def from_text(text: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def checked_json(texts: pa.Array) -> pa.Array:
-    """Texts from outside, made ready for `members` and `from_json`."""
+    """Check that texts from outside are JSON, and prepare them for `members` and `from_json`."""
     if evaluate("json_valid(c0)", texts).false_count:
         raise LossyCastError("it is not JSON")
     return shield_numbers(texts)
 
 
 def from_json(texts: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Parse JSON texts that `checked_json` has prepared into values of the type `kind`."""
     texts = pc.if_else(pc.equal(texts, "null"), None, texts)
     if texts.null_count == len(texts):
         return pa.nulls(len(texts), kind)
@@ -72,7 +74,10 @@ def from_json(texts: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def members(objects: pa.Array, names: Sequence[str]) -> tuple[list[pa.Array], list[str]]:
-    """The JSON under each name, null where an object lacks it, and the names beyond those."""
+    """Split JSON objects into one array of JSON texts for each of `names`.
+
+    An object that lacks a name has null there. The objects' other names are returned too.
+    """
     lists, values = _entries(objects)
     keys, owners = lists.flatten(), pc.list_parent_indices(lists).to_numpy()
     column = pc.index_in(keys, pa.array(names, pa.string())).fill_null(-1).to_numpy()
@@ -86,7 +91,10 @@ def members(objects: pa.Array, names: Sequence[str]) -> tuple[list[pa.Array], li
 
 
 def first_misfit(count: int, read: Callable[[slice], object]) -> int:
-    """The first of `count` values that `read` refuses, given that there is one."""
+    """Find by bisection the first of `count` values for which `read` raises LossyCastError.
+
+    There must be one.
+    """
     low, high = 0, count
     while high - low > 1:
         middle = (low + high) // 2
@@ -99,17 +107,19 @@ def first_misfit(count: int, read: Callable[[slice], object]) -> int:
 
 
 def _entries(objects: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Each object's keys as a list, and all their values in turn."""
+    """Split JSON objects into a list of keys for each, and one flat array of all their values."""
     _require_opener(objects, "{")
     return evaluate("json_keys(c0)", objects), values_of(objects).flatten()
 
 
 def _require_opener(texts: pa.Array, opener: str) -> None:
+    """Raise LossyCastError unless every JSON text starts with the bracket `opener`."""
     if pc.starts_with(texts, opener).false_count:
         raise LossyCastError(f"it does not start with {opener}")
 
 
 def _scalars(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Parse trimmed text into values of a type that is neither text nor nested."""
     if kind in (JSON, UUID):
         return parse_json(text) if kind == JSON else parse_uuids(text)
     if types.is_duration(kind):
@@ -132,6 +142,7 @@ def _scalars(text: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _times(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Parse dates, times or timestamps, including those whose years Arrow cannot parse."""
     try:
         return _near_times(text, kind)
     except pa.ArrowInvalid:
@@ -149,6 +160,7 @@ def _times(text: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _near_times(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Parse times of day, or dates and timestamps with years of four digits."""
     if types.is_time(kind):
         return joined_text("1970-01-01 ", text).cast(pa.timestamp(kind.unit)).cast(kind)
     if types.is_date(kind) and pc.match_substring(text, ":").true_count:

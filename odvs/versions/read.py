@@ -1,4 +1,4 @@
-"""A version's rows, for Python."""
+"""Reading a version's rows in Python, as Arrow, pandas or Spark data."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,7 +31,10 @@ if TYPE_CHECKING:
 
 
 class Version:
-    """One snapshot. It reads the same, in the same order, whatever is committed later."""
+    """The rows of one commit, which are read when you ask for them.
+
+    They read the same, in the same order, whatever is committed later.
+    """
 
     def __init__(
         self,
@@ -64,7 +67,7 @@ class Version:
         return self._types.schema
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
-        """The rows in order, a block at a time, for data that does not fit in memory."""
+        """Yield the rows in order, a block at a time, for data that does not fit in memory."""
         self._backend.read_log.add(self._sightings, ReadKind.GLIMPSED)
         with storage_errors():
             contents, types = SnapshotReader(self._snapshot, self._backend.workspace()), self._types
@@ -72,25 +75,30 @@ class Version:
         self._note_read()
 
     def page(self, offset: int, limit: int) -> pa.Table:
-        """At most `limit` rows from row `offset` on. Only their row groups are read."""
+        """Read at most `limit` rows from row `offset` on. Only their row groups are decoded."""
         with storage_errors():
             return with_origin(self._types.table(self._page(offset, limit)), self._sightings)
 
     def records(self, offset: int, limit: int) -> list[dict[str, Any]]:
-        """`page` as JSON has it: dates, decimals, NaN and the infinities are text."""
+        """Read at most `limit` rows from row `offset` on, as dictionaries of JSON values.
+
+        Dates, decimals, NaN and the infinities are text.
+        """
         with storage_errors():
             blocks = self._page(offset, limit).batches()
             return [row for block in blocks for row in python_values(json_rows(block))]
 
     def to_arrow(self) -> pa.Table:
+        """Read all the rows into an Arrow table."""
         table = pa.Table.from_batches(self.to_batches(), self.schema)
         return with_origin(table, self._sightings)
 
     def to_pandas(self) -> "pandas.DataFrame":
+        """Read all the rows into a pandas frame."""
         return with_origin(to_pandas(self.to_arrow()), self._sightings)
 
     def to_spark(self) -> "DataFrame":
-        """Read by Spark's executors, in no promised order."""
+        """Return a Spark frame of the rows. The executors read them, in no promised order."""
         from odvs.engines.spark.read import read_snapshot
 
         self._note_read()
@@ -107,10 +115,12 @@ class Version:
         return LogicalTypes.of_version(self._backend, self._snapshot, self._columns)
 
     def _note_read(self) -> None:
+        """Record in the store's read log that every row was read, in all columns or in some."""
         whole = len(self._columns) == len(self._snapshot.columns)
         self._backend.read_log.add(self._sightings, ReadKind.READ if whole else ReadKind.GLIMPSED)
 
     def _page(self, offset: int, limit: int) -> Rows:
+        """Select a range of rows, and record in the store's read log that a page was shown."""
         if offset < 0 or limit < 0:
             raise InputError("The offset and the limit cannot be negative.")
         self._backend.read_log.add(self._sightings, ReadKind.SHOWN)
@@ -119,7 +129,7 @@ class Version:
 
 
 class LogicalTypes:
-    """Gives rows the Arrow types and metadata that their columns were committed with."""
+    """A converter from stored rows to the Arrow types and metadata they were committed with."""
 
     def __init__(self, logicals: Mapping[str, Logical], metadata: Mapping[str, str]) -> None:
         self._logicals, self._metadata = logicals, metadata
@@ -129,7 +139,10 @@ class LogicalTypes:
     def of_version(
         cls, backend: Backend, snapshot: Snapshot, columns: Sequence[Column]
     ) -> "LogicalTypes":
-        """Reads those columns in which another engine may have stored what does not fit."""
+        """Make the converter for some columns of a snapshot.
+
+        It reads the columns in which another engine may have stored values that do not fit.
+        """
         logicals = {column.name: column.read_as for column in columns}
         if doubtful := [c for c in columns if c.read_as.unchecked and c.read_as.constrains(c.type)]:
             with storage_errors():
@@ -139,7 +152,7 @@ class LogicalTypes:
         return cls(logicals, snapshot.arrow_metadata)
 
     def for_parquet(self) -> "LogicalTypes":
-        """Without the encodings that Parquet cannot be given."""
+        """Return a converter without the encodings that Parquet cannot store."""
         logicals = {
             name: own
             if through_parquet(own.type) is not None
@@ -149,31 +162,35 @@ class LogicalTypes:
         return LogicalTypes(logicals, self._metadata)
 
     def restore(self, block: pa.RecordBatch) -> pa.RecordBatch:
+        """Convert a block of stored rows to the committed types."""
         pairs = zip(self._logicals.values(), block.columns, strict=True)
         return pa.record_batch([logical.restore(array) for logical, array in pairs], self.schema)
 
     def table(self, rows: Rows) -> pa.Table:
+        """Convert stored rows to an Arrow table in the committed types."""
         return pa.Table.from_batches(map(self.restore, rows.batches()), self.schema)
 
 
 def as_stored(block: pa.RecordBatch) -> pa.RecordBatch:
-    """With text for the null type, as other readers of the table see it."""
+    """Cast a block to the types that other Iceberg readers see, with text for the null type."""
     schema = pa.schema([field.with_type(stored(field.type)) for field in block.schema])
     return pa.record_batch(list(map(conform, block.columns, schema.types)), schema)
 
 
 def as_table(rows: Rows, columns: Sequence[Column] = ()) -> pa.Table:
-    """Some rows of a version, in the logical types of those `columns` that they have."""
+    """Convert stored rows to an Arrow table, in the logical types of the matching `columns`."""
     logicals = {field.name: Logical.plain(field.type) for field in rows.schema}
     known = _fitted(rows, [column for column in columns if column.name in logicals])
     return LogicalTypes(logicals | known, {}).table(rows)
 
 
 def _fitted(rows: Rows, columns: Sequence[Column]) -> dict[str, Logical]:
+    """Find for each column as much of its logical type as these rows fit."""
     return {c.name: c.read_as.fitted(c.type, rows.arrays(c.name)) for c in columns}
 
 
 def to_pandas(table: pa.Table) -> "pandas.DataFrame":
+    """Convert an Arrow table to a writable pandas frame, without rounding any integer."""
     import pandas
 
     # Copied, because Arrow lends its own memory, which cannot be written to.
@@ -182,7 +199,10 @@ def to_pandas(table: pa.Table) -> "pandas.DataFrame":
 
 
 def _series(column: pa.ChunkedArray) -> "pandas.Series[Any]":
-    """Integers and booleans beside nulls get nullable types: floats would round long ids."""
+    """Convert an Arrow column to a pandas series.
+
+    Integers and booleans beside nulls get nullable types: floats would round long ids.
+    """
     import pandas
 
     kind = column.type

@@ -1,4 +1,4 @@
-"""`branch` and `tag`: names for snapshots that exist."""
+"""`branch` and `tag`: listing, creating and deleting branches and versions."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -14,7 +14,10 @@ from odvs.versions.revisions import resolve, resolve_in
 
 
 class Ref(Result):
-    """`ahead` and `behind` count the commits that it has and `main` lacks, and the reverse."""
+    """A branch or a version, and the commit that it points to.
+
+    `ahead` and `behind` count the commits that it has and `main` lacks, and the reverse.
+    """
 
     dataset: str
     name: str
@@ -29,6 +32,10 @@ class Ref(Result):
 def branch(
     backend: Backend, dataset: str, name: str | None, start: str | None, delete: bool, force: bool
 ) -> Ref | list[Ref]:
+    """Create or delete a branch, or list the dataset's branches if no name is given.
+
+    A new branch starts at the revision `start`, or else at the head of `main`.
+    """
     if name is None and (delete or start):
         raise InputError("The branch has no name.", "Give it after the dataset.")
     if name is None:
@@ -41,6 +48,7 @@ def branch(
 def tag(
     backend: Backend, revision: str, name: str | None, delete: bool, force: bool
 ) -> Ref | list[Ref]:
+    """Give a commit a version name, delete a version, or list the versions if no name is given."""
     if not delete:
         return (
             _list(backend, revision, "version")
@@ -55,7 +63,7 @@ def tag(
 
 
 def _list(backend: Backend, dataset: str, kind: Kind) -> list[Ref]:
-    """Newest first."""
+    """List a dataset's branches or its versions, newest first."""
     table = backend.catalog.load(dataset)
     names = table.branches if kind == "branch" else table.tags
     refs = [_describe(table.snapshots[number], name, kind) for name, number in names.items()]
@@ -63,6 +71,8 @@ def _list(backend: Backend, dataset: str, kind: Kind) -> list[Ref]:
 
 
 def _create_branch(backend: Backend, dataset: str, name: str, start: str | None) -> Ref:
+    """Create a branch at the revision `start`, or else at the head of `main`."""
+
     def attempt() -> Ref:
         table = backend.catalog.load(dataset)
         snapshot = resolve_within(backend, table, start or "HEAD")
@@ -74,6 +84,8 @@ def _create_branch(backend: Backend, dataset: str, name: str, start: str | None)
 
 
 def _create_tag(backend: Backend, revision: str, name: str) -> Ref:
+    """Give a commit a version name. If it has that name already, nothing changes."""
+
     def attempt() -> Ref:
         snapshot = resolve(backend.catalog, revision)
         if snapshot.table.tags.get(name) != snapshot.id:
@@ -85,6 +97,8 @@ def _create_tag(backend: Backend, revision: str, name: str) -> Ref:
 
 
 def _delete(backend: Backend, dataset: str, name: str, kind: Kind, force: bool) -> Ref:
+    """Delete a branch or version. Without `force`, refuse if nothing else holds its commits."""
+
     def attempt() -> Ref:
         table = backend.catalog.load(dataset)
         snapshot = require_ref(table, name, kind)
@@ -103,13 +117,16 @@ def _delete(backend: Backend, dataset: str, name: str, kind: Kind, force: bool) 
 
 
 def _index(backend: Backend, table: Table) -> None:
-    """The registry shows the head's version. If it is down, the next commit catches up."""
+    """Update the registry, which shows the head's version.
+
+    If the registry is down, the next commit catches up.
+    """
     with suppress(StorageError):
         backend.registry.record(table, None, None)
 
 
 def resolve_within(backend: Backend, table: Table, revision: str) -> Snapshot:
-    """A revision of this table, with or without the dataset's name."""
+    """Resolve a revision that must belong to `table`, with or without the dataset's name."""
     if "@" not in revision:
         try:
             return resolve_in(table, revision)
@@ -122,6 +139,7 @@ def resolve_within(backend: Backend, table: Table, revision: str) -> Snapshot:
 
 
 def _held_by_it_alone(snapshot: Snapshot, name: str) -> int:
+    """Count the commits that the ref `name` reaches, and no other ref does."""
     table, lost = snapshot.table, snapshot.reachable()
     for other, number in (table.branches | table.tags | table.holds).items():
         if lost and other != name:
@@ -130,6 +148,7 @@ def _held_by_it_alone(snapshot: Snapshot, name: str) -> int:
 
 
 def _describe(snapshot: Snapshot, name: str, kind: Kind) -> Ref:
+    """Describe a branch or version, with its distance from `main`."""
     main = snapshot.table.ref(MAIN)
     own, mains = snapshot.reachable(), main.reachable() if main else set()
     return Ref(

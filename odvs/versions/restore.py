@@ -1,4 +1,4 @@
-"""`restore`, `undo` and `redo`: an earlier content as a new commit, in its own files."""
+"""`restore`, `undo` and `redo`: committing an earlier state again, by reusing its data files."""
 
 from collections.abc import Collection
 from functools import partial
@@ -30,6 +30,10 @@ _STEPS = ("undo", "redo")
 def restore(
     backend: Backend, revision: str, branch: str | None, force: bool, options: TransactionOptions
 ) -> MergeResult:
+    """Commit a revision's rows, columns and rules again, as the new head of a branch.
+
+    Without `force`, it refuses to take back others' commits made since this store read the branch.
+    """
     refuse_unknown(options, TransactionOptions)
     # Fixed once, or HEAD~1 would be another commit after a lost race.
     wanted = resolve(backend.catalog, revision)
@@ -56,7 +60,10 @@ def undo_or_redo(
     force: bool,
     options: TransactionOptions,
 ) -> MergeResult:
-    """`action` is undo or redo. `dataset` may name the branch after an @."""
+    """Take back a branch's last change, or bring back the last one undone, as a new commit.
+
+    `action` is undo or redo. `dataset` may name the branch after an @.
+    """
     refuse_unknown(options, TransactionOptions)
     name = resolve(backend.catalog, dataset).table.name
     if backend.catalog.find(dataset) is None:
@@ -123,7 +130,10 @@ def _forwarded_from(snapshot: Snapshot, branch: str) -> int | None:
 
 
 def _position(snapshot: Snapshot | None, branch: str) -> Snapshot | None:
-    """The commit whose content it has, past the branch's own commits that stepped or compacted."""
+    """Find the commit whose content a snapshot has, looking past undo, redo and compaction.
+
+    A commit that the branch came to by a fast-forward stands for itself.
+    """
     while snapshot is not None and not _forwarded_from(snapshot, branch):
         if snapshot.summary and snapshot.summary.action in _STEPS:
             return snapshot.table.snapshots.get(snapshot.summary.other or 0)
@@ -134,6 +144,7 @@ def _position(snapshot: Snapshot | None, branch: str) -> Snapshot | None:
 
 
 def _before(tip: Snapshot, branch: str) -> Snapshot | None:
+    """Find the commit whose content an undo brings back, if there is one."""
     if (here := _position(tip, branch)) is None:
         return None
     if (was := _forwarded_from(here, branch)) is None:
@@ -143,7 +154,10 @@ def _before(tip: Snapshot, branch: str) -> Snapshot | None:
 
 
 def _last_undone(tip: Snapshot, branch: str) -> Snapshot | None:
-    """Any other commit ends the run of steps, as typing does in an editor."""
+    """Find the commit whose content a redo brings back, if there is one.
+
+    Any commit but an undo, a redo or a compaction leaves none, as typing does in an editor.
+    """
     redone = 0
     for snapshot in tip.ancestry():
         action = _action(snapshot)
@@ -156,6 +170,7 @@ def _last_undone(tip: Snapshot, branch: str) -> Snapshot | None:
 
 
 def _is_head(transaction: Transaction, old: SnapshotReader, then: Head) -> bool:
+    """Tell whether the head already has the stored rows of `old`, and the settings of `then`."""
     head, now = transaction.head, transaction.contents
     if (head.schema, head.columns, head.rules) != (then.schema, then.columns, then.rules):
         return False

@@ -1,4 +1,4 @@
-"""The result of a commit that comes from the dataset's own history, and not from an ingest."""
+"""The result of a merge, revert, restore or their like, and the functions that build it."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ def merge_result(
     rule_changes: Sequence[RuleChange] = (),
     resolved_conflicts: int = 0,
 ) -> MergeResult:
-    """Add what a merge and its like report to the transaction's result."""
+    """Extend a commit's result with what a merge, revert or restore also reports."""
     return MergeResult(
         **dict(result),
         action=transaction.action,

@@ -1,4 +1,4 @@
-"""From `DATASET@X` to a snapshot."""
+"""Resolving a revision, such as `sales@v1` or `sales@fixes~2`, to a snapshot."""
 
 import re
 import warnings
@@ -18,11 +18,12 @@ _STEPS_BACK = re.compile(r"(?:~\d{0,9})*")
 
 
 def resolve(catalog: TableCatalog, revision: str) -> Snapshot:
+    """Find the snapshot that a revision such as `sales@v1` names."""
     return resolve_in(*split_revision(catalog, revision))
 
 
 def split_revision(catalog: TableCatalog, revision: str) -> tuple[Table, str]:
-    """The dataset, and what follows its @."""
+    """Split a revision into its dataset's table and the text after the @, by default `HEAD`."""
     if not isinstance(revision, str):
         raise InputError(f"{revision!r} is not a revision.", 'Give text, such as "orders@v1".')
     dataset, at, expression = revision.rpartition("@")
@@ -36,6 +37,7 @@ def split_revision(catalog: TableCatalog, revision: str) -> tuple[Table, str]:
 
 
 def resolve_in(table: Table, expression: str) -> Snapshot:
+    """Find a table's snapshot from the part of a revision after the @, such as `fixes~2`."""
     name, tilde, rest = expression.partition("~")
     if not name or not _STEPS_BACK.fullmatch(tilde + rest):
         raise InputError(
@@ -55,17 +57,26 @@ def resolve_in(table: Table, expression: str) -> Snapshot:
 
 
 def readable(catalog: TableCatalog, revision: str) -> Snapshot:
+    """Resolve a revision in order to read its rows, as `readable_in` does."""
     return readable_in(*split_revision(catalog, revision))
 
 
 def readable_in(table: Table, expression: str) -> Snapshot:
-    """Resolve it for its rows. A branch has the columns that its next commit starts from."""
+    """Resolve the part of a revision after the @, in order to read its rows.
+
+    A branch has the columns that its next commit starts from, which another engine may have
+    altered.
+    """
     snapshot, name = resolve_in(table, expression), MAIN if expression == "HEAD" else expression
     schema = Head.of_branch(table, name).schema if name in table.branches else None
     return snapshot if schema is None else snapshot.in_schema(schema)
 
 
 def unexpired(table: Table, snapshot_id: int, called: str | None = None) -> Snapshot:
+    """Return a table's snapshot by its id, or raise NotFoundError if it has expired.
+
+    `called` is what the message calls it.
+    """
     snapshot = table.snapshots.get(snapshot_id)
     if snapshot is None or snapshot.expired:
         raise NotFoundError(
@@ -77,13 +88,16 @@ def unexpired(table: Table, snapshot_id: int, called: str | None = None) -> Snap
 
 
 def range_major(text: str) -> int | None:
-    """The 1 of `1.x`."""
+    """Return the major number of a schema range, such as the 1 of `1.x`, or else None."""
     found = re.fullmatch(r"([0-9]{1,9})\.x", text)
     return int(found[1]) if found else None
 
 
 def newest_of_major(table: Table, major: int) -> Snapshot | None:
-    """On the branch that keeps it, if there is one, or else on main."""
+    """Find the newest commit whose schema version has this major number.
+
+    The branch that keeps that major is searched first, if there is one, and then main.
+    """
     kept = table.kept_majors.get(major)
     branches = [kept.branch, MAIN] if kept else [MAIN]
     tips = (table.snapshots[table.branches[name]] for name in branches if name in table.branches)
@@ -92,7 +106,10 @@ def newest_of_major(table: Table, major: int) -> Snapshot | None:
 
 
 def _warn(text: str) -> None:
-    """At the caller's own line: Python shows a warning once for each place."""
+    """Issue a RetirementWarning at the line of the user's code that called ODVS.
+
+    Python shows a warning once for each place, so a line of ODVS would show it only once in all.
+    """
     inner = ("odvs.", "contextlib")
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
     depth = len(list(takewhile(lambda module: module.startswith(inner), modules)))
@@ -100,7 +117,10 @@ def _warn(text: str) -> None:
 
 
 def _named(table: Table, name: str) -> Snapshot:
-    """A name wins over an id, a range or a time."""
+    """Find the snapshot that a branch, version, snapshot id, schema range or time names.
+
+    A name wins over an id, a range or a time.
+    """
     if snapshot := table.ref(MAIN if name == "HEAD" else name):
         return snapshot
     if re.fullmatch(r"-?[0-9]{1,19}", name) and int(name) in table.snapshots:
@@ -134,7 +154,7 @@ def _named(table: Table, name: str) -> Snapshot:
 
 
 def _without_main(table: Table) -> str:
-    """What can be read of a dataset that was only synced or fetched."""
+    """Advise how to read a dataset that has no `main`, because it was only synced or fetched."""
     pull = f"odvs pull {table.name} brings main from a remote."
     if not any(name.startswith(PIN) for name in table.holds):
         return pull if table.holds else ""
@@ -145,7 +165,11 @@ def _without_main(table: Table) -> str:
 
 
 def _moment(text: str) -> datetime | None:
-    """The last instant of the day or second given, so that a time from the log finds its commit."""
+    """Parse an ISO date or time, by default in UTC, or return None for other text.
+
+    The result is the last instant of the day or second given, so that a time from the log finds its
+    commit.
+    """
     try:
         moment = datetime.fromisoformat(text)
         if len(text) <= len("2024-01-31"):
@@ -158,10 +182,11 @@ def _moment(text: str) -> datetime | None:
 
 
 def branch_in(table: Table, revision: str) -> str:
-    """`relabel` for `sales@relabel~2`, and `main` if it names no branch."""
+    """Return the branch that a revision names, as `fixes` in `sales@fixes~2`, or else `main`."""
     name = revision.rpartition("@")[2].partition("~")[0] if "@" in revision else MAIN
     return name if name in table.branches else MAIN
 
 
 def short_name(snapshot: Snapshot) -> str:
+    """Name a snapshot for a message: by its first version, or else by its id."""
     return next(iter(snapshot.versions), str(snapshot.id))

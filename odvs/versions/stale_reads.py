@@ -94,6 +94,7 @@ def remember_commit(
 
 
 def _manners(job: Job) -> Collection[ReadKind]:
+    """Return the kinds of read that the job's delivery may have been made from."""
     if job.frame is None:
         return FOR_FILES
     return FOR_SOME_ROWS if job.request.partial else FOR_FRAMES
@@ -106,7 +107,10 @@ def _sources(
     branch: str,
     manners: Collection[ReadKind],
 ) -> list[ReadEvent]:
-    """A delivery's own origin decides. Without one, what the store has read does."""
+    """List the reads that a delivery may have been made from, the likeliest first.
+
+    The delivery's own origin decides. Without one, the store's read log does.
+    """
     table = head.table
     own = [
         each
@@ -120,6 +124,7 @@ def _sources(
 def _unseen(
     backend: Backend, origin: FrameOrigin, head: Snapshot, branch: str, sources: Sequence[ReadEvent]
 ) -> list[Snapshot]:
+    """List others' commits that `head` has and the first of `sources` lacks, oldest first."""
     if not sources:
         return []
     unseen = backend.read_log.unseen(head, branch, sources[0].snapshot)
@@ -128,7 +133,10 @@ def _unseen(
 
 
 def _base_among(sources: Sequence[ReadEvent], head: Snapshot) -> Snapshot | None:
-    """A commit of the frame is a base only while the head has its edits."""
+    """Pick the first of the reads that can be the base of a merge into `head`.
+
+    A commit of the frame itself is a base only while the head has its edits.
+    """
     usable = (s for s in sources if s.how != ReadKind.WRITTEN or in_effect(head, s.snapshot.id))
     return next((each.snapshot for each in usable), None)
 
@@ -143,7 +151,7 @@ def _runs(commits: Sequence[Snapshot]) -> Iterator[tuple[Snapshot | None, Snapsh
 
 
 def _overlaps(job: Job, old: Snapshot | None, new: Snapshot) -> bool:
-    """Whether a row that differs between the two is in the window, or has a delivered key."""
+    """Tell whether a change between two snapshots touches the job's window or delivered keys."""
     window, key = job.request.window, job.request.key or job.head.rules.key
     if window is None and not key:
         return False
@@ -161,6 +169,7 @@ def _overlaps(job: Job, old: Snapshot | None, new: Snapshot) -> bool:
 
 
 def _cause(head: Snapshot, branch: str, unseen: Sequence[Snapshot]) -> str:
+    """Word the error's cause: how many commits are unread, and who made the last and when."""
     last = unseen[-1]
     author = f" by {quoted(last.summary.author)}" if last.summary and last.summary.author else ""
     return (

@@ -22,7 +22,10 @@ Side = Literal["lost", "gained"]
 
 
 class Timeline:
-    """The dataset as it stood when this was made. Snapshots go by their ids."""
+    """A view of a dataset's commits at one moment, for an orchestrator.
+
+    Its methods take and return snapshots by their ids.
+    """
 
     def __init__(self, backend: Backend, table: Table) -> None:
         self._backend, self._table = backend, table
@@ -40,31 +43,32 @@ class Timeline:
         return snapshot in self._table.snapshots
 
     def since(self, sequence_number: int) -> list[int]:
-        """The snapshots made after it, on any branch, oldest first. None of them has expired."""
+        """List the unexpired snapshots after a sequence number, on any branch, oldest first."""
         made = sorted(
             (self.number_of(n), n) for n, s in self._table.snapshots.items() if not s.expired
         )
         return [snapshot for number, snapshot in made if number > sequence_number]
 
     def number_of(self, snapshot: int) -> int:
+        """Return a snapshot's Iceberg sequence number."""
         return self._table.snapshots[snapshot].raw.sequence_number or 0
 
     def parent_of(self, snapshot: int) -> int | None:
-        """The nearest one that has not expired."""
+        """Return a snapshot's nearest unexpired ancestor along first parents, if it has one."""
         parent = self._table.snapshots[snapshot].parent
         return parent.id if parent else None
 
     def follows_gap(self, snapshot: int) -> bool:
-        """Whether its difference from `parent_of` includes that of expired commits."""
+        """Tell whether commits between a snapshot and its `parent_of` have expired."""
         return self._table.snapshots[snapshot].parent_expired
 
     def committed_as(self, snapshot: int) -> str | None:
-        """Its version, unless that name was given later."""
+        """Return the version that a snapshot was committed as. A later name does not count."""
         note = self._table.snapshots[snapshot].summary
         return note.version if note else None
 
     def ancestry(self, snapshot: int | None) -> list[int]:
-        """It and the snapshots before it, newest first."""
+        """List a snapshot and those before it, newest first. An unknown one gives none."""
         found = self._table.snapshots.get(snapshot or 0)
         return [ancestor.id for ancestor in found.ancestry()] if found else []
 
@@ -89,17 +93,23 @@ class Timeline:
         return record.provenance if record else {}
 
     def entry(self, snapshot: int) -> LogEntry:
+        """Return a snapshot's log entry."""
         return log_entry(self._table.snapshots[snapshot])
 
     @storage_errors()
     def info(self, snapshot: int) -> Info:
+        """Describe a snapshot in full, as `odvs info` does."""
         return describe(self._backend, self._table.snapshots[snapshot])
 
     def delivery_of(self, version: str) -> str:
+        """Return the delivery that made a version, such as `v1` for its correction `v1.2`."""
         return delivery_of(self._table, version)
 
     def deliveries(self, known: Container[str]) -> list[str]:
-        """Those behind the versions. Unless `known`, a branch's version or an alias is none."""
+        """List the deliveries that made the dataset's versions.
+
+        Unless it is in `known`, a version on another branch or an alias is no delivery.
+        """
         on_main, found = self.reachable(), []
         for version, snapshot in self.versions.items():
             name, note = self.delivery_of(version), self._table.snapshots[snapshot].summary
@@ -111,14 +121,14 @@ class Timeline:
         return list(dict.fromkeys(found))
 
     def version_of(self, delivery: str, series: Series) -> str | None:
-        """The newest version that the delivery has made."""
+        """Return the newest version that a delivery has made, if it has made one."""
         return series.revisions(self._table, delivery)[0]
 
     @storage_errors()
     def sample(
         self, snapshot: int, window: Window | None, count: int
     ) -> tuple[int, list[dict[str, str | None]]]:
-        """How many rows there are, and the first of them as text."""
+        """Count the rows of a snapshot or its window, and give the first `count` as text."""
         contents = SnapshotReader(self._table.snapshots[snapshot], self._backend.workspace())
         addresses = rows_in_window(contents, contents.addresses, window)
         return len(addresses), preview(contents.rows_at(addresses[:count]), count)
@@ -127,14 +137,20 @@ class Timeline:
     def differs(
         self, old: int | None, new: int, window: Window | None = None, only: Side | None = None
     ) -> bool:
-        """Whether the rows differ, order aside. A snapshot that is unknown has none."""
+        """Tell whether two snapshots' rows differ, order aside.
+
+        An unknown `old` has no rows. `window` and `only` narrow the rows that count.
+        """
         return any(len(rows) for _, rows in self._differing(old, new, window, only))
 
     @storage_errors()
     def changed_times(
         self, old: int | None, new: int, column: str, only: Side | None = None
     ) -> set[datetime]:
-        """The column's values, rounded down, in the rows that differ. A date is its midnight."""
+        """Collect a time column's values in the rows that differ between two snapshots.
+
+        They are rounded down to a quarter of an hour, and a date is its midnight.
+        """
         times: set[datetime] = set()
         for side, rows in self._differing(old, new, None, only):
             if found := time_column(side, column):
@@ -144,6 +160,7 @@ class Timeline:
     def _differing(
         self, old: int | None, new: int, window: Window | None, only: Side | None
     ) -> Iterator[tuple[Snapshot, Rows]]:
+        """Yield each of two snapshots with the rows that only it has, or just the `only` side."""
         snapshots, workspace = self._table.snapshots, self._backend.workspace()
         if old == new or (only == "lost" and old not in snapshots):
             return
@@ -161,11 +178,12 @@ class Timeline:
                 yield commit.id
 
     def last_change(self, snapshot: int, window: Window | None) -> int | None:
+        """Find the newest commit, up to `snapshot`, that changed the window's rows, or any."""
         return next(self.changes(snapshot, window), None)
 
 
 def _elsewhere(commit: Snapshot, window: Window | None) -> bool:
-    """Whether the summary alone shows that the commit left the window's rows alone."""
+    """Tell whether a commit's summary alone shows that it changed no row of the window."""
     if (
         window is None
         or commit.summary is None

@@ -27,7 +27,10 @@ _BLOCK_BYTES = 8 << 20
 
 
 def file_path(given: Location) -> Path:
-    """Absolute, and with links followed, so that one file has one path."""
+    """Resolve a user's file name to an absolute path, and refuse a folder.
+
+    Links are followed, so that one file has one path.
+    """
     if not (text := os.fspath(given)) or "\0" in text:
         raise InputError(f"{quoted(text)} is not a file name.")
     path = Path(os.path.realpath(local_path(text)))
@@ -37,6 +40,7 @@ def file_path(given: Location) -> Path:
 
 
 def table_path(given: Location) -> Path:
+    """Resolve a user's file name, and refuse a suffix that names no export format."""
     path = file_path(given)
     if path.suffix.lower() not in FORMATS:
         raise InputError(
@@ -72,7 +76,7 @@ def write_table(
 
 
 def sha256_of(path: Path) -> str | None:
-    """None if there is no such file."""
+    """Compute a file's SHA-256 in hex, or return None if there is no such file."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -83,7 +87,10 @@ def sha256_of(path: Path) -> str | None:
 
 
 def line_blocks(file: IO[bytes]) -> Iterator[bytes]:
-    """Whole lines, each ending in LF alone, whatever an editor or Git has made of them."""
+    """Read a file in blocks of whole lines, each ending in LF alone.
+
+    A byte order mark or CRLF, which an editor or Git may have added, is removed.
+    """
     mark = codecs.BOM_UTF8
     while block := (file.read(_BLOCK_BYTES) + file.readline()).removeprefix(mark):
         mark = b""
@@ -91,6 +98,7 @@ def line_blocks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def lines_of(block: bytes) -> pa.Array:
+    """Split a block into an array of lines. Raises LossyCastError if it is not UTF-8."""
     try:
         text = pa.array([block.removesuffix(b"\n")], pa.binary()).cast(pa.string())
     except pa.ArrowInvalid as error:

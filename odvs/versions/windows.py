@@ -21,14 +21,17 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 
 
 def time_column(snapshot: Snapshot, name: str) -> Column | None:
-    """The column of this name or label, if it holds dates or times."""
+    """Find a snapshot's column by its name or label, if it holds dates or timestamps."""
     columns = snapshot.columns
     found = find_column(name, [c.name for c in columns], [c.label for c in columns])
     return next((c for c in columns if c.name == found and holds_times(c.type)), None)
 
 
 def rows_in_window(contents: SnapshotReader, addresses: Indices, window: Window | None) -> Indices:
-    """Those of `addresses` whose rows lie in the window. Files outside it are not opened."""
+    """Keep the row addresses whose rows lie in the window, or all if there is no window.
+
+    Files outside it are not opened.
+    """
     if window is None:
         return addresses
     if (column := time_column(contents.snapshot, window.column)) is None:
@@ -46,7 +49,10 @@ def rows_in_window(contents: SnapshotReader, addresses: Indices, window: Window 
 def differing_rows(
     old: Snapshot | None, new: Snapshot, window: Window | None, workspace: Workspace
 ) -> Iterator[tuple[Snapshot, Rows]]:
-    """The rows of each side that the other lacks. Where they are stored makes no difference."""
+    """Yield each of two snapshots with its rows in the window that the other lacks.
+
+    Where the rows are stored makes no difference.
+    """
     sides = [SnapshotReader(snapshot, workspace) for snapshot in (old, new) if snapshot]
     if old is None or _columns_differ(old, new):
         for side in sides:
@@ -66,7 +72,10 @@ def differing_rows(
 
 
 def distinct_times(rows: Rows, name: str) -> set[datetime]:
-    """To the quarter of an hour, which is as fine as time zones are."""
+    """Collect a column's distinct times, rounded down to a quarter of an hour.
+
+    No time zone's offset is finer than that.
+    """
     times: set[datetime] = set()
     for block in rows.select([name]).batches():
         floored = pc.floor_temporal(as_times(block.column(0).drop_null()), 15, "minute")
@@ -75,7 +84,7 @@ def distinct_times(rows: Rows, name: str) -> set[datetime]:
 
 
 def _columns_differ(old: Snapshot, new: Snapshot) -> bool:
-    """Whether the schema changed in a way that changes every row."""
+    """Tell whether the schema changed between two snapshots in a way that changes every row."""
     kinds = {change.change for change in schema_changes(old.columns, new.columns)}
     replaced = any(a.origin != b.origin for a, b in pair_columns(old.columns, new.columns))
     return replaced or bool(kinds & {"dropped", "renamed", "retyped"})

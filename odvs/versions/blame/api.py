@@ -30,12 +30,17 @@ from odvs.versions.working_copy.state import find_tracked
 
 
 class CellCredit(Credit):
+    """One cell of a row, with its value and the commit that last changed it."""
+
     column: str
     value: Any
 
 
 class KeyBlame(Result):
-    """`cells` is empty if the revision lacks the key. `history` is newest first."""
+    """The blame of one key: the last change of its row and of each cell, and its history.
+
+    `cells` is empty if the revision lacks the key. `history` is newest first.
+    """
 
     dataset: str
     snapshot_id: SnapshotId
@@ -47,6 +52,10 @@ class KeyBlame(Result):
 
 
 def blame(backend: Backend, revision: str, key: Any, output: Location | None) -> Blame | KeyBlame:
+    """Find the commit that last changed each row of a revision, or trace the row with one key.
+
+    `output` is a file to write all the rows to, each with its commit.
+    """
     if key is not None and output is not None:
         raise InputError("--output is for all rows, and --key for one.", "Pass one of them.")
     path = None if output is None else table_path(output)
@@ -65,6 +74,7 @@ def blame(backend: Backend, revision: str, key: Any, output: Location | None) ->
 
 
 def _of_rows(ancestors: Ancestors, view: View) -> Blame:
+    """Find the commit that last changed each row of a snapshot."""
     snapshot, addresses = view.snapshot, view.contents.addresses
     names, key = [column.name for column in snapshot.columns], _own_key(snapshot)
     whole = np.full(len(addresses), WHOLE_ROW)
@@ -77,6 +87,7 @@ def _of_rows(ancestors: Ancestors, view: View) -> Blame:
 
 
 def _of_key(ancestors: Ancestors, view: View, values: Mapping[Column, pa.Array]) -> KeyBlame:
+    """Trace the row with these key values: its history, and the last change of each cell."""
     snapshot, columns, workspace = view.snapshot, view.snapshot.columns, view.files.workspace
     key = [columns.index(column) for column in values]
     block = pa.record_batch(list(values.values()), names=[str(at) for at in range(len(key))])
@@ -116,13 +127,16 @@ def _of_key(ancestors: Ancestors, view: View, values: Mapping[Column, pa.Array])
 
 
 def _own_key(snapshot: Snapshot) -> tuple[str, ...]:
-    """Another engine may have dropped one of its columns."""
+    """Return a snapshot's key, or none if another engine has dropped one of its columns."""
     key = Head.at(snapshot).rules.key
     return key if set(key) <= {column.name for column in snapshot.columns} else ()
 
 
 def _key_values(snapshot: Snapshot, given: Any) -> dict[Column, pa.Array]:
-    """`given` is a value, one for each column of the key, or a mapping from columns to values."""
+    """Parse the key that a user gave into one typed value for each column.
+
+    `given` is a value, one for each column of the key, or a mapping from columns to values.
+    """
     columns = {column.name: column for column in snapshot.columns}
     if not (isinstance(given, Mapping) and given):
         key, values = _own_key(snapshot), given if isinstance(given, list | tuple) else [given]
@@ -140,6 +154,7 @@ def _key_values(snapshot: Snapshot, given: Any) -> dict[Column, pa.Array]:
 
 
 def _typed(value: Any, column: Column) -> pa.Array:
+    """Convert a key value that a user gave to an array of one, in its column's type."""
     kind = pa.string() if pa.types.is_null(column.type) else column.type
     try:
         if isinstance(value, str):

@@ -26,13 +26,15 @@ _KEPT_DELETE_FILES = 64
 
 
 class Files:
+    """A cache of one table's decoded data files and delete files, shared by all its snapshots."""
+
     def __init__(self, table: Table, workspace: Workspace) -> None:
         self.table, self.workspace = table, workspace
         self._decoded: dict[str, dict[str, Rows]] = {}
         self.deleted_by = lru_cache(_KEPT_DELETE_FILES)(self._read_deletes)
 
     def whole(self, view: "View", file: LiveFile) -> Rows:
-        """Every row of the file, deleted or not, in the view's columns."""
+        """Read every row of a data file, deleted or not, in the view's columns."""
         readings, snapshot = self._decoded.setdefault(file.name, {}), view.snapshot
         if view.reading not in readings:
             data, wanted = [file.entry.data_file], np.ones(1, bool)
@@ -41,10 +43,12 @@ class Files:
         return readings[view.reading]
 
     def forget(self, names: Sequence[str]) -> None:
+        """Drop the decoded rows of the named data files from the cache."""
         for name in names:
             self._decoded.pop(name, None)
 
     def _read_deletes(self, location: str) -> Indices:
+        """Read the row positions that a delete file lists."""
         try:
             with self.table.files.open(location) as file:
                 deletes = pq.ParquetFile(file, page_checksum_verification=True).read(["pos"])
@@ -55,7 +59,7 @@ class Files:
 
 
 class View:
-    """One snapshot's files."""
+    """One snapshot's rows, read file by file through the shared cache."""
 
     def __init__(self, files: Files, snapshot: Snapshot) -> None:
         self.files, self.snapshot = files, snapshot
@@ -74,6 +78,7 @@ class View:
         self._plain = entries == len(contents.files) + len(own) + len(contents.dangling)
 
     def live(self, name: str) -> Mask:
+        """Mark the rows of a data file that this snapshot has not deleted."""
         file = self.by_name[name]
         if not self._plain:
             return self._all_live[self.start[name] :][: file.rows]
@@ -83,7 +88,7 @@ class View:
         return live
 
     def missing_from(self, other: "View") -> Indices:
-        """The rows that `other` does not hold in the same file and position."""
+        """Find the addresses of the rows that `other` lacks in the same file and position."""
         found = [np.zeros(0, np.int64)]
         for name in self.by_name:
             if name not in other.by_name:
@@ -93,7 +98,10 @@ class View:
         return np.concatenate(found)
 
     def rows(self, addresses: Indices, columns: Sequence[Column | None]) -> Rows:
-        """The columns are named by their places. One that is None is null."""
+        """Read the rows at these addresses, with the columns named "0", "1" and so on.
+
+        A column given as None is all null.
+        """
         parts = [
             self.files.whole(self, self.by_name[name]).pick(addresses[at] - self.start[name])
             for name, at in self.by_file(addresses)
@@ -104,12 +112,14 @@ class View:
         return Rows.stage(rows.schema, rows.batches(), self.files.workspace)
 
     def by_file(self, addresses: Indices) -> Iterator[tuple[str, slice]]:
+        """Group ascending addresses by data file, and yield each file's name and its slice."""
         owners = self.contents.file_of(addresses)
         edges = np.append(np.flatnonzero(run_starts(owners)), len(owners)).tolist()
         for start, stop in pairwise(edges):
             yield self.contents.files[owners[start]].name, slice(start, stop)
 
     def _deletes(self, name: str) -> set[str]:
+        """Return the locations of the delete files that apply to a data file."""
         return {delete.data_file.file_path for delete in self.by_name[name].deletes}
 
     @cached_property
@@ -118,7 +128,7 @@ class View:
 
 
 def in_places(rows: Rows, names: Sequence[str | None]) -> Rows:
-    """The named columns, now named by their places. For None there is a null one."""
+    """Select columns, and rename them "0", "1" and so on. None selects a column of nulls."""
     own = dict(zip(rows.names, zip(rows.schema.types, rows.columns, strict=True), strict=True))
     nulls = pa.null(), rows.null_pieces(pa.null())
     chosen = [nulls if name is None else own[name] for name in names]

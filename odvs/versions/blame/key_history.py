@@ -28,13 +28,18 @@ _Cells = dict[int, tuple[Any, Any]]
 
 
 class CellChange(Result):
+    """One cell's value before and after a commit."""
+
     column: str
     old: Any
     new: Any
 
 
 class Event(Credit):
-    """A merge is `resolved` if it settled a conflict. The old values are then those that lost."""
+    """What one commit did to the row of a key.
+
+    A merge is `resolved` if it settled a conflict. The old values are then those that lost.
+    """
 
     change: Kind
     cells: list[CellChange]
@@ -42,6 +47,8 @@ class Event(Credit):
 
 @dataclass(frozen=True)
 class _State:
+    """The rows that have the key in one snapshot."""
+
     snapshot: Snapshot
     # The file and position of each row that has the key.
     places: list[tuple[str, int]]
@@ -49,7 +56,10 @@ class _State:
 
 
 class KeyHistory:
-    """`wanted` is one row, with a column for each of the `key` columns of `start`."""
+    """A search for one key in a snapshot and all its ancestors.
+
+    `wanted` is one row, with a column for each of the `key` columns of `start`.
+    """
 
     def __init__(self, ancestors: Ancestors, start: View, key: Sequence[int], wanted: Rows) -> None:
         self._ancestors, self._key, self._wanted = ancestors, key, wanted
@@ -60,7 +70,7 @@ class KeyHistory:
         self.addresses = self._look(start)
 
     def search(self) -> list[Event]:
-        """Newest first."""
+        """List what each commit did to the key's row, newest first."""
         commits = (self._start.table.snapshots[number] for number in self._start.reachable())
         for commit in sorted(commits, key=age, reverse=True):
             if commit.id in self._followed and (view := self._ancestors.view(commit)):
@@ -72,6 +82,7 @@ class KeyHistory:
         return [event for state in states for event in self._events(state)][::-1]
 
     def _look(self, view: View) -> Indices:
+        """Find and remember a snapshot's rows with the key, and return their addresses."""
         followed, places = self._followed[view.snapshot.id], []
         if set(self._key) <= followed.keys():
             for name in view.by_name:
@@ -83,7 +94,7 @@ class KeyHistory:
         return addresses
 
     def _find(self, view: View, name: str, key: Sequence[Column]) -> Indices:
-        """The positions in a data file, which is searched once for all commits."""
+        """Find the key's positions in a data file, which is searched once for all commits."""
         if (memo := (name, repr([(c.field_id, c.type) for c in key]))) not in self._found:
             keys = in_places(view.files.whole(view, view.by_name[name]), [c.name for c in key])
             keys, wanted = in_common_types(keys, self._wanted, self._workspace)
@@ -96,6 +107,7 @@ class KeyHistory:
         return self._found[memo]
 
     def _events(self, state: _State) -> list[Event]:
+        """List what a commit did to the key's row, compared with its parents."""
         commit = state.snapshot
         parents = [self._states[p.id] for p in commit.parents if p.id in self._states]
         found = [self._changes(parent, state, state) for parent in parents]
@@ -123,7 +135,7 @@ class KeyHistory:
         ]
 
     def _contested(self, merge: _State, parents: Sequence[_State]) -> set[int]:
-        """The columns that two parents have changed differently."""
+        """Find the columns that a merge's two parents have changed differently."""
         if len(parents) != 2:
             return set()
         if not (unlike := _columns(self._changes(parents[0], parents[1], merge))):
@@ -135,7 +147,7 @@ class KeyHistory:
         return unlike
 
     def _changes(self, old: _State | None, new: _State, like: _State) -> list[tuple[Kind, _Cells]]:
-        """In the columns of `like`."""
+        """Compare the key's rows in two snapshots, in the columns of `like`."""
         columns = like.snapshot.columns
         if old and old.places == new.places and old.snapshot.columns == new.snapshot.columns:
             return []
@@ -159,23 +171,26 @@ class KeyHistory:
         return changes
 
     def _names(self, commit: Snapshot) -> list[str]:
-        """A column goes by its name in the revision that is blamed, if it is still there."""
+        """Name a commit's columns as the blamed revision does, where it still has them."""
         followed: Followed = self._followed[commit.id]
         today = {column.name: self._start.columns[at].name for at, column in followed.items()}
         return [today.get(column.name, column.name) for column in commit.columns]
 
 
 def _in_columns(state: _State, columns: Sequence[Column]) -> Rows:
+    """Arrange a state's rows in another snapshot's columns, with null for any it lacks."""
     own = state.snapshot.columns
     places = {new.name: str(own.index(old)) for old, new in pair_columns(own, columns)}
     return in_places(state.rows, [places.get(column.name) for column in columns])
 
 
 def _values(rows: Rows) -> list[Mapping[int, Any]]:
+    """Convert rows to JSON values, each row as a mapping from its columns' places."""
     texts = map(as_given, rows.block(0, len(rows)).columns, rows.schema)
     columns = list(map(python_values, texts))
     return [dict(enumerate(row)) for row in zip(*columns, strict=True)]
 
 
 def _columns(changes: Sequence[tuple[Kind, _Cells]]) -> set[int]:
+    """Collect the places of the columns that these changes touch."""
     return {at for _, cells in changes for at in cells}

@@ -1,4 +1,4 @@
-"""What blame reports: the commit that last changed each row."""
+"""What blame reports, and the ancestors that it credits with each change."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -36,7 +36,10 @@ _SCHEMA = pa.schema(
 
 
 class Credit(Result):
-    """With `or_earlier`, commits just before this one are gone, and the change may be theirs."""
+    """The commit to which blame attributes a change.
+
+    With `or_earlier`, commits just before this one are gone, and the change may be theirs.
+    """
 
     version: str | None
     snapshot_id: SnapshotId
@@ -47,11 +50,12 @@ class Credit(Result):
 
     @property
     def name(self) -> str:
+        """The commit's version, or else its snapshot id."""
         return self.version or str(self.snapshot_id)
 
 
 class Ancestors:
-    """The commits before a revision that can be read."""
+    """The earlier commits that a blame visits, with a warning for each that cannot be read."""
 
     def __init__(self, files: Files) -> None:
         self.files = files
@@ -59,10 +63,11 @@ class Ancestors:
 
     @property
     def warnings(self) -> list[str]:
+        """One message for each snapshot that could not be read."""
         return [f"Blame stops at snapshot {n}. {why}" for n, why in self._unreadable.items()]
 
     def view(self, snapshot: Snapshot) -> View | None:
-        """None for one that another engine wrote in a way that ODVS does not read."""
+        """Open a snapshot, or return None if it is stored in a way that ODVS does not read."""
         try:
             return View(self.files, snapshot)
         except InputError as error:
@@ -70,10 +75,12 @@ class Ancestors:
             return None
 
     def credit(self, snapshot: Snapshot) -> Credit:
+        """Describe a snapshot as the commit that made a change."""
         facts = log_entry(snapshot).model_dump(include=set(Credit.model_fields))
         return Credit(**facts, or_earlier=self._follows_a_gap(snapshot))
 
     def _follows_a_gap(self, snapshot: Snapshot) -> bool:
+        """Tell whether one of a snapshot's parents has expired or cannot be read."""
         note, found = snapshot.summary, {parent.id for parent in snapshot.parents}
         recorded = {snapshot.raw.parent_snapshot_id, note and note.action == "merge" and note.other}
         # A catalog may forget a parent with its snapshot, but a table's first one is number 1.
@@ -82,13 +89,16 @@ class Ancestors:
 
 
 def age(snapshot: Snapshot) -> tuple[int, datetime]:
-    """Every commit sorts after its parents."""
+    """Return a sort key that puts every commit after its parents."""
     return snapshot.raw.sequence_number or 0, snapshot.time
 
 
 @dataclass(frozen=True)
 class Blame:
-    """`commits` has each commit that last changed some rows, and how many, newest first."""
+    """The rows of a revision, each with the commit that last changed it.
+
+    `commits` has each commit that last changed some rows, and how many, newest first.
+    """
 
     dataset: str
     snapshot_id: int
@@ -102,11 +112,11 @@ class Blame:
     _columns: Sequence[Column] = field(repr=False, compare=False)
 
     def to_arrow(self, limit: int | None = None) -> pa.Table:
-        """The rows in order, after columns whose names start with `_odvs_`."""
+        """Return the rows in order, each after its commit in columns that start with `_odvs_`."""
         return as_table(annotated(self).pick(self._first(limit)), self._columns)
 
     def to_dict(self, limit: int | None = 100) -> dict[str, Any]:
-        """The commits, and up to `limit` rows."""
+        """Return the commits, and up to `limit` rows with their last changes, as JSON values."""
         credits, first = [credit.to_dict() for credit, _ in self.commits], self._first(limit)
         rows = [row for block in self._rows.pick(first).batches() for row in json_records(block)]
         return {
@@ -129,7 +139,11 @@ class Blame:
 def by_time(
     credits: Sequence[Credit], answers: Indices
 ) -> tuple[list[tuple[Credit, int]], Indices]:
-    """The credits that some row has, newest first, and the answers as places among those."""
+    """Count each credited commit's rows, and sort the commits newest first.
+
+    Commits without rows are left out. `answers`, each row's place in `credits`, is returned
+    renumbered to match.
+    """
     counts = np.bincount(answers, minlength=len(credits))
     order = sorted(np.flatnonzero(counts).tolist(), key=lambda at: credits[at].time, reverse=True)
     place = np.zeros(len(credits), np.int64)
@@ -138,6 +152,7 @@ def by_time(
 
 
 def annotated(blame: Blame) -> Rows:
+    """Return the blamed rows, with `_odvs_` columns in front that describe each row's commit."""
     rows, fields = blame._rows, [field.with_name(_PREFIX + field.name) for field in _SCHEMA]
     if taken := set(rows.names) & {field.name for field in fields}:
         raise InputError(f"The dataset has a column {min(taken)} already.", "Use --json --all.")

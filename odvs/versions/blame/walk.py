@@ -29,12 +29,16 @@ WHOLE_ROW = -1
 
 
 def follow(columns: Followed, commit: Snapshot, parent: Snapshot) -> dict[int, Column]:
+    """Map a commit's columns to the same columns in its parent, without those that it lacks."""
     earlier = {new.name: old for old, new in pair_columns(parent.columns, commit.columns)}
     return {at: earlier[column.name] for at, column in columns.items() if column.name in earlier}
 
 
 class Step:
-    """Only the rows that the two do not share are read. The rest cannot differ."""
+    """A comparison of a commit's rows with those of one parent.
+
+    Only the rows that the two do not share are read, since the rest cannot differ.
+    """
 
     def __init__(self, commit: View, parent: View, columns: Followed, key: Sequence[int]) -> None:
         self.commit, self.parent = commit, parent
@@ -46,14 +50,18 @@ class Step:
         self._their_others = theirs
 
     def is_shared(self, addresses: Indices) -> Mask:
+        """Mark the commit's rows that the parent reads alike from the same file and position."""
         return np.append(self.fresh, NONE)[np.searchsorted(self.fresh, addresses)] != addresses
 
     def equal_rows(self, addresses: Indices) -> Indices:
-        """For rows that are not shared, the parent's row with the same values, or NONE."""
+        """Find for each unshared row the address of the parent's equal row, or NONE."""
         return np.append(self._gone, NONE)[self._equal[np.searchsorted(self.fresh, addresses)]]
 
     def equal_cells(self, addresses: Indices, width: int) -> tuple[Indices, Mask]:
-        """The parent's row of each one's key, or NONE, and which of its cells are the same."""
+        """Find for each unshared row the parent's row with its key, and mark the equal cells.
+
+        The address is NONE where the parent lacks the key.
+        """
         places, same = (
             np.searchsorted(self.fresh, addresses),
             np.zeros((len(addresses), width), bool),
@@ -69,32 +77,41 @@ class Step:
 
     @cached_property
     def _gone(self) -> Indices:
+        """The addresses of the parent's rows that the commit does not share."""
         return np.sort(np.concatenate([self.parent.missing_from(self.commit), self._their_others]))
 
     @cached_property
     def _rows(self) -> tuple[Rows, Rows]:
+        """The unshared rows of the parent and of the commit, in common types."""
         return self._in_both(self._gone, self.fresh, list(self._own))
 
     @cached_property
     def _equal(self) -> Indices:
+        """For each of the commit's unshared rows, the place in `_gone` of an equal row, or NONE."""
         if not (self.columns and len(self._gone)):
             return np.full(len(self.fresh), NONE)
         return pair_equal(*self._rows)[0]
 
     @cached_property
     def _by_key(self) -> Indices:
+        """For each of the commit's unshared rows, the place in `_gone` of its key, or NONE."""
         if not (self._key and len(self._gone)):
             return np.full(len(self.fresh), NONE)
         places = [list(self._own).index(at) for at in self._key]
         return pair_equal(*(rows.select(places) for rows in self._rows))[0]
 
     def _in_both(self, theirs: Indices, mine: Indices, wanted: list[int]) -> tuple[Rows, Rows]:
+        """Read the `wanted` columns of some rows of the parent and the commit, in common types."""
         old = self.parent.rows(theirs, [self.columns.get(at) for at in wanted])
         new = self.commit.rows(mine, [self._own[at] for at in wanted])
         return in_common_types(old, new, self._workspace)
 
     def _read_differently(self) -> tuple[Indices, Indices]:
-        """Rows that both hold in one place, but with other values, as where a column is back."""
+        """Find the rows that both store in one place, but read with other values.
+
+        That happens where a dropped column is back. The commit's addresses come first, then the
+        parent's.
+        """
         doubtful = [
             at
             for at, new in self._own.items()
@@ -116,24 +133,32 @@ class Step:
 
 @dataclass
 class _Waiting:
+    """The claims that have reached a commit and wait for its visit, by data file."""
+
     view: View
     columns: dict[int, Column] = field(default_factory=dict)
     claims: dict[str, list[Indices]] = field(default_factory=lambda: defaultdict(list))
 
     def add(self, claims: Indices) -> None:
+        """Queue claims under the data files that their rows lie in."""
         claims = claims[:, np.argsort(claims[ADDRESS], kind="stable")]
         for name, at in self.view.by_file(claims[ADDRESS]):
             claims[ADDRESS, at] -= self.view.start[name]
             self.claims[name].append(claims[:, at])
 
     def take(self, names: Sequence[str]) -> Indices:
+        """Remove and return the claims of the named data files."""
         shift = {name: np.array([[self.view.start[name]], [0], [0]]) for name in names}
         parts = [part + shift[name] for name in names for part in self.claims.pop(name)]
         return np.concatenate([np.zeros((3, 0), np.int64), *parts], axis=1)
 
 
 class Walk:
-    """`credits[answers[n]]` is the last change of the nth of the rows or cells asked about."""
+    """A walk back through the commits, to find the last change of some rows or cells.
+
+    It runs when it is made. `credits[answers[n]]` is then the last change of the nth one asked
+    about.
+    """
 
     def __init__(
         self,
@@ -155,6 +180,7 @@ class Walk:
                 self._visit(waiting)
 
     def _visit(self, here: _Waiting) -> None:
+        """Hand a commit's claims to its parents, and credit it with those that none takes."""
         view, steps, left = here.view, list[tuple[Step, _Waiting]](), here.take([])
         for parent in view.snapshot.parents:
             if not (here.claims or left.size):
@@ -178,7 +204,11 @@ class Walk:
         view.files.forget([n for n in view.by_name if all(n not in v.by_name for v in views)])
 
     def _hand_over_cells(self, steps: Sequence[tuple[Step, _Waiting]], left: Indices) -> Indices:
-        """A row that a merge put together is as new as the newest of the edits in it."""
+        """Hand claims on cells to a parent with the same value there, and return the rest.
+
+        A row that a merge put together is split into its cells, and so is as new as the newest edit
+        in it.
+        """
         asked = (left[COLUMN] != WHOLE_ROW) | (len(steps) > 1)
         if not asked.any():
             return left
@@ -196,6 +226,7 @@ class Walk:
         return np.concatenate([left, claims[:, own]], axis=1)
 
     def _answer(self, credit: Credit, answers: Indices) -> None:
+        """Credit a commit with these answers, except those that have one at least as new."""
         # The last entry is for those that have no answer yet.
         earlier = np.array([*(other.time < credit.time for other in self.credits), True])
         self.answers[answers[earlier[self.answers[answers]]]] = len(self.credits)
@@ -203,7 +234,7 @@ class Walk:
 
 
 def _hand_over_rows(step: Step, there: _Waiting, claims: Indices) -> Indices:
-    """Returns those whose rows the parent does not have as they are."""
+    """Hand a parent the claims whose rows it has unchanged, and return the rest."""
     shared = step.is_shared(claims[ADDRESS])
     passing = _Waiting(step.commit)
     passing.add(claims[:, shared])

@@ -1,1 +1,5 @@
-"""Comparing two versions, or a version and a file, by row and by cell."""
+"""Comparing two versions, or a version and a file, by row and by cell.
+
+Start with `compare`. `operands` and `file_operands` read the two sides, and `result` holds what is
+found.
+"""

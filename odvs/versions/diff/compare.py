@@ -1,4 +1,4 @@
-"""Comparing two versions, or a version and a file."""
+"""`diff`: finding the rows, cells, columns and rules in which two revisions or files differ."""
 
 import os
 from collections.abc import Sequence
@@ -32,7 +32,10 @@ def diff(
     output: Operand | None = None,
     engine: str | None = None,
 ) -> Diff:
-    """`output` is where to write it as a patch."""
+    """Compare two revisions or files, pairing their rows by `key` or else by the dataset's key.
+
+    `output` is where to write the difference as a patch.
+    """
     workspace, on_spark = backend.workspace(), is_spark(engine)
     if output is not None and on_spark:
         raise InputError("A patch is written by the local engine.", "Leave out --engine.")
@@ -66,7 +69,7 @@ def diff(
 def diff_snapshots(
     old: Snapshot, new: Snapshot, workspace: Workspace, key: Sequence[str] | None = None
 ) -> Diff:
-    """Of one dataset."""
+    """Compare two snapshots of one dataset, reading only the rows that they do not share."""
     before, after = unshared_rows(old, new, workspace)
     return _compared(before, after, key, (str(old.id), str(new.id)), workspace)
 
@@ -74,7 +77,10 @@ def diff_snapshots(
 def diff_delivery(
     head: Snapshot, delivery: Compared, key: Sequence[str], name: str, workspace: Workspace
 ) -> Diff:
-    """A key of which the head lacks a column pairs no rows."""
+    """Compare a branch's head with rows that are about to be committed, shown as `name`.
+
+    If the head lacks a column of the key, the rows are compared without a key.
+    """
     shared = {new.name for _, new in pair_columns(head.columns, delivery.columns)}
     by, shown = key if shared >= set(key) else (), (f"{head.table.name}@{short_name(head)}", name)
     return _compared(whole_version(head, workspace), delivery, by, shown, workspace)
@@ -89,6 +95,10 @@ def _compared(
     output: Operand | None = None,
     spark: Backend | None = None,
 ) -> Diff:
+    """Compare two sides that have been read, and write the patch if `output` is given.
+
+    `shown` has the names that the result gives the sides.
+    """
     olds = before.columns
     if not (before.like and after.like and before.like.table.name == after.like.table.name):
         # Origins mean nothing outside their own table.
@@ -138,7 +148,11 @@ def _key(
     snapshots: Sequence[Snapshot | None],
     pairs: Sequence[tuple[Column, Column]],
 ) -> tuple[str, ...]:
-    """The key given, else the newer side's, else the older side's, if both have its columns."""
+    """Choose the columns that pair the rows of a diff.
+
+    They are the key given, else the newer side's, else the older side's, if both sides have its
+    columns.
+    """
     names, labels = [b.name for _, b in pairs], [b.label for _, b in pairs]
     if given is not None:
         wanted = [given] if isinstance(given, str) else given

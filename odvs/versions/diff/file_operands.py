@@ -21,7 +21,10 @@ from odvs.versions.working_copy.state import find_tracked
 
 
 def _working_copy(backend: Backend, source: Operand) -> Compared | None:
-    """A tracked file is read as `commit` reads it, while its snapshot lasts."""
+    """Read a tracked file as `commit` would, as one side of a diff.
+
+    The result is None for any other source, and for a file whose snapshot is gone.
+    """
     if not os.path.isfile(local_path(source)) or (file := find_tracked(source)) is None:  # noqa: PTH113
         return None
     try:
@@ -35,7 +38,10 @@ def _working_copy(backend: Backend, source: Operand) -> Compared | None:
 
 
 def read_file(backend: Backend, source: Any, like: Snapshot | None) -> Compared:
-    """A file as it would be ingested on top of `like`, but refused by no rule."""
+    """Read a source as one side of a diff, as it would be ingested on top of `like`.
+
+    No rule of the dataset refuses it.
+    """
     if (copy := _working_copy(backend, source)) is not None:
         return copy
     job = file_job(backend, source, like, "local")
@@ -44,6 +50,10 @@ def read_file(backend: Backend, source: Any, like: Snapshot | None) -> Compared:
 
 
 def file_job(backend: Backend, source: Any, like: Snapshot | None, engine: str) -> Job:
+    """Make the ingest job that reads a source for a diff, with the read options of `like`.
+
+    The dataset's key, partitioning and sort order do not apply.
+    """
     unbound: dict[str, Any] = {
         "engine": engine,
         "key": (),
@@ -63,5 +73,6 @@ def file_job(backend: Backend, source: Any, like: Snapshot | None, engine: str) 
 
 
 def columns_of(batch: Batch) -> list[Column]:
+    """List the columns of an ingested batch, with their labels."""
     fields = zip(batch.rows.schema, batch.labels, strict=True)
     return [Column.of_field(field, label) for field, label in fields]

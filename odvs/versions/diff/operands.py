@@ -23,6 +23,8 @@ Operand = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Compared:
+    """One side of a diff: the columns and rows of a snapshot or a file."""
+
     columns: Sequence[Column]
     rows: Rows
     # The snapshot that it is, and the one whose key and columns it has. A file is none.
@@ -33,7 +35,10 @@ class Compared:
 
 
 def snapshot_of(backend: Backend, operand: Operand) -> Snapshot | None:
-    """None for a source. Existing files win if they are named with a suffix or a slash."""
+    """Resolve an operand of a diff to its snapshot, or return None if it names a source.
+
+    An existing file wins over a dataset if it is named with a suffix or a slash.
+    """
     text = os.fspath(operand)
     # What has a secret to hide is a URI, however it is misspelled.
     if isinstance(operand, os.PathLike) or Uri.parse(text) or public_uri(text) != text:
@@ -51,7 +56,10 @@ def snapshot_of(backend: Backend, operand: Operand) -> Snapshot | None:
 
 
 def unshared_rows(old: Snapshot, new: Snapshot, workspace: Workspace) -> tuple[Compared, Compared]:
-    """Leave out the rows that both versions hold in one file, which cannot differ."""
+    """Read two snapshots as the sides of a diff, without the stored rows that they share.
+
+    Those cannot differ.
+    """
     first, second = SnapshotReader(old, workspace), SnapshotReader(new, workspace)
     if share_files(old, new):
         rows = first.rows_at(first.missing_from(second)), second.rows_at(second.missing_from(first))
@@ -62,12 +70,17 @@ def unshared_rows(old: Snapshot, new: Snapshot, workspace: Workspace) -> tuple[C
 
 
 def share_files(old: Snapshot, new: Snapshot) -> bool:
-    """A column that was dropped and added again is null where the old one had values."""
+    """Tell whether a row that two snapshots store in one file reads the same in both.
+
+    It does not if a column was dropped and added again, since that is null where the old one had
+    values.
+    """
     pairs = pair_columns(old.columns, new.columns)
     same = bool(pairs) and all(before.origin == after.origin for before, after in pairs)
     return same and fill_alike(old.schema, new.schema)
 
 
 def whole_version(snapshot: Snapshot, workspace: Workspace) -> Compared:
+    """Read all of a snapshot's rows as one side of a diff."""
     rows, metadata = SnapshotReader(snapshot, workspace).rows(), snapshot.arrow_metadata
     return Compared(snapshot.columns, rows, snapshot, snapshot, metadata=metadata)

@@ -20,7 +20,10 @@ _FEW_GROUPS = 2
 
 @dataclass(frozen=True)
 class PagedDiff:
-    """It counts rows, and no cells. The arrays hold addresses, in the order of the whole diff."""
+    """A diff that knows which rows differ, and reads their cells only a page at a time.
+
+    The arrays hold addresses, in the order of the whole diff.
+    """
 
     key: tuple[str, ...]
     _sides: tuple[SnapshotReader, SnapshotReader]
@@ -32,18 +35,21 @@ class PagedDiff:
 
     @property
     def added(self) -> int:
+        """The number of added rows."""
         return len(self._added)
 
     @property
     def removed(self) -> int:
+        """The number of removed rows."""
         return len(self._removed)
 
     @property
     def changed(self) -> int:
+        """The number of changed rows."""
         return len(self._after)
 
     def page(self, kind: str, limit: int, offset: int) -> Diff:
-        """The diff of these `added`, `removed` or `changed` rows alone."""
+        """Return the diff of one page of the `added`, `removed` or `changed` rows alone."""
         old, new = self._sides
         span = slice(offset, offset + limit)
         chosen = (
@@ -75,7 +81,10 @@ class PagedDiff:
 
 
 def paged_diff(old: Snapshot, new: Snapshot, workspace: Workspace) -> PagedDiff | None:
-    """None if the whole diff is cheap, or if only it can tell which rows differ."""
+    """Find the rows in which a commit differs from its parent, reading only their keys.
+
+    The result is None if the whole diff is cheap, or if only it can tell which rows differ.
+    """
     note, key = new.summary, Head.at(new).rules.key
     follows = new.parent is not None and new.parent.id == old.id
     if not (follows and key and note and note.action is None and old.columns == new.columns):

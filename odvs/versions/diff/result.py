@@ -24,7 +24,10 @@ from odvs.versions.read import as_table
 
 
 class RuleChange(Result):
-    """`rule` is a path such as `key` or `contract.min_value`. None is a rule that is not set."""
+    """A change to one of a dataset's rules, with its old and new value.
+
+    `rule` is a path such as `key` or `contract.min_value`. None is a rule that is not set.
+    """
 
     rule: str
     column: str | None = None
@@ -42,6 +45,7 @@ class RuleChange(Result):
 
 
 def rule_changes(old: DatasetConfig, new: DatasetConfig) -> list[RuleChange]:
+    """List the rules that differ between two configurations of a dataset."""
     before, after = dict(_flattened(old)), dict(_flattened(new))
     return [
         RuleChange(rule=at[0], column=at[1], old=before.get(at), new=after.get(at))
@@ -69,6 +73,8 @@ def _flattened(rules: DatasetConfig) -> Iterator[tuple[tuple[str, str | None], A
 
 @dataclass(frozen=True)
 class DifferingRows:
+    """The rows that a diff found to be added, removed or changed."""
+
     added: Rows
     removed: Rows
     # The changed rows before and after, side by side, in the columns that both sides have.
@@ -79,7 +85,10 @@ class DifferingRows:
 
 @dataclass(frozen=True)
 class Diff:
-    """Counts are over the columns that both sides have. Without a key no row is `changed`."""
+    """The difference between two tables, in rows, cells, columns and rules.
+
+    Counts are over the columns that both sides have. Without a key no row is `changed`.
+    """
 
     old: str
     new: str
@@ -97,18 +106,20 @@ class Diff:
     _columns: tuple[Sequence[Column], ...] = field(default=((),) * 3, repr=False, compare=False)
 
     def added_rows(self, limit: int | None = None, offset: int = 0) -> pa.Table:
+        """Return the rows that only the new side has."""
         return as_table(_part(self._rows.added, limit, offset), self._columns[2])
 
     def removed_rows(self, limit: int | None = None, offset: int = 0) -> pa.Table:
+        """Return the rows that only the old side has."""
         return as_table(_part(self._rows.removed, limit, offset), self._columns[0])
 
     def changed_rows(self, limit: int | None = None, offset: int = 0) -> tuple[pa.Table, pa.Table]:
-        """The changed rows as they were and as they are, in step."""
+        """Return the changed rows as they were and as they are, as two tables in one order."""
         before, after = self._changed(limit, offset)
         return as_table(before, self._columns[1]), as_table(after, self._columns[2])
 
     def changed_columns(self, limit: int | None = None, offset: int = 0) -> list[set[str]]:
-        """For each of `changed_rows`, the columns in which it differs."""
+        """List for each of `changed_rows` the columns in which it differs."""
         before, after = in_common_types(*self._changed(limit, offset), self._rows.workspace)
         found: list[set[str]] = [set() for _ in range(len(after))]
         for name in self.changed_by_column if found else ():
@@ -118,7 +129,7 @@ class Diff:
         return found
 
     def cells(self, limit: int | None = None, offset: int = 0) -> Iterator[dict[str, Any]]:
-        """The `key`, `column`, `old` and `new` of each changed cell of `limit` rows.
+        """Yield the `key`, `column`, `old` and `new` of each changed cell of `limit` rows.
 
         Values are as JSON has them: dates and decimals are text.
         """
@@ -142,7 +153,7 @@ class Diff:
                 }
 
     def to_dict(self, limit: int | None = 100, offset: int = 0) -> dict[str, Any]:
-        """The counts, and up to `limit` rows of each kind, after `offset` of them."""
+        """Return the counts, and up to `limit` rows of each kind from `offset` on, as JSON."""
         most = max(self.added, self.removed, self.changed)
         added, removed = (
             [row for block in _part(rows, limit, offset).batches() for row in json_records(block)]
@@ -170,7 +181,7 @@ class Diff:
 
 
 def detached(diff: Diff, workspace: Workspace) -> Diff:
-    """A copy that holds the differing rows alone, and none of the row groups that they lie in."""
+    """Copy a diff's rows, so that it does not keep the row groups they lie in alive."""
     held = diff._rows.added, diff._rows.removed, diff._rows.before, diff._rows.after
     added, removed, before, after = (
         Rows.stage(rows.schema, rows.batches(), workspace) for rows in held
@@ -179,6 +190,7 @@ def detached(diff: Diff, workspace: Workspace) -> Diff:
 
 
 def _part(rows: Rows, limit: int | None, offset: int) -> Rows:
+    """Select at most `limit` rows from row `offset` on."""
     if offset < 0:
         raise InputError("The offset cannot be negative.")
     if limit is None and not offset:
@@ -188,4 +200,5 @@ def _part(rows: Rows, limit: int | None, offset: int) -> Rows:
 
 
 def json_records(block: pa.RecordBatch) -> list[Any]:
+    """Convert a block to one dictionary of JSON values for each row."""
     return python_values(json_rows(block))

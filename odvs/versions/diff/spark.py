@@ -39,7 +39,10 @@ _SIDES = ("old", "new")
 
 @dataclass(frozen=True)
 class Spread(Compared):
-    """`rows` is empty. `holder` keeps a file's blocks on the executors."""
+    """One side of a diff whose rows are on Spark's executors, where `scan` reads them.
+
+    `rows` is empty. `holder` keeps a file's blocks on the executors.
+    """
 
     scan: Scan | None = None
     holder: object = None
@@ -48,6 +51,7 @@ class Spread(Compared):
 def spread_sides(
     backend: Backend, snapshots: Sequence[Snapshot | None], operands: Sequence[Operand | Snapshot]
 ) -> list[Spread]:
+    """Prepare the two sides of a diff on Spark. A side without a snapshot is read as a source."""
     cluster, workspace = Cluster(backend.settings), backend.workspace()
     shares = [shares_of(SnapshotReader(s, workspace)) if s else [] for s in snapshots]
     first, second = snapshots
@@ -74,7 +78,7 @@ def differing_rows(
     pairs: Sequence[tuple[Column, Column]],
     key: Sequence[str],
 ) -> tuple[DifferingRows, dict[str, int]]:
-    """And the number of changed cells in each column."""
+    """Compare two sides on Spark, for the differing rows and each column's changed cells."""
     cluster, workspace = Cluster(backend.settings), backend.workspace()
     scans = [side.scan for side in sides if isinstance(side, Spread) and side.scan]
     schemas = dict(zip(_SIDES, (side.rows.schema for side in sides), strict=True))
@@ -121,6 +125,8 @@ def _routes(
     tasks: int,
     workspace: Workspace,
 ) -> list[Route]:
+    """Make each side's route, which sends rows with equal values in `by` to the same task."""
+
     def in_new_names(own: list[str], cells: pa.RecordBatch) -> pa.RecordBatch:
         return cells.select(own).rename_columns(shared[1])
 
@@ -150,4 +156,5 @@ def _routes(
 
 
 def _as_kind(kind: str, block: Block) -> Block:
+    """Label a block as the old or the new side, and keep only its order tag."""
     return Block(block.payload, {ORDER: block.tags[ORDER]}, kind)

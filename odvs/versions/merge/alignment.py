@@ -1,4 +1,4 @@
-"""Which rows of the three sides are one row, and in which cells they differ."""
+"""Pairing the rows of a merge's three sides, and finding the cells in which they differ."""
 
 from collections.abc import Sequence
 
@@ -20,11 +20,11 @@ from odvs.versions.merge.sides import Side
 
 
 class Alignment:
-    """The rows are numbered: ours first and in order, then those that only the others have.
+    """The rows of base, ours and theirs, paired up and given one common numbering.
 
-    Without a key a row is its values and its number among its copies. So the rows merge as
-    counted sets, and a change that both sides made counts once. A `key` that is given stands in
-    for the dataset's.
+    Ours come first and in order, then those that only the others have. Without a key a row is its
+    values and its number among its copies. So the rows merge as counted sets, and a change that
+    both sides made counts once. A `key` that is given stands in for the dataset's.
     """
 
     def __init__(
@@ -59,14 +59,20 @@ class Alignment:
             self._refuse_repeated_key()
 
     def values(self, lane: ColumnMatch, side: int, rows: Indices) -> Rows:
-        """One column. It is null if the side lacks the lane."""
+        """Read one column of these rows from a side, under the name `v`.
+
+        It is null if the side lacks the column.
+        """
         picked = self._sides[side].rows.pick(self.at[side, rows])
         if (column := lane.sides[side]) is None:
             return picked.with_columns([pa.field("v", pa.null())], [picked.null_pieces(pa.null())])
         return picked.select([column.name]).rename(["v"])
 
     def differ(self, lane: ColumnMatch, one: int, other: int, among: Mask | None = None) -> Mask:
-        """False where either side lacks the row."""
+        """Mark the rows in which two sides have different values in a column.
+
+        A row that either side lacks, or that is not `among` those asked about, is not marked.
+        """
         both = self.has[one] & self.has[other]
         rows = np.flatnonzero(both if among is None else both & among)
         found = np.zeros(self.count, bool)
@@ -76,22 +82,23 @@ class Alignment:
         return found
 
     def filled(self, lane: ColumnMatch, side: int, rows: Indices) -> Mask:
-        """Whether each of these rows, which the side has, holds a value there."""
+        """Mark which of these rows, all of which the side has, are not null in a column."""
         return concat_masks(to_mask(v.is_valid()) for v in self.values(lane, side, rows).arrays())
 
     def texts(self, lane: ColumnMatch, side: int, rows: Indices) -> pa.Array:
+        """Render a side's cells of one column as text, with `(no row)` where it lacks the row."""
         present = self.has[side, rows]
         return _spread(to_text(self._array(lane, side, rows[present])), present)
 
     def records(self, lanes: Sequence[ColumnMatch], side: int, rows: Indices) -> pa.Array:
-        """Each row as a JSON object."""
+        """Render a side's rows as JSON objects, with `(no row)` where it lacks one."""
         present = self.has[side, rows]
         own = {column.name: lane for lane in lanes if (column := lane.sides[side])}
         arrays = [self._array(lane, side, rows[present]) for lane in own.values()]
         return _spread(json_objects(list(own), arrays), present)
 
     def keys(self, side: int, rows: Indices) -> pa.Array:
-        """Such as `id=7, shop="north"`."""
+        """Render the keys of a side's rows as text, such as `id=7, shop="north"`."""
         parts: list[pa.Array | str] = []
         for lane in self.identity:
             name = (lane.ours or lane.sides[side]).name  # type: ignore[union-attr]
@@ -99,6 +106,7 @@ class Alignment:
         return joined_text(*parts)
 
     def _refuse_repeated_key(self) -> None:
+        """Raise the error for a given key that several rows share, and show one such value."""
         row = np.flatnonzero(~self.first_copy)[:1]
         shared = self.keys(int(self.has[:, row[0]].argmax()), row)[0].as_py()
         raise InputError(
@@ -112,9 +120,10 @@ class Alignment:
     def _copies(
         self, side: Take, groups: dict[Take, Indices], lanes: Sequence[ColumnMatch]
     ) -> Indices:
-        """Each row's number among those of its identity. One that base has too keeps its number.
+        """Number each of a side's rows among those with the same identity.
 
-        Such rows can differ in other columns, and their order on the two sides need not agree.
+        A row that base has too keeps its number. Such rows can differ in other columns, and their
+        order on the two sides need not agree.
         """
         olds, news = groups[Take.BASE], groups[side]
         copies = occurrence(news)
@@ -138,6 +147,7 @@ class Alignment:
         return copies
 
     def _groups(self, order: Sequence[Take]) -> Indices:
+        """Give each row of the sides, taken in `order`, a number that equal identities share."""
         names = [str(at) for at in range(len(self.identity))]
         tables = [
             rows.select([c.name for lane in self.identity if (c := lane.sides[side])]).rename(names)
@@ -169,7 +179,7 @@ def _named_lane(name: str, sides: Sequence[Side], lanes: Sequence[ColumnMatch]) 
 
 
 def _shared_key(sides: Sequence[Side], lanes: Sequence[ColumnMatch]) -> list[ColumnMatch]:
-    """Our key, or else another side's, if every side with rows has its columns."""
+    """Choose our key, or else another side's, if every side with rows has its columns."""
     first = 0 if len(sides[Take.BASE].rows) else 1
     for side in (Take.OURS, Take.THEIRS, Take.BASE):
         by_name = {column.name: lane for lane in lanes if (column := lane.sides[side])}
@@ -180,14 +190,16 @@ def _shared_key(sides: Sequence[Side], lanes: Sequence[ColumnMatch]) -> list[Col
 
 
 def _spread(texts: pa.Array, present: Mask) -> pa.Array:
+    """Put texts in the places that `present` marks, and `(no row)` in the others."""
     padded = pa.concat_arrays([texts.cast(pa.string()), pa.array([NO_ROW])])
     return pc.take(padded, np.where(present, np.cumsum(present) - 1, len(texts)))
 
 
 def numbers_among(olds: Indices, news: Indices, values: Indices) -> Indices:
-    """For each new row, its number in its group: that of an equal old row, or else a free one.
+    """Number each new row within its group, reusing the number of an equal old row.
 
-    `olds` and `news` are the rows' groups. `values` has a number for each, equal for equal rows.
+    Any other gets a free number. `olds` and `news` are the rows' groups. `values` has a number for
+    each row, equal for equal rows.
     """
     groups = np.concatenate([olds, news])
     alike = np.unique(groups * len(values) + values, return_inverse=True)[1]
@@ -201,7 +213,10 @@ def numbers_among(olds: Indices, news: Indices, values: Indices) -> Indices:
 
 
 def pair_in_turn(olds: Indices, news: Indices) -> Indices:
-    """The nth new row of a group gets the place of the nth old one, or NONE."""
+    """Pair the nth new row of each group with the nth old one, and give its place or NONE.
+
+    `olds` and `news` are the rows' groups.
+    """
     size = len(olds) + len(news)
     ids = [groups * size + occurrence(groups) for groups in (olds, news)]
     _, old, new = np.intersect1d(ids[0], ids[1], assume_unique=True, return_indices=True)

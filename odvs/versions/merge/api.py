@@ -41,7 +41,10 @@ def merge(
     options: MergeOptions,
     base: str | None = None,
 ) -> MergeResult:
-    """`base` is a revision that stands in for the common ancestor."""
+    """Merge a revision into the branch `into`, by a fast-forward if allowed and possible.
+
+    `base` is a revision that stands in for the common ancestor.
+    """
     refuse_unknown(options, MergeOptions)
     # Fixed once: only the target is followed if it moves.
     source, driver = resolve(backend.catalog, revision), MergeDriver(backend, options)
@@ -109,7 +112,10 @@ def _taken_back(transaction: Transaction, theirs: Snapshot) -> list[str]:
 def revert(
     backend: Backend, revision: str, branch: str | None, options: MergeOptions
 ) -> MergeResult:
-    """A merge of the commit's parent, with the commit itself for base."""
+    """Commit the reverse of one commit's changes, and keep those of later commits.
+
+    It is a merge of the commit's parent, with the commit itself for base.
+    """
     refuse_unknown(options, MergeOptions)
     commit, driver = resolve(backend.catalog, revision), MergeDriver(backend, options)
     branch = branch or branch_in(commit.table, revision)
@@ -165,7 +171,11 @@ def _merge_changes(
 def _can_fast_forward(
     transaction: Transaction, bases: Sequence[Snapshot], theirs: Snapshot
 ) -> bool:
-    """Not to rows that no contract has checked, nor to a schema that main has yet to number."""
+    """Tell whether the branch can simply move to `theirs`, with no merge commit.
+
+    Besides being behind it, the branch must not come to rows that no contract has checked, nor to a
+    schema that main has yet to number.
+    """
     tip, head = transaction.tip, transaction.head
     if [base.id for base in bases] != [tip.id] or undoes_settings(head, theirs):
         return False

@@ -16,7 +16,10 @@ from odvs.versions.merge.three_way import ThreeWay
 
 
 class ExpiredBaseError(RejectedError):
-    """`bases` has the ids of the expired merge bases, if they are known."""
+    """The common ancestor of a merge has expired, or expired snapshots hide which it is.
+
+    `bases` has the ids of the expired merge bases, if they are known.
+    """
 
     def __init__(self, bases: Sequence[int], shared: Sequence[Snapshot] = ()) -> None:
         cause = (
@@ -48,7 +51,7 @@ def proven_bases(ours: Sequence[Snapshot], theirs: Snapshot) -> list[Snapshot]:
 
 
 def merge_bases(ours: Sequence[Snapshot], theirs: Snapshot) -> list[Snapshot]:
-    """The common ancestors that are not ancestors of another, oldest first."""
+    """Find the common ancestors that are not ancestors of another one, oldest first."""
     snapshots = theirs.table.snapshots
     common = theirs.reachable() & set().union(*(snapshot.reachable() for snapshot in ours))
     older = {parent.id for number in common for parent in snapshots[number].parents}
@@ -60,8 +63,9 @@ def _oldest_first(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
 
 
 def base_side(bases: Sequence[Snapshot], workspace: Workspace) -> Side:
-    """After criss-cross merges there are several, which are merged into one.
+    """Read the base side of a merge from its common ancestors.
 
+    With none it is empty. After criss-cross merges there are several, which are merged into one.
     Where they conflict, their own base stands. So two sides that settled such a conflict
     differently have it again.
     """
@@ -77,4 +81,5 @@ def base_side(bases: Sequence[Snapshot], workspace: Workspace) -> Side:
 
 
 def whole_side(snapshot: Snapshot, workspace: Workspace) -> Side:
+    """Make a side of a merge from all of a snapshot's rows."""
     return Side.of(Head.at(snapshot), SnapshotReader(snapshot, workspace))

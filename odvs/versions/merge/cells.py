@@ -23,7 +23,7 @@ BASE, OURS, THEIRS = Take.BASE, Take.OURS, Take.THEIRS
 
 @dataclass
 class Cells:
-    """One column of the result: for each row, where its value comes from."""
+    """One column of a merge's result, with the side that each row's value is taken from."""
 
     lane: ColumnMatch
     column: Column
@@ -38,6 +38,7 @@ class Cells:
 def choose_cells(
     rows: Alignment, lane: ColumnMatch, column: Column, referee: ConflictResolver
 ) -> Cells:
+    """Decide for each row which side's value a column takes, and put conflicts to the resolver."""
     take = np.where(rows.has[OURS], np.int8(OURS), np.int8(THEIRS))
     if lane in rows.identity:
         return Cells(lane, column, take, [], *np.zeros((2, rows.count), bool))
@@ -64,7 +65,7 @@ def choose_cells(
 
 
 def collect(rows: Alignment, cells: Cells, wanted: Indices, workspace: Workspace) -> Rows:
-    """The values of the `wanted` rows, in the column's type."""
+    """Gather the values chosen for one column in the `wanted` rows, in the column's type."""
     lane, column, take = cells.lane, cells.column, cells.take[wanted]
     if lane.ours and lane.theirs and lane.theirs.type == column.type != lane.ours.type:
         # They retyped it, and their spelling of a value that nobody edited is the true one.
@@ -85,6 +86,10 @@ def collect(rows: Alignment, cells: Cells, wanted: Indices, workspace: Workspace
 
 
 def converted(rows: Rows, kinds: dict[str, pa.DataType], name: str, workspace: Workspace) -> Rows:
+    """Cast columns to their merged types, and reject the merge if a value does not fit.
+
+    `name` is what the message calls the column.
+    """
     try:
         return cast_columns(rows, kinds, workspace, retype)
     except LossyCastError as error:
@@ -96,6 +101,7 @@ def converted(rows: Rows, kinds: dict[str, pa.DataType], name: str, workspace: W
 
 
 def _parsed(text: str, column: Column) -> pa.Array:
+    """Parse a value that a user typed to settle a conflict, in its column's type."""
     kind = column.type
     try:
         return from_text(pa.array([text]), kind)

@@ -1,4 +1,4 @@
-"""Which columns of the three sides are one column, and what it is called and holds."""
+"""Pairing the columns of a merge's three sides, and merging their names, types and rules."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -28,20 +28,27 @@ _CONTESTED_RULES = ("key", "contract")
 
 @dataclass(frozen=True, eq=False)
 class ColumnMatch:
+    """One column as base, ours and theirs each have it, with None for a side that lacks it."""
+
     base: Column | None
     ours: Column | None
     theirs: Column | None
 
     @property
     def sides(self) -> tuple[Column | None, Column | None, Column | None]:
+        """The column in base, ours and theirs, in that order."""
         return self.base, self.ours, self.theirs
 
     @property
     def dropped(self) -> bool:
+        """Whether base has the column and a side has dropped it."""
         return self.base is not None and None in self.sides
 
     def merged(self, referee: ConflictResolver) -> Column:
-        """Without a field id, if its values have to be written anew."""
+        """Merge the column's name, label and type, and put conflicts to the resolver.
+
+        The result has no field id if its values have to be written anew.
+        """
         ours, theirs = self.ours or self.theirs, self.theirs or self.ours
         assert ours is not None and theirs is not None, "a lane that stays has a side"
         base = self.base
@@ -66,6 +73,7 @@ class ColumnMatch:
     def _type(
         self, ours: Column, theirs: Column, name: str, referee: ConflictResolver
     ) -> pa.DataType:
+        """Choose the merged column's stored type. Two that have no common type are a conflict."""
         kind = _three_way(self.base and self.base.type, ours.type, theirs.type)
         # A side that has given the column no value says nothing about its type.
         new = not (self.base and self.base.has_type)
@@ -80,7 +88,7 @@ class ColumnMatch:
     def _logical(
         self, ours: Column, theirs: Column, column: Column, referee: ConflictResolver
     ) -> Logical:
-        """The logical type that the merged rows are to be held against."""
+        """Choose the logical type that the merged rows are to be held against."""
         mine, other = ours.read_as, theirs.read_as
         if (found := _three_way(self.base.read_as if self.base else None, mine, other)) is None:
             if not (ours.has_type and theirs.has_type):
@@ -103,7 +111,9 @@ class ColumnMatch:
 def find_lanes(
     base: Side, ours: Side, theirs: Side, new: Collection[tuple[int, str]] = ()
 ) -> list[ColumnMatch]:
-    """In our order, unless only they have changed it. A new column follows its neighbour.
+    """Pair up the columns of the three sides, in the order that the result has them.
+
+    That is our order, unless only they have changed it. A new column follows its neighbour.
 
     `new` has the side and name of each column that is to count as new, whatever its origin.
     """
@@ -144,6 +154,7 @@ def find_lanes(
 
 
 def refuse_clashing_names(columns: Sequence[Column]) -> None:
+    """Reject a merge whose result would have two columns of one name."""
     names = [column.name for column in columns]
     if twice := {name for name in names if names.count(name) > 1}:
         raise RejectedError(
@@ -155,6 +166,11 @@ def refuse_clashing_names(columns: Sequence[Column]) -> None:
 def merge_rules(
     sides: Sequence[Side], merged: dict[ColumnMatch, Column], referee: ConflictResolver
 ) -> DatasetConfig:
+    """Merge the dataset's rules of the three sides, under the merged columns' names.
+
+    If both sides changed the key or the contract differently, that is a conflict. For any other
+    rule ours wins.
+    """
     base, ours, theirs = (
         renamed_rules(
             side, {c.name: new.name for lane, new in merged.items() if (c := lane.sides[at])}
@@ -173,7 +189,10 @@ def merge_rules(
 
 
 def columns_in_rules(rules: DatasetConfig, known: Sequence[str]) -> list[str]:
-    """`known` has the names of the dropped columns too."""
+    """List the columns that the key, sort order, partitioning and `newest_by` use.
+
+    `known` has the names of the dropped columns too.
+    """
     parts = [PartitionColumn.parse(text, known, known).column for text in rules.partition_columns]
     return [*rules.key, *rules.sort_columns, *parts, *filter(None, [rules.newest_by])]
 
@@ -181,6 +200,7 @@ def columns_in_rules(rules: DatasetConfig, known: Sequence[str]) -> list[str]:
 def refuse_rules_without_columns(
     rules: DatasetConfig, known: Sequence[str], names: Sequence[str]
 ) -> None:
+    """Reject a merge whose rules use a column that is not among the result's `names`."""
     if missing := [name for name in columns_in_rules(rules, known) if name not in names]:
         raise RejectedError(
             f"One side dropped {quoted(missing[0])}, which the other has in its key, order or "
@@ -190,7 +210,7 @@ def refuse_rules_without_columns(
 
 
 def renamed_rules(side: Side, names: dict[str, str]) -> DatasetConfig:
-    """Its rules, with the new name of each column in `names`."""
+    """Return a side's rules with its columns renamed, by a mapping from old names to new."""
     rules, known = side.rules, [column.name for column in side.columns]
     parts = [PartitionColumn.parse(text, known, known) for text in rules.partition_columns]
     changes: dict[str, Any] = {
@@ -205,7 +225,7 @@ def renamed_rules(side: Side, names: dict[str, str]) -> DatasetConfig:
 
 
 def _three_way(base: Value | None, ours: Value, theirs: Value) -> Value | None:
-    """None if both have changed it, differently."""
+    """Merge one value: take that of the side that changed it, or None if the two conflict."""
     if ours == theirs or (base is not None and theirs == base):
         return ours
     return theirs if base is not None and ours == base else None

@@ -57,7 +57,7 @@ def commit_merged(transaction: Transaction, merged: Merged, always: bool = False
 
 
 def checked_layout(side: Side) -> list[PartitionColumn]:
-    """Its partitioning. A column may have taken a type that cannot partition or sort."""
+    """Parse a side's partitioning, and refuse a partition or sort column of an unfit type."""
     names, schema = side.rows.names, side.rows.schema
     parts = [PartitionColumn.parse(text, names, names) for text in side.rules.partition_columns]
     for part in parts:
@@ -73,6 +73,7 @@ def checked_layout(side: Side) -> list[PartitionColumn]:
 
 
 def _partitioning(transaction: Transaction, side: Side) -> list[PartitionColumn]:
+    """Check and return the merged partitioning. Only main or a merge may retype its columns."""
     parts, columns = checked_layout(side), {column.name: column for column in side.columns}
     retyped = any(columns[part.column].field_id is None for part in parts)
     # A branch may follow main to a new type, as it follows it to new partitioning.
@@ -85,6 +86,7 @@ def _partitioning(transaction: Transaction, side: Side) -> list[PartitionColumn]
 
 
 def _place_of(merged: Merged, row: int) -> str:
+    """Describe a row of the result for a message, by its key or else by its number."""
     if key := merged.side.rules.key:
         return f"the row with {cells_of(merged.side.rows, key, row)}"
     return f"row {row + 1:,} of the result"

@@ -29,9 +29,10 @@ _NUMBER = r"^[+-]?[0-9.]+(e[+-]?[0-9]+)?$"
 
 
 def write_sheet(conflicts: pa.Table, path: str | os.PathLike[str], dataset: str) -> str:
-    """Returns where it is. A file with other content may hold someone's work, and so stays.
+    """Write a merge's conflicts to a CSV file for a user to fill in, and return its path.
 
-    In a folder it is named for the dataset.
+    A file with other content may hold someone's work, so it stays and the sheet gets a numbered
+    name. In a folder the sheet is named for the dataset.
     """
     text = io.StringIO()
     writer = csv.writer(text)
@@ -58,6 +59,7 @@ def write_sheet(conflicts: pa.Table, path: str | os.PathLike[str], dataset: str)
 
 
 def read_answers(backend: Backend, given: Resolutions) -> dict[str, Answer]:
+    """Read a user's resolutions from a sheet, table or mapping, by the conflicts' ids."""
     if isinstance(given, Mapping):
         rows = [(name, word, None) for name, word in given.items()]
     else:
@@ -72,7 +74,10 @@ def read_answers(backend: Backend, given: Resolutions) -> dict[str, Answer]:
 
 
 def _answer_columns(backend: Backend, given: Resolutions) -> list[list[str | None]]:
-    """Read as any source is, since a spreadsheet may have saved it in its own way."""
+    """Read the `conflict`, `resolution` and `value` columns of a filled-in sheet as text.
+
+    It is read as any source is, since a spreadsheet may have saved it in its own way.
+    """
     is_file = isinstance(given, str | os.PathLike)
     options = {"transform": False, "quote": '"', "sheet": 1} if is_file else {}
     batch = ingest(Job(backend, "sheet", given, options, frame=not is_file, head=Head()))
@@ -90,6 +95,7 @@ def _answer_columns(backend: Backend, given: Resolutions) -> list[list[str | Non
 
 
 def _answer(conflict: str, word: str | None, value: str | None) -> Answer | None:
+    """Parse one line of the sheet into an answer, or return None if it was left blank."""
     word = (word or "").strip().upper() or ("VALUE" if value else "")
     if not word:
         return None
@@ -105,6 +111,7 @@ def _answer(conflict: str, word: str | None, value: str | None) -> Answer | None
 
 
 def _shown(batch: pa.RecordBatch, name: str) -> pa.Array:
+    """Render a column of conflicts for the sheet, with nulls spelled out and formulas escaped."""
     texts = batch.column(name)
     if name in FACTS[-3:]:
         of_a_cell = pc.is_in(batch.column("kind"), pa.array(["cell", "new row"]))

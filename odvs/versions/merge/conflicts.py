@@ -21,6 +21,11 @@ NO_ROW, NO_COLUMN = "(no row)", "(no column)"
 
 
 class Take(IntEnum):
+    """The choice for a cell or a conflict: a side, null, a typed value, both rows or a rename.
+
+    The first three also serve as the indexes of the sides.
+    """
+
     BASE, OURS, THEIRS, NULL, VALUE, BOTH, RENAME = range(7)
 
 
@@ -37,12 +42,14 @@ _ANSWERS = {
 
 @dataclass(frozen=True)
 class Answer:
+    """A user's resolution of one conflict, with the text that they typed for a `VALUE`."""
+
     take: Take
     value: str | None = None
 
 
 class ConflictResolver:
-    """Settles what it has an answer or a preference for, and keeps the list."""
+    """The list of a merge's conflicts, which settles them from answers or a preferred side."""
 
     def __init__(self, answers: Mapping[str, Answer] | None = None, prefer: Take | None = None):
         self._answers, self._prefer = answers or {}, prefer
@@ -50,13 +57,16 @@ class ConflictResolver:
 
     @property
     def conflicts(self) -> pa.Table:
-        """Those that are still open have no `resolution`."""
+        """The table of all conflicts so far. Those that are still open have no `resolution`."""
         return pa.concat_tables([SCHEMA.empty_table(), *self._met])
 
     def settle(
         self, kind: str, count: int, **facts: pa.Array | str | None
     ) -> tuple[Choices, pa.Array]:
-        """The choice for each conflict, ours for an open one, and the values that were typed."""
+        """Record `count` conflicts of one kind, and return the choice and typed value for each.
+
+        An open one counts as ours, so that the merge can go on to find the rest.
+        """
         columns = {name: _column({"kind": kind, **facts}.get(name), count) for name in FACTS}
         # From all that the user saw, so that no answer outlives a change to what it was about.
         listing = ", ".join(f"c{at}" for at in range(len(FACTS)))
@@ -79,16 +89,19 @@ class ConflictResolver:
         return np.where(takes < 0, np.int8(Take.OURS), takes), values
 
     def settle_one(self, kind: str, **facts: str | None) -> Take:
+        """Record a single conflict and return the choice for it, which is ours if it is open."""
         return Take(int(self.settle(kind, 1, **facts)[0][0]))
 
 
 def _column(given: pa.Array | str | None, count: int) -> pa.Array:
+    """Make an array of `count` texts from an array, or by repeating one text or null."""
     if isinstance(given, pa.ChunkedArray):
         return given.combine_chunks()
     return given if isinstance(given, pa.Array) else pa.repeat(pa.scalar(given, pa.string()), count)
 
 
 def _check(conflict: str, kind: str, take: Take) -> None:
+    """Refuse a resolution that cannot settle this kind of conflict."""
     if take not in (allowed := _ANSWERS.get(kind, _EITHER)):
         raise InputError(
             f"Conflict {conflict} is of the kind {quoted(kind)}, which {take.name.lower()} cannot "

@@ -1,4 +1,4 @@
-"""From three sides to one, with the answers that the user has given to their conflicts."""
+"""Running a three-way merge with the user's options, and reporting the conflicts left open."""
 
 import os
 from collections import Counter
@@ -30,9 +30,10 @@ _HINTS = {
 
 
 class MergeOptions(TransactionOptions, total=False):
-    """`conflicts` is where to write the sheet. `prefer` settles what `resolutions` leaves open.
+    """The options of a merge, revert or their like, which say how to settle conflicts.
 
-    `key` pairs the rows for this merge alone.
+    `conflicts` is where to write the sheet. `prefer` settles what `resolutions` leaves open. `key`
+    pairs the rows for this merge alone.
     """
 
     key: Sequence[str] | None
@@ -42,7 +43,7 @@ class MergeOptions(TransactionOptions, total=False):
 
 
 class MergeDriver:
-    """Lasts over all attempts at one merge."""
+    """The runner of one merge, which keeps the user's answers over all attempts to commit it."""
 
     def __init__(self, backend: Backend, options: MergeOptions) -> None:
         if (prefer := options.get("prefer")) not in (None, "ours", "theirs"):
@@ -57,7 +58,10 @@ class MergeDriver:
     def settle(
         self, transaction: Transaction, sides: Sides, renames: StatedRenames | None = None
     ) -> Merged:
-        """What the head would become. Raises ConflictError."""
+        """Merge the three sides, and return what the head would become.
+
+        If a conflict stays open, it writes the sheet that was asked for and raises ConflictError.
+        """
         if renames is None:
             other = transaction.table.snapshots.get(transaction.other or 0, transaction.tip)
             renames = StatedRenames([transaction.head, Head.at(other)])
@@ -71,6 +75,7 @@ class MergeDriver:
         return replace(merged, warnings=warnings, resolved_conflicts=len(conflicts))
 
     def _unused_answers(self, conflicts: pa.Table) -> list[str]:
+        """Word a warning about the resolutions that matched no conflict, if there are any."""
         unused = self._answers.keys() - set(
             conflicts["conflict"].to_pylist() if self._answers else ()
         )
@@ -78,6 +83,7 @@ class MergeDriver:
         return [f"{counted(len(unused), 'resolution')} matched {cause}."] if unused else []
 
     def _conflict_error(self, conflicts: pa.Table, dataset: str) -> ConflictError:
+        """Make the error that lists the open conflicts, and write the sheet if one is wanted."""
         open_ones = conflicts.filter(conflicts["resolution"].is_null())
         kinds = Counter(
             {c["values"]: c["counts"] for c in pc.value_counts(open_ones["kind"]).to_pylist()}
@@ -102,6 +108,7 @@ class MergeDriver:
 
 
 def _line(conflict: dict[str, str | None]) -> str:
+    """Render a conflict as one line of the error message."""
     subject = " ".join(filter(None, (conflict["kind"], conflict["key"], conflict["column"])))
     sides = (
         f"{side} {'null' if conflict[side] is None else quoted(conflict[side])}"

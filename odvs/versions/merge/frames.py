@@ -31,7 +31,10 @@ from odvs.versions.stale_reads import StaleReadError, remember_commit
 def commit_edits(
     job: Job, frame: object, options: CommitOptions, given: Snapshot, answers: MergeOptions
 ) -> CommitResult:
-    """Make an ordinary commit if the base is still the head, and otherwise a merge."""
+    """Commit a frame as edits of the snapshot `given`.
+
+    It is an ordinary commit if that is still the head, and otherwise a merge.
+    """
     if job.request.series is not None:
         raise InputError("A delivery of a series has no base.")
     driver, origin, branch = (
@@ -53,7 +56,10 @@ def commit_edits(
 
 
 def _latest_base(job: Job, origin: FrameOrigin, given: Snapshot) -> Base:
-    """A frame that was committed since `given` brings only what it has changed after that."""
+    """Choose what a frame's edits are measured from: `given`, or the frame's last commit.
+
+    A frame that was committed since `given` brings only what it has changed after that.
+    """
     head, last = job.head.snapshot, origin.commits.get((job.name, job.request.branch))
     if head is None or last is None or not in_effect(head, last[0]):
         return Base(given)
@@ -69,6 +75,7 @@ def _is_head(job: Job, base: Snapshot) -> bool:
 
 
 def _require_head(job: Job, base: Snapshot) -> None:
+    """Raise StaleReadError unless `base` is still the head of the job's branch."""
     if not _is_head(job, base):
         raise StaleReadError("Another writer came first, so the frame is merged.")
 

@@ -16,7 +16,7 @@ from odvs.versions.merge.cells import BASE, OURS, THEIRS
 def replacements(
     rows: Alignment, side: int, contested: Mask, by_place: bool, workspace: Workspace
 ) -> Indices:
-    """For each row that the side removed, the added row that may be its edit, or else NONE.
+    """Find for each row that a side removed the added row that may be its edit, or NONE.
 
     That is a row with a value that no other row has, or with most of its cells, or in its place.
     Failing those, any row that this side alone added may be the edit of a `contested` row. Where
@@ -107,7 +107,10 @@ def _groupings(was: Indices, now: Indices) -> Iterator[tuple[Indices, Indices]]:
 
 
 def _gaps(rows: Alignment, side: int, order_of: int) -> Indices:
-    """For each row, the nearest row before it that the side kept, or else the count of rows."""
+    """Find for each row the nearest row before it that `side` kept from base.
+
+    The order is that of the side `order_of`. A row with none before it gets the count of rows.
+    """
     own = np.flatnonzero(rows.has[order_of])
     own = own[np.argsort(rows.at[order_of, own])]
     kept = (rows.has[BASE] & rows.has[side])[own]

@@ -23,7 +23,7 @@ class StatedRenames:
         self._heads, self._more = list(heads), list(more)
 
     def connect(self, one: Column, other: Column) -> bool:
-        """Whether two versions of a column have one name or header, or stated renames join them."""
+        """Tell whether two forms of a column share a name or label, or stated renames join them."""
         if one.name == other.name or (one.label.strip() and one.label == other.label):
             return True
         pairs = [names for origin, *names in self._renames if origin == one.origin]
@@ -34,6 +34,7 @@ class StatedRenames:
 
     @cached_property
     def _renames(self) -> list[Rename]:
+        """The renames given, and all those stated in the history of the heads."""
         found, history = list(self._more), dict[int, Snapshot]()
         for head in self._heads:
             if (tip := head.snapshot) is not None:
@@ -44,6 +45,7 @@ class StatedRenames:
 
 
 def _stated_in(commit: Snapshot) -> list[Rename]:
+    """List the renames that a commit made with `table alter`, or took over from another engine."""
     parent = commit.parent
     if parent is None or parent.raw.schema_id == commit.raw.schema_id:
         return []
@@ -58,6 +60,7 @@ def _stated_in(commit: Snapshot) -> list[Rename]:
 
 
 def _renamed(old: Iterable[Column], new: Iterable[Column]) -> Iterator[Rename]:
+    """Yield the origin, old name and new name of each column whose name has changed."""
     names = {column.origin: column.name for column in old}
     return (
         (c.origin, names[c.origin], c.name) for c in new if names.get(c.origin, c.name) != c.name

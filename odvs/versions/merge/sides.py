@@ -1,4 +1,4 @@
-"""The three tables of a merge, less the rows that all of them hold in one place."""
+"""The three tables of a merge, and reading only those of their rows that a side has touched."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,20 +21,24 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 
 @dataclass(frozen=True)
 class Side:
+    """One table of a merge: its columns, rules and rows."""
+
     columns: Sequence[Column]
     rules: DatasetConfig
     rows: Rows
 
     @classmethod
     def of(cls, head: Head, contents: SnapshotReader) -> "Side":
+        """Make a side from all of a head's rows, which are decoded when they are used."""
         return cls(head.columns, head.rules, contents.rows(head.columns, head.schema))
 
     @classmethod
     def without_rows(cls, columns: Sequence[Column], rules: DatasetConfig) -> "Side":
+        """Make a side that has columns and rules, but no rows."""
         return cls(columns, rules, Rows.empty(arrow_schema(columns)))
 
     def loaded(self, workspace: Workspace) -> "Side":
-        """A merge goes over its rows several times, and would decode their files each time."""
+        """Return the side with its rows decoded once, since a merge reads them several times."""
         rows = self.rows
         blocks = rows.drain(lambda block, _: block)
         return Side(self.columns, self.rules, Rows.stage(rows.schema, blocks, workspace))
@@ -42,10 +46,11 @@ class Side:
 
 @dataclass(frozen=True)
 class Sides:
-    """Ours is the head that is merged into. `places` has the place of each of its rows there.
+    """The three tables of a merge: base, ours and theirs.
 
-    The head's other rows are left as they are. If `partial`, base and theirs lack them too.
-    An `excerpt`, as of a patch, is all that there is to be had, and does not say where rows stood.
+    Ours is rows of the head that is merged into, and `places` has the place of each there. The
+    head's other rows are left as they are. If `partial`, base and theirs lack them too. An
+    `excerpt`, as of a patch, is all that there is to be had, and does not say where rows stood.
     """
 
     base: Side
@@ -57,12 +62,13 @@ class Sides:
 
     @classmethod
     def whole(cls, base: Side, ours: Side, theirs: Side, workspace: Workspace) -> "Sides":
+        """Load three sides that have all their rows."""
         loaded = (side.loaded(workspace) for side in (base, ours, theirs))
         return cls(next(loaded), next(loaded), next(loaded), np.arange(len(ours.rows)))
 
 
 def compare_sides(old: Side, new: Side, workspace: Workspace) -> Comparison:
-    """Compare over the columns that both have, by the new side's key if that is among them."""
+    """Compare two sides in their shared columns, by the new side's key if it is among those."""
     pairs = pair_columns(old.columns, new.columns)
     shared, key = [column.name for _, column in pairs], new.rules.key
     before = old.rows.select([column.name for column, _ in pairs]).rename(shared)
@@ -72,7 +78,7 @@ def compare_sides(old: Side, new: Side, workspace: Workspace) -> Comparison:
 
 
 def side_by_side(columns: Sequence[Rows], names: Sequence[str], workspace: Workspace) -> Rows:
-    """One table of single columns that are equally long, however each is cut into pieces."""
+    """Join equally long single columns into one table, however each is cut into pieces."""
     schema = pa.schema(c.schema[0].with_name(name) for c, name in zip(columns, names, strict=True))
     widest = max(columns, key=lambda column: column.row_bytes)
     blocks = (
@@ -89,7 +95,10 @@ def touched_rows(
     theirs: SnapshotReader,
     workspace: Workspace,
 ) -> Sides | None:
-    """Only the rows that a side has written or deleted. None if that would hide a change."""
+    """Read a merge's sides with only the rows that ours or theirs has written or deleted.
+
+    The result is None if that would hide a change.
+    """
     heads = Head.at(base.snapshot), head, Head.at(theirs.snapshot)
     if not all(_reads_alike(heads[0], other) for other in heads[1:]):
         return None
@@ -106,7 +115,7 @@ def touched_rows(
 
 
 def _reads_alike(base: Head, other: Head) -> bool:
-    """Whether a row that both hold in one file has the same values in both, or else null."""
+    """Tell whether a row that two heads store in one file reads the same in both, or null."""
     if base.schema and other.schema and not fill_alike(base.schema, other.schema):
         return False
     pairs = pair_columns(base.columns, other.columns)
@@ -118,7 +127,7 @@ def _reads_alike(base: Head, other: Head) -> bool:
 
 
 def _places_in(base: SnapshotReader, side: SnapshotReader) -> Indices:
-    """For each of the side's rows, the place in base of the same stored row, or NONE."""
+    """Find for each of a side's rows the place in base of the same stored row, or NONE."""
     place = np.full(base.starts[-1], NONE)
     place[base.addresses] = np.arange(len(base.addresses))
     start_of = dict(zip(base.sizes, base.starts.tolist(), strict=False))
@@ -130,6 +139,7 @@ def _places_in(base: SnapshotReader, side: SnapshotReader) -> Indices:
 
 
 def _loaded(head: Head, contents: SnapshotReader, places: Indices, workspace: Workspace) -> Side:
+    """Decode the rows at these places of a snapshot into a side."""
     rows = contents.rows_at(contents.addresses[places], head.columns, head.schema)
     return Side(head.columns, head.rules, rows).loaded(workspace)
 
@@ -142,7 +152,10 @@ def _side(
     at: Indices,
     workspace: Workspace,
 ) -> Side:
-    """`at` is each row's number in `old`, from where it is taken without decoding it again."""
+    """Read the rows at `places` into a side, reusing those that the base `old` has decoded.
+
+    `at` is each row's number in `old`, or NONE.
+    """
     is_own = at == NONE
     own = _loaded(head, contents, places[is_own], workspace).rows
     names = {after.name: before.name for before, after in pair_columns(old.columns, head.columns)}

@@ -33,11 +33,16 @@ from odvs.versions.merge.sides import Side, Sides, side_by_side
 
 
 class NeedsEveryRowError(RejectedError):
-    """Partial sides are not enough, as when a column that we dropped is to come back."""
+    """The merge needs every row, and its sides have only some.
+
+    That happens when a column that we dropped is to come back, for example.
+    """
 
 
 @dataclass(frozen=True)
 class Merged:
+    """The table that a merge results in, and how its rows relate to those of the head."""
+
     side: Side
     # Each row's place in the head, or NONE for a new one, and whether it is stored as it is.
     head_place: Indices
@@ -67,11 +72,15 @@ class Merged:
 
 
 def out_of_order(places: Indices) -> bool:
+    """Tell whether the places, apart from NONE, fail to be in ascending order."""
     return bool((np.diff(places[places != NONE]) < 0).any())
 
 
 class ThreeWay:
-    """Making it puts every conflict to the referee. `onto` then builds the result."""
+    """A three-way merge of two sides' columns, rules, rows and cells.
+
+    Making it puts every conflict to the resolver. `onto` then builds the result.
+    """
 
     def __init__(
         self,
@@ -113,7 +122,7 @@ class ThreeWay:
                 cells.column = replace(cells.column, origin=None, field_id=None)
 
     def onto(self, head: Rows) -> Merged:
-        """The result keeps the head's order, and new rows follow it."""
+        """Apply the merge to all of the head's rows. They keep their order, and new ones follow."""
         rows, cells, places = self._rows, self._cells, self._sides.places
         columns = [c.column for c in cells]
         refuse_clashing_names(columns)
@@ -147,7 +156,10 @@ class ThreeWay:
         )
 
     def _settle_rename(self, lane: ColumnMatch, renames: StatedRenames) -> None:
-        """Ask before one side's values go under a name that the other never said was a rename."""
+        """Record a conflict if one side wrote to a column that the other only seems to rename.
+
+        Its values must not go under a name that nobody said was the same column.
+        """
         rows, (base, ours, theirs) = self._rows, lane.sides
         if not (base and ours and theirs) or lane in rows.key or renames.connect(ours, theirs):
             return
@@ -177,10 +189,12 @@ class ThreeWay:
             return
 
     def _need_every_row(self) -> None:
+        """Raise NeedsEveryRowError if the sides lack rows that could be read."""
         if self._sides.partial and not self._sides.excerpt:
             raise NeedsEveryRowError("Only the rows that a side has touched are known.")
 
     def _stays(self, lane: ColumnMatch) -> bool:
+        """Decide whether a column is in the result. One both dropped and edited is a conflict."""
         if lane.base is None or not lane.dropped:
             return True
         keeper, name = OURS if lane.ours else THEIRS, lane.base.name
@@ -199,7 +213,7 @@ class ThreeWay:
         return take in (keeper, BASE)
 
     def _admitting(self, cells: Cells, side: Take) -> Column:
-        """The merged column, with what this side's new values need of the side's own type.
+        """Return the merged column, with its type adapted to the values that a side wrote.
 
         It refuses values that meant something else on their side, as a class may.
         """
@@ -233,6 +247,7 @@ class ThreeWay:
         return column
 
     def _choose_rows(self, shared: Sequence[Cells]) -> Mask:
+        """Mark the rows that the result keeps. One both removed and edited is a conflict."""
         rows, has = self._rows, self._rows.has
         kept: Mask = np.where(has[BASE], has[OURS] & has[THEIRS], True)
         # For a row that both added, base is to have no such row.
@@ -253,7 +268,7 @@ class ThreeWay:
         return kept
 
     def _settle_keyless_edits(self) -> None:
-        """Ask about each row that one side replaced, and the other changed or removed."""
+        """Record a conflict for each row that one side replaced and the other changed or removed."""
         rows, has, lanes = self._rows, self._rows.has, [c.lane for c in self._cells]
         ours, theirs = (
             ~has[side]
@@ -290,7 +305,7 @@ class ThreeWay:
             cells.take[back] = BASE
 
     def _reshaped(self, rows: Rows) -> Rows:
-        """Rows of the head, in the result's columns."""
+        """Convert rows of the head to the result's columns and types."""
         for c in self._cells:
             if c.lane.ours and not pa.types.is_null(c.lane.ours.type):
                 kinds = {c.lane.ours.name: c.column.type}
@@ -299,10 +314,12 @@ class ThreeWay:
         return arrange(rows, places, arrow_schema([c.column for c in self._cells]), self._workspace)
 
     def _collected(self, fresh: Indices) -> Rows:
+        """Build these rows of the result from the values that were chosen for their cells."""
         columns = [collect(self._rows, cells, fresh, self._workspace) for cells in self._cells]
         return side_by_side(columns, [c.column.name for c in self._cells], self._workspace)
 
     def _warnings(self) -> list[str]:
+        """Word the warnings about nulls in a one-sided column, and a changed key or contract."""
         rows, warnings = self._rows, []
         for c in self._cells:
             lacking = OURS if c.lane.ours is None else THEIRS if c.lane.theirs is None else None
@@ -320,7 +337,11 @@ class ThreeWay:
 
 
 def _fitted(cells: Cells, rows: Rows, kept: int, same: bool) -> Column:
-    """The column with as much of its logical type as the rows fit. The first `kept` were ours."""
+    """Return the column with as much of its logical type as the result's rows fit.
+
+    The first `kept` rows are ours and untouched. `same` says that no row was added, changed or
+    removed.
+    """
     column, ours = cells.column, cells.lane.ours
     if ours is not None and ours.read_as == column.read_as:
         logical = ours.read_as if same else replace(ours.read_as, extent=None)
@@ -333,11 +354,12 @@ def _fitted(cells: Cells, rows: Rows, kept: int, same: bool) -> Column:
 
 
 def _rewritten(cells: Cells) -> bool:
-    """Whether our stored values cannot be read under the column's new field id."""
+    """Tell whether a column gets a new field id, so that our values must be written again."""
     ours = cells.lane.ours
     return ours is not None and cells.column.field_id is None and not pa.types.is_null(ours.type)
 
 
 def _any(masks: Sequence[Mask], count: int) -> Mask:
+    """Combine masks of `count` rows with a logical or. No masks give all False."""
     found: Mask = np.logical_or.reduce([np.zeros(count, bool), *masks])
     return found

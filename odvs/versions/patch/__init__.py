@@ -1,4 +1,4 @@
-"""A difference as a file, and its way back into a dataset.
+"""Patches: writing a diff to a file, and applying that file to a dataset.
 
-docs/reference/patches.md has the format.
+docs/reference/patches.md has the format. Start with `header`, and then `write`, `read` and `apply`.
 """

@@ -1,4 +1,4 @@
-"""`apply`: a merge in which the patch is the base and their side."""
+"""`apply`: a merge in which a patch's old rows are the base, and its new rows are theirs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -43,7 +43,10 @@ def apply(
     allow_breaking: bool,
     options: MergeOptions,
 ) -> MergeResult:
-    """`dataset` may name the branch after an @."""
+    """Apply a patch file to a branch, as a merge of its changes.
+
+    `dataset` may name the branch after an @.
+    """
     refuse_unknown(options, MergeOptions)
     name = resolve(backend.catalog, dataset).table.name
     named = None if backend.catalog.find(dataset) else dataset.rpartition("@")[2]
@@ -72,7 +75,10 @@ def apply(
 def _sides(
     transaction: Transaction, patch: Patch, key: Sequence[str]
 ) -> tuple[Sides, StatedRenames, list[str]]:
-    """Of the head, only the rows that the patch is about."""
+    """Build the three sides for applying a patch, with the stated renames and any warnings.
+
+    Ours has only those of the head's rows that the patch is about.
+    """
     header, head = patch.header, Side.of(transaction.head, transaction.contents)
     source = _source_in(transaction, header)
     matches, by_name = _counterparts(transaction, header, source)
@@ -192,11 +198,15 @@ def _counterparts(
 
 
 def _likeness(names: Sequence[str], others: Sequence[str]) -> tuple[int, int]:
+    """Score how alike two lists of column names are, first as sets and then by position."""
     return -len(set(names) ^ set(others)), sum(a == b for a, b in zip(names, others, strict=False))
 
 
 def _refuse_unrelated(transaction: Transaction, header: Header, lacking: Sequence[str]) -> None:
-    """Without a key it takes every column to tell the rows apart."""
+    """Reject a patch that finds its rows by a column that the dataset lacks.
+
+    Without a key it takes every column to tell the rows apart.
+    """
     if missing := [name for name in header.key or header.was if name in lacking]:
         raise RejectedError(
             f"The patch finds its rows by {listed(missing)}, which "

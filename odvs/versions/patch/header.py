@@ -28,7 +28,10 @@ KEPT, REMOVED, BEFORE, AFTER, ADDED = "=", "-", "<", ">", "+"
 
 
 def spell_type(kind: pa.DataType) -> Any:
-    """As JSON, since a struct's field may have any name."""
+    """Spell an Arrow type as a patch's header does.
+
+    A nested type is a JSON object, since a struct's field may have any name.
+    """
     inner = {field.name: spell_type(field.type) for field in child_fields(kind)}
     if pa.types.is_struct(kind):
         return {"struct": inner}
@@ -38,6 +41,7 @@ def spell_type(kind: pa.DataType) -> Any:
 
 
 def parse_type(spelled: Any) -> pa.DataType:
+    """Parse a type as `spell_type` spells it. Raises ValueError for anything else."""
     match spelled:
         case {"struct": dict(fields)} if fields and all(fields):
             return pa.struct([(name, parse_type(inner)) for name, inner in fields.items()])
@@ -56,16 +60,24 @@ def parse_type(spelled: Any) -> pa.DataType:
 
 
 def as_written(kind: pa.DataType) -> pa.DataType:
-    """The type in which a patch spells values. Only as a string does json keep every character."""
+    """Return the type in which a patch spells a column's values, with strings for JSON.
+
+    Only as a string does a JSON value keep every character.
+    """
     return with_leaves(kind, lambda leaf: pa.string() if leaf == JSON else leaf)
 
 
 class _Line(BaseModel):
+    """The base of the header's models, which are frozen and refuse unknown fields."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Origin(_Line):
-    """Where a side came from. For a file it is empty, since a path means nothing elsewhere."""
+    """The dataset, version and snapshot that one side of a patch came from.
+
+    For a file it is empty, since a path means nothing elsewhere.
+    """
 
     dataset: str | None = None
     version: str | None = None
@@ -73,6 +85,7 @@ class Origin(_Line):
 
     @classmethod
     def of(cls, snapshot: Snapshot | None) -> "Origin":
+        """Describe a snapshot, or with None a file."""
         if snapshot is None:
             return cls()
         version = next(iter(snapshot.versions), None)
@@ -80,6 +93,8 @@ class Origin(_Line):
 
 
 class Heading(_Line):
+    """One column as a patch's header describes it."""
+
     name: str
     label: str
     type: Annotated[Any, AfterValidator(lambda spelled: spell_type(parse_type(spelled)))]
@@ -88,6 +103,7 @@ class Heading(_Line):
 
     @classmethod
     def of(cls, column: Column) -> "Heading":
+        """Describe a column for the header."""
         return cls(
             name=column.name,
             label=column.label,
@@ -97,12 +113,14 @@ class Heading(_Line):
         )
 
     def column(self, origin: int | None = None) -> Column:
+        """Make the column that this describes, with the origin given and no field id."""
         logical = None if self.logical is None else Logical.parse(json.dumps(self.logical))
         kind = parse_type(self.type)
         return Column(self.name, self.label, kind, None, origin, logical, self.spelling)
 
     @model_validator(mode="after")
     def _readable(self) -> Self:
+        """Refuse a logical type that does not go with the column's stored type."""
         column = self.column()
         if column.logical and not column.logical.describes(column.type):
             raise ValueError("a column's logical type does not go with its type")
@@ -110,6 +128,8 @@ class Heading(_Line):
 
 
 class OldHeading(Heading):
+    """A column of the patch's old side, and what becomes of it."""
+
     # The new column that it is, or None if it is dropped.
     becomes: str | None
     # Whether it has its new name only because the values are equal, and not by a user's word.
@@ -117,16 +137,22 @@ class OldHeading(Heading):
 
 
 class Rekeying(_Line):
+    """The dataset's key on the old and the new side of a patch."""
+
     old: tuple[str, ...]
     new: tuple[str, ...]
 
 
 class MetadataChange(_Line):
+    """The table's Arrow metadata on the old and the new side of a patch."""
+
     old: dict[str, str]
     new: dict[str, str]
 
 
 class Header(_Line):
+    """A patch's header: where its two sides came from, their columns, and the key."""
+
     source: Origin
     result: Origin
     # By their new names, the columns that paired the rows.
@@ -142,6 +168,7 @@ class Header(_Line):
 
     @classmethod
     def of(cls, before: Compared, after: Compared, key: tuple[str, ...]) -> "Header":
+        """Make the header of a patch between two sides, which must have a column in common."""
         source, result, old, new = before.snapshot, after.snapshot, before.columns, after.columns
         pairs = pair_columns(old, new)
         becomes = {was.name: now.name for was, now in pairs}
@@ -176,6 +203,7 @@ class Header(_Line):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
+        """Refuse a header that repeats a column, or names one that it does not list."""
         olds, news = ([heading.name for heading in side] for side in (self.old, self.new))
         kept = [old.becomes for old in self.old if old.becomes is not None]
         keys = self.rekeyed or Rekeying(old=(), new=())
@@ -187,16 +215,17 @@ class Header(_Line):
 
     @property
     def was(self) -> dict[str, OldHeading]:
-        """By its new name, each column that both sides have."""
+        """The old form of each column that both sides have, by its new name."""
         return {old.becomes: old for old in self.old if old.becomes is not None}
 
     @property
     def infers_renames(self) -> bool:
+        """Whether a column counts as renamed only because its values are equal."""
         return any(old.inferred for old in self.old)
 
     @property
     def redefines(self) -> bool:
-        """Whether it gives stored values another meaning, as a new order of classes does."""
+        """Whether the patch gives stored values another meaning, as a new order of classes does."""
         was = self.was
         return any(
             contradicts(was[new.name].column().read_as, new.column().read_as)
@@ -205,6 +234,7 @@ class Header(_Line):
         )
 
     def lines(self) -> Iterator[str]:
+        """Yield the header as the lines of a patch file, starting with the format's line."""
         yield f"{MAGIC} {FORMAT}\n"
         for word, value in self.model_dump(mode="json", exclude_defaults=True).items():
             for item in value if word in ("old", "new") else [value]:
@@ -212,7 +242,7 @@ class Header(_Line):
 
     @classmethod
     def parse(cls, lines: Sequence[str]) -> "Header":
-        """Of the lines after the first. Raises ValueError."""
+        """Parse a header from the lines after the file's first. Raises ValueError."""
         fields: dict[str, Any] = {"old": [], "new": []}
         for word, _, text in (line.partition(" ") for line in lines):
             value = json.loads(text)

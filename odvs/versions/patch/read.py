@@ -40,7 +40,7 @@ _ROWS_START = re.compile(rb"^[^a-z]", re.M)
 
 @dataclass(frozen=True)
 class Patch:
-    """The rows that it lists, as they were and as they are to be."""
+    """A parsed patch: its header, and the rows that it lists as they were and are to be."""
 
     header: Header
     old: Rows
@@ -48,6 +48,7 @@ class Patch:
 
 
 def read_patch(location: Location, workspace: Workspace) -> Patch:
+    """Read a patch file, and refuse one that is damaged or of a newer format."""
     name = os.fspath(location)
     try:
         file = file_path(location).open("rb")
@@ -67,6 +68,7 @@ def read_patch(location: Location, workspace: Workspace) -> Patch:
 
 
 def _check_first_line(line: bytes, name: str) -> None:
+    """Refuse a file whose first line is not that of a patch in a format this release reads."""
     found = re.fullmatch(rf"{MAGIC} ([0-9]{{1,9}})\s*", line.decode("utf-8-sig", "replace"))
     if found is None:
         raise InputError(f"{name} is not an ODVS patch.", "odvs diff --output makes one.")
@@ -78,6 +80,7 @@ def _check_first_line(line: bytes, name: str) -> None:
 
 
 def _check_sum(file: IO[bytes]) -> None:
+    """Raise ValueError unless a patch ends in the SHA-256 of its other lines."""
     digest, last = hashlib.sha256(), b""
     file.seek(0)
     for block in line_blocks(file):
@@ -92,7 +95,10 @@ def _check_sum(file: IO[bytes]) -> None:
 
 
 def _bodies(file: IO[bytes]) -> Iterator[bytes]:
-    """The header, and then blocks of rows. No block parts a changed row's two lines."""
+    """Yield a patch's header, and then its rows in blocks of lines.
+
+    No block parts a changed row's two lines.
+    """
     held, in_header = b"", True
     file.seek(0)
     for block in line_blocks(file):
@@ -111,11 +117,13 @@ def _bodies(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _last_entry(block: bytes) -> int:
+    """Find where a block's last row starts. A changed row takes two lines."""
     last = block.rfind(b"\n", 0, -1) + 1
     return block.rfind(b"\n", 0, max(last - 1, 0)) + 1 if block[last:].startswith(b">") else last
 
 
 def _parsed(bodies: Iterator[bytes], workspace: Workspace) -> Patch:
+    """Parse a patch from its header and its blocks of rows."""
     header = Header.parse(lines_of(next(bodies)).to_pylist()[1:])
     schemas = [arrow_schema([h.column() for h in side]) for side in (header.old, header.new)]
     parts = [[Rows.empty(schema)] for schema in schemas]
@@ -130,7 +138,7 @@ def _parsed(bodies: Iterator[bytes], workspace: Workspace) -> Patch:
 def _rows(
     header: Header, old: pa.Schema, new: pa.Schema, lines: pa.Array
 ) -> list[tuple[pa.RecordBatch, Indices]]:
-    """The old rows and the new ones, each with its number of copies."""
+    """Parse a patch's lines into the old rows and the new ones, each with its number of copies."""
     signs, texts = _split(lines)
     kept, removed, before, after, added = (
         to_mask(pc.starts_with(signs, sign)) for sign in (KEPT, REMOVED, BEFORE, AFTER, ADDED)
@@ -160,11 +168,13 @@ def _rows(
 
 
 def _values(texts: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Parse one column's JSON texts, as a patch spells them, into values of its type."""
     values = from_json(texts, as_written(kind))
     return values if values.type == kind else from_physical(values, kind, trusted=False)
 
 
 def _split(lines: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Split a patch's lines into their leading signs and their JSON objects."""
     halves = pc.split_pattern(lines, " ", max_splits=1)
     signs = pc.list_element(halves, 0)
     if len(halves.flatten()) < 2 * len(lines) or pc.match_substring_regex(signs, _SIGN).false_count:
@@ -173,6 +183,7 @@ def _split(lines: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _members(objects: pa.Array, schema: pa.Schema, whole: Mask) -> list[pa.Array]:
+    """Split JSON rows into the schema's columns. Those marked `whole` must have every one."""
     found, others = members(objects, schema.names)
     if others or any(text.filter(whole).null_count for text in found):
         raise ValueError("a row does not have the columns of the header")

@@ -35,7 +35,10 @@ from odvs.versions.user_files import Location, file_path, open_output
 
 
 def require_room(output: Location) -> None:
-    """`--output sales.csv` is a slip that would cost the file."""
+    """Refuse to write a patch over a file that holds something else.
+
+    `--output sales.csv` is a slip that would cost the file.
+    """
     if os.fspath(output) == "-" or not (path := file_path(output)).is_file():
         return
     with path.open("rb") as file:
@@ -48,7 +51,11 @@ def require_room(output: Location) -> None:
 
 @dataclass(frozen=True)
 class Excerpt:
-    """One entry for each old row that is listed, in the old order, and then the new rows."""
+    """The rows that a patch lists, by their places in the old and the new table.
+
+    There is one entry for each old row that is listed, in the old order, and then come the added
+    rows.
+    """
 
     old_places: Indices
     # Its place in the new table, or NONE if it is removed.
@@ -59,6 +66,7 @@ class Excerpt:
 
 
 def write_patch(header: Header, old: Rows, new: Rows, part: Excerpt, output: Location) -> None:
+    """Write a patch file: the header, the rows that `part` selects, and the checksum."""
     digest = hashlib.sha256()
     with open_output(output) as file:
         for content in _content(header, old, new, part):
@@ -68,6 +76,7 @@ def write_patch(header: Header, old: Rows, new: Rows, part: Excerpt, output: Loc
 
 
 def _content(header: Header, old: Rows, new: Rows, part: Excerpt) -> Iterator[bytes]:
+    """Yield the bytes of a patch, all but its checksum line."""
     yield "".join(header.lines()).encode()
     listed = old.pick(part.old_places)
 
@@ -86,6 +95,10 @@ def _content(header: Header, old: Rows, new: Rows, part: Excerpt) -> Iterator[by
 def _old_lines(
     header: Header, block: pa.RecordBatch, new: Rows, places: Indices, copies: Indices
 ) -> pa.Array:
+    """Render a block of old rows as a patch's lines for kept, removed and changed rows.
+
+    `places` has each row's place in `new`, and `copies` how many unchanged rows it stands for.
+    """
     changed = (places != NONE) & (copies == 0)
     counts = joined_text(KEPT, pa.array(copies).cast(pa.string()))
     signs = pc.if_else(copies > 0, counts, pc.if_else(changed, BEFORE, REMOVED))
@@ -98,7 +111,7 @@ def _old_lines(
 
 
 def _new_cells(header: Header, before: pa.RecordBatch, after: pa.RecordBatch) -> pa.Array:
-    """The inside of a JSON object, without the cells that stay as they are."""
+    """Render the cells that changed in each row, as a JSON object without its braces."""
     cells, was = [], header.was
     for name, values in zip(after.schema.names, after.columns, strict=True):
         listed: Mask = np.ones(len(after), bool)
@@ -112,16 +125,19 @@ def _new_cells(header: Header, before: pa.RecordBatch, after: pa.RecordBatch) ->
 
 
 def _objects(block: pa.RecordBatch) -> pa.Array:
+    """Render each row as a JSON object, as a patch spells it."""
     return json_objects(block.schema.names, list(map(_written, block.columns)))
 
 
 def _written(values: pa.Array) -> pa.Array:
+    """Cast values to the type in which a patch spells them."""
     return values if (kind := as_written(values.type)) == values.type else conform(values, kind)
 
 
 def excerpt(
     header: Header, old: Rows, new: Rows, found: Comparison, workspace: Workspace
 ) -> Excerpt:
+    """Choose the rows that a patch lists: those that differ, and any more that `apply` needs."""
     paired = np.flatnonzero(found.partner != NONE)
     successor = np.full(len(old), NONE)
     successor[found.partner[paired]] = paired
@@ -148,7 +164,7 @@ def excerpt(
 
 
 def _changed_by_the_schema(header: Header, old: Rows, new: Rows, workspace: Workspace) -> Mask:
-    """The paired rows with a value in a new column, or one that retyping would not give them."""
+    """Mark the paired rows with a value in a new column, or one that a cast would not give."""
     changed, was = np.zeros(len(new), bool), header.was
     for field in new.schema:
         after = new.select([field.name])
@@ -164,10 +180,10 @@ def _changed_by_the_schema(header: Header, old: Rows, new: Rows, workspace: Work
 
 
 def _identities(header: Header) -> list[list[str]]:
-    """By their old names, each set of columns by which a merge may tell the rows apart.
+    """List by their old names each set of columns by which a merge may tell the rows apart.
 
-    Rows that are alike in those go by their number among each other, so a patch that touches one
-    of them must count them all.
+    Rows that are alike in those go by their number among each other, so a patch that touches one of
+    them must count them all.
     """
     was, every = header.was, [old.name for old in header.old]
     keys = [[was[name].name for name in header.key]]
@@ -178,9 +194,11 @@ def _identities(header: Header) -> list[list[str]]:
 
 
 def _as_old(header: Header, rows: Rows, names: list[str]) -> Rows:
+    """Select columns of new rows by their old names, and give them those names."""
     new_name = {old.name: name for name, old in header.was.items()}
     return rows.select([new_name[name] for name in names]).rename(names)
 
 
 def _groups(old: Rows, new: Rows, workspace: Workspace) -> Indices:
+    """Give each old row, and then each new one, a number that equal rows share."""
     return first_equal(Rows.concat(*in_common_types(old, new, workspace)))

@@ -22,12 +22,12 @@ from odvs.engines.local.comparison import compare
 
 
 def holds_text(kind: pa.DataType) -> bool:
-    """Or bytes."""
+    """Tell whether a type is text or bytes, and so has an empty value that is not null."""
     return bool(types.is_string(kind) or types.is_binary(kind) or types.is_fixed_size_binary(kind))
 
 
 def is_blank(values: pa.Array) -> pa.Array:
-    """Whether a value, though not null, may be saved as nothing."""
+    """Mark the values that may be saved as a blank: NaN, JSON's null, and empty text or bytes."""
     if types.is_floating(values.type):
         return pc.is_nan(values)
     if values.type == JSON:
@@ -38,6 +38,7 @@ def is_blank(values: pa.Array) -> pa.Array:
 
 
 def as_saved(values: pa.Array, in_workbook: bool) -> pa.Array:
+    """Return values as they read back once a program has saved them, with null for blanks."""
     if in_workbook and types.is_floating(values.type):
         # A workbook has no -0.0, and this turns it into 0.0.
         values = pc.add(values, pa.scalar(0.0, values.type))
@@ -49,11 +50,15 @@ def as_saved(values: pa.Array, in_workbook: bool) -> pa.Array:
 
 
 def has_blanks(rows: Rows, name: str) -> bool:
+    """Tell whether a column has a value, other than null, that may be saved as a blank."""
     return any(is_blank(values).true_count for values in rows.arrays(name))
 
 
 def blank_rows_at_end(rows: Rows, most: int) -> int:
-    """A worksheet ends with its last value."""
+    """Count the rows at the end, up to `most`, that a workbook would save as all blank.
+
+    A worksheet ends with its last value, and so loses them.
+    """
     last = rows.pick(np.arange(len(rows) - min(max(most, 0), len(rows)), len(rows)))
     filled = concat_masks(
         np.any([to_mask(as_saved(c, True).is_valid()) for c in block.columns], axis=0)
@@ -70,7 +75,10 @@ def restore_blanks(
     in_workbook: bool,
     workspace: Workspace,
 ) -> tuple[Rows, int]:
-    """`new` with the values of `old` in the `lossy` columns' blanks, and how many those are."""
+    """Put back the `old` values that saving has blanked in the `lossy` columns of `new`.
+
+    Returns the rows, and how many cells were put back.
+    """
     saved = partial(as_saved, in_workbook=in_workbook)
 
     def changes(name: str) -> bool:
@@ -98,12 +106,17 @@ def restore_blanks(
 
 
 def _chosen(first: Mask | pa.Array, one: pa.Array, other: pa.Array) -> pa.Array:
-    """Arrow's `if_else` takes no extension type."""
+    """Take `one` where `first` is true and `other` elsewhere, also for an extension type.
+
+    Arrow's own `if_else` takes none.
+    """
     values = pc.if_else(first, storage_of(one), storage_of(other))
     return one.type.wrap_array(values) if isinstance(one, pa.ExtensionArray) else values
 
 
 def _mapped(rows: Rows, names: Sequence[str], change: partial[pa.Array]) -> Rows:
+    """Apply `change` to the named columns, lazily as each piece is loaded."""
+
     def load(piece: Piece) -> pa.Array:
         return change(piece.load())
 
@@ -115,7 +128,10 @@ def _mapped(rows: Rows, names: Sequence[str], change: partial[pa.Array]) -> Rows
 
 
 def _beside_neighbours(partner: Indices, old_rows: int) -> Indices:
-    """Without a key, an edited row is taken for the removed one that stood in its place."""
+    """Pair each unpaired new row with the removed old row that stood in its place.
+
+    Without a key, that is how an edited row is recognised.
+    """
     places = np.arange(len(partner))
     anchor = np.maximum.accumulate(np.where(partner != NONE, places, NONE))
     guess = np.append(partner, NONE)[anchor] + places - anchor

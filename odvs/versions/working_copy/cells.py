@@ -1,4 +1,4 @@
-"""A working copy's cells, before they have types.
+"""Reading a working copy's cells in each file format, and converting them to a column's type.
 
 The dataset's read options and transforms are meant for its sources, so none of them applies here.
 """
@@ -38,12 +38,18 @@ _AS_WRITTEN = {"transform": False, "quote": '"', "header_row": 1, "footer_rows":
 
 
 def is_nested_json(column: Column) -> bool:
-    """Whether it is a struct or list that came from JSON, and so must gain and lose no key."""
+    """Tell whether a column is a struct or list that came from JSON.
+
+    Its values must gain and lose no key.
+    """
     return column.spelling is not None and pa.types.is_nested(column.type)
 
 
 class Cells:
-    """Of a CSV file or a workbook. `rows` has a column for each of the `headers`."""
+    """The untyped cells of a CSV file or a workbook.
+
+    Subclasses read the other formats. `rows` has a column for each of the `headers`.
+    """
 
     # Whether a blank cell may be all that is left of another value.
     has_blanks = True
@@ -57,7 +63,10 @@ class Cells:
         self.headers, self.rows = self._read()
 
     def typed(self, at: int, column: Column) -> Rows:
-        """The cells in the column's type. Raises LossyCastError."""
+        """Convert the file's column at place `at` to the type of `column`.
+
+        Raises LossyCastError if a cell does not fit.
+        """
         schema = pa.schema([self._field(at, column)])
         blocks = (
             pa.record_batch([self.values(cells, column)], schema) for cells in self.rows.arrays(at)
@@ -65,7 +74,10 @@ class Cells:
         return Rows.stage(schema, blocks, self.workspace)
 
     def values(self, cells: pa.Array, column: Column) -> pa.Array:
-        """Raises LossyCastError, also for JSON that the column's type would not give back."""
+        """Convert cells to a column's type, and check that JSON would come back unchanged.
+
+        Raises LossyCastError if a cell does not fit.
+        """
         values = self.convert(cells, column.type)
         if self.holds_json(column) and column.type != JSON:
             given_back = cast_field(values, arrow_schema([column])[0], JSON)
@@ -74,11 +86,11 @@ class Cells:
         return values
 
     def holds_json(self, column: Column) -> bool:
-        """Whether the column came from JSON, and the file has it as JSON."""
+        """Tell whether the column came from JSON, and the file has it as JSON."""
         return is_nested_json(column)
 
     def convert(self, cells: pa.Array, kind: pa.DataType) -> pa.Array:
-        """Raises LossyCastError."""
+        """Convert cells, as this format holds them, to a type. Raises LossyCastError."""
         if not holds_text(kind):
             cells = pc.if_else(pc.equal(pc.ascii_trim_whitespace(cells), ""), None, cells)
         elif self._quotes_nulls:
@@ -86,19 +98,24 @@ class Cells:
         return from_text(cells, kind)
 
     def inferred(self, at: int) -> Rows:
-        """A column in the type that `ingest` would give it."""
+        """Convert the file's column at place `at` to the type that `ingest` would infer."""
         alone = replace(self._batch, rows=self._batch.rows.select([at]), labels=["values"])
         return transform(self._job, alone).rows
 
     def place_of(self, row: int) -> str:
+        """Say where in the file a row stands, for a message."""
         return self._batch.place_of(row)
 
     def _field(self, at: int, column: Column) -> pa.Field:
+        """Return the Arrow field that the file's column at place `at` is read as."""
         return arrow_schema([column])[0]
 
     @cached_property
     def _quotes_nulls(self) -> bool:
-        """Some writers quote every cell, and many one that is alone on its line."""
+        """Whether `""` in this CSV file stands for null.
+
+        Some writers quote every cell, and many one that is alone on its line.
+        """
         if self.path.suffix.lower() != ".csv":
             return False
         width, header = len(self.headers), self._start
@@ -107,20 +124,26 @@ class Cells:
 
     @cached_property
     def _batch(self) -> Batch:
+        """The file as the first step of an ingest reads it."""
         return ingest(self._job)
 
     @cached_property
     def _start(self) -> str:
+        """The file's first line."""
         with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             return file.readline(1 << 20)
 
     def _read(self) -> tuple[list[str], Rows]:
+        """Read the file's headers and its untyped rows."""
         # Advice about the options of `ingest` is of no use here.
         self.warnings = [text for text in self._batch.report.warnings if "pass --" not in text]
         return self._batch.labels, self._batch.rows
 
     def _options(self) -> dict[str, Any]:
-        """A spreadsheet may have saved it with another separator. The known headers say which."""
+        """Choose the options with which the file is read.
+
+        A spreadsheet may have saved CSV with another separator, and the known headers say which.
+        """
         if self.path.suffix.lower() != ".csv":
             return _AS_WRITTEN | {"sheet": 1}
 
@@ -133,13 +156,19 @@ class Cells:
 
 
 class ParquetCells(Cells):
+    """The cells of a Parquet file, in the types that it was saved with."""
+
     has_blanks = False
 
     def holds_json(self, column: Column) -> bool:
         return False
 
     def convert(self, cells: pa.Array, kind: pa.DataType) -> pa.Array:
-        """pandas, for one, writes whole numbers beside nulls as doubles."""
+        """Cast saved values to a type without loss.
+
+        Raises LossyCastError. A program may have changed the type: pandas writes whole numbers
+        beside nulls as doubles.
+        """
         alike = (pa.types.is_temporal, lambda k: holds_text(k) and not pa.types.is_string(k))
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), kind)
@@ -157,7 +186,10 @@ class ParquetCells(Cells):
         return retype(cells, kind)
 
     def _field(self, at: int, column: Column) -> pa.Field:
-        """What a program leaves out of a logical type is no edit. What it adds or alters is."""
+        """Return the column's field, with the file's logical type merged into the stored one.
+
+        What a program leaves out of a logical type is no edit. What it adds or alters is.
+        """
         field, given = super()._field(at, column), logical_of(self.rows.schema.field(at))
         if given is None or not column.has_type:
             return field
@@ -169,7 +201,10 @@ class ParquetCells(Cells):
 
 
 class JsonCells(Cells):
-    """Each cell is JSON text, so that no nested value is typed before its column is known."""
+    """The cells of a JSON Lines file.
+
+    Each cell is JSON text, so that no nested value is typed before its column is known.
+    """
 
     has_blanks = has_column_order = False
 
@@ -210,6 +245,7 @@ class JsonCells(Cells):
         return headers, Rows.stage(schema, whole.map_blocks(split), self.workspace)
 
     def _filled_lines(self) -> Iterator[tuple[pa.Array, Indices]]:
+        """Yield blocks of the file's lines that are not blank, with their line numbers."""
         done = 0
         with self.path.open("rb") as file:
             for block in line_blocks(file):
@@ -222,6 +258,7 @@ class JsonCells(Cells):
                 done += len(lines)
 
     def _checked(self, lines: pa.Array, places: Indices, read: Callable[[pa.Array], Any]) -> Any:
+        """Call `read` on the lines, and if it fails, name the first line at fault."""
         try:
             return read(lines)
         except LossyCastError as error:
@@ -233,5 +270,6 @@ class JsonCells(Cells):
 
 
 def _records_and_keys(lines: pa.Array) -> tuple[pa.Array, list[str]]:
+    """Check that lines are JSON objects, and return them with all the keys that they use."""
     texts = checked_json(lines)
     return texts, members(texts, [])[1]

@@ -35,7 +35,10 @@ from odvs.versions.working_copy.status import commits_behind, read_edits
 
 
 class CheckedOut(Result):
-    """A commit of the file goes to `branch`, which has `behind` commits that the file lacks."""
+    """The result of a checkout: the file, and the commit that it is a copy of.
+
+    A commit of the file goes to `branch`, which has `behind` commits that the file lacks.
+    """
 
     file: str
     dataset: str
@@ -54,7 +57,11 @@ class ChangedMeanwhileError(RejectedError):
 def checkout(
     backend: Backend, revision: Location, output: Location | None, force: bool
 ) -> CheckedOut:
-    """`revision` may be a tracked file, which is then brought up to date."""
+    """Write a revision to a file, and track the file so that its edits can be committed.
+
+    `revision` may be a tracked file, which is then brought up to date. Only `force` overwrites
+    uncommitted edits or an untracked file.
+    """
     snapshot, branch, default = _wanted(backend, revision)
     path = table_path(default if output is None else output)
     tracked, found = find_tracked(path), sha256_of(path)
@@ -76,6 +83,7 @@ def checkout(
 
 
 def forget(file: Location) -> None:
+    """Stop tracking a working copy. The file itself stays."""
     tracked = require_tracked(file)
     record(tracked.root, tracked.path, None)
 
@@ -89,7 +97,11 @@ def write_copy(
     replaces: str | None,
     resaved: bool,
 ) -> tuple[int, list[str]]:
-    """`replaces` is the SHA-256 that the file must still have. Returns the rows and warnings."""
+    """Write a snapshot to a file and record it as tracked.
+
+    Returns the row count and warnings. `replaces` is the SHA-256 that the file must still have. A
+    workbook that another program has `resaved` is first copied aside.
+    """
     (rows, types), warnings = _content(backend, snapshot, path.suffix.lower()), []
 
     def replace_file() -> None:
@@ -113,7 +125,7 @@ def write_copy(
 
 
 def _content(backend: Backend, snapshot: Snapshot, suffix: str) -> tuple[Rows, LogicalTypes | None]:
-    """The rows under their headers, and their logical types if the format has such."""
+    """Read a snapshot's rows under a working copy's headers, with logical types for Parquet."""
     workspace, headers = backend.workspace(), headers_of(snapshot.columns)
     columns = [replace(c, name=name) for c, name in zip(snapshot.columns, headers, strict=True)]
     rows = SnapshotReader(snapshot, workspace).rows().rename(headers)
@@ -124,7 +136,7 @@ def _content(backend: Backend, snapshot: Snapshot, suffix: str) -> tuple[Rows, L
 
 
 def _wanted(backend: Backend, revision: Location) -> tuple[Snapshot, str | None, Location]:
-    """The snapshot, the branch that its edits go to, and the file unless another is named."""
+    """Resolve a checkout's argument to a snapshot, the branch for its edits and a default file."""
     may_be_file = isinstance(revision, os.PathLike) or (
         isinstance(revision, str) and Path(revision).suffix and not os.path.isdir(revision)  # noqa: PTH112
     )
@@ -144,6 +156,7 @@ def _wanted(backend: Backend, revision: Location) -> tuple[Snapshot, str | None,
 
 
 def _refuse_loss(backend: Backend, path: Path, tracked: Tracked | None, sha256: str) -> None:
+    """Refuse to overwrite a file that is untracked, or has edits that are not committed."""
     name = shown(path)
     if tracked is None:
         raise RejectedError(

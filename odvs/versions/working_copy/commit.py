@@ -28,7 +28,10 @@ from odvs.versions.working_copy.status import (
 
 
 class Committed(MergeResult):
-    """`merged` is whether the branch had moved. The file is then written again, with the result."""
+    """The result of committing a working copy.
+
+    `merged` is whether the branch had moved. The file is then written again, with the result.
+    """
 
     file: str
     merged: bool
@@ -42,6 +45,10 @@ def commit(
     allow_shrink: bool,
     options: MergeOptions,
 ) -> Committed:
+    """Commit a working copy's edits, merged with any commits made since its checkout.
+
+    Without a file `given`, it takes the only tracked one, or the only one with edits.
+    """
     refuse_unknown(options, MergeOptions)
     file = choose(backend, given, any_will_do=not (branch or options.get("version")))
     sha256, driver = require_present(file), MergeDriver(backend, options)
@@ -79,7 +86,7 @@ def commit(
 
 
 def _check(edits: Edits) -> None:
-    """What is wrong with the file itself is said first, and by its lines."""
+    """Refuse a file in which rows share a key, before any merge, so as to name its own lines."""
     copy = edits.copy
     try:
         refuse_shared_keys(copy.side.rows, copy.side.rules.key, copy.place_of)
@@ -99,6 +106,7 @@ def _check_size(transaction: Transaction, edits: Edits, merged: Merged, file: Tr
 
 
 def _branch(table: Table, file: Tracked, given: str | None) -> str:
+    """Choose the branch to commit to: the one given, or else the one that was checked out."""
     own = file.entry.branch
     if given is None and own not in table.branches:
         raise InputError(
@@ -112,6 +120,7 @@ def _branch(table: Table, file: Tracked, given: str | None) -> str:
 
 
 def _behind(table: Table, file: Tracked, branch: str) -> list[str]:
+    """Word a warning that an unedited file lacks commits of its branch, if it does."""
     base = table.snapshots.get(file.entry.snapshot_id)
     if not (behind := base and commits_behind(base, branch)):
         return []
@@ -122,6 +131,7 @@ def _behind(table: Table, file: Tracked, branch: str) -> list[str]:
 
 
 def _merged(transaction: Transaction, driver: MergeDriver, edits: Edits, file: Tracked) -> Merged:
+    """Merge a file's edits into a branch that has moved since the checkout."""
     ours = Side.of(transaction.head, transaction.contents)
     sides = Sides.whole(edits.base, ours, edits.copy.side, transaction.workspace)
     try:

@@ -20,7 +20,10 @@ def ingested_copy(job: Job) -> Tracked | None:
 
 
 def advance_checkout(job: Job, file: Tracked, result: CommitResult) -> CommitResult:
-    """Measure the file's later edits from the commit that it has become."""
+    """Record that a working copy is now a copy of the commit that ingesting it has made.
+
+    Returns the result, with a warning if that could not be recorded.
+    """
     if result.status == "dry_run" or job.request.partial or job.version_taken or job.target.behind:
         return result
     if (result.branch, result.snapshot_id) == (file.entry.branch, file.entry.snapshot_id):

@@ -36,6 +36,8 @@ _AS_CHECKED_OUT = (
 
 @dataclass(frozen=True)
 class Copy:
+    """A working copy as it was read: its rows, and how its columns differ from the base's."""
+
     side: Side
     evolution: Evolution
     place_of: Callable[[int], str]
@@ -43,12 +45,16 @@ class Copy:
 
 
 def headers_of(columns: Sequence[Column]) -> list[str]:
-    """The labels, or the name where a label would not say which column it heads."""
+    """Choose a working copy's headers: each column's label, or its name if that is ambiguous."""
     taken = Counter(text for column in columns for text in {column.name, column.label})
     return [c.label if c.label.strip() and taken[c.label] == 1 else c.name for c in columns]
 
 
 def read_copy(backend: Backend, path: Path, base: Side, may_retype: bool) -> Copy:
+    """Read a working copy in the columns and types of `base`, which it was checked out from.
+
+    A cell that does not fit its column's type, or a wider one, is refused unless `may_retype`.
+    """
     kind = {".parquet": ParquetCells, ".jsonl": JsonCells}.get(path.suffix.lower(), Cells)
     try:
         cells = kind(backend, path, headers_of(base.columns))
@@ -63,6 +69,8 @@ def read_copy(backend: Backend, path: Path, base: Side, may_retype: bool) -> Cop
 
 
 class _Reader:
+    """A reader that matches a file's headers to the base's columns, and types its cells."""
+
     def __init__(self, cells: Cells, base: Side, may_retype: bool) -> None:
         self._cells, self._base, self._may_retype = cells, base, may_retype
         self._workspace, self._in_workbook = cells.workspace, cells.path.suffix.lower() == ".xlsx"
@@ -81,6 +89,7 @@ class _Reader:
         self._restored = 0
 
     def copy(self) -> Copy:
+        """Read the file's rows, and work out which columns were added, dropped or renamed."""
         base, workspace = self._base, self._workspace
         if not self._places:
             raise InputError(f"{self._cells.path.name} has no header.")
@@ -118,6 +127,10 @@ class _Reader:
         return Copy(side, evolution, self._cells.place_of, warnings)
 
     def _rows(self, guesses: Mapping[str, Column]) -> Rows:
+        """Type all of the file's columns, and put back the blanks that saving has lost.
+
+        `guesses` has, for a new header, the old column whose type to try.
+        """
         known = self._matches | dict(guesses)
         columns = in_parallel(lambda name: self._column(name, known.get(name)), self._places)
         rows = side_by_side(list(columns), list(self._places), self._workspace)
@@ -141,6 +154,7 @@ class _Reader:
         return rows
 
     def _with_lost_blanks(self, rows: Rows, fields: Sequence[pa.Field]) -> list[str]:
+        """Name the fields in which the file no longer tells empty text or NaN from null."""
         # One empty string shows that the file has a way to write them all. NaN goes by column.
         shows = {name: blanks.has_blanks(rows, name) for name in rows.names}
         shows_text = any(shows[f.name] for f in rows.schema if blanks.holds_text(f.type))
@@ -152,6 +166,7 @@ class _Reader:
         ]
 
     def _column(self, name: str, known: Column | None) -> Rows:
+        """Read a column in the type of `known` if it fits, or else in an inferred type."""
         cells, at = self._cells, self._places[name]
         if known is not None:
             with suppress(LossyCastError):
@@ -168,7 +183,7 @@ class _Reader:
         return found
 
     def _widened(self, at: int, column: Column) -> Rows:
-        """A column from JSON in the type that a JSON source with these values would give it."""
+        """Read a column from JSON in the type that a JSON source with these values would get."""
         if isinstance(self._cells, JsonCells):
             found = self._cells.inferred(at)
             wide = wider_type(column, found.schema.field(0))
@@ -177,6 +192,7 @@ class _Reader:
         return self._cells.typed(at, replace(column, type=JSON))
 
     def _misfit(self, column: Column, at: int) -> RejectedError:
+        """Make the error that names the first cell that does not fit its column's type."""
         cells = self._cells
         values = cells.rows.select([at])
         row = first_misfit(
@@ -191,7 +207,10 @@ class _Reader:
         )
 
     def _with_absent_fields(self, rows: Rows, renamed: set[str]) -> Rows:
-        """JSON writers leave out what is null, so a column without values may not be mentioned."""
+        """Add back the all-null columns that a JSON Lines file does not mention.
+
+        JSON writers leave out what is null, so those were not dropped.
+        """
         absent = [
             pa.field(column.name, column.type)
             for column in self._gone

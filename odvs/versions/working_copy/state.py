@@ -21,7 +21,10 @@ FORMAT = 1
 
 
 class Entry(Result):
-    """While the file has this SHA-256, it holds the rows of the snapshot."""
+    """The state file's record of which commit a tracked file is a copy of.
+
+    While the file has this SHA-256, it holds the rows of the snapshot.
+    """
 
     dataset: str
     branch: str | None
@@ -32,12 +35,16 @@ class Entry(Result):
 
 
 class _State(Result):
+    """The content of the state file: the entry of each tracked file, by its relative path."""
+
     format: int = FORMAT
     files: dict[str, Entry]
 
 
 @dataclass(frozen=True)
 class Tracked:
+    """A working copy's path, with its entry in the state file."""
+
     path: Path
     entry: Entry
     # The folder of its state file.
@@ -45,10 +52,11 @@ class Tracked:
 
     @property
     def name(self) -> str:
+        """The file's path from the working folder, for messages."""
         return shown(self.path)
 
     def base(self, backend: Backend) -> Snapshot:
-        """The commit that its edits are measured from."""
+        """Load the commit that the file's edits are measured from."""
         table = backend.catalog.load(self.entry.dataset)
         if (snapshot := table.snapshots.get(self.entry.snapshot_id)) is None:
             raise NotFoundError(
@@ -62,25 +70,32 @@ class Tracked:
 
 
 def shown(path: Path) -> str:
+    """Spell a path relative to the working folder, for messages."""
     return os.path.relpath(path)
 
 
 def working_root() -> Path:
-    """The nearest folder with a state file, or else the working folder."""
+    """Find the nearest folder with a state file, from the working folder up.
+
+    If there is none, it is the working folder.
+    """
     return next(_roots(Path.cwd()), Path.cwd())
 
 
 def tracked_files() -> list[Tracked]:
+    """List the working copies in the nearest state file."""
     return _tracked_in(working_root())
 
 
 def find_tracked(given: Location) -> Tracked | None:
+    """Look a file up in the nearest state file and those above the file. None if untracked."""
     path = file_path(given)
     roots = dict.fromkeys([working_root(), *_roots(path.parent)])
     return next((file for root in roots for file in _tracked_in(root) if file.path == path), None)
 
 
 def require_tracked(given: Location) -> Tracked:
+    """Look up a tracked file, and raise InputError if it is not tracked."""
     if (tracked := find_tracked(given)) is None:
         raise InputError(
             f"{os.fspath(given)} is not a tracked file.",
@@ -107,18 +122,22 @@ def record(
 
 
 def _roots(folder: Path) -> Iterator[Path]:
+    """Yield the folders that have a state file, from this one up."""
     return (each for each in (folder, *folder.parents) if os.path.isfile(each / NAME))  # noqa: PTH113
 
 
 def _tracked_in(root: Path) -> list[Tracked]:
+    """List the working copies in one folder's state file."""
     return [Tracked(_place(root, name), entry, root) for name, entry in _load(root).items()]
 
 
 def _place(root: Path, name: str) -> Path:
+    """Resolve a name in a folder's state file to the file's real path."""
     return Path(os.path.realpath(root / name))
 
 
 def _load(root: Path) -> dict[str, Entry]:
+    """Read the entries of a folder's state file, and refuse a damaged or newer one."""
     try:
         content = json.loads((root / NAME).read_bytes())
         if content["format"] > FORMAT:

@@ -32,7 +32,11 @@ from odvs.versions.working_copy.state import Tracked, require_tracked, tracked_f
 
 @dataclass(frozen=True)
 class Edits:
-    """`merged` is the commit that they make on `base` itself."""
+    """What a working copy has changed since its checkout.
+
+    It is false if nothing has changed. `merged` is the commit that the edits would make on `base`
+    itself.
+    """
 
     base: Side
     copy: Copy
@@ -45,7 +49,10 @@ class Edits:
 
 
 def read_edits(backend: Backend, file: Tracked, sha256: str, may_retype: bool) -> Edits | None:
-    """None if it is as it was, byte for byte. `sha256` is the file's."""
+    """Read a working copy and compare it with the commit that it was checked out from.
+
+    `sha256` is the file's. The result is None if the file is as it was, byte for byte.
+    """
     if sha256 == file.entry.sha256:
         return None
     workspace = backend.workspace()
@@ -65,6 +72,7 @@ def read_edits(backend: Backend, file: Tracked, sha256: str, may_retype: bool) -
 
 
 def _on_base(base: Side, copy: Copy, workspace: Workspace) -> Merged:
+    """Compare a working copy with its base, and describe the commit that it would make there."""
     side, rows = copy.side, copy.side.rows
     shared = [new.name for _, new in pair_columns(base.columns, side.columns)]
     found = compare_sides(base, side, workspace)
@@ -84,9 +92,10 @@ def _on_base(base: Side, copy: Copy, workspace: Workspace) -> Merged:
 
 
 class FileStatus(Result):
-    """`behind` counts the branch's commits that the file lacks, and is None if that is unknown.
+    """The state of one working copy, with the counts of its edits.
 
-    A file that cannot be read is `changed`, and `problem` says why.
+    `behind` counts the branch's commits that the file lacks, and is None if that is unknown. A file
+    that cannot be read is `changed`, and `problem` says why.
     """
 
     file: str
@@ -105,12 +114,14 @@ class FileStatus(Result):
 
 
 def status(backend: Backend) -> list[FileStatus]:
+    """Report the state of each working copy in the nearest state file."""
     return [_status(backend, file) for file in tracked_files()]
 
 
 def diff_edits(
     backend: Backend, given: Location | None, key: Sequence[str] | None, output: Location | None
 ) -> Diff:
+    """Compare a working copy with the commit that it was checked out from, as a diff."""
     try:
         file = choose(backend, given)
     except InputError as error:
@@ -121,7 +132,10 @@ def diff_edits(
 
 
 def choose(backend: Backend, given: Location | None, any_will_do: bool = True) -> Tracked:
-    """The file named, else the only one, else the only one with edits."""
+    """Pick the working copy meant: the one named, the only one, or the only one with edits.
+
+    If none of several has edits, `any_will_do` allows any of them.
+    """
     if given is not None:
         return require_tracked(given)
     if not (files := tracked_files()):
@@ -137,7 +151,7 @@ def choose(backend: Backend, given: Location | None, any_will_do: bool = True) -
 
 
 def require_present(file: Tracked) -> str:
-    """Its SHA-256."""
+    """Return a tracked file's SHA-256, and raise InputError if the file is missing."""
     if (sha256 := sha256_of(file.path)) is None:
         raise InputError(
             f"The tracked file {file.name} is missing.",
@@ -147,6 +161,10 @@ def require_present(file: Tracked) -> str:
 
 
 def commits_behind(snapshot: Snapshot, branch: str | None) -> int | None:
+    """Count a branch's commits that a snapshot lacks, apart from ODVS's compactions.
+
+    The result is None if there is no such branch.
+    """
     table = snapshot.table
     if branch not in table.branches:
         return None
@@ -156,6 +174,7 @@ def commits_behind(snapshot: Snapshot, branch: str | None) -> int | None:
 
 
 def _status(backend: Backend, file: Tracked) -> FileStatus:
+    """Work out one working copy's state. An error becomes its `problem`, and is not raised."""
     entry = file.entry
     facts: dict[str, Any] = entry.model_dump(include={"dataset", "branch", "snapshot_id"})
     facts |= {"file": file.name, "state": "changed"}
