@@ -21,10 +21,10 @@ class ReadKind(Enum):
     SHOWN = auto()
 
 
-# For a snapshot that was read while it was the head of no branch.
-NO_BRANCH = ""
+# The branch of a snapshot that was read while it was the head of none.
+NOT_A_HEAD = ""
 _IN_PART = (ReadKind.GLIMPSED, ReadKind.SHOWN)
-# What each kind of delivery may have been made from.
+# The kinds of read that a file, a frame of some rows, or a whole frame may have been made from.
 FOR_FILES = frozenset({ReadKind.READ, ReadKind.EXPORTED, ReadKind.GLIMPSED})
 FOR_SOME_ROWS = frozenset({ReadKind.READ, *_IN_PART})
 FOR_FRAMES = FOR_SOME_ROWS | {ReadKind.WRITTEN}
@@ -50,7 +50,7 @@ def read_events(revisions: Mapping[str, Snapshot]) -> list[ReadEvent]:
         named = revision.rpartition("@")[2] if "@" in revision else MAIN
         named = MAIN if named == "HEAD" else named
         heads = [name for name, number in branches.items() if number == snapshot.id]
-        names = [named] if named in branches else heads or [NO_BRANCH]
+        names = [named] if named in branches else heads or [NOT_A_HEAD]
         found += [ReadEvent(name, snapshot) for name in names]
     return found
 
@@ -59,31 +59,32 @@ class ReadLog:
     """The heads that one store, or the frames that come from one read, have read and written."""
 
     def __init__(self) -> None:
-        # By dataset, branch and manner, oldest first.
+        # By dataset, branch and kind of read, oldest first.
         self._heads: dict[tuple[str, str, ReadKind], ReadEvent] = {}
         # By dataset and branch, the last head that it replaced without a check.
         self._overwritten: dict[tuple[str, str], Snapshot] = {}
+        # The snapshots that it committed itself, which never count as unseen.
         self.own_commits: set[int] = set()
         # Each branch that it fast-forwarded, with the commit that the branch came to.
         self.fast_forwards: set[tuple[str, int]] = set()
 
-    def overwrote(self, head: Snapshot, branch: str) -> None:
+    def record_overwrite(self, head: Snapshot, branch: str) -> None:
         """Record that a head was replaced unchecked, so that its commits count as seen."""
         self._overwritten[head.table.name, branch] = head
 
-    def add(self, sightings: Sequence[ReadEvent], how: ReadKind) -> None:
+    def add(self, reads: Sequence[ReadEvent], how: ReadKind) -> None:
         """Record that these heads were read or written.
 
         A partial read never replaces an earlier one of its kind, whose rows may still be in use.
         """
-        for each in sightings:
+        for each in reads:
             place = each.snapshot.table.name, each.branch, how
             if how not in _IN_PART:
                 self._heads.pop(place, None)
             self._heads.setdefault(place, ReadEvent(each.branch, each.snapshot, how))
 
     def sources(
-        self, head: Snapshot, branch: str, manners: Collection[ReadKind]
+        self, head: Snapshot, branch: str, read_kinds: Collection[ReadKind]
     ) -> list[ReadEvent]:
         """List the heads that a delivery to the branch may be made from, the likeliest first.
 
@@ -92,9 +93,9 @@ class ReadLog:
         known = [
             each
             for (name, _, how), each in list(self._heads.items())
-            if name == head.table.name and how in manners
+            if name == head.table.name and how in read_kinds
             # An old version is read in order to go back to it, unless a branch has started there.
-            if each.branch != NO_BRANCH or head.id in each.snapshot.reachable()
+            if each.branch != NOT_A_HEAD or head.id in each.snapshot.reachable()
         ]
         whole = [each for each in reversed(known) if each.how not in _IN_PART]
         parts = [each for each in known if each.how in _IN_PART]

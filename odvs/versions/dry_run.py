@@ -17,7 +17,7 @@ from odvs.ingest.job import Job
 from odvs.ingest.options import IngestOptions
 from odvs.names import quoted
 from odvs.versions.diff.compare import diff_delivery
-from odvs.versions.diff.operands import Compared
+from odvs.versions.diff.operands import DiffSide
 from odvs.versions.diff.result import Diff, detached
 from odvs.versions.log import ColumnInfo
 from odvs.versions.read import as_stored
@@ -69,7 +69,7 @@ def ingest_dry_run(
     columns, rows, key = candidate.evolution.columns, candidate.new.rows, batch.rules.key
     diff = None
     if (head := job.head.snapshot) is not None:
-        found = diff_delivery(head, Compared(columns, rows), key, job.source, job.workspace)
+        found = diff_delivery(head, DiffSide(columns, rows), key, job.source, job.workspace)
         diff = detached(found, backend.workspace())
     # `take` copies, where a slice would keep its whole block alive.
     first = as_stored(rows.block(0, _FIRST_ROWS))
@@ -81,7 +81,7 @@ def ingest_dry_run(
         diff,
         dataset,
         options,
-        _head_of(job),
+        _head_state(job),
     )
 
 
@@ -94,11 +94,11 @@ def commit_as_previewed(
     """
     options = {**seen.options, **notes}
     with refusal_reported(backend, seen.result.table, source, options):
-        job = _RehearsedJob(backend, source, seen, options)
+        job = _PreviewedJob(backend, source, seen, options)
     return run(job)
 
 
-class _RehearsedJob(Job):
+class _PreviewedJob(Job):
     """An ingest job that fails if the head has moved since its dry run, instead of retrying."""
 
     def __init__(
@@ -109,14 +109,14 @@ class _RehearsedJob(Job):
 
     def refresh(self) -> None:
         super().refresh()
-        if _head_of(self) != self._seen.head:
+        if _head_state(self) != self._seen.head:
             raise StalePreviewError(
                 f"Dataset {quoted(self._seen.dataset)} has changed since the preview.",
                 "Nothing was committed.",
             )
 
 
-def _head_of(job: Job) -> tuple[object, ...]:
+def _head_state(job: Job) -> tuple[object, ...]:
     """Return a value that changes whenever the head, columns or rules of the job's branch do."""
     # Columns and rules can change without a snapshot.
     return job.head.snapshot and job.head.snapshot.id, job.basis

@@ -17,7 +17,7 @@ from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import MAIN
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.versions.export_formats import FORMATS, unlike_thousands, without_formulas
+from odvs.versions.export_formats import FORMATS, disambiguate_decimals, escape_formulas
 from odvs.versions.read import LogicalTypes, as_stored
 from odvs.versions.revisions import readable
 from odvs.versions.user_files import open_output
@@ -74,9 +74,9 @@ def export(
         columns = dict(zip(block.schema.names, block.columns, strict=True))
         names = pa.array(list(columns))
         if spreadsheet_safe:
-            columns = {name: without_formulas(values) for name, values in columns.items()}
-            names = without_formulas(names)
-        columns |= {name: unlike_thousands(columns[name], suffix) for name in commas}
+            columns = {name: escape_formulas(values) for name, values in columns.items()}
+            names = escape_formulas(names)
+        columns |= {name: disambiguate_decimals(columns[name], suffix) for name in commas}
         fields = zip(block.schema, names.to_pylist(), columns.values(), strict=True)
         schema = pa.schema([f.with_name(name).with_type(v.type) for f, name, v in fields])
         return pa.record_batch(list(columns.values()), schema)
@@ -90,7 +90,7 @@ def export(
                 yield rendered
                 advance(count)
 
-        # The mark outranks a remembered encoding, so the dataset reads its own export back.
+        # A byte order mark outranks a remembered encoding, so the dataset can read this file back.
         if suffix == ".csv" and any(map(_has_other_encoding, (head.rules for head in heads))):
             file.write(codecs.BOM_UTF8)
         FORMATS[suffix](file, complete(rows.block(0, 0)).schema, len(rows), blocks)
@@ -101,16 +101,6 @@ def export(
         rows=len(rows),
         output=target,
     )
-
-
-def _has_other_encoding(rules: DatasetConfig) -> bool:
-    """Tell whether the dataset reads its sources in an encoding other than UTF-8."""
-    return (rules.encoding or "utf-8").lower() not in ("utf-8", "utf8")
-
-
-def _has_commas(rules: DatasetConfig, column: str) -> bool:
-    """Tell whether the dataset reads a column's numbers with a decimal comma."""
-    return rules.decimal == "," or rules.formats.get(column) == "comma"
 
 
 def format_suffix(target: str) -> str:
@@ -125,3 +115,13 @@ def format_suffix(target: str) -> str:
             f"End the name with {', '.join(FORMATS)}, or give - for CSV on standard output.",
         )
     return suffix
+
+
+def _has_other_encoding(rules: DatasetConfig) -> bool:
+    """Tell whether the dataset reads its sources in an encoding other than UTF-8."""
+    return (rules.encoding or "utf-8").lower() not in ("utf-8", "utf8")
+
+
+def _has_commas(rules: DatasetConfig, column: str) -> bool:
+    """Tell whether the dataset reads a column's numbers with a decimal comma."""
+    return rules.decimal == "," or rules.formats.get(column) == "comma"

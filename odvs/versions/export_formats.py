@@ -20,25 +20,25 @@ from odvs.sources.inference.numbers import LIKE_THOUSANDS, all_like_thousands
 # Yields what a function makes of each block, in order. The function runs on every core.
 Blocks = Callable[[Callable[[pa.RecordBatch], Any]], Iterator[Any]]
 # Takes the file, the schema, the number of rows and the blocks.
-Format = Callable[[IO[bytes], pa.Schema, int, Blocks], None]
+FormatWriter = Callable[[IO[bytes], pa.Schema, int, Blocks], None]
 # The empty string is quoted to keep it apart from null.
 _NEEDS_QUOTES = r'^$|[",\r\n]'
 # Readers guess the separator from the header.
 _HEADER_NEEDS_QUOTES = r'^\s*$|[",;|\t\r\n\x{feff}]'
 # In a file of one column, any of these could pass for the separator.
 _ALONE_NEEDS_QUOTES = r'^$|[",;|\t\r\n]'
-# Also after what a spreadsheet in another locale takes for the end of a cell.
+# A formula can start a cell, or follow what a spreadsheet in another locale takes for a cell's end.
 _FORMULA = r"(^|[;\t\r\n])([ \"]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 # These start like a formula, but a spreadsheet reads a signed number or keeps the text. Only a
 # whole cell counts: in another locale, the end of one runs on into the next.
 _NO_FORMULA = r"^ *([+-][$£€¥]?[.,]?\d[\d.,]*([eE][+-]?\d+)?( ?[%$£€¥])?|-+|[=+@]) *$"
 _MAX_ROWS = 1_048_575
 _MAX_COLUMNS = 16_384
-_LONGEST_TEXT = 32_767
+_MAX_TEXT_LENGTH = 32_767
 # Excel keeps 15 digits, and its calendar is wrong before March 1900.
 _EXACT_NUMBER = r"^-?(\d\.?){1,15}(e[-+]\d\d?)?$"
 _CALENDAR = datetime(1900, 3, 1), datetime(9999, 12, 31)
-_ELSEWHERE = "Export to .csv or .parquet."
+_OTHER_FORMAT_REMEDY = "Export to .csv or .parquet."
 
 
 def write_csv(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks) -> None:
@@ -60,7 +60,50 @@ def write_parquet(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks
             writer.write_batch(block)
 
 
-def without_formulas(values: pa.Array) -> pa.Array:
+def write_xlsx(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks) -> None:
+    """Write rows as an Excel workbook of one sheet, or refuse more than a sheet holds."""
+    import xlsxwriter
+
+    if count > _MAX_ROWS or len(schema) > _MAX_COLUMNS:
+        raise InputError(
+            f"A worksheet holds {_MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns; this version "
+            f"has {count:,} and {len(schema):,}.",
+            _OTHER_FORMAT_REMEDY,
+        )
+    with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
+        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+        day, moment = (
+            book.add_format({"num_format": f}) for f in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")
+        )
+        styles = [
+            day if types.is_date(k) else moment if k == TIMESTAMP else None for k in schema.types
+        ]
+        sheet.freeze_panes(1, 0)
+        # A string must not become a formula, a link or rich text, whatever it starts with.
+        sheet.add_write_handler(str, _write_text)
+        for at, (name, style) in enumerate(zip(schema.names, styles, strict=True)):
+            sheet.set_column(at, at, max(min(len(name) + 2, 40), 19 if style else 10))
+            sheet.write(0, at, name, bold)
+        row = 0
+        for columns in blocks(
+            lambda block: list(map(_worksheet_values, block.schema.names, block.columns))
+        ):
+            for values in zip(*columns, strict=True):
+                row += 1
+                for at, value in enumerate(values):
+                    if value is not None:
+                        sheet.write(row, at, value, styles[at])
+
+
+FORMATS: dict[str, FormatWriter] = {
+    ".csv": write_csv,
+    ".jsonl": write_json_lines,
+    ".parquet": write_parquet,
+    ".xlsx": write_xlsx,
+}
+
+
+def escape_formulas(values: pa.Array) -> pa.Array:
     """Put an apostrophe before any text that a spreadsheet would run as a formula.
 
     Numbers stay as they are.
@@ -72,7 +115,7 @@ def without_formulas(values: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, _NO_FORMULA), text, escaped)
 
 
-def unlike_thousands(values: pa.Array, suffix: str) -> pa.Array:
+def disambiguate_decimals(values: pa.Array, suffix: str) -> pa.Array:
     """Add a zero to numbers whose decimal point could pass for a thousands separator.
 
     A dataset with decimal commas would read `1.250` back as 1250, so it is written as `1.2500`.
@@ -110,52 +153,6 @@ def _quoted(text: pa.Array, pattern: str) -> pa.Array:
     return pc.if_else(needs, joined_text('"', pc.replace_substring(text, '"', '""'), '"'), text)
 
 
-def write_xlsx(
-    file: IO[bytes],
-    schema: pa.Schema,
-    count: int,
-    blocks: Callable[[Callable[[pa.RecordBatch], Any]], Iterator[Any]],
-) -> None:
-    """Write rows as an Excel workbook of one sheet, or refuse more than a sheet holds."""
-    import xlsxwriter
-
-    if count > _MAX_ROWS or len(schema) > _MAX_COLUMNS:
-        raise InputError(
-            f"A worksheet holds {_MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns; this version "
-            f"has {count:,} and {len(schema):,}.",
-            _ELSEWHERE,
-        )
-    with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
-        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
-        day, moment = (
-            book.add_format({"num_format": f}) for f in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")
-        )
-        styles = [
-            day if types.is_date(k) else moment if k == TIMESTAMP else None for k in schema.types
-        ]
-        sheet.freeze_panes(1, 0)
-        # Never a formula, a link or rich text, whatever it starts with.
-        sheet.add_write_handler(str, _write_text)
-        for at, (name, style) in enumerate(zip(schema.names, styles, strict=True)):
-            sheet.set_column(at, at, max(min(len(name) + 2, 40), 19 if style else 10))
-            sheet.write(0, at, name, bold)
-        row = 0
-        for columns in blocks(lambda block: list(map(_cells, block.schema.names, block.columns))):
-            for values in zip(*columns, strict=True):
-                row += 1
-                for at, value in enumerate(values):
-                    if value is not None:
-                        sheet.write(row, at, value, styles[at])
-
-
-FORMATS: dict[str, Format] = {
-    ".csv": write_csv,
-    ".jsonl": write_json_lines,
-    ".parquet": write_parquet,
-    ".xlsx": write_xlsx,
-}
-
-
 def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> Any:
     """Write a string into a worksheet's cell as plain text, whatever it looks like."""
     if text.startswith("<r>") and text.endswith("</r>"):
@@ -164,13 +161,14 @@ def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> Any
     return sheet.write_string(row, column, text, style)
 
 
-def _cells(name: str, column: pa.Array) -> list[Any]:
+def _worksheet_values(name: str, column: pa.Array) -> list[Any]:
     """Convert a column to worksheet values. What Excel cannot hold exactly becomes text."""
     kind, text = column.type, to_text(column)
-    if (pc.max(pc.utf8_length(text)).as_py() or 0) > _LONGEST_TEXT:
+    if (pc.max(pc.utf8_length(text)).as_py() or 0) > _MAX_TEXT_LENGTH:
         raise InputError(
-            f"Column {quoted(name)} has a value longer than a cell's {_LONGEST_TEXT:,} characters.",
-            _ELSEWHERE,
+            f"Column {quoted(name)} has a value longer than a cell's {_MAX_TEXT_LENGTH:,} "
+            "characters.",
+            _OTHER_FORMAT_REMEDY,
         )
     if types.is_boolean(kind):
         return list(column.to_pylist())

@@ -16,7 +16,7 @@ from odvs.backend import Backend
 from odvs.errors import RejectedError
 from odvs.io.files import atomic_write
 from odvs.names import quoted
-from odvs.read_log import FOR_FILES, NO_BRANCH, ReadEvent
+from odvs.read_log import FOR_FILES, NOT_A_HEAD, ReadEvent
 
 # An export does not load the code that ingests.
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def remember_export(backend: Backend, output: str, read: ReadEvent) -> None:
     path, snapshot = _record_path(backend, output), read.snapshot
     # Those who may only read the home can export, and cannot commit.
     with suppress(OSError):
-        if read.branch == NO_BRANCH:
+        if read.branch == NOT_A_HEAD:
             path.unlink(missing_ok=True)
             return
         uuid = str(snapshot.table.raw.metadata.table_uuid)

@@ -44,13 +44,13 @@ def dataset_of(backend: Backend, revision: str) -> tuple[Table, str] | External:
 
 def resolve_any_dataset(backend: Backend, revision: str) -> Snapshot | External:
     """Resolve a revision to its snapshot, or to the external dataset that it names."""
-    found = _named(backend, revision)
+    found = _dataset_or_bare_external(backend, revision)
     return found if isinstance(found, External) else resolve_in(*found)
 
 
 def snapshot_of(backend: Backend, revision: str) -> Snapshot:
     """Resolve a revision to its snapshot, and refuse an external dataset, which has none."""
-    return resolve_in(*_versioned(backend, revision))
+    return resolve_in(*_split_versioned(backend, revision))
 
 
 def snapshot_to_query(backend: Backend, revision: str) -> Snapshot:
@@ -58,23 +58,23 @@ def snapshot_to_query(backend: Backend, revision: str) -> Snapshot:
 
     Unlike with `snapshot_of`, a branch has its columns as other engines have altered them.
     """
-    return readable_in(*_versioned(backend, revision))
+    return readable_in(*_split_versioned(backend, revision))
 
 
-def _versioned(backend: Backend, revision: str) -> tuple[Table, str]:
+def _split_versioned(backend: Backend, revision: str) -> tuple[Table, str]:
     """Split a revision into its table and the text after the @, and refuse an external dataset."""
-    if isinstance(found := _named(backend, revision), External):
-        raise _unversioned(found, "Commit its rows to a dataset with odvs ingest.")
+    if isinstance(found := _dataset_or_bare_external(backend, revision), External):
+        raise _no_versions_error(found, "Commit its rows to a dataset with odvs ingest.")
     return found
 
 
-def _named(backend: Backend, revision: str) -> tuple[Table, str] | External:
+def _dataset_or_bare_external(backend: Backend, revision: str) -> tuple[Table, str] | External:
     """Find the dataset that a revision names, and refuse an external one with an @."""
     if isinstance(found := dataset_of(backend, revision), External) and found.at is not None:
-        raise _unversioned(found, "Give its name without an @.")
+        raise _no_versions_error(found, "Give its name without an @.")
     return found
 
 
-def _unversioned(external: External, remedy: str) -> InputError:
+def _no_versions_error(external: External, remedy: str) -> InputError:
     """Make the error that says that an external dataset has no versions."""
     return InputError(f"{quoted(external.shown)} is external, and has no versions.", remedy)

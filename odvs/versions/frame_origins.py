@@ -14,18 +14,18 @@ from odvs.read_log import ReadEvent, ReadKind, ReadLog
 from odvs.storage.metadata.table import Snapshot
 
 if TYPE_CHECKING:
-    from odvs.versions.merge.sides import Side
+    from odvs.versions.merge.sides import MergeSide
 
-Handed = TypeVar("Handed")
+Frame = TypeVar("Frame")
 
 
 @dataclass(frozen=True)
-class Base:
+class EditBase:
     """The state of a dataset that a frame's edits are measured from."""
 
     snapshot: Snapshot
     # The frame as it was last merged, since no snapshot has just those rows.
-    merged: "Side | None" = None
+    merged: "MergeSide | None" = None
 
 
 class FrameOrigin(str):
@@ -40,7 +40,7 @@ class FrameOrigin(str):
     read_log: ReadLog
     # By dataset and branch: the last commit of this very frame, or of one that it was made from,
     # and the base of its later edits.
-    commits: Mapping[tuple[str, str], tuple[int, Base]]
+    commits: Mapping[tuple[str, str], tuple[int, EditBase]]
 
     @classmethod
     def of(cls, read: Sequence[ReadEvent] = ()) -> Self:
@@ -50,7 +50,7 @@ class FrameOrigin(str):
         origin.read_log.add(read, ReadKind.READ)
         return origin
 
-    def committed(self, branch: str, commit: int, base: Base) -> "FrameOrigin":
+    def committed(self, branch: str, commit: int, base: EditBase) -> "FrameOrigin":
         """Make the origin that a frame has after a commit. Its siblings keep this one."""
         origin = FrameOrigin()
         origin.read_log = self.read_log
@@ -78,18 +78,18 @@ class FrameOrigin(str):
 _ORIGINS: dict[int, FrameOrigin] = {}
 
 
-def with_origin(frame: Handed, sightings: Sequence[ReadEvent]) -> Handed:
+def with_origin(frame: Frame, reads: Sequence[ReadEvent]) -> Frame:
     """Mark a frame with the heads that it was read from, and return it.
 
     Its commit is then checked against those, whatever the store reads later.
     """
-    if not pass_on(frame, origin := FrameOrigin.of(sightings)):
+    if not set_pandas_origin(frame, origin := FrameOrigin.of(reads)):
         _ORIGINS[id(frame)] = origin
         weakref.finalize(frame, _ORIGINS.pop, id(frame), None)
     return frame
 
 
-def pass_on(frame: Any, origin: FrameOrigin) -> bool:
+def set_pandas_origin(frame: Any, origin: FrameOrigin) -> bool:
     """Give a pandas frame its origin. Returns False for anything else."""
     if is_pandas := _is_pandas(frame):
         frame.attrs[ORIGIN_ATTRIBUTE] = origin

@@ -72,6 +72,16 @@ class Info(LogEntry):
     provenance: dict[str, Any] | None
 
 
+class Commit(LogEntry):
+    """A log entry with its parents, for drawing the graph of commits.
+
+    `lane` is the first branch, main first, whose own line it lies on, or else `NO_BRANCH`.
+    """
+
+    lane: str
+    parent_ids: list[SnapshotId]
+
+
 def log(backend: Backend, revision: str, limit: int | None) -> list[LogEntry]:
     """List a revision and the commits before it, newest first, following first parents."""
     if limit is not None and limit < 0:
@@ -117,16 +127,16 @@ def describe(backend: Backend, snapshot: Snapshot) -> Info:
 
 def log_entry(snapshot: Snapshot) -> LogEntry:
     """Make a snapshot's log entry from its summary, without opening a file."""
-    table, summary, note = snapshot.table, snapshot.raw_summary, snapshot.summary
-    if note is not None:
-        facts = note.model_dump(exclude={"version", "window", "delivery"})
+    table, raw, summary = snapshot.table, snapshot.raw_summary, snapshot.summary
+    if summary is not None:
+        facts = summary.model_dump(exclude={"version", "window", "delivery"})
     else:
-        has_deletes = summary.get("total-delete-files", "0") != "0"
+        has_deletes = raw.get("total-delete-files", "0") != "0"
         facts = {
-            "rows": None if has_deletes else summary.get("total-records"),
-            "added": summary.get("added-records", 0),
+            "rows": None if has_deletes else raw.get("total-records"),
+            "added": raw.get("added-records", 0),
             "removed": sum(
-                int(summary.get(name, 0)) for name in ("deleted-records", "added-position-deletes")
+                int(raw.get(name, 0)) for name in ("deleted-records", "added-position-deletes")
             ),
             "message": snapshot.operation,
             "schema_version": snapshot.schema_version,
@@ -139,19 +149,9 @@ def log_entry(snapshot: Snapshot) -> LogEntry:
         snapshot_id=snapshot.id,
         parent_id=snapshot.parent.id if snapshot.parent else None,
         time=snapshot.time,
-        made_by_odvs=note is not None,
+        made_by_odvs=summary is not None,
         **facts,
     )
-
-
-class Commit(LogEntry):
-    """A log entry with its parents, for drawing the graph of commits.
-
-    `lane` is the first branch, main first, whose own line it lies on, or else `NO_BRANCH`.
-    """
-
-    lane: str
-    parent_ids: list[SnapshotId]
 
 
 def commit_graph(backend: Backend, dataset: str) -> list[Commit]:
@@ -165,7 +165,9 @@ def commit_graph(backend: Backend, dataset: str) -> list[Commit]:
     for tip in [*table.branches.values(), *table.tags.values()]:
         if tip not in reached:
             reached |= table.snapshots[tip].reachable()
-    snapshots = sorted((table.snapshots[number] for number in reached), key=_age, reverse=True)
+    snapshots = sorted(
+        (table.snapshots[number] for number in reached), key=_sequence_number, reverse=True
+    )
     return [
         Commit(
             **dict(log_entry(snapshot)),
@@ -176,23 +178,19 @@ def commit_graph(backend: Backend, dataset: str) -> list[Commit]:
     ]
 
 
-def _age(snapshot: Snapshot) -> int:
-    return snapshot.raw.sequence_number or 0
-
-
 def taken_back_by(tip: Snapshot, commit: int) -> Snapshot | None:
     """Find the undo, restore or revert that took back a commit, unless its changes came back."""
     here: Snapshot | None = tip
     reverted: set[int] = set()
     while here is not None and here.id != commit:
-        note, after = here.summary, here.parent
-        other = here.table.snapshots.get(note.other or 0) if note else None
-        if note and other and here.id not in reverted:
-            if note.action == "revert":
+        summary, after = here.summary, here.parent
+        other = here.table.snapshots.get(summary.other or 0) if summary else None
+        if summary and other and here.id not in reverted:
+            if summary.action == "revert":
                 reverted.add(other.id)
                 if _has(other, commit) and not _has(other.parent, commit):
                     return here
-            elif note.action in ("undo", "redo", "restore"):
+            elif summary.action in ("undo", "redo", "restore"):
                 if not _has(other, commit):
                     return here if _has(here, commit) else None
                 after = other
@@ -203,6 +201,10 @@ def taken_back_by(tip: Snapshot, commit: int) -> Snapshot | None:
 def in_effect(tip: Snapshot, commit: int) -> bool:
     """Tell whether a commit is in the history of `tip`, and has not been taken back."""
     return _has(tip, commit) and taken_back_by(tip, commit) is None
+
+
+def _sequence_number(snapshot: Snapshot) -> int:
+    return snapshot.raw.sequence_number or 0
 
 
 def _has(snapshot: Snapshot | None, commit: int) -> bool:

@@ -37,13 +37,13 @@ def from_text(text: pa.Array, kind: pa.DataType) -> pa.Array:
     if types.is_nested(kind):
         return from_json(checked_json(text.fill_null("null")), kind)
     try:
-        return _scalars(text, kind)
+        return _parse_scalars(text, kind)
     except (ValueError, pa.ArrowNotImplementedError) as error:
         raise LossyCastError(str(error)) from error
 
 
 def checked_json(texts: pa.Array) -> pa.Array:
-    """Check that texts from outside are JSON, and prepare them for `members` and `from_json`."""
+    """Check that untrusted texts are JSON, and prepare them for `json_members` and `from_json`."""
     if evaluate("json_valid(c0)", texts).false_count:
         raise LossyCastError("it is not JSON")
     return shield_numbers(texts)
@@ -59,7 +59,7 @@ def from_json(texts: pa.Array, kind: pa.DataType) -> pa.Array:
     if not (fields := child_fields(kind)):
         return from_text(unquoted(bare_numbers(texts)), kind)
     if types.is_struct(kind):
-        found, others = members(texts, [field.name for field in fields])
+        found, others = json_members(texts, [field.name for field in fields])
         if others:
             raise LossyCastError(f"it has the field {others[0]}")
         inside = [from_json(text, field.type) for text, field in zip(found, fields, strict=True)]
@@ -73,7 +73,7 @@ def from_json(texts: pa.Array, kind: pa.DataType) -> pa.Array:
     return rebuild(items, [from_json(items.flatten(), kind.value_type)], kind)
 
 
-def members(objects: pa.Array, names: Sequence[str]) -> tuple[list[pa.Array], list[str]]:
+def json_members(objects: pa.Array, names: Sequence[str]) -> tuple[list[pa.Array], list[str]]:
     """Split JSON objects into one array of JSON texts for each of `names`.
 
     An object that lacks a name has null there. The objects' other names are returned too.
@@ -90,7 +90,7 @@ def members(objects: pa.Array, names: Sequence[str]) -> tuple[list[pa.Array], li
     return found, pc.unique(keys.filter(column < 0)).to_pylist()
 
 
-def first_misfit(count: int, read: Callable[[slice], object]) -> int:
+def first_unparsable(count: int, read: Callable[[slice], object]) -> int:
     """Find by bisection the first of `count` values for which `read` raises LossyCastError.
 
     There must be one.
@@ -118,14 +118,14 @@ def _require_opener(texts: pa.Array, opener: str) -> None:
         raise LossyCastError(f"it does not start with {opener}")
 
 
-def _scalars(text: pa.Array, kind: pa.DataType) -> pa.Array:
+def _parse_scalars(text: pa.Array, kind: pa.DataType) -> pa.Array:
     """Parse trimmed text into values of a type that is neither text nor nested."""
     if kind in (JSON, UUID):
         return parse_json(text) if kind == JSON else parse_uuids(text)
     if types.is_duration(kind):
         return parse_durations(text, kind)
     if types.is_temporal(kind):
-        return _times(text, kind)
+        return _parse_times(text, kind)
     if types.is_binary(kind) or types.is_fixed_size_binary(kind):
         values = evaluate("TRY(from_base64(c0))", text)
         if values.null_count > text.null_count:
@@ -141,16 +141,16 @@ def _scalars(text: pa.Array, kind: pa.DataType) -> pa.Array:
     return values
 
 
-def _times(text: pa.Array, kind: pa.DataType) -> pa.Array:
+def _parse_times(text: pa.Array, kind: pa.DataType) -> pa.Array:
     """Parse dates, times or timestamps, including those whose years Arrow cannot parse."""
     try:
-        return _near_times(text, kind)
+        return _parse_near_times(text, kind)
     except pa.ArrowInvalid:
         far, beyond = (
             to_mask(pc.match_substring_regex(text, form)) for form in (_FAR_YEAR, _BEYOND_YEARS)
         )
     whole = pa.int32() if types.is_date(kind) else pa.int64()
-    near = _near_times(pc.if_else(far | beyond, None, text), kind).view(whole)
+    near = _parse_near_times(pc.if_else(far | beyond, None, text), kind).view(whole)
     numbers = near.fill_null(0).to_numpy().astype(np.int64)
     spelled = pc.ascii_rtrim(text.filter(far), "Z").to_numpy(zero_copy_only=False)
     numbers[far] = spelled.astype("M8[D]" if types.is_date(kind) else "M8[us]").view(np.int64)
@@ -159,7 +159,7 @@ def _times(text: pa.Array, kind: pa.DataType) -> pa.Array:
     return pa.array(numbers, mask=to_mask(text.is_null())).cast(whole).view(kind)
 
 
-def _near_times(text: pa.Array, kind: pa.DataType) -> pa.Array:
+def _parse_near_times(text: pa.Array, kind: pa.DataType) -> pa.Array:
     """Parse times of day, or dates and timestamps with years of four digits."""
     if types.is_time(kind):
         return joined_text("1970-01-01 ", text).cast(pa.timestamp(kind.unit)).cast(kind)

@@ -41,10 +41,10 @@ class Version:
         backend: Backend,
         snapshot: Snapshot,
         columns: Sequence[str] | None,
-        sightings: Sequence[ReadEvent] = (),
+        reads: Sequence[ReadEvent] = (),
     ) -> None:
-        self._backend, self._snapshot, self._sightings = backend, snapshot, sightings
-        with_origin(self, sightings)
+        self._backend, self._snapshot, self._reads = backend, snapshot, reads
+        with_origin(self, reads)
         self._columns = snapshot.columns
         if columns is not None:
             by_name = {column.name: column for column in snapshot.columns}
@@ -68,16 +68,16 @@ class Version:
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         """Yield the rows in order, a block at a time, for data that does not fit in memory."""
-        self._backend.read_log.add(self._sightings, ReadKind.GLIMPSED)
+        self._backend.read_log.add(self._reads, ReadKind.GLIMPSED)
         with storage_errors():
-            contents, types = SnapshotReader(self._snapshot, self._backend.workspace()), self._types
-            yield from contents.rows(self._columns).drain(lambda block, _: types.restore(block))
-        self._note_read()
+            reader, types = SnapshotReader(self._snapshot, self._backend.workspace()), self._types
+            yield from reader.rows(self._columns).drain(lambda block, _: types.restore(block))
+        self._record_read()
 
     def page(self, offset: int, limit: int) -> pa.Table:
         """Read at most `limit` rows from row `offset` on. Only their row groups are decoded."""
         with storage_errors():
-            return with_origin(self._types.table(self._page(offset, limit)), self._sightings)
+            return with_origin(self._types.table(self._page(offset, limit)), self._reads)
 
     def records(self, offset: int, limit: int) -> list[dict[str, Any]]:
         """Read at most `limit` rows from row `offset` on, as dictionaries of JSON values.
@@ -91,17 +91,17 @@ class Version:
     def to_arrow(self) -> pa.Table:
         """Read all the rows into an Arrow table."""
         table = pa.Table.from_batches(self.to_batches(), self.schema)
-        return with_origin(table, self._sightings)
+        return with_origin(table, self._reads)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Read all the rows into a pandas frame."""
-        return with_origin(to_pandas(self.to_arrow()), self._sightings)
+        return with_origin(to_pandas(self.to_arrow()), self._reads)
 
     def to_spark(self) -> "DataFrame":
         """Return a Spark frame of the rows. The executors read them, in no promised order."""
         from odvs.engines.spark.read import read_snapshot
 
-        self._note_read()
+        self._record_read()
         return read_snapshot(
             self._backend.settings, self._snapshot, [c.name for c in self._columns]
         )
@@ -114,18 +114,18 @@ class Version:
     def _types(self) -> "LogicalTypes":
         return LogicalTypes.of_version(self._backend, self._snapshot, self._columns)
 
-    def _note_read(self) -> None:
+    def _record_read(self) -> None:
         """Record in the store's read log that every row was read, in all columns or in some."""
         whole = len(self._columns) == len(self._snapshot.columns)
-        self._backend.read_log.add(self._sightings, ReadKind.READ if whole else ReadKind.GLIMPSED)
+        self._backend.read_log.add(self._reads, ReadKind.READ if whole else ReadKind.GLIMPSED)
 
     def _page(self, offset: int, limit: int) -> Rows:
         """Select a range of rows, and record in the store's read log that a page was shown."""
         if offset < 0 or limit < 0:
             raise InputError("The offset and the limit cannot be negative.")
-        self._backend.read_log.add(self._sightings, ReadKind.SHOWN)
-        contents = SnapshotReader(self._snapshot, self._backend.workspace())
-        return contents.rows_at(contents.addresses[offset : offset + limit], self._columns)
+        self._backend.read_log.add(self._reads, ReadKind.SHOWN)
+        reader = SnapshotReader(self._snapshot, self._backend.workspace())
+        return reader.rows_at(reader.addresses[offset : offset + limit], self._columns)
 
 
 class LogicalTypes:
@@ -193,7 +193,7 @@ def to_pandas(table: pa.Table) -> "pandas.DataFrame":
     """Convert an Arrow table to a writable pandas frame, without rounding any integer."""
     import pandas
 
-    # Copied, because Arrow lends its own memory, which cannot be written to.
+    # The columns are copied, because Arrow lends its own memory, which cannot be written to.
     series = {name: _series(table[name]).copy() for name in table.column_names}
     return pandas.DataFrame(series, copy=False)
 

@@ -62,6 +62,19 @@ def tag(
     return _delete(backend, revision, name, "version", force)
 
 
+def resolve_within(backend: Backend, table: Table, revision: str) -> Snapshot:
+    """Resolve a revision that must belong to `table`, with or without the dataset's name."""
+    if "@" not in revision:
+        try:
+            return resolve_in(table, revision)
+        except NotFoundError:
+            if (other := backend.catalog.find(revision)) is None or other.name != table.name:
+                raise
+    if (snapshot := resolve(backend.catalog, revision)).table.name != table.name:
+        raise InputError(f"{quoted(revision)} is no revision of {quoted(table.display_name)}.")
+    return snapshot
+
+
 def _list(backend: Backend, dataset: str, kind: Kind) -> list[Ref]:
     """List a dataset's branches or its versions, newest first."""
     table = backend.catalog.load(dataset)
@@ -90,7 +103,9 @@ def _create_tag(backend: Backend, revision: str, name: str) -> Ref:
         snapshot = resolve(backend.catalog, revision)
         if snapshot.table.tags.get(name) != snapshot.id:
             require_free(snapshot.table, name, "version")
-            _index(backend, change_refs(backend.catalog, snapshot.table, tags={name: snapshot}))
+            _update_registry(
+                backend, change_refs(backend.catalog, snapshot.table, tags={name: snapshot})
+            )
         return _describe(snapshot, name, "version")
 
     return retry_on_conflict(attempt)
@@ -104,19 +119,19 @@ def _delete(backend: Backend, dataset: str, name: str, kind: Kind, force: bool) 
         snapshot = require_ref(table, name, kind)
         if name == MAIN:
             raise RejectedError("main cannot be deleted.")
-        if not force and (lost := _held_by_it_alone(snapshot, name)):
+        if not force and (lost := _count_unshared_commits(snapshot, name)):
             raise RejectedError(
                 f"{kind.title()} {quoted(name)} has {counted(lost, 'commit')} that no other "
                 "branch or version has.",
                 "Merge or tag them first, or pass --force. odvs gc will then remove them.",
             )
-        _index(backend, change_refs(backend.catalog, table, remove=[name]))
+        _update_registry(backend, change_refs(backend.catalog, table, remove=[name]))
         return _describe(snapshot, name, kind)
 
     return retry_on_conflict(attempt)
 
 
-def _index(backend: Backend, table: Table) -> None:
+def _update_registry(backend: Backend, table: Table) -> None:
     """Update the registry, which shows the head's version.
 
     If the registry is down, the next commit catches up.
@@ -125,20 +140,7 @@ def _index(backend: Backend, table: Table) -> None:
         backend.registry.record(table, None, None)
 
 
-def resolve_within(backend: Backend, table: Table, revision: str) -> Snapshot:
-    """Resolve a revision that must belong to `table`, with or without the dataset's name."""
-    if "@" not in revision:
-        try:
-            return resolve_in(table, revision)
-        except NotFoundError:
-            if (other := backend.catalog.find(revision)) is None or other.name != table.name:
-                raise
-    if (snapshot := resolve(backend.catalog, revision)).table.name != table.name:
-        raise InputError(f"{quoted(revision)} is no revision of {quoted(table.display_name)}.")
-    return snapshot
-
-
-def _held_by_it_alone(snapshot: Snapshot, name: str) -> int:
+def _count_unshared_commits(snapshot: Snapshot, name: str) -> int:
     """Count the commits that the ref `name` reaches, and no other ref does."""
     table, lost = snapshot.table, snapshot.reachable()
     for other, number in (table.branches | table.tags | table.holds).items():

@@ -35,7 +35,7 @@ def restore(
     Without `force`, it refuses to take back others' commits made since this store read the branch.
     """
     refuse_unknown(options, TransactionOptions)
-    # Fixed once, or HEAD~1 would be another commit after a lost race.
+    # The revision is resolved once, since HEAD~1 would be another commit on a retry.
     wanted = resolve(backend.catalog, revision)
     branch = branch or branch_in(wanted.table, revision)
     transaction = Transaction(backend, wanted.table.name, "restore", options)
@@ -76,13 +76,13 @@ def undo_or_redo(
         nonlocal first
         table = backend.catalog.load(name)
         tip = require_ref(table, on, "branch")
-        here = _position(tip, on) or tip
+        here = _content_source(tip, on) or tip
         if (first := first or here.id) != here.id:
             raise RejectedError(
                 f"Another writer changed {quoted(on)} during the {action}.",
                 f"Nothing was committed. odvs log {name} shows what came since.",
             )
-        wanted = _before(tip, on) if action == "undo" else _last_undone(tip, on)
+        wanted = _undo_target(tip, on) if action == "undo" else _redo_target(tip, on)
         if wanted is None:
             raise InputError(
                 f"There is nothing to {action} on {quoted(on)} of {quoted(table.display_name)}.",
@@ -90,7 +90,7 @@ def undo_or_redo(
             )
         message = f"{action.title()} {short_name(here if action == 'undo' else wanted)}"
         transaction.begin_on(table, on, message, wanted.id)
-        # A step takes back the branch's last move alone, whatever came before that.
+        # An undo or redo takes back the branch's last move alone, whatever came before that.
         last = next((s for s in tip.ancestry() if not only_rewrites(s)), tip)
         undone = {last.id, here.id} if action == "undo" else {last.id}
         # Among expired commits, one of ODVS's own may have dropped a column.
@@ -110,6 +110,7 @@ def undo_or_redo(
 
 
 def _action(snapshot: Snapshot) -> str | None:
+    """Return what made a commit, such as `undo`, or None for an ordinary one."""
     return snapshot.summary.action if snapshot.summary else None
 
 
@@ -129,7 +130,7 @@ def _forwarded_from(snapshot: Snapshot, branch: str) -> int | None:
     return was if was in snapshot.reachable() else None
 
 
-def _position(snapshot: Snapshot | None, branch: str) -> Snapshot | None:
+def _content_source(snapshot: Snapshot | None, branch: str) -> Snapshot | None:
     """Find the commit whose content a snapshot has, looking past undo, redo and compaction.
 
     A commit that the branch came to by a fast-forward stands for itself.
@@ -143,17 +144,17 @@ def _position(snapshot: Snapshot | None, branch: str) -> Snapshot | None:
     return snapshot
 
 
-def _before(tip: Snapshot, branch: str) -> Snapshot | None:
+def _undo_target(tip: Snapshot, branch: str) -> Snapshot | None:
     """Find the commit whose content an undo brings back, if there is one."""
-    if (here := _position(tip, branch)) is None:
+    if (here := _content_source(tip, branch)) is None:
         return None
     if (was := _forwarded_from(here, branch)) is None:
-        return _position(here.parent, branch)
+        return _content_source(here.parent, branch)
     called = f"The commit that {branch} had before its fast-forward"
-    return _position(unexpired(here.table, was, called), branch)
+    return _content_source(unexpired(here.table, was, called), branch)
 
 
-def _last_undone(tip: Snapshot, branch: str) -> Snapshot | None:
+def _redo_target(tip: Snapshot, branch: str) -> Snapshot | None:
     """Find the commit whose content a redo brings back, if there is one.
 
     Any commit but an undo, a redo or a compaction leaves none, as typing does in an editor.
@@ -164,7 +165,7 @@ def _last_undone(tip: Snapshot, branch: str) -> Snapshot | None:
         if not (action in _STEPS or only_rewrites(snapshot)) or _forwarded_from(snapshot, branch):
             break
         if action == "undo" and not redone:
-            return _position(snapshot.parent, branch)
+            return _content_source(snapshot.parent, branch)
         redone += {"undo": -1, "redo": 1}.get(action or "", 0)
     return None
 
@@ -201,5 +202,5 @@ def _commit(
         result, Content(then.columns, then.rules, layout, now, write, verdict)
     )
     if force and result.status == "committed":
-        transaction.backend.read_log.overwrote(transaction.tip, transaction.branch)
+        transaction.backend.read_log.record_overwrite(transaction.tip, transaction.branch)
     return result

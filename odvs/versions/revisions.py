@@ -46,7 +46,7 @@ def resolve_in(table: Table, expression: str) -> Snapshot:
             "and then perhaps ~N.",
         )
     steps = sum(int(number or 1) for number in (tilde + rest).split("~")[1:])
-    line = list(islice(_named(table, name).ancestry(), steps + 1))
+    line = list(islice(_resolve_name(table, name).ancestry(), steps + 1))
     if len(line) <= steps:
         raise NotFoundError(
             f"{quoted(name)} of {quoted(table.display_name)} has only "
@@ -105,7 +105,18 @@ def newest_of_major(table: Table, major: int) -> Snapshot | None:
     return next((s for s in line if re.fullmatch(rf"{major}\.[0-9]+", s.schema_version)), None)
 
 
-def _warn(text: str) -> None:
+def branch_in(table: Table, revision: str) -> str:
+    """Return the branch that a revision names, as `fixes` in `sales@fixes~2`, or else `main`."""
+    name = revision.rpartition("@")[2].partition("~")[0] if "@" in revision else MAIN
+    return name if name in table.branches else MAIN
+
+
+def short_name(snapshot: Snapshot) -> str:
+    """Name a snapshot for a message: by its first version, or else by its id."""
+    return next(iter(snapshot.versions), str(snapshot.id))
+
+
+def _warn_of_retirement(text: str) -> None:
     """Issue a RetirementWarning at the line of the user's code that called ODVS.
 
     Python shows a warning once for each place, so a line of ODVS would show it only once in all.
@@ -116,7 +127,7 @@ def _warn(text: str) -> None:
     warnings.warn(text, RetirementWarning, stacklevel=depth + 1)
 
 
-def _named(table: Table, name: str) -> Snapshot:
+def _resolve_name(table: Table, name: str) -> Snapshot:
     """Find the snapshot that a branch, version, snapshot id, schema range or time names.
 
     A name wins over an id, a range or a time.
@@ -127,17 +138,17 @@ def _named(table: Table, name: str) -> Snapshot:
         return unexpired(table, int(name))
     dataset, head = quoted(table.display_name), table.ref(MAIN)
     if head is None:
-        raise NotFoundError(f"Dataset {dataset} has no commit on main.", _without_main(table))
+        raise NotFoundError(f"Dataset {dataset} has no commit on main.", _no_main_remedy(table))
     if (major := range_major(name)) is not None:
         if snapshot := newest_of_major(table, major):
             if kept := table.kept_majors.get(major):
-                _warn(kept.warning(table.name))
+                _warn_of_retirement(kept.warning(table.name))
             return snapshot
         raise NotFoundError(
             f"No commit of {dataset} on main has schema {name}.",
             f"The head has schema {head.schema_version}.",
         )
-    if (moment := _moment(name)) is not None:
+    if (moment := _parse_time(name)) is not None:
         if (number := main_at(table, moment)) is not None:
             return unexpired(table, number, f"The commit that main had at {name}")
         first = min(s.time for s in table.snapshots.values() if not s.expired)
@@ -153,7 +164,7 @@ def _named(table: Table, name: str) -> Snapshot:
     )
 
 
-def _without_main(table: Table) -> str:
+def _no_main_remedy(table: Table) -> str:
     """Advise how to read a dataset that has no `main`, because it was only synced or fetched."""
     pull = f"odvs pull {table.name} brings main from a remote."
     if not any(name.startswith(PIN) for name in table.holds):
@@ -164,7 +175,7 @@ def _without_main(table: Table) -> str:
     )
 
 
-def _moment(text: str) -> datetime | None:
+def _parse_time(text: str) -> datetime | None:
     """Parse an ISO date or time, by default in UTC, or return None for other text.
 
     The result is the last instant of the day or second given, so that a time from the log finds its
@@ -179,14 +190,3 @@ def _moment(text: str) -> datetime | None:
     except ValueError:
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def branch_in(table: Table, revision: str) -> str:
-    """Return the branch that a revision names, as `fixes` in `sales@fixes~2`, or else `main`."""
-    name = revision.rpartition("@")[2].partition("~")[0] if "@" in revision else MAIN
-    return name if name in table.branches else MAIN
-
-
-def short_name(snapshot: Snapshot) -> str:
-    """Name a snapshot for a message: by its first version, or else by its id."""
-    return next(iter(snapshot.versions), str(snapshot.id))

@@ -12,7 +12,7 @@ from odvs.ingest.job import Job
 from odvs.names import counted, quoted
 from odvs.read_log import FOR_FILES, FOR_FRAMES, FOR_SOME_ROWS, ReadEvent, ReadKind
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.frame_origins import Base, FrameOrigin, pass_on
+from odvs.versions.frame_origins import EditBase, FrameOrigin, set_pandas_origin
 from odvs.versions.log import in_effect
 from odvs.versions.windows import differing_rows
 
@@ -33,15 +33,19 @@ def refuse_stale_delivery(
         return
     if result and request.incremental and not (request.window or result.changed or result.removed):
         return
-    sources = _sources(job.backend, origin, head, request.branch, _manners(job))
+    sources = _sources(job.backend, origin, head, request.branch, _read_kinds(job))
     unseen = _unseen(job.backend, origin, head, request.branch, sources)
-    if not unseen or (request.partial and not any(_overlaps(job, *run) for run in _runs(unseen))):
+    if not unseen or (
+        request.partial and not any(_overlaps(job, *run) for run in _commit_ranges(unseen))
+    ):
         return
     if remedy is None:
         base = _base_among(sources, head) if job.frame else None
         merge = f'commit the frame with base="{base.id}" to merge its edits, or ' if base else ""
         remedy = f"Read all of the branch again, or {merge}pass force=True to overwrite that work."
-    raise StaleReadError(_cause(head, request.branch, unseen), f"Nothing was committed. {remedy}")
+    raise StaleReadError(
+        _stale_cause(head, request.branch, unseen), f"Nothing was committed. {remedy}"
+    )
 
 
 def refuse_stale_head(
@@ -55,7 +59,7 @@ def refuse_stale_head(
         unseen = [c for c in unseen if c.id in undone and (branch, c.id) not in own]
     if unseen:
         raise StaleReadError(
-            _cause(head, branch, unseen),
+            _stale_cause(head, branch, unseen),
             "Nothing was committed. Read all of the branch again, or pass force=True. revert "
             "undoes one commit and keeps the others.",
         )
@@ -80,20 +84,20 @@ def remember_commit(
     if head is not None and result.status == "committed":
         unchecked = not (job.frame or _sources(backend, origin, head, branch, FOR_FILES))
         if force or unchecked:
-            backend.read_log.overwrote(head, branch)
+            backend.read_log.record_overwrite(head, branch)
     if job.frame is None or job.landed is None:
         return
     if made := job.landed.snapshots.get(result.snapshot_id or 0):
         written = [ReadEvent(branch, made)]
         origin.read_log.add(written, ReadKind.WRITTEN)
-        pass_on(frame, origin.committed(branch, made.id, Base(made)))
-        # A fresh frame does not vouch for the store's older ones.
+        set_pandas_origin(frame, origin.committed(branch, made.id, EditBase(made)))
+        # The store's older frames may still lack commits of others, and this one must not hide it.
         older = backend.read_log.sources(made, branch, FOR_FRAMES)
         if not _unseen(backend, origin, made, branch, older):
             backend.read_log.add(written, ReadKind.WRITTEN)
 
 
-def _manners(job: Job) -> Collection[ReadKind]:
+def _read_kinds(job: Job) -> Collection[ReadKind]:
     """Return the kinds of read that the job's delivery may have been made from."""
     if job.frame is None:
         return FOR_FILES
@@ -105,7 +109,7 @@ def _sources(
     origin: FrameOrigin,
     head: Snapshot,
     branch: str,
-    manners: Collection[ReadKind],
+    read_kinds: Collection[ReadKind],
 ) -> list[ReadEvent]:
     """List the reads that a delivery may have been made from, the likeliest first.
 
@@ -118,7 +122,7 @@ def _sources(
         # Another store may have a dataset of the same name.
         if each.snapshot.table.raw.metadata.table_uuid == table.raw.metadata.table_uuid
     ]
-    return own or backend.read_log.sources(head, branch, manners)
+    return own or backend.read_log.sources(head, branch, read_kinds)
 
 
 def _unseen(
@@ -141,7 +145,7 @@ def _base_among(sources: Sequence[ReadEvent], head: Snapshot) -> Snapshot | None
     return next((each.snapshot for each in usable), None)
 
 
-def _runs(commits: Sequence[Snapshot]) -> Iterator[tuple[Snapshot | None, Snapshot]]:
+def _commit_ranges(commits: Sequence[Snapshot]) -> Iterator[tuple[Snapshot | None, Snapshot]]:
     """Give the snapshot before each unbroken line of commits, and the last of the line."""
     numbers = {commit.id for commit in commits}
     parents = {commit.parent.id for commit in commits if commit.parent}
@@ -168,7 +172,7 @@ def _overlaps(job: Job, old: Snapshot | None, new: Snapshot) -> bool:
     )
 
 
-def _cause(head: Snapshot, branch: str, unseen: Sequence[Snapshot]) -> str:
+def _stale_cause(head: Snapshot, branch: str, unseen: Sequence[Snapshot]) -> str:
     """Word the error's cause: how many commits are unread, and who made the last and when."""
     last = unseen[-1]
     author = f" by {quoted(last.summary.author)}" if last.summary and last.summary.author else ""

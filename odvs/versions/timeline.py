@@ -64,8 +64,8 @@ class Timeline:
 
     def committed_as(self, snapshot: int) -> str | None:
         """Return the version that a snapshot was committed as. A later name does not count."""
-        note = self._table.snapshots[snapshot].summary
-        return note.version if note else None
+        summary = self._table.snapshots[snapshot].summary
+        return summary.version if summary else None
 
     def ancestry(self, snapshot: int | None) -> list[int]:
         """List a snapshot and those before it, newest first. An unknown one gives none."""
@@ -89,8 +89,8 @@ class Timeline:
     @storage_errors()
     def provenance(self, snapshot: int) -> dict[str, Any]:
         """Read the commit's report, which is empty for another engine's."""
-        record = self._table.snapshots[snapshot].commit_metadata
-        return record.provenance if record else {}
+        metadata = self._table.snapshots[snapshot].commit_metadata
+        return metadata.provenance if metadata else {}
 
     def entry(self, snapshot: int) -> LogEntry:
         """Return a snapshot's log entry."""
@@ -112,10 +112,10 @@ class Timeline:
         """
         on_main, found = self.reachable(), []
         for version, snapshot in self.versions.items():
-            name, note = self.delivery_of(version), self._table.snapshots[snapshot].summary
+            name, summary = self.delivery_of(version), self._table.snapshots[snapshot].summary
             # A delivery with the rows of the one before is a second name too, but a similar one.
-            first = (note.delivery or note.version or name) if note else name
-            in_series = snapshot in on_main or bool(note and note.delivery)
+            first = (summary.delivery or summary.version or name) if summary else name
+            in_series = snapshot in on_main or bool(summary and summary.delivery)
             if name in known or (in_series and stem(name) == stem(first)):
                 found.append(name)
         return list(dict.fromkeys(found))
@@ -129,9 +129,9 @@ class Timeline:
         self, snapshot: int, window: Window | None, count: int
     ) -> tuple[int, list[dict[str, str | None]]]:
         """Count the rows of a snapshot or its window, and give the first `count` as text."""
-        contents = SnapshotReader(self._table.snapshots[snapshot], self._backend.workspace())
-        addresses = rows_in_window(contents, contents.addresses, window)
-        return len(addresses), preview(contents.rows_at(addresses[:count]), count)
+        reader = SnapshotReader(self._table.snapshots[snapshot], self._backend.workspace())
+        addresses = rows_in_window(reader, reader.addresses, window)
+        return len(addresses), preview(reader.rows_at(addresses[:count]), count)
 
     @storage_errors()
     def differs(
@@ -174,7 +174,7 @@ class Timeline:
         """Find the commits that changed the window's rows, or any, from `snapshot` back."""
         for commit in self._table.snapshots[snapshot].ancestry():
             parent = commit.parent.id if commit.parent else None
-            if not _elsewhere(commit, window) and self.differs(parent, commit.id, window):
+            if not _misses_window(commit, window) and self.differs(parent, commit.id, window):
                 yield commit.id
 
     def last_change(self, snapshot: int, window: Window | None) -> int | None:
@@ -182,7 +182,7 @@ class Timeline:
         return next(self.changes(snapshot, window), None)
 
 
-def _elsewhere(commit: Snapshot, window: Window | None) -> bool:
+def _misses_window(commit: Snapshot, window: Window | None) -> bool:
     """Tell whether a commit's summary alone shows that it changed no row of the window."""
     if (
         window is None

@@ -27,23 +27,21 @@ def time_column(snapshot: Snapshot, name: str) -> Column | None:
     return next((c for c in columns if c.name == found and holds_times(c.type)), None)
 
 
-def rows_in_window(contents: SnapshotReader, addresses: Indices, window: Window | None) -> Indices:
+def rows_in_window(reader: SnapshotReader, addresses: Indices, window: Window | None) -> Indices:
     """Keep the row addresses whose rows lie in the window, or all if there is no window.
 
     Files outside it are not opened.
     """
     if window is None:
         return addresses
-    if (column := time_column(contents.snapshot, window.column)) is None:
+    if (column := time_column(reader.snapshot, window.column)) is None:
         return addresses[:0]
     ends = [
         end.date() if pa.types.is_date(column.type) else end for end in window.bounds(column.type)
     ]
     low, high = (pa.scalar(end, column.type).value for end in ends)
-    near = addresses[
-        contents.may_hold(column.field_id or 0, low, high)[contents.file_of(addresses)]
-    ]
-    return near[replace(window, column=column.name).locate(contents.rows_at(near, [column]))[0]]
+    near = addresses[reader.may_hold(column.field_id or 0, low, high)[reader.file_of(addresses)]]
+    return near[replace(window, column=column.name).locate(reader.rows_at(near, [column]))[0]]
 
 
 def differing_rows(

@@ -18,10 +18,16 @@ from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.blame.files import Files, View
-from odvs.versions.blame.key_history import Event, KeyHistory
-from odvs.versions.blame.results import Ancestors, Blame, Credit, annotated, by_time
-from odvs.versions.blame.walk import WHOLE_ROW, Walk
+from odvs.versions.blame.files import DataFileCache, SnapshotView
+from odvs.versions.blame.key_history import KeyEvent, KeyHistory
+from odvs.versions.blame.results import (
+    Ancestors,
+    Blame,
+    Credit,
+    count_by_commit,
+    with_blame_columns,
+)
+from odvs.versions.blame.walk import WHOLE_ROW, BlameWalk
 from odvs.versions.diff.result import json_records
 from odvs.versions.parse_values import from_text
 from odvs.versions.revisions import resolve
@@ -47,7 +53,7 @@ class KeyBlame(Result):
     key: dict[str, Any]
     last_change: Credit
     cells: list[CellCredit]
-    history: list[Event]
+    history: list[KeyEvent]
     warnings: list[str]
 
 
@@ -62,31 +68,31 @@ def blame(backend: Backend, revision: str, key: Any, output: Location | None) ->
     if path is not None and find_tracked(path):
         raise InputError(f"{output} is a working copy.", "Name another file.")
     snapshot = resolve(backend.catalog, revision)
-    ancestors = Ancestors(Files(snapshot.table, backend.workspace()))
-    view = View(ancestors.files, snapshot)
+    ancestors = Ancestors(DataFileCache(snapshot.table, backend.workspace()))
+    view = SnapshotView(ancestors.files, snapshot)
     if key is not None:
-        return _of_key(ancestors, view, _key_values(snapshot, key))
-    found = _of_rows(ancestors, view)
+        return _blame_key(ancestors, view, _key_values(snapshot, key))
+    found = _blame_rows(ancestors, view)
     if path is not None:
         with write_user_file(path) as file:
-            write_table(annotated(found), file, path.suffix)
+            write_table(with_blame_columns(found), file, path.suffix)
     return found
 
 
-def _of_rows(ancestors: Ancestors, view: View) -> Blame:
+def _blame_rows(ancestors: Ancestors, view: SnapshotView) -> Blame:
     """Find the commit that last changed each row of a snapshot."""
-    snapshot, addresses = view.snapshot, view.contents.addresses
+    snapshot, addresses = view.snapshot, view.reader.addresses
     names, key = [column.name for column in snapshot.columns], _own_key(snapshot)
     whole = np.full(len(addresses), WHOLE_ROW)
-    walk = Walk(ancestors, view, [names.index(name) for name in key], addresses, whole)
-    commits, answers = by_time(walk.credits, walk.answers)
+    walk = BlameWalk(ancestors, view, [names.index(name) for name in key], addresses, whole)
+    commits, answers = count_by_commit(walk.credits, walk.answers)
     facts = snapshot.table.display_name, snapshot.id, key, len(addresses)
-    return Blame(
-        *facts, commits, ancestors.warnings, view.contents.rows(), answers, snapshot.columns
-    )
+    return Blame(*facts, commits, ancestors.warnings, view.reader.rows(), answers, snapshot.columns)
 
 
-def _of_key(ancestors: Ancestors, view: View, values: Mapping[Column, pa.Array]) -> KeyBlame:
+def _blame_key(
+    ancestors: Ancestors, view: SnapshotView, values: Mapping[Column, pa.Array]
+) -> KeyBlame:
     """Trace the row with these key values: its history, and the last change of each cell."""
     snapshot, columns, workspace = view.snapshot, view.snapshot.columns, view.files.workspace
     key = [columns.index(column) for column in values]
@@ -107,7 +113,7 @@ def _of_key(ancestors: Ancestors, view: View, values: Mapping[Column, pa.Array])
     last, cells = Credit(**events[0].model_dump(include=set(Credit.model_fields))), []
     if len(rows):
         asked = np.array([WHOLE_ROW, *range(len(columns))])
-        walk = Walk(ancestors, view, key, np.full(len(asked), history.addresses[0]), asked)
+        walk = BlameWalk(ancestors, view, key, np.full(len(asked), history.addresses[0]), asked)
         last, *credits = (walk.credits[at] for at in walk.answers)
         cells = [
             CellCredit(**dict(credit), column=name, value=value)

@@ -25,7 +25,7 @@ from odvs.storage.read.snapshot_reader import LiveFile, SnapshotReader
 _KEPT_DELETE_FILES = 64
 
 
-class Files:
+class DataFileCache:
     """A cache of one table's decoded data files and delete files, shared by all its snapshots."""
 
     def __init__(self, table: Table, workspace: Workspace) -> None:
@@ -33,7 +33,7 @@ class Files:
         self._decoded: dict[str, dict[str, Rows]] = {}
         self.deleted_by = lru_cache(_KEPT_DELETE_FILES)(self._read_deletes)
 
-    def whole(self, view: "View", file: LiveFile) -> Rows:
+    def whole(self, view: "SnapshotView", file: LiveFile) -> Rows:
         """Read every row of a data file, deleted or not, in the view's columns."""
         readings, snapshot = self._decoded.setdefault(file.name, {}), view.snapshot
         if view.reading not in readings:
@@ -58,24 +58,24 @@ class Files:
         return positions
 
 
-class View:
+class SnapshotView:
     """One snapshot's rows, read file by file through the shared cache."""
 
-    def __init__(self, files: Files, snapshot: Snapshot) -> None:
+    def __init__(self, files: DataFileCache, snapshot: Snapshot) -> None:
         self.files, self.snapshot = files, snapshot
-        self.contents = contents = SnapshotReader(snapshot, files.workspace)
-        self.by_name = {file.name: file for file in contents.files}
-        self.start = dict(zip(self.by_name, contents.starts.tolist(), strict=False))
+        self.reader = reader = SnapshotReader(snapshot, files.workspace)
+        self.by_name = {file.name: file for file in reader.files}
+        self.start = dict(zip(self.by_name, reader.starts.tolist(), strict=False))
         self.reading = repr([(c.name, c.field_id, c.type) for c in snapshot.columns])
-        entries = sum(len(entries) for _, entries in contents.manifests)
+        entries = sum(len(entries) for _, entries in reader.manifests)
         own = [
             delete
-            for file in contents.files
+            for file in reader.files
             for delete in file.deletes
             if (delete.sequence_number or 0) >= (file.entry.sequence_number or 0)
         ]
         # Another engine's delete file may cover several data files.
-        self._plain = entries == len(contents.files) + len(own) + len(contents.dangling)
+        self._plain = entries == len(reader.files) + len(own) + len(reader.dangling)
 
     def live(self, name: str) -> Mask:
         """Mark the rows of a data file that this snapshot has not deleted."""
@@ -87,7 +87,7 @@ class View:
             live[self.files.deleted_by(delete.data_file.file_path)] = False
         return live
 
-    def missing_from(self, other: "View") -> Indices:
+    def missing_from(self, other: "SnapshotView") -> Indices:
         """Find the addresses of the rows that `other` lacks in the same file and position."""
         found = [np.zeros(0, np.int64)]
         for name in self.by_name:
@@ -107,16 +107,16 @@ class View:
             for name, at in self.by_file(addresses)
         ]
         rows = Rows.concat(Rows.empty(arrow_schema(self.snapshot.columns)), *parts)
-        rows = in_places(rows, [column.name if column else None for column in columns])
-        # A copy, because a comparison releases the pieces that it has used.
+        rows = select_by_place(rows, [column.name if column else None for column in columns])
+        # The rows are copied, because a comparison releases the pieces that it has used.
         return Rows.stage(rows.schema, rows.batches(), self.files.workspace)
 
     def by_file(self, addresses: Indices) -> Iterator[tuple[str, slice]]:
         """Group ascending addresses by data file, and yield each file's name and its slice."""
-        owners = self.contents.file_of(addresses)
+        owners = self.reader.file_of(addresses)
         edges = np.append(np.flatnonzero(run_starts(owners)), len(owners)).tolist()
         for start, stop in pairwise(edges):
-            yield self.contents.files[owners[start]].name, slice(start, stop)
+            yield self.reader.files[owners[start]].name, slice(start, stop)
 
     def _deletes(self, name: str) -> set[str]:
         """Return the locations of the delete files that apply to a data file."""
@@ -124,10 +124,10 @@ class View:
 
     @cached_property
     def _all_live(self) -> Mask:
-        return self.contents.live()
+        return self.reader.live()
 
 
-def in_places(rows: Rows, names: Sequence[str | None]) -> Rows:
+def select_by_place(rows: Rows, names: Sequence[str | None]) -> Rows:
     """Select columns, and rename them "0", "1" and so on. None selects a column of nulls."""
     own = dict(zip(rows.names, zip(rows.schema.types, rows.columns, strict=True), strict=True))
     nulls = pa.null(), rows.null_pieces(pa.null())

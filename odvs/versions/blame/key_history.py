@@ -17,17 +17,17 @@ from odvs.results import Result
 from odvs.schema.evolution import pair_columns
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.blame.files import View, in_places
-from odvs.versions.blame.results import Ancestors, Credit, age
-from odvs.versions.blame.walk import Followed, follow
+from odvs.versions.blame.files import SnapshotView, select_by_place
+from odvs.versions.blame.results import Ancestors, Credit, history_order
+from odvs.versions.blame.walk import Followed, columns_in_parent
 from odvs.versions.merge.bases import merge_bases
 
-Kind = Literal["added", "changed", "removed", "resolved"]
+ChangeKind = Literal["added", "changed", "removed", "resolved"]
 # By the place of its column, each cell's old and new value.
 _Cells = dict[int, tuple[Any, Any]]
 
 
-class CellChange(Result):
+class KeyCellChange(Result):
     """One cell's value before and after a commit."""
 
     column: str
@@ -35,18 +35,18 @@ class CellChange(Result):
     new: Any
 
 
-class Event(Credit):
+class KeyEvent(Credit):
     """What one commit did to the row of a key.
 
     A merge is `resolved` if it settled a conflict. The old values are then those that lost.
     """
 
-    change: Kind
-    cells: list[CellChange]
+    change: ChangeKind
+    cells: list[KeyCellChange]
 
 
 @dataclass(frozen=True)
-class _State:
+class _KeyState:
     """The rows that have the key in one snapshot."""
 
     snapshot: Snapshot
@@ -61,42 +61,48 @@ class KeyHistory:
     `wanted` is one row, with a column for each of the `key` columns of `start`.
     """
 
-    def __init__(self, ancestors: Ancestors, start: View, key: Sequence[int], wanted: Rows) -> None:
+    def __init__(
+        self, ancestors: Ancestors, start: SnapshotView, key: Sequence[int], wanted: Rows
+    ) -> None:
         self._ancestors, self._key, self._wanted = ancestors, key, wanted
         self._start, self._workspace = start.snapshot, start.files.workspace
         self._found: dict[tuple[str, str], Indices] = {}
         self._followed = {start.snapshot.id: dict(enumerate(start.snapshot.columns))}
-        self._states: dict[int, _State] = {}
-        self.addresses = self._look(start)
+        self._states: dict[int, _KeyState] = {}
+        self.addresses = self._find_in_snapshot(start)
 
-    def search(self) -> list[Event]:
+    def search(self) -> list[KeyEvent]:
         """List what each commit did to the key's row, newest first."""
         commits = (self._start.table.snapshots[number] for number in self._start.reachable())
-        for commit in sorted(commits, key=age, reverse=True):
+        for commit in sorted(commits, key=history_order, reverse=True):
             if commit.id in self._followed and (view := self._ancestors.view(commit)):
-                self._look(view)
+                self._find_in_snapshot(view)
                 for parent in commit.parents:
-                    columns = follow(self._followed[commit.id], commit, parent)
+                    columns = columns_in_parent(self._followed[commit.id], commit, parent)
                     self._followed[parent.id] = columns | self._followed.get(parent.id, {})
-        states = sorted(self._states.values(), key=lambda s: (s.snapshot.time, age(s.snapshot)))
+        states = sorted(
+            self._states.values(), key=lambda s: (s.snapshot.time, history_order(s.snapshot))
+        )
         return [event for state in states for event in self._events(state)][::-1]
 
-    def _look(self, view: View) -> Indices:
+    def _find_in_snapshot(self, view: SnapshotView) -> Indices:
         """Find and remember a snapshot's rows with the key, and return their addresses."""
         followed, places = self._followed[view.snapshot.id], []
         if set(self._key) <= followed.keys():
             for name in view.by_name:
-                if len(found := self._find(view, name, [followed[at] for at in self._key])):
+                if len(found := self._find_in_file(view, name, [followed[at] for at in self._key])):
                     places += [(name, at) for at in found[view.live(name)[found]].tolist()]
         addresses = np.array([view.start[name] + at for name, at in places], np.int64)
         rows = view.rows(addresses, view.snapshot.columns)
-        self._states[view.snapshot.id] = _State(view.snapshot, places, rows)
+        self._states[view.snapshot.id] = _KeyState(view.snapshot, places, rows)
         return addresses
 
-    def _find(self, view: View, name: str, key: Sequence[Column]) -> Indices:
+    def _find_in_file(self, view: SnapshotView, name: str, key: Sequence[Column]) -> Indices:
         """Find the key's positions in a data file, which is searched once for all commits."""
         if (memo := (name, repr([(c.field_id, c.type) for c in key]))) not in self._found:
-            keys = in_places(view.files.whole(view, view.by_name[name]), [c.name for c in key])
+            keys = select_by_place(
+                view.files.whole(view, view.by_name[name]), [c.name for c in key]
+            )
             keys, wanted = in_common_types(keys, self._wanted, self._workspace)
 
             def search(block: pa.RecordBatch, _: int) -> Any:
@@ -106,7 +112,7 @@ class KeyHistory:
             self._found[memo] = np.flatnonzero(concat_masks(keys.drain(search)))
         return self._found[memo]
 
-    def _events(self, state: _State) -> list[Event]:
+    def _events(self, state: _KeyState) -> list[KeyEvent]:
         """List what a commit did to the key's row, compared with its parents."""
         commit = state.snapshot
         parents = [self._states[p.id] for p in commit.parents if p.id in self._states]
@@ -121,11 +127,11 @@ class KeyHistory:
         # What some parent has already is no work of a merge.
         own, names = set.intersection(*map(_columns, found)), self._names(commit)
         return [
-            Event(
+            KeyEvent(
                 **dict(self._ancestors.credit(commit)),
                 change=kind,
                 cells=[
-                    CellChange(column=names[at], old=old, new=new)
+                    KeyCellChange(column=names[at], old=old, new=new)
                     for at, (old, new) in cells.items()
                     if at in own
                 ],
@@ -134,7 +140,7 @@ class KeyHistory:
             if own & cells.keys()
         ]
 
-    def _contested(self, merge: _State, parents: Sequence[_State]) -> set[int]:
+    def _contested(self, merge: _KeyState, parents: Sequence[_KeyState]) -> set[int]:
         """Find the columns that a merge's two parents have changed differently."""
         if len(parents) != 2:
             return set()
@@ -146,7 +152,9 @@ class KeyHistory:
                 unlike &= _columns(self._changes(base, parent, merge))
         return unlike
 
-    def _changes(self, old: _State | None, new: _State, like: _State) -> list[tuple[Kind, _Cells]]:
+    def _changes(
+        self, old: _KeyState | None, new: _KeyState, like: _KeyState
+    ) -> list[tuple[ChangeKind, _Cells]]:
         """Compare the key's rows in two snapshots, in the columns of `like`."""
         columns = like.snapshot.columns
         if old and old.places == new.places and old.snapshot.columns == new.snapshot.columns:
@@ -157,7 +165,7 @@ class KeyHistory:
         key = [str(columns.index(followed[at])) for at in self._key if at in followed]
         found = compare(before, after, key, self._workspace)
         olds, news = _values(before), _values(after)
-        changes: list[tuple[Kind, _Cells]] = []
+        changes: list[tuple[ChangeKind, _Cells]] = []
         changes += [
             ("removed", {at: (v, None) for at, v in olds[n].items()}) for n in found.removed
         ]
@@ -177,11 +185,11 @@ class KeyHistory:
         return [today.get(column.name, column.name) for column in commit.columns]
 
 
-def _in_columns(state: _State, columns: Sequence[Column]) -> Rows:
+def _in_columns(state: _KeyState, columns: Sequence[Column]) -> Rows:
     """Arrange a state's rows in another snapshot's columns, with null for any it lacks."""
     own = state.snapshot.columns
     places = {new.name: str(own.index(old)) for old, new in pair_columns(own, columns)}
-    return in_places(state.rows, [places.get(column.name) for column in columns])
+    return select_by_place(state.rows, [places.get(column.name) for column in columns])
 
 
 def _values(rows: Rows) -> list[Mapping[int, Any]]:
@@ -191,6 +199,6 @@ def _values(rows: Rows) -> list[Mapping[int, Any]]:
     return [dict(enumerate(row)) for row in zip(*columns, strict=True)]
 
 
-def _columns(changes: Sequence[tuple[Kind, _Cells]]) -> set[int]:
+def _columns(changes: Sequence[tuple[ChangeKind, _Cells]]) -> set[int]:
     """Collect the places of the columns that these changes touch."""
     return {at for _, cells in changes for at in cells}

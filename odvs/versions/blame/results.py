@@ -17,7 +17,7 @@ from odvs.errors import InputError
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.blame.files import Files, View
+from odvs.versions.blame.files import DataFileCache, SnapshotView
 from odvs.versions.diff.result import json_records
 from odvs.versions.log import log_entry
 from odvs.versions.read import as_table
@@ -54,45 +54,6 @@ class Credit(Result):
         return self.version or str(self.snapshot_id)
 
 
-class Ancestors:
-    """The earlier commits that a blame visits, with a warning for each that cannot be read."""
-
-    def __init__(self, files: Files) -> None:
-        self.files = files
-        self._unreadable: dict[int, str] = {}
-
-    @property
-    def warnings(self) -> list[str]:
-        """One message for each snapshot that could not be read."""
-        return [f"Blame stops at snapshot {n}. {why}" for n, why in self._unreadable.items()]
-
-    def view(self, snapshot: Snapshot) -> View | None:
-        """Open a snapshot, or return None if it is stored in a way that ODVS does not read."""
-        try:
-            return View(self.files, snapshot)
-        except InputError as error:
-            self._unreadable[snapshot.id] = error.cause
-            return None
-
-    def credit(self, snapshot: Snapshot) -> Credit:
-        """Describe a snapshot as the commit that made a change."""
-        facts = log_entry(snapshot).model_dump(include=set(Credit.model_fields))
-        return Credit(**facts, or_earlier=self._follows_a_gap(snapshot))
-
-    def _follows_a_gap(self, snapshot: Snapshot) -> bool:
-        """Tell whether one of a snapshot's parents has expired or cannot be read."""
-        note, found = snapshot.summary, {parent.id for parent in snapshot.parents}
-        recorded = {snapshot.raw.parent_snapshot_id, note and note.action == "merge" and note.other}
-        # A catalog may forget a parent with its snapshot, but a table's first one is number 1.
-        orphaned = not found and (snapshot.raw.sequence_number or 0) > 1
-        return orphaned or found - self._unreadable.keys() != set(filter(None, recorded))
-
-
-def age(snapshot: Snapshot) -> tuple[int, datetime]:
-    """Return a sort key that puts every commit after its parents."""
-    return snapshot.raw.sequence_number or 0, snapshot.time
-
-
 @dataclass(frozen=True)
 class Blame:
     """The rows of a revision, each with the commit that last changed it.
@@ -113,7 +74,7 @@ class Blame:
 
     def to_arrow(self, limit: int | None = None) -> pa.Table:
         """Return the rows in order, each after its commit in columns that start with `_odvs_`."""
-        return as_table(annotated(self).pick(self._first(limit)), self._columns)
+        return as_table(with_blame_columns(self).pick(self._first(limit)), self._columns)
 
     def to_dict(self, limit: int | None = 100) -> dict[str, Any]:
         """Return the commits, and up to `limit` rows with their last changes, as JSON values."""
@@ -133,10 +94,53 @@ class Blame:
         }
 
     def _first(self, limit: int | None) -> Indices:
+        """Return the places of the first `limit` rows."""
         return np.arange(self.rows if limit is None else min(limit, self.rows))
 
 
-def by_time(
+class Ancestors:
+    """The earlier commits that a blame visits, with a warning for each that cannot be read."""
+
+    def __init__(self, files: DataFileCache) -> None:
+        self.files = files
+        self._unreadable: dict[int, str] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        """One message for each snapshot that could not be read."""
+        return [f"Blame stops at snapshot {n}. {why}" for n, why in self._unreadable.items()]
+
+    def view(self, snapshot: Snapshot) -> SnapshotView | None:
+        """Open a snapshot, or return None if it is stored in a way that ODVS does not read."""
+        try:
+            return SnapshotView(self.files, snapshot)
+        except InputError as error:
+            self._unreadable[snapshot.id] = error.cause
+            return None
+
+    def credit(self, snapshot: Snapshot) -> Credit:
+        """Describe a snapshot as the commit that made a change."""
+        facts = log_entry(snapshot).model_dump(include=set(Credit.model_fields))
+        return Credit(**facts, or_earlier=self._follows_a_gap(snapshot))
+
+    def _follows_a_gap(self, snapshot: Snapshot) -> bool:
+        """Tell whether one of a snapshot's parents has expired or cannot be read."""
+        summary, found = snapshot.summary, {parent.id for parent in snapshot.parents}
+        recorded = {
+            snapshot.raw.parent_snapshot_id,
+            summary and summary.action == "merge" and summary.other,
+        }
+        # A catalog may forget a parent with its snapshot, but a table's first one is number 1.
+        orphaned = not found and (snapshot.raw.sequence_number or 0) > 1
+        return orphaned or found - self._unreadable.keys() != set(filter(None, recorded))
+
+
+def history_order(snapshot: Snapshot) -> tuple[int, datetime]:
+    """Return a sort key that puts every commit after its parents."""
+    return snapshot.raw.sequence_number or 0, snapshot.time
+
+
+def count_by_commit(
     credits: Sequence[Credit], answers: Indices
 ) -> tuple[list[tuple[Credit, int]], Indices]:
     """Count each credited commit's rows, and sort the commits newest first.
@@ -151,7 +155,7 @@ def by_time(
     return [(credits[at], int(counts[at])) for at in order], place[answers]
 
 
-def annotated(blame: Blame) -> Rows:
+def with_blame_columns(blame: Blame) -> Rows:
     """Return the blamed rows, with `_odvs_` columns in front that describe each row's commit."""
     rows, fields = blame._rows, [field.with_name(_PREFIX + field.name) for field in _SCHEMA]
     if taken := set(rows.names) & {field.name for field in fields}:

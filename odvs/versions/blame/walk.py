@@ -18,31 +18,34 @@ from odvs.engines.local.matching import pair_equal, rows_differ
 from odvs.schema.evolution import pair_columns
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.blame.files import View
-from odvs.versions.blame.results import Ancestors, Credit, age
+from odvs.versions.blame.files import SnapshotView
+from odvs.versions.blame.results import Ancestors, Credit, history_order
 
 # By its place in the revision that is blamed, each column as an earlier commit has it.
 Followed = Mapping[int, Column]
-# Claims are an array with these three rows. While they wait, an address counts from its file.
+# Claims are an array with three rows: the row's address, the question that it answers, and the
+# column or WHOLE_ROW. While they wait, an address counts from the start of its file.
 ADDRESS, ANSWER, COLUMN = range(3)
 WHOLE_ROW = -1
 
 
-def follow(columns: Followed, commit: Snapshot, parent: Snapshot) -> dict[int, Column]:
+def columns_in_parent(columns: Followed, commit: Snapshot, parent: Snapshot) -> dict[int, Column]:
     """Map a commit's columns to the same columns in its parent, without those that it lacks."""
     earlier = {new.name: old for old, new in pair_columns(parent.columns, commit.columns)}
     return {at: earlier[column.name] for at, column in columns.items() if column.name in earlier}
 
 
-class Step:
+class ParentComparison:
     """A comparison of a commit's rows with those of one parent.
 
     Only the rows that the two do not share are read, since the rest cannot differ.
     """
 
-    def __init__(self, commit: View, parent: View, columns: Followed, key: Sequence[int]) -> None:
+    def __init__(
+        self, commit: SnapshotView, parent: SnapshotView, columns: Followed, key: Sequence[int]
+    ) -> None:
         self.commit, self.parent = commit, parent
-        self.columns = follow(columns, commit.snapshot, parent.snapshot)
+        self.columns = columns_in_parent(columns, commit.snapshot, parent.snapshot)
         self._own, self._workspace = columns, commit.files.workspace
         self._key = key if set(key) <= self.columns.keys() else ()
         mine, theirs = self._read_differently()
@@ -87,14 +90,14 @@ class Step:
 
     @cached_property
     def _equal(self) -> Indices:
-        """For each of the commit's unshared rows, the place in `_gone` of an equal row, or NONE."""
+        """The place in `_gone` of an equal row, or NONE, for each of the commit's unshared rows."""
         if not (self.columns and len(self._gone)):
             return np.full(len(self.fresh), NONE)
         return pair_equal(*self._rows)[0]
 
     @cached_property
     def _by_key(self) -> Indices:
-        """For each of the commit's unshared rows, the place in `_gone` of its key, or NONE."""
+        """The place in `_gone` of the row with the same key, or NONE, for each unshared row."""
         if not (self._key and len(self._gone)):
             return np.full(len(self.fresh), NONE)
         places = [list(self._own).index(at) for at in self._key]
@@ -132,10 +135,10 @@ class Step:
 
 
 @dataclass
-class _Waiting:
+class _WaitingClaims:
     """The claims that have reached a commit and wait for its visit, by data file."""
 
-    view: View
+    view: SnapshotView
     columns: dict[int, Column] = field(default_factory=dict)
     claims: dict[str, list[Indices]] = field(default_factory=lambda: defaultdict(list))
 
@@ -153,7 +156,7 @@ class _Waiting:
         return np.concatenate([np.zeros((3, 0), np.int64), *parts], axis=1)
 
 
-class Walk:
+class BlameWalk:
     """A walk back through the commits, to find the last change of some rows or cells.
 
     It runs when it is made. `credits[answers[n]]` is then the last change of the nth one asked
@@ -163,7 +166,7 @@ class Walk:
     def __init__(
         self,
         ancestors: Ancestors,
-        start: View,
+        start: SnapshotView,
         key: Sequence[int],
         addresses: Indices,
         columns: Indices,
@@ -171,24 +174,30 @@ class Walk:
         self._ancestors, self._key, self._width = ancestors, key, len(start.snapshot.columns)
         self.credits: list[Credit] = []
         self.answers = np.full(len(addresses), NONE)
-        first = _Waiting(start, dict(enumerate(start.snapshot.columns)))
+        first = _WaitingClaims(start, dict(enumerate(start.snapshot.columns)))
         first.add(np.stack([addresses, np.arange(len(addresses)), columns]))
         self._waiting = {start.snapshot.id: first}
         while self._waiting:
-            newest = max(self._waiting, key=lambda n: age(self._waiting[n].view.snapshot))
+            newest = max(self._waiting, key=lambda n: history_order(self._waiting[n].view.snapshot))
             if (waiting := self._waiting.pop(newest)).claims:
                 self._visit(waiting)
 
-    def _visit(self, here: _Waiting) -> None:
+    def _visit(self, here: _WaitingClaims) -> None:
         """Hand a commit's claims to its parents, and credit it with those that none takes."""
-        view, steps, left = here.view, list[tuple[Step, _Waiting]](), here.take([])
+        view, steps, left = (
+            here.view,
+            list[tuple[ParentComparison, _WaitingClaims]](),
+            here.take([]),
+        )
         for parent in view.snapshot.parents:
             if not (here.claims or left.size):
                 break
             if parent.id not in self._waiting and (earlier := self._ancestors.view(parent)):
-                self._waiting[parent.id] = _Waiting(earlier)
+                self._waiting[parent.id] = _WaitingClaims(earlier)
             if (there := self._waiting.get(parent.id)) is not None:
-                steps.append((step := Step(view, there.view, here.columns, self._key), there))
+                steps.append(
+                    (step := ParentComparison(view, there.view, here.columns, self._key), there)
+                )
                 there.columns = step.columns | there.columns
                 touched = {name for name, _ in view.by_file(step.fresh)}
                 for name in here.claims.keys() - touched:
@@ -203,7 +212,9 @@ class Walk:
         views = [waiting.view for waiting in self._waiting.values()]
         view.files.forget([n for n in view.by_name if all(n not in v.by_name for v in views)])
 
-    def _hand_over_cells(self, steps: Sequence[tuple[Step, _Waiting]], left: Indices) -> Indices:
+    def _hand_over_cells(
+        self, steps: Sequence[tuple[ParentComparison, _WaitingClaims]], left: Indices
+    ) -> Indices:
         """Hand claims on cells to a parent with the same value there, and return the rest.
 
         A row that a merge put together is split into its cells, and so is as new as the newest edit
@@ -233,10 +244,10 @@ class Walk:
         self.credits.append(credit)
 
 
-def _hand_over_rows(step: Step, there: _Waiting, claims: Indices) -> Indices:
+def _hand_over_rows(step: ParentComparison, there: _WaitingClaims, claims: Indices) -> Indices:
     """Hand a parent the claims whose rows it has unchanged, and return the rest."""
     shared = step.is_shared(claims[ADDRESS])
-    passing = _Waiting(step.commit)
+    passing = _WaitingClaims(step.commit)
     passing.add(claims[:, shared])
     for name, parts in passing.claims.items():
         there.claims[name] += parts

@@ -17,10 +17,16 @@ from odvs.sources.locations.uris import public_uri
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.diff.operands import Compared, Operand, snapshot_of, unshared_rows, whole_version
+from odvs.versions.diff.operands import (
+    DiffSide,
+    Operand,
+    resolve_operand,
+    unshared_rows,
+    whole_version,
+)
 from odvs.versions.diff.result import Diff, DifferingRows, rule_changes
-from odvs.versions.patch.header import Header
-from odvs.versions.patch.write import excerpt, require_room, write_patch
+from odvs.versions.patch.header import PatchHeader
+from odvs.versions.patch.write import choose_patch_rows, refuse_overwriting_non_patch, write_patch
 from odvs.versions.revisions import short_name
 
 
@@ -40,14 +46,16 @@ def diff(
     if output is not None and on_spark:
         raise InputError("A patch is written by the local engine.", "Leave out --engine.")
     if output is not None:
-        require_room(output)
-    before: Compared
-    after: Compared
-    first, second = (o if isinstance(o, Snapshot) else snapshot_of(backend, o) for o in (old, new))
+        refuse_overwriting_non_patch(output)
+    before: DiffSide
+    after: DiffSide
+    first, second = (
+        o if isinstance(o, Snapshot) else resolve_operand(backend, o) for o in (old, new)
+    )
     if on_spark:
-        from odvs.versions.diff.spark import spread_sides
+        from odvs.versions.diff.spark import spark_sides
 
-        before, after = spread_sides(backend, (first, second), (old, new))
+        before, after = spark_sides(backend, (first, second), (old, new))
     elif first and second and first.table.name == second.table.name and output is None:
         before, after = unshared_rows(first, second, workspace)
     else:
@@ -63,7 +71,7 @@ def diff(
         shown = f"{old.table.name}@{short_name(old)}", os.path.relpath(new)
     else:
         shown = public_uri(os.fspath(old)), public_uri(os.fspath(new))
-    return _compared(before, after, key, shown, workspace, output, backend if on_spark else None)
+    return _diff_sides(before, after, key, shown, workspace, output, backend if on_spark else None)
 
 
 def diff_snapshots(
@@ -71,11 +79,11 @@ def diff_snapshots(
 ) -> Diff:
     """Compare two snapshots of one dataset, reading only the rows that they do not share."""
     before, after = unshared_rows(old, new, workspace)
-    return _compared(before, after, key, (str(old.id), str(new.id)), workspace)
+    return _diff_sides(before, after, key, (str(old.id), str(new.id)), workspace)
 
 
 def diff_delivery(
-    head: Snapshot, delivery: Compared, key: Sequence[str], name: str, workspace: Workspace
+    head: Snapshot, delivery: DiffSide, key: Sequence[str], name: str, workspace: Workspace
 ) -> Diff:
     """Compare a branch's head with rows that are about to be committed, shown as `name`.
 
@@ -83,12 +91,12 @@ def diff_delivery(
     """
     shared = {new.name for _, new in pair_columns(head.columns, delivery.columns)}
     by, shown = key if shared >= set(key) else (), (f"{head.table.name}@{short_name(head)}", name)
-    return _compared(whole_version(head, workspace), delivery, by, shown, workspace)
+    return _diff_sides(whole_version(head, workspace), delivery, by, shown, workspace)
 
 
-def _compared(
-    before: Compared,
-    after: Compared,
+def _diff_sides(
+    before: DiffSide,
+    after: DiffSide,
     key: Sequence[str] | None,
     shown: tuple[str, str],
     workspace: Workspace,
@@ -104,19 +112,19 @@ def _compared(
         # Origins mean nothing outside their own table.
         olds = [replace(column, origin=None) for column in olds]
     pairs = pair_columns(olds, after.columns)
-    by = _key(key, (before.like, after.like), pairs)
+    by = _choose_key(key, (before.like, after.like), pairs)
     if spark is not None:
-        from odvs.versions.diff.spark import differing_rows
+        from odvs.versions.diff.spark import compare_on_spark
 
-        rows, cells = differing_rows(spark, (before, after), pairs, by)
+        rows, cells = compare_on_spark(spark, (before, after), pairs, by)
     else:
         names = [column.name for _, column in pairs]
         left = before.rows.select([column.name for column, _ in pairs]).rename(names)
         right = after.rows.select(names)
         found = compare(left, right, by, workspace)
         if output is not None:
-            header = Header.of(replace(before, columns=olds), after, by)
-            part = excerpt(header, before.rows, after.rows, found, workspace)
+            header = PatchHeader.of(replace(before, columns=olds), after, by)
+            part = choose_patch_rows(header, before.rows, after.rows, found, workspace)
             write_patch(header, before.rows, after.rows, part, output)
         changed, cells = np.flatnonzero(found.changed), found.changed_cells
         rows = DifferingRows(
@@ -143,7 +151,7 @@ def _compared(
     )
 
 
-def _key(
+def _choose_key(
     given: Sequence[str] | None,
     snapshots: Sequence[Snapshot | None],
     pairs: Sequence[tuple[Column, Column]],

@@ -13,31 +13,14 @@ from odvs.sources.locations.local import local_path
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.diff.operands import Compared, Operand
+from odvs.versions.diff.operands import DiffSide, Operand
 from odvs.versions.merge.bases import whole_side
 from odvs.versions.user_files import sha256_of
 from odvs.versions.working_copy.read import read_copy
 from odvs.versions.working_copy.state import find_tracked
 
 
-def _working_copy(backend: Backend, source: Operand) -> Compared | None:
-    """Read a tracked file as `commit` would, as one side of a diff.
-
-    The result is None for any other source, and for a file whose snapshot is gone.
-    """
-    if not os.path.isfile(local_path(source)) or (file := find_tracked(source)) is None:  # noqa: PTH113
-        return None
-    try:
-        base = file.base(backend)
-    except NotFoundError:
-        return None
-    side = whole_side(base, backend.workspace())
-    if sha256_of(file.path) != file.entry.sha256:
-        side = read_copy(backend, file.path, side, may_retype=True).side
-    return Compared(side.columns, side.rows, like=base, metadata=side.rules.metadata)
-
-
-def read_file(backend: Backend, source: Any, like: Snapshot | None) -> Compared:
+def read_file(backend: Backend, source: Any, like: Snapshot | None) -> DiffSide:
     """Read a source as one side of a diff, as it would be ingested on top of `like`.
 
     No rule of the dataset refuses it.
@@ -46,7 +29,7 @@ def read_file(backend: Backend, source: Any, like: Snapshot | None) -> Compared:
         return copy
     job = file_job(backend, source, like, "local")
     batch = dedup(job, transform(job, ingest(job)))
-    return Compared(columns_of(batch), batch.rows, metadata=batch.rules.metadata)
+    return DiffSide(columns_of(batch), batch.rows, metadata=batch.rules.metadata)
 
 
 def file_job(backend: Backend, source: Any, like: Snapshot | None, engine: str) -> Job:
@@ -76,3 +59,20 @@ def columns_of(batch: Batch) -> list[Column]:
     """List the columns of an ingested batch, with their labels."""
     fields = zip(batch.rows.schema, batch.labels, strict=True)
     return [Column.of_field(field, label) for field, label in fields]
+
+
+def _working_copy(backend: Backend, source: Operand) -> DiffSide | None:
+    """Read a tracked file as `commit` would, as one side of a diff.
+
+    The result is None for any other source, and for a file whose snapshot is gone.
+    """
+    if not os.path.isfile(local_path(source)) or (file := find_tracked(source)) is None:  # noqa: PTH113
+        return None
+    try:
+        base = file.base(backend)
+    except NotFoundError:
+        return None
+    side = whole_side(base, backend.workspace())
+    if sha256_of(file.path) != file.entry.sha256:
+        side = read_copy(backend, file.path, side, may_retype=True).side
+    return DiffSide(side.columns, side.rows, like=base, metadata=side.rules.metadata)

@@ -22,7 +22,7 @@ Operand = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Compared:
+class DiffSide:
     """One side of a diff: the columns and rows of a snapshot or a file."""
 
     columns: Sequence[Column]
@@ -34,7 +34,7 @@ class Compared:
     metadata: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
 
-def snapshot_of(backend: Backend, operand: Operand) -> Snapshot | None:
+def resolve_operand(backend: Backend, operand: Operand) -> Snapshot | None:
     """Resolve an operand of a diff to its snapshot, or return None if it names a source.
 
     An existing file wins over a dataset if it is named with a suffix or a slash.
@@ -55,7 +55,7 @@ def snapshot_of(backend: Backend, operand: Operand) -> Snapshot | None:
         raise
 
 
-def unshared_rows(old: Snapshot, new: Snapshot, workspace: Workspace) -> tuple[Compared, Compared]:
+def unshared_rows(old: Snapshot, new: Snapshot, workspace: Workspace) -> tuple[DiffSide, DiffSide]:
     """Read two snapshots as the sides of a diff, without the stored rows that they share.
 
     Those cannot differ.
@@ -66,7 +66,7 @@ def unshared_rows(old: Snapshot, new: Snapshot, workspace: Workspace) -> tuple[C
     else:
         rows = first.rows(), second.rows()
     before, after = (side.narrowed(workspace) for side in rows)
-    return Compared(old.columns, before, old, old), Compared(new.columns, after, new, new)
+    return DiffSide(old.columns, before, old, old), DiffSide(new.columns, after, new, new)
 
 
 def share_files(old: Snapshot, new: Snapshot) -> bool:
@@ -80,7 +80,7 @@ def share_files(old: Snapshot, new: Snapshot) -> bool:
     return same and fill_alike(old.schema, new.schema)
 
 
-def whole_version(snapshot: Snapshot, workspace: Workspace) -> Compared:
+def whole_version(snapshot: Snapshot, workspace: Workspace) -> DiffSide:
     """Read all of a snapshot's rows as one side of a diff."""
     rows, metadata = SnapshotReader(snapshot, workspace).rows(), snapshot.arrow_metadata
-    return Compared(snapshot.columns, rows, snapshot, snapshot, metadata=metadata)
+    return DiffSide(snapshot.columns, rows, snapshot, snapshot, metadata=metadata)

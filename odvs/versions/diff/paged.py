@@ -61,7 +61,7 @@ class PagedDiff:
                 ("changed", new, self._after),
             )
         )
-        # Copies, which do not keep the row groups that they lie in.
+        # The rows are copied, so that the row groups that they lie in can be freed.
         added, removed, before, after = (
             Rows.stage(rows.schema, rows.batches(), self._workspace) for rows in chosen
         )
@@ -85,9 +85,9 @@ def paged_diff(old: Snapshot, new: Snapshot, workspace: Workspace) -> PagedDiff 
 
     The result is None if the whole diff is cheap, or if only it can tell which rows differ.
     """
-    note, key = new.summary, Head.at(new).rules.key
+    summary, key = new.summary, Head.at(new).rules.key
     follows = new.parent is not None and new.parent.id == old.id
-    if not (follows and key and note and note.action is None and old.columns == new.columns):
+    if not (follows and key and summary and summary.action is None and old.columns == new.columns):
         return None
     first, second = SnapshotReader(old, workspace), SnapshotReader(new, workspace)
     olds, news = first.missing_from(second), second.missing_from(first)
@@ -100,7 +100,7 @@ def paged_diff(old: Snapshot, new: Snapshot, workspace: Workspace) -> PagedDiff 
     added, removed = news[found.added], olds[found.removed]
     # A row that was only written again is paired too. The commit's counts tell if there is one.
     counts = len(added), len(removed), int(paired.sum())
-    if repeats or counts != (note.added, note.removed, note.changed):
+    if repeats or counts != (summary.added, summary.removed, summary.changed):
         return None
     before, after = olds[partner[paired]], news[paired]
     return PagedDiff(key, (first, second), added, removed, before, after, workspace)

@@ -44,33 +44,6 @@ class RuleChange(Result):
         return f"changed {subject} ({old} to {new})"
 
 
-def rule_changes(old: DatasetConfig, new: DatasetConfig) -> list[RuleChange]:
-    """List the rules that differ between two configurations of a dataset."""
-    before, after = dict(_flattened(old)), dict(_flattened(new))
-    return [
-        RuleChange(rule=at[0], column=at[1], old=before.get(at), new=after.get(at))
-        for at in before | after
-        if before.get(at) != after.get(at)
-    ]
-
-
-def _flattened(rules: DatasetConfig) -> Iterator[tuple[tuple[str, str | None], Any]]:
-    """List each rule by its path and column. Arrow metadata and found formats are no rules."""
-    values = rules.model_dump(mode="json", exclude={"metadata", "formats"})
-    contract: Mapping[str, Any] = values.pop("contract") or {}
-    for column, kind in values.pop("types").items():
-        yield ("types", column), kind
-    yield from (((name, None), value) for name, value in values.items() if value != [])
-    yield from (((f"contract.{n}", None), value) for n, value in contract.items() if n != "columns")
-    found: dict[tuple[str, str | None], list[Any]] = {}
-    for entry in contract.get("columns", []):
-        # Naming a column requires it. A contract may name one twice, as with two severities.
-        for name, value in ({"required": True} | entry).items():
-            if name != "name":
-                found.setdefault((f"contract.{name}", entry["name"]), []).append(value)
-    yield from ((at, given[0] if len(given) == 1 else given) for at, given in found.items())
-
-
 @dataclass(frozen=True)
 class DifferingRows:
     """The rows that a diff found to be added, removed or changed."""
@@ -177,7 +150,18 @@ class Diff:
         }
 
     def _changed(self, limit: int | None, offset: int) -> tuple[Rows, Rows]:
+        """Select a page of the changed rows, as they were and as they are."""
         return _part(self._rows.before, limit, offset), _part(self._rows.after, limit, offset)
+
+
+def rule_changes(old: DatasetConfig, new: DatasetConfig) -> list[RuleChange]:
+    """List the rules that differ between two configurations of a dataset."""
+    before, after = dict(_flattened(old)), dict(_flattened(new))
+    return [
+        RuleChange(rule=at[0], column=at[1], old=before.get(at), new=after.get(at))
+        for at in before | after
+        if before.get(at) != after.get(at)
+    ]
 
 
 def detached(diff: Diff, workspace: Workspace) -> Diff:
@@ -189,6 +173,28 @@ def detached(diff: Diff, workspace: Workspace) -> Diff:
     return replace(diff, _rows=DifferingRows(added, removed, before, after, workspace))
 
 
+def json_records(block: pa.RecordBatch) -> list[Any]:
+    """Convert a block to one dictionary of JSON values for each row."""
+    return python_values(json_rows(block))
+
+
+def _flattened(rules: DatasetConfig) -> Iterator[tuple[tuple[str, str | None], Any]]:
+    """List each rule by its path and column. Arrow metadata and found formats are no rules."""
+    values = rules.model_dump(mode="json", exclude={"metadata", "formats"})
+    contract: Mapping[str, Any] = values.pop("contract") or {}
+    for column, kind in values.pop("types").items():
+        yield ("types", column), kind
+    yield from (((name, None), value) for name, value in values.items() if value != [])
+    yield from (((f"contract.{n}", None), value) for n, value in contract.items() if n != "columns")
+    found: dict[tuple[str, str | None], list[Any]] = {}
+    for entry in contract.get("columns", []):
+        # Naming a column requires it. A contract may name one twice, as with two severities.
+        for name, value in ({"required": True} | entry).items():
+            if name != "name":
+                found.setdefault((f"contract.{name}", entry["name"]), []).append(value)
+    yield from ((at, given[0] if len(given) == 1 else given) for at, given in found.items())
+
+
 def _part(rows: Rows, limit: int | None, offset: int) -> Rows:
     """Select at most `limit` rows from row `offset` on."""
     if offset < 0:
@@ -197,8 +203,3 @@ def _part(rows: Rows, limit: int | None, offset: int) -> Rows:
         return rows
     stop = len(rows) if limit is None else min(offset + max(limit, 0), len(rows))
     return rows.pick(np.arange(min(offset, stop), stop))
-
-
-def json_records(block: pa.RecordBatch) -> list[Any]:
-    """Convert a block to one dictionary of JSON values for each row."""
-    return python_values(json_rows(block))

@@ -31,14 +31,14 @@ from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.shares import shares_of, unshared
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.diff.file_operands import columns_of, file_job
-from odvs.versions.diff.operands import Compared, Operand, share_files
+from odvs.versions.diff.operands import DiffSide, Operand, share_files
 from odvs.versions.diff.result import DifferingRows
 
 _SIDES = ("old", "new")
 
 
 @dataclass(frozen=True)
-class Spread(Compared):
+class SparkDiffSide(DiffSide):
     """One side of a diff whose rows are on Spark's executors, where `scan` reads them.
 
     `rows` is empty. `holder` keeps a file's blocks on the executors.
@@ -48,9 +48,9 @@ class Spread(Compared):
     holder: object = None
 
 
-def spread_sides(
+def spark_sides(
     backend: Backend, snapshots: Sequence[Snapshot | None], operands: Sequence[Operand | Snapshot]
-) -> list[Spread]:
+) -> list[SparkDiffSide]:
     """Prepare the two sides of a diff on Spark. A side without a snapshot is read as a source."""
     cluster, workspace = Cluster(backend.settings), backend.workspace()
     shares = [shares_of(SnapshotReader(s, workspace)) if s else [] for s in snapshots]
@@ -62,25 +62,27 @@ def spread_sides(
         if snapshot is not None:
             empty = Rows.empty(arrow_schema(snapshot.columns))
             scan = scan_shares(cluster, Head.at(snapshot), own, kind)
-            sides.append(Spread(snapshot.columns, empty, snapshot, snapshot, scan))
+            sides.append(SparkDiffSide(snapshot.columns, empty, snapshot, snapshot, scan))
             continue
         job = file_job(backend, operand, first or second, "spark")
         batch = dedup(job, transform(job, ingest(job)))
         assert isinstance(batch, SparkBatch)
         scan = Scan(batch.kept.blocks().map(partial(_as_kind, kind)), batch.kept.size)
-        sides.append(Spread(columns_of(batch), Rows.empty(batch.stored), scan=scan, holder=batch))
+        sides.append(
+            SparkDiffSide(columns_of(batch), Rows.empty(batch.stored), scan=scan, holder=batch)
+        )
     return sides
 
 
-def differing_rows(
+def compare_on_spark(
     backend: Backend,
-    sides: Sequence[Compared],
+    sides: Sequence[DiffSide],
     pairs: Sequence[tuple[Column, Column]],
     key: Sequence[str],
 ) -> tuple[DifferingRows, dict[str, int]]:
     """Compare two sides on Spark, for the differing rows and each column's changed cells."""
     cluster, workspace = Cluster(backend.settings), backend.workspace()
-    scans = [side.scan for side in sides if isinstance(side, Spread) and side.scan]
+    scans = [side.scan for side in sides if isinstance(side, SparkDiffSide) and side.scan]
     schemas = dict(zip(_SIDES, (side.rows.schema for side in sides), strict=True))
     shared = [[pair[at].name for pair in pairs] for at in (0, 1)]
     names, block_bytes = shared[1], cluster.block_bytes

@@ -16,10 +16,10 @@ from odvs.errors import InputError
 from odvs.names import find_column, listed, quoted
 from odvs.versions.merge.columns import ColumnMatch
 from odvs.versions.merge.conflicts import NO_ROW, Take
-from odvs.versions.merge.sides import Side
+from odvs.versions.merge.sides import MergeSide
 
 
-class Alignment:
+class RowAlignment:
     """The rows of base, ours and theirs, paired up and given one common numbering.
 
     Ours come first and in order, then those that only the others have. Without a key a row is its
@@ -29,21 +29,23 @@ class Alignment:
 
     def __init__(
         self,
-        sides: Sequence[Side],
-        lanes: Sequence[ColumnMatch],
+        sides: Sequence[MergeSide],
+        matches: Sequence[ColumnMatch],
         workspace: Workspace,
         key: Sequence[str] = (),
     ) -> None:
         self._sides, self._workspace = sides, workspace
-        self.key = [_named_lane(name, sides, lanes) for name in key] or _shared_key(sides, lanes)
+        self.key = [_named_match(name, sides, matches) for name in key] or _shared_key(
+            sides, matches
+        )
         # A base without rows need not have the columns.
         first = 0 if len(sides[Take.BASE].rows) else 1
-        self.identity = self.key or [lane for lane in lanes if None not in lane.sides[first:]]
+        self.identity = self.key or [match for match in matches if None not in match.sides[first:]]
         order = (Take.OURS, Take.THEIRS, Take.BASE)
         starts = starts_of([len(sides[side].rows) for side in order])
         groups = self._groups(order) if self.identity else np.arange(starts[-1])
         parts = dict(zip(order, np.split(groups, starts[1:-1]), strict=True))
-        copies = np.concatenate([self._copies(side, parts, lanes) for side in order])
+        copies = np.concatenate([self._copies(side, parts, matches) for side in order])
         ids = groups * (copies.max(initial=0) + 1) + copies
         _, firsts, inverse = np.unique(ids, return_index=True, return_inverse=True)
         numbers = np.argsort(np.argsort(firsts))[inverse]
@@ -58,17 +60,17 @@ class Alignment:
         if key and not self.first_copy.all():
             self._refuse_repeated_key()
 
-    def values(self, lane: ColumnMatch, side: int, rows: Indices) -> Rows:
+    def values(self, match: ColumnMatch, side: int, rows: Indices) -> Rows:
         """Read one column of these rows from a side, under the name `v`.
 
         It is null if the side lacks the column.
         """
         picked = self._sides[side].rows.pick(self.at[side, rows])
-        if (column := lane.sides[side]) is None:
+        if (column := match.sides[side]) is None:
             return picked.with_columns([pa.field("v", pa.null())], [picked.null_pieces(pa.null())])
         return picked.select([column.name]).rename(["v"])
 
-    def differ(self, lane: ColumnMatch, one: int, other: int, among: Mask | None = None) -> Mask:
+    def differ(self, match: ColumnMatch, one: int, other: int, among: Mask | None = None) -> Mask:
         """Mark the rows in which two sides have different values in a column.
 
         A row that either side lacks, or that is not `among` those asked about, is not marked.
@@ -77,32 +79,32 @@ class Alignment:
         rows = np.flatnonzero(both if among is None else both & among)
         found = np.zeros(self.count, bool)
         if len(rows):
-            pair = self.values(lane, one, rows), self.values(lane, other, rows)
+            pair = self.values(match, one, rows), self.values(match, other, rows)
             found[rows] = rows_differ(*in_common_types(*pair, self._workspace))
         return found
 
-    def filled(self, lane: ColumnMatch, side: int, rows: Indices) -> Mask:
+    def filled(self, match: ColumnMatch, side: int, rows: Indices) -> Mask:
         """Mark which of these rows, all of which the side has, are not null in a column."""
-        return concat_masks(to_mask(v.is_valid()) for v in self.values(lane, side, rows).arrays())
+        return concat_masks(to_mask(v.is_valid()) for v in self.values(match, side, rows).arrays())
 
-    def texts(self, lane: ColumnMatch, side: int, rows: Indices) -> pa.Array:
+    def texts(self, match: ColumnMatch, side: int, rows: Indices) -> pa.Array:
         """Render a side's cells of one column as text, with `(no row)` where it lacks the row."""
         present = self.has[side, rows]
-        return _spread(to_text(self._array(lane, side, rows[present])), present)
+        return _spread(to_text(self._array(match, side, rows[present])), present)
 
-    def records(self, lanes: Sequence[ColumnMatch], side: int, rows: Indices) -> pa.Array:
+    def records(self, matches: Sequence[ColumnMatch], side: int, rows: Indices) -> pa.Array:
         """Render a side's rows as JSON objects, with `(no row)` where it lacks one."""
         present = self.has[side, rows]
-        own = {column.name: lane for lane in lanes if (column := lane.sides[side])}
-        arrays = [self._array(lane, side, rows[present]) for lane in own.values()]
+        own = {column.name: match for match in matches if (column := match.sides[side])}
+        arrays = [self._array(match, side, rows[present]) for match in own.values()]
         return _spread(json_objects(list(own), arrays), present)
 
     def keys(self, side: int, rows: Indices) -> pa.Array:
         """Render the keys of a side's rows as text, such as `id=7, shop="north"`."""
         parts: list[pa.Array | str] = []
-        for lane in self.identity:
-            name = (lane.ours or lane.sides[side]).name  # type: ignore[union-attr]
-            parts += [f"{', ' if parts else ''}{name}=", to_json(self._array(lane, side, rows))]
+        for match in self.identity:
+            name = (match.ours or match.sides[side]).name  # type: ignore[union-attr]
+            parts += [f"{', ' if parts else ''}{name}=", to_json(self._array(match, side, rows))]
         return joined_text(*parts)
 
     def _refuse_repeated_key(self) -> None:
@@ -114,11 +116,11 @@ class Alignment:
             "Add a column to it, or leave it out.",
         )
 
-    def _array(self, lane: ColumnMatch, side: int, rows: Indices) -> pa.Array:
-        return self.values(lane, side, rows).block(0, len(rows)).column(0)
+    def _array(self, match: ColumnMatch, side: int, rows: Indices) -> pa.Array:
+        return self.values(match, side, rows).block(0, len(rows)).column(0)
 
     def _copies(
-        self, side: Take, groups: dict[Take, Indices], lanes: Sequence[ColumnMatch]
+        self, side: Take, groups: dict[Take, Indices], matches: Sequence[ColumnMatch]
     ) -> Indices:
         """Number each of a side's rows among those with the same identity.
 
@@ -127,7 +129,7 @@ class Alignment:
         """
         olds, news = groups[Take.BASE], groups[side]
         copies = occurrence(news)
-        others = [n for n in lanes if n.base and n.sides[side] and n not in self.identity]
+        others = [n for n in matches if n.base and n.sides[side] and n not in self.identity]
         if side == Take.BASE or not (others and len(olds) and len(news)):
             return copies
         size = max(olds.max(), news.max()) + 1
@@ -150,49 +152,17 @@ class Alignment:
         """Give each row of the sides, taken in `order`, a number that equal identities share."""
         names = [str(at) for at in range(len(self.identity))]
         tables = [
-            rows.select([c.name for lane in self.identity if (c := lane.sides[side])]).rename(names)
+            rows.select([c.name for match in self.identity if (c := match.sides[side])]).rename(
+                names
+            )
             for side in order
             if len(rows := self._sides[side].rows)
         ]
         for _ in range(2):
-            # Twice, because the last table may widen a type that the earlier ones had agreed on.
+            # It takes two passes, since the last table may widen a type that the others agreed on.
             for at in range(1, len(tables)):
                 tables[0], tables[at] = in_common_types(tables[0], tables[at], self._workspace)
         return first_equal(Rows.concat(*tables)) if tables else np.zeros(0, np.int64)
-
-
-def _named_lane(name: str, sides: Sequence[Side], lanes: Sequence[ColumnMatch]) -> ColumnMatch:
-    """Find a column of a given key by our name for it, or else by another side's."""
-    first = 0 if len(sides[Take.BASE].rows) else 1
-    for side in (Take.OURS, Take.THEIRS, Take.BASE):
-        own = {column.name: lane for lane in lanes if (column := lane.sides[side])}
-        labels = [column.label for lane in lanes if (column := lane.sides[side])]
-        if found := find_column(name, list(own), labels):
-            if None in own[found].sides[first:]:
-                break
-            return own[found]
-    shared = [lane.ours.name for lane in lanes if lane.ours and None not in lane.sides[first:]]
-    raise InputError(
-        f"There is no column {quoted(name)} for --key that both sides and their base have.",
-        f"They all have {listed(shared)}.",
-    )
-
-
-def _shared_key(sides: Sequence[Side], lanes: Sequence[ColumnMatch]) -> list[ColumnMatch]:
-    """Choose our key, or else another side's, if every side with rows has its columns."""
-    first = 0 if len(sides[Take.BASE].rows) else 1
-    for side in (Take.OURS, Take.THEIRS, Take.BASE):
-        by_name = {column.name: lane for lane in lanes if (column := lane.sides[side])}
-        key = [by_name.get(name) for name in sides[side].rules.key]
-        if key and all(lane and None not in lane.sides[first:] for lane in key):
-            return [lane for lane in key if lane]
-    return []
-
-
-def _spread(texts: pa.Array, present: Mask) -> pa.Array:
-    """Put texts in the places that `present` marks, and `(no row)` in the others."""
-    padded = pa.concat_arrays([texts.cast(pa.string()), pa.array([NO_ROW])])
-    return pc.take(padded, np.where(present, np.cumsum(present) - 1, len(texts)))
 
 
 def numbers_among(olds: Indices, news: Indices, values: Indices) -> Indices:
@@ -223,3 +193,41 @@ def pair_in_turn(olds: Indices, news: Indices) -> Indices:
     partner = np.full(len(news), NONE)
     partner[new] = old
     return partner
+
+
+def _named_match(
+    name: str, sides: Sequence[MergeSide], matches: Sequence[ColumnMatch]
+) -> ColumnMatch:
+    """Find a column of a given key by our name for it, or else by another side's."""
+    first = 0 if len(sides[Take.BASE].rows) else 1
+    for side in (Take.OURS, Take.THEIRS, Take.BASE):
+        own = {column.name: match for match in matches if (column := match.sides[side])}
+        labels = [column.label for match in matches if (column := match.sides[side])]
+        if found := find_column(name, list(own), labels):
+            if None in own[found].sides[first:]:
+                break
+            return own[found]
+    shared = [
+        match.ours.name for match in matches if match.ours and None not in match.sides[first:]
+    ]
+    raise InputError(
+        f"There is no column {quoted(name)} for --key that both sides and their base have.",
+        f"They all have {listed(shared)}.",
+    )
+
+
+def _shared_key(sides: Sequence[MergeSide], matches: Sequence[ColumnMatch]) -> list[ColumnMatch]:
+    """Choose our key, or else another side's, if every side with rows has its columns."""
+    first = 0 if len(sides[Take.BASE].rows) else 1
+    for side in (Take.OURS, Take.THEIRS, Take.BASE):
+        by_name = {column.name: match for match in matches if (column := match.sides[side])}
+        key = [by_name.get(name) for name in sides[side].rules.key]
+        if key and all(match and None not in match.sides[first:] for match in key):
+            return [match for match in key if match]
+    return []
+
+
+def _spread(texts: pa.Array, present: Mask) -> pa.Array:
+    """Put texts in the places that `present` marks, and `(no row)` in the others."""
+    padded = pa.concat_arrays([texts.cast(pa.string()), pa.array([NO_ROW])])
+    return pc.take(padded, np.where(present, np.cumsum(present) - 1, len(texts)))

@@ -22,7 +22,7 @@ from odvs.versions.log import taken_back_by
 from odvs.versions.merge.bases import ExpiredBaseError, base_side, proven_bases, whole_side
 from odvs.versions.merge.commit import commit_merged
 from odvs.versions.merge.driver import MergeDriver, MergeOptions
-from odvs.versions.merge.sides import Side, Sides, touched_rows
+from odvs.versions.merge.sides import MergeSide, MergeSides, touched_rows
 from odvs.versions.merge.three_way import NeedsEveryRowError
 from odvs.versions.results import MergeResult, describe_move, nothing_to_commit
 from odvs.versions.revisions import branch_in, resolve, short_name
@@ -46,7 +46,7 @@ def merge(
     `base` is a revision that stands in for the common ancestor.
     """
     refuse_unknown(options, MergeOptions)
-    # Fixed once: only the target is followed if it moves.
+    # The source is resolved once, so that a retry follows only the target branch.
     source, driver = resolve(backend.catalog, revision), MergeDriver(backend, options)
     named = revision.rpartition("@")[2] if "@" in revision else MAIN
     if named == into:
@@ -95,20 +95,6 @@ def merge(
         raise
 
 
-def _taken_back(transaction: Transaction, theirs: Snapshot) -> list[str]:
-    """Say how to get the changes back, if the branch has their commit and lacks them."""
-    if (by := taken_back_by(transaction.tip, theirs.id)) is None:
-        return []
-    name, branch = transaction.table.name, transaction.branch
-    where = "" if branch == MAIN else f" --branch {branch}"
-    undone = by.id == transaction.tip.id and by.summary is not None and by.summary.action == "undo"
-    command = f"redo {name}" if undone else f"revert {name}@{by.id}"
-    return [
-        f"Those changes were taken back on {branch}, and a merge does not bring them again. "
-        f"odvs {command}{where} does."
-    ]
-
-
 def revert(
     backend: Backend, revision: str, branch: str | None, options: MergeOptions
 ) -> MergeResult:
@@ -134,9 +120,9 @@ def revert(
                 f"{quoted(revision)} is no part of branch {quoted(branch)}.",
                 "Name its branch with --branch.",
             )
-        before: Snapshot | Side
+        before: Snapshot | MergeSide
         if (parent := commit.parent) is None:
-            before = Side.without_rows(commit.columns, Head.at(commit).rules)
+            before = MergeSide.without_rows(commit.columns, Head.at(commit).rules)
         else:
             # What other engines altered before the commit is no part of it.
             before = parent.in_schema(schema_before(commit, parent)).or_rules_of(commit)
@@ -145,11 +131,25 @@ def revert(
     return transaction.run(attempt)
 
 
+def _taken_back(transaction: Transaction, theirs: Snapshot) -> list[str]:
+    """Say how to get the changes back, if the branch has their commit and lacks them."""
+    if (by := taken_back_by(transaction.tip, theirs.id)) is None:
+        return []
+    name, branch = transaction.table.name, transaction.branch
+    where = "" if branch == MAIN else f" --branch {branch}"
+    undone = by.id == transaction.tip.id and by.summary is not None and by.summary.action == "undo"
+    command = f"redo {name}" if undone else f"revert {name}@{by.id}"
+    return [
+        f"Those changes were taken back on {branch}, and a merge does not bring them again. "
+        f"odvs {command}{where} does."
+    ]
+
+
 def _merge_changes(
     driver: MergeDriver,
     transaction: Transaction,
     bases: Sequence[Snapshot],
-    theirs: Snapshot | Side,
+    theirs: Snapshot | MergeSide,
     always: bool = False,
 ) -> MergeResult:
     """Commit what `theirs` has changed since `bases`. `always` is as for `commit_merged`."""
@@ -163,8 +163,8 @@ def _merge_changes(
             with suppress(NeedsEveryRowError):
                 return commit_merged(transaction, driver.settle(transaction, sides), always)
     side = whole_side(theirs, workspace) if isinstance(theirs, Snapshot) else theirs
-    ours = Side.of(head, transaction.contents)
-    sides = Sides.whole(base_side(bases, workspace), ours, side, workspace)
+    ours = MergeSide.of(head, transaction.contents)
+    sides = MergeSides.whole(base_side(bases, workspace), ours, side, workspace)
     return commit_merged(transaction, driver.settle(transaction, sides), always)
 
 

@@ -11,8 +11,8 @@ from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.merge.conflicts import ConflictResolver, Take
 from odvs.versions.merge.renames import StatedRenames
-from odvs.versions.merge.sides import Side, Sides
-from odvs.versions.merge.three_way import ThreeWay
+from odvs.versions.merge.sides import MergeSide, MergeSides
+from odvs.versions.merge.three_way import ThreeWayMerge
 
 
 class ExpiredBaseError(RejectedError):
@@ -58,11 +58,7 @@ def merge_bases(ours: Sequence[Snapshot], theirs: Snapshot) -> list[Snapshot]:
     return _oldest_first(snapshots[number] for number in common - older)
 
 
-def _oldest_first(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
-    return sorted(snapshots, key=lambda snapshot: (snapshot.time, snapshot.id))
-
-
-def base_side(bases: Sequence[Snapshot], workspace: Workspace) -> Side:
+def base_side(bases: Sequence[Snapshot], workspace: Workspace) -> MergeSide:
     """Read the base side of a merge from its common ancestors.
 
     With none it is empty. After criss-cross merges there are several, which are merged into one.
@@ -70,16 +66,22 @@ def base_side(bases: Sequence[Snapshot], workspace: Workspace) -> Side:
     differently have it again.
     """
     if not bases:
-        return Side.without_rows([], DatasetConfig())
+        return MergeSide.without_rows([], DatasetConfig())
     side = whole_side(bases[0], workspace)
     for at, other in enumerate(bases[1:], 1):
         below = base_side(proven_bases(bases[:at], other), workspace)
-        sides = Sides.whole(below, side, whole_side(other, workspace), workspace)
-        three_way = ThreeWay(sides, ConflictResolver(prefer=Take.BASE), StatedRenames(), workspace)
+        sides = MergeSides.whole(below, side, whole_side(other, workspace), workspace)
+        three_way = ThreeWayMerge(
+            sides, ConflictResolver(prefer=Take.BASE), StatedRenames(), workspace
+        )
         side = three_way.onto(sides.ours.rows).side
     return side
 
 
-def whole_side(snapshot: Snapshot, workspace: Workspace) -> Side:
+def whole_side(snapshot: Snapshot, workspace: Workspace) -> MergeSide:
     """Make a side of a merge from all of a snapshot's rows."""
-    return Side.of(Head.at(snapshot), SnapshotReader(snapshot, workspace))
+    return MergeSide.of(Head.at(snapshot), SnapshotReader(snapshot, workspace))
+
+
+def _oldest_first(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
+    return sorted(snapshots, key=lambda snapshot: (snapshot.time, snapshot.id))

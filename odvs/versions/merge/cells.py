@@ -13,7 +13,7 @@ from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError, RejectedError
 from odvs.names import quoted
 from odvs.storage.metadata.schemas import Column
-from odvs.versions.merge.alignment import Alignment
+from odvs.versions.merge.alignment import RowAlignment
 from odvs.versions.merge.columns import ColumnMatch
 from odvs.versions.merge.conflicts import Choices, ConflictResolver, Take
 from odvs.versions.parse_values import from_text
@@ -22,10 +22,10 @@ BASE, OURS, THEIRS = Take.BASE, Take.OURS, Take.THEIRS
 
 
 @dataclass
-class Cells:
+class MergedColumn:
     """One column of a merge's result, with the side that each row's value is taken from."""
 
-    lane: ColumnMatch
+    match: ColumnMatch
     column: Column
     take: Choices
     # For the rows that take a VALUE, in order.
@@ -36,42 +36,44 @@ class Cells:
 
 
 def choose_cells(
-    rows: Alignment, lane: ColumnMatch, column: Column, referee: ConflictResolver
-) -> Cells:
+    rows: RowAlignment, match: ColumnMatch, column: Column, resolver: ConflictResolver
+) -> MergedColumn:
     """Decide for each row which side's value a column takes, and put conflicts to the resolver."""
     take = np.where(rows.has[OURS], np.int8(OURS), np.int8(THEIRS))
-    if lane in rows.identity:
-        return Cells(lane, column, take, [], *np.zeros((2, rows.count), bool))
-    ours, theirs = rows.differ(lane, BASE, OURS), rows.differ(lane, BASE, THEIRS)
+    if match in rows.identity:
+        return MergedColumn(match, column, take, [], *np.zeros((2, rows.count), bool))
+    ours, theirs = rows.differ(match, BASE, OURS), rows.differ(match, BASE, THEIRS)
     new = rows.has[OURS] & rows.has[THEIRS] & ~rows.has[BASE]
     take[theirs & ~ours] = THEIRS
-    unlike = rows.differ(lane, OURS, THEIRS, ours & theirs | new)
-    if lane.ours is None or lane.theirs is None:
-        take[unlike & (lane.ours is None)] = THEIRS
-        return Cells(lane, column, take, [], ours, theirs)
+    unlike = rows.differ(match, OURS, THEIRS, ours & theirs | new)
+    if match.ours is None or match.theirs is None:
+        take[unlike & (match.ours is None)] = THEIRS
+        return MergedColumn(match, column, take, [], ours, theirs)
     typed = np.full(rows.count, None, object)
     for kind, among in (("cell", ~new), ("new row", new)):
         if len(contested := np.flatnonzero(unlike & among)):
             texts = {
-                side.name.lower(): rows.texts(lane, side, contested)
+                side.name.lower(): rows.texts(match, side, contested)
                 for side in (BASE, OURS, THEIRS)
             }
             key = rows.keys(OURS, contested)
-            take[contested], values = referee.settle(
+            take[contested], values = resolver.settle(
                 kind, len(contested), key=key, column=column.name, **texts
             )
             typed[contested] = values.to_numpy(zero_copy_only=False)
-    return Cells(lane, column, take, list(typed[take == Take.VALUE]), ours, theirs)
+    return MergedColumn(match, column, take, list(typed[take == Take.VALUE]), ours, theirs)
 
 
-def collect(rows: Alignment, cells: Cells, wanted: Indices, workspace: Workspace) -> Rows:
+def collect_values(
+    rows: RowAlignment, cells: MergedColumn, wanted: Indices, workspace: Workspace
+) -> Rows:
     """Gather the values chosen for one column in the `wanted` rows, in the column's type."""
-    lane, column, take = cells.lane, cells.column, cells.take[wanted]
-    if lane.ours and lane.theirs and lane.theirs.type == column.type != lane.ours.type:
+    match, column, take = cells.match, cells.column, cells.take[wanted]
+    if match.ours and match.theirs and match.theirs.type == column.type != match.ours.type:
         # They retyped it, and their spelling of a value that nobody edited is the true one.
-        same = rows.has[THEIRS] & ~rows.differ(lane, OURS, THEIRS)
+        same = rows.has[THEIRS] & ~rows.differ(match, OURS, THEIRS)
         take = np.where((take == OURS) & same[wanted], THEIRS, take)
-    parts = [rows.values(lane, side, wanted[take == side]) for side in (BASE, OURS, THEIRS)]
+    parts = [rows.values(match, side, wanted[take == side]) for side in (BASE, OURS, THEIRS)]
     typed = np.isin(np.flatnonzero(cells.take == Take.VALUE), wanted)
     given = [_parsed(text, column) for text, used in zip(cells.typed, typed, strict=True) if used]
     schema, nulls = (
@@ -81,11 +83,13 @@ def collect(rows: Alignment, cells: Cells, wanted: Indices, workspace: Workspace
     parts.append(
         Rows.stage(schema, (pa.record_batch([a], schema) for a in (nulls, *given)), workspace)
     )
-    parts = [converted(part, {"v": column.type}, column.name, workspace) for part in parts]
+    parts = [cast_to_merged(part, {"v": column.type}, column.name, workspace) for part in parts]
     return Rows.concat(*parts).pick(np.argsort(np.argsort(take, kind="stable")))
 
 
-def converted(rows: Rows, kinds: dict[str, pa.DataType], name: str, workspace: Workspace) -> Rows:
+def cast_to_merged(
+    rows: Rows, kinds: dict[str, pa.DataType], name: str, workspace: Workspace
+) -> Rows:
     """Cast columns to their merged types, and reject the merge if a value does not fit.
 
     `name` is what the message calls the column.

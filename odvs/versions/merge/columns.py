@@ -18,7 +18,7 @@ from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.versions.merge.conflicts import NO_COLUMN, ConflictResolver, Take
-from odvs.versions.merge.sides import Side
+from odvs.versions.merge.sides import MergeSide
 
 Value = TypeVar("Value")
 
@@ -44,22 +44,22 @@ class ColumnMatch:
         """Whether base has the column and a side has dropped it."""
         return self.base is not None and None in self.sides
 
-    def merged(self, referee: ConflictResolver) -> Column:
+    def merged(self, resolver: ConflictResolver) -> Column:
         """Merge the column's name, label and type, and put conflicts to the resolver.
 
         The result has no field id if its values have to be written anew.
         """
         ours, theirs = self.ours or self.theirs, self.theirs or self.ours
-        assert ours is not None and theirs is not None, "a lane that stays has a side"
+        assert ours is not None and theirs is not None, "a column that stays has a side"
         base = self.base
         name = _three_way(base and base.name, ours.name, theirs.name)
         if name is None and base is not None:
-            take = referee.settle_one("name", base=base.name, ours=ours.name, theirs=theirs.name)
+            take = resolver.settle_one("name", base=base.name, ours=ours.name, theirs=theirs.name)
             name = (base.name, ours.name, theirs.name)[take]
         name = name or ours.name
         label = _three_way(base and base.label, ours.label, theirs.label)
         label = label if ours.name == theirs.name else (ours if name == ours.name else theirs).label
-        kind = self._type(ours, theirs, name, referee)
+        kind = self._type(ours, theirs, name, resolver)
         stays = self.ours is not None and promotes(self.ours.type, kind)
         field_id = ours.field_id if stays else None
         typed = [
@@ -68,10 +68,10 @@ class ColumnMatch:
         spelling = next((side.spelling for side in typed if side.type == kind), None)
         spelling = spelling or next((side.spelling for side in typed), None)
         column = Column(name, label or ours.label, kind, field_id, ours.origin, spelling=spelling)
-        return column.with_logical(self._logical(ours, theirs, column, referee))
+        return column.with_logical(self._logical(ours, theirs, column, resolver))
 
     def _type(
-        self, ours: Column, theirs: Column, name: str, referee: ConflictResolver
+        self, ours: Column, theirs: Column, name: str, resolver: ConflictResolver
     ) -> pa.DataType:
         """Choose the merged column's stored type. Two that have no common type are a conflict."""
         kind = _three_way(self.base and self.base.type, ours.type, theirs.type)
@@ -81,12 +81,12 @@ class ColumnMatch:
             kind = common_type(*(arrow_schema([side])[0] for side in (ours, theirs)))
         if kind is None:
             was, mine, other = (type_name(c.type) if c else NO_COLUMN for c in self.sides)
-            take = referee.settle_one("type", column=name, base=was, ours=mine, theirs=other)
+            take = resolver.settle_one("type", column=name, base=was, ours=mine, theirs=other)
             kind = theirs.type if take == Take.THEIRS else ours.type
         return kind
 
     def _logical(
-        self, ours: Column, theirs: Column, column: Column, referee: ConflictResolver
+        self, ours: Column, theirs: Column, column: Column, resolver: ConflictResolver
     ) -> Logical:
         """Choose the logical type that the merged rows are to be held against."""
         mine, other = ours.read_as, theirs.read_as
@@ -96,7 +96,7 @@ class ColumnMatch:
             elif contradicts(mine, other):
                 was = describe(self.base.read_as, mine) if self.base else NO_COLUMN
                 texts = {"ours": describe(mine, other), "theirs": describe(other, mine)}
-                take = referee.settle_one("type", column=column.name, base=was, **texts)
+                take = resolver.settle_one("type", column=column.name, base=was, **texts)
                 found = other if take == Take.THEIRS else mine
             else:
                 found = (
@@ -108,8 +108,8 @@ class ColumnMatch:
         return found if column.type in owners else found.loosened(column.type)
 
 
-def find_lanes(
-    base: Side, ours: Side, theirs: Side, new: Collection[tuple[int, str]] = ()
+def find_column_matches(
+    base: MergeSide, ours: MergeSide, theirs: MergeSide, new: Collection[tuple[int, str]] = ()
 ) -> list[ColumnMatch]:
     """Pair up the columns of the three sides, in the order that the result has them.
 
@@ -125,31 +125,31 @@ def find_lanes(
         {before.name: after for before, after in pair_columns(base.columns, columns)}
         for columns in continued
     )
-    lanes = [
+    matches = [
         ColumnMatch(column, mine.get(column.name), other.get(column.name))
         for column in base.columns
     ]
     our_new = [column for column in ours.columns if column not in mine.values()]
     their_new = [column for column in theirs.columns if column not in other.values()]
     both = {a.name: b for a, b in pair_columns(our_new, their_new)}
-    lanes += [ColumnMatch(None, column, both.get(column.name)) for column in our_new]
-    lanes += [
+    matches += [ColumnMatch(None, column, both.get(column.name)) for column in our_new]
+    matches += [
         ColumnMatch(None, None, column) for column in their_new if column not in both.values()
     ]
     orders = [
-        [next(lane for lane in lanes if lane.sides[at] is column) for column in side.columns]
+        [next(match for match in matches if match.sides[at] is column) for column in side.columns]
         for at, side in ((1, ours), (2, theirs))
     ]
-    shared = [lane for lane in lanes if None not in lane.sides]
-    moved = [[lane for lane in order if lane in shared] != shared for order in orders]
+    shared = [match for match in matches if None not in match.sides]
+    moved = [[match for match in order if match in shared] != shared for order in orders]
     first, second = orders[::-1] if moved == [False, True] else orders
-    for before, lane in zip([None, *second], second, strict=False):
-        if lane not in first:
+    for before, match in zip([None, *second], second, strict=False):
+        if match not in first:
             at = first.index(before) + 1 if before else 0
-            # After our own new columns, so that those keep their places.
+            # It goes after the leading side's new columns, so that those keep their places.
             while at < len(first) and first[at] not in second:
                 at += 1
-            first.insert(at, lane)
+            first.insert(at, match)
     return first
 
 
@@ -164,7 +164,7 @@ def refuse_clashing_names(columns: Sequence[Column]) -> None:
 
 
 def merge_rules(
-    sides: Sequence[Side], merged: dict[ColumnMatch, Column], referee: ConflictResolver
+    sides: Sequence[MergeSide], merged: dict[ColumnMatch, Column], resolver: ConflictResolver
 ) -> DatasetConfig:
     """Merge the dataset's rules of the three sides, under the merged columns' names.
 
@@ -173,7 +173,7 @@ def merge_rules(
     """
     base, ours, theirs = (
         renamed_rules(
-            side, {c.name: new.name for lane, new in merged.items() if (c := lane.sides[at])}
+            side, {c.name: new.name for match, new in merged.items() if (c := match.sides[at])}
         )
         for at, side in enumerate(sides)
     )
@@ -183,7 +183,7 @@ def merge_rules(
         take = Take.THEIRS if values[0] == values[1] else Take.OURS
         if name in _CONTESTED_RULES and values[0] != values[1] != values[2] != values[0]:
             was, mine, other = (json.dumps(value, ensure_ascii=False) for value in values)
-            take = referee.settle_one("rule", column=name, base=was, ours=mine, theirs=other)
+            take = resolver.settle_one("rule", column=name, base=was, ours=mine, theirs=other)
         chosen[name] = values[take]
     return ours.model_copy(update=chosen)
 
@@ -209,7 +209,7 @@ def refuse_rules_without_columns(
         )
 
 
-def renamed_rules(side: Side, names: dict[str, str]) -> DatasetConfig:
+def renamed_rules(side: MergeSide, names: dict[str, str]) -> DatasetConfig:
     """Return a side's rules with its columns renamed, by a mapping from old names to new."""
     rules, known = side.rules, [column.name for column in side.columns]
     parts = [PartitionColumn.parse(text, known, known) for text in rules.partition_columns]

@@ -18,12 +18,14 @@ from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.table import MAIN
 from odvs.storage.write.difference import Difference, DifferenceWriter, NewRows
 from odvs.versions.diff.result import rule_changes
-from odvs.versions.merge.sides import Side
-from odvs.versions.merge.three_way import Merged
+from odvs.versions.merge.sides import MergeSide
+from odvs.versions.merge.three_way import MergedTable
 from odvs.versions.results import MergeResult, merge_result, nothing_to_commit
 
 
-def commit_merged(transaction: Transaction, merged: Merged, always: bool = False) -> MergeResult:
+def commit_merged(
+    transaction: Transaction, merged: MergedTable, always: bool = False
+) -> MergeResult:
     """Commit the merged table. `always` does so even if nothing changes, for a second parent."""
     head, workspace = transaction.head, transaction.workspace
     columns, rules, rows = merged.side.columns, merged.side.rules, merged.side.rows
@@ -34,8 +36,8 @@ def commit_merged(transaction: Transaction, merged: Merged, always: bool = False
     # One side may have set a key that the other's rows never had to keep to.
     refuse_shared_keys(rows, rules.key, lambda row: f"row {row + 1:,} of the result")
     parts = _partitioning(transaction, merged.side)
-    evidence = LocalFailingRows(rows, lambda row: _place_of(merged, row), workspace)
-    verdict = transaction.check_rows(evidence, columns, rules)
+    failing_rows = LocalFailingRows(rows, lambda row: _place_of(merged, row), workspace)
+    verdict = transaction.check_rows(failing_rows, columns, rules)
     places = np.where(merged.stored, merged.head_place, NONE)
     new = NewRows(rows, places, np.full(len(rows), NONE))
     layout = TableLayout.plan(head, columns, parts, rules.sort_columns)
@@ -56,7 +58,7 @@ def commit_merged(transaction: Transaction, merged: Merged, always: bool = False
     )
 
 
-def checked_layout(side: Side) -> list[PartitionColumn]:
+def checked_layout(side: MergeSide) -> list[PartitionColumn]:
     """Parse a side's partitioning, and refuse a partition or sort column of an unfit type."""
     names, schema = side.rows.names, side.rows.schema
     parts = [PartitionColumn.parse(text, names, names) for text in side.rules.partition_columns]
@@ -72,7 +74,7 @@ def checked_layout(side: Side) -> list[PartitionColumn]:
     return parts
 
 
-def _partitioning(transaction: Transaction, side: Side) -> list[PartitionColumn]:
+def _partitioning(transaction: Transaction, side: MergeSide) -> list[PartitionColumn]:
     """Check and return the merged partitioning. Only main or a merge may retype its columns."""
     parts, columns = checked_layout(side), {column.name: column for column in side.columns}
     retyped = any(columns[part.column].field_id is None for part in parts)
@@ -85,7 +87,7 @@ def _partitioning(transaction: Transaction, side: Side) -> list[PartitionColumn]
     return parts
 
 
-def _place_of(merged: Merged, row: int) -> str:
+def _place_of(merged: MergedTable, row: int) -> str:
     """Describe a row of the result for a message, by its key or else by its number."""
     if key := merged.side.rules.key:
         return f"the row with {cells_of(merged.side.rows, key, row)}"

@@ -40,7 +40,7 @@ def write_sheet(conflicts: pa.Table, path: str | os.PathLike[str], dataset: str)
     for batch in conflicts.to_batches():
         columns = [_shown(batch, name).to_pylist() for name in batch.schema.names]
         writer.writerows(zip(*columns, strict=True))
-    # The mark tells a spreadsheet that this is UTF-8.
+    # The byte order mark tells a spreadsheet that this is UTF-8.
     content, first = codecs.BOM_UTF8 + text.getvalue().encode(), Path(path).expanduser()
     try:
         first = first / f"{dataset}-conflicts.csv" if first.is_dir() else first

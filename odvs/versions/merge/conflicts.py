@@ -68,7 +68,7 @@ class ConflictResolver:
         An open one counts as ours, so that the merge can go on to find the rest.
         """
         columns = {name: _column({"kind": kind, **facts}.get(name), count) for name in FACTS}
-        # From all that the user saw, so that no answer outlives a change to what it was about.
+        # The id hashes all that the user saw, so no answer outlives a change to its conflict.
         listing = ", ".join(f"c{at}" for at in range(len(FACTS)))
         ids = evaluate(f"'c' || md5(to_json([{listing}])::VARCHAR)[:16]", *columns.values())
         known = (

@@ -17,8 +17,8 @@ from odvs.storage.metadata.head import Head
 from odvs.versions.merge.conflict_sheet import Resolutions, read_answers, write_sheet
 from odvs.versions.merge.conflicts import ConflictResolver, Take
 from odvs.versions.merge.renames import StatedRenames
-from odvs.versions.merge.sides import Side, Sides
-from odvs.versions.merge.three_way import Merged, ThreeWay
+from odvs.versions.merge.sides import MergeSide, MergeSides
+from odvs.versions.merge.three_way import MergedTable, ThreeWayMerge
 
 _SHOWN = 5
 _HINTS = {
@@ -56,8 +56,8 @@ class MergeDriver:
         self.key = [key] if isinstance(key, str) else list(key)
 
     def settle(
-        self, transaction: Transaction, sides: Sides, renames: StatedRenames | None = None
-    ) -> Merged:
+        self, transaction: Transaction, sides: MergeSides, renames: StatedRenames | None = None
+    ) -> MergedTable:
         """Merge the three sides, and return what the head would become.
 
         If a conflict stays open, it writes the sheet that was asked for and raises ConflictError.
@@ -65,12 +65,12 @@ class MergeDriver:
         if renames is None:
             other = transaction.table.snapshots.get(transaction.other or 0, transaction.tip)
             renames = StatedRenames([transaction.head, Head.at(other)])
-        referee = ConflictResolver(self._answers, self._prefer)
-        three_way = ThreeWay(sides, referee, renames, transaction.workspace, self.key)
-        conflicts = referee.conflicts
+        resolver = ConflictResolver(self._answers, self._prefer)
+        three_way = ThreeWayMerge(sides, resolver, renames, transaction.workspace, self.key)
+        conflicts = resolver.conflicts
         if conflicts["resolution"].null_count:
             raise self._conflict_error(conflicts, transaction.table.name)
-        merged = three_way.onto(Side.of(transaction.head, transaction.contents).rows)
+        merged = three_way.onto(MergeSide.of(transaction.head, transaction.contents).rows)
         warnings = [*merged.warnings, *self._unused_answers(conflicts)]
         return replace(merged, warnings=warnings, resolved_conflicts=len(conflicts))
 

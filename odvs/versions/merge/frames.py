@@ -17,12 +17,12 @@ from odvs.ingest.shrink_guard import refuse_shrinking
 from odvs.read_log import ReadEvent, ReadKind
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.frame_origins import Base, FrameOrigin, origin_of, pass_on
+from odvs.versions.frame_origins import EditBase, FrameOrigin, origin_of, set_pandas_origin
 from odvs.versions.log import in_effect
 from odvs.versions.merge.bases import whole_side
 from odvs.versions.merge.commit import commit_merged
 from odvs.versions.merge.driver import MergeDriver, MergeOptions
-from odvs.versions.merge.sides import Side, Sides, compare_sides
+from odvs.versions.merge.sides import MergeSide, MergeSides, compare_sides
 from odvs.versions.merge.three_way import out_of_order
 from odvs.versions.results import MergeResult
 from odvs.versions.stale_reads import StaleReadError, remember_commit
@@ -51,22 +51,24 @@ def commit_edits(
     result, theirs = _merge(job, options, base, driver)
     if result.status != "dry_run" and result.snapshot_id and not job.request.partial:
         origin.read_log.add([ReadEvent(branch, base.snapshot)], ReadKind.GLIMPSED)
-        pass_on(frame, origin.committed(branch, result.snapshot_id, replace(base, merged=theirs)))
+        set_pandas_origin(
+            frame, origin.committed(branch, result.snapshot_id, replace(base, merged=theirs))
+        )
     return result
 
 
-def _latest_base(job: Job, origin: FrameOrigin, given: Snapshot) -> Base:
+def _latest_base(job: Job, origin: FrameOrigin, given: Snapshot) -> EditBase:
     """Choose what a frame's edits are measured from: `given`, or the frame's last commit.
 
     A frame that was committed since `given` brings only what it has changed after that.
     """
     head, last = job.head.snapshot, origin.commits.get((job.name, job.request.branch))
     if head is None or last is None or not in_effect(head, last[0]):
-        return Base(given)
+        return EditBase(given)
     commit, base = head.table.snapshots[last[0]], last[1]
     # An increment lacks the other rows that were merged, and must not take them back.
     if given.id not in commit.reachable() or (base.merged and job.request.partial):
-        return Base(given)
+        return EditBase(given)
     return replace(base, snapshot=head.table.snapshots.get(base.snapshot.id, base.snapshot))
 
 
@@ -81,8 +83,8 @@ def _require_head(job: Job, base: Snapshot) -> None:
 
 
 def _merge(
-    job: Job, options: CommitOptions, since: Base, driver: MergeDriver
-) -> tuple[MergeResult, Side]:
+    job: Job, options: CommitOptions, since: EditBase, driver: MergeDriver
+) -> tuple[MergeResult, MergeSide]:
     """Merge the frame's edits. Returns the result, and the frame as it was merged."""
     backend, request, base = job.backend, job.request, since.snapshot
     on_base = Job(backend, request.dataset, job.frame, options, frame=True, head=Head.at(base))
@@ -91,10 +93,10 @@ def _merge(
     if not (request.allow_shrink or request.partial or batch.report.derivation):
         advice = "Check that the frame has all the rows of its base."
         refuse_shrinking(base.table.display_name, edited.parent_rows, edited.rows, advice)
-    # Copied, because Arrow borrows the memory of a frame, which may be edited in place later.
+    # The rows are copied, because Arrow borrows a frame's memory, which may be edited later.
     rows = edited.new.rows
     copies = rows.map_blocks(lambda block, _: block.copy_to(pa.default_cpu_memory_manager()))
-    theirs = Side(
+    theirs = MergeSide(
         edited.evolution.columns, batch.rules, Rows.stage(rows.schema, copies, job.workspace)
     )
     old = since.merged or whole_side(base, job.workspace)
@@ -107,8 +109,11 @@ def _merge(
         start = table.snapshots.get(base.id)
         transaction.begin_on(table, request.branch, "Merge the edits of a frame", start=start)
         transaction.start_run(table)
-        workspace, ours = transaction.workspace, Side.of(transaction.head, transaction.contents)
-        sides = Sides.whole(old, ours, theirs, workspace)
+        workspace, ours = (
+            transaction.workspace,
+            MergeSide.of(transaction.head, transaction.contents),
+        )
+        sides = MergeSides.whole(old, ours, theirs, workspace)
         merged = driver.settle(transaction, sides)
         return commit_merged(transaction, merged.in_their_order() if reordered else merged)
 

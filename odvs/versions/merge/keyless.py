@@ -9,12 +9,12 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import in_common_types
 from odvs.engines.local.matching import first_equal
-from odvs.versions.merge.alignment import Alignment, pair_in_turn
+from odvs.versions.merge.alignment import RowAlignment, pair_in_turn
 from odvs.versions.merge.cells import BASE, OURS, THEIRS
 
 
-def replacements(
-    rows: Alignment, side: int, contested: Mask, by_place: bool, workspace: Workspace
+def find_edited_rows(
+    rows: RowAlignment, side: int, contested: Mask, by_place: bool, workspace: Workspace
 ) -> Indices:
     """Find for each row that a side removed the added row that may be its edit, or NONE.
 
@@ -70,7 +70,7 @@ def replacements(
 
 
 def _numbered_cells(
-    rows: Alignment, side: int, olds: Indices, news: Indices, workspace: Workspace
+    rows: RowAlignment, side: int, olds: Indices, news: Indices, workspace: Workspace
 ) -> tuple[Indices, Indices, Mask]:
     """Number the values of the removed and the added rows, with one line for each column.
 
@@ -79,8 +79,8 @@ def _numbered_cells(
     """
     base, was, now, telling = np.flatnonzero(rows.has[BASE]), [], [], []
     at, variety = np.searchsorted(base, olds), []
-    for lane in rows.identity:
-        pair = rows.values(lane, BASE, base), rows.values(lane, side, news)
+    for match in rows.identity:
+        pair = rows.values(match, BASE, base), rows.values(match, side, news)
         numbers = first_equal(Rows.concat(*in_common_types(*pair, workspace)))
         was.append(numbers[at])
         now.append(numbers[len(base) :].copy())
@@ -88,7 +88,7 @@ def _numbered_cells(
             np.bincount(part, minlength=len(numbers))
             for part in (numbers[: len(base)][rows.first_copy[base]], now[-1])
         )
-        telling.append(((in_base == 1) & (in_new == 1))[was[-1]] & rows.filled(lane, BASE, olds))
+        telling.append(((in_base == 1) & (in_new == 1))[was[-1]] & rows.filled(match, BASE, olds))
         variety.append(np.count_nonzero(in_base))
     order = np.argsort(np.negative(variety), kind="stable")
     return np.stack(was)[order], np.stack(now)[order], np.stack(telling)[order]
@@ -106,7 +106,7 @@ def _groupings(was: Indices, now: Indices) -> Iterator[tuple[Indices, Indices]]:
     yield from zip(was, now, strict=True)
 
 
-def _gaps(rows: Alignment, side: int, order_of: int) -> Indices:
+def _gaps(rows: RowAlignment, side: int, order_of: int) -> Indices:
     """Find for each row the nearest row before it that `side` kept from base.
 
     The order is that of the side `order_of`. A row with none before it gets the count of rows.

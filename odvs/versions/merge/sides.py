@@ -20,7 +20,7 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 
 
 @dataclass(frozen=True)
-class Side:
+class MergeSide:
     """One table of a merge: its columns, rules and rows."""
 
     columns: Sequence[Column]
@@ -28,24 +28,24 @@ class Side:
     rows: Rows
 
     @classmethod
-    def of(cls, head: Head, contents: SnapshotReader) -> "Side":
+    def of(cls, head: Head, reader: SnapshotReader) -> "MergeSide":
         """Make a side from all of a head's rows, which are decoded when they are used."""
-        return cls(head.columns, head.rules, contents.rows(head.columns, head.schema))
+        return cls(head.columns, head.rules, reader.rows(head.columns, head.schema))
 
     @classmethod
-    def without_rows(cls, columns: Sequence[Column], rules: DatasetConfig) -> "Side":
+    def without_rows(cls, columns: Sequence[Column], rules: DatasetConfig) -> "MergeSide":
         """Make a side that has columns and rules, but no rows."""
         return cls(columns, rules, Rows.empty(arrow_schema(columns)))
 
-    def loaded(self, workspace: Workspace) -> "Side":
+    def loaded(self, workspace: Workspace) -> "MergeSide":
         """Return the side with its rows decoded once, since a merge reads them several times."""
         rows = self.rows
         blocks = rows.drain(lambda block, _: block)
-        return Side(self.columns, self.rules, Rows.stage(rows.schema, blocks, workspace))
+        return MergeSide(self.columns, self.rules, Rows.stage(rows.schema, blocks, workspace))
 
 
 @dataclass(frozen=True)
-class Sides:
+class MergeSides:
     """The three tables of a merge: base, ours and theirs.
 
     Ours is rows of the head that is merged into, and `places` has the place of each there. The
@@ -53,21 +53,23 @@ class Sides:
     `excerpt`, as of a patch, is all that there is to be had, and does not say where rows stood.
     """
 
-    base: Side
-    ours: Side
-    theirs: Side
+    base: MergeSide
+    ours: MergeSide
+    theirs: MergeSide
     places: Indices
     partial: bool = False
     excerpt: bool = False
 
     @classmethod
-    def whole(cls, base: Side, ours: Side, theirs: Side, workspace: Workspace) -> "Sides":
+    def whole(
+        cls, base: MergeSide, ours: MergeSide, theirs: MergeSide, workspace: Workspace
+    ) -> "MergeSides":
         """Load three sides that have all their rows."""
         loaded = (side.loaded(workspace) for side in (base, ours, theirs))
         return cls(next(loaded), next(loaded), next(loaded), np.arange(len(ours.rows)))
 
 
-def compare_sides(old: Side, new: Side, workspace: Workspace) -> Comparison:
+def compare_sides(old: MergeSide, new: MergeSide, workspace: Workspace) -> Comparison:
     """Compare two sides in their shared columns, by the new side's key if it is among those."""
     pairs = pair_columns(old.columns, new.columns)
     shared, key = [column.name for _, column in pairs], new.rules.key
@@ -94,7 +96,7 @@ def touched_rows(
     ours: SnapshotReader,
     theirs: SnapshotReader,
     workspace: Workspace,
-) -> Sides | None:
+) -> MergeSides | None:
     """Read a merge's sides with only the rows that ours or theirs has written or deleted.
 
     The result is None if that would hide a change.
@@ -108,10 +110,10 @@ def touched_rows(
     old = _loaded(heads[0], base, np.flatnonzero(touched), workspace)
     number = np.append(np.cumsum(touched) - 1, NONE)
     sides, places = [], []
-    for side_head, contents, at in zip(heads[1:], (ours, theirs), in_base, strict=True):
+    for side_head, reader, at in zip(heads[1:], (ours, theirs), in_base, strict=True):
         places.append(chosen := np.flatnonzero(np.append(touched, True)[at]))
-        sides.append(_side(side_head, contents, chosen, old, number[at[chosen]], workspace))
-    return Sides(old, sides[0], sides[1], places[0], partial=True)
+        sides.append(_side(side_head, reader, chosen, old, number[at[chosen]], workspace))
+    return MergeSides(old, sides[0], sides[1], places[0], partial=True)
 
 
 def _reads_alike(base: Head, other: Head) -> bool:
@@ -138,28 +140,28 @@ def _places_in(base: SnapshotReader, side: SnapshotReader) -> Indices:
     return found[side.addresses]
 
 
-def _loaded(head: Head, contents: SnapshotReader, places: Indices, workspace: Workspace) -> Side:
+def _loaded(head: Head, reader: SnapshotReader, places: Indices, workspace: Workspace) -> MergeSide:
     """Decode the rows at these places of a snapshot into a side."""
-    rows = contents.rows_at(contents.addresses[places], head.columns, head.schema)
-    return Side(head.columns, head.rules, rows).loaded(workspace)
+    rows = reader.rows_at(reader.addresses[places], head.columns, head.schema)
+    return MergeSide(head.columns, head.rules, rows).loaded(workspace)
 
 
 def _side(
     head: Head,
-    contents: SnapshotReader,
+    reader: SnapshotReader,
     places: Indices,
-    old: Side,
+    old: MergeSide,
     at: Indices,
     workspace: Workspace,
-) -> Side:
+) -> MergeSide:
     """Read the rows at `places` into a side, reusing those that the base `old` has decoded.
 
     `at` is each row's number in `old`, or NONE.
     """
     is_own = at == NONE
-    own = _loaded(head, contents, places[is_own], workspace).rows
+    own = _loaded(head, reader, places[is_own], workspace).rows
     names = {after.name: before.name for before, after in pair_columns(old.columns, head.columns)}
     columns = [old.rows.names.index(names[n]) if n in names else None for n in own.names]
     shared = arrange(old.rows.pick(at[~is_own]), columns, own.schema, workspace)
     order = np.where(is_own, np.cumsum(is_own), len(own) + np.cumsum(~is_own)) - 1
-    return Side(head.columns, head.rules, Rows.concat(own, shared).pick(order))
+    return MergeSide(head.columns, head.rules, Rows.concat(own, shared).pick(order))

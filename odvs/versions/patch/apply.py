@@ -19,16 +19,16 @@ from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import MAIN, Snapshot
 from odvs.versions.fingerprint import fingerprint_of_rows
-from odvs.versions.merge.alignment import Alignment
+from odvs.versions.merge.alignment import RowAlignment
 from odvs.versions.merge.bases import whole_side
 from odvs.versions.merge.cells import BASE, OURS, THEIRS
-from odvs.versions.merge.columns import find_lanes
+from odvs.versions.merge.columns import find_column_matches
 from odvs.versions.merge.commit import commit_merged
 from odvs.versions.merge.driver import MergeDriver, MergeOptions
 from odvs.versions.merge.renames import StatedRenames
-from odvs.versions.merge.sides import Side, Sides, compare_sides
-from odvs.versions.merge.three_way import Merged
-from odvs.versions.patch.header import Header
+from odvs.versions.merge.sides import MergeSide, MergeSides, compare_sides
+from odvs.versions.merge.three_way import MergedTable
+from odvs.versions.patch.header import PatchHeader
 from odvs.versions.patch.read import Patch, read_patch
 from odvs.versions.results import MergeResult
 from odvs.versions.revisions import resolve
@@ -54,7 +54,7 @@ def apply(
         raise InputError(f"Both {quoted(named)} and {quoted(branch)} are given as the branch.")
     patch, driver = read_patch(location, backend.workspace()), MergeDriver(backend, options)
     source, result = patch.header.source, patch.header.result
-    # Between two commits of one dataset, the commit that broke the schema had leave to.
+    # If both sides are commits of one dataset, a breaking change was allowed when it was made.
     allow_breaking |= source.dataset is not None and source.dataset == result.dataset
     transaction = Transaction(backend, name, "apply", options)
 
@@ -74,12 +74,12 @@ def apply(
 
 def _sides(
     transaction: Transaction, patch: Patch, key: Sequence[str]
-) -> tuple[Sides, StatedRenames, list[str]]:
+) -> tuple[MergeSides, StatedRenames, list[str]]:
     """Build the three sides for applying a patch, with the stated renames and any warnings.
 
     Ours has only those of the head's rows that the patch is about.
     """
-    header, head = patch.header, Side.of(transaction.head, transaction.contents)
+    header, head = patch.header, MergeSide.of(transaction.head, transaction.contents)
     source = _source_in(transaction, header)
     matches, by_name = _counterparts(transaction, header, source)
     # A column that the head lacks gets an origin of its own, to pair it across a rename.
@@ -91,7 +91,7 @@ def _sides(
     stated += [(origins[o.name], o.name, n) for n, o in header.was.items() if not o.inferred]
     renames = StatedRenames([transaction.head, Head.at(source or transaction.tip)], stated)
     was, keys, metadata = header.was, header.rekeyed, header.metadata
-    base = Side(
+    base = MergeSide(
         [old.column(origins[old.name]) for old in header.old],
         DatasetConfig(
             key=keys.old if keys else tuple(was[name].name for name in header.key),
@@ -99,7 +99,7 @@ def _sides(
         ),
         patch.old,
     )
-    theirs = Side(
+    theirs = MergeSide(
         [
             new.column(origins[was[new.name].name] if new.name in was else None)
             for new in header.new
@@ -112,7 +112,7 @@ def _sides(
     lacking = [name for name, old in was.items() if old.name not in matches]
     _refuse_unrelated(transaction, header, lacking)
     three = base, head, theirs
-    rows = Alignment(three, find_lanes(*three), transaction.workspace, key)
+    rows = RowAlignment(three, find_column_matches(*three), transaction.workspace, key)
     # A new meaning or name concerns the rows that the patch has never seen, too.
     concerned = rows.has[BASE] | rows.has[THEIRS] | header.redefines | header.infers_renames
     concerned = concerned[: len(head.rows)]
@@ -129,17 +129,17 @@ def _sides(
     if gone:
         verb = "removes" if header.key else "removes or replaces"
         warnings.append(f"The dataset lacked {counted(gone, 'row')} that the patch {verb}.")
-    sides = Sides(base, ours, theirs, places, partial=not header.infers_renames, excerpt=True)
+    sides = MergeSides(base, ours, theirs, places, partial=not header.infers_renames, excerpt=True)
     return sides, renames, warnings
 
 
-def _source_in(transaction: Transaction, header: Header) -> Snapshot | None:
+def _source_in(transaction: Transaction, header: PatchHeader) -> Snapshot | None:
     """Find the commit that the patch starts from, if the dataset has it."""
     snapshots = transaction.table.snapshots.values()
     return next((s for s in snapshots if str(s.id) == header.source.snapshot_id), None)
 
 
-def _with_extents(merged: Merged, header: Header) -> Merged:
+def _with_extents(merged: MergedTable, header: PatchHeader) -> MergedTable:
     """Keep what the new side says of its own rows, as a bounding box, if the result has those."""
     side = merged.side
     if not header.fingerprint or header.fingerprint != fingerprint_of_rows(side.rows, side.columns):
@@ -155,7 +155,7 @@ def _with_extents(merged: Merged, header: Header) -> Merged:
 
 
 def _counterparts(
-    transaction: Transaction, header: Header, source: Snapshot | None
+    transaction: Transaction, header: PatchHeader, source: Snapshot | None
 ) -> tuple[dict[str, Column], set[str]]:
     """Find the head's column for each old one, and say which were found by today's names.
 
@@ -202,7 +202,9 @@ def _likeness(names: Sequence[str], others: Sequence[str]) -> tuple[int, int]:
     return -len(set(names) ^ set(others)), sum(a == b for a, b in zip(names, others, strict=False))
 
 
-def _refuse_unrelated(transaction: Transaction, header: Header, lacking: Sequence[str]) -> None:
+def _refuse_unrelated(
+    transaction: Transaction, header: PatchHeader, lacking: Sequence[str]
+) -> None:
     """Reject a patch that finds its rows by a column that the dataset lacks.
 
     Without a key it takes every column to tell the rows apart.

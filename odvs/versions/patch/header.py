@@ -17,7 +17,7 @@ from odvs.schema.evolution import pair_columns
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.diff.operands import Compared
+from odvs.versions.diff.operands import DiffSide
 from odvs.versions.fingerprint import fingerprint_of_rows
 from odvs.versions.merge.renames import StatedRenames
 
@@ -150,7 +150,7 @@ class MetadataChange(_Line):
     new: dict[str, str]
 
 
-class Header(_Line):
+class PatchHeader(_Line):
     """A patch's header: where its two sides came from, their columns, and the key."""
 
     source: Origin
@@ -167,7 +167,7 @@ class Header(_Line):
     new: tuple[Heading, ...]
 
     @classmethod
-    def of(cls, before: Compared, after: Compared, key: tuple[str, ...]) -> "Header":
+    def of(cls, before: DiffSide, after: DiffSide, key: tuple[str, ...]) -> "PatchHeader":
         """Make the header of a patch between two sides, which must have a column in common."""
         source, result, old, new = before.snapshot, after.snapshot, before.columns, after.columns
         pairs = pair_columns(old, new)
@@ -241,7 +241,7 @@ class Header(_Line):
                 yield f"{word} {json.dumps(item, ensure_ascii=False)}\n"
 
     @classmethod
-    def parse(cls, lines: Sequence[str]) -> "Header":
+    def parse(cls, lines: Sequence[str]) -> "PatchHeader":
         """Parse a header from the lines after the file's first. Raises ValueError."""
         fields: dict[str, Any] = {"old": [], "new": []}
         for word, _, text in (line.partition(" ") for line in lines):

@@ -19,7 +19,7 @@ from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.storage.metadata.schemas import arrow_schema
-from odvs.versions.parse_values import checked_json, from_json, members
+from odvs.versions.parse_values import checked_json, from_json, json_members
 from odvs.versions.patch.header import (
     ADDED,
     AFTER,
@@ -29,7 +29,7 @@ from odvs.versions.patch.header import (
     KEPT,
     MAGIC,
     REMOVED,
-    Header,
+    PatchHeader,
     as_written,
 )
 from odvs.versions.user_files import Location, file_path, line_blocks, lines_of
@@ -42,7 +42,7 @@ _ROWS_START = re.compile(rb"^[^a-z]", re.M)
 class Patch:
     """A parsed patch: its header, and the rows that it lists as they were and are to be."""
 
-    header: Header
+    header: PatchHeader
     old: Rows
     new: Rows
 
@@ -124,7 +124,7 @@ def _last_entry(block: bytes) -> int:
 
 def _parsed(bodies: Iterator[bytes], workspace: Workspace) -> Patch:
     """Parse a patch from its header and its blocks of rows."""
-    header = Header.parse(lines_of(next(bodies)).to_pylist()[1:])
+    header = PatchHeader.parse(lines_of(next(bodies)).to_pylist()[1:])
     schemas = [arrow_schema([h.column() for h in side]) for side in (header.old, header.new)]
     parts = [[Rows.empty(schema)] for schema in schemas]
     old, new = schemas
@@ -136,7 +136,7 @@ def _parsed(bodies: Iterator[bytes], workspace: Workspace) -> Patch:
 
 
 def _rows(
-    header: Header, old: pa.Schema, new: pa.Schema, lines: pa.Array
+    header: PatchHeader, old: pa.Schema, new: pa.Schema, lines: pa.Array
 ) -> list[tuple[pa.RecordBatch, Indices]]:
     """Parse a patch's lines into the old rows and the new ones, each with its number of copies."""
     signs, texts = _split(lines)
@@ -184,7 +184,7 @@ def _split(lines: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 def _members(objects: pa.Array, schema: pa.Schema, whole: Mask) -> list[pa.Array]:
     """Split JSON rows into the schema's columns. Those marked `whole` must have every one."""
-    found, others = members(objects, schema.names)
+    found, others = json_members(objects, schema.names)
     if others or any(text.filter(whole).null_count for text in found):
         raise ValueError("a row does not have the columns of the header")
     return found

@@ -29,7 +29,13 @@ from odvs.ingest.transform import transform
 from odvs.sources.csv.records import split_records
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column, arrow_schema
-from odvs.versions.parse_values import checked_json, first_misfit, from_json, from_text, members
+from odvs.versions.parse_values import (
+    checked_json,
+    first_unparsable,
+    from_json,
+    from_text,
+    json_members,
+)
 from odvs.versions.user_files import line_blocks, lines_of
 from odvs.versions.working_copy.blanks import holds_text
 
@@ -45,7 +51,7 @@ def is_nested_json(column: Column) -> bool:
     return column.spelling is not None and pa.types.is_nested(column.type)
 
 
-class Cells:
+class FileCells:
     """The untyped cells of a CSV file or a workbook.
 
     Subclasses read the other formats. `rows` has a column for each of the `headers`.
@@ -155,7 +161,7 @@ class Cells:
         return _AS_WRITTEN | ({"delimiter": best} if known(best) else {})
 
 
-class ParquetCells(Cells):
+class ParquetCells(FileCells):
     """The cells of a Parquet file, in the types that it was saved with."""
 
     has_blanks = False
@@ -200,7 +206,7 @@ class ParquetCells(Cells):
         return {"transform": False}
 
 
-class JsonCells(Cells):
+class JsonCells(FileCells):
     """The cells of a JSON Lines file.
 
     Each cell is JSON text, so that no nested value is typed before its column is known.
@@ -224,6 +230,7 @@ class JsonCells(Cells):
         return {"transform": False, "records_key": "."}
 
     def _read(self) -> tuple[list[str], Rows]:
+        """Split the lines into one column of JSON texts for each key that any of them has."""
         found: dict[str, None] = {}
         numbers = [np.zeros(0, np.int64)]
 
@@ -239,7 +246,9 @@ class JsonCells(Cells):
         schema = pa.schema([(str(at), pa.string()) for at in range(len(headers))])
 
         def split(block: pa.RecordBatch, start: int) -> pa.RecordBatch:
-            cells, _ = self._checked(block[0], self._lines[start:], lambda t: members(t, headers))
+            cells, _ = self._checked(
+                block[0], self._lines[start:], lambda t: json_members(t, headers)
+            )
             return pa.record_batch(cells, schema)
 
         return headers, Rows.stage(schema, whole.map_blocks(split), self.workspace)
@@ -262,7 +271,7 @@ class JsonCells(Cells):
         try:
             return read(lines)
         except LossyCastError as error:
-            line = places[first_misfit(len(lines), lambda part: read(lines[part]))]
+            line = places[first_unparsable(len(lines), lambda part: read(lines[part]))]
             raise InputError(
                 f"Line {line:,} of {self.path.name} is no row: {error}.",
                 "Each line must be one JSON object.",
@@ -272,4 +281,4 @@ class JsonCells(Cells):
 def _records_and_keys(lines: pa.Array) -> tuple[pa.Array, list[str]]:
     """Check that lines are JSON objects, and return them with all the keys that they use."""
     texts = checked_json(lines)
-    return texts, members(texts, [])[1]
+    return texts, json_members(texts, [])[1]

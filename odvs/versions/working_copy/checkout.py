@@ -23,12 +23,12 @@ from odvs.versions.user_files import Location, sha256_of, table_path, write_tabl
 from odvs.versions.working_copy.cells import is_nested_json
 from odvs.versions.working_copy.read import headers_of
 from odvs.versions.working_copy.state import (
-    Entry,
-    Tracked,
+    CheckoutEntry,
+    TrackedFile,
     find_tracked,
-    record,
+    relative_name,
     require_tracked,
-    shown,
+    save_entry,
     working_root,
 )
 from odvs.versions.working_copy.status import commits_behind, read_edits
@@ -62,7 +62,7 @@ def checkout(
     `revision` may be a tracked file, which is then brought up to date. Only `force` overwrites
     uncommitted edits or an untracked file.
     """
-    snapshot, branch, default = _wanted(backend, revision)
+    snapshot, branch, default = _resolve_target(backend, revision)
     path = table_path(default if output is None else output)
     tracked, found = find_tracked(path), sha256_of(path)
     if found is not None and not force:
@@ -71,7 +71,7 @@ def checkout(
     resaved = tracked is not None and (tracked.entry.resaved or tracked.entry.sha256 != found)
     rows, warnings = write_copy(backend, snapshot, branch, root, path, found, resaved and not force)
     return CheckedOut(
-        file=shown(path),
+        file=relative_name(path),
         dataset=snapshot.table.display_name,
         branch=branch,
         version=next(iter(snapshot.versions), None),
@@ -85,7 +85,7 @@ def checkout(
 def forget(file: Location) -> None:
     """Stop tracking a working copy. The file itself stays."""
     tracked = require_tracked(file)
-    record(tracked.root, tracked.path, None)
+    save_entry(tracked.root, tracked.path, None)
 
 
 def write_copy(
@@ -106,21 +106,25 @@ def write_copy(
 
     def replace_file() -> None:
         if sha256_of(path) != replaces:
-            raise ChangedMeanwhileError(f"{shown(path)} was saved just now, and is left as it is.")
+            raise ChangedMeanwhileError(
+                f"{relative_name(path)} was saved just now, and is left as it is."
+            )
         # Formats, formulas and other sheets are someone's work too, and no commit has them.
         if resaved and replaces is not None and path.suffix.lower() == ".xlsx":
             names = (path.with_stem(f"{path.stem}-before-{number}") for number in count(1))
             shutil.copy2(path, kept := next(name for name in names if not os.path.lexists(name)))
-            warnings.append(f"The workbook as it was last saved is kept as {shown(kept)}.")
+            warnings.append(f"The workbook as it was last saved is kept as {relative_name(kept)}.")
         unfinished.close()
 
-    # The file takes its place inside `record`, once the state that describes it is written.
+    # The file takes its place inside `save_entry`, once the state that describes it is written.
     with ExitStack() as unfinished:
         file = unfinished.enter_context(write_user_file(path))
         write_table(rows, file, path.suffix, types)
         file.flush()
         where = {"dataset": snapshot.table.name, "branch": branch, "snapshot_id": snapshot.id}
-        record(root, path, Entry(**where, sha256=sha256_of(Path(file.name))), replace_file)
+        save_entry(
+            root, path, CheckoutEntry(**where, sha256=sha256_of(Path(file.name))), replace_file
+        )
     return len(rows), warnings
 
 
@@ -135,7 +139,7 @@ def _content(backend: Backend, snapshot: Snapshot, suffix: str) -> tuple[Rows, L
     return cast_columns(rows, as_json, workspace), None
 
 
-def _wanted(backend: Backend, revision: Location) -> tuple[Snapshot, str | None, Location]:
+def _resolve_target(backend: Backend, revision: Location) -> tuple[Snapshot, str | None, Location]:
     """Resolve a checkout's argument to a snapshot, the branch for its edits and a default file."""
     may_be_file = isinstance(revision, os.PathLike) or (
         isinstance(revision, str) and Path(revision).suffix and not os.path.isdir(revision)  # noqa: PTH112
@@ -155,9 +159,9 @@ def _wanted(backend: Backend, revision: Location) -> tuple[Snapshot, str | None,
     return snapshot, branch if on_branch else None, f"{table.name}.csv"
 
 
-def _refuse_loss(backend: Backend, path: Path, tracked: Tracked | None, sha256: str) -> None:
+def _refuse_loss(backend: Backend, path: Path, tracked: TrackedFile | None, sha256: str) -> None:
     """Refuse to overwrite a file that is untracked, or has edits that are not committed."""
-    name = shown(path)
+    name = relative_name(path)
     if tracked is None:
         raise RejectedError(
             f"{name} exists, and ODVS does not track it.",

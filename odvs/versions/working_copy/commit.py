@@ -12,15 +12,15 @@ from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import Table
 from odvs.versions.merge.commit import commit_merged
 from odvs.versions.merge.driver import MergeDriver, MergeOptions
-from odvs.versions.merge.sides import Side, Sides
-from odvs.versions.merge.three_way import Merged
+from odvs.versions.merge.sides import MergeSide, MergeSides
+from odvs.versions.merge.three_way import MergedTable
 from odvs.versions.results import MergeResult, nothing_to_commit
 from odvs.versions.user_files import Location
 from odvs.versions.working_copy.checkout import write_copy
-from odvs.versions.working_copy.state import Tracked, record
+from odvs.versions.working_copy.state import TrackedFile, save_entry
 from odvs.versions.working_copy.status import (
-    Edits,
-    choose,
+    FileEdits,
+    choose_working_copy,
     commits_behind,
     read_edits,
     require_present,
@@ -50,13 +50,13 @@ def commit(
     Without a file `given`, it takes the only tracked one, or the only one with edits.
     """
     refuse_unknown(options, MergeOptions)
-    file = choose(backend, given, any_will_do=not (branch or options.get("version")))
+    file = choose_working_copy(backend, given, any_will_do=not (branch or options.get("version")))
     sha256, driver = require_present(file), MergeDriver(backend, options)
     edits = read_edits(backend, file, sha256, may_retype=allow_breaking)
     if edits:
         head, changes = Head.at(file.base(backend)), edits.copy.evolution.changes
         check_schema_changes(backend, head, None, changes, allow_breaking)
-        _check(edits)
+        _check_keys(edits)
 
     transaction = Transaction(
         backend, backend.catalog.stored_name(file.entry.dataset), "commit", options
@@ -68,7 +68,7 @@ def commit(
         start = None if name in table.branches else table.snapshots[file.base(backend).id]
         transaction.begin_on(table, name, f"Edit {file.path.name}", start=start)
         if not edits:
-            result = nothing_to_commit(transaction, _behind(table, file, name))
+            result = nothing_to_commit(transaction, _behind_warnings(table, file, name))
             return Committed(**dict(result), file=file.name, merged=False)
         moved = transaction.tip.id != file.entry.snapshot_id
         moved = moved or transaction.head.columns != list(edits.base.columns)
@@ -81,11 +81,11 @@ def commit(
     result = transaction.run(attempt)
     warnings = [*(() if edits is None else edits.copy.warnings), *result.warnings]
     if result.status != "dry_run":
-        warnings += _catch_up(backend, file, sha256, result, bool(edits))
+        warnings += _update_checkout(backend, file, sha256, result, bool(edits))
     return result.model_copy(update={"warnings": warnings})
 
 
-def _check(edits: Edits) -> None:
+def _check_keys(edits: FileEdits) -> None:
     """Refuse a file in which rows share a key, before any merge, so as to name its own lines."""
     copy = edits.copy
     try:
@@ -94,7 +94,9 @@ def _check(edits: Edits) -> None:
         raise RejectedError(error.cause, "Nothing was committed. Correct the rows.") from error
 
 
-def _check_size(transaction: Transaction, edits: Edits, merged: Merged, file: Tracked) -> None:
+def _check_size(
+    transaction: Transaction, edits: FileEdits, merged: MergedTable, file: TrackedFile
+) -> None:
     """Refuse a result that shrinks the head, or a cut that the branch's growth would hide."""
     name = transaction.table.display_name
     advice = (
@@ -105,7 +107,7 @@ def _check_size(transaction: Transaction, edits: Edits, merged: Merged, file: Tr
     refuse_shrinking(name, len(edits.base.rows), len(edits.copy.side.rows), advice)
 
 
-def _branch(table: Table, file: Tracked, given: str | None) -> str:
+def _branch(table: Table, file: TrackedFile, given: str | None) -> str:
     """Choose the branch to commit to: the one given, or else the one that was checked out."""
     own = file.entry.branch
     if given is None and own not in table.branches:
@@ -119,7 +121,7 @@ def _branch(table: Table, file: Tracked, given: str | None) -> str:
     return given if given is not None else str(own)
 
 
-def _behind(table: Table, file: Tracked, branch: str) -> list[str]:
+def _behind_warnings(table: Table, file: TrackedFile, branch: str) -> list[str]:
     """Word a warning that an unedited file lacks commits of its branch, if it does."""
     base = table.snapshots.get(file.entry.snapshot_id)
     if not (behind := base and commits_behind(base, branch)):
@@ -130,10 +132,12 @@ def _behind(table: Table, file: Tracked, branch: str) -> list[str]:
     ]
 
 
-def _merged(transaction: Transaction, driver: MergeDriver, edits: Edits, file: Tracked) -> Merged:
+def _merged(
+    transaction: Transaction, driver: MergeDriver, edits: FileEdits, file: TrackedFile
+) -> MergedTable:
     """Merge a file's edits into a branch that has moved since the checkout."""
-    ours = Side.of(transaction.head, transaction.contents)
-    sides = Sides.whole(edits.base, ours, edits.copy.side, transaction.workspace)
+    ours = MergeSide.of(transaction.head, transaction.contents)
+    sides = MergeSides.whole(edits.base, ours, edits.copy.side, transaction.workspace)
     try:
         merged = driver.settle(transaction, sides)
     except ConflictError as error:
@@ -142,8 +146,8 @@ def _merged(transaction: Transaction, driver: MergeDriver, edits: Edits, file: T
     return merged.in_their_order() if edits.merged.reordered else merged
 
 
-def _catch_up(
-    backend: Backend, file: Tracked, sha256: str, result: Committed, edited: bool
+def _update_checkout(
+    backend: Backend, file: TrackedFile, sha256: str, result: Committed, edited: bool
 ) -> list[str]:
     """Make the file and its entry agree with the commit. Returns warnings."""
     resaved = file.entry.resaved or sha256 != file.entry.sha256
@@ -155,7 +159,7 @@ def _catch_up(
         known = {"branch": result.branch, "sha256": sha256, "resaved": resaved}
         known |= {"snapshot_id": result.snapshot_id} if edited else {}
         if (entry := file.entry.model_copy(update=known)) != file.entry:
-            record(file.root, file.path, entry)
+            save_entry(file.root, file.path, entry)
     except OdvsError as error:
         # Its entry still names the old commit, so the same edits would only be merged again.
         return [

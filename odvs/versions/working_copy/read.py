@@ -23,10 +23,10 @@ from odvs.schema.evolution import Evolution, evolve, wider_type
 from odvs.schema.renames import find_renames
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.versions.merge.columns import renamed_rules
-from odvs.versions.merge.sides import Side, side_by_side
-from odvs.versions.parse_values import first_misfit
+from odvs.versions.merge.sides import MergeSide, side_by_side
+from odvs.versions.parse_values import first_unparsable
 from odvs.versions.working_copy import blanks
-from odvs.versions.working_copy.cells import Cells, JsonCells, ParquetCells
+from odvs.versions.working_copy.cells import FileCells, JsonCells, ParquetCells
 
 _AS_CHECKED_OUT = (
     "Correct the file, and save it as UTF-8. In CSV, a cell with a quote or a separator stands in "
@@ -35,10 +35,10 @@ _AS_CHECKED_OUT = (
 
 
 @dataclass(frozen=True)
-class Copy:
+class ParsedCopy:
     """A working copy as it was read: its rows, and how its columns differ from the base's."""
 
-    side: Side
+    side: MergeSide
     evolution: Evolution
     place_of: Callable[[int], str]
     warnings: list[str]
@@ -50,12 +50,12 @@ def headers_of(columns: Sequence[Column]) -> list[str]:
     return [c.label if c.label.strip() and taken[c.label] == 1 else c.name for c in columns]
 
 
-def read_copy(backend: Backend, path: Path, base: Side, may_retype: bool) -> Copy:
+def read_copy(backend: Backend, path: Path, base: MergeSide, may_retype: bool) -> ParsedCopy:
     """Read a working copy in the columns and types of `base`, which it was checked out from.
 
-    A cell that does not fit its column's type, or a wider one, is refused unless `may_retype`.
+    A column's type may widen. Any other change of type is refused unless `may_retype`.
     """
-    kind = {".parquet": ParquetCells, ".jsonl": JsonCells}.get(path.suffix.lower(), Cells)
+    kind = {".parquet": ParquetCells, ".jsonl": JsonCells}.get(path.suffix.lower(), FileCells)
     try:
         cells = kind(backend, path, headers_of(base.columns))
     except FileNotFoundError as error:
@@ -65,13 +65,13 @@ def read_copy(backend: Backend, path: Path, base: Side, may_retype: bool) -> Cop
         if " --" not in error.remedy:
             raise
         raise InputError(error.cause, _AS_CHECKED_OUT) from error
-    return _Reader(cells, base, may_retype).copy()
+    return _CopyReader(cells, base, may_retype).copy()
 
 
-class _Reader:
+class _CopyReader:
     """A reader that matches a file's headers to the base's columns, and types its cells."""
 
-    def __init__(self, cells: Cells, base: Side, may_retype: bool) -> None:
+    def __init__(self, cells: FileCells, base: MergeSide, may_retype: bool) -> None:
         self._cells, self._base, self._may_retype = cells, base, may_retype
         self._workspace, self._in_workbook = cells.workspace, cells.path.suffix.lower() == ".xlsx"
         headers, columns = cells.headers, base.columns
@@ -88,7 +88,7 @@ class _Reader:
         self._labels = dict(zip(names, column_labels(headers, matches), strict=True))
         self._restored = 0
 
-    def copy(self) -> Copy:
+    def copy(self) -> ParsedCopy:
         """Read the file's rows, and work out which columns were added, dropped or renamed."""
         base, workspace = self._base, self._workspace
         if not self._places:
@@ -118,13 +118,13 @@ class _Reader:
         )
         schema = arrow_schema(evolution.columns)
         rows = arrange(rows, places_in(rows, schema), schema, workspace)
-        side = Side(evolution.columns, renamed_rules(base, new_names), rows)
+        side = MergeSide(evolution.columns, renamed_rules(base, new_names), rows)
         kept = (
             f"{counted(self._restored, 'cell')} of {self._cells.path.name} kept the blank text, "
             "NaN, -0.0 or JSON null that this file no longer shows. To change those, use .parquet."
         )
         warnings = [*self._cells.warnings, *([kept] if self._restored else [])]
-        return Copy(side, evolution, self._cells.place_of, warnings)
+        return ParsedCopy(side, evolution, self._cells.place_of, warnings)
 
     def _rows(self, guesses: Mapping[str, Column]) -> Rows:
         """Type all of the file's columns, and put back the blanks that saving has lost.
@@ -175,11 +175,11 @@ class _Reader:
                 with suppress(LossyCastError):
                     return self._widened(at, known)
         found = cells.inferred(at)
-        misfit = (
+        needs_retype = (
             name in self._matches and widen(self._matches[name].type, found.schema.types[0]) is None
         )
-        if misfit and not self._may_retype:
-            raise self._misfit(self._matches[name], at)
+        if needs_retype and not self._may_retype:
+            raise self._cast_error(self._matches[name], at)
         return found
 
     def _widened(self, at: int, column: Column) -> Rows:
@@ -191,11 +191,11 @@ class _Reader:
                 return found
         return self._cells.typed(at, replace(column, type=JSON))
 
-    def _misfit(self, column: Column, at: int) -> RejectedError:
+    def _cast_error(self, column: Column, at: int) -> RejectedError:
         """Make the error that names the first cell that does not fit its column's type."""
         cells = self._cells
         values = cells.rows.select([at])
-        row = first_misfit(
+        row = first_unparsable(
             len(values),
             lambda part: cells.convert(values.block(part.start, part.stop)[0], column.type),
         )

@@ -20,7 +20,7 @@ NAME = ".odvs-checkouts.json"
 FORMAT = 1
 
 
-class Entry(Result):
+class CheckoutEntry(Result):
     """The state file's record of which commit a tracked file is a copy of.
 
     While the file has this SHA-256, it holds the rows of the snapshot.
@@ -38,22 +38,22 @@ class _State(Result):
     """The content of the state file: the entry of each tracked file, by its relative path."""
 
     format: int = FORMAT
-    files: dict[str, Entry]
+    files: dict[str, CheckoutEntry]
 
 
 @dataclass(frozen=True)
-class Tracked:
+class TrackedFile:
     """A working copy's path, with its entry in the state file."""
 
     path: Path
-    entry: Entry
+    entry: CheckoutEntry
     # The folder of its state file.
     root: Path
 
     @property
     def name(self) -> str:
         """The file's path from the working folder, for messages."""
-        return shown(self.path)
+        return relative_name(self.path)
 
     def base(self, backend: Backend) -> Snapshot:
         """Load the commit that the file's edits are measured from."""
@@ -69,7 +69,7 @@ class Tracked:
         return snapshot
 
 
-def shown(path: Path) -> str:
+def relative_name(path: Path) -> str:
     """Spell a path relative to the working folder, for messages."""
     return os.path.relpath(path)
 
@@ -82,19 +82,19 @@ def working_root() -> Path:
     return next(_roots(Path.cwd()), Path.cwd())
 
 
-def tracked_files() -> list[Tracked]:
+def tracked_files() -> list[TrackedFile]:
     """List the working copies in the nearest state file."""
     return _tracked_in(working_root())
 
 
-def find_tracked(given: Location) -> Tracked | None:
+def find_tracked(given: Location) -> TrackedFile | None:
     """Look a file up in the nearest state file and those above the file. None if untracked."""
     path = file_path(given)
     roots = dict.fromkeys([working_root(), *_roots(path.parent)])
     return next((file for root in roots for file in _tracked_in(root) if file.path == path), None)
 
 
-def require_tracked(given: Location) -> Tracked:
+def require_tracked(given: Location) -> TrackedFile:
     """Look up a tracked file, and raise InputError if it is not tracked."""
     if (tracked := find_tracked(given)) is None:
         raise InputError(
@@ -104,8 +104,8 @@ def require_tracked(given: Location) -> Tracked:
     return tracked
 
 
-def record(
-    root: Path, path: Path, entry: Entry | None, along: Callable[[], None] = lambda: None
+def save_entry(
+    root: Path, path: Path, entry: CheckoutEntry | None, along: Callable[[], None] = lambda: None
 ) -> None:
     """Set the entry of a tracked file in the state file, or with None forget the file.
 
@@ -126,9 +126,9 @@ def _roots(folder: Path) -> Iterator[Path]:
     return (each for each in (folder, *folder.parents) if os.path.isfile(each / NAME))  # noqa: PTH113
 
 
-def _tracked_in(root: Path) -> list[Tracked]:
+def _tracked_in(root: Path) -> list[TrackedFile]:
     """List the working copies in one folder's state file."""
-    return [Tracked(_place(root, name), entry, root) for name, entry in _load(root).items()]
+    return [TrackedFile(_place(root, name), entry, root) for name, entry in _load(root).items()]
 
 
 def _place(root: Path, name: str) -> Path:
@@ -136,7 +136,7 @@ def _place(root: Path, name: str) -> Path:
     return Path(os.path.realpath(root / name))
 
 
-def _load(root: Path) -> dict[str, Entry]:
+def _load(root: Path) -> dict[str, CheckoutEntry]:
     """Read the entries of a folder's state file, and refuse a damaged or newer one."""
     try:
         content = json.loads((root / NAME).read_bytes())

@@ -23,72 +23,29 @@ from odvs.versions.diff.result import Diff
 from odvs.versions.merge.bases import whole_side
 from odvs.versions.merge.columns import columns_in_rules
 from odvs.versions.merge.commit import checked_layout
-from odvs.versions.merge.sides import Side, compare_sides
-from odvs.versions.merge.three_way import Merged, out_of_order
+from odvs.versions.merge.sides import MergeSide, compare_sides
+from odvs.versions.merge.three_way import MergedTable, out_of_order
 from odvs.versions.user_files import Location, sha256_of
-from odvs.versions.working_copy.read import Copy, read_copy
-from odvs.versions.working_copy.state import Tracked, require_tracked, tracked_files
+from odvs.versions.working_copy.read import ParsedCopy, read_copy
+from odvs.versions.working_copy.state import TrackedFile, require_tracked, tracked_files
 
 
 @dataclass(frozen=True)
-class Edits:
+class FileEdits:
     """What a working copy has changed since its checkout.
 
     It is false if nothing has changed. `merged` is the commit that the edits would make on `base`
     itself.
     """
 
-    base: Side
-    copy: Copy
-    merged: Merged
+    base: MergeSide
+    copy: ParsedCopy
+    merged: MergedTable
 
     def __bool__(self) -> bool:
         merged = self.merged
         rows = not merged.stored.all() or merged.counts.removed or merged.reordered
         return bool(rows or self.copy.evolution.changes)
-
-
-def read_edits(backend: Backend, file: Tracked, sha256: str, may_retype: bool) -> Edits | None:
-    """Read a working copy and compare it with the commit that it was checked out from.
-
-    `sha256` is the file's. The result is None if the file is as it was, byte for byte.
-    """
-    if sha256 == file.entry.sha256:
-        return None
-    workspace = backend.workspace()
-    base = whole_side(file.base(backend), workspace)
-    copy = read_copy(backend, file.path, base, may_retype)
-    if sha256_of(file.path) != sha256:
-        raise InputError(f"{file.name} changed while it was being read.", "Try again.")
-    names = copy.side.rows.names
-    needed = columns_in_rules(copy.side.rules, [*names, *base.rows.names])
-    if missing := [name for name in needed if name not in names]:
-        raise RejectedError(
-            f"{file.name} lacks {listed(missing)}, which the dataset has in its key, order or "
-            "partitioning.",
-            "Put it back, or change those rules with odvs ingest.",
-        )
-    return Edits(base, copy, _on_base(base, copy, workspace))
-
-
-def _on_base(base: Side, copy: Copy, workspace: Workspace) -> Merged:
-    """Compare a working copy with its base, and describe the commit that it would make there."""
-    side, rows = copy.side, copy.side.rows
-    shared = [new.name for _, new in pair_columns(base.columns, side.columns)]
-    found = compare_sides(base, side, workspace)
-    stored = (found.partner != NONE) & ~found.changed & (not copy.evolution.rewrites)
-    for name in set(rows.names) - set(shared):
-        # A stored row reads as null in a column that its file lacks.
-        stored &= concat_masks(to_mask(values.is_null()) for values in rows.arrays(name))
-    counts = Counts(len(found.added), len(found.removed), int(found.changed.sum()))
-    every, reordered = np.arange(len(rows)), out_of_order(found.partner)
-    if reordered:
-        # The dataset's own partitions and sort columns may put it all back.
-        layout = checked_layout(side), side.rules.sort_columns
-        reordered = out_of_order(
-            in_order(NewRows(rows, found.partner, every), *layout, workspace).parent_place
-        )
-    return Merged(side, found.partner, stored, counts, [], every, reordered=reordered)
 
 
 class FileStatus(Result):
@@ -123,7 +80,7 @@ def diff_edits(
 ) -> Diff:
     """Compare a working copy with the commit that it was checked out from, as a diff."""
     try:
-        file = choose(backend, given)
+        file = choose_working_copy(backend, given)
     except InputError as error:
         remedy = f"{error.remedy} To compare revisions or other files, name two."
         raise InputError(error.cause, remedy) from error
@@ -131,7 +88,34 @@ def diff_edits(
     return diff(backend, file.base(backend), file.path, key, output)
 
 
-def choose(backend: Backend, given: Location | None, any_will_do: bool = True) -> Tracked:
+def read_edits(
+    backend: Backend, file: TrackedFile, sha256: str, may_retype: bool
+) -> FileEdits | None:
+    """Read a working copy and compare it with the commit that it was checked out from.
+
+    `sha256` is the file's. The result is None if the file is as it was, byte for byte.
+    """
+    if sha256 == file.entry.sha256:
+        return None
+    workspace = backend.workspace()
+    base = whole_side(file.base(backend), workspace)
+    copy = read_copy(backend, file.path, base, may_retype)
+    if sha256_of(file.path) != sha256:
+        raise InputError(f"{file.name} changed while it was being read.", "Try again.")
+    names = copy.side.rows.names
+    needed = columns_in_rules(copy.side.rules, [*names, *base.rows.names])
+    if missing := [name for name in needed if name not in names]:
+        raise RejectedError(
+            f"{file.name} lacks {listed(missing)}, which the dataset has in its key, order or "
+            "partitioning.",
+            "Put it back, or change those rules with odvs ingest.",
+        )
+    return FileEdits(base, copy, _on_base(base, copy, workspace))
+
+
+def choose_working_copy(
+    backend: Backend, given: Location | None, any_will_do: bool = True
+) -> TrackedFile:
     """Pick the working copy meant: the one named, the only one, or the only one with edits.
 
     If none of several has edits, `any_will_do` allows any of them.
@@ -150,7 +134,7 @@ def choose(backend: Backend, given: Location | None, any_will_do: bool = True) -
     return (changed or [file for file, state in states if state != "missing"] or files)[0]
 
 
-def require_present(file: Tracked) -> str:
+def require_present(file: TrackedFile) -> str:
     """Return a tracked file's SHA-256, and raise InputError if the file is missing."""
     if (sha256 := sha256_of(file.path)) is None:
         raise InputError(
@@ -169,11 +153,31 @@ def commits_behind(snapshot: Snapshot, branch: str | None) -> int | None:
     if branch not in table.branches:
         return None
     lacking = table.snapshots[table.branches[branch]].reachable() - snapshot.reachable()
-    notes = (table.snapshots[number].summary for number in lacking)
-    return sum(note is None or note.action != "compact" for note in notes)
+    summaries = (table.snapshots[number].summary for number in lacking)
+    return sum(summary is None or summary.action != "compact" for summary in summaries)
 
 
-def _status(backend: Backend, file: Tracked) -> FileStatus:
+def _on_base(base: MergeSide, copy: ParsedCopy, workspace: Workspace) -> MergedTable:
+    """Compare a working copy with its base, and describe the commit that it would make there."""
+    side, rows = copy.side, copy.side.rows
+    shared = [new.name for _, new in pair_columns(base.columns, side.columns)]
+    found = compare_sides(base, side, workspace)
+    stored = (found.partner != NONE) & ~found.changed & (not copy.evolution.rewrites)
+    for name in set(rows.names) - set(shared):
+        # A stored row reads as null in a column that its file lacks.
+        stored &= concat_masks(to_mask(values.is_null()) for values in rows.arrays(name))
+    counts = Counts(len(found.added), len(found.removed), int(found.changed.sum()))
+    every, reordered = np.arange(len(rows)), out_of_order(found.partner)
+    if reordered:
+        # The dataset's own partitions and sort columns may put it all back.
+        layout = checked_layout(side), side.rules.sort_columns
+        reordered = out_of_order(
+            in_order(NewRows(rows, found.partner, every), *layout, workspace).parent_place
+        )
+    return MergedTable(side, found.partner, stored, counts, [], every, reordered=reordered)
+
+
+def _status(backend: Backend, file: TrackedFile) -> FileStatus:
     """Work out one working copy's state. An error becomes its `problem`, and is not raised."""
     entry = file.entry
     facts: dict[str, Any] = entry.model_dump(include={"dataset", "branch", "snapshot_id"})
