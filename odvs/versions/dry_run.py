@@ -1,4 +1,4 @@
-"""A dry run of an ingest that also shows its rows, and how they differ from the head's."""
+"""Previewing an ingest with its rows and its diff, and committing just what was previewed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from odvs.ingest.job import Job
 from odvs.ingest.options import IngestOptions
 from odvs.names import quoted
 from odvs.versions.diff.compare import diff_delivery
-from odvs.versions.diff.operands import Compared
+from odvs.versions.diff.operands import DiffSide
 from odvs.versions.diff.result import Diff, detached
 from odvs.versions.log import ColumnInfo
 from odvs.versions.read import as_stored
@@ -26,12 +26,12 @@ _FIRST_ROWS = 10
 
 
 class StalePreviewError(ConflictError):
-    """The branch is no longer as a rehearsal found it."""
+    """The branch has changed since the dry run that was to be committed."""
 
 
 @dataclass(frozen=True)
 class DryRun:
-    """Of the version that the commit would make. A first version has no `diff`."""
+    """A preview of the version that an ingest would commit. A first version has no `diff`."""
 
     result: CommitResult
     columns: list[ColumnInfo]
@@ -44,6 +44,7 @@ class DryRun:
     head: tuple[object, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the preview as JSON values, without `first_rows`."""
         return self.result.to_dict() | {
             "columns": [column.to_dict() for column in self.columns],
             "key": list(self.key),
@@ -54,7 +55,10 @@ class DryRun:
 def ingest_dry_run(
     backend: Backend, source: object, dataset: str, options: IngestOptions
 ) -> DryRun:
-    """Raises what the commit would. The result no longer needs the source."""
+    """Run an ingest without committing, and return its first rows and its diff from the head.
+
+    It raises what the commit would. The result no longer needs the source.
+    """
     job = Job(backend, dataset, source, {**options, "dry_run": True}, frame=False)
     if job.engine != "local":
         raise InputError("A preview is made by the local engine.", "Leave out the engine.")
@@ -65,7 +69,7 @@ def ingest_dry_run(
     columns, rows, key = candidate.evolution.columns, candidate.new.rows, batch.rules.key
     diff = None
     if (head := job.head.snapshot) is not None:
-        found = diff_delivery(head, Compared(columns, rows), key, job.source, job.workspace)
+        found = diff_delivery(head, DiffSide(columns, rows), key, job.source, job.workspace)
         diff = detached(found, backend.workspace())
     # `take` copies, where a slice would keep its whole block alive.
     first = as_stored(rows.block(0, _FIRST_ROWS))
@@ -77,22 +81,25 @@ def ingest_dry_run(
         diff,
         dataset,
         options,
-        _head_of(job),
+        _head_state(job),
     )
 
 
 def commit_as_previewed(
     backend: Backend, source: object, seen: DryRun, notes: Mapping[str, Any]
 ) -> CommitResult:
-    """Commit the rehearsed source onto the head that it was compared with, or not at all."""
+    """Commit a dry run's source onto the head that it was compared with, or not at all.
+
+    `notes` are further options of the ingest, such as the message.
+    """
     options = {**seen.options, **notes}
     with refusal_reported(backend, seen.result.table, source, options):
-        job = _RehearsedJob(backend, source, seen, options)
+        job = _PreviewedJob(backend, source, seen, options)
     return run(job)
 
 
-class _RehearsedJob(Job):
-    """Refuses where another job would start again on a newer head."""
+class _PreviewedJob(Job):
+    """An ingest job that fails if the head has moved since its dry run, instead of retrying."""
 
     def __init__(
         self, backend: Backend, source: object, seen: DryRun, options: Mapping[str, Any]
@@ -102,13 +109,14 @@ class _RehearsedJob(Job):
 
     def refresh(self) -> None:
         super().refresh()
-        if _head_of(self) != self._seen.head:
+        if _head_state(self) != self._seen.head:
             raise StalePreviewError(
                 f"Dataset {quoted(self._seen.dataset)} has changed since the preview.",
                 "Nothing was committed.",
             )
 
 
-def _head_of(job: Job) -> tuple[object, ...]:
+def _head_state(job: Job) -> tuple[object, ...]:
+    """Return a value that changes whenever the head, columns or rules of the job's branch do."""
     # Columns and rules can change without a snapshot.
     return job.head.snapshot and job.head.snapshot.id, job.basis

@@ -20,7 +20,10 @@ _FEW_GROUPS = 2
 
 @dataclass(frozen=True)
 class PagedDiff:
-    """It counts rows, and no cells. The arrays hold addresses, in the order of the whole diff."""
+    """A diff that knows which rows differ, and reads their cells only a page at a time.
+
+    The arrays hold addresses, in the order of the whole diff.
+    """
 
     key: tuple[str, ...]
     _sides: tuple[SnapshotReader, SnapshotReader]
@@ -32,18 +35,21 @@ class PagedDiff:
 
     @property
     def added(self) -> int:
+        """The number of added rows."""
         return len(self._added)
 
     @property
     def removed(self) -> int:
+        """The number of removed rows."""
         return len(self._removed)
 
     @property
     def changed(self) -> int:
+        """The number of changed rows."""
         return len(self._after)
 
     def page(self, kind: str, limit: int, offset: int) -> Diff:
-        """The diff of these `added`, `removed` or `changed` rows alone."""
+        """Return the diff of one page of the `added`, `removed` or `changed` rows alone."""
         old, new = self._sides
         span = slice(offset, offset + limit)
         chosen = (
@@ -55,7 +61,7 @@ class PagedDiff:
                 ("changed", new, self._after),
             )
         )
-        # Copies, which do not keep the row groups that they lie in.
+        # The rows are copied, so that the row groups that they lie in can be freed.
         added, removed, before, after = (
             Rows.stage(rows.schema, rows.batches(), self._workspace) for rows in chosen
         )
@@ -75,10 +81,13 @@ class PagedDiff:
 
 
 def paged_diff(old: Snapshot, new: Snapshot, workspace: Workspace) -> PagedDiff | None:
-    """None if the whole diff is cheap, or if only it can tell which rows differ."""
-    note, key = new.summary, Head.at(new).rules.key
+    """Find the rows in which a commit differs from its parent, reading only their keys.
+
+    The result is None if the whole diff is cheap, or if only it can tell which rows differ.
+    """
+    summary, key = new.summary, Head.at(new).rules.key
     follows = new.parent is not None and new.parent.id == old.id
-    if not (follows and key and note and note.action is None and old.columns == new.columns):
+    if not (follows and key and summary and summary.action is None and old.columns == new.columns):
         return None
     first, second = SnapshotReader(old, workspace), SnapshotReader(new, workspace)
     olds, news = first.missing_from(second), second.missing_from(first)
@@ -91,7 +100,7 @@ def paged_diff(old: Snapshot, new: Snapshot, workspace: Workspace) -> PagedDiff 
     added, removed = news[found.added], olds[found.removed]
     # A row that was only written again is paired too. The commit's counts tell if there is one.
     counts = len(added), len(removed), int(paired.sum())
-    if repeats or counts != (note.added, note.removed, note.changed):
+    if repeats or counts != (summary.added, summary.removed, summary.changed):
         return None
     before, after = olds[partner[paired]], news[paired]
     return PagedDiff(key, (first, second), added, removed, before, after, workspace)

@@ -23,19 +23,22 @@ from odvs.versions.user_files import Location, sha256_of, table_path, write_tabl
 from odvs.versions.working_copy.cells import is_nested_json
 from odvs.versions.working_copy.read import headers_of
 from odvs.versions.working_copy.state import (
-    Entry,
-    Tracked,
+    CheckoutEntry,
+    TrackedFile,
     find_tracked,
-    record,
+    relative_name,
     require_tracked,
-    shown,
+    save_entry,
     working_root,
 )
 from odvs.versions.working_copy.status import commits_behind, read_edits
 
 
 class CheckedOut(Result):
-    """A commit of the file goes to `branch`, which has `behind` commits that the file lacks."""
+    """The result of a checkout: the file, and the commit that it is a copy of.
+
+    A commit of the file goes to `branch`, which has `behind` commits that the file lacks.
+    """
 
     file: str
     dataset: str
@@ -54,8 +57,12 @@ class ChangedMeanwhileError(RejectedError):
 def checkout(
     backend: Backend, revision: Location, output: Location | None, force: bool
 ) -> CheckedOut:
-    """`revision` may be a tracked file, which is then brought up to date."""
-    snapshot, branch, default = _wanted(backend, revision)
+    """Write a revision to a file, and track the file so that its edits can be committed.
+
+    `revision` may be a tracked file, which is then brought up to date. Only `force` overwrites
+    uncommitted edits or an untracked file.
+    """
+    snapshot, branch, default = _resolve_target(backend, revision)
     path = table_path(default if output is None else output)
     tracked, found = find_tracked(path), sha256_of(path)
     if found is not None and not force:
@@ -64,7 +71,7 @@ def checkout(
     resaved = tracked is not None and (tracked.entry.resaved or tracked.entry.sha256 != found)
     rows, warnings = write_copy(backend, snapshot, branch, root, path, found, resaved and not force)
     return CheckedOut(
-        file=shown(path),
+        file=relative_name(path),
         dataset=snapshot.table.display_name,
         branch=branch,
         version=next(iter(snapshot.versions), None),
@@ -76,8 +83,9 @@ def checkout(
 
 
 def forget(file: Location) -> None:
+    """Stop tracking a working copy. The file itself stays."""
     tracked = require_tracked(file)
-    record(tracked.root, tracked.path, None)
+    save_entry(tracked.root, tracked.path, None)
 
 
 def write_copy(
@@ -89,31 +97,39 @@ def write_copy(
     replaces: str | None,
     resaved: bool,
 ) -> tuple[int, list[str]]:
-    """`replaces` is the SHA-256 that the file must still have. Returns the rows and warnings."""
+    """Write a snapshot to a file and record it as tracked.
+
+    Returns the row count and warnings. `replaces` is the SHA-256 that the file must still have. A
+    workbook that another program has `resaved` is first copied aside.
+    """
     (rows, types), warnings = _content(backend, snapshot, path.suffix.lower()), []
 
     def replace_file() -> None:
         if sha256_of(path) != replaces:
-            raise ChangedMeanwhileError(f"{shown(path)} was saved just now, and is left as it is.")
+            raise ChangedMeanwhileError(
+                f"{relative_name(path)} was saved just now, and is left as it is."
+            )
         # Formats, formulas and other sheets are someone's work too, and no commit has them.
         if resaved and replaces is not None and path.suffix.lower() == ".xlsx":
             names = (path.with_stem(f"{path.stem}-before-{number}") for number in count(1))
             shutil.copy2(path, kept := next(name for name in names if not os.path.lexists(name)))
-            warnings.append(f"The workbook as it was last saved is kept as {shown(kept)}.")
+            warnings.append(f"The workbook as it was last saved is kept as {relative_name(kept)}.")
         unfinished.close()
 
-    # The file takes its place inside `record`, once the state that describes it is written.
+    # The file takes its place inside `save_entry`, once the state that describes it is written.
     with ExitStack() as unfinished:
         file = unfinished.enter_context(write_user_file(path))
         write_table(rows, file, path.suffix, types)
         file.flush()
         where = {"dataset": snapshot.table.name, "branch": branch, "snapshot_id": snapshot.id}
-        record(root, path, Entry(**where, sha256=sha256_of(Path(file.name))), replace_file)
+        save_entry(
+            root, path, CheckoutEntry(**where, sha256=sha256_of(Path(file.name))), replace_file
+        )
     return len(rows), warnings
 
 
 def _content(backend: Backend, snapshot: Snapshot, suffix: str) -> tuple[Rows, LogicalTypes | None]:
-    """The rows under their headers, and their logical types if the format has such."""
+    """Read a snapshot's rows under a working copy's headers, with logical types for Parquet."""
     workspace, headers = backend.workspace(), headers_of(snapshot.columns)
     columns = [replace(c, name=name) for c, name in zip(snapshot.columns, headers, strict=True)]
     rows = SnapshotReader(snapshot, workspace).rows().rename(headers)
@@ -123,8 +139,8 @@ def _content(backend: Backend, snapshot: Snapshot, suffix: str) -> tuple[Rows, L
     return cast_columns(rows, as_json, workspace), None
 
 
-def _wanted(backend: Backend, revision: Location) -> tuple[Snapshot, str | None, Location]:
-    """The snapshot, the branch that its edits go to, and the file unless another is named."""
+def _resolve_target(backend: Backend, revision: Location) -> tuple[Snapshot, str | None, Location]:
+    """Resolve a checkout's argument to a snapshot, the branch for its edits and a default file."""
     may_be_file = isinstance(revision, os.PathLike) or (
         isinstance(revision, str) and Path(revision).suffix and not os.path.isdir(revision)  # noqa: PTH112
     )
@@ -143,8 +159,9 @@ def _wanted(backend: Backend, revision: Location) -> tuple[Snapshot, str | None,
     return snapshot, branch if on_branch else None, f"{table.name}.csv"
 
 
-def _refuse_loss(backend: Backend, path: Path, tracked: Tracked | None, sha256: str) -> None:
-    name = shown(path)
+def _refuse_loss(backend: Backend, path: Path, tracked: TrackedFile | None, sha256: str) -> None:
+    """Refuse to overwrite a file that is untracked, or has edits that are not committed."""
+    name = relative_name(path)
     if tracked is None:
         raise RejectedError(
             f"{name} exists, and ODVS does not track it.",
