@@ -28,7 +28,8 @@ _HEADER_NEEDS_QUOTES = r'^\s*$|[",;|\t\r\n\x{feff}]'
 # In a file of one column, any of these could pass for the separator.
 _ALONE_NEEDS_QUOTES = r'^$|[",;|\t\r\n]'
 # A formula can start a cell, or follow what a spreadsheet in another locale takes for a cell's end.
-_FORMULA = r"(^|[;\t\r\n])([ \"]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
+CELL_START = r"(^|[;\t\r\n])"
+FORMULA_START = r"[ \"]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
 # These start like a formula, but a spreadsheet reads a signed number or keeps the text. Only a
 # whole cell counts: in another locale, the end of one runs on into the next.
 _NO_FORMULA = r"^ *([+-][$£€¥]?[.,]?\d[\d.,]*([eE][+-]?\d+)?( ?[%$£€¥])?|-+|[=+@]) *$"
@@ -111,7 +112,7 @@ def escape_formulas(values: pa.Array) -> pa.Array:
     if pa.types.is_primitive(values.type) or pa.types.is_decimal(values.type):
         return values
     text = to_text(values)
-    escaped = pc.replace_substring_regex(text, _FORMULA, r"\1'\2")
+    escaped = pc.replace_substring_regex(text, f"{CELL_START}({FORMULA_START})", r"\1'\2")
     return pc.if_else(pc.match_substring_regex(text, _NO_FORMULA), text, escaped)
 
 

@@ -21,7 +21,7 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.difference import reuse_files
 from odvs.storage.write.refs import fast_forward_property
 from odvs.versions.results import MergeResult, describe_move, nothing_to_commit
-from odvs.versions.revisions import branch_in, resolve, short_name, unexpired
+from odvs.versions.revisions import branch_in, resolve, short_name, target_branch, unexpired
 from odvs.versions.stale_reads import refuse_stale_head
 
 _STEPS = ("undo", "redo")
@@ -66,10 +66,7 @@ def undo_or_redo(
     """
     refuse_unknown(options, TransactionOptions)
     name = resolve(backend.catalog, dataset).table.name
-    if backend.catalog.find(dataset) is None:
-        branch = branch or dataset.rpartition("@")[2]
-
-    on, first = branch or MAIN, None
+    on, first = target_branch(backend.catalog, dataset, branch), None
     transaction = Transaction(backend, name, action, options)
 
     def attempt() -> MergeResult:

@@ -36,6 +36,14 @@ def split_revision(catalog: TableCatalog, revision: str) -> tuple[Table, str]:
     return table or catalog.load(dataset), expression
 
 
+def target_branch(catalog: TableCatalog, dataset: str, branch: str | None) -> str:
+    """Choose the branch to commit to, given after an @ in `dataset` or as `branch`."""
+    named = None if catalog.find(dataset) else dataset.rpartition("@")[2]
+    if named and branch and named != branch:
+        raise InputError(f"Both {quoted(named)} and {quoted(branch)} are given as the branch.")
+    return named or branch or MAIN
+
+
 def resolve_in(table: Table, expression: str) -> Snapshot:
     """Find a table's snapshot from the part of a revision after the @, such as `fixes~2`."""
     name, tilde, rest = expression.partition("~")

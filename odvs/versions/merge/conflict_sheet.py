@@ -19,13 +19,14 @@ from odvs.ingest.job import Job
 from odvs.ingest.read import ingest
 from odvs.names import quoted
 from odvs.storage.metadata.head import Head
+from odvs.versions.export_formats import CELL_START, FORMULA_START, escape_formulas
 from odvs.versions.merge.conflicts import FACTS, Answer, Take
 
 # A sheet's path, or the error's table of conflicts with its last two columns filled in.
 Resolutions = Any
 
 _ANSWER = ("conflict", "resolution", "value")
-_NUMBER = r"^[+-]?[0-9.]+(e[+-]?[0-9]+)?$"
+_ESCAPED = f"{CELL_START}'('|{FORMULA_START})"
 
 
 def write_sheet(conflicts: pa.Table, path: str | os.PathLike[str], dataset: str) -> str:
@@ -90,7 +91,7 @@ def _answer_columns(backend: Backend, given: Resolutions) -> list[list[str | Non
     block = batch.rows.select([headers.index(name) for name in _ANSWER]).block(0, len(batch.rows))
     columns = [to_text(column) for column in block.columns]
     if is_file:
-        columns[-1] = pc.replace_substring_regex(columns[-1], r"^'([=+@\t\r'-])", r"\1")
+        columns[-1] = pc.replace_substring_regex(columns[-1], _ESCAPED, r"\1\2")
     return [column.to_pylist() for column in columns]
 
 
@@ -116,8 +117,5 @@ def _shown(batch: pa.RecordBatch, name: str) -> pa.Array:
     if name in FACTS[-3:]:
         of_a_cell = pc.is_in(batch.column("kind"), pa.array(["cell", "new row"]))
         texts = pc.coalesce(texts, pc.if_else(of_a_cell, "(null)", ""))
-    # A spreadsheet would run these as formulas.
-    runs = pc.and_not(
-        pc.match_substring_regex(texts, r"^[=+@\t\r'-]"), pc.match_substring_regex(texts, _NUMBER)
-    )
-    return pc.if_else(runs, pc.binary_join_element_wise("'", texts, ""), texts)
+    # An apostrophe of the text's own is doubled, so that a copied value reads back as it was.
+    return escape_formulas(pc.replace_substring_regex(texts, f"{CELL_START}'", r"\1''"))

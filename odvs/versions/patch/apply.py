@@ -10,14 +10,14 @@ from odvs.backend import Backend
 from odvs.columnar.indices import NONE
 from odvs.commit.schema_rules import check_schema_changes
 from odvs.commit.transaction import Transaction, with_warnings
-from odvs.errors import InputError, RejectedError
+from odvs.errors import RejectedError
 from odvs.ingest.options import refuse_unknown
 from odvs.names import counted, find_column, listed, quoted
 from odvs.schema.evolution import pair_columns, schema_changes
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
-from odvs.storage.metadata.table import MAIN, Snapshot
+from odvs.storage.metadata.table import Snapshot
 from odvs.versions.fingerprint import fingerprint_of_rows
 from odvs.versions.merge.alignment import RowAlignment
 from odvs.versions.merge.bases import whole_side
@@ -31,7 +31,7 @@ from odvs.versions.merge.three_way import MergedTable
 from odvs.versions.patch.header import PatchHeader
 from odvs.versions.patch.read import Patch, read_patch
 from odvs.versions.results import MergeResult
-from odvs.versions.revisions import resolve
+from odvs.versions.revisions import resolve, target_branch
 from odvs.versions.user_files import Location
 
 
@@ -49,9 +49,7 @@ def apply(
     """
     refuse_unknown(options, MergeOptions)
     name = resolve(backend.catalog, dataset).table.name
-    named = None if backend.catalog.find(dataset) else dataset.rpartition("@")[2]
-    if named and branch and named != branch:
-        raise InputError(f"Both {quoted(named)} and {quoted(branch)} are given as the branch.")
+    on = target_branch(backend.catalog, dataset, branch)
     patch, driver = read_patch(location, backend.workspace()), MergeDriver(backend, options)
     source, result = patch.header.source, patch.header.result
     # If both sides are commits of one dataset, a breaking change was allowed when it was made.
@@ -60,7 +58,7 @@ def apply(
 
     def attempt() -> MergeResult:
         table = backend.catalog.load(name)
-        transaction.begin_on(table, named or branch or MAIN, f"Apply {Path(location).name}")
+        transaction.begin_on(table, on, f"Apply {Path(location).name}")
         transaction.start_run(table)
         sides, renames, warnings = _sides(transaction, patch, driver.key)
         merged = _with_extents(driver.settle(transaction, sides, renames), patch.header)

@@ -14,6 +14,7 @@ from odvs.errors import InputError, OdvsError, RejectedError
 from odvs.ingest.row_order import in_order
 from odvs.names import listed
 from odvs.provenance import SchemaChange
+from odvs.read_log import only_rewrites
 from odvs.results import Result, SnapshotId
 from odvs.schema.evolution import pair_columns
 from odvs.storage.metadata.table import Snapshot
@@ -145,7 +146,7 @@ def require_present(file: TrackedFile) -> str:
 
 
 def commits_behind(snapshot: Snapshot, branch: str | None) -> int | None:
-    """Count a branch's commits that a snapshot lacks, apart from ODVS's compactions.
+    """Count a branch's commits that a snapshot lacks, apart from compactions.
 
     The result is None if there is no such branch.
     """
@@ -153,8 +154,7 @@ def commits_behind(snapshot: Snapshot, branch: str | None) -> int | None:
     if branch not in table.branches:
         return None
     lacking = table.snapshots[table.branches[branch]].reachable() - snapshot.reachable()
-    summaries = (table.snapshots[number].summary for number in lacking)
-    return sum(summary is None or summary.action != "compact" for summary in summaries)
+    return sum(not only_rewrites(table.snapshots[number]) for number in lacking)
 
 
 def _on_base(base: MergeSide, copy: ParsedCopy, workspace: Workspace) -> MergedTable:

@@ -16,6 +16,15 @@ def test_a_revert_undoes_one_commit_and_keeps_the_later_ones(base, put, store, r
     assert store.revert("d@v2").status == "unchanged"
 
 
+@pytest.mark.parametrize("action", ["undo", "redo"])
+def test_a_branch_that_is_named_twice_must_be_the_same(base, put, store, action):
+    put(id=[1], x=["A"], y=[10])
+
+    with pytest.raises(odvs.InputError, match='Both "b" and "main"'):
+        getattr(store, action)("d@b", branch="main")
+    assert len(store.log("d")) == 2
+
+
 def test_a_revert_of_a_cell_that_changed_again_conflicts(base, put, store):
     put(id=[1], x=["A"], y=[10], options={"version": "v2"})
     put(id=[1], x=["Z"], y=[10])

@@ -44,6 +44,21 @@ def test_the_sheet_shows_each_side_and_runs_no_formula(contested):
 
 
 @pytest.mark.parametrize(
+    ("text", "shown"),
+    [(" =1+1", "' =1+1"), ("a;=1+1", "a;'=1+1"), ("'=1", "''=1"), ("a\t'b", "a\t''b")],
+)
+def test_an_escaped_value_can_be_copied_as_the_answer(base, put, cli, rows, text, shown):
+    put(id=[1], x=["ours"], y=[10])
+    put("b", id=[1], x=[text], y=[10])
+    cli("merge", "d@b")
+    assert [row["theirs"] for row in read()] == [shown]
+    fill([("", shown)])
+
+    assert cli("merge", "d@b", "--resolutions", SHEET).status == 0
+    assert rows()["x"] == [text]
+
+
+@pytest.mark.parametrize(
     ("encoding", "delimiter"), [("utf-8", ","), ("utf-16", "\t"), ("utf-8-sig", ";")]
 )
 def test_the_filled_sheet_settles_the_merge(contested, cli, rows, encoding, delimiter):
