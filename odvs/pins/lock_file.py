@@ -1,4 +1,4 @@
-"""`odvs.lock`: the snapshot of each dataset that a project reads.
+"""Reading and writing `odvs.lock`, which lists the snapshot of each dataset that a project reads.
 
 docs/reference/pins.md has the format.
 """
@@ -27,9 +27,11 @@ _REPAIR = "Get it back from version control, or delete it and pin again."
 
 
 class Pin(Result):
+    """An entry of a lock file, which ties a dataset to one snapshot and its fingerprint."""
+
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
-    # The stored name.
+    # The dataset's stored name.
     dataset: str
     version: str | None = None
     snapshot_id: SnapshotId
@@ -40,12 +42,14 @@ class Pin(Result):
     @field_validator("remote")
     @classmethod
     def _without_secrets(cls, uri: str | None) -> str | None:
+        """Refuse a remote's URI with a password or token, since lock files are shared."""
         if uri is not None and public_uri(uri) != uri:
             raise ValueError("it holds a password or token")
         return uri
 
 
 def lock_path(given: str | os.PathLike[str] | None) -> Path:
+    """Return a lock file's absolute path. The default is `odvs.lock` in the working directory."""
     if not isinstance(given, str | os.PathLike | None):
         raise InputError(f"{given!r} is not the path of a lock file.")
     path = Path(LOCK_FILE if given is None else given).expanduser().resolve()
@@ -55,7 +59,7 @@ def lock_path(given: str | os.PathLike[str] | None) -> Path:
 
 
 def read_lock(path: Path, missing_ok: bool = False) -> dict[str, Pin]:
-    """Each pin, by the stored name of its dataset."""
+    """Read and validate a lock file, and return its pins by the stored names of their datasets."""
     try:
         content = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
     except FileNotFoundError as error:
@@ -74,22 +78,25 @@ def read_lock(path: Path, missing_ok: bool = False) -> dict[str, Pin]:
         )
     if number != LOCK_FORMAT or content or not isinstance(entries, dict):
         raise _not_a_lock(path, f"it must have format = {LOCK_FORMAT}, datasets, and no more")
-    return {name: _pin(path, name, entry) for name, entry in entries.items()}
+    return {name: _parse_pin(path, name, entry) for name, entry in entries.items()}
 
 
 def write_lock(path: Path, pins: Mapping[str, Pin]) -> None:
     """Replace the lock file atomically with one that lists `pins`."""
     lines = [_HEADING, f"format = {LOCK_FORMAT}"]
     for name, pin in sorted(pins.items()):
-        lines += ["", f"[datasets.{name if re.fullmatch(r'[a-z0-9_]+', name) else _text(name)}]"]
+        lines += [
+            "",
+            f"[datasets.{name if re.fullmatch(r'[a-z0-9_]+', name) else _toml_string(name)}]",
+        ]
         fields = pin.model_dump(mode="json", exclude={"dataset"}, exclude_none=True)
-        lines += [f"{field} = {_text(value)}" for field, value in fields.items()]
+        lines += [f"{field} = {_toml_string(value)}" for field, value in fields.items()]
     with write_user_file(path) as file:
         file.write("".join(f"{line}\n" for line in lines).encode())
 
 
 @contextmanager
-def editing(path: Path) -> Iterator[None]:
+def editing_lock_file(path: Path) -> Iterator[None]:
     """Keep other processes from editing the lock file, so that no change is lost."""
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent} for the lock file.")
@@ -97,7 +104,8 @@ def editing(path: Path) -> Iterator[None]:
         yield
 
 
-def _pin(path: Path, name: str, entry: object) -> Pin:
+def _parse_pin(path: Path, name: str, entry: object) -> Pin:
+    """Validate one entry of a lock file."""
     if not (isinstance(entry, dict) and name.strip()):
         raise _not_a_lock(path, f"{quoted(name)} is not a table under a dataset's stored name")
     try:
@@ -112,6 +120,6 @@ def _not_a_lock(path: Path, reason: object) -> InputError:
     return InputError(f"{path} is not a valid lock file: {reason}.", _REPAIR)
 
 
-def _text(value: str) -> str:
-    """JSON's escapes are TOML's too, but TOML also wants one for DEL."""
+def _toml_string(value: str) -> str:
+    """Quote a string for TOML. JSON's escapes are TOML's too, but TOML also wants one for DEL."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,4 +1,4 @@
-"""`pin` and `unpin`, and reading by a lock file."""
+"""`odvs pin` and `odvs unpin`, and resolving a dataset's name through a lock file."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,8 +7,8 @@ from odvs.backend import Backend
 from odvs.errors import InputError, NotFoundError
 from odvs.maintenance.holds import hold, pins_of, release, remove_holds, table_with
 from odvs.names import listed, quoted, refers_to, suggestion, table_name
-from odvs.pins.lock_file import Pin, editing, read_lock, write_lock
-from odvs.remotes.config import choose
+from odvs.pins.lock_file import Pin, editing_lock_file, read_lock, write_lock
+from odvs.remotes.config import choose_remote
 from odvs.results import Result
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.table import Snapshot
@@ -17,7 +17,7 @@ from odvs.versions.revisions import resolve_in, split_revision
 
 
 class Pinned(Result):
-    """The entries that were written or removed, and the names of the holds that were released."""
+    """The report of `pin` or `unpin`: the entries written or removed, and the holds released."""
 
     lock: str
     pins: list[Pin]
@@ -26,16 +26,20 @@ class Pinned(Result):
 
 
 def pin(backend: Backend, revisions: Sequence[str], lock: Path, remote: str | None) -> Pinned:
-    """Earlier pins stay held, since older commits of the project still have them in the file."""
-    catalog, chosen = backend.catalog, _choose(backend, revisions)
-    named = None if remote is None else choose(backend, remote).uri
-    with editing(lock):
+    """Write revisions into a lock file, and hold their snapshots so that gc keeps them.
+
+    Earlier pins stay held, since older commits of the project still have them in the file.
+    """
+    catalog, chosen = backend.catalog, _resolve_pins(backend, revisions)
+    named = None if remote is None else choose_remote(backend, remote).uri
+    with editing_lock_file(lock):
         old = read_lock(lock, missing_ok=True)
-        chosen = {_key(catalog, name, old): entry for name, entry in chosen.items()}
+        chosen = {_lock_key(catalog, name, old): entry for name, entry in chosen.items()}
         for name, entry in chosen.items():
             uri = named or (old[name].remote if name in old else None) or _shared_remote(backend)
             chosen[name] = entry.model_copy(update={"dataset": name, "remote": uri})
-        # In this order, so that a crash can leave a hold too many but never one too few.
+        # The holds come before the file, so that a crash can leave a hold too many but never one
+        # too few.
         made: dict[str, str | None] = {}
         try:
             for name, entry in chosen.items():
@@ -50,12 +54,16 @@ def pin(backend: Backend, revisions: Sequence[str], lock: Path, remote: str | No
 
 
 def unpin(backend: Backend, datasets: Sequence[str], lock: Path, named: str | None) -> Pinned:
-    """Without `datasets`, all that the file has. `named` is one hold to release in their place."""
+    """Remove datasets from a lock file, and release all its holds on them.
+
+    Without `datasets`, that is all that the file has. If `named` is given, only that hold is
+    released, and the file is left alone.
+    """
     catalog = backend.catalog
     if named is not None:
         released = _release_named(catalog, datasets, named)
         return Pinned(lock=str(lock), pins=[], released=released, warnings=[])
-    with editing(lock):
+    with editing_lock_file(lock):
         old = read_lock(lock, missing_ok=bool(datasets))
         entries = (_entry_name(catalog, given, old) for given in datasets)
         names = list(dict.fromkeys(entries)) or list(old)
@@ -64,7 +72,7 @@ def unpin(backend: Backend, datasets: Sequence[str], lock: Path, named: str | No
             # A hold may have outlasted its entry, or the whole file.
             name = _entry_name(catalog, given, old)
             catalog.refuse_namesake(
-                given if _key(catalog, given, old) == name else given.rpartition("@")[0]
+                given if _lock_key(catalog, given, old) == name else given.rpartition("@")[0]
             )
             if name not in old and not (name in tables and pins_of(tables[name], lock)):
                 raise _not_pinned(given, lock, old, "")
@@ -83,14 +91,18 @@ def unpin(backend: Backend, datasets: Sequence[str], lock: Path, named: str | No
 
 
 def pinned_revision(catalog: TableCatalog, lock: Path | None, revision: str) -> str:
-    """A dataset's name alone becomes its pinned snapshot. With an @ it says what it means."""
+    """Turn a dataset's bare name into `DATASET@SNAPSHOT_ID`, as the lock file pins it.
+
+    A revision with an @ is returned as it is, and so is any without a lock file. A name that has no
+    pin raises NotFoundError.
+    """
     if lock is None or not isinstance(revision, str):
         return revision
     pins, dataset = read_lock(lock), revision.rpartition("@")[0]
     # A dataset's own name may hold an @.
-    if dataset.strip() and (catalog.find(dataset) or _key(catalog, dataset, pins) in pins):
+    if dataset.strip() and (catalog.find(dataset) or _lock_key(catalog, dataset, pins) in pins):
         return revision
-    if (entry := pins.get(_key(catalog, revision, pins))) is None:
+    if (entry := pins.get(_lock_key(catalog, revision, pins))) is None:
         remedy = "odvs pin adds one, and DATASET@HEAD reads the newest commit without a pin."
         raise _not_pinned(revision, lock, pins, remedy)
     snapshot = pinned_snapshot(catalog, entry)
@@ -102,6 +114,7 @@ def pinned_revision(catalog: TableCatalog, lock: Path | None, revision: str) -> 
 
 
 def pinned_snapshot(catalog: TableCatalog, entry: Pin) -> Snapshot:
+    """Find the snapshot that a pin names, even after a rename, or raise NotFoundError."""
     table = table_with(catalog, entry.dataset, entry.snapshot_id) or catalog.find(entry.dataset)
     snapshot = table.snapshots.get(entry.snapshot_id) if table else None
     if snapshot is None or snapshot.expired:
@@ -116,15 +129,19 @@ def pinned_snapshot(catalog: TableCatalog, entry: Pin) -> Snapshot:
 
 
 def _shared_remote(backend: Backend) -> str | None:
-    """The default remote, unless it is a folder, whose path may mean nothing on another machine."""
+    """Return the default remote's URI if it is on S3, or else None.
+
+    A folder's path may mean nothing on another machine.
+    """
     try:
-        uri = choose(backend, None).uri
+        uri = choose_remote(backend, None).uri
     except NotFoundError:
         return None
     return uri if uri.startswith("s3://") else None
 
 
-def _choose(backend: Backend, revisions: Sequence[str]) -> dict[str, Pin]:
+def _resolve_pins(backend: Backend, revisions: Sequence[str]) -> dict[str, Pin]:
+    """Resolve revisions into pins without a remote, by dataset. Each dataset may have only one."""
     if not revisions:
         raise InputError("There is nothing to pin.", "Name a revision, such as orders@v1.")
     chosen: dict[str, Pin] = {}
@@ -145,8 +162,11 @@ def _choose(backend: Backend, revisions: Sequence[str]) -> dict[str, Pin]:
     return chosen
 
 
-def _key(catalog: TableCatalog, dataset: str, pins: Mapping[str, Pin]) -> str:
-    """The name of a dataset's entry. The store may not have its table or namespace yet."""
+def _lock_key(catalog: TableCatalog, dataset: str, pins: Mapping[str, Pin]) -> str:
+    """Return the name under which a lock file has, or would have, a dataset's entry.
+
+    The store may not have its table or namespace yet.
+    """
     if dataset in pins and not catalog.find(dataset):
         return dataset
     stored = catalog.stored_name(dataset)
@@ -156,16 +176,17 @@ def _key(catalog: TableCatalog, dataset: str, pins: Mapping[str, Pin]) -> str:
 
 
 def _entry_name(catalog: TableCatalog, given: str, pins: Mapping[str, Pin]) -> str:
-    """A dataset, alone or with the version or id that it is pinned at."""
+    """Return the entry's name for a dataset given alone, or with its pinned version or id."""
     if not isinstance(given, str):
         raise InputError(f"{given!r} is not a dataset.", 'Give text, such as "orders".')
     dataset, _, expression = given.rpartition("@")
-    entry = pins.get(_key(catalog, dataset, pins)) if dataset.strip() else None
+    entry = pins.get(_lock_key(catalog, dataset, pins)) if dataset.strip() else None
     is_pinned = entry is not None and expression in (entry.version, str(entry.snapshot_id))
-    return _key(catalog, dataset if is_pinned else given, pins)
+    return _lock_key(catalog, dataset if is_pinned else given, pins)
 
 
 def _release_named(catalog: TableCatalog, datasets: Sequence[str], name: str) -> list[str]:
+    """Release one pin hold by its name, whichever lock file made it."""
     if len(datasets) != 1:
         raise InputError("--hold needs the one dataset that has the hold.")
     table = catalog.load(_entry_name(catalog, datasets[0], {}))
@@ -178,5 +199,6 @@ def _release_named(catalog: TableCatalog, datasets: Sequence[str], name: str) ->
 
 
 def _not_pinned(given: str, lock: Path, pins: Mapping[str, Pin], remedy: str) -> NotFoundError:
+    """Build the error for a dataset that the lock file does not pin, with those that it does."""
     known = f"{suggestion(table_name(given), pins)}It pins {listed(pins) or 'nothing'}."
     return NotFoundError(f"{lock} has no pin of {quoted(given)}.", f"{known} {remedy}".strip())

@@ -1,4 +1,4 @@
-"""`sync`: get exactly the snapshots of a lock file, and prove that they are the pinned ones."""
+"""`odvs sync`: getting the snapshots of a lock file, and proving that they are the pinned ones."""
 
 from pathlib import Path
 
@@ -7,13 +7,17 @@ from odvs.errors import NotFoundError, StorageError
 from odvs.maintenance.holds import hold, table_with
 from odvs.maintenance.verify import verify
 from odvs.pins.lock_file import Pin, read_lock
-from odvs.remotes.config import choose
+from odvs.remotes.config import choose_remote
 from odvs.remotes.fetch import fetch_snapshots
 from odvs.results import Result
 
 
 class Synced(Result):
-    """Every one of `pins` is here and proved. `fetched` names those that were not here before."""
+    """The report of `sync`.
+
+    Every one of `pins` is here and verified, and `fetched` names the datasets that had to be
+    downloaded.
+    """
 
     lock: str
     pins: list[Pin]
@@ -21,13 +25,16 @@ class Synced(Result):
 
 
 def sync(backend: Backend, lock: Path, remote: str | None) -> Synced:
-    """`remote` stands in for the one that an entry names."""
+    """Fetch a lock file's missing snapshots, hold them all, and verify their fingerprints.
+
+    `remote` stands in for the one that an entry names.
+    """
     catalog, pins, fetched = backend.catalog, read_lock(lock), []
     for name, pin in pins.items():
         if (table := table_with(catalog, name, pin.snapshot_id)) is None:
             table = fetch_snapshots(backend, name, _uri(backend, pin, remote), [pin.snapshot_id])
             fetched.append(name)
-        # Held first, so that gc cannot take it during the proof.
+        # The snapshot is held first, so that gc cannot take it while it is verified.
         hold(catalog, lock, table.name, pin.snapshot_id)
         found = verify(backend, table.snapshots[pin.snapshot_id]).fingerprint
         if found != pin.fingerprint:
@@ -40,10 +47,11 @@ def sync(backend: Backend, lock: Path, remote: str | None) -> Synced:
 
 
 def _uri(backend: Backend, pin: Pin, remote: str | None) -> str:
+    """Choose where to fetch a pin from: the given remote, the pin's own, or the default one."""
     if remote is None and pin.remote is not None:
         return pin.remote
     try:
-        return choose(backend, remote).uri
+        return choose_remote(backend, remote).uri
     except NotFoundError as error:
         raise NotFoundError(
             f"{pin.dataset} has to be fetched. {error.cause}", error.remedy

@@ -1,4 +1,7 @@
-"""A store's remotes. They are properties of the namespace, so all users of a store share them."""
+"""Adding, listing and removing a store's remotes, and naming what a table remembers of each.
+
+Remotes are properties of the Iceberg namespace, so all users of a store share them.
+"""
 
 import os
 import re
@@ -19,19 +22,20 @@ _PREFIX = "odvs.remote."
 _DEFAULT = "origin"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _S3 = re.compile(r"s3a?://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9](?:/(?!\.+(?:/|$))[\w.=-]+)*)/*")
-# A scheme with any number of slashes, or ssh's user@host:path.
+# Text that is no local path: a scheme with any number of slashes, or ssh's user@host:path.
 _NO_PATH = re.compile(r"\s*[\w+.-]{2,}:/|[^/]*@[^/]*:|[^/]*:[^/]*@")
 # The width of the column in Iceberg's JDBC catalog.
-_LONGEST_URI = 1000
+_MAX_URI_LENGTH = 1000
 
 
 def add(backend: Backend, name: str, uri: str | os.PathLike[str]) -> Remote:
+    """Register a remote under a name. Adding the same one again changes nothing."""
     if not _NAME.fullmatch(name):
         raise InputError(
             "A remote's name is up to 64 letters, digits and . _ -.",
             "It comes first, as in odvs remote add origin URI.",
         )
-    remote = Remote(name=name, uri=lasting_location(uri))
+    remote = Remote(name=name, uri=normalize_uri(uri))
     for known in remotes(backend):
         if known.name == name and known != remote:
             raise RejectedError(
@@ -43,6 +47,7 @@ def add(backend: Backend, name: str, uri: str | os.PathLike[str]) -> Remote:
 
 
 def remotes(backend: Backend) -> list[Remote]:
+    """List the store's remotes, in the order of their names."""
     properties = backend.catalog.properties() if backend.catalog.exists() else {}
     return [
         Remote(name=key.removeprefix(_PREFIX), uri=uri)
@@ -52,12 +57,17 @@ def remotes(backend: Backend) -> list[Remote]:
 
 
 def remove(backend: Backend, name: str) -> Remote:
-    """With what the datasets know of it. The remote's own files stay."""
-    remote = choose(backend, name)
+    """Unregister a remote, and remove what each dataset remembers of it.
+
+    The remote's own files stay.
+    """
+    remote = choose_remote(backend, name)
 
     def forget(dataset: str) -> None:
         table = backend.catalog.load(dataset)
-        holds = dict.fromkeys(hold_name(name, branch) for branch in tracked(table, name))
+        holds = dict.fromkeys(
+            tracking_tag(name, branch) for branch in tracked_branches(table, name)
+        )
         known = [key for key in table.raw.properties if key.startswith(property_name(name, ""))]
         apply_ref_changes(backend.catalog, table, RefChanges({}, holds, dict.fromkeys(known)))
 
@@ -67,8 +77,8 @@ def remove(backend: Backend, name: str) -> Remote:
     return remote
 
 
-def choose(backend: Backend, name: str | None) -> Remote:
-    """Without a name it is `origin`, or the only one."""
+def choose_remote(backend: Backend, name: str | None) -> Remote:
+    """Look up a remote by name. Without a name, take the only one, or else `origin`."""
     known = {remote.name: remote for remote in remotes(backend)}
     wanted = name if name is not None else next(iter(known)) if len(known) == 1 else _DEFAULT
     if wanted in known:
@@ -80,8 +90,11 @@ def choose(backend: Backend, name: str | None) -> Remote:
     )
 
 
-def lasting_location(uri: str | os.PathLike[str]) -> str:
-    """`s3://BUCKET/PREFIX` or an absolute path. What is refused is not quoted: it may be secret."""
+def normalize_uri(uri: str | os.PathLike[str]) -> str:
+    """Turn a remote's URI into `s3://BUCKET/PREFIX` or an absolute path, or raise InputError.
+
+    The error does not quote the URI, which may hold a secret.
+    """
     text = os.fspath(uri)
     if found := _S3.fullmatch(text):
         location = f"s3://{found[1]}"
@@ -96,21 +109,22 @@ def lasting_location(uri: str | os.PathLike[str]) -> str:
             "Keys and the endpoint are no part of it. Set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY "
             "and S3_ENDPOINT_URL.",
         )
-    if len(location) > _LONGEST_URI:
-        raise InputError(f"The remote's URI is longer than {_LONGEST_URI:,} characters.")
+    if len(location) > _MAX_URI_LENGTH:
+        raise InputError(f"The remote's URI is longer than {_MAX_URI_LENGTH:,} characters.")
     return location
 
 
-def hold_name(remote: str, branch: str) -> str:
+def tracking_tag(remote: str, branch: str) -> str:
+    """Name the tag that tracks a remote's branch, which users read as REMOTE/BRANCH."""
     return f"{REMOTE_BRANCH}{remote}/{branch}"
 
 
-def tracked(table: Table | None, remote: str) -> dict[str, int]:
-    """The remote's branches, as they were at the last fetch or push."""
-    prefix, holds = hold_name(remote, ""), table.holds if table else {}
+def tracked_branches(table: Table | None, remote: str) -> dict[str, int]:
+    """Return the snapshot id of each of a remote's branches, as of the last fetch or push."""
+    prefix, holds = tracking_tag(remote, ""), table.holds if table else {}
     return {name.removeprefix(prefix): at for name, at in holds.items() if name.startswith(prefix)}
 
 
 def property_name(remote: str, rest: str) -> str:
-    """Of a table property about one remote."""
+    """Name a table property that remembers something about one remote."""
     return f"{_PREFIX}{remote}/{rest}"

@@ -1,7 +1,8 @@
-"""`fetch`, and the fetch of single versions for pins.
+"""`odvs fetch`, and the fetch of single snapshots for pins.
 
-gc links a commit to the nearest ones that stay. If a fetched branch starts in such a gap, its
-merge base would lie outside our history, and a merge would bring back what we have changed since.
+gc links a commit to the nearest ones that stay. If a fetched branch starts in such a gap, its merge
+base would lie outside our history, and a merge would bring back what we have changed since. So a
+fetch mends those links.
 """
 
 import os
@@ -12,11 +13,11 @@ from odvs.contracts.constraints import keep_in_table
 from odvs.errors import NotFoundError, StorageError
 from odvs.names import quoted
 from odvs.registry.derived import index_fetched
-from odvs.remotes.config import choose, hold_name, lasting_location, tracked
-from odvs.remotes.graph import Graph
-from odvs.remotes.index import Index
-from odvs.remotes.name_clashes import clashing, left_out, refuse_namesake
-from odvs.remotes.properties import constraints_to_take, majors_to_take, to_take
+from odvs.remotes.config import choose_remote, normalize_uri, tracked_branches, tracking_tag
+from odvs.remotes.graph import CommitGraph
+from odvs.remotes.index import RemoteIndex
+from odvs.remotes.name_clashes import clashing_names, refuse_namesake, skipped_names
+from odvs.remotes.properties import constraints_to_take, description_to_take, majors_to_take
 from odvs.remotes.receive import Receiver
 from odvs.remotes.results import Transfer
 from odvs.remotes.store import RemoteStore
@@ -25,11 +26,11 @@ from odvs.storage.metadata.expiry import MERGED, PARENT, format_ids
 from odvs.storage.metadata.main_log import log_property
 from odvs.storage.metadata.table import DELETED_VERSION, Snapshot, Table
 from odvs.storage.replication.commit import RefChanges, apply_ref_changes
-from odvs.storage.replication.parents import shallow
+from odvs.storage.replication.parents import shallow_snapshots
 from odvs.storage.write.refs import retry_on_conflict
 
-# From the table, the index and the remote's branches, the names of those to make here.
-Follow = Callable[[Table | None, Index, dict[str, int]], Iterable[str]]
+# Given the table, the index and the remote's branches, this names the branches to create here.
+BranchChooser = Callable[[Table | None, RemoteIndex, dict[str, int]], Iterable[str]]
 
 
 def fetch(
@@ -38,34 +39,45 @@ def fetch(
     remote: str | None,
     skip: Collection[str],
     dry_run: bool = False,
-    follow: Follow | None = None,
+    follow: BranchChooser | None = None,
 ) -> Transfer:
-    """`follow` makes it a pull, whose new branches appear in the same catalog commit."""
-    chosen = choose(backend, remote)
+    """Download a dataset's new commits and versions from a remote, and update REMOTE/BRANCH.
+
+    No existing local branch moves. A pull passes `follow` to choose local branches to create, which
+    appear in the same commit to the Iceberg catalog. `skip` has clashing names to leave out.
+    """
+    chosen = choose_remote(backend, remote)
     backend.catalog.refuse_namesake(dataset)
     stored = _stored_name(backend, chosen.uri, dataset)
     receiver = Receiver(backend, chosen.uri, stored)
 
     def attempt() -> Transfer:
-        table, index = receiver.look()
+        table, index = receiver.load()
         refuse_namesake(dataset, stored, table, index)
-        graph, skipped = Graph(table, index), left_out(table, index, chosen.name, skip)
+        graph, skipped = CommitGraph(table, index), skipped_names(table, index, chosen.name, skip)
         if table is not None:
             graph.add_removed(table)
-        local, seen = dict(table.branches) if table else {}, tracked(table, chosen.name)
+        local, seen = dict(table.branches) if table else {}, tracked_branches(table, chosen.name)
         taken = {*skipped, *(table.tags if table else ())}
         versions = {name: at for name, at in index.versions.items() if name not in taken}
-        wanted = _missing(table, index, graph, [*index.branches.values(), *versions.values()])
+        wanted = _missing_snapshots(
+            table, index, graph, [*index.branches.values(), *versions.values()]
+        )
         if table is None and not wanted:
             raise NotFoundError(
                 f"Dataset {quoted(dataset)} has no branch or version at the remote."
             )
         theirs = {name: at for name, at in index.branches.items() if name not in skipped}
-        majors, keepers = majors_to_take(table, index, chosen.name)
+        majors, major_branches = majors_to_take(table, index, chosen.name)
         # Without its branch, a kept major's range would name older rows than at the remote.
-        made = [*(follow(table, index, theirs) if follow else ()), *(theirs.keys() & keepers)]
+        made = [
+            *(follow(table, index, theirs) if follow else ()),
+            *(theirs.keys() & major_branches),
+        ]
         moves = {name: theirs[name] for name in made if name not in local}
-        tips = {hold_name(chosen.name, n): index.branches.get(n) for n in {*seen, *index.branches}}
+        tips = {
+            tracking_tag(chosen.name, n): index.branches.get(n) for n in {*seen, *index.branches}
+        }
         gone = {
             DELETED_VERSION + n: at for n, at in index.deleted_versions.items() if n not in taken
         }
@@ -73,16 +85,18 @@ def fetch(
         properties = {key: at for key, at in gone.items() if key not in known}
         properties |= dict.fromkeys(skipped.values(), "true")
         properties |= majors | log_property(chosen.name, index.main_log)
-        rules, warnings = constraints_to_take(backend, receiver.depot.name, table, index)
+        rules, warnings = constraints_to_take(backend, receiver.remote_store.name, table, index)
         warnings += first_commit_notice(table) if wanted else []
         if not dry_run:
             links = mended_links(table, index, graph, wanted) if table else {}
-            names = RefChanges(moves, {**versions, **tips}, {**properties, **links, **rules})
-            table = receiver.receive(table, index, graph, wanted, names)
-            # An arrival may follow a gap whose commits are here.
+            changes = RefChanges(moves, {**versions, **tips}, {**properties, **links, **rules})
+            table = receiver.receive(table, index, graph, wanted, changes)
+            # A fetched snapshot may come after a gap whose commits this table has.
             if any(index.snapshots[number].removed for number in wanted):
-                table = retry_on_conflict(lambda: _mend(backend, receiver.depot.name, index))
-            warnings += _register(backend, table, index, chosen.name, wanted)
+                table = retry_on_conflict(
+                    lambda: _mend_links(backend, receiver.remote_store.name, index)
+                )
+            warnings += _update_registry(backend, table, index, chosen.name, wanted)
         states = [
             graph.state(
                 name,
@@ -99,109 +113,67 @@ def fetch(
             commits=len(wanted),
             versions=sorted(versions),
             branches=states,
-            files=len(receiver.depot.moved),
-            bytes=sum(receiver.depot.moved),
+            files=len(receiver.remote_store.moved),
+            bytes=sum(receiver.remote_store.moved),
             warnings=warnings,
         )
 
     return retry_on_conflict(attempt)
 
 
-def _stored_name(backend: Backend, uri: str, dataset: str) -> str:
-    """A clone keeps a name that no new dataset here would get, as `Orders` or `sales.orders`."""
-    stored, text = backend.catalog.stored_name(dataset), dataset.strip()
-    if stored == text or backend.catalog.find_stored(stored):
-        return stored
-    index, _ = RemoteStore(backend.settings, uri, text).read_index()
-    return stored if index is None else text
-
-
 def fetch_snapshots(
     backend: Backend, dataset: str, remote_uri: str | os.PathLike[str], snapshot_ids: Iterable[int]
 ) -> Table:
-    """Just these snapshots, with the files that they hold and the versions that name them.
+    """Download only the given snapshots, with their files and the versions that name them.
 
-    No branch moves and nothing holds them, which is for the caller. The remote is not asked if all
-    are here. A later fetch brings the history before them.
+    No branch moves, and the caller must hold the snapshots against gc. The remote is not asked if
+    all are here. A later fetch brings the history before them.
     """
     numbers, table = set(snapshot_ids), backend.catalog.find_stored(dataset)
     if table is not None and numbers <= table.snapshots.keys():
         return table
     if not numbers:
         return backend.catalog.load(dataset)
-    receiver = Receiver(backend, lasting_location(remote_uri), dataset)
+    receiver = Receiver(backend, normalize_uri(remote_uri), dataset)
 
     def attempt() -> Table:
-        table, index = receiver.look()
+        table, index = receiver.load()
         refuse_namesake(dataset, dataset, table, index)
         present = set(table.snapshots if table else ())
         if lacking := numbers - present - index.snapshots.keys():
             raise NotFoundError(
-                f"The remote {receiver.depot.uri} has no snapshot {min(lacking)} of "
+                f"The remote {receiver.remote_store.uri} has no snapshot {min(lacking)} of "
                 f"{quoted(dataset)}.",
                 "Push the dataset from the store that has it.",
             )
         wanted: set[int] = set()
         fresh = numbers - present
-        with receiver.depot.reading():
+        with receiver.remote_store.reading():
             while fresh:
                 wanted |= fresh
                 # Another engine's snapshot takes its labels and sort columns from those before it.
-                parcels = receiver.depot.parcels(index, fresh)
-                parents = {parcel.links.parent for parcel in parcels if parcel.record is None}
+                bundles = receiver.remote_store.bundles(index, fresh)
+                parents = {bundle.links.parent for bundle in bundles if bundle.record is None}
                 fresh = {n for n in index.snapshots if n in parents} - present - wanted
-        clashes = clashing(table, index)
+        clashes = clashing_names(table, index)
         tags = {n: at for n, at in index.versions.items() if at in numbers and n not in clashes}
-        rules, _ = constraints_to_take(backend, receiver.depot.name, table, index)
-        names = RefChanges(tags={**tags}, properties=rules)
-        landed = receiver.receive(table, index, Graph(table, index), wanted, names)
+        rules, _ = constraints_to_take(backend, receiver.remote_store.name, table, index)
+        changes = RefChanges(tags={**tags}, properties=rules)
+        landed = receiver.receive(table, index, CommitGraph(table, index), wanted, changes)
         if table is None or rules:
-            _register(backend, landed, index, None, wanted)
+            _update_registry(backend, landed, index, None, wanted)
         return landed
 
     return retry_on_conflict(attempt)
 
 
-def _missing(table: Table | None, index: Index, graph: Graph, tips: list[int]) -> set[int]:
-    """Not what lies behind a snapshot that is here: gc has removed that on purpose."""
-    if table is not None:
-        unfinished = shallow(table) & table.snapshots.keys() & index.snapshots.keys()
-        tips = tips + [parent for n in unfinished for parent in index.snapshots[n].parents]
-    return graph.reach(tips, stop=table.snapshots if table else ())
-
-
-def _mend(backend: Backend, name: str, index: Index) -> Table:
-    table = backend.catalog.load(name)
-    (graph := Graph(table, index)).add_removed(table)
-    links = mended_links(table, index, graph, ())
-    return apply_ref_changes(backend.catalog, table, RefChanges(properties=links))
-
-
-def _register(
-    backend: Backend, table: Table, index: Index, remote: str | None, fetched: Collection[int]
-) -> list[str]:
-    """Returns warnings. The versions have landed, so a failure here is no more than one."""
-    try:
-        settled = to_take(table, backend.registry.entry(table.name), index, remote or "")
-        backend.registry.record(
-            table, settled.values.get("description"), settled.values.get("tags")
-        )
-        index_fetched(backend.settings, table, fetched)
-        for name in {table.name, *backend.registry.referring_to(table.name)}:
-            keep_in_table(backend, name)
-        if remote and (names := RefChanges(properties=settled.properties)).updates(table):
-            retry_on_conflict(
-                lambda: apply_ref_changes(backend.catalog, backend.catalog.load(table.name), names)
-            )
-    except StorageError as error:
-        return [f"The versions are stored, but the description and tags are not. {error.cause}"]
-    return settled.warnings
-
-
 def mended_links(
-    table: Table, index: Index, graph: Graph, arriving: Collection[int]
+    table: Table, index: RemoteIndex, graph: CommitGraph, arriving: Collection[int]
 ) -> dict[str, str | None]:
-    """The table properties to change."""
+    """Return the table properties that link commits to ancestors which are stored again.
+
+    gc links a commit past the parents that it removes, and a fetch may bring those back.
+    """
     stored, expiry = {*table.snapshots, *arriving}, table.expiry
     properties: dict[str, str | None] = {}
     for number in {*expiry.properties(PARENT), *expiry.properties(MERGED)} & table.snapshots.keys():
@@ -219,16 +191,74 @@ def mended_links(
     return properties
 
 
-def _first_parent(snapshot: Snapshot, index: Index, stored: Collection[int]) -> int | None:
-    """The nearest stored one along the first parents that the remote knows."""
+def _stored_name(backend: Backend, uri: str, dataset: str) -> str:
+    """Find the name under which a dataset is stored here, or will be once it is cloned.
+
+    A clone keeps a name that no new dataset here would get, as `Orders` or `sales.orders`.
+    """
+    stored, text = backend.catalog.stored_name(dataset), dataset.strip()
+    if stored == text or backend.catalog.find_stored(stored):
+        return stored
+    index, _ = RemoteStore(backend.settings, uri, text).read_index()
+    return stored if index is None else text
+
+
+def _missing_snapshots(
+    table: Table | None, index: RemoteIndex, graph: CommitGraph, tips: list[int]
+) -> set[int]:
+    """Find the snapshots to download: the tips and their ancestors that the table lacks.
+
+    The search stops at a snapshot that is here, since gc has removed what lay behind it on purpose.
+    Only one that was fetched without its parents is looked behind.
+    """
+    if table is not None:
+        unfinished = shallow_snapshots(table) & table.snapshots.keys() & index.snapshots.keys()
+        tips = tips + [parent for n in unfinished for parent in index.snapshots[n].parents]
+    return graph.reach(tips, stop=table.snapshots if table else ())
+
+
+def _mend_links(backend: Backend, name: str, index: RemoteIndex) -> Table:
+    """Commit the links that `mended_links` finds for the table as it is now."""
+    table = backend.catalog.load(name)
+    (graph := CommitGraph(table, index)).add_removed(table)
+    links = mended_links(table, index, graph, ())
+    return apply_ref_changes(backend.catalog, table, RefChanges(properties=links))
+
+
+def _update_registry(
+    backend: Backend, table: Table, index: RemoteIndex, remote: str | None, fetched: Collection[int]
+) -> list[str]:
+    """Bring the registry up to date after a fetch, and return warnings.
+
+    The versions have landed by now, so a storage failure is only a warning.
+    """
+    try:
+        taken = description_to_take(table, backend.registry.entry(table.name), index, remote or "")
+        backend.registry.record(table, taken.values.get("description"), taken.values.get("tags"))
+        index_fetched(backend.settings, table, fetched)
+        for name in {table.name, *backend.registry.referring_to(table.name)}:
+            keep_in_table(backend, name)
+        if remote and (changes := RefChanges(properties=taken.properties)).updates(table):
+            retry_on_conflict(
+                lambda: apply_ref_changes(
+                    backend.catalog, backend.catalog.load(table.name), changes
+                )
+            )
+    except StorageError as error:
+        return [f"The versions are stored, but the description and tags are not. {error.cause}"]
+    return taken.warnings
+
+
+def _first_parent(snapshot: Snapshot, index: RemoteIndex, stored: Collection[int]) -> int | None:
+    """Follow a snapshot's first parents, as the remote knows them, to the nearest stored one."""
     parent = snapshot.raw.parent_snapshot_id
     if parent not in stored and parent not in index.snapshots:
-        parent = _listed_parent(index, snapshot.id)
+        parent = _indexed_parent(index, snapshot.id)
     while parent is not None and parent not in stored:
-        parent = _listed_parent(index, parent)
+        parent = _indexed_parent(index, parent)
     return parent
 
 
-def _listed_parent(index: Index, number: int) -> int | None:
+def _indexed_parent(index: RemoteIndex, number: int) -> int | None:
     listed = index.snapshots.get(number)
     return listed.parents[0] if listed and listed.parents else None

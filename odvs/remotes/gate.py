@@ -21,15 +21,17 @@ from odvs.errors import RejectedError
 from odvs.names import listed, quoted
 from odvs.registry.constraints import ForeignKey
 from odvs.remotes.fetch import fetch_snapshots
-from odvs.remotes.index import Index
+from odvs.remotes.index import RemoteIndex
 from odvs.remotes.results import Remote
 from odvs.remotes.store import RemoteStore
 from odvs.storage.metadata.kept_majors import KeptMajorProperty
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 
 
-class Linked(ExitStack):
-    """As one attempt at a push sees them. Leaving the context removes what it downloaded.
+class LinkedDatasets(ExitStack):
+    """The remote's datasets that foreign keys link to the pushed one, as one attempt sees them.
+
+    Leaving the context removes what it downloaded to a scratch store.
 
     `together` has the new head of each dataset whose main is pushed along with this one.
     """
@@ -40,12 +42,16 @@ class Linked(ExitStack):
         super().__init__()
         self.remote = remote
         self._backend, self._name, self._together = backend, name, together
-        self._read: dict[str, tuple[Index, int]] = {}
-        # Those that the new main was checked against, and whether it refers to each.
+        self._read: dict[str, tuple[RemoteIndex, int]] = {}
+        # The datasets that the new main was checked against, and whether it refers to each.
         self._relied_on: dict[str, bool] = {}
 
     def main(self, name: str) -> Snapshot | None:
-        """Its head at the remote. A dataset that this store does not have stays out of it."""
+        """Return the head of a dataset's main at the remote, fetching it, or None if it has none.
+
+        One that is pushed along with this dataset gives its new head. One that this store does not
+        have is fetched into a scratch store.
+        """
         index, table = self._index(name), self._backend.catalog.find(name)
         if name in self._together and name != self._name:
             return self._together[name]
@@ -55,16 +61,19 @@ class Linked(ExitStack):
         store = self._backend if is_clone else self._scratch
         return fetch_snapshots(store, name, self.remote.uri, [number]).snapshots[number]
 
-    def keys_to(self, index: Index) -> Iterator[tuple[str, ForeignKey]]:
-        """Other datasets' foreign keys to this one, whose index is given, with their names."""
+    def keys_to(self, index: RemoteIndex) -> Iterator[tuple[str, ForeignKey]]:
+        """Yield the foreign keys at the remote to the pushed dataset, each after its owner's name.
+
+        `index` is that of the pushed dataset.
+        """
         for name in index.referrers:
-            # One that is pushed too is checked from its own end.
+            # A dataset that is pushed too is checked by its own push.
             if name not in self._together:
                 keys = self._index(name).constraints.in_force.foreign_keys
                 yield from ((name, key) for key in keys if key.dataset == self._name)
 
     def is_unpushed(self, name: str) -> bool:
-        """Whether its main here has a commit that the remote's lacks."""
+        """Tell whether a dataset's local main has a commit that the remote's lacks."""
         table, index = self._backend.catalog.find(name), self._index(name)
         if name in self._together or table is None or MAIN not in table.branches:
             return False
@@ -72,10 +81,16 @@ class Linked(ExitStack):
         return table.branches[MAIN] not in (theirs.reachable() if theirs else index.snapshots)
 
     def rely_on(self, name: str, as_parent: bool) -> None:
+        """Note that the new main is checked against a dataset, so that `confirm` covers it.
+
+        `as_parent` says that the pushed dataset refers to that one.
+        """
         self._relied_on[name] = as_parent or self._relied_on.get(name, False)
 
     def confirm(self) -> None:
-        """Call this just before the push lands. Raises LostRaceError if one of them has changed.
+        """Raise CommitConflictError if a dataset that was relied on has changed at the remote.
+
+        Call this just before the push lands.
 
         Writing each index again makes a push of that dataset start again, so of two that did not
         see each other, one loses. A parent's index then names the dataset that refers to it.
@@ -84,20 +99,22 @@ class Linked(ExitStack):
             index = self._index(name)
             referrers = tuple(sorted({*index.referrers, *[self._name] * as_parent}))
             index = index.model_copy(update={"referrers": referrers})
-            self._depot(name).swap_index(index, self._read[name][1])
+            self._remote_store(name).swap_index(index, self._read[name][1])
 
-    def _depot(self, name: str) -> RemoteStore:
+    def _remote_store(self, name: str) -> RemoteStore:
         return RemoteStore(self._backend.settings, self.remote.uri, name)
 
-    def _index(self, name: str) -> Index:
+    def _index(self, name: str) -> RemoteIndex:
+        """Return a dataset's index at the remote, read once. An absent one is empty."""
         if name not in self._read:
-            index, number = self._depot(name).read_index()
+            index, number = self._remote_store(name).read_index()
             shown = self._together[name].table.display_name if name in self._together else name
-            self._read[name] = index or Index(dataset=shown), number
+            self._read[name] = index or RemoteIndex(dataset=shown), number
         return self._read[name][0]
 
     @cached_property
     def _scratch(self) -> Backend:
+        """A temporary store, for the linked datasets that this store does not have."""
         settings = self._backend.settings
         settings.make_home()
         (folder := settings.home / "cache" / "scratch").mkdir(parents=True, exist_ok=True)
@@ -113,7 +130,9 @@ class PushOrderError(RejectedError):
         self.awaited = awaited
 
 
-def check_push(backend: Backend, table: Table, linked: Linked, old: Index, new: Index) -> None:
+def check_push(
+    backend: Backend, table: Table, linked: LinkedDatasets, old: RemoteIndex, new: RemoteIndex
+) -> None:
     """Refuse a push after which a branch that it moves, or main, would break a rule.
 
     As within a store, a constraint that is new to the remote is held against main alone. The other
@@ -148,7 +167,7 @@ def check_push(backend: Backend, table: Table, linked: Linked, old: Index, new: 
             else f"Nothing was pushed. These rows are on main at remote {remote}: pull "
             f"{table.name}, or drop the constraint."
         )
-        with _explaining_links(check, tip, linked, new), _remedy(remedy):
+        with _explaining_links(check, tip, linked, new), _with_remedy(remedy):
             for kept in (kept for kept in new.majors if kept.branch == branch):
                 if kept.ended and kept in old.majors and branch in old.branches:
                     raise RejectedError(kept.warning(table.name))
@@ -177,7 +196,7 @@ def check_pull(
         else f"The fetch stands, and the rows can be read as {name}@{remote}/{branch}. Make the "
         "datasets here that foreign keys link to it fit them, and pull again."
     )
-    with _remedy(remedy):
+    with _with_remedy(remedy):
         if kept := tip.table.kept_on(branch):
             _refuse_other_major(kept, tip)
         check_snapshot(tip, check)
@@ -185,9 +204,9 @@ def check_pull(
 
 
 def _with_referrers(
-    check: ConstraintCheck, tip: Snapshot, linked: Linked, old: Index
+    check: ConstraintCheck, tip: Snapshot, linked: LinkedDatasets, old: RemoteIndex
 ) -> ConstraintCheck:
-    """The check of main, with the remote's foreign keys to values that `tip` removes."""
+    """Extend the check of main with the remote's foreign keys to values that `tip` removes."""
     keys, workspace = list(linked.keys_to(old)), check.backend.workspace()
     replaced = linked.main(check.name) if keys else None
     heads, referrers = dict(check.linked), []
@@ -202,9 +221,12 @@ def _with_referrers(
 
 @contextmanager
 def _explaining_links(
-    check: ConstraintCheck, tip: Snapshot, linked: Linked, index: Index
+    check: ConstraintCheck, tip: Snapshot, linked: LinkedDatasets, index: RemoteIndex
 ) -> Iterator[None]:
-    """Give the remedy for a foreign key whose other end differs here from the remote's."""
+    """Reword a foreign key's failure where its other end differs between here and the remote.
+
+    Raises PushOrderError if that end has commits to push first.
+    """
     try:
         yield
     except ConstraintError as error:
@@ -237,6 +259,7 @@ def _explaining_links(
 
 
 def _breaks(tip: Snapshot, check: ConstraintCheck) -> bool:
+    """Tell whether a snapshot violates any of the constraints in `check`."""
     try:
         check_snapshot(tip, check)
     except ConstraintError:
@@ -245,6 +268,7 @@ def _breaks(tip: Snapshot, check: ConstraintCheck) -> bool:
 
 
 def _refuse_other_major(kept: KeptMajorProperty, tip: Snapshot) -> None:
+    """Refuse to move the branch of a kept major schema to a snapshot of another major version."""
     if not re.fullmatch(rf"{kept.major}\.[0-9]+", tip.schema_version):
         raise RejectedError(
             f"Branch {quoted(kept.branch)} keeps schema {kept.major}.x, and this would take it to "
@@ -253,7 +277,8 @@ def _refuse_other_major(kept: KeptMajorProperty, tip: Snapshot) -> None:
 
 
 @contextmanager
-def _remedy(text: str) -> Iterator[None]:
+def _with_remedy(text: str) -> Iterator[None]:
+    """Give any RejectedError that the block raises this remedy."""
     try:
         yield
     except RejectedError as error:

@@ -15,9 +15,11 @@ from odvs.storage.replication.bundle import BundleModel, Id, Milliseconds, Sha25
 FORMAT = 2
 
 
-class Listed(BundleModel):
+class IndexedSnapshot(BundleModel):
+    """A snapshot's entry in a remote's index: its parents, and the SHA-256 of its bundle."""
+
     parents: tuple[Id, ...]
-    # The snapshot that its parcel counts its files from.
+    # The snapshot against which its bundle lists the added and dropped files.
     base: Id | None
     parcel: Sha256
     columns: str
@@ -25,16 +27,18 @@ class Listed(BundleModel):
     removed: tuple[Id, ...] = ()
 
 
-class Index(BundleModel):
+class RemoteIndex(BundleModel):
+    """The state of one dataset at a remote: its snapshots, refs, description and constraints."""
+
     format: int = FORMAT
     dataset: str
     description: str | None = None
     tags: tuple[str, ...] = ()
-    snapshots: dict[Id, Listed] = Field(default_factory=dict)
+    snapshots: dict[Id, IndexedSnapshot] = Field(default_factory=dict)
     branches: dict[str, Id] = Field(default_factory=dict)
     versions: dict[str, Id] = Field(default_factory=dict)
     deleted_versions: dict[str, str] = Field(default_factory=dict)
-    # Where each stood when it was deleted.
+    # The snapshot at which each branch stood when it was deleted.
     deleted_branches: dict[str, Id] = Field(default_factory=dict)
     fingerprints: dict[Id, Sha256] = Field(default_factory=dict)
     constraints: ConstraintLog = Field(default_factory=ConstraintLog)
@@ -45,9 +49,10 @@ class Index(BundleModel):
     main_log: dict[Milliseconds, Id] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_consistency(self) -> Self:
+        """Refuse an index with a bad or repeated name, an unlisted snapshot, or a cycle."""
         names = [*self.branches, *self.versions, *self.deleted_versions]
-        if not all(map(is_name, names)) or len(set(names)) != len(names):
+        if not all(map(is_ref_name, names)) or len(set(names)) != len(names):
             raise ValueError("a name is used twice, or cannot be a name")
         if MAIN in self.versions or MAIN in self.deleted_versions:
             raise ValueError("main is not a branch")
@@ -62,7 +67,8 @@ class Index(BundleModel):
         return self
 
 
-def is_name(name: str) -> bool:
+def is_ref_name(name: str) -> bool:
+    """Tell whether a text is a valid name for a branch or version."""
     try:
         check_ref_name(name, "version")
     except InputError:

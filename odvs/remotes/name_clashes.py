@@ -5,14 +5,14 @@ from collections.abc import Collection, Container, Mapping
 from odvs.errors import RejectedError
 from odvs.names import given_name, namesake_error, quoted, refers_to, same_name
 from odvs.remotes.config import property_name
-from odvs.remotes.index import Index
+from odvs.remotes.index import RemoteIndex
 from odvs.storage.metadata.table import Table
 
 _DELETED = "a deleted version"
 _MAX_SHOWN = 10
 
 
-def refuse_namesake(dataset: str, stored: str, table: Table | None, index: Index) -> None:
+def refuse_namesake(dataset: str, stored: str, table: Table | None, index: RemoteIndex) -> None:
     """Refuse a remote's dataset that has only its stored name in common with the one meant."""
     if table is None:
         if not refers_to(dataset, stored, index.dataset):
@@ -26,8 +26,11 @@ def refuse_namesake(dataset: str, stored: str, table: Table | None, index: Index
             )
 
 
-def clashing(table: Table | None, index: Index) -> dict[str, tuple[str, str]]:
-    """What each such name is here, and what there."""
+def clashing_names(table: Table | None, index: RemoteIndex) -> dict[str, tuple[str, str]]:
+    """Find the branch and version names that mean one thing here and another at the remote.
+
+    Each maps to its two meanings in words, the local one first.
+    """
     if table is None:
         return {}
     here = _meanings(table.branches, table.tags, table.deleted_versions)
@@ -35,18 +38,19 @@ def clashing(table: Table | None, index: Index) -> dict[str, tuple[str, str]]:
     return {n: (here[n], there[n]) for n in sorted(here) if there.get(n, here[n]) != here[n]}
 
 
-def left_out(
+def skipped_names(
     table: Table | None,
-    index: Index,
+    index: RemoteIndex,
     remote: str,
     skip: Collection[str],
     among: Container[str] | None = None,
 ) -> dict[str, str]:
-    """The clashing names that the user has chosen to skip, with the property that remembers each.
+    """Return the clashing names that the user skips, and refuse any other clash.
 
-    Any other, of those `among` the names that are to move, is refused.
+    Each name maps to the table property that remembers the choice. If `among` is given, only a
+    clash of one of those names is refused.
     """
-    clashes, known = clashing(table, index), table.raw.properties if table else {}
+    clashes, known = clashing_names(table, index), table.raw.properties if table else {}
     skip = [skip] if isinstance(skip, str) else skip
     properties = {name: property_name(remote, f"skip/{name}") for name in clashes}
     skipped = {name: key for name, key in properties.items() if name in skip or key in known}
@@ -72,5 +76,6 @@ def left_out(
 def _meanings(
     branches: Collection[str], versions: Mapping[str, int], deleted: Collection[str]
 ) -> dict[str, str]:
+    """Say in words what each name is: a branch, a deleted version, or which snapshot."""
     meanings = dict.fromkeys(deleted, _DELETED) | dict.fromkeys(branches, "a branch")
     return meanings | {name: f"snapshot {number}" for name, number in versions.items()}

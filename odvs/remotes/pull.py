@@ -1,4 +1,4 @@
-"""`pull`: a fetch, after which the local branches follow."""
+"""`odvs pull`: a fetch, after which the local branches are fast-forwarded or merged."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -7,11 +7,11 @@ from odvs.backend import Backend
 from odvs.contracts.constraints import ConstraintCheck, ConstraintError, referrers_of
 from odvs.errors import InputError, NotFoundError, RejectedError, StorageError
 from odvs.names import listed, quoted
-from odvs.remotes.config import tracked
+from odvs.remotes.config import tracked_branches
 from odvs.remotes.fetch import fetch, fetch_snapshots
 from odvs.remotes.gate import check_pull
-from odvs.remotes.graph import Graph
-from odvs.remotes.index import Index
+from odvs.remotes.graph import CommitGraph
+from odvs.remotes.index import RemoteIndex
 from odvs.remotes.receive import Receiver
 from odvs.remotes.results import PullOptions, Remote, Transfer
 from odvs.storage.metadata.ancestry import closure
@@ -24,6 +24,22 @@ from odvs.versions.merge.bases import ExpiredBaseError
 from odvs.versions.merge.driver import MergeOptions
 
 
+class NeedsMergeError(RejectedError):
+    """The refusal of a fast-forward that would undo what another engine has set on the table."""
+
+    def __init__(self, table: Table, branch: str) -> None:
+        remedy = (
+            "Pull with that --branch to merge it."
+            if branch in table.branches
+            else "Commit its first rows and pull again, which merges. Or pull into another home."
+        )
+        super().__init__(
+            "The remote's commits do not fit the schema or write mode that another engine has "
+            f"given table {quoted(table.display_name)}.",
+            remedy,
+        )
+
+
 def pull(
     backend: Backend,
     dataset: str,
@@ -32,15 +48,20 @@ def pull(
     skip: Collection[str],
     options: PullOptions,
 ) -> Transfer:
+    """Fetch a dataset, fast-forward the branches that are behind, and merge one that diverged.
+
+    With `branch`, only that branch moves. Without it, only main is ever merged.
+    """
     if unknown := sorted(options.keys() - PullOptions.__annotations__.keys()):
         raise InputError(f"pull has no option {quoted(unknown[0])}.")
 
-    def follow(table: Table | None, index: Index, theirs: dict[str, int]) -> list[str]:
+    def follow(table: Table | None, index: RemoteIndex, theirs: dict[str, int]) -> list[str]:
+        """Choose the remote's branches that the fetch creates here."""
         if branch is not None and branch not in theirs:
             raise NotFoundError(
                 f"The remote has no branch {quoted(branch)}.", f"It has {listed(theirs)}."
             )
-        # A clone takes every branch. Later, one that was deleted here must not come back.
+        # A clone takes every branch. A later pull must not bring back one that was deleted here.
         names = [branch] if branch else [] if table and MAIN in table.branches else theirs
         # The remote's main has yet to pass the rules of this dataset here, or of a linked one.
         is_checked = table is not None or _is_linked(
@@ -68,7 +89,7 @@ def pull(
             else:
                 table = backend.catalog.load(dataset)
                 now = table.branches.get(name)
-                states[name] = Graph(table).state(name, now, state.remote, now != state.local)
+                states[name] = CommitGraph(table).state(name, now, state.remote, now != state.local)
     diverged = [name for name, state in states.items() if state.ahead and state.behind]
     warnings += [
         f"Branch {quoted(name)} has diverged. Pull with that --branch to merge it."
@@ -93,7 +114,7 @@ def pull(
             raise error from None
         report = merge(backend, revision, merging, True, MergeOptions(**options))
     table = backend.catalog.load(dataset)
-    states[merging] = Graph(table).state(merging, table.branches[merging], theirs, True)
+    states[merging] = CommitGraph(table).state(merging, table.branches[merging], theirs, True)
     changes = {
         "branches": list(states.values()),
         "merge": report.to_dict(),
@@ -102,30 +123,8 @@ def pull(
     return result.model_copy(update=changes)
 
 
-def _is_linked(backend: Backend, name: str, index: Index) -> bool:
-    """Whether a foreign key links the remote's dataset to one that is here."""
-    parents = (key.dataset for key in index.constraints.in_force.foreign_keys)
-    return any(map(backend.catalog.find, parents)) or bool(referrers_of(backend, name, None))
-
-
-class NeedsMergeError(RejectedError):
-    """A fast-forward would undo what another engine has set on the table."""
-
-    def __init__(self, table: Table, branch: str) -> None:
-        remedy = (
-            "Pull with that --branch to merge it."
-            if branch in table.branches
-            else "Commit its first rows and pull again, which merges. Or pull into another home."
-        )
-        super().__init__(
-            "The remote's commits do not fit the schema or write mode that another engine has "
-            f"given table {quoted(table.display_name)}.",
-            remedy,
-        )
-
-
 def fast_forward(backend: Backend, dataset: str, branch: str, remote: Remote) -> list[str]:
-    """Move the branch if it is merely behind the remote's. Returns warnings.
+    """Move a branch up to the remote's fetched head if it is merely behind, and return warnings.
 
     Where both ends of a foreign key have changed, neither head may fit the other's old one. The
     linked datasets are then pulled too, if they keep every rule together.
@@ -162,16 +161,25 @@ def fast_forward(backend: Backend, dataset: str, branch: str, remote: Remote) ->
     return retry_on_conflict(attempt)
 
 
+def _is_linked(backend: Backend, name: str, index: RemoteIndex) -> bool:
+    """Tell whether a foreign key links the remote's dataset to one in this store."""
+    parents = (key.dataset for key in index.constraints.in_force.foreign_keys)
+    return any(map(backend.catalog.find, parents)) or bool(referrers_of(backend, name, None))
+
+
 def _tip_ahead(table: Table, branch: str, remote: Remote) -> Snapshot | None:
-    """The remote's branch as it was fetched, if it has all of the local one and more."""
-    theirs, graph = tracked(table, remote.name).get(branch), Graph(table)
+    """Return the remote's fetched head of a branch, if it has all the local commits and more."""
+    theirs, graph = tracked_branches(table, remote.name).get(branch), CommitGraph(table)
     graph.add_removed(table)
     state = graph.state(branch, table.branches.get(branch), theirs, False)
     return table.snapshots[theirs] if theirs and state.behind and not state.ahead else None
 
 
 def _linked_tips(backend: Backend, tip: Snapshot, remote: Remote) -> dict[str, Snapshot]:
-    """Fetch the datasets that foreign keys link to this one. Returns it and those behind."""
+    """Fetch the datasets that foreign keys link to this one, directly or through others.
+
+    Returns `tip`, and the remote's head of each main that can be fast-forwarded, by dataset.
+    """
     tips = {tip.table.name: tip}
 
     def behind(name: str) -> list[str]:

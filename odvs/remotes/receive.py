@@ -10,8 +10,8 @@ from contextlib import suppress
 from odvs.backend import Backend
 from odvs.errors import CommitOutcomeUnknownError, InputError, NotFoundError, StorageError
 from odvs.names import quoted
-from odvs.remotes.graph import Graph, require_same_columns
-from odvs.remotes.index import Index
+from odvs.remotes.graph import CommitGraph, require_same_columns
+from odvs.remotes.index import RemoteIndex
 from odvs.remotes.store import RemoteStore
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.metadata.expiry import REMOVED, format_ids
@@ -19,29 +19,36 @@ from odvs.storage.metadata.table import Table
 from odvs.storage.replication.bundle import plan_steps
 from odvs.storage.replication.commit import RefChanges, commit_fetched
 from odvs.storage.replication.download import Downloader
-from odvs.storage.replication.parents import shallow, shallow_property
+from odvs.storage.replication.parents import shallow_property, shallow_snapshots
 from odvs.storage.replication.unpack import Unpacker
 from odvs.storage.write.refs import fast_forward_property
 from odvs.versions.fingerprint import fingerprint_property, known_fingerprints
 
 
 class Receiver:
-    """Lasts for all attempts at one fetch."""
+    """The downloader of one dataset's snapshots from a remote into its local table.
+
+    It lasts for all attempts at one fetch.
+    """
 
     def __init__(self, backend: Backend, uri: str, name: str) -> None:
         self._backend, self._name = backend, name
-        self.depot = RemoteStore(backend.settings, uri, name)
-        self._cache = backend.settings.home / "cache" / "remotes" / self.depot.folder
-        # Holds the end of the name of the folder that a clone is filling.
-        self._note = self._cache / "folder"
+        self.remote_store = RemoteStore(backend.settings, uri, name)
+        self._cache = backend.settings.home / "cache" / "remotes" / self.remote_store.folder
+        # This file holds the suffix of the name of the folder that a clone is filling.
+        self._suffix_file = self._cache / "folder"
 
-    def look(self) -> tuple[Table | None, Index]:
-        # The table first: an index that is older than it would set REMOTE/BRANCH back.
+    def load(self) -> tuple[Table | None, RemoteIndex]:
+        """Load the local table, if there is one, and the remote's index of the dataset.
+
+        Raises NotFoundError if the remote does not have the dataset.
+        """
+        # The table is loaded first, since an older index would set REMOTE/BRANCH back.
         table = self._backend.catalog.find_stored(self._name)
-        index, _ = self.depot.read_index()
+        index, _ = self.remote_store.read_index()
         if index is None or not index.snapshots:
             raise NotFoundError(
-                f"The remote {self.depot.uri} has no dataset {quoted(self._name)}.",
+                f"The remote {self.remote_store.uri} has no dataset {quoted(self._name)}.",
                 "Check the name and odvs remote list, or push it from where it is.",
             )
         require_same_columns(table, index)
@@ -50,26 +57,30 @@ class Receiver:
     def receive(
         self,
         table: Table | None,
-        index: Index,
-        graph: Graph,
+        index: RemoteIndex,
+        graph: CommitGraph,
         wanted: Collection[int],
-        names: RefChanges,
+        changes: RefChanges,
     ) -> Table:
-        """Land `wanted`, of which the table has none, together with `names`."""
+        """Download the `wanted` snapshots, and commit them atomically together with `changes`.
+
+        The table must have none of them yet. If `table` is None, it is created.
+        """
         if table is not None and wanted and table.raw.metadata.format_version != 2:
             raise InputError(
                 f"Dataset {quoted(table.display_name)} is no Iceberg version 2 table here.",
                 "Upgrade it with the engine that made it, or pull into another home.",
             )
         present = table.snapshots.keys() if table else set[int]()
-        inbox = Downloader(table.files if table else self._new_folder(), self.depot, self._cache)
-        unpacker = Unpacker(self._name, table, inbox)
+        downloader = Downloader(
+            table.files if table else self._new_folder(), self.remote_store, self._cache
+        )
+        unpacker = Unpacker(self._name, table, downloader)
         try:
-            with self.depot.reading():
-                parcels = {
-                    p.id: p for p in self.depot.parcels(index, _bases(index, wanted, present))
-                }
-                steps = plan_steps(graph.oldest_first(wanted), present, parcels.__getitem__)
+            with self.remote_store.reading():
+                needed = _bases(index, wanted, present)
+                bundles = {b.id: b for b in self.remote_store.bundles(index, needed)}
+                steps = plan_steps(graph.oldest_first(wanted), present, bundles.__getitem__)
                 total = sum(file.size for step in steps for file, _ in step.added.values())
                 with self._backend.workspace().track("Receiving", total) as advance:
                     for step in steps:
@@ -77,55 +88,61 @@ class Receiver:
         except BaseException:
             unpacker.discard()
             raise
-        names.properties |= _bookkeeping(table, index, wanted)
+        changes.properties |= _snapshot_properties(table, index, wanted)
         # From here on the folder may be a table's, and must not be given to another.
         self._forget_folder()
         try:
             landed = commit_fetched(
-                self._backend.catalog, self._name, index.dataset, table, unpacker, names
+                self._backend.catalog, self._name, index.dataset, table, unpacker, changes
             )
         except StorageError as error:
             if table is None and not isinstance(error, CommitOutcomeUnknownError):
-                self._note_folder(inbox.files.location.rpartition("-")[2])
+                self._remember_folder(downloader.files.location.rpartition("-")[2])
             raise
         shutil.rmtree(self._cache, ignore_errors=True)
         return landed
 
     def move(self, table: Table, branch: str, snapshot_id: int) -> Table:
-        """Put a branch on a snapshot that has arrived."""
-        unpacker = Unpacker(self._name, table, Downloader(table.files, self.depot, self._cache))
-        names, was = RefChanges({branch: snapshot_id}), table.branches.get(branch)
+        """Move or create a local branch at a snapshot that has been fetched."""
+        unpacker = Unpacker(
+            self._name, table, Downloader(table.files, self.remote_store, self._cache)
+        )
+        changes, was = RefChanges({branch: snapshot_id}), table.branches.get(branch)
         if was not in (None, table.snapshots[snapshot_id].raw.parent_snapshot_id):
-            names.properties[fast_forward_property(branch, snapshot_id)] = str(was)
+            changes.properties[fast_forward_property(branch, snapshot_id)] = str(was)
         self._backend.read_log.fast_forwards.add((branch, snapshot_id))
         return commit_fetched(
-            self._backend.catalog, self._name, table.display_name, table, unpacker, names
+            self._backend.catalog, self._name, table.display_name, table, unpacker, changes
         )
 
     def _new_folder(self) -> TableFiles:
-        """The one that an interrupted clone began to fill, if any."""
+        """Choose the folder of a new clone: the one that an interrupted clone began, if any."""
         suffix = ""
         with suppress(OSError):
-            # A note that cannot be removed would give the folder to a second table.
+            # A suffix file that cannot be removed would give the folder to a second table.
             if os.access(self._cache, os.W_OK):
-                suffix = self._note.read_bytes().decode(errors="replace")
+                suffix = self._suffix_file.read_bytes().decode(errors="replace")
         if not re.fullmatch("[0-9a-f]{8}", suffix):
-            self._note_folder(suffix := secrets.token_hex(4))
+            self._remember_folder(suffix := secrets.token_hex(4))
         return self._backend.catalog.files_for_new_table(self._name, suffix)
 
-    def _note_folder(self, suffix: str) -> None:
-        """Without the note, an interrupted clone only starts again."""
+    def _remember_folder(self, suffix: str) -> None:
+        """Remember which folder a clone is filling, so that it can resume.
+
+        A failure is ignored, since an interrupted clone then only starts again.
+        """
         with suppress(OSError):
             self._cache.mkdir(parents=True, exist_ok=True)
-            self._note.write_text(suffix)
+            self._suffix_file.write_text(suffix)
 
     def _forget_folder(self) -> None:
-        if os.access(self._cache, os.W_OK) and self._note.is_file():
-            self._note.unlink(missing_ok=True)
+        """Forget which folder a clone was filling, so that no other table is given it."""
+        if os.access(self._cache, os.W_OK) and self._suffix_file.is_file():
+            self._suffix_file.unlink(missing_ok=True)
 
 
-def _bases(index: Index, wanted: Collection[int], present: Collection[int]) -> set[int]:
-    """The snapshots whose parcels it takes to list the files of `wanted`."""
+def _bases(index: RemoteIndex, wanted: Collection[int], present: Collection[int]) -> set[int]:
+    """Find the snapshots whose bundles are needed to list the files of `wanted`."""
     found: set[int] = set()
     for number in wanted:
         base: int | None = number
@@ -135,13 +152,16 @@ def _bases(index: Index, wanted: Collection[int], present: Collection[int]) -> s
     return found
 
 
-def _bookkeeping(
-    table: Table | None, index: Index, wanted: Collection[int]
+def _snapshot_properties(
+    table: Table | None, index: RemoteIndex, wanted: Collection[int]
 ) -> dict[str, str | None]:
-    """Which snapshots still lack a parent or follow a gap, and the fingerprints that are news."""
+    """Return the table properties that a fetch sets about its snapshots.
+
+    They say which still lack a parent or follow a gap, and give the fingerprints that are new here.
+    """
     present, marked = (
         {*wanted, *(table.snapshots if table else ())},
-        shallow(table) if table else set(),
+        shallow_snapshots(table) if table else set(),
     )
     properties: dict[str, str | None] = {shallow_property(n): None for n in marked - present}
     for number in {*wanted, *marked} & present & index.snapshots.keys():

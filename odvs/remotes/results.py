@@ -8,7 +8,7 @@ from odvs.results import Result, SnapshotId
 
 
 class PullOptions(TypedDict, total=False):
-    """For the merge of a branch that has diverged."""
+    """The options for the merge that a pull makes when a branch has diverged."""
 
     key: Sequence[str] | None
     resolutions: str | os.PathLike[str] | None
@@ -19,15 +19,18 @@ class PullOptions(TypedDict, total=False):
 
 
 class Remote(Result):
+    """A named folder or S3 prefix through which stores exchange commits."""
+
     name: str
     uri: str
 
 
 class BranchState(Result):
-    """Afterwards. `ahead` counts the commits that only the local branch has; `behind` the reverse.
+    """How a local branch compares with the remote's after a push, fetch or pull.
 
-    `moved` says whether this made, moved or deleted it on the receiving side. For a fetch that is
-    REMOTE/BRANCH.
+    `ahead` counts the commits that only the local branch has, and `behind` the reverse. `moved`
+    says whether the command made, moved or deleted the branch on the receiving side. For a fetch,
+    that is REMOTE/BRANCH.
     """
 
     name: str
@@ -39,7 +42,11 @@ class BranchState(Result):
 
 
 class Transfer(Result):
-    """`commits` and `versions` are those new to the receiver. `files` and `bytes` did move."""
+    """The report of a push, fetch or pull.
+
+    `commits` and `versions` are those that are new to the receiver. `files` and `bytes` count what
+    was really transferred.
+    """
 
     dataset: str
     remote: str

@@ -89,7 +89,7 @@ def test_only_missing_files_move(ann, bob, remote):
     before = stored_files(bob, "data/*")
     take_files_of(ann, "v2", "restore")
     assert ann.push("t").bytes < first.bytes / 50
-    assert bob.pull("t").files == 2, "its parcel, and the shapes"
+    assert bob.pull("t").files == 2, "its bundle, and the layout document"
     assert stored_files(bob, "data/*") == before
     assert_reads(bob, {"main": edited(large, [7])})
     assert_sound(bob)

@@ -33,13 +33,13 @@ def object_path(remote, digest):
     return Path(remote, "t", "objects", digest[:2], digest)
 
 
-def edit_parcel(remote, change):
+def edit_bundle(remote, change):
     """That of v2, with hashes that are right."""
     index = read_index(remote)
     listed = index["snapshots"][str(index["versions"]["v2"])]
-    parcel = json.loads(gzip.decompress(object_path(remote, listed["parcel"]).read_bytes()))
-    change(parcel)
-    content = gzip.compress(json.dumps(parcel).encode())
+    bundle = json.loads(gzip.decompress(object_path(remote, listed["parcel"]).read_bytes()))
+    change(bundle)
+    content = gzip.compress(json.dumps(bundle).encode())
     listed["parcel"] = hashlib.sha256(content).hexdigest()
     object_path(remote, listed["parcel"]).parent.mkdir(exist_ok=True)
     object_path(remote, listed["parcel"]).write_bytes(content)
@@ -104,7 +104,7 @@ def test_an_index_that_makes_no_sense_is_refused(bob, remote, fault):
 
 
 def test_a_newer_format_is_neither_read_nor_written(ann, bob, remote):
-    edit_parcel(remote, lambda parcel: parcel["summary"].update({"odvs.format": "3"}))
+    edit_bundle(remote, lambda bundle: bundle["summary"].update({"odvs.format": "3"}))
     assert_refused(bob, "Upgrade")
     write_index(remote, read_index(remote) | {"format": 3})
     before = files_under(remote)
@@ -129,50 +129,50 @@ def test_a_newer_format_is_neither_read_nor_written(ann, bob, remote):
     ],
 )
 def test_a_path_never_leads_outside_the_table(bob, remote, tmp_path, where, path):
-    def change(parcel):
+    def change(bundle):
         if where == "order":
-            parcel["record"]["order"][-1]["path"] = path.format(tmp=tmp_path)
+            bundle["record"]["order"][-1]["path"] = path.format(tmp=tmp_path)
         else:
-            parcel["added"][0]["name"] = path.format(tmp=tmp_path)
+            bundle["added"][0]["name"] = path.format(tmp=tmp_path)
 
-    edit_parcel(remote, change)
+    edit_bundle(remote, change)
     assert_refused(bob, "should match pattern")
     assert list(tmp_path.rglob("*out[-.]*")) == []
 
 
 PARCEL_FAULTS = {
-    "another id": lambda parcel: parcel.update(id=5),
-    "a file too few": lambda parcel: parcel["added"].pop(),
-    "an unknown schema": lambda parcel: parcel.update(schema_id=9),
-    "an unknown spec": lambda parcel: parcel["added"][0].update(spec_id=9),
-    "a broken note": lambda parcel: parcel["summary"].update({"odvs.rows": "many"}),
-    "no time": lambda parcel: parcel.update(time=10**18),
-    "no Parquet": lambda parcel: parcel["added"][0].update(sha256=parcel["shapes"]),
-    "no gzip": lambda parcel: parcel.update(shapes=parcel["added"][0]["sha256"]),
-    "other rows": lambda parcel: parcel["added"][0].update(rows=99),
+    "another id": lambda bundle: bundle.update(id=5),
+    "a file too few": lambda bundle: bundle["added"].pop(),
+    "an unknown schema": lambda bundle: bundle.update(schema_id=9),
+    "an unknown spec": lambda bundle: bundle["added"][0].update(spec_id=9),
+    "a broken note": lambda bundle: bundle["summary"].update({"odvs.rows": "many"}),
+    "no time": lambda bundle: bundle.update(time=10**18),
+    "no Parquet": lambda bundle: bundle["added"][0].update(sha256=bundle["shapes"]),
+    "no gzip": lambda bundle: bundle.update(shapes=bundle["added"][0]["sha256"]),
+    "other rows": lambda bundle: bundle["added"][0].update(rows=99),
 }
 
 
 @pytest.mark.parametrize("fault", PARCEL_FAULTS)
-def test_a_parcel_that_makes_no_sense_is_refused(bob, remote, fault):
-    edit_parcel(remote, PARCEL_FAULTS[fault])
+def test_a_bundle_that_makes_no_sense_is_refused(bob, remote, fault):
+    edit_bundle(remote, PARCEL_FAULTS[fault])
     assert_refused(bob)
 
 
 def test_a_file_under_the_name_of_one_that_is_here_does_not_replace_it(bob, remote):
-    def take_the_name(parcel):
-        first = read_index(remote)["snapshots"][str(parcel["base"])]["parcel"]
+    def take_the_name(bundle):
+        first = read_index(remote)["snapshots"][str(bundle["base"])]["parcel"]
         (old,) = json.loads(gzip.decompress(object_path(remote, first).read_bytes()))["added"]
-        parcel.update(dropped=[old["name"]], added=[parcel["added"][0] | {"name": old["name"]}])
-        parcel["listing"] = hashlib.sha256(old["name"].encode()).hexdigest()
+        bundle.update(dropped=[old["name"]], added=[bundle["added"][0] | {"name": old["name"]}])
+        bundle["listing"] = hashlib.sha256(old["name"].encode()).hexdigest()
 
-    edit_parcel(remote, take_the_name)
+    edit_bundle(remote, take_the_name)
     bob.pull("t")
     assert_reads(bob, {"v1": FIRST})
 
 
 def test_a_record_is_never_read_from_where_a_summary_says(bob, remote):
     outside = {"odvs.record": "../../../catalog.db", "odvs.record-sha256": "0" * 64}
-    edit_parcel(remote, lambda parcel: parcel["summary"].update(outside))
+    edit_bundle(remote, lambda bundle: bundle["summary"].update(outside))
     bob.pull("t")
     assert_reads(bob, {"v2": SECOND})

@@ -26,7 +26,7 @@ from odvs_tests.storage.warehouse import edited, read, stored_files
 
 KILLED_AT_LANDING = """
 import os, odvs
-from odvs.storage.travel.unpacking import Unpacker
+from odvs.storage.replication.unpack import Unpacker
 add, calls = Unpacker.add, []
 def add_and_die(*arguments):
     add(*arguments)
@@ -49,10 +49,10 @@ def interrupt(monkeypatch, method, after):
     """Returns the hash of each object that has got through, in this run and in later ones."""
     real, calls, done = getattr(RemoteStore, method), count(), []
 
-    def failing(depot, digest, *content):
+    def failing(remote_store, digest, *content):
         if next(calls) == after:
             raise KeyboardInterrupt
-        result = real(depot, digest, *content)
+        result = real(remote_store, digest, *content)
         done.append(digest)
         return result
 
@@ -83,7 +83,7 @@ def test_an_interrupted_clone_shows_nothing_and_gets_no_file_twice(history, ann,
     assert (bob.datasets(), bob._backend.registry.entries()) == ([], {})
     assert stored_files(bob, "*.avro") == {}
     bob.pull("t")
-    assert len(got) - len(set(got)) == 3, "only the two parcels and the shapes"
+    assert len(got) - len(set(got)) == 3, "only the two bundles and the layout document"
     assert_reads(bob, history)
     assert_sound(bob)
     assert len(stored_files(bob, "data/*")) == len(stored_files(ann, "data/*"))

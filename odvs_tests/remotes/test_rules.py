@@ -5,7 +5,7 @@ import pytest
 
 import odvs
 from odvs.catalog import ConstraintError, Constraints
-from odvs.remotes.gate import Linked
+from odvs.remotes.gate import LinkedDatasets
 from odvs_tests.registry.entries import commit, held_by_the_registry_alone
 from odvs_tests.remotes.histories import files_under, read_index, write_index
 from odvs_tests.services import on_every_backend
@@ -337,14 +337,14 @@ def test_of_two_pushes_at_the_ends_of_a_foreign_key_one_loses(
     linked, ann, bob, slow, fast, monkeypatch
 ):
     def overtaken(linked):
-        monkeypatch.setattr(Linked, "confirm", confirm)
+        monkeypatch.setattr(LinkedDatasets, "confirm", confirm)
         confirm(linked)
         ann.push(fast)
 
-    changes, confirm = {"t": {"shop": [1, 2]}, "shops": {"id": [1]}}, Linked.confirm
+    changes, confirm = {"t": {"shop": [1, 2]}, "shops": {"id": [1]}}, LinkedDatasets.confirm
     commit(ann, fast, **changes[fast])
     commit(bob, slow, **changes[slow])
-    monkeypatch.setattr(Linked, "confirm", overtaken)
+    monkeypatch.setattr(LinkedDatasets, "confirm", overtaken)
     with pytest.raises(ConstraintError, match='shop="2"'):
         bob.push(slow)
 

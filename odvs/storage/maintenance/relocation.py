@@ -46,25 +46,32 @@ from odvs.storage.metadata.sidecars import entry_for
 from odvs.storage.metadata.table import RECORD_HASH_KEY, RECORD_KEY, Snapshot, Table
 from odvs.storage.pyiceberg_private import DeleteManifestWriter
 from odvs.storage.replication.bundle import marked
-from odvs.storage.replication.field_ids import Numbering
-from odvs.storage.replication.listings import Listings
+from odvs.storage.replication.field_ids import LayoutIds
+from odvs.storage.replication.listings import SnapshotListings
 from odvs.storage.replication.rewrite import with_paths
 
 Result = TypeVar("Result")
-# Places in pyiceberg's records, which have no setters.
+# Fields are set by these positions, because pyiceberg's records have no setters.
 _FILE_PATH, _FILE_SIZE, _LOWER, _UPPER, _SPLITS = 1, 5, 10, 11, 13
 _MANIFEST_PATH, _MANIFEST_LENGTH = 0, 1
 
 
 @dataclass
-class Repairs:
+class HomeRepair:
+    """The report of repairing a moved home: where it was, and which tables were rewritten."""
+
     former_home: str | None = None
     tables: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
-def repair_home(catalog: TableCatalog, settings: Settings, progress: bool) -> Repairs:
-    service, namespace, repairs = catalog.service, settings.iceberg_db, Repairs()
+def repair_home(catalog: TableCatalog, settings: Settings, progress: bool) -> HomeRepair:
+    """Rewrite the paths in each table of a home that was moved or copied.
+
+    Only a warehouse in a folder, with a SQL Iceberg catalog, is rewritten. A table that fails does
+    not stop the others, and a StorageError names it at the end.
+    """
+    service, namespace, repairs = catalog.service, settings.iceberg_db, HomeRepair()
     if not catalog.exists():
         return repairs
     if not isinstance(service, SqlService) or not (catalog.warehouse or "").startswith("file://"):
@@ -109,6 +116,7 @@ def repair_home(catalog: TableCatalog, settings: Settings, progress: bool) -> Re
 
 
 def _refuse_to_harm_the_original(service: SqlService, homes: Homes) -> None:
+    """Refuse a home that has no warehouse, or shares its storage with an original that exists."""
     home, database = Path(home_of(homes.current)), service.database.path
     if not (home / "warehouse").is_dir():
         raise InputError(
@@ -133,8 +141,13 @@ def _refuse_to_harm_the_original(service: SqlService, homes: Homes) -> None:
 
 
 def _repair_table(
-    service: SqlService, identifier: tuple[str, str], pointer: str, homes: Homes, repairs: Repairs
+    service: SqlService,
+    identifier: tuple[str, str],
+    pointer: str,
+    homes: Homes,
+    repairs: HomeRepair,
 ) -> None:
+    """Rewrite one table for its new location, switch to the result, and delete the old files."""
     io, here, name = WarehouseIO(service.properties), homes.moved(pointer), identifier[1]
     try:
         old = FromInputFile.table_metadata(io.new_input(here))
@@ -172,7 +185,7 @@ def _repair_table(
 
 
 def _without_old_paths(old: TableMetadata, homes: Homes) -> TableMetadata:
-    """But for those of its snapshots."""
+    """Return table metadata with its paths moved to the new home, except those in snapshots."""
     statistics = {
         kind: [
             file.model_copy(update={"statistics_path": homes.moved(file.statistics_path)})
@@ -189,11 +202,14 @@ def _without_old_paths(old: TableMetadata, homes: Homes) -> TableMetadata:
 
 
 class Relocation:
-    """`table` has its new location, and everything else as it was at `old_location`."""
+    """The rewriting of one moved table's manifests, delete files and commit metadata.
+
+    `table` has its new location, and everything else as it was at `old_location`.
+    """
 
     def __init__(self, table: Table, old_location: str) -> None:
         self._table, self._files, self._old = table, table.files, old_location + "/"
-        self._listings, self._numbering = Listings(table.files, table), Numbering(table)
+        self._listings, self._layout_ids = SnapshotListings(table.files, table), LayoutIds(table)
         self._version = table.raw.metadata.format_version
         self.new_files = NewFiles(table.files)
         # The new path of each file that is written again, by its old one.
@@ -204,50 +220,58 @@ class Relocation:
         self._deletes: dict[str, dict[int, Any]] = {}
 
     def metadata(self) -> TableMetadata:
-        """Writes the files, and returns the metadata that names them."""
+        """Write every file that holds a path again, and return the table metadata naming them."""
         table, snapshots = self._table, []
-        lists = {number: self._list(snapshot) for number, snapshot in table.snapshots.items()}
+        lists = {
+            number: self._rewrite_manifest_list(snapshot)
+            for number, snapshot in table.snapshots.items()
+        }
         found = {number: table.record_of(number) for number in table.record_files}
-        records = {number: self._record(number, old) for number, old in found.items() if old}
+        rewritten = {
+            number: self._rewrite_commit_metadata(number, old)
+            for number, old in found.items()
+            if old
+        }
         for number, snapshot in table.snapshots.items():
             changes: dict[str, Any] = {"manifest_list": lists[number]}
-            if (summary := snapshot.raw.summary) is not None and number in records:
-                digest, path = records[number]
+            if (summary := snapshot.raw.summary) is not None and number in rewritten:
+                digest, path = rewritten[number]
                 fields = snapshot.raw_summary | {RECORD_KEY: path, RECORD_HASH_KEY: digest}
                 changes["summary"] = Summary(summary.operation, **fields)
             snapshots.append(snapshot.raw.model_copy(update=changes))
         properties = dict(table.raw.properties)
-        for number in table.expiry.kept_records.keys() & records.keys():
-            properties[f"{KEPT_RECORD}{number}"] = ",".join(records[number])
-        for entry in (entry for entry in table.inherited if entry.snapshot_id in records):
-            digest, path = records[entry.snapshot_id]
+        for number in table.expiry.kept_records.keys() & rewritten.keys():
+            properties[f"{KEPT_RECORD}{number}"] = ",".join(rewritten[number])
+        for entry in (entry for entry in table.inherited if entry.snapshot_id in rewritten):
+            digest, path = rewritten[entry.snapshot_id]
             properties[entry.name] = entry._replace(sha256=digest, path=path).value
         statistics = list(map(self._statistics_entry, table.raw.metadata.statistics))
         moved = {"snapshots": snapshots, "properties": properties, "statistics": statistics}
         return table.raw.metadata.model_copy(update=moved)
 
     def _statistics_entry(self, old: StatisticsFile) -> StatisticsFile:
-        """That of a record follows it to its new name."""
+        """Return a statistics entry, under the file's new name if that was written again."""
         new = self.replaced.get(self._files.relative(old.statistics_path))
         return entry_for(self._files.absolute(new), self.new_files.sizes[new]) if new else old
 
-    def _record(self, number: int, old: CommitMetadata) -> tuple[str, str]:
-        """Returns the new one's hash and path."""
+    def _rewrite_commit_metadata(self, number: int, old: CommitMetadata) -> tuple[str, str]:
+        """Write a commit's metadata with the new files' hashes, and return its hash and path."""
         files = {path: digest for path, digest in old.files.items() if path not in self.replaced}
         for path in self.replaced.keys() & old.files.keys():
             files[self.replaced[path]] = self.new_files.hashes[self.replaced[path]]
-        record = old.model_copy(update={"files": dict(sorted(files.items()))})
+        commit_metadata = old.model_copy(update={"files": dict(sorted(files.items()))})
         path = f"metadata/snap-{number}-{secrets.token_hex(4)}-odvs.json"
         self.replaced[self._table.record_files[number][0]] = path
-        return self.new_files.write(path, record.model_dump_json().encode()), path
+        return self.new_files.write(path, commit_metadata.model_dump_json().encode()), path
 
-    def _list(self, snapshot: Snapshot) -> str:
+    def _rewrite_manifest_list(self, snapshot: Snapshot) -> str:
+        """Write a snapshot's manifests and manifest list again, and return the list's location."""
         raw, io, location = snapshot.raw, self._files.io, self._moved(snapshot.raw.manifest_list)
         old = self._read(
             location, raw.snapshot_id, lambda: list(read_manifest_list(io.new_input(location)))
         )
-        manifests = [self._manifest(manifest, snapshot) for manifest in old]
-        path = self._replace(location, "metadata")
+        manifests = [self._rewrite_manifest(manifest, snapshot) for manifest in old]
+        path = self._new_path(location, "metadata")
         output = io.new_output(self.new_files.expect(path))
         ids = (raw.snapshot_id, raw.parent_snapshot_id, raw.sequence_number)
         with write_manifest_list(self._version, output, *ids, "deflate") as writer:
@@ -256,7 +280,8 @@ class Relocation:
         self.new_files.adopt(path)
         return output.location
 
-    def _manifest(self, old: ManifestFile, snapshot: Snapshot) -> ManifestFile:
+    def _rewrite_manifest(self, old: ManifestFile, snapshot: Snapshot) -> ManifestFile:
+        """Write a manifest again with the new paths, once, and return its entry for a list."""
         if (known := self._manifests.get(old.manifest_path)) is not None:
             return known
         new, io = ManifestFile(*(old[at] for at in range(len(old)))), self._files.io
@@ -267,12 +292,12 @@ class Relocation:
         for entry in entries:
             self._relocate(entry)
         path, spec = (
-            self._replace(location, "metadata"),
-            self._numbering.specs[old.partition_spec_id],
+            self._new_path(location, "metadata"),
+            self._layout_ids.specs[old.partition_spec_id],
         )
         output = io.new_output(self.new_files.expect(path))
         kind = DeleteManifestWriter if old.content == ManifestContent.DELETES else ManifestWriterV2
-        schema = self._numbering.schema_for(spec, snapshot.schema)
+        schema = self._layout_ids.schema_for(spec, snapshot.schema)
         with (ManifestWriterV1 if self._version == 1 else kind)(
             spec, schema, output, old.added_snapshot_id or snapshot.id, "deflate"
         ) as writer:
@@ -283,31 +308,33 @@ class Relocation:
         return self._manifests.setdefault(old.manifest_path, new)
 
     def _relocate(self, entry: ManifestEntry) -> None:
+        """Change a manifest entry in place to its file's new path, rewriting a delete file."""
         file: DataFile = entry.data_file
         file[_FILE_PATH] = location = self._moved(file.file_path)
         # The file of an entry that says it was removed may be long gone.
         is_live = entry.status != ManifestEntryStatus.DELETED
         if is_live and file.content == DataFileContent.POSITION_DELETES:
             if location not in self._deletes:
-                self._deletes[location] = self._delete_file(location, entry.snapshot_id)
+                self._deletes[location] = self._rewrite_delete_file(location, entry.snapshot_id)
         elif is_live and self._files.relative(location) == location:
             self.outside.add(location)
         for at, value in self._deletes.get(location, {}).items():
             file[at] = value
 
-    def _delete_file(self, location: str, writer: int | None) -> dict[int, Any]:
-        """Returns what changes in its entries."""
+    def _rewrite_delete_file(self, location: str, writer: int | None) -> dict[int, Any]:
+        """Write a delete file again with the new paths, and return its entry's changed fields."""
 
         def rewrite() -> tuple[bytes, dict[str, dict[int, bytes]]]:
             with self._files.open(location) as stream:
                 return with_paths(stream.read(), self._moved, "zstd")
 
         content, bounds = self._read(location, writer, rewrite)
-        self.new_files.write(path := self._replace(location, "data"), content)
+        self.new_files.write(path := self._new_path(location, "data"), content)
         ends = {_LOWER: bounds["lower_bounds"], _UPPER: bounds["upper_bounds"], _SPLITS: None}
         return {_FILE_PATH: self._files.absolute(path), _FILE_SIZE: len(content), **ends}
 
     def _read(self, location: str, writer: int | None, parse: Callable[[], Result]) -> Result:
+        """Check a file against its recorded hash and call `parse`, reporting failure as damage."""
         if (digest := self._listings.recorded_hash(location, writer)) is not None:
             self._files.read(self._files.relative(location), digest)
         try:
@@ -317,12 +344,14 @@ class Relocation:
         except Exception as error:  # The Avro reader has no error class of its own.
             raise damaged(location, error) from error
 
-    def _replace(self, location: str, folder: str) -> str:
+    def _new_path(self, location: str, folder: str) -> str:
+        """Choose and remember the new path of a file that is written again."""
         old = self._files.relative(location)
         inside = f"{folder}/{PurePosixPath(old).name}" if old == location else old
         return self.replaced.setdefault(old, marked(inside, secrets.token_hex(8)))
 
     def _moved(self, location: str) -> str:
+        """Return a location as it is after the move. One outside the table stays as it is."""
         if location.startswith(self._old):
             return self._files.absolute(location.removeprefix(self._old))
         return location

@@ -1,7 +1,7 @@
-"""A snapshot in the form that a remote keeps. docs/reference/remotes.md has the format.
+"""Snapshot bundles: the form in which a remote keeps a snapshot, and the names of its files.
 
 A file that had to be rewritten on arrival has other bytes than its original, so it gets a mark in
-its name and never takes the original's place.
+its name and never takes the original's place. docs/reference/remotes.md has the format.
 """
 
 import hashlib
@@ -20,18 +20,18 @@ from odvs.storage.metadata.commit_metadata import CommitMetadata, SnapshotSummar
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Id = Annotated[int, Field(ge=-(1 << 63), lt=1 << 63)]
-# Since 1970, up to the end of the year 9999.
+# A time since 1970, up to the end of the year 9999.
 Milliseconds = Annotated[int, Field(ge=0, le=253_402_300_799_999)]
 _Count = Annotated[int, Field(ge=0, lt=1 << 63)]
-# Nothing that leads out of a folder, or that a reader takes for part of a URL.
+# One part of a path. It must not lead out of a folder, or pass for part of a URL.
 _PART = r"[A-Za-z0-9_=+-][A-Za-z0-9_=+.-]{0,159}"
 DATA_NAME = rf"^data/(?:{_PART}/){{0,4}}{_PART}\.parquet$"
 _Name = Annotated[str, Field(pattern=DATA_NAME)]
 LAYER_NAME = rf"^metadata/{_PART}-order\.parquet$"
 _LAYER = TypeAdapter[tuple[str, str]](tuple[Annotated[str, Field(pattern=LAYER_NAME)], Sha256])
 # A partition value: JSON's own, or a kind and its text.
-_Value = bool | int | str | None | tuple[Literal["bytes", "decimal", "float", "uuid"], str]
-_READERS: dict[str, Any] = {
+_PartitionValue = bool | int | str | None | tuple[Literal["bytes", "decimal", "float", "uuid"], str]
+_DECODERS: dict[str, Any] = {
     "bytes": bytes.fromhex,
     "decimal": Decimal,
     "float": float.fromhex,
@@ -44,15 +44,16 @@ _MARKED = re.compile(r"(.*?)(?:\.v[0-9a-f]{16})?((?:-deletes|-order)?(?:\.\w+)?)
 
 
 class BundleModel(BaseModel):
+    """The base of the JSON documents at a remote. They are immutable, and spell bytes in hex."""
+
     model_config = ConfigDict(frozen=True, ser_json_bytes="hex", val_json_bytes="hex")
 
 
-def sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
 class BundleFile(BundleModel):
-    """A manifest entry. Its ids, and those within the file, are the sender's."""
+    """A data or delete file in a snapshot bundle, with the facts of its manifest entry.
+
+    Its ids, and those within the file, are the sender's.
+    """
 
     name: _Name
     sha256: Sha256
@@ -61,14 +62,15 @@ class BundleFile(BundleModel):
     deletes: bool
     spec_id: int
     sort_order_id: int | None
-    partition: tuple[_Value, ...]
+    partition: tuple[_PartitionValue, ...]
     counts: dict[str, dict[int, _Count]]
     bounds: dict[str, dict[int, bytes]]
     split_offsets: list[_Count] | None
 
     @classmethod
     def of(cls, file: DataFile, name: str, digest: str, size: int) -> "BundleFile":
-        # The figures of a delete file are about paths, which do not travel.
+        """Describe a manifest's file for a bundle, under its common name and its SHA-256."""
+        # The statistics of a delete file are about paths, which differ at the receiver.
         counts, bounds = (
             {} if file.content else {kind: dict(getattr(file, kind) or {}) for kind in kinds}
             for kinds in (COUNTS, BOUNDS)
@@ -81,7 +83,9 @@ class BundleFile(BundleModel):
             deletes=bool(file.content),
             spec_id=file.spec_id,
             sort_order_id=file.sort_order_id,
-            partition=tuple(_value(file.partition[at]) for at in range(len(file.partition))),
+            partition=tuple(
+                _encode_partition_value(file.partition[at]) for at in range(len(file.partition))
+            ),
             counts=counts,
             bounds=bounds,
             split_offsets=file.split_offsets,
@@ -89,12 +93,16 @@ class BundleFile(BundleModel):
 
     @property
     def partition_values(self) -> Partition:
-        values = (_READERS[v[0]](v[1]) if isinstance(v, tuple) else v for v in self.partition)
+        """The file's partition values, decoded into the record that pyiceberg takes."""
+        values = (_DECODERS[v[0]](v[1]) if isinstance(v, tuple) else v for v in self.partition)
         return Partition(*values)
 
 
 class BundleParents(BundleModel):
-    """A snapshot's parents. Where gc has removed one, the nearest that are left stand for it."""
+    """The parents of a bundled snapshot.
+
+    Where gc has removed one, the nearest ancestors that are left stand for it.
+    """
 
     parent: Id | None
     merged: tuple[Id, ...]
@@ -102,11 +110,15 @@ class BundleParents(BundleModel):
 
     @property
     def parents(self) -> tuple[int, ...]:
+        """The ids of all the parents: the first parent, and then the merged ones."""
         return self.merged if self.parent is None else (self.parent, *self.merged)
 
 
 class SnapshotBundle(BundleModel):
-    """Its files, in order, are those of `base` without `dropped`, and then `added`."""
+    """The description of one snapshot at a remote, from which another table can rebuild it.
+
+    Its files, in order, are those of snapshot `base` without `dropped`, and then `added`.
+    """
 
     id: Id
     links: BundleParents
@@ -115,7 +127,7 @@ class SnapshotBundle(BundleModel):
     summary: dict[str, str]
     # None for a snapshot that another engine made.
     record: CommitMetadata | None
-    # The sender's schemas, specs and sort orders, and its table's location.
+    # The SHA-256 of the sender's layout document. The schema id and table location are its too.
     shapes: Sha256
     schema_id: int
     location: str
@@ -125,7 +137,8 @@ class SnapshotBundle(BundleModel):
     listing: Sha256
 
     @model_validator(mode="after")
-    def _fit_for_a_table(self) -> Self:
+    def _check_metadata(self) -> Self:
+        """Refuse a bundle with a malformed summary, or with an order layer's path or hash wrong."""
         if self.record is not None:
             SnapshotSummary.from_summary(self.summary)
             for layer in self.record.order:
@@ -133,26 +146,93 @@ class SnapshotBundle(BundleModel):
         return self
 
 
-class Objects(Protocol):
-    """A remote's files, which go by their SHA-256."""
+class RemoteObjects(Protocol):
+    """The files of one dataset at a remote, each addressed by its SHA-256."""
 
-    def has(self, digest: str, size: int) -> bool: ...
+    def has(self, digest: str, size: int) -> bool:
+        """Tell whether the remote has an object with this SHA-256 and size."""
 
     def get(self, digest: str) -> bytes:
-        """It is checked."""
+        """Download an object and check it against its SHA-256."""
 
-    def put(self, digest: str, content: bytes) -> None: ...
+    def put(self, digest: str, content: bytes) -> None:
+        """Upload an object under its SHA-256."""
 
-    def read_document(self, digest: str) -> bytes: ...
+    def read_document(self, digest: str) -> bytes:
+        """Download a gzipped JSON document, and return its decompressed bytes."""
 
-    def write_document(self, text: str) -> str: ...
+    def write_document(self, text: str) -> str:
+        """Upload a JSON document gzipped, unless it is there, and return the object's SHA-256."""
+
+
+@dataclass(frozen=True)
+class UnpackStep:
+    """The files to drop and add in order to build one fetched snapshot from an earlier one.
+
+    Its files, in order, are those of snapshot `start` without `dropped`, and then `added`.
+    """
+
+    bundle: SnapshotBundle
+    start: int | None
+    dropped: set[str]
+    # The new files by name, each with the bundle that describes it.
+    added: dict[str, tuple[BundleFile, SnapshotBundle]]
+
+
+def sha256(content: bytes) -> str:
+    """Return the SHA-256 of some bytes, in hex."""
+    return hashlib.sha256(content).hexdigest()
 
 
 def digest_of(names: Iterable[str]) -> str:
+    """Return the SHA-256 of a sequence of names. Their order counts."""
     return sha256("\n".join(names).encode())
 
 
-def _value(value: Any) -> _Value:
+def marked(path: str, digest: str | None) -> str:
+    """Put the start of `digest` into a file's name as its mark, in place of any earlier one.
+
+    So `a.parquet` becomes `a.vDIGEST.parquet`. With None, the mark is only removed.
+    """
+    parts = _MARKED.fullmatch(path)
+    assert parts is not None, "every part is optional"
+    return parts[1] + (f".v{digest[:16]}" if digest else "") + parts[2]
+
+
+def common_name(path: str) -> str:
+    """Return the name by which every warehouse knows a data or delete file: its unmarked path.
+
+    Another engine's file may lie anywhere and be called anything. If its path is not fit for a
+    bundle, the name is made from a hash of it.
+    """
+    plain = marked(path, None)
+    return plain if re.fullmatch(DATA_NAME, plain) else f"data/{sha256(plain.encode())}.parquet"
+
+
+def plan_steps(
+    wanted: Sequence[int], present: Collection[int], bundle_of: Callable[[int], SnapshotBundle]
+) -> list[UnpackStep]:
+    """Work out how to build each wanted snapshot from one that is present or built before it.
+
+    `wanted` must list parents first. Files that came and went in the snapshots that are skipped are
+    in no step, and so are never downloaded.
+    """
+    steps, known = [], set(present)
+    for number in wanted:
+        chain = [bundle_of(number)]
+        while (start := chain[-1].base) is not None and start not in known:
+            chain.append(bundle_of(start))
+        step = UnpackStep(chain[0], start, set(), {})
+        for bundle in reversed(chain):
+            step.dropped.update(name for name in bundle.dropped if not step.added.pop(name, None))
+            step.added.update({file.name: (file, bundle) for file in bundle.added})
+        steps.append(step)
+        known.add(number)
+    return steps
+
+
+def _encode_partition_value(value: Any) -> _PartitionValue:
+    """Encode a partition value for JSON, without losing its type or precision."""
     if isinstance(value, bytes):
         return "bytes", value.hex()
     if isinstance(value, float):
@@ -160,45 +240,3 @@ def _value(value: Any) -> _Value:
     if isinstance(value, Decimal):
         return "decimal", str(value)
     return ("uuid", str(value)) if isinstance(value, UUID) else value
-
-
-def marked(path: str, digest: str | None) -> str:
-    """With this mark in place of any that it has."""
-    parts = _MARKED.fullmatch(path)
-    assert parts is not None, "every part is optional"
-    return parts[1] + (f".v{digest[:16]}" if digest else "") + parts[2]
-
-
-def common_name(path: str) -> str:
-    """Of a data or delete file. Another engine's may lie anywhere, and be called anything."""
-    plain = marked(path, None)
-    return plain if re.fullmatch(DATA_NAME, plain) else f"data/{sha256(plain.encode())}.parquet"
-
-
-@dataclass(frozen=True)
-class Step:
-    """Its files, in order, are those of `start` without `dropped`, and then `added`."""
-
-    parcel: SnapshotBundle
-    start: int | None
-    dropped: set[str]
-    # By name, each with the parcel that describes it.
-    added: dict[str, tuple[BundleFile, SnapshotBundle]]
-
-
-def plan_steps(
-    wanted: Sequence[int], present: Collection[int], parcel_of: Callable[[int], SnapshotBundle]
-) -> list[Step]:
-    """`wanted` has parents first. Files that came and went in between are in no step."""
-    steps, known = [], set(present)
-    for number in wanted:
-        chain = [parcel_of(number)]
-        while (start := chain[-1].base) is not None and start not in known:
-            chain.append(parcel_of(start))
-        step = Step(chain[0], start, set(), {})
-        for parcel in reversed(chain):
-            step.dropped.update(name for name in parcel.dropped if not step.added.pop(name, None))
-            step.added.update({file.name: (file, parcel) for file in parcel.added})
-        steps.append(step)
-        known.add(number)
-    return steps

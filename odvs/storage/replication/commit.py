@@ -1,4 +1,7 @@
-"""The one catalog commit in which a fetch's snapshots, versions and branches appear."""
+"""Iceberg catalog commits that set refs and properties, and that make fetched snapshots visible.
+
+A fetch's snapshots, versions and branches all appear in one such commit.
+"""
 
 import time
 from collections.abc import Sequence
@@ -35,29 +38,37 @@ from odvs.storage.write.refs import (
 
 @dataclass
 class RefChanges:
-    """None removes a ref or property. Holds are among the tags."""
+    """The branches, tags and table properties to set in one commit to the Iceberg catalog.
+
+    A value of None removes the tag or property. Holds are among the tags.
+    """
 
     branches: dict[str, int] = field(default_factory=dict)
     tags: dict[str, int | None] = field(default_factory=dict)
     properties: dict[str, str | None] = field(default_factory=dict)
 
     def updates(self, table: Table | None) -> list[update.TableUpdate]:
-        """Only for what is not so already."""
-        places = (table.tags | table.branches | table.holds) if table else {}
+        """Build the Iceberg updates for these changes, leaving out what the table has already."""
+        current = (table.tags | table.branches | table.holds) if table else {}
         updates = [
-            remove_ref(name) if number is None else set_ref(table, name, kind, number)
+            remove_ref(name) if snapshot_id is None else set_ref(table, name, kind, snapshot_id)
             for kind, refs in (
                 (SnapshotRefType.BRANCH, self.branches),
                 (SnapshotRefType.TAG, self.tags),
             )
-            for name, number in refs.items()
-            if places.get(name) != number
+            for name, snapshot_id in refs.items()
+            if current.get(name) != snapshot_id
         ]
         return updates + property_updates(table, self.properties)
 
     def requirements(self, table: Table) -> tuple[update.TableRequirement, ...]:
-        metadata, places = table.raw.metadata, table.tags | table.branches | table.holds
-        moved = [n for n, number in (self.branches | self.tags).items() if places.get(n) != number]
+        """Build Iceberg's assertions that the layout and the refs to move are as in `table`."""
+        metadata, current = table.raw.metadata, table.tags | table.branches | table.holds
+        moved = [
+            n
+            for n, snapshot_id in (self.branches | self.tags).items()
+            if current.get(n) != snapshot_id
+        ]
         return (
             update.AssertTableUUID(uuid=metadata.table_uuid),
             update.AssertLastAssignedFieldId(last_assigned_field_id=metadata.last_column_id),
@@ -74,69 +85,109 @@ class RefChanges:
 def commit_fetched(
     catalog: TableCatalog,
     name: str,
-    shown: str,
+    display_name: str,
     table: Table | None,
     unpacker: Unpacker,
-    names: RefChanges,
+    changes: RefChanges,
 ) -> Table:
-    """`shown` is the display name, for a table that this creates."""
+    """Commit the unpacked snapshots and the ref changes atomically, and return the new table.
+
+    If `table` is None it is created, with `display_name`. Raises CommitConflictError if another
+    writer came first.
+    """
     if unpacker.arrived:
-        names.properties |= unpacker.properties | key_properties(unpacker.numbering.keys)
-    if table is not None and not unpacker.arrived and not names.updates(table):
+        changes.properties |= unpacker.properties | key_properties(unpacker.layout_ids.keys)
+    if table is not None and not unpacker.arrived and not changes.updates(table):
         return table
     if table is not None and (unpacker.arrived or not table.is_foreign):
-        names.properties |= lacking_properties(table)
-    for branch, number in names.branches.items():
-        if table is None or table.branches.get(branch) != number:
-            head = unpacker.snapshots[number]
-            names.properties |= inheritance(table, branch, head, unpacker.sequence_number)
-    layout = layout_updates(table, unpacker, names.branches.get(MAIN))
-    guards = _guards(table, unpacker) if table else []
-    updates = [*unpacker.numbering.updates, *layout, *guards, *_snapshots(table, unpacker)]
+        changes.properties |= lacking_properties(table)
+    for branch, snapshot_id in changes.branches.items():
+        if table is None or table.branches.get(branch) != snapshot_id:
+            head = unpacker.snapshots[snapshot_id]
+            changes.properties |= inheritance(table, branch, head, unpacker.sequence_number)
+    layout = layout_updates(table, unpacker, changes.branches.get(MAIN))
+    guards = _guard_updates(table, unpacker) if table else []
+    updates = [*unpacker.layout_ids.updates, *layout, *guards, *_snapshot_updates(table, unpacker)]
     updates += protection(table, unpacker.files, unpacker.sidecars, {})
-    updates += names.updates(table)
+    updates += changes.updates(table)
     if table is None:
-        files, numbering = unpacker.files, unpacker.numbering
+        files, layout_ids = unpacker.files, unpacker.layout_ids
         spec = iceberg.UNPARTITIONED_PARTITION_SPEC
-        empty = new_table_metadata(numbering.schemas[0], spec, UNSORTED_SORT_ORDER, files.location)
+        empty = new_table_metadata(layout_ids.schemas[0], spec, UNSORTED_SORT_ORDER, files.location)
         raw = iceberg.StagedTable(catalog.identifier(name), empty, "", files.io, catalog.iceberg)
-        sent = CatalogCommit(raw, (update.AssertCreate(),), (*creation(files, shown), *updates))
+        sent = CatalogCommit(
+            raw, (update.AssertCreate(),), (*creation(files, display_name), *updates)
+        )
     else:
-        sent = CatalogCommit(table.raw, names.requirements(table), tuple(updates))
+        sent = CatalogCommit(table.raw, changes.requirements(table), tuple(updates))
     try:
         return send(catalog, name, sent)
     except CommitConflictError:
         unpacker.discard()
         raise
     except (StorageError, OSError) as error:
-        return _landed_after_all(catalog, name, sent, unpacker, names, error)
+        return _resolve_failed_commit(catalog, name, sent, unpacker, changes, error)
 
 
-def _snapshots(table: Table | None, unpacker: Unpacker) -> list[update.TableUpdate]:
+def apply_ref_changes(catalog: TableCatalog, table: Table, changes: RefChanges) -> Table:
+    """Commit changes to refs and properties, if there are any, and return the table.
+
+    This is meant for holds and properties: `main` must not be among the changes.
+    """
+    if not (updates := changes.updates(table)):
+        return table
+    return send(
+        catalog, table.name, CatalogCommit(table.raw, changes.requirements(table), tuple(updates))
+    )
+
+
+def change_rules(catalog: TableCatalog, table: Table, properties: dict[str, str | None]) -> Table:
+    """Commit table properties that decide which commits are allowed, such as constraints.
+
+    This loses to any commit since `table` was loaded, and commits that are under way lose to it.
+    """
+    # A release that does not know these properties must not commit past them.
+    new_format = {FORMAT_KEY: str(FORMAT)} if FORMAT_KEY in table.raw.properties else {}
+    changes = RefChanges(properties={**properties, **new_format})
+    requirements = (*changes.requirements(table), *refs_unmoved(table, [MAIN]))
+    updates = (*fence(table), *changes.updates(table))
+    return send(catalog, table.name, CatalogCommit(table.raw, requirements, updates))
+
+
+def remove_ref(name: str) -> update.TableUpdate:
+    """Build the Iceberg update that deletes a branch or tag."""
+    return update.RemoveSnapshotRefUpdate.model_validate({"ref-name": name})
+
+
+def _snapshot_updates(table: Table | None, unpacker: Unpacker) -> list[update.TableUpdate]:
+    """Build the updates that add the unpacked snapshots, all stamped with the present time."""
     # Java refuses a table whose log runs backwards.
     now = max(int(time.time() * 1000), table.raw.metadata.last_updated_ms + 1 if table else 0)
     arrived = [snapshot.model_copy(update={"timestamp_ms": now}) for snapshot in unpacker.arrived]
     return [update.AddSnapshotUpdate(snapshot=snapshot) for snapshot in arrived]
 
 
-def _guards(table: Table, unpacker: Unpacker) -> list[update.TableUpdate]:
-    """Updates that fail if gc has removed what this uses, or if the table has changed."""
+def _guard_updates(table: Table, unpacker: Unpacker) -> list[update.TableUpdate]:
+    """Build updates that fail if gc has removed a reused snapshot, or the table has changed."""
     guards = still_stored(sorted(unpacker.relied_on & table.snapshots.keys()))
     # A first snapshot with a parent and the next sequence number is a fence itself.
-    first, number = next(iter(unpacker.arrived), None), table.sequence_number + 1
-    is_fence = first and first.parent_snapshot_id and first.sequence_number == number
+    first, next_number = next(iter(unpacker.arrived), None), table.sequence_number + 1
+    is_fence = first and first.parent_snapshot_id and first.sequence_number == next_number
     return guards if is_fence else guards + fence(table)
 
 
-def _landed_after_all(
+def _resolve_failed_commit(
     catalog: TableCatalog,
     name: str,
     sent: CatalogCommit,
     unpacker: Unpacker,
-    names: RefChanges,
+    changes: RefChanges,
     error: Exception,
 ) -> Table:
-    """The files stay unless the catalog was never asked, since it may yet point to them."""
+    """Return the table if a commit that raised `error` has landed anyway, and otherwise raise.
+
+    The new files stay unless the Iceberg catalog was never asked, since it may yet point to them.
+    """
     if sent.never_left:
         unpacker.discard()
         raise error
@@ -149,36 +200,10 @@ def _landed_after_all(
         found = catalog.find(name)
     except (StorageError, OSError):
         raise unknown from error
-    if found is not None and _all_in(found, unpacker.arrived) and not names.updates(found):
+    if found is not None and _has_all(found, unpacker.arrived) and not changes.updates(found):
         return found
     raise unknown if sent.unanswered else error
 
 
-def _all_in(table: Table, snapshots: Sequence[Snapshot]) -> bool:
+def _has_all(table: Table, snapshots: Sequence[Snapshot]) -> bool:
     return all(snapshot.snapshot_id in table.snapshots for snapshot in snapshots)
-
-
-def apply_ref_changes(catalog: TableCatalog, table: Table, names: RefChanges) -> Table:
-    """For holds and properties: `main` must not be among them."""
-    if not (updates := names.updates(table)):
-        return table
-    return send(
-        catalog, table.name, CatalogCommit(table.raw, names.requirements(table), tuple(updates))
-    )
-
-
-def change_rules(catalog: TableCatalog, table: Table, properties: dict[str, str | None]) -> Table:
-    """Change properties that decide which commits are allowed.
-
-    This loses to any commit since `table` was loaded, and commits that are under way lose to it.
-    """
-    # A release that does not know these properties must not commit past them.
-    number = {FORMAT_KEY: str(FORMAT)} if FORMAT_KEY in table.raw.properties else {}
-    names = RefChanges(properties={**properties, **number})
-    requirements = (*names.requirements(table), *refs_unmoved(table, [MAIN]))
-    updates = (*fence(table), *names.updates(table))
-    return send(catalog, table.name, CatalogCommit(table.raw, requirements, updates))
-
-
-def remove_ref(name: str) -> update.TableUpdate:
-    return update.RemoveSnapshotRefUpdate.model_validate({"ref-name": name})

@@ -1,4 +1,4 @@
-"""The files of many snapshots of one table, each manifest and record read once."""
+"""Listing the files of many snapshots of one table, without reading shared metadata again."""
 
 from functools import lru_cache
 
@@ -11,30 +11,37 @@ from odvs.storage.metadata.table import Table
 from odvs.storage.replication.bundle import common_name
 from odvs.storage.write.manifests import Manifests
 
-# Neighbouring snapshots share most of theirs.
-_KEPT_MANIFESTS = 64
+# Neighbouring snapshots share most of their manifests, so a small cache is enough.
+_MAX_CACHED_MANIFESTS = 64
 
 
-class Listings:
+class SnapshotListings:
+    """A caching reader of a table's manifests, which checks each against its recorded SHA-256."""
+
     def __init__(self, files: TableFiles, table: Table | None) -> None:
         self._files, self._table = files, table
         self._unread = dict.fromkeys(table.record_files if table else (), True)
-        # By path: the hashes of the records read so far, and of whatever the caller has written.
+        # The hashes by path: from the commit metadata read so far, and those that callers add.
         self.hashes: dict[str, str] = {}
-        self._entries = lru_cache(_KEPT_MANIFESTS)(self._read_entries)
+        self._entries = lru_cache(_MAX_CACHED_MANIFESTS)(self._read_entries)
 
     def recorded_hash(self, location: str, writer: int | None) -> str | None:
-        """A restore adds files that an older commit wrote, so `writer` is only tried first."""
+        """Look up a file's SHA-256 in the commits' metadata, or return None if none has it.
+
+        Snapshot `writer` is tried first, and then the others, since a restore adds files that an
+        older commit wrote.
+        """
         path = self._files.relative(location)
         for number in () if path in self.hashes else (writer or 0, *reversed(self._unread)):
             if self._table and self._unread.pop(number, False):
-                record = self._table.record_of(number)
-                self.hashes |= record.files if record else {}
+                metadata = self._table.record_of(number)
+                self.hashes |= metadata.files if metadata else {}
             if path in self.hashes:
                 break
         return self.hashes.get(path)
 
     def manifests(self, snapshot: Snapshot) -> Manifests:
+        """Read a snapshot's manifests, each with its live entries. Damage raises StorageError."""
         try:
             self._check(snapshot.manifest_list, snapshot.snapshot_id)
             return [(m, self._entries(m)) for m in snapshot.manifests(self._files.io)]
@@ -44,10 +51,13 @@ class Listings:
             raise damaged(snapshot.manifest_list, error) from error
 
     def files(self, snapshot: Snapshot) -> dict[str, ManifestEntry]:
-        """By common name, in the one order that says all that sequence numbers do.
+        """Map the common name of each of a snapshot's files to its manifest entry.
 
-        Another engine's rows are read in the order of the data files, and a delete file applies
-        to the data files before it.
+        The order is by sequence number, then data before deletes, then path, and so says all that
+        sequence numbers do.
+
+        Another engine's rows are read in the order of the data files, and a delete file applies to
+        the data files before it.
         """
         entries = [entry for _, entries in self.manifests(snapshot) for entry in entries]
         paths = [self._files.relative(entry.data_file.file_path) for entry in entries]
@@ -66,5 +76,6 @@ class Listings:
         return manifest.fetch_manifest_entry(self._files.io)
 
     def _check(self, location: str, writer: int | None) -> None:
+        """Raise StorageError if a file has a recorded SHA-256 and does not match it."""
         if (digest := self.recorded_hash(location, writer)) is not None:
             self._files.read(self._files.relative(location), digest)

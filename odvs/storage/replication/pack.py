@@ -1,4 +1,4 @@
-"""Sending snapshots: their files as they are, and a parcel for each that says how they fit."""
+"""Uploading snapshots to a remote: their files as they are, and a bundle that describes each."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,18 +17,20 @@ from odvs.storage.metadata.unreadable import (
 from odvs.storage.replication.bundle import (
     BundleFile,
     BundleParents,
-    Objects,
+    RemoteObjects,
     SnapshotBundle,
     digest_of,
     marked,
     sha256,
 )
-from odvs.storage.replication.field_ids import Shapes
-from odvs.storage.replication.listings import Listings
+from odvs.storage.replication.field_ids import LayoutDocument
+from odvs.storage.replication.listings import SnapshotListings
 
 
 @dataclass(frozen=True)
-class _Change:
+class _FileChanges:
+    """The files by which a snapshot differs from `base`, and a digest of all its files' names."""
+
     base: int | None
     dropped: tuple[str, ...]
     added: dict[str, DataFile]
@@ -36,16 +38,23 @@ class _Change:
 
 
 class Packer:
-    """Lasts for all attempts at one push."""
+    """The uploader of one table's snapshots to a remote.
 
-    def __init__(self, table: Table, objects: Objects, workspace: Workspace) -> None:
+    It lasts for all attempts at one push, so that a retry sends no file again.
+    """
+
+    def __init__(self, table: Table, objects: RemoteObjects, workspace: Workspace) -> None:
         self._table, self._objects, self._workspace = table, objects, workspace
-        self._listings = Listings(table.files, table)
+        self._listings = SnapshotListings(table.files, table)
         # The hash and size of each file that the remote is known to have, by location.
-        self._there: dict[str, tuple[str, int]] = {}
+        self._uploaded: dict[str, tuple[str, int]] = {}
 
     def send(self, links: Mapping[int, BundleParents]) -> dict[int, tuple[str, int | None]]:
-        """Send these snapshots. Returns the hash of each one's parcel, and its base."""
+        """Upload the snapshots in `links`, with the files that the remote lacks.
+
+        Returns, by snapshot id, the SHA-256 of its bundle and the snapshot that the bundle is based
+        on.
+        """
         if not links:
             return {}
         refuse_encrypted(self._table)
@@ -57,26 +66,31 @@ class Packer:
         changes = {number: self._change(number, base, wanted) for number, base in bases.items()}
         self._table.refuse_unrepaired()
         wanted = {
-            location: known for location, known in wanted.items() if location not in self._there
+            location: known for location, known in wanted.items() if location not in self._uploaded
         }
         with self._workspace.track("Sending", sum(size for _, size in wanted.values())) as advance:
             sent = in_parallel(lambda at: self._send_file(at, *wanted[at]), wanted)
             for location, found in zip(wanted, sent, strict=True):
-                self._there[location] = found
+                self._uploaded[location] = found
                 advance(wanted[location][1])
-        shapes = self._objects.write_document(Shapes.of(self._table).model_dump_json())
+        layout_digest = self._objects.write_document(
+            LayoutDocument.of(self._table).model_dump_json()
+        )
 
-        def send_parcel(number: int) -> tuple[str, int | None]:
+        def send_bundle(number: int) -> tuple[str, int | None]:
             snapshot = self._table.snapshots[number]
-            parcel = self._parcel(snapshot, links[number], changes[number], shapes)
-            return self._objects.write_document(parcel.model_dump_json()), parcel.base
+            bundle = self._bundle(snapshot, links[number], changes[number], layout_digest)
+            return self._objects.write_document(bundle.model_dump_json()), bundle.base
 
-        return dict(zip(bases, in_parallel(send_parcel, bases), strict=True))
+        return dict(zip(bases, in_parallel(send_bundle, bases), strict=True))
 
     def _change(
         self, number: int, base: int | None, wanted: dict[str, tuple[str | None, int]]
-    ) -> _Change:
-        """Notes in `wanted` the recorded hash and the size of each file that it needs."""
+    ) -> _FileChanges:
+        """Compare a snapshot's files with those of `base`.
+
+        Each file that must be uploaded is added to `wanted`, with its recorded hash and size.
+        """
         snapshot = self._table.snapshots[number]
         files = self._listings.files(snapshot.raw)
         before = self._listings.files(self._table.snapshots[base].raw) if base else {}
@@ -90,7 +104,7 @@ class Packer:
         for layer in snapshot.layers:
             wanted[self._table.files.absolute(layer.path)] = layer.sha256, 0
         kept = set(names[:staying])
-        return _Change(
+        return _FileChanges(
             base,
             tuple(name for name in before if name not in kept),
             {name: files[name].data_file for name in names[staying:]},
@@ -98,6 +112,10 @@ class Packer:
         )
 
     def _send_file(self, location: str, recorded: str | None, size: int) -> tuple[str, int]:
+        """Check a file and upload it, unless the remote has it.
+
+        Returns its SHA-256 and size. A `size` of 0 means that it is not known.
+        """
         if recorded and size and self._objects.has(recorded, size):
             return recorded, size
         try:
@@ -114,12 +132,13 @@ class Packer:
             self._objects.put(digest, content)
         return digest, len(content)
 
-    def _parcel(
-        self, snapshot: Snapshot, links: BundleParents, change: _Change, shapes: str
+    def _bundle(
+        self, snapshot: Snapshot, links: BundleParents, change: _FileChanges, layout_digest: str
     ) -> SnapshotBundle:
-        if (record := snapshot.commit_metadata) is not None:
+        """Build the bundle of a snapshot whose files are uploaded."""
+        if (metadata := snapshot.commit_metadata) is not None:
             order = [o.model_copy(update={"path": marked(o.path, None)}) for o in snapshot.layers]
-            record = record.model_copy(update={"order": tuple(order), "files": {}})
+            metadata = metadata.model_copy(update={"order": tuple(order), "files": {}})
         own = (RECORD_KEY, RECORD_HASH_KEY, TIME_KEY)
         return SnapshotBundle(
             id=snapshot.id,
@@ -127,14 +146,14 @@ class Packer:
             time=snapshot.raw_summary.get(TIME_KEY, snapshot.raw.timestamp_ms),
             operation=snapshot.operation or "overwrite",
             summary={name: text for name, text in snapshot.raw_summary.items() if name not in own},
-            record=record,
-            shapes=shapes,
+            record=metadata,
+            shapes=layout_digest,
             schema_id=snapshot.schema.schema_id,
             location=self._table.files.location,
             base=change.base,
             dropped=change.dropped,
             added=tuple(
-                BundleFile.of(file, name, *self._there[file.file_path])
+                BundleFile.of(file, name, *self._uploaded[file.file_path])
                 for name, file in change.added.items()
             ),
             listing=change.listing,

@@ -1,4 +1,4 @@
-"""A snapshot's parents on their way, in a history from which snapshots may be missing."""
+"""The parents of replicated snapshots, in a history from which snapshots may be missing."""
 
 from collections.abc import Container
 
@@ -9,8 +9,12 @@ from odvs.storage.metadata.table import Snapshot, Table
 from odvs.storage.replication.bundle import BundleParents, SnapshotBundle
 
 
-def links_of(snapshot: Snapshot, available: Container[int]) -> BundleParents:
-    """Its own parents where they are `available`, or where none stands for them."""
+def parents_to_send(snapshot: Snapshot, available: Container[int]) -> BundleParents:
+    """Choose the parents that a snapshot is sent with.
+
+    They are its own where those are `available`, or where no other stands for them. Otherwise they
+    are the ancestors that gc has linked it to.
+    """
     own, standing = snapshot.raw.parent_snapshot_id, snapshot.parent
     parent = own if standing is None or (own or 0) in available else standing.id
     others = [other.id for other in snapshot.parents if other is not standing]
@@ -37,26 +41,38 @@ def links_across(history: History, number: int, available: Container[int]) -> Bu
     return BundleParents(parent=parent, merged=merged, relinked=parent != own)
 
 
-def link_properties(parcel: SnapshotBundle) -> dict[str, str]:
-    """For the links that its summary and Iceberg's parent do not give."""
-    links, note = (
-        parcel.links,
-        SnapshotSummary.from_summary(parcel.summary) if parcel.record else None,
+def link_properties(bundle: SnapshotBundle) -> dict[str, str]:
+    """Return the table properties that store a fetched snapshot's parents.
+
+    They are needed only for links that its summary and Iceberg's own parent do not give.
+    """
+    links, summary = (
+        bundle.links,
+        SnapshotSummary.from_summary(bundle.summary) if bundle.record else None,
     )
-    properties = {f"{PARENT}{parcel.id}": str(links.parent or "none")} if links.relinked else {}
-    if links.merged != _merged_by(note):
-        properties[f"{MERGED}{parcel.id}"] = ",".join(map(str, links.merged)) or "none"
+    properties = {f"{PARENT}{bundle.id}": str(links.parent or "none")} if links.relinked else {}
+    if links.merged != _merged_by(summary):
+        properties[f"{MERGED}{bundle.id}"] = ",".join(map(str, links.merged)) or "none"
     return properties
 
 
-def shallow(table: Table) -> set[int]:
-    """The snapshots whose parents a fetch is still to look for."""
+def shallow_snapshots(table: Table) -> set[int]:
+    """Return the ids of the snapshots that were fetched without all their parents.
+
+    A later fetch still looks for those parents.
+    """
     return set(table.expiry.properties(SHALLOW))
 
 
 def shallow_property(snapshot_id: int) -> str:
+    """Name the table property that marks a snapshot as fetched without all its parents."""
     return f"{SHALLOW}{snapshot_id}"
 
 
-def _merged_by(note: SnapshotSummary | None) -> tuple[int, ...]:
-    return (note.other,) if note and note.action == "merge" and note.other is not None else ()
+def _merged_by(summary: SnapshotSummary | None) -> tuple[int, ...]:
+    """Return the id of the snapshot that a merge took in, or nothing for any other commit."""
+    return (
+        (summary.other,)
+        if summary and summary.action == "merge" and summary.other is not None
+        else ()
+    )

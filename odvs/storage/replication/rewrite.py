@@ -1,4 +1,4 @@
-"""Parquet files for another table: data files under its field ids, delete files with its paths."""
+"""Rewriting Parquet files for another table: data files' field ids, and delete files' paths."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -22,7 +22,11 @@ _BATCH_ROWS = 1 << 17
 def with_field_ids(
     content: bytes, ids: Mapping[int, int], names: Sequence[MappedField], codec: Codec
 ) -> bytes:
-    """The same rows in the same places. It is `content` itself if no id changes."""
+    """Rewrite a Parquet data file under other field ids, with its rows in the same order.
+
+    If no id changes, `content` itself is returned. Fields that `ids` lacks are left out, and
+    `names` identifies the columns of a file that has no ids.
+    """
     file = pq.ParquetFile(
         pa.BufferReader(content), page_checksum_verification=True, coerce_int96_timestamp_unit="us"
     )
@@ -49,7 +53,10 @@ def with_field_ids(
 def with_paths(
     content: bytes, move: Callable[[str], str], codec: Codec
 ) -> tuple[bytes, dict[str, dict[int, bytes]]]:
-    """A delete file for the data files' new locations, and the bounds for its manifest entry."""
+    """Rewrite a position delete file, with each data file's path passed through `move`.
+
+    Returns the new content, and the lower and upper bounds for its manifest entry.
+    """
     file = pq.ParquetFile(
         pa.BufferReader(content), read_dictionary=["file_path"], page_checksum_verification=True
     )
@@ -66,13 +73,14 @@ def with_paths(
 
 
 def _all_ids(fields: Sequence[pa.Field]) -> list[int | None]:
+    """List the field ids of these fields and of all that are nested in them."""
     return [n for f in fields for n in (field_id(f), *_all_ids(child_fields(f.type)))]
 
 
 def _renumbered(
     field: pa.Field, name: str, ids: Mapping[int, int], mapping: Sequence[MappedField]
 ) -> pa.Field | None:
-    """None for a field that the sender's table does not know."""
+    """Return an Arrow field under its new ids, or None if the sender's table does not know it."""
     mapped = next((entry for entry in mapping if name in entry.names), None)
     sent, within = (field_id(field), []) if mapped is None else (mapped.field_id, mapped.fields)
     number = ids.get(sent or 0)
@@ -93,7 +101,10 @@ def _kept(fields: Sequence[pa.Field | None]) -> list[pa.Field]:
 
 
 def _relabelled(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """The parts of a struct are matched by name, since their ids change."""
+    """Give an array the type `kind`, which has the new field ids.
+
+    The parts of a struct are matched by name, since their ids change.
+    """
     if not (fields := child_fields(kind)):
         return array if array.type == kind else conform(array, kind)
     inside = children(array)
