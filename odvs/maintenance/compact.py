@@ -1,4 +1,4 @@
-"""`compact`: the head of a branch again, in tidier files."""
+"""`odvs compact`: committing a branch's rows again, in fewer files and without delete files."""
 
 from functools import lru_cache, partial
 
@@ -6,9 +6,9 @@ from odvs.backend import Backend
 from odvs.commit.results import CommitResult
 from odvs.commit.transaction import Content, Transaction
 from odvs.errors import InputError, NotFoundError
-from odvs.maintenance.results import Compacted, Files
+from odvs.maintenance.results import Compacted, FileCounts
 from odvs.names import listed, quoted
-from odvs.storage.maintenance.compaction import Compactor, same_layout
+from odvs.storage.maintenance.compaction import Compactor, compaction_layout
 from odvs.storage.metadata.commit_metadata import COMPACT
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
@@ -29,7 +29,7 @@ def compact(backend: Backend, revision: str) -> Compacted:
         tip = _tip(backend.catalog.load(first.name), branch)
         head, old = Head.at(tip), SnapshotReader(tip, workspace)
         transaction.begin(head, branch, "Compact")
-        layout = same_layout(old)
+        layout = compaction_layout(old)
         difference = compactor_for(transaction.new_files).write(old, layout, head.rules.compression)
         result = transaction.describe(len(old.addresses))
         if difference is None:
@@ -46,13 +46,14 @@ def compact(backend: Backend, revision: str) -> Compacted:
         status="committed" if landed else "unchanged",
         snapshot_id=after.id,
         rows=result.rows,
-        before=_files(before),
-        after=_files(after),
+        before=_file_counts(before),
+        after=_file_counts(after),
         warnings=result.warnings,
     )
 
 
 def _tip(table: Table, branch: str) -> Snapshot:
+    """Return the head of a branch. A version's name, or an unknown one, is refused."""
     if branch in table.branches:
         return table.snapshots[table.branches[branch]]
     known = f"Its branches are {listed(table.branches)}." if table.branches else ""
@@ -63,9 +64,10 @@ def _tip(table: Table, branch: str) -> Snapshot:
     )
 
 
-def _files(snapshot: Snapshot) -> Files:
+def _file_counts(snapshot: Snapshot) -> FileCounts:
+    """Read a snapshot's numbers of files, and their size, from its Iceberg summary."""
     summary = snapshot.raw_summary
-    return Files(
+    return FileCounts(
         data_files=int(summary.get("total-data-files", 0)),
         delete_files=int(summary.get("total-delete-files", 0)),
         size_bytes=int(summary.get("total-files-size", 0)),

@@ -1,4 +1,4 @@
-"""`gc`: deleting what nothing needs."""
+"""`odvs gc`: deleting the commits and files that nothing needs."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -12,7 +12,12 @@ from odvs.names import quoted
 from odvs.storage.files.file_io import UnreadableTableError
 from odvs.storage.maintenance.expire import can_assert_unchanged
 from odvs.storage.maintenance.gc import GarbageCollector, GcOutcome
-from odvs.storage.maintenance.orphan_files import Folders, Swept, sweep_cache, sweep_folders
+from odvs.storage.maintenance.orphan_files import (
+    SweepResult,
+    TableFolders,
+    sweep_cache,
+    sweep_folders,
+)
 from odvs.storage.maintenance.retention import retention_seconds
 from odvs.storage.metadata import expiry
 from odvs.storage.metadata.adoption import shares_files
@@ -23,6 +28,12 @@ from odvs.storage.write.staging import abandoned_stages
 def gc(
     backend: Backend, dataset: str | None, dry_run: bool, keep_unnamed: str | None, now: bool
 ) -> Collected:
+    """Expire a dataset's unneeded commits, and delete the files that nothing uses.
+
+    Without `dataset` it does so for all, and clears abandoned folders and the cache too. A part
+    that fails then does not stop the rest, and UpkeepError is raised at the end. `now` skips the
+    day between a commit's expiry and its removal.
+    """
     catalog, settings = backend.catalog, backend.settings
     if keep_unnamed is not None:
         retention_seconds(keep_unnamed)
@@ -37,19 +48,22 @@ def gc(
         )
     catalog.service.require_versions()
     datasets: list[CollectedDataset] = []
-    folders = Folders(catalog)
+    folders = TableFolders(catalog)
 
-    def collect(name: str) -> Swept:
+    def collect(name: str) -> SweepResult:
+        """Run gc on one dataset, and add its report to `datasets`."""
         table = catalog.load(name)
         if reason := _reason_to_spare(table, folders):
-            return Swept(warnings=[f"gc leaves {quoted(table.display_name)} alone: {reason}."])
+            return SweepResult(
+                warnings=[f"gc leaves {quoted(table.display_name)} alone: {reason}."]
+            )
         if not dry_run:
             remove_holds(catalog, table.name, abandoned_stages(table))
             table = release_inputs(catalog, table)
         found = GarbageCollector(catalog, table, keep_unnamed, now, dry_run).run()
-        datasets.append(_described(found))
+        datasets.append(_dataset_report(found))
         sizes = {table.files.absolute(file.path): file.size for file in found.deleted}
-        return Swept(sizes, [found.warning] if found.warning else [])
+        return SweepResult(sizes, [found.warning] if found.warning else [])
 
     failures: list[str] = []
     if dataset is not None:
@@ -72,7 +86,8 @@ def gc(
     return report
 
 
-def _reason_to_spare(table: Table, folders: Folders) -> str | None:
+def _reason_to_spare(table: Table, folders: TableFolders) -> str | None:
+    """Say why gc must leave a table alone, or return None if it need not."""
     if FORMAT_KEY not in table.raw.properties or MAIN not in table.branches:
         return "ODVS has never committed to it" if table.branches else "it has no main branch"
     if shares_files(table):
@@ -81,19 +96,23 @@ def _reason_to_spare(table: Table, folders: Folders) -> str | None:
     return f"it shares its folder with {quoted(others[0].name)}" if others else None
 
 
-def _despite_failure(part: Callable[[], Swept], failures: list[str]) -> Swept:
-    """One damaged dataset must not keep the others from being collected."""
+def _despite_failure(part: Callable[[], SweepResult], failures: list[str]) -> SweepResult:
+    """Run one part of gc, and add its error to `failures` instead of raising it.
+
+    One damaged dataset must not keep the others from being collected.
+    """
     try:
         with storage_errors():
             return part()
     except UnreadableTableError as error:
-        return Swept(warnings=[f"{error.cause} gc leaves it alone."])
+        return SweepResult(warnings=[f"{error.cause} gc leaves it alone."])
     except (StorageError, InputError) as error:
         failures.append(str(error))
-        return Swept()
+        return SweepResult()
 
 
-def _described(found: GcOutcome) -> CollectedDataset:
+def _dataset_report(found: GcOutcome) -> CollectedDataset:
+    """Build the report on one dataset from what gc did to its table."""
     plan, marks = found.plan, found.plan.table.expiry.marks
     waiting = (plan.waiting | plan.due) - found.removed
     times = [marks[n].milliseconds / 1000 if n in marks else expiry.now() for n in waiting]

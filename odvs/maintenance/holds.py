@@ -16,19 +16,19 @@ from odvs.storage.metadata.table import PIN, Table
 from odvs.storage.write.refs import change_refs, retry_on_conflict
 from odvs.versions.revisions import unexpired
 
-# It goes on as OUTPUT@ITS_SNAPSHOT@HELD_SNAPSHOT.
+# The prefix of an input's hold, whose name goes on as OUTPUT@ITS_SNAPSHOT@HELD_SNAPSHOT.
 _INPUT = "input@"
 
 
 def hold(catalog: TableCatalog, lock: Path, dataset: str, snapshot_id: int) -> str | None:
-    """Hold a stored snapshot for this lock file. Returns the hold's name if it is new."""
-    name = f"{_holder(lock)}{snapshot_id}"
+    """Tag a snapshot for a lock file, so that gc keeps it. Returns the hold's name if it is new."""
+    name = f"{_hold_prefix(lock)}{snapshot_id}"
 
     def attempt() -> str | None:
         table = catalog.load(dataset)
         if name in table.holds:
             return None
-        # One that has expired and is not yet removed comes back with the tag.
+        # An expired snapshot that is not yet removed comes back with the tag.
         snapshot = table.snapshots.get(snapshot_id) or unexpired(table, snapshot_id)
         change_refs(catalog, table, tags={name: snapshot})
         return name
@@ -37,11 +37,13 @@ def hold(catalog: TableCatalog, lock: Path, dataset: str, snapshot_id: int) -> s
 
 
 def release(catalog: TableCatalog, lock: Path, dataset: str) -> list[str]:
-    """Remove all of this lock file's holds on the dataset."""
+    """Remove all of a lock file's holds on a dataset, and return their names."""
     return remove_holds(catalog, dataset, pins_of(catalog.load(dataset), lock))
 
 
 def remove_holds(catalog: TableCatalog, dataset: str, names: Collection[str]) -> list[str]:
+    """Remove the named holds from a dataset, and return the names of those that it had."""
+
     def attempt() -> list[str]:
         table = catalog.load(dataset)
         if present := [name for name in names if name in table.holds]:
@@ -52,29 +54,25 @@ def remove_holds(catalog: TableCatalog, dataset: str, names: Collection[str]) ->
 
 
 def pins_of(table: Table, lock: Path | None = None) -> dict[str, int]:
-    """The snapshot of each hold: of that lock file, or of any."""
-    start = PIN if lock is None else _holder(lock)
+    """Map the names of a table's pin holds to snapshot ids: those of one lock file, or of all."""
+    start = PIN if lock is None else _hold_prefix(lock)
     return {name: number for name, number in sorted(table.holds.items()) if name.startswith(start)}
-
-
-def _holder(lock: Path) -> str:
-    """From the file's place and not its content, so that a copy cannot release the original's."""
-    place = hashlib.sha256(os.fsencode(f"{socket.gethostname()}\0{lock}")).hexdigest()
-    folder = re.sub(r"[^A-Za-z0-9]+", "-", lock.parent.name)[:40]
-    return f"{PIN}{folder}-{place[:12]}@"
 
 
 def hold_inputs(
     catalog: TableCatalog, output: str, snapshot_id: int, derivation: Derivation
 ) -> None:
+    """Tag the snapshots from which a commit of `output` was derived, so that gc keeps them."""
+
     def attempt(dataset: str, held: int) -> None:
         table, (*within, called) = catalog.load(dataset), catalog.identifier(output)
-        # As seen from the held table, so that gc finds it whichever namespace is the store's.
+        # The output is named as seen from the held table, so that gc finds it whichever namespace
+        # is the store's.
         if within != list(catalog.identifier(table.name)[:-1]):
             called = ".".join([*within, called])
         name = f"{_INPUT}{called}@{snapshot_id}@{held}"
         if name not in table.holds:
-            # One that has expired and is not yet removed comes back with the tag.
+            # An expired snapshot that is not yet removed comes back with the tag.
             snapshot = table.snapshots.get(held) or unexpired(table, held)
             change_refs(catalog, table, tags={name: snapshot})
 
@@ -83,7 +81,10 @@ def hold_inputs(
 
 
 def release_inputs(catalog: TableCatalog, table: Table) -> Table:
-    """Remove the table's holds for outputs that are gone. Returns it as it is then."""
+    """Remove a table's input holds whose derived commits are gone, and return the new table.
+
+    If a table that may have such a commit cannot be loaded, all the holds stay.
+    """
     holds = {name: name.split("@")[1:3] for name in table.holds if name.startswith(_INPUT)}
     needed = {snapshot for _, snapshot in holds.values()}
     own = catalog.namespace_of(table.name).name
@@ -97,7 +98,7 @@ def release_inputs(catalog: TableCatalog, table: Table) -> Table:
             break
         others, unloadable = catalog.load_each([dataset])
         if unloadable:
-            # It may be the output.
+            # The table that cannot be loaded may be the output.
             return table
         needed -= {str(number) for other in others for number in other.snapshots}
     gone = [name for name, (_, snapshot) in holds.items() if snapshot in needed]
@@ -105,7 +106,10 @@ def release_inputs(catalog: TableCatalog, table: Table) -> Table:
 
 
 def table_with(catalog: TableCatalog, dataset: str, snapshot_id: int) -> Table | None:
-    """The table that has the snapshot: that dataset's, unless it was renamed."""
+    """Find the table that has a snapshot: the dataset's own or, after a rename, another.
+
+    Only the dataset's namespace is searched. Returns None if no table has it.
+    """
     if (table := catalog.find(dataset)) and snapshot_id in table.snapshots:
         return table
     for name in catalog.names(catalog.namespace_of(dataset)):
@@ -114,3 +118,14 @@ def table_with(catalog: TableCatalog, dataset: str, snapshot_id: int) -> Table |
             if (table := catalog.find_stored(name)) and snapshot_id in table.snapshots:
                 return table
     return None
+
+
+def _hold_prefix(lock: Path) -> str:
+    """Return the prefix of the names of a lock file's holds.
+
+    It comes from the file's host and path and not its content, so that a copy cannot release the
+    original's holds.
+    """
+    place = hashlib.sha256(os.fsencode(f"{socket.gethostname()}\0{lock}")).hexdigest()
+    folder = re.sub(r"[^A-Za-z0-9]+", "-", lock.parent.name)[:40]
+    return f"{PIN}{folder}-{place[:12]}@"

@@ -1,4 +1,4 @@
-"""`repair`: for a home that was moved or copied, and for datasets that have lost files."""
+"""`odvs repair`: for a home that was moved or copied, and for datasets that have lost files."""
 
 from functools import partial
 
@@ -8,12 +8,17 @@ from odvs.maintenance.results import Repaired, UpkeepError
 from odvs.names import counted, listed, quoted
 from odvs.storage.files.file_io import UnreadableTableError
 from odvs.storage.maintenance.relocation import repair_home
-from odvs.storage.maintenance.salvage import Salvage, salvage
+from odvs.storage.maintenance.salvage import SalvageResult, salvage
 from odvs.storage.metadata.head import Head
 from odvs.storage.write.refs import retry_on_conflict
 
 
 def repair(backend: Backend) -> Repaired:
+    """Fix the paths of a moved home, and write off datasets' lost metadata and order files.
+
+    If a dataset's files cannot be checked, the others still are, and UpkeepError is raised at the
+    end.
+    """
     catalog = backend.catalog
     done = repair_home(catalog, backend.settings, backend.progress)
     salvaged, failures = [], []
@@ -41,14 +46,15 @@ def repair(backend: Backend) -> Repaired:
     return report
 
 
-def _salvage(backend: Backend, name: str) -> Salvage | None:
+def _salvage(backend: Backend, name: str) -> SalvageResult | None:
+    """Salvage one dataset, or return None if it is gone or has no commit by ODVS."""
     table = backend.catalog.find_stored(name)
     if table is None or not table.record_files:
         return None
     return salvage(backend.catalog, table, backend.registry.indexed_key(table))
 
 
-def _losses(done: Salvage) -> list[str]:
+def _losses(done: SalvageResult) -> list[str]:
     """Say which versions have lost their row order, and which branches their rules."""
     table, lines = done.table, []
     name = quoted(table.display_name)

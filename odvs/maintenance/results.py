@@ -7,44 +7,57 @@ from odvs.errors import StorageError
 from odvs.results import Result, SnapshotId
 
 
-class Fault(Result):
+class FileFault(Result):
+    """A missing or damaged file that `verify` found, with its kind and what is wrong with it."""
+
     location: str
     kind: str
     problem: str
 
 
 class Verified(Result):
-    """`unrecorded` are the files without a recorded hash. With faults there is no fingerprint."""
+    """The report of `verify` on one revision.
+
+    `unrecorded` lists the files without a recorded hash. If there are faults, there is no
+    fingerprint.
+    """
 
     dataset: str
     version: str | None
     snapshot_id: SnapshotId
     fingerprint: str | None
     files: int
-    faults: list[Fault]
+    faults: list[FileFault]
     unrecorded: list[str]
     warnings: list[str]
 
 
-class Files(Result):
+class FileCounts(Result):
+    """The numbers of a snapshot's data and delete files, and their total size."""
+
     data_files: int
     delete_files: int
     size_bytes: int
 
 
 class Compacted(Result):
+    """The report of `compact`, with the branch's numbers of files before and after."""
+
     dataset: str
     branch: str
     status: Literal["committed", "unchanged"]
     snapshot_id: SnapshotId
     rows: int
-    before: Files
-    after: Files
+    before: FileCounts
+    after: FileCounts
     warnings: list[str]
 
 
 class CollectedDataset(Result):
-    """`waiting` snapshots have expired, and a run from `due` on removes them all."""
+    """What `gc` did to one dataset's snapshots.
+
+    The `waiting` ones have expired, and a run from the time `due` on removes them all.
+    """
 
     dataset: str
     keep_unnamed: str
@@ -57,7 +70,10 @@ class CollectedDataset(Result):
 
 
 class Collected(Result):
-    """After a dry run, what would be done. `failures` has the reason for each part left undone."""
+    """The report of `gc`: what it deleted or, after a dry run, what it would delete.
+
+    `failures` has the reason for each part that was left undone.
+    """
 
     dry_run: bool
     datasets: list[CollectedDataset]
@@ -68,7 +84,9 @@ class Collected(Result):
 
 
 class Repaired(Result):
-    """`former_home` is None unless the home was moved or copied. The files go by location.
+    """The report of `repair`: the datasets that it changed, and the files lost or found again.
+
+    `former_home` is None unless the home was moved or copied. Files are given by location.
 
     `protected_files` counts those that another engine's clean-up would have taken for orphans.
     """
@@ -83,7 +101,10 @@ class Repaired(Result):
 
 
 class UpkeepError(StorageError):
-    """`verify` found damage, or `gc` or `repair` left work undone. `report` has the rest."""
+    """The error for damage that `verify` found, or work that `gc` or `repair` left undone.
+
+    `report` has the command's full result.
+    """
 
     def __init__(self, cause: str, remedy: str, report: Verified | Collected | Repaired) -> None:
         super().__init__(cause, remedy)

@@ -1,8 +1,8 @@
-"""`verify`: is every file of a revision as it was written?"""
+"""`odvs verify`: checking that every file of a revision is as it was written."""
 
 from odvs.backend import Backend
 from odvs.columnar.threads import in_parallel
-from odvs.maintenance.results import Fault, UpkeepError, Verified
+from odvs.maintenance.results import FileFault, UpkeepError, Verified
 from odvs.names import counted
 from odvs.storage.maintenance.inventory import (
     CHANGED,
@@ -22,20 +22,23 @@ _ORDER_LOST = "Its rows are whole, but their order was lost, and odvs repair has
 
 
 def verify(backend: Backend, snapshot: Snapshot) -> Verified:
-    """Raises UpkeepError for damage. So the fingerprint that it returns is proved."""
-    stock = Inventory().take(snapshot.table, [snapshot])
-    recorded = {file.location: stock.recorded_hash(file) for file in list(stock.files.values())}
-    found = _check_contents(backend, stock, recorded)
+    """Check every file of a snapshot against its recorded SHA-256 and size.
+
+    Damage raises UpkeepError, so a fingerprint that is returned has been proved.
+    """
+    needed = Inventory().take(snapshot.table, [snapshot])
+    recorded = {file.location: needed.recorded_hash(file) for file in list(needed.files.values())}
+    found = _check_contents(backend, needed, recorded)
     faults = [
-        Fault(location=location, kind=stock.files[location].kind, problem=problem)
-        for location, problem in sorted(stock.faults.items())
+        FileFault(location=location, kind=needed.files[location].kind, problem=problem)
+        for location, problem in sorted(needed.faults.items())
     ]
     report = Verified(
         dataset=snapshot.table.display_name,
         version=next(iter(snapshot.versions), None),
         snapshot_id=snapshot.id,
         fingerprint=None if faults else fingerprint(backend, snapshot, found),
-        files=len(stock.files),
+        files=len(needed.files),
         faults=faults,
         unrecorded=sorted(location for location, sha256 in recorded.items() if sha256 is None),
         warnings=[_ORDER_LOST] if not faults and snapshot.order_lost else [],
@@ -46,14 +49,17 @@ def verify(backend: Backend, snapshot: Snapshot) -> Verified:
 
 
 def _check_contents(
-    backend: Backend, stock: SnapshotFiles, recorded: dict[str, str | None]
+    backend: Backend, needed: SnapshotFiles, recorded: dict[str, str | None]
 ) -> dict[str, str]:
-    """Adds to the stock's faults, and returns the SHA-256 of each file."""
-    files, found = [file for file in stock.files.values() if file.kind in _UNREAD], {}
+    """Hash the data files, delete files and order layers, and return each SHA-256 by location.
+
+    What is missing or does not match is added to `needed.faults`.
+    """
+    files, found = [file for file in needed.files.values() if file.kind in _UNREAD], {}
 
     def check(file: StoredFile) -> str | None:
         try:
-            found[file.location], size = sha256_of(stock.table.files, file.location)
+            found[file.location], size = sha256_of(needed.table.files, file.location)
         except OSError as error:
             return MISSING if isinstance(error, FileNotFoundError) else unreadable(error)
         if recorded[file.location] not in (None, found[file.location]):
@@ -62,12 +68,13 @@ def _check_contents(
 
     with backend.workspace().track("Verifying", sum(file.size or 0 for file in files)) as advance:
         for file, problem in zip(files, in_parallel(check, files), strict=True):
-            stock.faults |= {file.location: problem} if problem else {}
+            needed.faults |= {file.location: problem} if problem else {}
             advance(file.size or 0)
     return found
 
 
 def _damage(report: Verified) -> UpkeepError:
+    """Build the error that lists a report's faults and says how to mend them."""
     lines = "".join(f"\n  {f.kind} {f.location}: {f.problem}" for f in report.faults)
     remedy = "Restore each from a backup of the warehouse."
     if any(fault.kind not in _UNREAD for fault in report.faults):

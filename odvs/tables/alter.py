@@ -20,7 +20,7 @@ from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.tables.commit import Plan
+from odvs.tables.commit import TablePlan
 from odvs.tables.create import partition_field
 from odvs.tables.definition import Columns, as_list, check_names, column_pairs, new_column
 
@@ -30,7 +30,11 @@ _EVERY_COLUMN = "*"
 
 @dataclass(frozen=True)
 class Alteration:
-    """The changes are made in the order of these fields, each under the names of that moment."""
+    """The changes that one `table alter` asks for.
+
+    They are made in the order of these fields, and each sees the column names that those before it
+    leave.
+    """
 
     drop_partitions: Sequence[str]
     drop_columns: Sequence[str]
@@ -41,13 +45,14 @@ class Alteration:
     add_partitions: Sequence[str]
     allow_breaking: bool
 
-    def plan(self, workspace: Workspace, head: Head, contents: SnapshotReader | None) -> Plan:
+    def plan(self, workspace: Workspace, head: Head, reader: SnapshotReader | None) -> TablePlan:
+        """Work out the columns and rules after the changes, and refuse any that cannot be made."""
         old, rules = head.columns, self._without_partitions(head)
         dropped = [_find(name, old, "--drop-column") for name in as_list(self.drop_columns)]
         for column in dropped:
             # Dropping an identifier field is refused later, with the remedy that fits it.
             if column.name not in head.identifier_key:
-                _refuse_needed(column, rules, contents)
+                _refuse_needed(column, rules, reader)
         now = {column.name: column for column in old if column not in dropped}
         changes = [
             SchemaChange(change="dropped", column=column.name, old=type_name(column.type))
@@ -61,14 +66,14 @@ class Alteration:
             placed = None if isinstance(given, str) and given.strip().endswith(">") else placed
             check_names([name], [column.name for column in columns])
             added.append(column := new_column(name, placed[1] if placed else given, workspace))
-            columns.insert(_place(placed, columns, "--add-column"), column)
+            columns.insert(_position(placed, columns, "--add-column"), column)
             changes.append(SchemaChange(change="added", column=name, new=type_name(column.type)))
         if (moved := self._move(columns)) != columns:
             changes.append(SchemaChange(change="reordered"))
         if not moved:
             raise InputError("A table needs a column.", "To remove it all, use odvs table drop.")
         _refuse_partition_names(head, moved)
-        rules, warnings = follow(rules, old, now, added)
+        rules, warnings = _adapt_rules(rules, old, now, added)
         new_parts = [str(partition_field(text, moved)) for text in as_list(self.add_partitions)]
         if twice := [part for part in new_parts if part in rules.partition_columns]:
             raise InputError(f"The table is partitioned by {quoted(twice[0])} already.")
@@ -76,7 +81,7 @@ class Alteration:
         steps = [*map(str, changes)]
         steps += [f"no longer partitioned by {text}" for text in as_list(self.drop_partitions)]
         steps += [f"partitioned by {part}" for part in new_parts]
-        return Plan(
+        return TablePlan(
             _with_own_labels(moved),
             rules.model_copy(update={"partition_columns": parts}),
             "Alter the table" + (": " if steps else "") + ", ".join(steps),
@@ -86,6 +91,7 @@ class Alteration:
         )
 
     def _without_partitions(self, head: Head) -> DatasetConfig:
+        """Return the head's rules without the partition fields that are to be dropped."""
         names, labels = [c.name for c in head.columns], [c.label for c in head.columns]
         parts = list(head.rules.partition_columns)
         for text in as_list(self.drop_partitions):
@@ -98,7 +104,10 @@ class Alteration:
         return head.rules.model_copy(update={"partition_columns": tuple(parts)})
 
     def _rename(self, now: dict[str, Column]) -> list[SchemaChange]:
-        """All at once, so that two columns can swap names."""
+        """Rename columns in `now`, which has them by their old names, and list the changes.
+
+        All are renamed at once, so that two columns can swap names.
+        """
         columns = list(now.values())
         wanted = {
             _find(old, columns, "--rename-column").name: new
@@ -110,6 +119,10 @@ class Alteration:
         return [SchemaChange(change="renamed", column=b, old=a, new=b) for a, b in wanted.items()]
 
     def _widen(self, now: dict[str, Column], rules: DatasetConfig) -> list[SchemaChange]:
+        """Give columns in `now` their wider types, and list the changes.
+
+        A change of type that would need the rows to be rewritten is refused.
+        """
         changes = []
         for name, given in column_pairs(self.widen_columns):
             column, kind = _find(name, list(now.values()), "--widen-column"), storable(given)
@@ -117,14 +130,14 @@ class Alteration:
             was, wanted = type_name(column.type), type_name(kind)
             wider = replace(column, type=kind).with_logical(column.read_as.loosened(kind))
             if kind == column.type:
-                # It is stored so already, but may be read as a narrower type, such as int8.
+                # The column is stored so already, but may be read as a narrower type, such as int8.
                 now[former] = wider if wider != column else column
                 changes += schema_changes([column], [wider])
                 continue
             if promotes(column.type, kind):
                 now[former] = wider
             elif pa.types.is_null(column.type) and former not in _laid_out_by(rules, list(now)):
-                # It holds no value, so old files can read as null under a new field id.
+                # The column holds no value, so old files can read as null under a new field id.
                 now[former] = replace(wider, field_id=None)
             else:
                 raise RejectedError(
@@ -141,6 +154,7 @@ class Alteration:
         return changes
 
     def _move(self, columns: list[Column]) -> list[Column]:
+        """Return the columns in the order that the moves, such as "a after b", leave them in."""
         for text in as_list(self.move_columns):
             if not (placed := _PLACED.fullmatch(text.strip())):
                 raise InputError(
@@ -149,16 +163,18 @@ class Alteration:
                 )
             column = _find(placed[1].strip('"'), columns, "--move-column")
             columns = [other for other in columns if other is not column]
-            columns.insert(_place(placed, columns, "--move-column"), column)
+            columns.insert(_position(placed, columns, "--move-column"), column)
         return columns
 
 
 def _find(name: str, columns: Sequence[Column], flag: str) -> Column:
+    """Look up a column by name or label. The error for an unknown one names `flag`."""
     names = [column.name for column in columns]
     return columns[names.index(require_column(name, names, [c.label for c in columns], flag))]
 
 
-def _place(placed: re.Match[str] | None, columns: list[Column], flag: str) -> int:
+def _position(placed: re.Match[str] | None, columns: list[Column], flag: str) -> int:
+    """Return the index that "first", "last", "after X" or "before X" means. The default is last."""
     if placed is None or placed[2]:
         return 0 if placed and placed[2].lower() == "first" else len(columns)
     return columns.index(_find(placed[4].strip('"'), columns, flag)) + (
@@ -167,17 +183,22 @@ def _place(placed: re.Match[str] | None, columns: list[Column], flag: str) -> in
 
 
 def _with_own_labels(columns: list[Column]) -> list[Column]:
-    """A renamed column goes on matching its old header, unless another column is now called so."""
+    """Give a column its name as its label, if its old label is now another column's name.
+
+    A renamed column otherwise goes on matching its old header.
+    """
     names = {column.name for column in columns}
     return [replace(c, label=c.name) if c.label in names else c for c in columns]
 
 
 def _laid_out_by(rules: DatasetConfig, names: list[str]) -> set[str]:
+    """Return the names of the columns that the table is sorted or partitioned by."""
     parts = (PartitionColumn.parse(text, names, names) for text in rules.partition_columns)
     return {*rules.sort_columns, *(part.column for part in parts)}
 
 
-def _refuse_needed(column: Column, rules: DatasetConfig, contents: SnapshotReader | None) -> None:
+def _refuse_needed(column: Column, rules: DatasetConfig, reader: SnapshotReader | None) -> None:
+    """Refuse to drop a column that the key, `newest_by`, sorting or partitioning needs."""
     name = quoted(column.name)
     for flag, used in [
         ("--key", rules.key),
@@ -189,8 +210,8 @@ def _refuse_needed(column: Column, rules: DatasetConfig, contents: SnapshotReade
                 f"Column {name} cannot be dropped: the dataset remembers it for {flag}.",
                 f'First commit with odvs ingest and another {flag}, or with {flag} "".',
             )
-    specs = contents.snapshot.table.raw.specs() if contents else {}
-    in_use = {file.entry.data_file.spec_id for file in contents.files} if contents else set()
+    specs = reader.snapshot.table.raw.specs() if reader else {}
+    in_use = {file.entry.data_file.spec_id for file in reader.files} if reader else set()
     if any(f.source_id == column.field_id for number in in_use for f in specs[number].fields):
         raise RejectedError(
             f"Column {name} cannot be dropped: stored files are partitioned by it.",
@@ -206,7 +227,10 @@ def _refuse_needed(column: Column, rules: DatasetConfig, contents: SnapshotReade
 
 
 def _refuse_partition_names(head: Head, columns: Sequence[Column]) -> None:
-    """Java cannot load a table where a partition field, even a former one, has another's name."""
+    """Refuse to give a column the name of another column's partition field, even a former one.
+
+    Iceberg's Java library could not load such a table.
+    """
     specs = head.table.raw.specs().values() if head.table else ()
     before = {(column.name, column.field_id) for column in head.columns}
     fresh = {c.name: c.field_id for c in columns if (c.name, c.field_id) not in before}
@@ -219,10 +243,13 @@ def _refuse_partition_names(head: Head, columns: Sequence[Column]) -> None:
             )
 
 
-def follow(
+def _adapt_rules(
     rules: DatasetConfig, old: Sequence[Column], now: Mapping[str, Column], added: Sequence[Column]
 ) -> tuple[DatasetConfig, list[str]]:
-    """The rules, and warnings. `now` has what each surviving column became, by its old name."""
+    """Adapt a dataset's rules to renamed, dropped, widened and added columns, with any warnings.
+
+    `now` has what each surviving column became, by its old name.
+    """
     names = [column.name for column in old]
 
     def followed(given: Sequence[str]) -> tuple[str, ...]:
@@ -232,7 +259,8 @@ def follow(
     types = {now[n].name: _accepting(t, n, old, now) for n, t in rules.types.items() if n in now}
     if every := rules.types.get(_EVERY_COLUMN):
         retyped = [now[c.name] for c in old if c.name in now and now[c.name].type != c.type]
-        # Or the next ingest would read these as every other column.
+        # These columns need types of their own, since the next ingest would otherwise read them as
+        # the `*` type.
         own = {
             column.name: type_name(column.type)
             for column in (*added, *retyped)
@@ -240,7 +268,9 @@ def follow(
             and parse_dtype(type_name(column.type)).read_as is not None
         }
         types = {_EVERY_COLUMN: every} | own | types
-    contract, warnings = _contract(Contract.model_validate(rules.contract or {}), old, now, added)
+    contract, warnings = _adapt_contract(
+        Contract.model_validate(rules.contract or {}), old, now, added
+    )
     # Another engine may have dropped a column of the key, and the rest of it is no key.
     key = followed(rules.key) if set(rules.key) <= now.keys() else ()
     if rules.key and not key:
@@ -258,9 +288,10 @@ def follow(
     return rules.model_copy(update=changed), warnings
 
 
-def _contract(
+def _adapt_contract(
     contract: Contract, old: Sequence[Column], now: Mapping[str, Column], added: Sequence[Column]
 ) -> tuple[Contract, list[str]]:
+    """Adapt a contract to the altered columns, with a warning for each rule dropped or added."""
     names, labels = [column.name for column in old], [column.label for column in old]
     kept, warnings = [], []
     for rule in contract.columns:
@@ -280,7 +311,7 @@ def _contract(
 
 
 def _accepting(dtype: str, name: str, old: Sequence[Column], now: Mapping[str, Column]) -> str:
-    """A type name that is as true of the column as it was before that was widened."""
+    """Return a rule's type name, or the column's new type if widening has outgrown the rule's."""
     was, kind = next(column.type for column in old if column.name == name), now[name].type
     fits = was == kind or pa.types.is_null(kind) or parse_dtype(dtype).accepts(kind)
     return dtype if fits else type_name(kind)

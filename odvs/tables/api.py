@@ -1,4 +1,4 @@
-"""`store.table`: making and altering tables."""
+"""The `Tables` class, which is `store.table` in Python."""
 
 import builtins
 import os
@@ -23,6 +23,8 @@ from odvs.tables.results import Dropped, Renamed, TableCommit, TableInfo, TableS
 
 
 class Tables:
+    """The operations on whole tables: create, alter, inspect, list, rename, drop and restore."""
+
     def __init__(self, backend: Backend, lock: Path | None = None) -> None:
         self._backend, self._lock = backend, lock
 
@@ -78,17 +80,20 @@ class Tables:
 
     @storage_errors()
     def info(self, revision: str) -> TableInfo:
-        """The schema, partitioning, history, snapshots, manifests and files."""
+        """Describe a revision's schema, partitioning and files, and its table's history."""
         return describe_table(self._backend, revision)
 
     @storage_errors()
     def list(self, *, dropped: bool = False) -> builtins.list[TableSummary]:
-        """Every table, or every dropped one."""
+        """List the store's tables or, with `dropped`, the dropped ones that are still kept."""
         return list_tables(self._backend, dropped)
 
     @storage_errors()
     def rename(self, dataset: str, new_name: str) -> Renamed:
-        """History, versions and the description stay, and the lock file's pin follows."""
+        """Give a dataset another name.
+
+        Its history, versions and description stay, and its pin in the lock file follows.
+        """
         return lifecycle.rename(self._backend, dataset, new_name, lock_path(self._lock))
 
     @storage_errors()
@@ -98,5 +103,5 @@ class Tables:
 
     @storage_errors()
     def restore(self, dataset: str, new_name: str | None = None) -> Renamed:
-        """Bring back a dropped table."""
+        """Bring back a dropped table, under its former name or under `new_name`."""
         return lifecycle.restore(self._backend, dataset, new_name)

@@ -14,9 +14,7 @@ from odvs.errors import InputError, RejectedError
 from odvs.names import check_ref_name, quoted
 from odvs.provenance import SchemaChange
 from odvs.storage.files.table_files import NewFiles
-from odvs.storage.maintenance.lifecycle import (
-    with_column_comments,
-)
+from odvs.storage.maintenance.lifecycle import with_column_comments
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout
@@ -29,8 +27,8 @@ from odvs.tables.results import TableCommit
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What the table is to be."""
+class TablePlan:
+    """The columns and rules that a `create` or `alter` is to commit, and what to report of it."""
 
     columns: list[Column]
     rules: DatasetConfig
@@ -48,9 +46,12 @@ def commit_definition(
     branch: str,
     comment: str | None,
     options: TransactionOptions,
-    plan_for: Callable[[Head, SnapshotReader | None], Plan],
+    plan_for: Callable[[Head, SnapshotReader | None], TablePlan],
 ) -> TableCommit:
-    """Commit what `plan_for` makes of the head. It is asked again if another writer comes first."""
+    """Commit new columns and rules for a table, over the rows that it has.
+
+    `plan_for` makes them from the branch's head, and is asked again if another writer comes first.
+    """
     catalog, name = backend.catalog, backend.catalog.stored_name(dataset)
     transaction = Transaction(
         backend, name, action, options, display_name=dataset.strip(), comment=comment
@@ -59,27 +60,28 @@ def commit_definition(
     def attempt() -> TableCommit:
         table = catalog.find_stored(name) if action == "create" else catalog.load(dataset)
         head = Head.of_branch(table, branch)
-        contents = SnapshotReader(head.snapshot, backend.workspace()) if head.snapshot else None
-        plan = plan_for(head, contents)
+        reader = SnapshotReader(head.snapshot, backend.workspace()) if head.snapshot else None
+        plan = plan_for(head, reader)
         transaction.begin(head, branch, plan.message)
         check_schema_changes(backend, head, branch, plan.changes, plan.allow_breaking)
         _check_names(dataset, table, branch, transaction.version)
         kept = {(column.name, column.origin) for column in plan.columns}
         lost = [column.name for column in head.columns if (column.name, column.origin) not in kept]
         refuse_losing(name, constraints_of(backend, name, table), lost)
-        return _commit_plan(transaction, plan, contents)
+        return _commit_plan(transaction, plan, reader)
 
     transaction.start_run(catalog.find_stored(name))
     return transaction.run(attempt)
 
 
 def _commit_plan(
-    transaction: Transaction, plan: Plan, contents: SnapshotReader | None
+    transaction: Transaction, plan: TablePlan, reader: SnapshotReader | None
 ) -> TableCommit:
+    """Commit a plan with the head's data files as they are, unless it changes nothing."""
     head, rules, names = transaction.head, plan.rules, [column.name for column in plan.columns]
     parts = [PartitionColumn.parse(text, names, names) for text in rules.partition_columns]
     layout = TableLayout.plan(head, plan.columns, parts, rules.sort_columns)
-    rows = len(contents.addresses) if contents else 0
+    rows = len(reader.addresses) if reader else 0
     warnings = [*plan.warnings, *new_branch_notice(head.table, transaction.branch)]
     result = TableCommit(
         **dict(transaction.describe(rows, schema_changes=plan.changes, warnings=warnings)),
@@ -96,9 +98,9 @@ def _commit_plan(
         layout = with_column_comments(layout, plan.column_comments)
 
     def write(new_files: NewFiles) -> Difference:
-        return reuse_files(contents, contents, new_files) if contents else Difference([], set(), ())
+        return reuse_files(reader, reader, new_files) if reader else Difference([], set(), ())
 
-    return transaction.commit(result, Content(plan.columns, rules, layout, contents, write, None))
+    return transaction.commit(result, Content(plan.columns, rules, layout, reader, write, None))
 
 
 def _check_names(dataset: str, table: Table | None, branch: str, version: str | None) -> None:

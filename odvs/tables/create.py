@@ -14,21 +14,25 @@ from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import MAIN
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.tables.commit import Plan, commit_definition
-from odvs.tables.definition import Definition, as_list
+from odvs.tables.commit import TablePlan, commit_definition
+from odvs.tables.definition import TableDefinition, as_list
 from odvs.tables.results import TableCommit
 
 
 def create(
     backend: Backend,
     dataset: str,
-    definition: Definition,
+    definition: TableDefinition,
     partition_by: Sequence[str],
     sort_by: Sequence[str],
     key: Sequence[str] | None,
     comment: str | None,
     options: TransactionOptions,
 ) -> TableCommit:
+    """Create a dataset whose first commit has the defined columns and no rows.
+
+    A name that is taken is refused.
+    """
     columns = definition.columns
     names = [column.name for column in columns]
 
@@ -48,15 +52,16 @@ def create(
     refuse_revision(backend, dataset)
     backend.catalog.refuse_unknown_namespace(dataset)
 
-    def plan_for(head: Head, _: SnapshotReader | None) -> Plan:
+    def plan_for(head: Head, _: SnapshotReader | None) -> TablePlan:
         if head.table is not None:
             raise name_in_use(head.table.display_name)
-        return Plan(columns, rules, "Create the table", column_comments=definition.comments)
+        return TablePlan(columns, rules, "Create the table", column_comments=definition.comments)
 
     return commit_definition(backend, dataset, "create", MAIN, comment, options, plan_for)
 
 
 def partition_field(text: str, columns: Sequence[Column]) -> PartitionColumn:
+    """Parse a partition field, such as `day(time)`, and check that it suits its column's type."""
     names = [column.name for column in columns]
     part = PartitionColumn.parse(text, names, [column.label for column in columns])
     part.check(columns[names.index(part.column)].type)
@@ -64,7 +69,10 @@ def partition_field(text: str, columns: Sequence[Column]) -> PartitionColumn:
 
 
 def refuse_revision(backend: Backend, name: str) -> None:
-    """For a new name. It could never be read, since the revision would be found first."""
+    """Refuse a new dataset's name that reads as `DATASET@REVISION` of an existing one.
+
+    The new dataset could never be read, since the revision would be found first.
+    """
     dataset = name.rpartition("@")[0]
     if dataset.strip() and backend.catalog.find(dataset):
         raise InputError(

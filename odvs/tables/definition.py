@@ -30,7 +30,9 @@ Columns: TypeAlias = str | Sequence[str] | Mapping[str, "str | pa.DataType"] | p
 
 
 @dataclass(frozen=True)
-class Definition:
+class TableDefinition:
+    """A new table's columns, with any contract, key, comments and metadata that came with them."""
+
     columns: list[Column]
     contract: dict[str, Any] | None = None
     key: Sequence[str] = ()
@@ -40,7 +42,8 @@ class Definition:
 
 def define(
     columns: Columns | None, file: str | os.PathLike[str] | None, workspace: Workspace
-) -> Definition:
+) -> TableDefinition:
+    """Read a new table's definition from either `columns` or a schema file, and check its names."""
     if columns is not None and file is None:
         found = _from_columns(columns, workspace)
     elif columns is None and file is not None:
@@ -56,14 +59,17 @@ def define(
 
 
 def new_column(name: str, kind: "str | pa.DataType", workspace: Workspace) -> Column:
-    """A column without values. An Arrow type becomes its logical type, as in a commit."""
+    """Build a column from a name and a type.
+
+    An Arrow type becomes its logical type, as in a commit.
+    """
     if not isinstance(kind, pa.DataType) or not isinstance(name, str):
         return Column(name, name, storable(kind))
     return _from_schema(pa.schema([(name, kind)]), workspace).columns[0]
 
 
 def column_pairs(given: Columns) -> list[tuple[str, Any]]:
-    """Each name, and its type as it was given."""
+    """List each column's name and unparsed type, from `name:type` texts, a mapping or a schema."""
     if isinstance(given, pa.Schema):
         return list(zip(given.names, given.types, strict=True))
     if isinstance(given, Mapping):
@@ -72,12 +78,15 @@ def column_pairs(given: Columns) -> list[tuple[str, Any]]:
 
 
 def as_list(given: str | Iterable[str]) -> list[str]:
-    """A lone string is one item, not a sequence of letters."""
+    """Turn one string or several into a list. A lone string is one item, not its letters."""
     return [given] if isinstance(given, str) else list(given)
 
 
 def check_names(new: Sequence[str], others: Iterable[str] = ()) -> None:
-    """Spark and SQL ignore case, so two names must differ in more."""
+    """Refuse a new column name that is blank, or is taken in any case of its letters.
+
+    Spark and SQL ignore case, so two names must differ in more.
+    """
     taken = {name.lower(): name for name in others}
     for name in new:
         if not isinstance(name, str) or not name.strip():
@@ -89,23 +98,28 @@ def check_names(new: Sequence[str], others: Iterable[str] = ()) -> None:
         taken[name.lower()] = name
 
 
-def _from_columns(given: Columns, workspace: Workspace) -> Definition:
+def _from_columns(given: Columns, workspace: Workspace) -> TableDefinition:
+    """Define a table from `name:type` texts, a mapping or an Arrow schema."""
     if isinstance(given, pa.Schema) and len(given):
         return _from_schema(given, workspace)
-    return Definition([new_column(name, kind, workspace) for name, kind in column_pairs(given)])
+    return TableDefinition(
+        [new_column(name, kind, workspace) for name, kind in column_pairs(given)]
+    )
 
 
-def _from_schema(schema: pa.Schema, workspace: Workspace) -> Definition:
+def _from_schema(schema: pa.Schema, workspace: Workspace) -> TableDefinition:
+    """Define a table from an Arrow schema, with the types and metadata that a commit would keep."""
     read, columns = stage(schema, [], "the schema", workspace), []
     for own, given in zip(read.rows.schema, schema, strict=True):
         column = Column.of_field(own.with_type(storable(given.type)), given.name)
-        # An empty list of categories, to which commits add theirs.
+        # A categorical column starts with no categories, and commits add theirs.
         logical = replace(column.read_as, categories=dictionaries(pa.nulls(0, given.type)))
         columns.append(replace(column, name=given.name).with_logical(logical))
-    return Definition(columns, metadata=read.metadata or {})
+    return TableDefinition(columns, metadata=read.metadata or {})
 
 
-def _from_file(file: str | os.PathLike[str]) -> Definition:
+def _from_file(file: str | os.PathLike[str]) -> TableDefinition:
+    """Define a table from a file that holds an Iceberg schema in JSON, or else a contract."""
     try:
         content = json.loads(local_path(file).read_bytes())
     except OSError as error:
@@ -124,13 +138,13 @@ def _from_file(file: str | os.PathLike[str]) -> Definition:
         ) from error
 
 
-def _from_iceberg(schema: dict[str, Any]) -> Definition:
-    """The table numbers its fields anew."""
+def _from_iceberg(schema: dict[str, Any]) -> TableDefinition:
+    """Define a table from an Iceberg schema's JSON. The table numbers its fields anew."""
     fields = schema["fields"]
     names = {field.get("id"): field["name"] for field in fields}
     # ODVS stores every column as optional, and leaves nulls to the contract.
     required = [ColumnContract(name=f["name"], nullable=False) for f in fields if f.get("required")]
-    return Definition(
+    return TableDefinition(
         [Column(f["name"], f["name"], from_iceberg_json(f["type"])) for f in fields],
         Contract(columns=required).to_record(),
         [names[number] for number in schema.get("identifier-field-ids", ())],
@@ -138,17 +152,18 @@ def _from_iceberg(schema: dict[str, Any]) -> Definition:
     )
 
 
-def _from_contract(contract: Contract) -> Definition:
+def _from_contract(contract: Contract) -> TableDefinition:
+    """Define a table from a contract, which must give every column's type."""
     if untyped := [rule.name for rule in contract.columns if rule.dtype is None]:
         raise InputError(
             f"The contract gives no dtype for {listed(untyped)}.", "A new table needs each type."
         )
     columns = [Column(r.name, r.name, _type_of(r.dtype or "")) for r in contract.columns]
-    return Definition(columns, contract.to_record())
+    return TableDefinition(columns, contract.to_record())
 
 
 def _type_of(dtype: str) -> pa.DataType:
-    """The type that an ingest under this contract would give."""
+    """Return the Arrow type that an ingest would give a column with this dtype in its contract."""
     if (kind := parse_dtype(dtype).read_as) is not None:
         return kind
     return TIMESTAMP if dtype.strip().lower().startswith("datetime") else parse_type(dtype)

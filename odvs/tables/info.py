@@ -1,4 +1,4 @@
-"""`table info` and `table list`."""
+"""`table info` and `table list`: describing tables as Iceberg stores them."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -15,8 +15,8 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.tables.results import (
     FileEntry,
     HistoryEntry,
-    Layout,
     ManifestEntry,
+    PartitionSpecEntry,
     SnapshotEntry,
     TableColumn,
     TableInfo,
@@ -27,17 +27,22 @@ from odvs.versions.revisions import resolve_in, split_revision
 
 
 def list_tables(backend: Backend, dropped: bool) -> list[TableSummary]:
+    """Summarize each of the store's tables, or each dropped one."""
     catalog = backend.catalog
     names = [name for name in catalog.stored_names() if bool(DROPPED.fullmatch(name)) == dropped]
-    return list(filter(None, (_listed(catalog, name) for name in names)))
+    return list(filter(None, (_summarize(catalog, name) for name in names)))
 
 
-def _listed(catalog: TableCatalog, name: str) -> TableSummary | None:
-    """A table that cannot be read is listed with the cause."""
+def _summarize(catalog: TableCatalog, name: str) -> TableSummary | None:
+    """Summarize a table, or return None if it is gone. An unreadable one gives the cause."""
     try:
         with storage_errors():
             table = catalog.find_stored(name)
-            return TableSummary(**_summary(table, Head.of_branch(table, MAIN))) if table else None
+            return (
+                TableSummary(**_summary_fields(table, Head.of_branch(table, MAIN)))
+                if table
+                else None
+            )
     except OdvsError as error:
         return TableSummary(
             dataset=former_name(name), table=name, partition_by=[], error=error.cause
@@ -45,14 +50,15 @@ def _listed(catalog: TableCatalog, name: str) -> TableSummary | None:
 
 
 def describe_table(backend: Backend, revision: str) -> TableInfo:
+    """Describe a revision's columns, manifests and files, and its table's history and layouts."""
     table, expression = split_revision(backend.catalog, revision)
     # The table's own schema is ahead of main's snapshot after another engine has altered it.
     current = expression in ("HEAD", MAIN)
     head = Head.of_branch(table, MAIN) if current else Head.at(resolve_in(table, expression))
-    contents = SnapshotReader(head.snapshot, backend.workspace()) if head.snapshot else None
-    summary, main = _summary(table, head), table.ref(MAIN)
-    if contents is not None and summary["rows"] is None:
-        summary["rows"] = len(contents.undeleted())
+    reader = SnapshotReader(head.snapshot, backend.workspace()) if head.snapshot else None
+    summary, main = _summary_fields(table, head), table.ref(MAIN)
+    if reader is not None and summary["rows"] is None:
+        summary["rows"] = len(reader.undeleted())
     line = {snapshot.id for snapshot in main.ancestry()} if main else set()
     comments = {field.field_id: field.doc for field in head.schema.fields} if head.schema else {}
     return TableInfo(
@@ -73,22 +79,23 @@ def describe_table(backend: Backend, revision: str) -> TableInfo:
         ],
         key=list(head.rules.key),
         sort_by=list(head.rules.sort_columns),
-        layouts=[Layout(**layout) for layout in inspection.layouts(table)],
+        layouts=[PartitionSpecEntry(**layout) for layout in inspection.layouts(table)],
         history=[
             HistoryEntry(made_current_at=_time(at), snapshot_id=n, is_current_ancestor=n in line)
             for at, n in table.expiry.main_log.items()
         ],
         snapshots=[
-            _snapshot(snapshot)
+            _snapshot_entry(snapshot)
             for snapshot in sorted(table.snapshots.values(), key=lambda s: s.time)
             if not snapshot.expired
         ],
-        manifests=[ManifestEntry(**m) for m in inspection.manifests(contents)] if contents else [],
-        files=[FileEntry(**file) for file in inspection.files(contents)] if contents else [],
+        manifests=[ManifestEntry(**m) for m in inspection.manifests(reader)] if reader else [],
+        files=[FileEntry(**file) for file in inspection.files(reader)] if reader else [],
     )
 
 
-def _summary(table: Table, head: Head) -> dict[str, Any]:
+def _summary_fields(table: Table, head: Head) -> dict[str, Any]:
+    """Collect the fields of a `TableSummary` for a table at this head."""
     snapshot, dropped = head.snapshot, DROPPED.fullmatch(table.name)
     return {
         "dataset": former_name(table.name)
@@ -106,7 +113,8 @@ def _summary(table: Table, head: Head) -> dict[str, Any]:
     }
 
 
-def _snapshot(snapshot: Snapshot) -> SnapshotEntry:
+def _snapshot_entry(snapshot: Snapshot) -> SnapshotEntry:
+    """Describe a snapshot for `table info`."""
     branches = [name for name, number in snapshot.table.branches.items() if number == snapshot.id]
     return SnapshotEntry(
         snapshot_id=snapshot.id,

@@ -8,6 +8,8 @@ from odvs.results import Result, SnapshotId
 
 
 class TableColumn(Result):
+    """A column of a table, with its Iceberg field id. `label` is its header in the source."""
+
     name: str
     label: str
     type: str
@@ -16,7 +18,7 @@ class TableColumn(Result):
 
 
 class TableCommit(CommitResult):
-    """Of `create` and `alter`: the commit, and the table as it is afterwards."""
+    """The report of `create` or `alter`: the commit, and the table as it is afterwards."""
 
     action: Literal["create", "alter"]
     columns: list[str]
@@ -24,7 +26,9 @@ class TableCommit(CommitResult):
     sort_by: list[str]
 
 
-class Layout(Result):
+class PartitionSpecEntry(Result):
+    """One of a table's present or former partition specs."""
+
     spec_id: int
     fields: list[str]
     current: bool
@@ -39,6 +43,8 @@ class HistoryEntry(Result):
 
 
 class SnapshotEntry(Result):
+    """One of a table's Iceberg snapshots, with the versions and branches that point to it."""
+
     snapshot_id: SnapshotId
     parent_id: SnapshotId | None
     committed_at: datetime
@@ -50,6 +56,8 @@ class SnapshotEntry(Result):
 
 
 class ManifestEntry(Result):
+    """One of a snapshot's manifests, which are the files that list its data or delete files."""
+
     path: str
     content: Literal["data", "deletes"]
     spec_id: int
@@ -59,6 +67,8 @@ class ManifestEntry(Result):
 
 
 class FileEntry(Result):
+    """One of a snapshot's data or delete files."""
+
     path: str
     content: Literal["data", "deletes"]
     spec_id: int
@@ -68,7 +78,9 @@ class FileEntry(Result):
 
 
 class TableSummary(Result):
-    """`rows` is None where only reading another engine's delete files would tell.
+    """A table's names, size and partitioning, as `table list` shows them.
+
+    `rows` is None where only reading another engine's delete files would tell.
 
     A table that cannot be read has only its names, and the cause as `error`.
     """
@@ -88,7 +100,10 @@ class TableSummary(Result):
 
 
 class TableInfo(TableSummary):
-    """`history`, `snapshots` and `layouts` are the table's. The rest is the revision's."""
+    """The report of `table info`: a table's summary, with its columns, snapshots and files.
+
+    `history`, `snapshots` and `layouts` are the table's. The rest is the revision's.
+    """
 
     location: str
     metadata_location: str
@@ -97,7 +112,7 @@ class TableInfo(TableSummary):
     columns: list[TableColumn]
     key: list[str]
     sort_by: list[str]
-    layouts: list[Layout]
+    layouts: list[PartitionSpecEntry]
     history: list[HistoryEntry]
     snapshots: list[SnapshotEntry]
     manifests: list[ManifestEntry]
@@ -105,7 +120,7 @@ class TableInfo(TableSummary):
 
 
 class Renamed(Result):
-    """Also of a restore. `lock` is the lock file whose pin has followed."""
+    """The report of a rename or a restore. `lock` is the lock file whose pin has followed."""
 
     dataset: str
     table: str
@@ -115,7 +130,10 @@ class Renamed(Result):
 
 
 class Dropped(Result):
-    """`kept_as` names the table for a restore or a later purge. The counts are a purge's."""
+    """The report of a drop or a purge.
+
+    `kept_as` names the table for a restore or a later purge. The counts are a purge's.
+    """
 
     dataset: str
     table: str

@@ -1,4 +1,4 @@
-"""A table as a whole: its name, its properties, and its end."""
+"""Changing an Iceberg table as a whole: its comments and properties, its name, and purging it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -12,9 +12,9 @@ from odvs.names import quoted
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.listing import Listed, delete_files, list_files, local_path
 from odvs.storage.files.s3_files import in_s3
-from odvs.storage.maintenance.gc import OWN_FOLDERS, own_files
+from odvs.storage.maintenance.gc import OWN_FOLDERS, iceberg_metadata_files
 from odvs.storage.maintenance.inventory import Inventory
-from odvs.storage.maintenance.orphan_files import Folders, remove_if_empty
+from odvs.storage.maintenance.orphan_files import TableFolders, remove_if_empty
 from odvs.storage.metadata.adoption import shares_files
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.table import Table
@@ -25,29 +25,32 @@ COMMENT = "comment"
 
 
 @dataclass(frozen=True)
-class _Described(TableLayout):
-    notes: Mapping[str, str] = field(default_factory=dict)
+class _LayoutWithProperties(TableLayout):
+    """A table layout whose updates also set table properties."""
+
+    table_properties: Mapping[str, str] = field(default_factory=dict)
 
     def updates(self, make_current: bool) -> list[update.TableUpdate]:
-        own = update.SetPropertiesUpdate(updates=dict(self.notes))
+        own = update.SetPropertiesUpdate(updates=dict(self.table_properties))
         return [*super().updates(make_current), own]
 
 
-def with_comment(shape: TableLayout, comment: str | None) -> TableLayout:
-    """The table's comment lands in the same catalog commit as the shape."""
+def with_comment(layout: TableLayout, comment: str | None) -> TableLayout:
+    """Return a layout that also sets the table's comment, if one is given, in the same commit."""
     if comment is None:
-        return shape
-    parts = {part.name: getattr(shape, part.name) for part in fields(TableLayout)}
-    return _Described(**parts, notes={COMMENT: comment})
+        return layout
+    parts = {part.name: getattr(layout, part.name) for part in fields(TableLayout)}
+    return _LayoutWithProperties(**parts, table_properties={COMMENT: comment})
 
 
-def with_column_comments(shape: TableLayout, comments: Mapping[str, str]) -> TableLayout:
-    """For a new table."""
-    described = (f.model_copy(update={"doc": comments.get(f.name)}) for f in shape.schema.fields)
-    return replace(shape, schema=Schema(*described, schema_id=shape.schema.schema_id))
+def with_column_comments(layout: TableLayout, comments: Mapping[str, str]) -> TableLayout:
+    """Return a new table's layout with these comments on its columns, by column name."""
+    described = (f.model_copy(update={"doc": comments.get(f.name)}) for f in layout.schema.fields)
+    return replace(layout, schema=Schema(*described, schema_id=layout.schema.schema_id))
 
 
 def name_in_use(name: str) -> RejectedError:
+    """Build the error for a dataset name that is taken."""
     return RejectedError(
         f"There is a dataset {quoted(name)} already.",
         "Choose another name, or rename or drop that one with odvs table.",
@@ -55,6 +58,11 @@ def name_in_use(name: str) -> RejectedError:
 
 
 def set_properties(catalog: TableCatalog, name: str, values: Mapping[str, str]) -> Table:
+    """Set table properties, trying again after a conflict, and return the table.
+
+    Nothing is committed if it has those values already.
+    """
+
     def attempt() -> Table:
         table = catalog.load(name)
         if values.items() <= table.raw.properties.items():
@@ -65,7 +73,7 @@ def set_properties(catalog: TableCatalog, name: str, values: Mapping[str, str]) 
 
 
 def rename_table(catalog: TableCatalog, old: str, new: str) -> None:
-    """One step of the catalog, between stored names. No file moves."""
+    """Rename a table in the Iceberg catalog, from one stored name to another. No file moves."""
     catalog.service.require_versions()
     with catalog.service.errors():
         try:
@@ -79,8 +87,8 @@ def rename_table(catalog: TableCatalog, old: str, new: str) -> None:
 def purgeable(catalog: TableCatalog, table: Table) -> list[Listed]:
     """List the files that a purge deletes. None lies outside the table's folder."""
     files = [file for file in list_files(table.files) if file.path.startswith(OWN_FOLDERS)]
-    others = Folders(catalog).neighbours(table, thorough=True)
-    # A team's folder may also hold a table of another catalog.
+    others = TableFolders(catalog).neighbours(table, thorough=True)
+    # The folder of another engine's table may also hold a table of another Iceberg catalog.
     if others or table.is_foreign:
         own = _file_names(table).difference(*map(_file_names, others))
         files = [file for file in files if file.path.rpartition("/")[2] in own]
@@ -90,13 +98,15 @@ def purgeable(catalog: TableCatalog, table: Table) -> list[Listed]:
 
 
 def purge_table(catalog: TableCatalog, table: Table, files: list[Listed]) -> None:
+    """Drop a table from the Iceberg catalog, and delete the given files for good."""
     catalog.service.require_versions()
     with catalog.service.errors():
         try:
             catalog.iceberg.drop_table(catalog.identifier(table.name))
         except NoSuchTableError as error:
             raise _gone(table.name) from error
-    # These first: gc finishes an interrupted purge once the folder no longer holds a table.
+    # The metadata files go first, because gc finishes an interrupted purge once the folder no
+    # longer holds a table.
     delete_files(table.files, [file for file in files if ".metadata.json" in file.path])
     delete_files(table.files, [file for file in files if ".metadata.json" not in file.path])
     if not in_s3(table.files.location):
@@ -104,10 +114,15 @@ def purge_table(catalog: TableCatalog, table: Table, files: list[Listed]) -> Non
 
 
 def _file_names(table: Table) -> set[str]:
+    """Return the names, without folders, of all the files that a table needs."""
     needed = Inventory().take(table, table.snapshots.values()).files
-    records = (path for path, _ in table.record_files.values())
-    return {location.rpartition("/")[2] for location in (*needed, *records, *own_files(table))}
+    sidecars = (path for path, _ in table.record_files.values())
+    return {
+        location.rpartition("/")[2]
+        for location in (*needed, *sidecars, *iceberg_metadata_files(table))
+    }
 
 
 def _gone(name: str) -> NotFoundError:
+    """Build the error for a table that someone else has just renamed or dropped."""
     return NotFoundError(f"Table {quoted(name)} has just been renamed or dropped by someone else.")

@@ -1,4 +1,4 @@
-"""Finding the files that no table owns, without taking those of a table that shares the folder.
+"""Deleting abandoned table folders and old cache files, and finding tables that share a folder.
 
 Other engines and REST catalogs name the folder after the table, and a rename moves no file. So a
 table that takes the name of a renamed or dropped one moves in with it, whichever namespace that one
@@ -32,15 +32,77 @@ _UNUSED_SECONDS = 30 * 24 * 60 * 60
 
 
 @dataclass
-class Swept:
+class SweepResult:
+    """The files that one part of gc deleted, or would delete in a dry run, and its warnings."""
+
     # The size of each file, by its location.
     sizes: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def sweep_folders(catalog: TableCatalog, dry_run: bool) -> Swept:
+class TableFolders:
+    """A lookup of the tables that share a folder.
+
+    It remembers where each table lies, so it serves only one command.
+    """
+
+    def __init__(self, catalog: TableCatalog) -> None:
+        self._catalog = catalog
+        self._known: dict[str, str | OdvsError | None] = {}
+
+    def neighbours(self, table: Table, thorough: bool = False) -> list[Table]:
+        """Find the other tables in a table's folder, dropped ones too.
+
+        A folder that ODVS named is searched only if `thorough`. Raises StorageError if a table that
+        may be there cannot be loaded.
+        """
+        catalog, folder = self._catalog, _folder(table)
+        is_alone = TABLE_FOLDER.fullmatch(folder.rpartition("/")[2])
+        if is_alone and not thorough:
+            return []
+        namespace, found = catalog.namespace_of(table.name), []
+        beside = dict.fromkeys(catalog.stored_names(namespace))
+        for name, pointer in (beside | self._pointers).items():
+            points_in = pointer is not None and f"/{folder}/" in pointer
+            if name == table.name or (pointer and not points_in and name not in beside):
+                continue
+            other = self._folder_of(name)
+            # Of a table that cannot be loaded, nobody can tell which files it needs.
+            suspect = points_in if pointer else name in beside and not is_alone
+            if isinstance(other, OdvsError) and suspect:
+                raise StorageError(
+                    f"Dataset {table.name} may share its folder with {name}. {other.cause}",
+                    other.remedy,
+                )
+            if other == folder:
+                found.append(catalog.find_stored(name))
+        return list(filter(None, found))
+
+    @cached_property
+    def _pointers(self) -> dict[str, str | None]:
+        """Every table that the login may list, with its metadata file where that is told."""
+        catalog = self._catalog
+        found: dict[str, str | None] = {}
+        for namespace in catalog.namespaces():
+            with suppress(StorageError):
+                # A catalog that tells the metadata files has listed the tables with them.
+                own = catalog.service.pointers(namespace) or dict.fromkeys(
+                    catalog.namespace(namespace).table_names() or ()
+                )
+                found |= {catalog.name_of(namespace, name): at for name, at in own.items()}
+        return found
+
+    def _folder_of(self, name: str) -> str | OdvsError | None:
+        """Return a table's folder, or the error of loading it, or None if it does not exist."""
+        if name not in self._known:
+            tables, failures = self._catalog.load_each([name])
+            self._known[name] = _folder(tables[0]) if tables else failures.get(name)
+        return self._known[name]
+
+
+def sweep_folders(catalog: TableCatalog, dry_run: bool) -> SweepResult:
     """Delete the folders of tables whose first commit never landed, in ODVS's own warehouse."""
-    swept, old, namespace = Swept(), expiry.now() - expiry.WAIT_SECONDS, catalog.namespace()
+    swept, old, namespace = SweepResult(), expiry.now() - expiry.WAIT_SECONDS, catalog.namespace()
     if catalog.warehouse is None or not (namespace.is_own() or catalog.config.in_home):
         return swept
     root = TableFiles(
@@ -70,8 +132,8 @@ def sweep_folders(catalog: TableCatalog, dry_run: bool) -> Swept:
                 "leaves it; delete it yourself if no other catalog has it."
             )
             continue
-        # Without a note, only the files' names show whose folder it is. It may be that of a table
-        # which cannot be loaded.
+        # Where the Iceberg catalog has no note of a first commit, only the files' names show whose
+        # folder it is. It may be that of a table which cannot be loaded.
         if not notes and (unloadable or not any(is_own_file(file.path) for file in files)):
             continue
         swept.sizes |= {root.absolute(file.path): file.size for file in files}
@@ -84,9 +146,9 @@ def sweep_folders(catalog: TableCatalog, dry_run: bool) -> Swept:
     return swept
 
 
-def sweep_cache(settings: Settings, dry_run: bool) -> Swept:
-    """Delete work that nothing has touched for a day, and entries unused for a month."""
-    cache, swept, now = settings.home / "cache", Swept(), expiry.now()
+def sweep_cache(settings: Settings, dry_run: bool) -> SweepResult:
+    """Delete the cache's work files after a day without use, and its entries after 30 days."""
+    cache, swept, now = settings.home / "cache", SweepResult(), expiry.now()
     work = [*cache.glob("scratch/*"), *cache.glob("staging/*"), *cache.glob("tmp*")]
     entries = [*cache.glob("downloads/*"), *cache.glob("fingerprints/*")]
     entries += [*cache.glob("profiles/*"), *cache.glob("remotes/*")]
@@ -110,63 +172,15 @@ def sweep_cache(settings: Settings, dry_run: bool) -> Swept:
 
 
 def remove_if_empty(root: Path) -> None:
+    """Remove every empty folder under `root`, and `root` itself if it is then empty."""
     for folder, _, _ in os.walk(root, topdown=False):
         with suppress(OSError):
             Path(folder).rmdir()
 
 
-class Folders:
-    """It serves one command, and remembers where each table lies."""
-
-    def __init__(self, catalog: TableCatalog) -> None:
-        self._catalog = catalog
-        self._known: dict[str, str | OdvsError | None] = {}
-
-    def neighbours(self, table: Table, thorough: bool = False) -> list[Table]:
-        """Find the other tables in its folder, dropped ones too."""
-        catalog, folder = self._catalog, _folder(table)
-        is_alone = TABLE_FOLDER.fullmatch(folder.rpartition("/")[2])
-        if is_alone and not thorough:
-            return []
-        namespace, found = catalog.namespace_of(table.name), []
-        beside = dict.fromkeys(catalog.stored_names(namespace))
-        for name, pointer in (beside | self._pointers).items():
-            points_in = pointer is not None and f"/{folder}/" in pointer
-            if name == table.name or (pointer and not points_in and name not in beside):
-                continue
-            other = self._folder_of(name)
-            # Of a table that cannot be loaded, nobody can tell which files it needs.
-            suspect = points_in if pointer else name in beside and not is_alone
-            if isinstance(other, OdvsError) and suspect:
-                raise StorageError(
-                    f"Dataset {table.name} may share its folder with {name}. {other.cause}",
-                    other.remedy,
-                )
-            if other == folder:
-                found.append(catalog.find_stored(name))
-        return list(filter(None, found))
-
-    @cached_property
-    def _pointers(self) -> dict[str, str | None]:
-        """Every table that the login may list, with its metadata file if the catalog tells it."""
-        catalog = self._catalog
-        found: dict[str, str | None] = {}
-        for namespace in catalog.namespaces():
-            with suppress(StorageError):
-                # A catalog that tells the metadata files has listed the tables with them.
-                own = catalog.service.pointers(namespace) or dict.fromkeys(
-                    catalog.namespace(namespace).table_names() or ()
-                )
-                found |= {catalog.name_of(namespace, name): at for name, at in own.items()}
-        return found
-
-    def _folder_of(self, name: str) -> str | OdvsError | None:
-        if name not in self._known:
-            tables, failures = self._catalog.load_each([name])
-            self._known[name] = _folder(tables[0]) if tables else failures.get(name)
-        return self._known[name]
-
-
 def _folder(table: Table) -> str:
-    """Engines spell one folder as file:/a, file:///a or /a, and as s3:// or s3a://."""
+    """Return a table's folder without its scheme, so that folders can be compared.
+
+    Engines spell one folder as file:/a, file:///a or /a, and as s3:// or s3a://.
+    """
     return table.files.location.split(":", 1)[-1].strip("/")

@@ -13,12 +13,59 @@ from odvs.storage.metadata.ancestry import closure, with_what_they_need
 from odvs.storage.metadata.table import Table
 
 FOREVER = "forever"
-_FEWEST_SNAPSHOTS = "history.expire.min-snapshots-to-keep"
-_SNAPSHOT_AGE = "history.expire.max-snapshot-age-ms"
+_MIN_SNAPSHOTS = "history.expire.min-snapshots-to-keep"
+_MAX_SNAPSHOT_AGE = "history.expire.max-snapshot-age-ms"
 _SECONDS = {"h": 60 * 60, "d": 24 * 60 * 60, "w": 7 * 24 * 60 * 60}
 
 
+@dataclass(frozen=True)
+class RetentionPlan:
+    """A table's snapshot ids, split into those that gc keeps, removes now, and removes later."""
+
+    table: Table
+    retention: str
+    kept: set[int]
+    # The unwanted snapshots: those to remove now, and those that readers may still be using.
+    due: set[int]
+    waiting: set[int]
+
+    @classmethod
+    def of(cls, table: Table, retention: str | None, at_once: bool) -> "RetentionPlan":
+        """Decide which snapshots stay under `retention`, or else under the table's own.
+
+        `at_once` makes all the others due without the day's wait. Marks of expiry play no part in
+        what is kept, so a longer retention brings commits back.
+        """
+        retention = retention or table.raw.properties.get(expiry.RETENTION, FOREVER)
+        graph, named, marks = table.expiry.graph, table.expiry.named, table.expiry.marks
+        now, seconds = expiry.now(), retention_seconds(retention)
+        # Another engine's users may roll forward again to a commit that they rolled back.
+        log = table.raw.metadata.snapshot_log if table.is_foreign else ()
+        tips = named | (graph.keys() & {entry.snapshot_id for entry in log})
+        reached = closure(tips, lambda number: graph[number].parents)
+        # A commit's time can be a little ahead of this clock.
+        ages = {n: max(now - table.snapshots[n].time.timestamp(), 0) for n in reached}
+        recent = {number for number, age in ages.items() if age < seconds}
+        foreign = {number for number, s in table.snapshots.items() if s.summary is None}
+        # Those users expire their own snapshots, and may have staged or rolled back some on
+        # purpose.
+        wanted = named | recent | _retained(table, now) | (foreign if table.is_foreign else set())
+        # A commit whose metadata is lost inherits its rules too.
+        foreign |= {n for n, (path, _) in table.record_files.items() if path in table.lost}
+        kept = with_what_they_need(graph, wanted, foreign)
+        unwanted = graph.keys() - kept
+        waited = {n for n, m in marks.items() if now - m.milliseconds / 1000 > expiry.WAIT_SECONDS}
+        due = unwanted if at_once else unwanted & waited
+        return cls(table, retention, kept, due, unwanted - due)
+
+    @property
+    def expiring(self) -> set[int]:
+        """The unwanted snapshots that are not yet marked as expired."""
+        return (self.due | self.waiting) - self.table.expiry.marks.keys()
+
+
 def retention_seconds(text: str) -> float:
+    """Parse a retention such as `12h`, `30d`, `4w` or `forever` into seconds."""
     if text == FOREVER:
         return math.inf
     if not (isinstance(text, str) and (found := re.fullmatch(r"([0-9]{1,6})([hdw])", text))):
@@ -30,52 +77,13 @@ def retention_seconds(text: str) -> float:
 
 
 def _retained(table: Table, now: float) -> set[int]:
-    """The snapshots that the retention of a branch, as another engine set it, promises to keep."""
+    """Find the snapshots that Iceberg's retention settings for each branch promise to keep."""
     properties, kept = table.raw.properties, set()
     for name, tip in table.branches.items():
         ref = table.raw.metadata.refs[name]
-        count = ref.min_snapshots_to_keep or property_as_int(properties, _FEWEST_SNAPSHOTS) or 0
-        age = ref.max_snapshot_age_ms or property_as_int(properties, _SNAPSHOT_AGE) or 0
+        count = ref.min_snapshots_to_keep or property_as_int(properties, _MIN_SNAPSHOTS) or 0
+        age = ref.max_snapshot_age_ms or property_as_int(properties, _MAX_SNAPSHOT_AGE) or 0
         for at, snapshot in enumerate(table.snapshots[tip].ancestry() if count or age else ()):
             if at < count or now * 1000 - snapshot.raw.timestamp_ms < age:
                 kept.add(snapshot.id)
     return kept
-
-
-@dataclass(frozen=True)
-class Plan:
-    table: Table
-    retention: str
-    kept: set[int]
-    # The others: those to remove now, and those that readers may still be using.
-    due: set[int]
-    waiting: set[int]
-
-    @classmethod
-    def of(cls, table: Table, retention: str | None, at_once: bool) -> "Plan":
-        """Marks play no part in what is kept, so a longer retention brings commits back."""
-        retention = retention or table.raw.properties.get(expiry.RETENTION, FOREVER)
-        graph, named, marks = table.expiry.graph, table.expiry.named, table.expiry.marks
-        now, seconds = expiry.now(), retention_seconds(retention)
-        # A team may roll forward again to a commit that it has rolled back.
-        log = table.raw.metadata.snapshot_log if table.is_foreign else ()
-        tips = named | (graph.keys() & {entry.snapshot_id for entry in log})
-        reached = closure(tips, lambda number: graph[number].parents)
-        # A commit's time can be a little ahead of this clock.
-        ages = {n: max(now - table.snapshots[n].time.timestamp(), 0) for n in reached}
-        recent = {number for number, age in ages.items() if age < seconds}
-        foreign = {number for number, s in table.snapshots.items() if s.summary is None}
-        # A team expires its own snapshots, and may have staged or rolled back some on purpose.
-        wanted = named | recent | _retained(table, now) | (foreign if table.is_foreign else set())
-        # A commit whose record is lost inherits its rules too.
-        foreign |= {n for n, (path, _) in table.record_files.items() if path in table.lost}
-        kept = with_what_they_need(graph, wanted, foreign)
-        unwanted = graph.keys() - kept
-        waited = {n for n, m in marks.items() if now - m.milliseconds / 1000 > expiry.WAIT_SECONDS}
-        due = unwanted if at_once else unwanted & waited
-        return cls(table, retention, kept, due, unwanted - due)
-
-    @property
-    def expiring(self) -> set[int]:
-        """Those that are not marked yet."""
-        return (self.due | self.waiting) - self.table.expiry.marks.keys()

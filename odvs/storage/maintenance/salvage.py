@@ -1,4 +1,4 @@
-"""Bringing a table back into service after records or order layers were lost.
+"""Bringing a table back into service after sidecars, its commit metadata or order layers, are lost.
 
 Nothing is rewritten. A table property says that a file is lost, and its commits are then read as
 another engine's are. A file that comes back from a backup counts again at the next repair.
@@ -19,8 +19,8 @@ from odvs.storage.write.refs import send_updates
 
 
 @dataclass(frozen=True)
-class Salvage:
-    """What one repair did. The files go by path."""
+class SalvageResult:
+    """A table after a repair, with the paths of the sidecar files written off or found again."""
 
     table: Table
     lost: list[str]
@@ -29,13 +29,13 @@ class Salvage:
     protected: int
 
 
-def salvage(catalog: TableCatalog, table: Table, key: Sequence[str]) -> Salvage:
-    """Check every sidecar, write off the lost ones and list the others, in one catalog commit.
+def salvage(catalog: TableCatalog, table: Table, key: Sequence[str]) -> SalvageResult:
+    """Check every sidecar file, write off the lost ones and protect the others, in one commit.
 
     `key` is the dataset's as the registry has it. It is kept for branches that lost their own.
     """
     whole, gone = _check_sidecars(table)
-    before, keyed = table.lost, _records_in_force(table, key)
+    before, keyed = table.lost, _metadata_in_force(table, key)
     marks = {
         LOST + path: json.dumps({"key": list(key) if path in keyed else None})
         for path in gone - before.keys()
@@ -50,13 +50,13 @@ def salvage(catalog: TableCatalog, table: Table, key: Sequence[str]) -> Salvage:
     listings = listing_updates(table.files, table.raw.metadata, whole, whole)
     if updates or listings:
         table = send_updates(catalog, table, [*updates, *listings])
-    return Salvage(
+    return SalvageResult(
         table, sorted(gone - before.keys()), sorted(before.keys() & whole), len(listings)
     )
 
 
 def _check_sidecars(table: Table) -> tuple[dict[str, int], set[str]]:
-    """Read them all. Returns the size of each whole one, and those missing or damaged."""
+    """Read every sidecar file, and return the sizes of the whole ones and the paths of the rest."""
     whole: dict[str, int] = {}
     gone: set[str] = set()
 
@@ -69,17 +69,17 @@ def _check_sidecars(table: Table) -> tuple[dict[str, int], set[str]]:
         whole[path] = len(content)
         return content
 
-    for number, record_file in table.record_files.items():
-        # A record that has outlasted its commit serves for its hashes alone.
-        if (content := read(*record_file)) and number in table.snapshots:
+    for number, metadata_file in table.record_files.items():
+        # Metadata that has outlasted its commit serves only for its hashes.
+        if (content := read(*metadata_file)) and number in table.snapshots:
             for layer in CommitMetadata.model_validate_json(content).order:
                 if layer.path not in whole and layer.path not in gone:
                     read(layer.path, layer.sha256)
     return whole, gone
 
 
-def _records_in_force(table: Table, key: Sequence[str]) -> set[str]:
-    """Find the records that give branches their rules, where a branch has the key's columns."""
+def _metadata_in_force(table: Table, key: Sequence[str]) -> set[str]:
+    """Find the commit metadata files whose rules apply to a branch that has the key's columns."""
     heads = (table.snapshots[number] for number in table.branches.values())
     fitting = (h for h in heads if key and set(key) <= {field.name for field in h.schema.fields})
     owners = filter(None, (next(head.rule_givers(), None) for head in fitting))
