@@ -13,7 +13,7 @@ _DEFAULTS = {
     "response_checksum_validation": "when_supported",
 }
 _CHECKSUM_RULES = ("when_supported", "when_required")
-# Their names among a table's properties. Iceberg has one for the region alone.
+# The options' names among a table's properties. Iceberg has one for the region alone.
 _PROPERTIES = (
     "odvs.aws-profile",
     "client.region",
@@ -32,7 +32,9 @@ class AwsOptions(NamedTuple):
 
     @classmethod
     def of(cls, settings: Settings) -> "AwsOptions":
-        # boto3 finds the environment's by itself, and Spark's other machines may not have it.
+        """Take the AWS options from a store's settings."""
+        # The environment's profile is left out: boto3 finds it by itself, and Spark's other
+        # machines may not have it.
         inherited = settings.aws_profile == os.environ.get("AWS_PROFILE")
         return cls(
             None if inherited else settings.aws_profile,
@@ -43,15 +45,20 @@ class AwsOptions(NamedTuple):
 
     @classmethod
     def from_properties(cls, properties: Mapping[str, str]) -> "AwsOptions":
+        """Read the AWS options from an Iceberg table's or catalog's properties."""
         options = cls(*map(properties.get, _PROPERTIES))
         # A REST catalog may say where a table's bucket is.
         return options._replace(region=properties.get("s3.region") or options.region)
 
     def to_properties(self) -> dict[str, str]:
+        """Return the options that are set, as Iceberg properties."""
         return {name: value for name, value in zip(_PROPERTIES, self, strict=True) if value}
 
     def resolved(self) -> "AwsOptions":
-        """Fill in what the profile says, or else AWS's defaults. It imports botocore."""
+        """Fill in the unset options from the profile, or else AWS's defaults.
+
+        This imports botocore.
+        """
         from botocore.exceptions import BotoCoreError
         from botocore.session import Session
 

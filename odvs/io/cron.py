@@ -47,7 +47,7 @@ class Cron:
         minute, hour = _spelled(fields[0], _MINUTES), _spelled(fields[1], _HOURS)
         month, self._is_hourly = _spelled(fields[3], _MONTHS), hour == "*"
         every = (f"{minute} {hour} {d} {month} {w}" for d, w in _days(fields[2], fields[4]))
-        # Together they name its times, to Dagster as they do here.
+        # Together these expressions name the schedule's times, to Dagster as they do here.
         self.expressions = [expression for expression in every if _ever_comes(expression)]
         if not self.expressions:
             raise ValueError("that day never comes")
@@ -73,19 +73,22 @@ class Cron:
                     break
 
     def _instants(self, wall: datetime, zone: ZoneInfo) -> list[datetime]:
+        """Return the UTC times at which a time on the wall clock is due: none, one or two."""
         first, second = (wall.replace(tzinfo=zone, fold=n).astimezone(UTC) for n in (0, 1))
         if first <= second:
             return [first, second] if self._is_hourly else [second]
-        # The clocks skip it.
+        # The clocks skip this time.
         return [] if self._is_hourly else self._instants(wall + timedelta(minutes=1), zone)
 
 
 def _simulate(expression: str, start: datetime, backwards: bool = False) -> CronSim:
+    """Return cronsim's iterator over an expression's times, from `start` on."""
     # The last Friday is L5 to Dagster, and 5L to cronsim.
     return CronSim(re.sub(r"L(\d)", r"\1L", expression), start, reverse=backwards)
 
 
 def _ever_comes(expression: str) -> bool:
+    """Tell whether an expression names any time at all, which February 30 does not."""
     try:
         return next(_simulate(expression, datetime(2000, 1, 1)), None) is not None
     except CronSimError:
@@ -144,6 +147,7 @@ def _values(item: str, whole: range) -> set[int]:
         stop = high if (last, whole) == ("l", _DAYS) else number(last)
     if start <= stop:
         return {low + (value - low) % len(whole) for value in range(start, stop + 1, step)}
-    # It wraps around, as 22-2 does. Dagster goes on one later where a step passes over the start.
+    # The range wraps around, as 22-2 does. Dagster goes on one later where a step passes over the
+    # start.
     passed = (start - whole.stop) % step
     return {*range(start, whole.stop, step), *range(low + passed + bool(passed), stop + 1, step)}

@@ -37,7 +37,7 @@ class Database:
         self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
 
     def __str__(self) -> str:
-        # Without the query, which can hold a password too.
+        # The URL's query is left out, because it can hold a password too.
         url = self.url
         return str(
             self.path or sa.URL.create("postgresql", None, None, url.host, url.port, url.database)
@@ -83,6 +83,7 @@ class Database:
             raise self._failure(getattr(error, "orig", error)) from error
 
     def _failure(self, error: BaseException) -> StorageError:
+        """Build the StorageError for a failure of the database, with the remedy that fits it."""
         # libpq starts with the address again, and ends with a line for each one that it tried.
         reason = str(error).partition("\n")[0].rpartition("FATAL: ")[2].rpartition("failed: ")[2]
         if self.path:
@@ -101,6 +102,7 @@ def _shared_engine(url: sa.URL, role: str, pid: int) -> sa.Engine:
 
 
 def _create_engine(url: sa.URL, role: str, pooled: bool) -> sa.Engine:
+    """Create a SQLAlchemy engine for SQLite or PostgreSQL. Only PostgreSQL's is ever pooled."""
     if url.drivername == "sqlite":
         # A file is opened for each use, which is cheap and notices that it was moved or deleted.
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": _LOCK_SECONDS})
@@ -163,5 +165,5 @@ def _watch_for_silence(engine: sa.Engine, idle_seconds: int) -> None:
 
 
 def may_yet_commit(error: sa.exc.DBAPIError) -> bool:
-    """Whether the connection was lost while the server may still be at its transaction."""
+    """Tell whether a connection was lost while the server may still commit its transaction."""
     return error.connection_invalidated and not getattr(error.orig, "settled", False)

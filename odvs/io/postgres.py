@@ -49,7 +49,10 @@ _suspect_until: dict[tuple[object, object], float] = {}
 
 
 class SilenceError(psycopg.OperationalError):
-    """`settled` if the transaction is known to be over, so that it cannot commit later."""
+    """The error for a server that has stopped answering.
+
+    `settled` is true if the transaction is known to be over, so that it cannot commit later.
+    """
 
     def __init__(self, settled: bool = False) -> None:
         super().__init__("the server stopped answering")
@@ -57,7 +60,10 @@ class SilenceError(psycopg.OperationalError):
 
 
 class Transaction(NamedTuple):
-    """The first columns of IDENTIFY: its process, and when it and its server started."""
+    """The identity of a transaction on the server, from the first columns of IDENTIFY.
+
+    These are its process id, the time that it began, and the time that its server started.
+    """
 
     pid: int
     began: Decimal
@@ -65,6 +71,8 @@ class Transaction(NamedTuple):
 
 
 class _State(Enum):
+    """What a second connection finds a silent transaction to be doing."""
+
     WORKING = auto()
     STALLED = auto()
     OVER = auto()
@@ -72,10 +80,13 @@ class _State(Enum):
 
 
 class Connection(psycopg.Connection[Any]):
-    """Run IDENTIFY first in each transaction, and set `current` from it."""
+    """A psycopg connection that raises SilenceError instead of waiting on a silent server for ever.
+
+    Its user must run IDENTIFY first in each transaction, and set `current` from the result.
+    """
 
     current: Transaction | None = None
-    # As it was asked for: its host and port, and its `connect_timeout`.
+    # The host and port, and the `connect_timeout`, as they were asked for.
     address: tuple[object, object]
     spell_seconds: float
     is_probe = False
@@ -91,16 +102,19 @@ class Connection(psycopg.Connection[Any]):
             connection = cls.connect(prepare_threshold=None, **{**parameters, **limit})
         except psycopg.errors.ConnectionTimeout:
             if not is_probe:
-                _suspect(address)
+                _mark_suspect(address)
             raise
         connection.address, connection.is_probe = address, is_probe
-        # It says how long the server may take over a trifle, and 0 is for ever.
+        # The timeout says how long the server may take over a trifle, and 0 is for ever.
         seconds = float(parameters["connect_timeout"])
         connection.spell_seconds = seconds if seconds > 0 else math.inf
         return connection
 
     def wait(self, gen: PQGen[Result], *args: Any, **options: Any) -> Result:
-        """psycopg makes every exchange with the server through this method."""
+        """Run one exchange with the server under a `Watchdog`, and close if it falls silent.
+
+        psycopg makes every exchange through this method.
+        """
         if self.pgconn.transaction_status == pq.TransactionStatus.IDLE:
             self.current = None
         try:
@@ -110,6 +124,7 @@ class Connection(psycopg.Connection[Any]):
             raise
 
     def _watched(self, exchange: PQGen[Result]) -> PQGen[Result]:
+        """Pass on one of psycopg's exchanges, and tell a watchdog the result of each poll."""
         watchdog = Watchdog(self)
         try:
             wanted = next(exchange)
@@ -123,14 +138,17 @@ class Connection(psycopg.Connection[Any]):
 
 
 class Watchdog:
-    """Follows one exchange with the server."""
+    """A timer on one exchange with the server, which gives up if the server has fallen silent."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._since, self._strikes = time.monotonic(), 0
 
     def note(self, heard: bool) -> None:
-        """Call it after each poll of the socket. Raises SilenceError."""
+        """Record whether a poll of the socket heard anything.
+
+        Call it after each poll. Raises SilenceError once the server is found to have stopped.
+        """
         if heard:
             _suspect_until.pop(self._connection.address, None)
             self._since, self._strikes = time.monotonic(), 0
@@ -140,6 +158,7 @@ class Watchdog:
             self._since = time.monotonic()
 
     def _judge(self) -> None:
+        """Decide, after a spell of silence, whether to go on waiting or to raise SilenceError."""
         connection = self._connection
         if connection.current is None:
             hurried = connection.is_probe or _is_suspect(connection.address)
@@ -154,34 +173,44 @@ class Watchdog:
             self._give_up(settled=state is _State.OVER)
 
     def _give_up(self, settled: bool) -> None:
+        """Mark the server as suspect, unless this is a probe, and raise SilenceError."""
         if not self._connection.is_probe:
-            _suspect(self._connection.address)
+            _mark_suspect(self._connection.address)
         raise SilenceError(settled)
 
 
 def _is_suspect(address: tuple[object, object]) -> bool:
+    """Tell whether a server has lately fallen silent, and has not answered since."""
     return time.monotonic() < _suspect_until.get(address, -math.inf)
 
 
-def _suspect(address: tuple[object, object]) -> None:
-    # It is not renewed, or a server that is merely far away would never get its full time again.
+def _mark_suspect(address: tuple[object, object]) -> None:
+    """Note that a server has fallen silent, so that it gets less time for the next minute."""
+    # The time is not extended, since a server that is merely far away would then never get its full
+    # time again.
     if not _is_suspect(address):
         _suspect_until[address] = time.monotonic() + _SUSPECT_SECONDS
 
 
 def _spell_seconds(connection: Connection) -> float:
+    """Return how long a connection may be silent before the watchdog looks into it."""
     hurried = connection.current is None and _is_suspect(connection.address)
     return _HURRIED_SECONDS if hurried and not connection.is_probe else connection.spell_seconds
 
 
 def _look(connection: Connection, transaction: Transaction, end_stalled: bool) -> _State:
-    # They name the very server that was reached, of several hosts or addresses.
+    """Open a second connection, and ask the server what a transaction is doing.
+
+    With `end_stalled`, one that has stalled is terminated, so that it cannot commit later.
+    """
+    # These parameters name the very server that was reached, of several hosts or addresses.
     parameters = {o.keyword.decode(): o.val.decode() for o in connection.pgconn.info if o.val}
     limit = math.ceil(connection.spell_seconds)
     try:
         probe = Connection.open(parameters | {"connect_timeout": limit, "autocommit": True}, True)
     except psycopg.Error as error:
-        # One that refuses a login, as when it has too many, is alive. libpq gives no code for it.
+        # A server that refuses a login, as when it has too many, is alive. libpq gives no code for
+        # that.
         return _State.WORKING if "FATAL" in str(error) else _State.UNKNOWN
     with closing(probe), suppress(psycopg.Error):
         state = _state(probe, transaction)
@@ -196,6 +225,7 @@ def _look(connection: Connection, transaction: Transaction, end_stalled: bool) -
 
 
 def _state(probe: Connection, transaction: Transaction) -> _State:
+    """Look a transaction up in the server's pg_stat_activity."""
     [(same_server, replica, is_open, working)] = probe.execute(_LOOK, transaction._asdict())
     if not same_server:
         return _State.WORKING if replica else _State.UNKNOWN

@@ -78,5 +78,6 @@ def _error_of(state: "RetryCallState") -> BaseException | None:
 
 
 def _announce_long_wait(state: "RetryCallState") -> None:
+    """Log a warning before a wait that is long enough to look like a hang."""
     if (seconds := state.upcoming_sleep) > _MAX_SILENT_WAIT:
         logging.getLogger("odvs").warning("Waiting %.0f seconds: %s.", seconds, _error_of(state))

@@ -60,13 +60,14 @@ class S3Account:
 
     endpoint: str | None
     options: AwsOptions
-    # All None for AWS's own chain.
+    # All three are None where AWS's own chain of credentials is to be used.
     keys: tuple[str | None, ...] = field(repr=False)
     named_by: str = field(compare=False)
     vended: KeySource | None = None
 
     @classmethod
     def of(cls, settings: Settings) -> "S3Account":
+        """Take the S3 server and keys from a store's settings."""
         return cls.from_properties(s3_properties(settings))
 
     @classmethod
@@ -135,6 +136,7 @@ class S3Account:
             raise self._source_error(_diagnose(error, uri), uri) from None
 
     def _storage_error(self, failure: "_Failure", location: str) -> StorageError:
+        """Build the error for a failed request about a warehouse or a remote."""
         remedy = (
             f"Check S3_ENDPOINT_URL and {self.named_by}, and that the server is up and has room."
         )
@@ -147,6 +149,7 @@ class S3Account:
         return StorageError(cause.strip(), failure.remedy or remedy)
 
     def _source_error(self, failure: "_Failure", uri: str) -> OdvsError:
+        """Build the error for a failed read of a source: an InputError if the failure will last."""
         if failure.is_lasting:
             remedy = "Check the URI, S3_ENDPOINT_URL and AWS_REGION."
             remedy = _CHECK_SOURCE_KEYS if failure.blames_keys else remedy
@@ -157,9 +160,10 @@ class S3Account:
         )
 
 
-# Shared by all stores of a process, so that connections do not pile up; but not with a fork.
+# All stores of a process share it, so that connections do not pile up. A fork gets its own.
 @lru_cache(maxsize=4)
 def _shared_client(account: S3Account, process: int) -> Any:
+    """Return this process's one boto3 client for an account."""
     return account.new_client()
 
 
@@ -204,6 +208,7 @@ class _Failure(NamedTuple):
 
 
 def _failure_types() -> tuple[type[Exception], ...]:
+    """Return the exception classes with which a request to S3 can fail."""
     from botocore.exceptions import BotoCoreError, ClientError
     from botocore.parsers import ResponseParserError
 

@@ -28,7 +28,7 @@ class KeySource:
 
 
 class RenewedKeys:
-    """Signs each request of one boto3 client with the newest keys."""
+    """Hooks that sign each request of one boto3 client with the newest vended keys."""
 
     def __init__(self, source: KeySource, client: Any) -> None:
         self._ask, self._keys = source.ask, source.first
@@ -37,6 +37,7 @@ class RenewedKeys:
         client.meta.events.register("needs-retry.s3", self._retry)
 
     def _sign(self, request: Any, **_: Any) -> None:
+        """Give a request the keys to be signed with, renewing them if they are about to expire."""
         from botocore.credentials import Credentials
 
         keys = self._keys
@@ -47,7 +48,10 @@ class RenewedKeys:
         signing["request_credentials"] = Credentials(*map(keys.get, KEY_PROPERTIES))
 
     def _retry(self, response: Any, request_dict: dict[str, Any], **_: Any) -> int | None:
-        """The seconds to wait before a refused request is tried once more, with other keys."""
+        """Renew the keys after a refusal, and ask botocore to try once more if they changed.
+
+        botocore takes 0 as the seconds to wait, and None as no retry.
+        """
         context = request_dict["context"]
         if not response or response[0].status_code not in _REFUSALS or "odvs.renewed" in context:
             return None
@@ -56,6 +60,7 @@ class RenewedKeys:
         return None if self._renew(used) == used else 0
 
     def _renew(self, used: Properties) -> Properties:
+        """Ask the REST catalog for keys to replace `used`, and return the newest ones."""
         with self._lock:
             # Another thread may have been first.
             if self._keys is used and KEY_PROPERTIES[0] in (keys := self._ask()):

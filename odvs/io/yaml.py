@@ -28,7 +28,10 @@ _PASTED = {
 
 
 class YamlError(InputError):
-    """A file or text cannot be read. The cause gives the line, and the caller names the file."""
+    """The error for a file or text that cannot be read as YAML.
+
+    Its cause gives the line, and the caller names the file.
+    """
 
 
 def read_text(path: Path) -> str:
@@ -80,15 +83,18 @@ def pasting_hint(text: str) -> str:
 
 
 class _Loader(yaml.SafeLoader):
+    """A PyYAML loader with this module's rules for types, and a limit on what aliases expand to."""
+
     def __init__(self, text: str, as_text: bool) -> None:
         super().__init__(text)
         self._as_text = as_text
         self._is_key = self._is_field = False
-        # Of each finished node, with its aliases written out.
+        # The size of each finished node, with its aliases written out.
         self._sizes: dict[yaml.Node, int] = {}
         self._aliased_size = 0
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        """Compose a node, and refuse repeated keys and aliases that are circular or too large."""
         in_mapping = isinstance(parent, yaml.MappingNode)
         self._is_key, self._is_field = in_mapping and index is None, in_mapping
         event = self.peek_event()
@@ -110,6 +116,10 @@ class _Loader(yaml.SafeLoader):
         return node
 
     def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
+        """Choose a node's tag.
+
+        A scalar is text unless it is plainly null, a boolean or an integer.
+        """
         if kind is not yaml.ScalarNode:
             return _TAG + ("map" if kind is yaml.MappingNode else "seq")
         name, is_unquoted = None, implicit[0]
@@ -132,6 +142,8 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Dumper(yaml.SafeDumper):
+    """A PyYAML dumper that writes no aliases, and text of several lines as a block."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -140,6 +152,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:
+    """Refuse a mapping with a key that is given twice, or is not a scalar."""
     seen = set()
     for key, _ in mapping.value:
         if not isinstance(key, yaml.ScalarNode):
@@ -150,4 +163,5 @@ def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:
 
 
 def _mistake(problem: str, place: Any) -> yaml.MarkedYAMLError:
+    """Build a PyYAML error that points to the start of a node or event."""
     return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
