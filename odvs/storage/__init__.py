@@ -1,10 +1,18 @@
-"""Datasets as Iceberg tables. No other package imports pyiceberg."""
+"""Datasets as Iceberg tables.
+
+No other package imports pyiceberg.
+
+Read metadata/table.py first, which has a loaded table and its snapshots. catalog/ finds tables by
+name, files/ reaches the warehouse, read/ gives a snapshot's rows, and write/ commits new ones.
+maintenance/ frees space and repairs tables, and replication/ copies commits between stores.
+"""
 
 from pyiceberg.utils.config import Config
 
 from odvs.errors import InputError
 
-# pyiceberg reads its configuration as it is imported, and its errors quote lines with secrets.
+# pyiceberg reads its configuration when it is imported, and its errors quote lines that may hold
+# secrets. Reading it here first gives an error that quotes none.
 try:
     Config()
 except Exception as error:

@@ -13,13 +13,14 @@ from pyiceberg.table import Table, Transaction
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.typedef import EMPTY_DICT, Properties
 
-Loaded = TypeVar("Loaded", bound=Table)
-# It stands for the catalog's class. Importing all three would load boto3 and requests each time.
+LoadedTable = TypeVar("LoadedTable", bound=Table)
+# This stands in for the catalog's class. Importing all three real ones would load boto3 and
+# requests on every run.
 _Catalog: Any = object
 
 
 class DeleteManifestWriter(ManifestWriterV2):
-    """Writes a manifest of delete files, for which pyiceberg has no writer."""
+    """A writer for a manifest of delete files, which pyiceberg lacks."""
 
     def content(self) -> ManifestContent:
         return ManifestContent.DELETES
@@ -35,7 +36,7 @@ def table_of(transaction: Transaction) -> Table:
 
 
 class MetastoreHooks(_Catalog):
-    """For the catalogs in which the client writes the metadata file."""
+    """Hooks for the Iceberg catalogs whose client writes the metadata file: SQL and Glue."""
 
     @abstractmethod
     def before_writing_metadata(self, metadata_path: str) -> None:
@@ -47,17 +48,17 @@ class MetastoreHooks(_Catalog):
 
 
 class SqlHooks(MetastoreHooks):
-    """For SqlCatalog."""
+    """Hooks into the set-up and table loading of pyiceberg's SqlCatalog."""
 
     @abstractmethod
     def prepare_database(self) -> None:
-        """Run at the end of the constructor, in place of pyiceberg's creating of its tables."""
+        """Attach the database at the end of the constructor, where pyiceberg would make tables."""
 
     @abstractmethod
     def loaded_table(self, metadata_location: str | None) -> Table | None:
         """Return the table with this metadata file, or None to have pyiceberg read the file."""
 
-    def use_layout(self, has_type_column: bool) -> None:
+    def set_has_type_column(self, has_type_column: bool) -> None:
         """Tell pyiceberg whether the catalog's table has the column `iceberg_type`."""
         self._schema_version = "v1" if has_type_column else "v0"
 
@@ -70,29 +71,32 @@ class SqlHooks(MetastoreHooks):
 
 
 class GlueHooks(MetastoreHooks):
-    """For GlueCatalog. An entry is Glue's record of a table."""
+    """Hooks into pyiceberg's GlueCatalog. An entry is Glue's record of a table."""
 
     @abstractmethod
     def before_loading(self, glue_table: Any) -> None:
-        """Look at an entry before pyiceberg reads its metadata file."""
+        """Inspect a table's Glue entry before pyiceberg reads its metadata file."""
 
     @abstractmethod
     def entry_to_send(self, table_input: Any) -> Any:
         """Return what an update sends in place of the entry that pyiceberg has made."""
 
     def get_entry(self, database_name: str, table_name: str) -> Any:
+        """Fetch a table's entry from Glue."""
         return self._get_glue_table(database_name, table_name)
 
     def create_entry(self, database_name: str, table_name: str, table_input: Any) -> None:
+        """Create a table's entry in Glue."""
         self._create_glue_table(database_name, table_name, table_input)
 
     def update_entry(
         self, database_name: str, table_name: str, table_input: Any, version_id: str
     ) -> None:
+        """Replace a table's entry in Glue, if it still has the given version."""
         super()._update_glue_table(database_name, table_name, table_input, version_id)
 
     def load_entry(self, glue_table: Any) -> Any:
-        """Return the Iceberg table that an entry points to."""
+        """Load the Iceberg table that a Glue entry points to."""
         self.before_loading(glue_table)
         return super()._convert_glue_to_iceberg(glue_table)
 
@@ -106,19 +110,19 @@ class GlueHooks(MetastoreHooks):
 
 
 class RestHooks(_Catalog):
-    """For RestCatalog."""
+    """Hooks into the HTTP session, file access and table loading of pyiceberg's RestCatalog."""
 
     @abstractmethod
     def prepare_session(self, session: Any) -> None:
-        """Change a session of `requests` before its first request."""
+        """Configure a session of `requests` before its first request."""
 
     @abstractmethod
     def file_io(self, properties: Properties) -> FileIO:
         """Return the FileIO for a table that has these properties."""
 
     @abstractmethod
-    def after_loading(self, table: Loaded) -> Loaded:
-        """Change a table, or a staged table, that the server has answered with."""
+    def after_loading(self, table: LoadedTable) -> LoadedTable:
+        """Adjust and return a table, or a staged table, that the server has answered with."""
 
     def _config_headers(self, session: Any) -> None:
         super()._config_headers(session)

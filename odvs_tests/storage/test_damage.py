@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import odvs
-from odvs.storage.read.footers import check_seal
+from odvs.storage.read.footers import verify_checksum
 from odvs_tests.stock_readers import stock_table
 from odvs_tests.storage.warehouse import (
     commit_and_list,
@@ -118,5 +118,5 @@ def test_a_copy_that_arrow_made_of_a_data_file_is_not_taken_for_a_damaged_one(st
     (path,), _ = live_files(store)
     pq.write_table(pq.read_table(path), tmp_path / "copy.parquet")
     with pa.OSFile(str(path)) as own, pa.OSFile(str(tmp_path / "copy.parquet")) as copy:
-        assert check_seal(own, pq.read_metadata(own).metadata)
-        assert not check_seal(copy, pq.read_metadata(copy).metadata)
+        assert verify_checksum(own, pq.read_metadata(own).metadata)
+        assert not verify_checksum(copy, pq.read_metadata(copy).metadata)

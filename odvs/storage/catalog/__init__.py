@@ -1,1 +1,5 @@
-"""The Iceberg catalog: SQLite or PostgreSQL, REST, or Glue."""
+"""The Iceberg catalog, which points to each table's current metadata.
+
+Read table_catalog.py first, which finds a table by name. service.py says what each kind of Iceberg
+catalog must provide, and sql.py, rest.py and glue.py provide it.
+"""

@@ -1,4 +1,4 @@
-"""Which catalog the settings name: by ODVS's own variables, or by pyiceberg's configuration."""
+"""Which Iceberg catalog to use, by ODVS's own variables or by pyiceberg's configuration."""
 
 import re
 from dataclasses import dataclass, field
@@ -18,41 +18,56 @@ SQL, REST, GLUE = "sql", "rest", "glue"
 _PROFILE = "client.profile-name"
 _KEYS = ("client.access-key-id", "client.secret-access-key", "client.session-token")
 # ODVS's S3 client would pass over these, and use other keys than the configuration means.
-_OTHER_LOGINS = ("s3.role-arn", "client.role-arn", "s3.profile-name", "s3.signer")
+_UNSUPPORTED_LOGINS = ("s3.role-arn", "client.role-arn", "s3.profile-name", "s3.signer")
 # The first three are ODVS's to choose, and the last would hide commits from it.
-_OVERRULED = ("type", "uri", "py-io-impl", "snapshot-loading-mode")
+_IGNORED_OPTIONS = ("type", "uri", "py-io-impl", "snapshot-loading-mode")
 
 
 @dataclass(frozen=True)
 class CatalogConfig:
+    """The name, kind, address and options of an Iceberg catalog."""
+
     name: str
     kind: str
     # None for Glue, and for the catalog in the home.
     uri: str | None = field(repr=False)
-    # For pyiceberg's catalog and for its tables' files.
+    # These go to pyiceberg's catalog, and to the FileIO of its tables.
     properties: dict[str, Any] = field(repr=False)
-    # For messages: where the user describes it. None if ODVS's variables do.
+    # Where the user configured it, as messages name that. It is None for ODVS's own variables.
     origin: str | None = None
 
     @property
     def in_home(self) -> bool:
+        """Whether this is the default SQLite catalog in the ODVS home."""
         return self.kind == SQL and self.uri is None
 
     @property
     def warehouse(self) -> str | None:
-        """The catalog's own place for new tables. A REST catalog keeps that to itself."""
+        """The location that is configured for the Iceberg catalog's new tables, if any.
+
+        It is None for a REST catalog, whose server chooses.
+        """
         given = None if self.kind == REST else self.properties.get("warehouse")
         return as_uri(given) if given else None
 
     def database(self, settings: Settings) -> Database:
+        """Return the SQLite or PostgreSQL database that holds a SQL catalog."""
         variable = self.origin or "ODVS_CATALOG_URI"
         return Database(settings, "catalog", variable, self.uri, settings.home / "catalog.db")
 
 
 def catalog_config(settings: Settings) -> CatalogConfig:
-    """Only ODVS_CATALOG_NAME without ODVS_CATALOG_URI leads to pyiceberg's configuration."""
-    if settings.catalog_name and not settings.catalog_uri and (entry := _entry(settings.catalog)):
-        return _of_pyiceberg(settings, entry)
+    """Work out from the settings which Iceberg catalog to use, and with what options.
+
+    pyiceberg's own configuration is consulted only if ODVS_CATALOG_NAME is set and ODVS_CATALOG_URI
+    is not.
+    """
+    if (
+        settings.catalog_name
+        and not settings.catalog_uri
+        and (entry := _pyiceberg_entry(settings.catalog))
+    ):
+        return _config_from_pyiceberg(settings, entry)
     token, credential = settings.catalog_token, settings.catalog_credential
     given = {"warehouse": settings.catalog_warehouse if settings.catalog_name else None}
     if settings.has_rest_catalog:
@@ -69,7 +84,10 @@ def catalog_config(settings: Settings) -> CatalogConfig:
 
 
 def own_warehouse(settings: Settings, config: CatalogConfig) -> str | None:
-    """The warehouse that ODVS keeps. None where the catalog has one, or chooses the locations."""
+    """Return the URI of ODVS's own warehouse: the S3 bucket, or a folder in the home.
+
+    Returns None if the Iceberg catalog has a warehouse of its own, or chooses the locations.
+    """
     if config.warehouse:
         return None
     if settings.s3_bucket:
@@ -86,19 +104,20 @@ def own_warehouse(settings: Settings, config: CatalogConfig) -> str | None:
 
 
 def as_uri(location: str) -> str:
-    """Spell a folder in one way. Engines write it as file:/a, file:///a or /a."""
+    """Normalize a location to a URI. Engines write a folder as file:/a, file:///a or /a."""
     if re.match(r"(?!file:)\w+://", location):
         return location.rstrip("/")
     return f"file://{Path(re.sub('^file:(//)?', '', location)).absolute().as_posix()}"
 
 
-def _entry(name: str) -> dict[str, Any] | None:
+def _pyiceberg_entry(name: str) -> dict[str, Any] | None:
+    """Look a catalog up in pyiceberg's configuration, and refuse a name that seems mistyped."""
     try:
         config = Config()
         entry, known = config.get_catalog_config(name), config.get_known_catalogs()
     except ValueError as error:
         raise InputError(f"pyiceberg's configuration is not valid: {error}") from error
-    # Or a mistyped name would send commits to the catalog in the home.
+    # Without this check, a mistyped name would send commits to the catalog in the home.
     if entry is None and known and name != DEFAULT_CATALOG:
         raise InputError(
             f"ODVS_CATALOG_NAME is {quoted(name)}, but pyiceberg's configuration has only "
@@ -108,7 +127,8 @@ def _entry(name: str) -> dict[str, Any] | None:
     return entry
 
 
-def _of_pyiceberg(settings: Settings, entry: dict[str, Any]) -> CatalogConfig:
+def _config_from_pyiceberg(settings: Settings, entry: dict[str, Any]) -> CatalogConfig:
+    """Check a catalog's entry in pyiceberg's configuration, and add ODVS's S3 settings to it."""
     origin = f"catalog {quoted(settings.catalog)} in pyiceberg's configuration"
     uri = str(entry.get("uri", ""))
     implied = REST if uri.startswith("http") else "hive" if uri.startswith("thrift") else SQL
@@ -125,7 +145,7 @@ def _of_pyiceberg(settings: Settings, entry: dict[str, Any]) -> CatalogConfig:
             raise InputError(f"The uri of {origin} is not valid: {error}.") from None
         if (kind == REST) != (implied == REST):
             raise InputError(f"The uri of {origin} is not one of a {kind} catalog.")
-    if unsupported := [name for name in _OTHER_LOGINS if name in entry]:
+    if unsupported := [name for name in _UNSUPPORTED_LOGINS if name in entry]:
         raise InputError(
             f"The {origin} sets {unsupported[0]}, which ODVS does not support.",
             f"Give it keys, or name an AWS profile as {_PROFILE}. That may assume a role.",
@@ -140,5 +160,5 @@ def _of_pyiceberg(settings: Settings, entry: dict[str, Any]) -> CatalogConfig:
         ours := AwsOptions.of(settings).profile
     ):
         inherited[_PROFILE] = ours
-    own = {name: value for name, value in entry.items() if value and name not in _OVERRULED}
+    own = {name: value for name, value in entry.items() if value and name not in _IGNORED_OPTIONS}
     return CatalogConfig(settings.catalog, kind, uri or None, inherited | own, origin)

@@ -1,4 +1,4 @@
-"""AWS Glue as the catalog."""
+"""AWS Glue as the Iceberg catalog."""
 
 import copy
 from collections.abc import Iterator
@@ -13,7 +13,12 @@ from pyiceberg.table import CommitTableResponse, Table
 
 from odvs.errors import InputError, StorageError
 from odvs.storage.catalog.config import CatalogConfig
-from odvs.storage.catalog.service import CatalogCommit, CatalogService, Identifier, is_overtaken
+from odvs.storage.catalog.service import (
+    CatalogCommit,
+    CatalogService,
+    Identifier,
+    is_snapshot_conflict,
+)
 from odvs.storage.files.file_io import USE_WAREHOUSE_IO, WarehouseIO
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.pyiceberg_private import GlueHooks
@@ -30,14 +35,17 @@ _ENTRY_FIELDS = (
 
 
 class _GlueCatalog(GlueHooks, GlueCatalog):
-    # Set on a copy that lasts for one commit.
+    """pyiceberg's Glue catalog, with a safe rename and updates that keep a table's whole entry."""
+
+    # This is set only on a copy of the catalog that lasts for one commit.
     sent: CatalogCommit | None = None
     # The table's entry, as that commit has read it.
     entry: Any = None
 
     def before_loading(self, glue_table: Any) -> None:
+        """Refuse a Glue table that is no Iceberg table, and keep the entry for the commit."""
         self.entry = glue_table if self.sent else None
-        # pyiceberg reports some of these as missing, and a commit would try to create them.
+        # pyiceberg reports some other tables as missing, and a commit would try to create them.
         if glue_table.get("Parameters", {}).get("table_type", "").lower() != "iceberg":
             raise StorageError(
                 f"{glue_table['DatabaseName']}.{glue_table['Name']} in Glue is no Iceberg table.",
@@ -45,7 +53,7 @@ class _GlueCatalog(GlueHooks, GlueCatalog):
             )
 
     def rename_table(self, from_identifier: Any, to_identifier: Any) -> Table:
-        """Copy the entry, and delete the old one only once no commit can land there any more.
+        """Rename a table by copying its Glue entry, without losing a concurrent commit.
 
         Glue has no rename, and its delete takes no condition. So an update first empties the old
         entry, on condition that it is still the one that was copied.
@@ -58,9 +66,9 @@ class _GlueCatalog(GlueHooks, GlueCatalog):
         try:
             self.update_entry(*old, {"Name": old[1]}, entry["VersionId"])
         except (exceptions.CommitFailedException, ClientError) as error:
-            if isinstance(error, ClientError) and not _is_verdict(error):
+            if isinstance(error, ClientError) and not _is_definite_refusal(error):
                 raise
-            # Otherwise the update landed, and its repeat was refused.
+            # If the old entry is empty, the update landed, and only its repeat was refused.
             if "metadata_location" in self.get_entry(*old).get("Parameters", {}):
                 self.drop_table(to_identifier)
                 if isinstance(error, ClientError):
@@ -70,7 +78,10 @@ class _GlueCatalog(GlueHooks, GlueCatalog):
         return self.load_table(to_identifier)
 
     def entry_to_send(self, table_input: Any) -> Any:
-        """An update replaces the whole entry, and pyiceberg sends only the part that it knows."""
+        """Merge pyiceberg's update into the table's existing Glue entry.
+
+        An update replaces the whole entry, and pyiceberg sends only the part that it knows.
+        """
         if self.sent:
             kept = {name: value for name, value in self.entry.items() if name in _ENTRY_FIELDS}
             storage = kept.get("StorageDescriptor", {}) | table_input["StorageDescriptor"]
@@ -86,6 +97,8 @@ class _GlueCatalog(GlueHooks, GlueCatalog):
 
 
 class GlueService(CatalogService):
+    """An Iceberg catalog in AWS Glue."""
+
     def __init__(self, config: CatalogConfig) -> None:
         self._config = config
 
@@ -120,30 +133,33 @@ class GlueService(CatalogService):
         return TableFiles(WarehouseIO(self._config.properties), location)
 
     def commit(self, sent: CatalogCommit) -> CommitTableResponse | None:
-        """Glue takes the update only if the table's version is still the one that was read."""
+        """Send a commit, which Glue takes only if the table's entry is as it was read."""
         catalog = copy.copy(self.iceberg)
         catalog.sent = sent
         with self.errors():
             try:
                 return catalog.commit_table(sent.table, sent.requirements, sent.updates)
             except (exceptions.CommitFailedException, exceptions.TableAlreadyExistsError):
-                return self._landed_before(sent) if sent.metadata_files else None
+                return self._response_if_landed(sent) if sent.metadata_files else None
             except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
                 raise StorageError("The table or its database was dropped meanwhile.") from None
             except (BotoCoreError, ClientError) as error:
                 sent.never_left = not sent.metadata_files
-                sent.unanswered = not (sent.never_left or _is_verdict(error))
+                sent.unanswered = not (sent.never_left or _is_definite_refusal(error))
                 raise
             except ValueError as error:
-                if is_overtaken(error) or "already exists" in str(error):
+                if is_snapshot_conflict(error) or "already exists" in str(error):
                     return None
                 raise
             except (StorageError, OSError):
                 sent.never_left = not sent.unanswered
                 raise
 
-    def _landed_before(self, sent: CatalogCommit) -> CommitTableResponse | None:
-        """botocore repeats a request whose answer is lost, so the rival may be this very commit."""
+    def _response_if_landed(self, sent: CatalogCommit) -> CommitTableResponse | None:
+        """Return the response for a commit that seemed to conflict but has landed, or None.
+
+        botocore repeats a request whose answer is lost, so the rival may be this very commit.
+        """
         sent.unanswered = True
         try:
             table = self.iceberg.load_table(sent.table.name())
@@ -158,7 +174,7 @@ class GlueService(CatalogService):
         )
 
 
-def _is_verdict(error: Exception) -> bool:
-    """Whether Glue refused the request, and no earlier try of it can still be at work."""
+def _is_definite_refusal(error: Exception) -> bool:
+    """Tell whether Glue refused a request, and no earlier try of it can still take effect."""
     answer = error.response["ResponseMetadata"] if isinstance(error, ClientError) else {}
     return answer.get("HTTPStatusCode", 500) < 500 and not answer.get("RetryAttempts")

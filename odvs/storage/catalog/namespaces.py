@@ -1,4 +1,7 @@
-"""A namespace of the catalog: its tables' names, its properties, and where its new tables go."""
+"""A namespace of the Iceberg catalog: its tables, its properties, and where new tables go.
+
+A namespace also records its warehouse, which shows when the ODVS home has been moved or copied.
+"""
 
 import json
 import re
@@ -27,14 +30,14 @@ _LOCAL = re.compile(r"(file:(?://)?)?(/.*)", re.S)
 
 @dataclass(frozen=True)
 class Homes:
-    """Each is given by its warehouse."""
+    """The present and former places of a moved ODVS home, each given by its warehouse's URI."""
 
     current: str
     former: tuple[str, ...]
 
     @classmethod
     def of(cls, warehouse: str, properties: Mapping[str, str]) -> "Homes":
-        """From the namespace's properties."""
+        """Read the former warehouses from a namespace's properties."""
         known = [
             *json.loads(properties.get(MOVED_PROPERTY, "[]")),
             properties.get(WAREHOUSE_PROPERTY),
@@ -42,7 +45,7 @@ class Homes:
         return cls(warehouse, tuple(dict.fromkeys(w for w in known if w and w != warehouse)))
 
     def moved(self, location: str) -> str:
-        """It is unchanged unless it lies in a former home."""
+        """Translate a location in a former home to the present one. Any other is unchanged."""
         if not (local := _LOCAL.fullmatch(location)):
             return location
         homes = [home_of(warehouse) + "/" for warehouse in (self.current, *self.former)]
@@ -53,7 +56,7 @@ class Homes:
 
 
 class Namespace:
-    """It need not exist, and asking it changes nothing."""
+    """One namespace of the Iceberg catalog. It need not exist, and reading it creates nothing."""
 
     def __init__(
         self, name: str, settings: Settings, config: CatalogConfig, service: CatalogService
@@ -64,26 +67,29 @@ class Namespace:
         self._is_default = name == settings.iceberg_db
 
     def table_names(self) -> list[str] | None:
-        """None if there is no such namespace."""
+        """List the names of the namespace's tables, sorted, or return None if it does not exist."""
         with self._service.errors(), suppress(NoSuchNamespaceError):
             if self._service.is_set_up():
                 return sorted(name for *_, name in self._service.iceberg.list_tables(self.name))
         return None
 
     def properties(self) -> dict[str, str]:
+        """Read the namespace's properties. One that does not exist has none."""
         return self._properties() or {}
 
     def set_properties(self, values: dict[str, str], unset: Sequence[str] = ()) -> None:
+        """Set and unset properties of the namespace, creating it first if it is missing."""
         self.create()
         update = self._service.iceberg.update_namespace_properties
-        self._retry_on_clash(lambda: update(self.name, set(unset), values))
+        self._retry_set_up(lambda: update(self.name, set(unset), values))
 
     def set_up_catalog(self) -> None:
+        """Create the ODVS home and the Iceberg catalog's own tables, if they are missing."""
         self._settings.make_home()
-        self._retry_on_clash(self._service.set_up)
+        self._retry_set_up(self._service.set_up)
 
     def create(self) -> None:
-        """Make the namespace, and the catalog before it, if they are missing."""
+        """Create the namespace, and the Iceberg catalog before it, if they are missing."""
 
         def create() -> None:
             if self._properties() is None:
@@ -93,24 +99,31 @@ class Namespace:
 
         self._service.require_versions()
         self.set_up_catalog()
-        self._retry_on_clash(create)
+        self._retry_set_up(create)
 
     def claim_folder(self) -> str | None:
-        """The folder for a new table, in a namespace that exists. None if the catalog chooses."""
+        """Prepare the namespace for a new table, and return the folder to put the table in.
+
+        The namespace is created if need be, and marked as ODVS's if its tables go to ODVS's
+        warehouse. Returns None if the Iceberg catalog chooses the location.
+        """
         if self._properties() is None:
-            # A catalog that has no place for the table is refused while nothing is changed.
+            # This refuses a catalog that has no place for the table, before anything is changed.
             self.folder()
             self.create()
         self._service.require_versions()
         folder = self.folder()
         unclaimed = folder == self._own_folder and not self.is_own()
-        # One that has other people's tables stays theirs.
+        # A namespace that has other people's tables stays theirs.
         if self._warehouse and unclaimed and (self._config.in_home or not self.table_names()):
             self.set_properties({WAREHOUSE_PROPERTY: self._warehouse})
         return folder
 
     def folder(self) -> str | None:
-        """Where new tables go: where the namespace's owners expect them, or else ODVS's place."""
+        """Return the folder for new tables, or None if a REST catalog chooses it.
+
+        That is where the namespace's owners expect them, or else in ODVS's own warehouse.
+        """
         properties, config, own = self.properties(), self._config, self._own_folder
         if own and (config.in_home or properties.get(WAREHOUSE_PROPERTY) == self._warehouse):
             return own
@@ -123,7 +136,12 @@ class Namespace:
         if config.warehouse:
             # As pyiceberg and Java name it.
             return f"{config.warehouse}/{self.name}{'.db' if config.kind == GLUE else ''}"
-        if folder := chosen or self._beside_tables() or self._beside_namespaces() or own:
+        if (
+            folder := chosen
+            or self._folder_beside_tables()
+            or self._folder_beside_namespaces()
+            or own
+        ):
             return folder
         raise InputError(
             f"The catalog has no place for a new table of the namespace {quoted(self.name)}.",
@@ -131,30 +149,33 @@ class Namespace:
         )
 
     def is_own(self) -> bool:
-        """Whether ODVS has claimed the namespace for its warehouse."""
+        """Tell whether ODVS has claimed the namespace for this store's warehouse."""
         return self.properties().get(WAREHOUSE_PROPERTY, "") == self._warehouse
 
     def refuse_moved(self, table: str | None = None) -> None:
         """Refuse a namespace of another ODVS warehouse, and a table that is yet to be repaired."""
-        if (homes := self._homes) and table is not None:
+        if (homes := self._pending_move) and table is not None:
             pointer = self._service.pointers(self.name).get(table, "")
             if homes.moved(pointer) != pointer:
-                raise not_repaired(table)
+                raise _not_repaired_error(table)
 
     @cached_property
-    def _homes(self) -> Homes | None:
-        """Set while a repair is unfinished."""
+    def _pending_move(self) -> Homes | None:
+        """The homes of a move whose repair is unfinished, or None.
+
+        Raises StorageError if the namespace belongs to another warehouse.
+        """
         # Other people's namespaces lie in other warehouses. A home's catalog is all its own.
         if self._warehouse is None or not (self._is_default or self._config.in_home):
             return None
         properties = self.properties()
         recorded = properties.get(WAREHOUSE_PROPERTY, self._warehouse)
-        # Until it has a table there, it is not held to a setting that may have been mistyped.
+        # A warehouse with no table yet is not binding, since its setting may have been mistyped.
         if recorded != self._warehouse and self._has_table_in(recorded):
             # Iceberg's paths are absolute: a copied home would write into the original.
             raise StorageError(
                 f"This catalog belongs to the warehouse at {recorded}, not {self._warehouse}.",
-                self._way_back(recorded),
+                self._wrong_warehouse_remedy(recorded),
             )
         return Homes.of(self._warehouse, properties) if MOVED_PROPERTY in properties else None
 
@@ -163,23 +184,25 @@ class Namespace:
         return self._warehouse and f"{self._warehouse}/{self.name}"
 
     def _properties(self) -> dict[str, str] | None:
+        """Read the namespace's properties, or return None if it does not exist."""
         with self._service.errors(), suppress(NoSuchNamespaceError):
             if self._service.is_set_up():
                 return self._service.iceberg.load_namespace_properties(self.name)
         return None
 
     def _pointers(self) -> list[str]:
+        """List the URI of each table's current metadata file."""
         if not self.table_names():
             return []
         return [as_uri(pointer) for pointer in self._service.pointers(self.name).values()]
 
-    def _beside_tables(self) -> str | None:
-        """The folder in which most of the namespace's tables have theirs."""
+    def _folder_beside_tables(self) -> str | None:
+        """Find the folder that holds the most of the namespace's tables."""
         found = filter(None, map(_TABLES_FOLDER.fullmatch, self._pointers()))
         return next((folder for folder, _ in Counter(f[1] for f in found).most_common(1)), None)
 
-    def _beside_namespaces(self) -> str | None:
-        """Its folder in the warehouse of a named catalog, as the team's namespaces show that."""
+    def _folder_beside_namespaces(self) -> str | None:
+        """Infer this namespace's folder from where a named catalog's other namespaces lie."""
         with self._service.errors():
             asks = self._settings.catalog_name and self._service.is_set_up()
             names = [name for (name,) in self._service.iceberg.list_namespaces()] if asks else []
@@ -187,27 +210,32 @@ class Namespace:
             other = Namespace(name, self._settings, self._config, self._service)
             if WAREHOUSE_PROPERTY in other.properties():
                 continue
-            warehouse, _, last = (other._beside_tables() or "").rpartition("/")
+            warehouse, _, last = (other._folder_beside_tables() or "").rpartition("/")
             if last in (name, f"{name}.db"):
                 return f"{warehouse}/{self.name}{last.removeprefix(name)}"
         return None
 
     def _has_table_in(self, warehouse: str) -> bool:
+        """Tell whether the namespace has a table in this warehouse.
+
+        In a REST catalog or the home's, any table counts.
+        """
         if self._config.kind == REST or self._config.in_home:
             return bool(self.table_names())
         return any(pointer.startswith(f"{warehouse}/") for pointer in self._pointers())
 
-    def _retry_on_clash(self, step: Callable[[], object]) -> None:
+    def _retry_set_up(self, step: Callable[[], object]) -> None:
         """Run a step of the set-up, again if another process makes the same thing at once."""
 
-        def is_clash(error: BaseException) -> bool:
+        def is_set_up_race(error: BaseException) -> bool:
             taken = isinstance(error, NamespaceAlreadyExistsError)
-            return taken or (isinstance(error, Exception) and self._service.is_clash(error))
+            return taken or (isinstance(error, Exception) and self._service.is_set_up_race(error))
 
         with self._service.errors():
-            retry(step, _SET_UP_BACKOFF, is_clash)
+            retry(step, _SET_UP_BACKOFF, is_set_up_race)
 
-    def _way_back(self, recorded: str) -> str:
+    def _wrong_warehouse_remedy(self, recorded: str) -> str:
+        """Say which setting or command fixes a namespace that belongs to another warehouse."""
         other = "For a second warehouse, set ODVS_ICEBERG_DB to a new name."
         if recorded.startswith("s3://"):
             return f"Set ODVS_S3_BUCKET to {recorded.removeprefix('s3://')}. {other}"
@@ -226,10 +254,12 @@ class Namespace:
 
 
 def home_of(warehouse: str) -> str:
+    """Return the path of the ODVS home that holds a local warehouse."""
     return warehouse.removeprefix("file://").removesuffix("/warehouse")
 
 
-def not_repaired(name: str) -> StorageError:
+def _not_repaired_error(name: str) -> StorageError:
+    """Build the error for a dataset that still has the paths of a moved home."""
     return StorageError(
         f"The home was moved or copied, and dataset {name} still has the old paths.",
         "Run odvs repair.",

@@ -1,4 +1,4 @@
-"""What ODVS needs from a kind of catalog, beyond pyiceberg's own calls."""
+"""What ODVS needs from each kind of Iceberg catalog, beyond pyiceberg's own calls."""
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
@@ -17,70 +17,88 @@ Identifier = tuple[str, ...]
 
 @dataclass
 class CatalogCommit:
-    """One catalog commit, and what is known of it if it fails."""
+    """One request to the Iceberg catalog to change a table, and what is known if it fails."""
 
     table: IcebergTable
     requirements: tuple[update.TableRequirement, ...]
     updates: tuple[update.TableUpdate, ...]
-    # Those that this process wrote for it.
+    # The metadata files that this process wrote for the commit.
     metadata_files: list[str] = field(default_factory=list)
-    # It failed before the catalog was asked to change anything.
+    # Whether it failed before the catalog was asked to change anything.
     never_left: bool = False
-    # The catalog was asked and gave no verdict, so it may still be at work.
+    # Whether the catalog was asked and gave no verdict, so that the commit may still land.
     unanswered: bool = False
 
     def shows_in(self, table: Table) -> bool:
+        """Tell whether a freshly loaded table has this commit's snapshot, or else its refs."""
         if added := [u.snapshot for u in self.updates if isinstance(u, update.AddSnapshotUpdate)]:
             return added[0].snapshot_id in table.snapshots
-        # Not where they point: a branch may have moved on already.
+        # Only the names are compared, because a branch may have moved on already.
         names = {u.ref_name for u in self.updates if isinstance(u, update.SetSnapshotRefUpdate)}
         return names <= table.raw.metadata.refs.keys()
 
 
-def is_overtaken(error: Exception) -> bool:
-    """Whether a catalog refused an update because snapshots have come or gone meanwhile."""
+def is_snapshot_conflict(error: Exception) -> bool:
+    """Tell whether an update was refused because snapshots have come or gone meanwhile."""
     signs = ("sequence number", "unknown snapshot", "Statistics with snapshot id")
     return any(sign in str(error) for sign in signs)
 
 
 class CatalogService(ABC):
+    """The operations that differ between SQL, REST and Glue catalogs."""
+
     @property
     @abstractmethod
     def iceberg(self) -> Catalog:
-        """Connected at first use, which belongs within `errors`. Connecting changes nothing."""
+        """pyiceberg's catalog object.
+
+        It connects at first use, so use it within `errors`. Connecting changes nothing.
+        """
 
     @abstractmethod
     def errors(self) -> AbstractContextManager[None]:
-        """Reports its failures as a StorageError."""
+        """Return a context that reports the Iceberg catalog's failures as StorageError."""
 
     @abstractmethod
     def files_for_new_table(self, identifier: Identifier, location: str | None) -> TableFiles:
-        """`location` is None where the catalog chooses."""
+        """Return access to the files of a table that is about to be created.
+
+        `location` is None if the Iceberg catalog chooses it.
+        """
 
     @abstractmethod
     def commit(self, sent: CatalogCommit) -> CommitTableResponse | None:
-        """None if another writer came first."""
+        """Send a commit to the Iceberg catalog, and return None if another writer came first.
+
+        After a failure, `sent` says whether the commit may still land.
+        """
 
     def exists(self) -> bool:
-        """False for a SQLite catalog that has never been made. No server is asked."""
+        """Tell whether the Iceberg catalog exists, without asking any server.
+
+        Only a SQLite catalog that was never made does not.
+        """
         return True
 
     def is_set_up(self) -> bool:
-        """Whether it can be asked for namespaces and tables."""
+        """Tell whether the Iceberg catalog is ready to be asked for namespaces and tables."""
         return True
 
     def set_up(self) -> None:
-        """Make what `is_set_up` finds missing."""
+        """Create the Iceberg catalog's own database tables, if it needs any and lacks them."""
         return
 
     def require_versions(self) -> None:
-        """Before a change: refuse a catalog that cannot keep a table's versions."""
+        """Refuse to change an Iceberg catalog that cannot keep tags and branches, as Nessie."""
         return
 
-    def is_clash(self, error: Exception) -> bool:
-        """Whether this may come of another process setting the catalog up at the same time."""
+    def is_set_up_race(self, error: Exception) -> bool:
+        """Tell whether an error may come from another process doing the same set-up at once."""
         return False
 
     def pointers(self, namespace: str) -> dict[str, str]:
-        """Each table's metadata file, which is not opened. A REST catalog lists none."""
+        """Return the location of each table's metadata file, by table name, without opening it.
+
+        A REST catalog gives none.
+        """
         return {}

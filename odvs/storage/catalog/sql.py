@@ -1,8 +1,9 @@
-"""A catalog in SQLite or PostgreSQL, in the tables that Iceberg's JDBC catalog uses.
+"""An Iceberg catalog in SQLite or PostgreSQL, in the tables that Iceberg's JDBC catalog uses.
 
-Each holds a metadata file that this catalog does not point to. So before a first commit writes its
-own, it notes the name in a property of the namespace. The transaction that creates the table
-removes the note: one that is left proves that the commit has not landed.
+A killed first commit leaves a folder that looks like another catalog's table: each holds a metadata
+file that this catalog does not point to. So before a first commit writes that file, it puts a
+marker with the file's name in a property of the namespace. The transaction that creates the table
+removes the marker, so one that is left proves to gc that the commit has not landed.
 """
 
 import copy
@@ -13,7 +14,6 @@ from functools import cached_property
 
 import sqlalchemy as sa
 from pyiceberg.catalog.sql import IcebergNamespaceProperties, IcebergTables, SqlCatalog
-from pyiceberg.catalog.sql import IcebergNamespaceProperties as Properties
 from pyiceberg.exceptions import CommitFailedException, TableAlreadyExistsError
 from pyiceberg.table import CommitTableResponse, StagedTable, Table
 
@@ -21,18 +21,26 @@ from odvs.errors import StorageError
 from odvs.io.databases import may_yet_commit
 from odvs.settings import Settings
 from odvs.storage.catalog.config import CatalogConfig
-from odvs.storage.catalog.service import CatalogCommit, CatalogService, Identifier, is_overtaken
+from odvs.storage.catalog.service import (
+    CatalogCommit,
+    CatalogService,
+    Identifier,
+    is_snapshot_conflict,
+)
 from odvs.storage.files.file_io import USE_WAREHOUSE_IO, WarehouseIO
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.metadata.adoption import drops_old_metadata
 from odvs.storage.pyiceberg_private import SqlHooks
 
 _TABLES = (IcebergTables.__tablename__, IcebergNamespaceProperties.__tablename__)
-_PREFIX = "odvs.unborn."
+_MARKER_PREFIX = "odvs.unborn."
 
 
-class UnbornNote:
-    """Whatever commits through `engine` removes it. After a failure it is left to gc."""
+class FirstCommitMarker:
+    """A namespace property that marks a table's first commit as not yet landed.
+
+    Any transaction that commits through `engine` removes it. After a failure it is left for gc.
+    """
 
     def __init__(self, engine: sa.Engine, catalog: str, namespace: str) -> None:
         self._plain, self._catalog, self._namespace = engine, catalog, namespace
@@ -41,8 +49,9 @@ class UnbornNote:
         sa.event.listen(self.engine, "commit", self._delete)
 
     def write(self, metadata_file: str) -> None:
+        """Store the marker for a metadata file, with the time, in a transaction of its own."""
         self._name = note_name(metadata_file)
-        row = sa.insert(Properties).values(
+        row = sa.insert(IcebergNamespaceProperties).values(
             catalog_name=self._catalog,
             namespace=self._namespace,
             property_key=self._name,
@@ -52,14 +61,21 @@ class UnbornNote:
             connection.execute(row)
 
     def _delete(self, connection: sa.Connection) -> None:
-        # The name has a UUID in it.
-        connection.execute(sa.delete(Properties).where(Properties.property_key == self._name))
+        """Remove the marker within the transaction that is being committed."""
+        # The name alone identifies the row, because it has a UUID in it.
+        connection.execute(
+            sa.delete(IcebergNamespaceProperties).where(
+                IcebergNamespaceProperties.property_key == self._name
+            )
+        )
 
 
 class _SqlCatalog(SqlHooks, SqlCatalog):
-    # Set on a copy that lasts for one commit.
+    """pyiceberg's SQL catalog on ODVS's database engine, which notes the files that it writes."""
+
+    # These are set only on a copy of the catalog that lasts for one commit.
     sent: CatalogCommit | None = None
-    unborn: UnbornNote | None = None
+    marker: FirstCommitMarker | None = None
 
     def __init__(self, name: str, engine: sa.Engine, properties: dict[str, str]) -> None:
         self._engine, self._is_set_up = engine, False
@@ -67,16 +83,20 @@ class _SqlCatalog(SqlHooks, SqlCatalog):
         super().__init__(name, uri="sqlite://", **properties)
 
     def prepare_database(self) -> None:
-        """pyiceberg's own would create tables for a mere reader, and warn of Java's layout."""
+        """Use ODVS's database engine, and create nothing.
+
+        pyiceberg's own set-up would create tables for a mere reader, and warn of Java's layout.
+        """
         self.engine = self._engine
 
     def is_set_up(self) -> bool:
+        """Tell whether the database has the catalog's tables, and adapt to their columns if so."""
         if not self._is_set_up:
             with self.engine.connect() as connection:
                 if all(map(sa.inspect(connection).has_table, _TABLES)):
                     columns = connection.exec_driver_sql(f"SELECT * FROM {_TABLES[0]} LIMIT 0")
                     # Java leaves that column out until the catalog is to hold views.
-                    self.use_layout("iceberg_type" in set(columns.keys()))
+                    self.set_has_type_column("iceberg_type" in set(columns.keys()))
                     self._is_set_up = True
         return self._is_set_up
 
@@ -86,14 +106,16 @@ class _SqlCatalog(SqlHooks, SqlCatalog):
         return None
 
     def before_writing_metadata(self, metadata_path: str) -> None:
-        if self.unborn:
-            self.unborn.write(metadata_path)
+        if self.marker:
+            self.marker.write(metadata_path)
         # pyiceberg tells nobody the name of this file unless the commit lands.
         if self.sent:
             self.sent.metadata_files.append(metadata_path)
 
 
 class SqlService(CatalogService):
+    """An Iceberg catalog in a SQLite or PostgreSQL database."""
+
     def __init__(self, settings: Settings, config: CatalogConfig) -> None:
         self._name = config.name
         self.database = config.database(settings)
@@ -127,7 +149,7 @@ class SqlService(CatalogService):
     def errors(self) -> AbstractContextManager[None]:
         return self.database.errors()
 
-    def is_clash(self, error: Exception) -> bool:
+    def is_set_up_race(self, error: Exception) -> bool:
         # A failure to connect has no statement.
         asked = isinstance(error, sa.exc.DBAPIError) and error.statement is not None
         return asked and not getattr(error, "connection_invalidated", False)
@@ -137,21 +159,25 @@ class SqlService(CatalogService):
         return TableFiles(WarehouseIO(self.properties), location)
 
     def commit(self, sent: CatalogCommit) -> CommitTableResponse | None:
+        """Write a new metadata file and point the table at it, or return None after a conflict.
+
+        Metadata files that have left the table's log are then deleted, if the table allows it.
+        """
         catalog = copy.copy(self.iceberg)
         catalog.sent = sent
         if isinstance(sent.table, StagedTable):
-            catalog.unborn = UnbornNote(
+            catalog.marker = FirstCommitMarker(
                 catalog.engine, self._name, ".".join(sent.table.name()[:-1])
             )
-            catalog.engine = catalog.unborn.engine
+            catalog.engine = catalog.marker.engine
         with self.errors():
             try:
                 done = catalog.commit_table(sent.table, sent.requirements, sent.updates)
             except (CommitFailedException, TableAlreadyExistsError):
                 return None
             except ValueError as error:
-                # How pyiceberg reports a commit that landed on another branch meanwhile.
-                if is_overtaken(error) or "already exists" in str(error):
+                # pyiceberg raises this when a commit has landed on another branch meanwhile.
+                if is_snapshot_conflict(error) or "already exists" in str(error):
                     return None
                 raise
             except (StorageError, OSError):
@@ -177,6 +203,7 @@ class SqlService(CatalogService):
             return {name: location for name, location in rows if location}
 
     def swap_pointer(self, identifier: Identifier, old: str, new: str) -> bool:
+        """Point a table at another metadata file if it still has `old`, and tell whether it did."""
         change = sa.update(IcebergTables).where(
             *self._rows_of(".".join(identifier[:-1])),
             IcebergTables.table_name == identifier[-1],
@@ -187,6 +214,7 @@ class SqlService(CatalogService):
             return connection.execute(values).rowcount == 1
 
     def _rows_of(self, namespace: str) -> list[sa.ColumnElement[bool]]:
+        """Build the SQL conditions that select a namespace's tables."""
         return [
             IcebergTables.catalog_name == self._name,
             IcebergTables.table_namespace == namespace,
@@ -194,10 +222,13 @@ class SqlService(CatalogService):
 
 
 def note_name(metadata_file: str) -> str:
-    return _PREFIX + metadata_file.rpartition("/")[2]
+    """Name the namespace property that marks a first commit's metadata file as not landed."""
+    return _MARKER_PREFIX + metadata_file.rpartition("/")[2]
 
 
 def notes_before(properties: Mapping[str, str], seconds: float) -> set[str]:
-    """The names of those that are older."""
-    notes = {name: text for name, text in properties.items() if name.startswith(_PREFIX)}
-    return {name for name, text in notes.items() if text.isdecimal() and int(text) / 1000 < seconds}
+    """Return the names of the first-commit markers written before a time, in seconds since 1970."""
+    markers = {name: text for name, text in properties.items() if name.startswith(_MARKER_PREFIX)}
+    return {
+        name for name, text in markers.items() if text.isdecimal() and int(text) / 1000 < seconds
+    }

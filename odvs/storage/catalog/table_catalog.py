@@ -32,21 +32,21 @@ from odvs.storage.catalog.sql import SqlService
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.metadata.commit_metadata import check_format
 from odvs.storage.metadata.table import FORMAT_KEY, Table
-from odvs.storage.metadata.unreadable import UNLOADABLE, metadata_error
+from odvs.storage.metadata.unreadable import METADATA_LOAD_ERRORS, metadata_error
 
 # A dropped table's name has the time in milliseconds and its former name. No dataset's starts so.
 DROPPED = re.compile(r"(?P<within>.+?\.)??_dropped_(?P<time>[0-9]{13})_(?P<name>.+)")
 _NAMESPACE = re.compile(r"[\w-]+(\.[\w-]+)*")
 
 
-class _Place(NamedTuple):
+class _TablePlace(NamedTuple):
     """Where in the catalog a table is, or would be."""
 
     namespace: str
     table: str
 
 
-class _Reading(NamedTuple):
+class _NameReading(NamedTuple):
     """One way to read a dotted name: a namespace, the rest of the name, and the tables there."""
 
     namespace: str
@@ -55,6 +55,8 @@ class _Reading(NamedTuple):
 
 
 class TableCatalog:
+    """A store's Iceberg catalog, which finds, lists and loads tables by dataset name."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.config = catalog_config(settings)
@@ -65,21 +67,28 @@ class TableCatalog:
         self._places: dict[str, tuple[str, str]] = {}
 
     def exists(self) -> bool:
-        """False for a SQLite catalog that has never been made. It creates and asks nothing."""
+        """Tell whether the Iceberg catalog exists, without creating it or asking any server.
+
+        Only a SQLite catalog that was never made does not.
+        """
         return self.service.exists()
 
     def find(self, dataset: str) -> Table | None:
-        """By a spelling of the name that it was given, or by its stored name."""
-        table = self._namesake(dataset)
+        """Load a dataset's table, or return None if there is none.
+
+        The name may be its stored name, or any spelling of the name that it was given.
+        """
+        table = self._find_namesake(dataset)
         return table if table and refers_to(dataset, table.name, table.display_name) else None
 
     def refuse_namesake(self, dataset: str) -> None:
-        """For work that goes by the stored name: refuse a name that only shares it."""
-        table = self._namesake(dataset)
+        """Refuse a name that leads to the same stored name as a different dataset's."""
+        table = self._find_namesake(dataset)
         if table and not refers_to(dataset, table.name, table.display_name):
             raise namesake_error(dataset, table.name, table.display_name)
 
-    def _namesake(self, dataset: str) -> Table | None:
+    def _find_namesake(self, dataset: str) -> Table | None:
+        """Load the table that a name leads to, even if it was given a different name."""
         # A name in ODVS's own form can mean nothing else, which spares the listing.
         if dataset == table_name(dataset) and (table := self.find_stored(dataset)):
             return table
@@ -87,7 +96,7 @@ class TableCatalog:
         return self.find_stored(name) if exists else None
 
     def stored_name(self, dataset: str) -> str:
-        """That of the table which the name leads to, or which a first commit would make."""
+        """Return the stored name of the table that a name leads to, or that it would create."""
         return self._resolve(dataset)[0]
 
     def _resolve(self, dataset: str) -> tuple[str, bool]:
@@ -98,7 +107,7 @@ class TableCatalog:
         fits two tables is refused.
         """
         home = self._settings.iceberg_db
-        own = _Place(home, table_name(dataset))
+        own = _TablePlace(home, table_name(dataset))
         # A login may be refused one namespace, while the name leads to another.
         refusal = None
         try:
@@ -110,18 +119,18 @@ class TableCatalog:
         # Spaces around a name count only if a table has them.
         text = dataset if dataset in home_tables else dataset.strip()
         try:
-            qualified = self._qualified(text)
+            qualified = self._qualified_readings(text)
         except StorageError as error:
             qualified, refusal = [], error
 
-        readings = [_Reading(home, text, home_tables), *qualified]
+        readings = [_NameReading(home, text, home_tables), *qualified]
         found = [
-            _Place(reading.namespace, table)
+            _TablePlace(reading.namespace, table)
             for reading in readings
-            for table in _spelled_so(reading.rest, reading.tables)
+            for table in _matching_names(reading.rest, reading.tables)
         ]
         # A new table goes to the longest namespace that its name starts with.
-        new = _Place(readings[-1].namespace, table_name(readings[-1].rest))
+        new = _TablePlace(readings[-1].namespace, table_name(readings[-1].rest))
         if refusal and not found and new.namespace == home:
             raise refusal
 
@@ -132,15 +141,15 @@ class TableCatalog:
                 found.append(own)
         found = list(dict.fromkeys(found))
         if len(found) > 1:
-            raise _ambiguous(text, found, home)
+            raise _ambiguous_name_error(text, found, home)
         return self.name_of(*(found[0] if found else new)), bool(found)
 
     def _was_named(self, stored: str, text: str, exactly: bool) -> bool:
-        """Return whether `text` is the name given to a dataset, or else a spelling of that."""
+        """Tell whether `text` is the name given to a dataset or, unless `exactly`, a spelling."""
         shown = table.display_name if (table := self.find_stored(stored)) else stored
         return shown == text if exactly else refers_to(text, stored, shown)
 
-    def _qualified(self, text: str) -> list[_Reading]:
+    def _qualified_readings(self, text: str) -> list[_NameReading]:
         """List the ways to read `text` as a namespace and a table, shortest namespace first."""
         found = []
         for dot in re.finditer(r"\.", text):
@@ -153,17 +162,17 @@ class TableCatalog:
                 # In a team's catalog, the store's own namespace counts before it is made.
                 is_own = self._settings.catalog_name and namespace == self._settings.iceberg_db
                 if names is not None or is_own:
-                    found.append(_Reading(namespace, rest, names or []))
+                    found.append(_NameReading(namespace, rest, names or []))
                     break
         return found
 
     def refuse_unknown_namespace(self, dataset: str) -> None:
-        """Refuse a new dataset in a team's catalog whose name starts with what is no namespace."""
+        """Refuse a new dataset `a.b` in a named Iceberg catalog that has no namespace `a`."""
         start = (text := dataset.strip()).rpartition(".")[0]
         if (
             self._settings.catalog_name
             and _NAMESPACE.fullmatch(start)
-            and not self._qualified(text)
+            and not self._qualified_readings(text)
         ):
             known = self.namespaces()
             has = f"It has {listed(known)}." if known else "It has none. Check ODVS_CATALOG_NAME."
@@ -174,7 +183,7 @@ class TableCatalog:
             )
 
     def find_stored(self, name: str) -> Table | None:
-        """By the catalog's own spelling, which also finds a dropped table."""
+        """Load a table by its exact stored name, or return None. This also finds a dropped one."""
         self.namespace_of(name).refuse_moved(self.identifier(name)[-1])
         try:
             with self.service.errors():
@@ -183,10 +192,11 @@ class TableCatalog:
                 raw = self.service.iceberg.load_table(self.identifier(name))
         except NoSuchTableError:
             return None
-        except UNLOADABLE as error:
+        except METADATA_LOAD_ERRORS as error:
             raise metadata_error(name, error) from error
         table = Table(name, raw)
-        # Or a tag, a rename or gc would change a table that it does not wholly understand.
+        # Every snapshot's format is checked, so that a tag, a rename or gc never changes a table
+        # that this release does not wholly understand.
         for number in {
             snapshot.raw_summary.get(FORMAT_KEY) for snapshot in table.snapshots.values()
         }:
@@ -194,6 +204,7 @@ class TableCatalog:
         return table
 
     def load(self, dataset: str) -> Table:
+        """Load a dataset's table, or raise NotFoundError with the names that do exist."""
         if (table := self.find(dataset)) is None:
             names = self.names(self.namespace_of(self.stored_name(dataset)))
             known = f"The datasets are {listed(names)}." if names else "Make one with odvs ingest."
@@ -202,7 +213,10 @@ class TableCatalog:
         return table
 
     def _given_name(self, name: str) -> str:
-        """A name that every command takes for it: the stored one, unless that drops a sign."""
+        """Return the name to suggest for a table, which every command accepts.
+
+        That is the stored name, unless it has lost a sign of the name that the dataset was given.
+        """
         with suppress(StorageError):
             if table := self.find_stored(name):
                 given = given_name(name, table.display_name)
@@ -210,16 +224,16 @@ class TableCatalog:
         return name
 
     def names(self, namespace: Namespace | None = None) -> list[str]:
-        """The stored names in a namespace, by default the store's own."""
+        """List the stored names of a namespace's datasets, by default in the store's own."""
         return [name for name in self.stored_names(namespace) if not DROPPED.fullmatch(name)]
 
     def stored_names(self, namespace: Namespace | None = None) -> list[str]:
-        """Also those of dropped tables."""
+        """List the stored names of all tables in a namespace, including dropped ones."""
         (namespace := namespace or self.namespace()).refuse_moved()
         return [self.name_of(namespace.name, name) for name in namespace.table_names() or ()]
 
     def load_each(self, names: Sequence[str]) -> tuple[list[Table], dict[str, OdvsError]]:
-        """The tables that can be loaded, and the error of each of the others."""
+        """Load tables by stored name, and return those that load and the errors of the others."""
         tables, failures = [], {}
         for name in names:
             try:
@@ -230,23 +244,24 @@ class TableCatalog:
         return list(filter(None, tables)), failures
 
     def name_of(self, namespace: str, table: str) -> str:
-        """The stored name of a table."""
+        """Return the stored name of a table in a namespace, and remember where it lies."""
         name = table if namespace == self._settings.iceberg_db else f"{namespace}.{table}"
         self._places[name] = namespace, table
         return name
 
     def identifier(self, name: str) -> Identifier:
+        """Convert a stored name to Iceberg's identifier: the namespace's levels, then the table."""
         namespace, table = self._places.get(name) or name.rpartition(".")[::2]
         return *(namespace or self._settings.iceberg_db).split("."), table
 
     def namespace(self, name: str | None = None) -> Namespace:
-        """By default the store's own. It need not exist."""
+        """Return a namespace, by default the store's own. It need not exist."""
         if (name := name or self._settings.iceberg_db) not in self._namespaces:
             self._namespaces[name] = Namespace(name, self._settings, self.config, self.service)
         return self._namespaces[name]
 
     def namespaces(self, parent: Identifier = ()) -> list[str]:
-        """List those that the login may see, nested ones too."""
+        """List the namespaces that the login may see, including nested ones."""
         found: list[Identifier] = []
         with suppress(StorageError), self.service.errors(), suppress(NoSuchNamespaceError):
             found = self.service.iceberg.list_namespaces(parent) if self.service.is_set_up() else []
@@ -255,19 +270,25 @@ class TableCatalog:
         return [name for one in inner for name in (".".join(one), *self.namespaces(one))]
 
     def namespace_of(self, name: str) -> Namespace:
+        """Return the namespace of the table with this stored name."""
         return self.namespace(".".join(self.identifier(name)[:-1]))
 
     def properties(self) -> dict[str, str]:
-        """Those of the store's namespace."""
+        """Read the properties of the store's own namespace."""
         self.namespace().refuse_moved()
         return self.namespace().properties()
 
     def set_properties(self, values: dict[str, str], unset: Sequence[str] = ()) -> None:
+        """Set and unset properties of the store's own namespace."""
         self.namespace().refuse_moved()
         self.namespace().set_properties(values, unset)
 
     def files_for_new_table(self, name: str, suffix: str | None = None) -> TableFiles:
-        """`suffix` ends the folder's name, for work that goes on where it was interrupted."""
+        """Choose a new table's folder, creating its namespace, and return access to its files.
+
+        The folder's name ends in a random part, or in `suffix`, so that interrupted work can resume
+        there.
+        """
         (namespace := self.namespace_of(name)).refuse_moved()
         identifier, location = self.identifier(name), namespace.claim_folder()
         if location is not None:
@@ -277,17 +298,21 @@ class TableCatalog:
 
     @property
     def iceberg(self) -> IcebergCatalog:
+        """pyiceberg's catalog object, which connects at first use."""
         with self.service.errors():
             return self.service.iceberg
 
 
 def former_name(name: str) -> str:
-    """The stored name that a table had before it was dropped, or has."""
+    """Return the stored name that a dropped table had before. Any other name is unchanged."""
     return (found["within"] or "") + found["name"] if (found := DROPPED.fullmatch(name)) else name
 
 
-def _spelled_so(text: str, names: Sequence[str]) -> list[str]:
-    """The tables that have this name, or else its form as a stored name. Case matters last."""
+def _matching_names(text: str, names: Sequence[str]) -> list[str]:
+    """Find the table names that equal `text`, or else its form as a stored name.
+
+    For each of the two, an exact match wins over those that differ in case.
+    """
     names = [name for name in names if not DROPPED.fullmatch(name)]
     for wanted in (text, table_name(text)):
         if wanted in names:
@@ -297,7 +322,8 @@ def _spelled_so(text: str, names: Sequence[str]) -> list[str]:
     return []
 
 
-def _ambiguous(text: str, places: list[_Place], home: str) -> InputError:
+def _ambiguous_name_error(text: str, places: list[_TablePlace], home: str) -> InputError:
+    """Build the error for a name that could mean several tables."""
     tables = " or ".join(f"{quoted(table)} in the namespace {within}" for within, table in places)
     remedy = "Spell it as the catalog does, with its namespace as ODVS_ICEBERG_DB."
     if (home, plain := table_name(text)) in places and plain != text:
@@ -309,6 +335,7 @@ def _ambiguous(text: str, places: list[_Place], home: str) -> InputError:
 
 
 def _service(settings: Settings, config: CatalogConfig) -> CatalogService:
+    """Create the service for the configured kind of Iceberg catalog."""
     if config.kind == REST:
         from odvs.storage.catalog.rest import RestService
 

@@ -13,14 +13,22 @@ from odvs.io.files import make_folder, sync_folder
 from odvs.storage.files.s3_files import S3File, S3Files, in_s3
 
 
+class UnreadableTableError(StorageError):
+    """An error for a valid table that uses a feature which ODVS cannot load."""
+
+
 class WarehouseIO(PyArrowFileIO):
-    """Syncs local files as they close. The catalog syncs its pointer, so they must be there."""
+    """The FileIO for the warehouse, which uses ODVS's S3 client and syncs local files to disk.
+
+    The Iceberg catalog syncs its pointer, so the files that it points to must be on disk first.
+    """
 
     def __init__(self, properties: Properties) -> None:
         super().__init__(properties)
         self._s3 = S3Files(properties)
 
     def new_input(self, location: str) -> InputFile:  # type: ignore[override]
+        """Return a file for reading, and refuse one on a file system that cannot be opened."""
         if in_s3(location):
             return S3File(location, self._s3)
         try:
@@ -33,6 +41,7 @@ class WarehouseIO(PyArrowFileIO):
             ) from error
 
     def new_output(self, location: str) -> OutputFile:  # type: ignore[override]
+        """Return a file for writing. A local one is synced to disk when it is closed."""
         if in_s3(location):
             return S3File(location, self._s3)
         scheme, host, path = self.parse_location(location, self.properties)
@@ -52,6 +61,8 @@ USE_WAREHOUSE_IO = {PY_IO_IMPL: f"{WarehouseIO.__module__}.{WarehouseIO.__name__
 
 
 class _DurableOutput(PyArrowFile):
+    """A local output file that creates its folder, and is synced to disk when it closes."""
+
     def create(self, overwrite: bool = False) -> OutputStream:
         _, _, path = PyArrowFileIO.parse_location(self.location)
         make_folder(Path(path).parent)
@@ -59,6 +70,8 @@ class _DurableOutput(PyArrowFile):
 
 
 class _SyncedFile(io.BufferedWriter):
+    """A stream that syncs its file and folder on closing, and deletes the file if that fails."""
+
     def close(self) -> None:
         if self.closed:
             return
@@ -72,7 +85,3 @@ class _SyncedFile(io.BufferedWriter):
             raise
         finally:
             super().close()
-
-
-class UnreadableTableError(StorageError):
-    """The table is sound, but has something that ODVS cannot load."""

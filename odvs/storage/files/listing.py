@@ -17,20 +17,27 @@ from odvs.storage.files.table_files import TableFiles
 
 @dataclass(frozen=True)
 class Listed:
-    # Within the folder that was listed.
+    """A file found in a folder, with its size and its modification time in seconds."""
+
+    # The path is relative to the folder that was listed.
     path: str
     size: int
     modified: float
 
 
 def list_files(folder: TableFiles) -> list[Listed]:
-    """At any depth. Symbolic links are left out, since they lead out of the folder."""
+    """List the files in a local or S3 folder, at any depth.
+
+    Symbolic links are left out, since they lead out of the folder.
+    """
     if in_s3(folder.location):
-        return list(_objects(folder))
+        return list(_list_objects(folder))
     return list(local_files(local_path(folder.location)))
 
 
 def delete_files(folder: TableFiles, files: Iterable[Listed]) -> None:
+    """Delete listed files from a local or S3 folder, in parallel. A missing one is no error."""
+
     def delete(file: Listed) -> None:
         if in_s3(folder.location):
             folder.io.delete(f"{folder.location.rstrip('/')}/{file.path}")
@@ -41,6 +48,7 @@ def delete_files(folder: TableFiles, files: Iterable[Listed]) -> None:
 
 
 def local_path(location: str) -> Path:
+    """Convert a local location to a path, and refuse one on any other file system."""
     scheme, _, path = PyArrowFileIO.parse_location(location)
     if scheme != "file":
         raise StorageError(f"gc lists folders and S3, and {location} is neither.")
@@ -48,16 +56,18 @@ def local_path(location: str) -> Path:
 
 
 def local_files(root: Path) -> Iterator[Listed]:
+    """Yield the files under a local folder, at any depth and without symbolic links."""
     for folder, _, names in os.walk(root):
         for path in (Path(folder, name) for name in names):
-            # Its writer may take it back at any moment.
+            # A file's writer may delete it at any moment.
             with suppress(FileNotFoundError):
                 if not path.is_symlink():
                     found = path.stat()
                     yield Listed(path.relative_to(root).as_posix(), found.st_size, found.st_mtime)
 
 
-def _objects(folder: TableFiles) -> Iterator[Listed]:
+def _list_objects(folder: TableFiles) -> Iterator[Listed]:
+    """Yield the objects under an S3 prefix. A bucket that does not exist has none."""
     _, _, bucket, prefix = f"{folder.location.rstrip('/')}/".split("/", 3)
     with S3Account.from_properties(folder.io.properties).client(folder.location) as client:
         pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)

@@ -17,36 +17,41 @@ from odvs.io.retry import Backoff, retry
 from odvs.io.s3 import BUCKET_PROPERTY, S3Account, error_code, object_body
 
 # What the loser of a race to make a bucket is told.
-_MADE_MEANWHILE = ("BucketAlreadyOwnedByYou", "BucketAlreadyExists", "OperationAborted")
+_BUCKET_RACE_CODES = ("BucketAlreadyOwnedByYou", "BucketAlreadyExists", "OperationAborted")
 _DOWNLOAD_BACKOFF = Backoff(attempts=3, first=0.05, cap=0.1)
 
 
 def in_s3(location: str) -> bool:
+    """Tell whether a location is an S3 URI."""
     return location.startswith(("s3://", "s3a://", "s3n://"))
 
 
 class S3Files:
-    """Lasts as long as one loaded table."""
+    """Access to S3 objects for one loaded table, with a cache of the last manifest."""
 
     def __init__(self, properties: Properties) -> None:
         self._properties = properties
-        # A manifest is hashed, and then at once parsed; or written, and then at once hashed.
+        # One cached manifest is enough: each is used twice in a row, to hash and to parse or write
+        # it.
         self._last_manifest = ("", b"")
 
     def get(self, location: str) -> bytes:
+        """Download a whole object, unless it is the cached manifest."""
         last, content = self._last_manifest
         if last != location:
             content = self._download(location)
-            self._remember(location, content)
+            self._cache_manifest(location, content)
         return content
 
     def get_range(self, location: str, start: int, stop: int) -> bytes:
+        """Download an object's bytes from `start` up to `stop`. Raises OSError if it is shorter."""
         content = self._download(location, Range=f"bytes={start}-{stop - 1}")
         if len(content) != stop - start:
             raise OSError("it does not have the recorded size")
         return content
 
     def size(self, location: str) -> int:
+        """Return an object's size in bytes."""
         last, content = self._last_manifest
         if last == location:
             return len(content)
@@ -54,7 +59,7 @@ class S3Files:
             return client.head_object(**address_of(location))["ContentLength"]
 
     def put(self, location: str, content: bytes, **options: str) -> None:
-        """The warehouse's bucket is made by the first write that finds it missing."""
+        """Upload an object, and create the warehouse's own bucket if that is missing."""
         address = address_of(location)
         with self.account.client(location) as client:
             try:
@@ -64,17 +69,21 @@ class S3Files:
                     raise
                 self._make_bucket(client, address["Bucket"])
                 client.put_object(**address, Body=content, **options)
-        self._remember(location, content)
+        self._cache_manifest(location, content)
 
     def delete(self, location: str) -> None:
+        """Delete an object."""
         with self.account.client(location) as client:
             client.delete_object(**address_of(location))
 
     @cached_property
     def account(self) -> S3Account:
+        """The S3 endpoint and login that the table's properties give."""
         return S3Account.from_properties(self._properties)
 
     def _download(self, location: str, **options: str) -> bytes:
+        """Download an object or a range of it, and try again if the transfer breaks."""
+
         def attempt() -> bytes:
             with object_body(client.get_object(**address_of(location), **options)) as body:
                 return body.read()
@@ -83,24 +92,27 @@ class S3Files:
             return retry(attempt, _DOWNLOAD_BACKOFF)
 
     def _make_bucket(self, client: Any, bucket: str) -> None:
+        """Create a bucket, or wait for it if another process is creating it."""
         region = client.meta.region_name
-        # S3 refuses to be told its first region.
+        # S3 refuses us-east-1, its default region, as a location constraint.
         place = {"CreateBucketConfiguration": {"LocationConstraint": region}}
         try:
             client.create_bucket(Bucket=bucket, **({} if region == "us-east-1" else place))
         except client.exceptions.ClientError as error:
-            if error_code(error) not in _MADE_MEANWHILE:
+            if error_code(error) not in _BUCKET_RACE_CODES:
                 raise
             client.get_waiter("bucket_exists").wait(
                 Bucket=bucket, WaiterConfig={"Delay": 1, "MaxAttempts": 10}
             )
 
-    def _remember(self, location: str, content: bytes) -> None:
+    def _cache_manifest(self, location: str, content: bytes) -> None:
         if location.endswith(".avro"):
             self._last_manifest = (location, content)
 
 
 class S3File(InputFile, OutputFile):
+    """One S3 object, as pyiceberg's input and output file."""
+
     def __init__(self, location: str, files: S3Files) -> None:
         super().__init__(location)
         self._files = files
@@ -119,6 +131,7 @@ class S3File(InputFile, OutputFile):
         return pa.BufferReader(self._files.get(self.location))
 
     def read_range(self, start: int, stop: int) -> bytes:
+        """Download the object's bytes from `start` up to `stop`."""
         return self._files.get_range(self.location, start, stop)
 
     def create(self, overwrite: bool = False) -> OutputStream:
@@ -130,7 +143,10 @@ class S3File(InputFile, OutputFile):
 
 
 class _Upload:
-    """Sent whole as it closes. Unlike a stream of `io`, it sends nothing when it is collected."""
+    """An output stream that gathers its bytes in memory, and uploads them when it is closed.
+
+    Unlike a stream of `io`, it sends nothing when it is garbage-collected.
+    """
 
     def __init__(self, send: Callable[[bytes], None]) -> None:
         self._send = send
@@ -138,6 +154,7 @@ class _Upload:
         self.write, self.tell = self._content.write, self._content.tell
 
     def close(self) -> None:
+        """Upload what was written, unless the stream is closed already."""
         if not self._content.closed:
             with self._content:
                 self._send(self._content.getvalue())
@@ -151,5 +168,6 @@ class _Upload:
 
 
 def address_of(location: str) -> dict[str, str]:
+    """Split an S3 URI into the `Bucket` and `Key` arguments of boto3."""
     _, _, bucket, key = location.split("/", 3)
     return {"Bucket": bucket, "Key": key}

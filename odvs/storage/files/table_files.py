@@ -13,21 +13,21 @@ from pyiceberg.table import Table
 
 from odvs.errors import StorageError
 
-_ELSEWHERE = re.compile(r"/|[a-z][a-z0-9]*:/")
+_ABSOLUTE = re.compile(r"/|[a-z][a-z0-9]*:/")
 
 
 class DamagedFileError(StorageError):
-    """A stored file is missing, or is not as it was written."""
+    """An error for a stored file that is missing, or is not as it was written."""
 
     location = ""
 
 
 class MissingFileError(DamagedFileError):
-    """A stored file does not exist."""
+    """An error for a stored file that does not exist."""
 
 
 def damaged(location: str, reason: object = None) -> DamagedFileError:
-    """Without a `reason`, the file does not exist."""
+    """Build the error for a damaged stored file or, without a `reason`, for a missing one."""
     remedy = "Restore it from a backup of the warehouse."
     if location.endswith(("-odvs.json", "-order.parquet")):
         remedy += " If there is none, odvs repair lets the dataset go on without it."
@@ -39,7 +39,11 @@ def damaged(location: str, reason: object = None) -> DamagedFileError:
 
 
 class TableFiles:
-    """Paths are relative to the table's location; those of other engines may lie outside it."""
+    """Access to one table's files.
+
+    A "path" is relative to the table's folder, and a "location" is absolute. Another engine's file
+    may lie outside the folder, and its path is then its location.
+    """
 
     def __init__(self, file_io: FileIO, location: str, staged: Table | None = None) -> None:
         self.io = file_io
@@ -48,19 +52,26 @@ class TableFiles:
         self.staged = staged
 
     def __reduce__(self) -> tuple[object, ...]:
-        """For Spark's executors, which make their own connections."""
+        """Pickle only the settings, since Spark's executors make their own connections."""
         return _reopened, (dict(self.io.properties), self.location)
 
     def absolute(self, path: str) -> str:
-        return path if _ELSEWHERE.match(path) else f"{self.location}/{path}"
+        """Turn a path within the table's folder into a location. A location is unchanged."""
+        return path if _ABSOLUTE.match(path) else f"{self.location}/{path}"
 
     def relative(self, location: str) -> str:
+        """Turn a location into a path within the table's folder. One outside it is unchanged."""
         return location.removeprefix(self.location + "/")
 
     def open(self, location: str) -> pa.NativeFile:
+        """Open the file at an absolute location for reading."""
         return self.io.new_input(location).open()
 
     def read(self, path: str, sha256: str | None = None) -> bytes:
+        """Read a whole file, and check it against `sha256` if that is given.
+
+        Raises DamagedFileError if it is missing or differs.
+        """
         try:
             with self.open(self.absolute(path)) as file:
                 content: bytes = file.read()
@@ -71,28 +82,29 @@ class TableFiles:
         return content
 
     def size(self, path: str) -> int:
+        """Return a file's size in bytes. Raises MissingFileError if it does not exist."""
         try:
             return len(self.io.new_input(self.absolute(path)))
         except FileNotFoundError as error:
             raise damaged(self.absolute(path)) from error
 
     def remove(self, locations: Iterable[str]) -> None:
-        """What cannot be removed is an orphan, which harms nothing."""
-        # A server that fails one request would make each of the others wait as long.
+        """Delete files, and ignore failures.
+
+        A file that stays is an orphan, which harms nothing.
+        """
+        # A server's first failure ends the loop, since each further request would wait as long.
         with contextlib.suppress(StorageError):
             for location in locations:
                 with contextlib.suppress(OSError):
                     self.io.delete(location)
 
 
-def _reopened(properties: dict[str, str], location: str) -> TableFiles:
-    from odvs.storage.files.file_io import WarehouseIO
-
-    return TableFiles(WarehouseIO(properties), location)
-
-
 class NewFiles:
-    """The files of a commit that has not landed: their hashes, and how to take them back."""
+    """The files written for a commit that has not landed, with their hashes.
+
+    They are tracked so that they can be deleted if the commit fails.
+    """
 
     def __init__(self, files: TableFiles) -> None:
         self.files = files
@@ -101,6 +113,7 @@ class NewFiles:
         self._lock = threading.Lock()
 
     def write(self, path: str, content: bytes | pa.Buffer) -> str:
+        """Write a new file of the commit, and return its SHA-256."""
         digest = hashlib.sha256(content).hexdigest()
         with self._lock:
             self.hashes[path], self.sizes[path] = digest, len(content)
@@ -109,20 +122,35 @@ class NewFiles:
         return digest
 
     def expect(self, path: str) -> str:
-        """The location for a file that pyiceberg is about to write. Call `adopt` afterwards."""
+        """Track a file that pyiceberg is about to write, and return its location.
+
+        Call `adopt` once it is written.
+        """
         self.hashes[path] = ""
         return self.files.absolute(path)
 
     def adopt(self, path: str) -> None:
+        """Record the SHA-256 of a file that pyiceberg has written after `expect`."""
         self.hashes[path] = hashlib.sha256(self.files.read(path)).hexdigest()
 
     def discard(self, keep: frozenset[str] = frozenset()) -> None:
+        """Delete the files written so far, except the paths in `keep`."""
         unwanted = self.hashes.keys() - keep
         for path in unwanted:
             del self.hashes[path]
         self.files.remove(map(self.files.absolute, unwanted))
 
     def remove_table_folder(self) -> None:
-        """For a table that was never created. A REST catalog may have given a rival the same."""
+        """Delete the local folder of a table whose first commit did not land.
+
+        A folder from a REST catalog stays, since a rival may have been given the same one.
+        """
         if self.files.location.startswith("file://") and self.files.staged is None:
             shutil.rmtree(self.files.location.removeprefix("file://"), ignore_errors=True)
+
+
+def _reopened(properties: dict[str, str], location: str) -> TableFiles:
+    """Rebuild a pickled TableFiles, with connections of its own."""
+    from odvs.storage.files.file_io import WarehouseIO
+
+    return TableFiles(WarehouseIO(properties), location)

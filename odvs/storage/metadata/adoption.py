@@ -13,41 +13,50 @@ _CODECS: dict[str, Codec] = {
     "gzip": "gzip",
     "uncompressed": "none",
 }
-# The data, delete, order, manifest and record files that a commit of ODVS writes.
+# This matches the data, delete, order, manifest and commit metadata files that ODVS writes.
 _OWN_FILE = re.compile(
     r"[0-9a-f]{20}-[^/]*\.parquet|snap-[0-9]+-([0-9a-f]{8}-)?(m[0-9]+\.avro|list\.avro|odvs\.json)"
 )
 
 
 def codec_of(table: Table) -> Codec | None:
-    """The one that the table's properties name, if ODVS writes it."""
+    """Return the compression codec that the table's properties name, if ODVS can write it."""
     return _CODECS.get(table.raw.properties.get("write.parquet.compression-codec", "").lower())
 
 
 def copies_on_write(properties: Mapping[str, str]) -> bool:
-    """Whether the table asks that files are rewritten, and no rows are hidden by delete files."""
+    """Tell whether a table's properties ask for data files to be rewritten, not delete files."""
     modes = (properties.get(f"write.{verb}.mode", "") for verb in ("delete", "update", "merge"))
     return "copy-on-write" in map(str.lower, modes)
 
 
 def drops_old_metadata(properties: Mapping[str, str]) -> bool:
-    """Whether a metadata file is deleted when it leaves the table's log."""
+    """Tell whether a table's metadata files are to be deleted once they leave its log.
+
+    Unless a property says, they are deleted only in a table that ODVS made.
+    """
     asked = properties.get("write.metadata.delete-after-commit.enabled")
     return not is_foreign(properties) if asked is None else asked.lower() == "true"
 
 
 def shares_files(table: Table) -> bool:
-    """Whether a team has said, by Iceberg's own guard, that other tables may use its data files."""
+    """Tell whether other tables may use the data files of another engine's table.
+
+    Its owners say so with Iceberg's own property, `gc.enabled=false`.
+    """
     return table.is_foreign and table.raw.properties.get("gc.enabled", "").lower() == "false"
 
 
 def is_own_file(path: str) -> bool:
-    """Whether the file is named as a commit of ODVS names its own."""
+    """Tell whether a file has the kind of name that an ODVS commit gives its files."""
     return _OWN_FILE.fullmatch(path.rpartition("/")[2]) is not None
 
 
 def first_commit_notice(table: Table | None) -> list[str]:
-    """The warning that tells a team what its table gains, until ODVS has committed to it."""
+    """Return the warning that says what ODVS's first commit adds to another engine's table.
+
+    The list is empty for any other commit.
+    """
     if table is None or not table.is_foreign or FORMAT_KEY in table.raw.properties:
         return []
     notice = (

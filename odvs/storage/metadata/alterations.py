@@ -18,25 +18,30 @@ from odvs.storage.metadata.table import MAIN, Snapshot, Table
 # The schema before an alteration, and after it.
 Alteration = tuple[Schema, Schema]
 
-_RESTORING = ("restore", "undo", "redo")
+_RESTORING_ACTIONS = ("restore", "undo", "redo")
 
 
 def whole_schema(snapshot: Snapshot) -> Schema:
-    """Its schema, with its branch's own changes, which another engine's snapshot leaves out."""
+    """Return a snapshot's schema, with the changes that only its branch has made.
+
+    Another engine's snapshot has the table's schema, which leaves those out.
+    """
     if snapshot.summary is not None:
         return snapshot.schema
     table, line = snapshot.table, snapshot.ancestry()
     if (last := next((made for made in line if made.summary), None)) is None:
-        own = _expired_on_branch(snapshot)
-        return _altered(table, own, (Schema(), snapshot.schema)) if own else snapshot.schema
+        own = _expired_branch_schema(snapshot)
+        return (
+            _apply_alteration(table, own, (Schema(), snapshot.schema)) if own else snapshot.schema
+        )
     if not _is_draft(last):
         return snapshot.schema
     start = next((made.schema for made in line if not _is_draft(made)), Schema())
-    return _altered(table, last.schema, (start, snapshot.schema))
+    return _apply_alteration(table, last.schema, (start, snapshot.schema))
 
 
 def schema_before(commit: Snapshot, parent: Snapshot) -> Schema:
-    """The schema that the commit started from: its parent's, as other engines had altered it."""
+    """Return the schema that a commit started from: its parent's, as other engines altered it."""
     table, unaltered = commit.table, whole_schema(parent)
     if commit.summary is None:
         return whole_schema(commit)
@@ -46,46 +51,50 @@ def schema_before(commit: Snapshot, parent: Snapshot) -> Schema:
         return commit.schema if table.is_foreign else unaltered
     changes = commit.commit_metadata.provenance.get("schema_changes", [])
     # A restored column may have another field id than the one of its name that it replaces.
-    by_id = commit.summary.action not in _RESTORING
+    by_id = commit.summary.action not in _RESTORING_ACTIONS
     known = (unaltered, commit.schema, *reversed(table.raw.metadata.schemas))
-    return next((s for s in known if _leads_to(s, changes, commit.schema, by_id)), unaltered)
+    return next((s for s in known if _changes_explain(s, changes, commit.schema, by_id)), unaltered)
 
 
 def branch_schema(tip: Snapshot) -> Schema:
-    """The schema in which a branch at `tip` goes on, after the table's alterations since."""
+    """Return the schema in which a branch continues: its tip's, with later alterations."""
     table, schema = tip.table, whole_schema(tip)
     if (main := table.ref(MAIN)) is None:
         return schema
     current = table.raw.schema()
-    if alterations := list(_since(tip, main, current)):
+    if alterations := list(_alterations_since(tip, main, current)):
         # What the branch once had and now lacks, it has dropped itself.
-        dropped = _ever_had(tip) - index_by_id(schema).keys()
+        dropped = _past_field_ids(tip) - index_by_id(schema).keys()
         for alteration in alterations:
-            schema = _altered(table, schema, alteration, index_by_id(current), dropped)
+            schema = _apply_alteration(table, schema, alteration, index_by_id(current), dropped)
     return _without_withdrawn(tip, schema)
 
 
 def merged_schema(snapshot: Snapshot) -> Schema:
-    """The schema in which it is a side of a merge."""
+    """Return the schema in which a snapshot is read as one side of a merge.
+
+    Columns that another engine added to the table, and has since dropped, are left out.
+    """
     return _without_withdrawn(snapshot, whole_schema(snapshot))
 
 
 def restored_schema(old: Snapshot, tip: Snapshot, now: Schema, revive: bool) -> Schema:
-    """The schema of `old` after the alterations on the way to `tip`, whose branch has `now`.
+    """Return the schema of `old`, with other engines' alterations on the way to `tip`.
 
-    With `revive` it keeps the fields that were dropped.
+    `now` is the present schema of the tip's branch. With `revive`, dropped fields are kept.
     """
     schema = whole_schema(old)
     kept = index_by_id(schema if revive else now)
-    for alteration in _since(old, tip, now):
-        schema = _altered(old.table, schema, alteration, kept)
+    for alteration in _alterations_since(old, tip, now):
+        schema = _apply_alteration(old.table, schema, alteration, kept)
     return schema
 
 
 def free_fields(tip: Snapshot) -> list[NestedField]:
-    """The table's columns whose ids a branch at `tip` can take, since its rows are null there.
+    """List the table's columns that a branch never had, whose field ids it can therefore take.
 
-    Other engines would not find a new column's values under an id of the branch's own.
+    The branch's rows are null there. Other engines would not find a new column's values under an id
+    of the branch's own.
     """
     table = tip.table
     *_, oldest = tip.ancestry()
@@ -95,7 +104,7 @@ def free_fields(tip: Snapshot) -> list[NestedField]:
         table.is_foreign or any(s.summary is None for s in table.snapshots.values())
     ):
         return []
-    had = _ever_had(tip)
+    had = _past_field_ids(tip)
     return [
         field
         for field in table.raw.schema().fields
@@ -132,48 +141,50 @@ def refuse_split_columns(tip: Snapshot) -> None:
 
 
 def _is_draft(snapshot: Snapshot) -> bool:
-    """Whether ODVS made it with a schema that is its branch's alone."""
+    """Tell whether ODVS made the snapshot with a schema that is its branch's alone."""
     return snapshot.summary is not None and snapshot.summary.schema_version.endswith(DRAFT)
 
 
-def _ever_had(tip: Snapshot) -> set[int]:
+def _past_field_ids(tip: Snapshot) -> set[int]:
+    """Collect the field ids in the schemas of a snapshot and of all its ancestors."""
     made = (tip.table.snapshots[number] for number in tip.reachable())
     schemas = [snapshot.schema for snapshot in {s.raw.schema_id: s for s in made}.values()]
     return {number for schema in (*schemas, whole_schema(tip)) for number in index_by_id(schema)}
 
 
-def _expired_on_branch(snapshot: Snapshot) -> Schema | None:
-    """The schema of the expired commit that it inherits from, if main never had that."""
-    table, giver = snapshot.table, next(snapshot.rule_givers(), None)
-    main, record = table.ref(MAIN), snapshot.nearest_record
-    if record is None or main is None or giver in set(main.rule_givers()):
+def _expired_branch_schema(snapshot: Snapshot) -> Schema | None:
+    """Find the schema of the expired commit that a snapshot inherits from, unless main had it."""
+    table, source_id = snapshot.table, next(snapshot.rule_givers(), None)
+    main, metadata = table.ref(MAIN), snapshot.nearest_record
+    if metadata is None or main is None or source_id in set(main.rule_givers()):
         return None
-    if any(entry.snapshot_id == giver and entry.branch == MAIN for entry in table.inherited):
+    if any(entry.snapshot_id == source_id and entry.branch == MAIN for entry in table.inherited):
         return None
-    columns = [(column.field_id, column.name) for column in record.columns]
+    columns = [(column.field_id, column.name) for column in metadata.columns]
     schemas = reversed(table.raw.metadata.schemas)
     return next((s for s in schemas if [(f.field_id, f.name) for f in s.fields] == columns), None)
 
 
-def _own_line(tip: Snapshot, other: Snapshot) -> list[Snapshot]:
-    """The commits of `tip` that `other` lacks, oldest first."""
+def _commits_not_in(tip: Snapshot, other: Snapshot) -> list[Snapshot]:
+    """List `tip` and its first parents as far as `other` lacks them, oldest first."""
     shared = other.reachable()
     return list(takewhile(lambda made: made.id not in shared, tip.ancestry()))[::-1]
 
 
-def _before_each(line: Sequence[Snapshot]) -> Iterator[Alteration]:
+def _alterations_along(line: Sequence[Snapshot]) -> Iterator[Alteration]:
+    """Yield the alteration that came before each commit whose schema is not its parent's."""
     for made in line:
         if (parent := made.parent) is not None and parent.raw.schema_id != made.raw.schema_id:
             yield whole_schema(parent), schema_before(made, parent)
 
 
-def _since(old: Snapshot, tip: Snapshot, now: Schema) -> Iterator[Alteration]:
-    """The alterations that came to the branch of `tip` after it parted from `old`."""
-    line = _own_line(tip, old)
+def _alterations_since(old: Snapshot, tip: Snapshot, now: Schema) -> Iterator[Alteration]:
+    """Yield the alterations that reached the branch of `tip` after it parted from `old`."""
+    line = _commits_not_in(tip, old)
     if line and line[0].parent is None and (tip.table.is_foreign or line[0].summary is None):
-        # Expiry has taken what came between. Only that columns were added can be told.
+        # The commits in between have expired, so only added columns can be detected.
         yield Schema(), line[0].schema
-    steps = (*_before_each(line), (whole_schema(tip), now))
+    steps = (*_alterations_along(line), (whole_schema(tip), now))
     yield from (step for step in steps if step[0] != step[1])
 
 
@@ -184,7 +195,7 @@ def _without_withdrawn(tip: Snapshot, schema: Schema) -> Schema:
         return schema
     given = {
         number
-        for before, after in _before_each(_own_line(tip, main))
+        for before, after in _alterations_along(_commits_not_in(tip, main))
         for number in index_by_id(after).keys() - index_by_id(before).keys()
     }
     if not given:
@@ -193,8 +204,10 @@ def _without_withdrawn(tip: Snapshot, schema: Schema) -> Schema:
     return _schema_of(table, [f for f in schema.fields if f.field_id not in given - left], schema)
 
 
-def _leads_to(old: Schema, changes: Sequence[Mapping[str, str]], new: Schema, by_id: bool) -> bool:
-    """Whether a commit's changes are all that lies between the two schemas."""
+def _changes_explain(
+    old: Schema, changes: Sequence[Mapping[str, str]], new: Schema, by_id: bool
+) -> bool:
+    """Tell whether a commit's recorded schema changes explain all that differs in two schemas."""
     fields = {field.name: field for field in old.fields}
     added, dropped = (
         {c["column"] for c in changes if c["change"] == kind} for kind in ("added", "dropped")
@@ -211,14 +224,14 @@ def _leads_to(old: Schema, changes: Sequence[Mapping[str, str]], new: Schema, by
     )
 
 
-def _altered(
+def _apply_alteration(
     table: Table,
     schema: Schema,
     alteration: Alteration,
     kept: Collection[int] = (),
     barred: Collection[int] = (),
 ) -> Schema:
-    """Make the alteration where `schema` has not gone its own way.
+    """Apply another engine's alteration to a schema, except where that has its own changes.
 
     No field in `kept` is dropped, none in `barred` is added, and no name is given twice.
     """
@@ -231,7 +244,7 @@ def _altered(
         if field.field_id in new or field.field_id not in old or field.field_id in kept
     }
     fields = {
-        number: _followed(field, old[number], new[number], kept)
+        number: _alter_field(field, old[number], new[number], kept)
         if number in old and number in new
         else field
         for number, field in own.items()
@@ -248,10 +261,10 @@ def _altered(
     return _schema_of(table, [fields[number] for number in order], schema)
 
 
-def _followed(
+def _alter_field(
     own: NestedField, old: NestedField, new: NestedField, kept: Collection[int]
 ) -> NestedField:
-    """The field with each change from `old` to `new` that it has not made in another way."""
+    """Apply each change from `old` to `new` to a field, unless it has changed that itself."""
     same = (name for name in NestedField.model_fields if getattr(own, name) == getattr(old, name))
     changes = {name: getattr(new, name) for name in same}
     lost = index_by_id(StructType(own)).keys() - index_by_id(StructType(new)).keys()
@@ -261,7 +274,7 @@ def _followed(
 
 
 def _schema_of(table: Table, fields: Sequence[NestedField], likely: Schema) -> Schema:
-    """The table's schema with these fields, or else one with an id that it has not."""
+    """Return the table's schema that has these fields, or else a new one with the id -1."""
     known = (likely, table.raw.schema(), *table.raw.metadata.schemas)
     same = (schema for schema in known if list(schema.fields) == list(fields))
     return next(same, None) or Schema(*fields, schema_id=-1)

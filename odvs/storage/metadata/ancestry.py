@@ -1,7 +1,8 @@
 """The graph of a table's commits, and what snapshots inherit from ancestors that have expired.
 
-A branch's key, contract and logical types are in the record of its last ODVS commit. So whatever
-moves a branch to such a commit also names that record in a table property, which outlasts expiry.
+A branch's key, contract and logical types are in the metadata file of its last ODVS commit. So
+whatever moves a branch to such a commit also names that file in a table property, which outlasts
+expiry.
 """
 
 from collections import defaultdict
@@ -21,30 +22,32 @@ _PREFIX = "odvs.inherited."
 
 
 @dataclass(frozen=True)
-class Links:
-    """The snapshots that one snapshot refers to."""
+class CommitLinks:
+    """The ids of the snapshots that one snapshot refers to."""
 
     parent: int | None = None
     merged: tuple[int, ...] = ()
     # The commit that it reverted or restored, also by undo or redo.
     other: int | None = None
-    # Whether it is an undo or redo, whose parent a later redo goes by.
-    is_step: bool = False
+    # An undo or redo needs its parent kept, because a later redo goes by it.
+    is_undo_or_redo: bool = False
 
     @property
     def parents(self) -> tuple[int, ...]:
+        """The first parent, if there is one, and then the merged ones."""
         return self.merged if self.parent is None else (self.parent, *self.merged)
 
     @property
     def needs(self) -> tuple[int, ...]:
+        """The parents, and the commit that was reverted or restored."""
         return self.parents if self.other is None else (*self.parents, self.other)
 
 
-Graph = Mapping[int, Links]
+Graph = Mapping[int, CommitLinks]
 
 
 def closure(starts: Iterable[Node], step: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    """The starts and all that `step` leads to, nearest first."""
+    """List the start nodes and all that repeated calls of `step` reach, nearest first."""
     found = list(dict.fromkeys(starts))
     seen = set(found)
     for commit in found:
@@ -54,8 +57,11 @@ def closure(starts: Iterable[Node], step: Callable[[Node], Iterable[Node]]) -> l
     return found
 
 
-def bridged(graph: Graph, commit: int, gone: Collection[int]) -> Links:
-    """Its links to the nearest commits that stay, so that it reaches all of those as before."""
+def bridged(graph: Graph, commit: int, gone: Collection[int]) -> CommitLinks:
+    """Return a commit's links, with each parent in `gone` replaced by its nearest ancestors.
+
+    The commit then still reaches every commit that stays and that it reached before.
+    """
     links = graph[commit]
     if not any(parent in gone for parent in links.parents):
         return links
@@ -68,10 +74,10 @@ def bridged(graph: Graph, commit: int, gone: Collection[int]) -> Links:
 
 
 def with_what_they_need(graph: Graph, wanted: Iterable[int], foreign: Collection[int]) -> set[int]:
-    """The wanted commits, and each one that a kept commit needs.
+    """Return the commits to keep: the wanted ones, and every one that a kept commit needs.
 
-    That is a merge base of two of them, the `other` of one, the parent of a step, and the commit
-    whose record a `foreign` snapshot inherits.
+    That is a merge base of two kept commits, the commit that one reverted or restored, the parent
+    of an undo or redo, and the commit whose metadata a `foreign` snapshot inherits.
     """
     kept, heirs = set(wanted), set()
     oldest_first = TopologicalSorter({n: links.needs for n, links in graph.items()}).static_order()
@@ -87,15 +93,18 @@ def with_what_they_need(graph: Graph, wanted: Iterable[int], foreign: Collection
             heirs.add(links.parent)
         if commit in kept:
             reaching |= 1 << bit
-            needed = (links.other, links.parent if links.is_step else None)
+            needed = (links.other, links.parent if links.is_undo_or_redo else None)
             kept.update(other for other in needed if other is not None)
         for parent in links.parents:
             through[parent].append(reaching)
     return kept
 
 
-class Inherited(NamedTuple):
-    """The branch moved to the commit at this sequence number of the table."""
+class InheritedMetadata(NamedTuple):
+    """A table property that names the metadata file of the commit that a branch moved to.
+
+    `sequence_number` is the table's at the time of the move.
+    """
 
     branch: str
     sequence_number: int
@@ -105,25 +114,27 @@ class Inherited(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The name of the table property."""
         return f"{_PREFIX}{self.branch}@{self.sequence_number}"
 
     @property
     def value(self) -> str:
+        """The value of the table property."""
         return f"{self.snapshot_id},{self.sha256},{self.path}"
 
 
-def read_inherited(properties: Mapping[str, str]) -> list[Inherited]:
-    """Read a table's entries, oldest first."""
+def read_inherited(properties: Mapping[str, str]) -> list[InheritedMetadata]:
+    """Parse a table's `odvs.inherited.*` properties, oldest first."""
     entries = []
     for name, text in properties.items():
         if name.startswith(_PREFIX):
             branch, _, number = name.removeprefix(_PREFIX).rpartition("@")
             commit, sha256, path = text.split(",", 2)
-            entries.append(Inherited(branch, int(number), int(commit), sha256, path))
+            entries.append(InheritedMetadata(branch, int(number), int(commit), sha256, path))
     return sorted(entries, key=lambda entry: entry.sequence_number)
 
 
-def built_on(snapshot: Snapshot, io: FileIO) -> set[int]:
+def named_ancestors(snapshot: Snapshot, io: FileIO) -> set[int]:
     """Find the ancestors that a snapshot itself names: its parent, and those that added a file."""
     manifests = snapshot.manifests(io)
     numbers = {entry.snapshot_id for m in manifests for entry in m.fetch_manifest_entry(io)}
@@ -131,12 +142,13 @@ def built_on(snapshot: Snapshot, io: FileIO) -> set[int]:
     return set(filter(None, numbers))
 
 
-def with_entry(
-    entries: Collection[Inherited], new: Inherited, foreign: Collection[int]
+def inheritance_changes(
+    entries: Collection[InheritedMetadata], new: InheritedMetadata, foreign: Collection[int]
 ) -> dict[str, str | None]:
-    """Give the property changes that add `new`, and remove those that no snapshot inherits.
+    """Return the property changes that add `new`, and drop its branch's unneeded entries.
 
-    `foreign` has the sequence numbers of the other engines' snapshots.
+    An entry is needed while another engine's snapshot inherits from it. `foreign` has the sequence
+    numbers of those snapshots.
     """
     line = [*(entry for entry in entries if entry.branch == new.branch), new]
     spent = (

@@ -17,18 +17,20 @@ COMPACT = "compact"
 KEEPING_ROWS = (COMPACT, "alter")
 
 
-class _Stored(BaseModel):
+class _FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class DatasetConfig(_Stored, DatasetRules, ReadRules):
+class DatasetConfig(_FrozenModel, DatasetRules, ReadRules):
     """What a dataset remembers from one commit to the next. Columns go by stored name."""
 
     # The Arrow metadata of the whole table. Each character stands for one byte.
     metadata: dict[str, str] = Field(default_factory=dict)
 
 
-class ColumnMetadata(_Stored):
+class ColumnMetadata(_FrozenModel):
+    """What a commit stores about one column, beyond its Iceberg field."""
+
     field_id: int
     name: str
     label: str
@@ -42,14 +44,23 @@ class ColumnMetadata(_Stored):
     spelling: str | None = None
 
 
-class OrderLayer(_Stored):
+class OrderLayer(_FrozenModel):
+    """A reference to one file of a commit's row order.
+
+    read/row_order.py has the format. `weight` estimates the file's size, in runs of rows.
+    """
+
     path: str
     sha256: str
     weight: int
 
 
-class CommitMetadata(_Stored):
-    """The file that a snapshot's summary names. Paths are relative to the table."""
+class CommitMetadata(_FrozenModel):
+    """The JSON file of one commit: its columns, configuration, row order and provenance.
+
+    The snapshot's summary names it, and messages call it the record. Paths are relative to the
+    table.
+    """
 
     format: int = FORMAT
     dataset: str
@@ -60,18 +71,22 @@ class CommitMetadata(_Stored):
     order: tuple[OrderLayer, ...]
     # The SHA-256 of each file that this commit wrote.
     files: dict[str, str]
-    # As JSON, so that reading rows never depends on it. odvs/provenance.py has its model.
+    # This stays plain JSON, so that reading rows never depends on its model, which is in
+    # odvs/provenance.py.
     provenance: dict[str, Any]
 
 
-class SnapshotSummary(_Stored):
-    """The part of a commit that the log shows. It is in the summary, so a log opens no file."""
+class SnapshotSummary(_FrozenModel):
+    """The part of a commit that the log shows.
+
+    It is stored in Iceberg's snapshot summary, so a log opens no file.
+    """
 
     version: str | None = None
     message: str | None = None
     author: str | None = None
     run_id: str | None = None
-    # The window whose rows alone it could change, and the delivery of a series that it stores.
+    # The only window whose rows the commit could change, and the delivery that it stores.
     window: str | None = None
     delivery: str | None = None
     # merge, revert, restore, undo, redo, apply or compact; None for rows that were delivered.
@@ -86,11 +101,13 @@ class SnapshotSummary(_Stored):
     duplicates: int
 
     def to_summary(self) -> dict[str, str]:
+        """Convert the fields that are set to `odvs.*` entries of an Iceberg snapshot summary."""
         fields = self.model_dump(exclude_none=True)
         return {_summary_key(name): str(value) for name, value in fields.items()}
 
     @classmethod
     def from_summary(cls, summary: dict[str, str]) -> "SnapshotSummary":
+        """Parse the `odvs.*` entries of an Iceberg snapshot summary."""
         return cls.model_validate({n: summary.get(_summary_key(n)) for n in cls.model_fields})
 
 
@@ -99,6 +116,7 @@ def _summary_key(field: str) -> str:
 
 
 def check_format(number: str | None, dataset: str) -> None:
+    """Refuse a dataset whose ODVS format number is newer than this release can read."""
     if number is not None and not (number.isdecimal() and int(number) <= FORMAT):
         raise NewerFormatError(
             f"Dataset {dataset} is in ODVS format {number}; this release reads up to {FORMAT}.",

@@ -1,4 +1,6 @@
-"""What gc leaves in a table's properties. docs/reference/storage.md has the format.
+"""The state that gc keeps in a table's properties.
+
+docs/reference/storage.md has the format.
 
 A commit goes in two steps. First it is marked as expired, and no revision names it any more. A day
 later, when whoever loaded the table before that has finished, it is removed with its files.
@@ -14,7 +16,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
 
 from odvs.errors import StorageError
-from odvs.storage.metadata.ancestry import Links, closure
+from odvs.storage.metadata.ancestry import CommitLinks, closure
 
 WAIT_SECONDS = 24 * 60 * 60
 RETENTION = "odvs.keep-unnamed"
@@ -26,52 +28,56 @@ REMOVED = "odvs.removed."
 KEPT_RECORD = "odvs.kept-record."
 # Marks a snapshot that a fetch brought without a parent.
 SHALLOW = "odvs.shallow."
-# These end in a time, in milliseconds.
+# Begins the properties that keep main's log. Each ends in a time, in milliseconds.
 MAIN_AT = "odvs.main-at."
 # Begins the ref by which a run of gc shuts out others.
 TURN = "gc@"
 
 
 def now() -> float:
-    """The clock by which gc judges every age."""
+    """Return the time in seconds, from the one clock by which gc judges every age."""
     return time.time()
 
 
-class Mark(NamedTuple):
+class ExpiryMark(NamedTuple):
+    """The time at which gc marked a snapshot as expired."""
+
     milliseconds: int
-    # The table's last one then. A later snapshot was made by a writer who may not have known.
+    # The table's last sequence number then. A later snapshot's writer may not have seen the mark.
     sequence_number: int
 
 
-class Expiry:
+class ExpiryState:
+    """A view of a table's commit graph, and of the commits that gc has expired or removed."""
+
     def __init__(self, name: str, metadata: TableMetadata) -> None:
         self._name, self._metadata = name, metadata
 
     @cached_property
-    def graph(self) -> dict[int, Links]:
-        """Of every stored snapshot, expired or not. No link leads to one that is removed."""
-        stored = self.stated
+    def graph(self) -> dict[int, CommitLinks]:
+        """The links of every stored snapshot, expired or not, without those to removed ones."""
+        stored = self.stored_links
         return {
-            number: Links(
+            number: CommitLinks(
                 links.parent if links.parent in stored else None,
                 tuple(other for other in links.merged if other in stored),
                 links.other if links.other in stored else None,
-                links.is_step,
+                links.is_undo_or_redo,
             )
             for number, links in stored.items()
         }
 
     @cached_property
-    def stated(self) -> dict[int, Links]:
-        """The links as the metadata has them, also to snapshots that are not stored."""
+    def stored_links(self) -> dict[int, CommitLinks]:
+        """Each snapshot's links as the metadata has them, even to snapshots that are gone."""
         parents, merges = self._numbers(PARENT), self._numbers(MERGED)
 
-        def links(snapshot: Snapshot) -> Links:
+        def links(snapshot: Snapshot) -> CommitLinks:
             summary = snapshot.summary.additional_properties if snapshot.summary else {}
             other = [int(summary["odvs.other"])] if "odvs.other" in summary else []
             is_merge = summary.get("odvs.action") == "merge"
             first = parents.get(snapshot.snapshot_id, [snapshot.parent_snapshot_id])
-            return Links(
+            return CommitLinks(
                 next(iter(first), None),
                 tuple(merges.get(snapshot.snapshot_id, other if is_merge else [])),
                 None if is_merge else next(iter(other), None),
@@ -81,12 +87,15 @@ class Expiry:
         return {snapshot.snapshot_id: links(snapshot) for snapshot in self._metadata.snapshots}
 
     @cached_property
-    def marks(self) -> dict[int, Mark]:
-        """The expired snapshots. A ref or commit that came just too late brings its own back."""
+    def marks(self) -> dict[int, ExpiryMark]:
+        """The expiry mark of each expired snapshot, by id.
+
+        A mark is void if a ref points to the snapshot, or a commit made after the mark needs it.
+        """
         marks = {
-            number: Mark(*values)
+            number: ExpiryMark(*values)
             for number, values in self._numbers(EXPIRED).items()
-            if number in self.graph and len(values) == len(Mark._fields)
+            if number in self.graph and len(values) == len(ExpiryMark._fields)
         }
         needed = [number for number in self.named if number in marks]
         needed += [
@@ -102,23 +111,23 @@ class Expiry:
 
     @property
     def named(self) -> set[int]:
-        """The snapshots that a version, branch or hold points to."""
+        """The ids of the snapshots that a version, branch or internal ref points to."""
         refs = self._metadata.refs.items()
         return {ref.snapshot_id for name, ref in refs if not name.startswith(TURN)}
 
     @property
     def kept_records(self) -> dict[int, tuple[str, str]]:
-        """The path and SHA-256 of each record that has outlasted its commit."""
+        """The path and SHA-256 of each commit metadata file that has outlasted its commit."""
         parts = {n: text.partition(",") for n, text in self.properties(KEPT_RECORD).items()}
         return {number: (path, sha256) for number, (sha256, _, path) in parts.items()}
 
     @cached_property
     def removed_before(self) -> Mapping[int, list[int]]:
-        """For a commit, the removed ones between it and its parents."""
+        """The ids of the removed commits between each commit and its present parents."""
         return self._numbers(REMOVED)
 
     def gap_before(self, commit: int, going: Container[int]) -> list[int]:
-        """The commits between this one and the parents that stay: removed ones, and `going`."""
+        """List the commits, removed or `going`, between a commit and its ancestors that stay."""
 
         def gone_parents(number: int) -> list[int]:
             return [parent for parent in self.graph[number].parents if parent in going]
@@ -129,7 +138,10 @@ class Expiry:
 
     @property
     def main_log(self) -> dict[int, int]:
-        """Where main moved at each time, oldest first. Iceberg forgets that with a snapshot."""
+        """The snapshot that main moved to at each time in milliseconds, oldest first.
+
+        It includes the moves to removed snapshots, which Iceberg's own log forgets.
+        """
         log = {at: ids[0] for at, ids in self._numbers(MAIN_AT).items() if ids}
         latest = 0
         for entry in self._metadata.snapshot_log:
@@ -138,21 +150,24 @@ class Expiry:
             log[latest] = entry.snapshot_id
         return dict(sorted(log.items()))
 
-    def notes(self, prefix: str, snapshot_id: int) -> bool:
-        """Whether the table has this property for the snapshot."""
+    def has_property(self, prefix: str, snapshot_id: int) -> bool:
+        """Tell whether the table has the property with this prefix for the snapshot."""
         return f"{prefix}{snapshot_id}" in self._metadata.properties
 
     def properties(self, prefix: str) -> dict[int, str]:
+        """Return the table properties with this prefix, by the number that ends their names."""
         found = ((n.removeprefix(prefix), n, v) for n, v in self._metadata.properties.items())
         return {self._number(end): value for end, name, value in found if end != name}
 
     def _numbers(self, prefix: str) -> Mapping[int, list[int]]:
+        """Parse the properties with this prefix as lists of numbers."""
         return {
             number: [self._number(part) for part in text.split(",") if part != "none"]
             for number, text in self.properties(prefix).items()
         }
 
     def _number(self, text: str) -> int:
+        """Parse a number in one of gc's properties, and report anything else as damage."""
         try:
             return int(text)
         except ValueError:
@@ -163,7 +178,10 @@ class Expiry:
 
 
 def still_stored(snapshots: Iterable[int]) -> list[update.TableUpdate]:
-    """Updates that change nothing, and fail if one is removed. Iceberg has no such assertion."""
+    """Build updates that change nothing, but fail if one of the snapshots has been removed.
+
+    Iceberg has no such assertion.
+    """
     name = {"ref-name": "stored@"}
     updates: list[update.TableUpdate] = []
     for number in snapshots:
@@ -174,5 +192,8 @@ def still_stored(snapshots: Iterable[int]) -> list[update.TableUpdate]:
 
 
 def format_ids(numbers: Iterable[int | None]) -> str:
-    """Never empty, since a catalog may drop such a property."""
+    """Join snapshot ids with commas, as a property's value.
+
+    No ids give "none", since an Iceberg catalog may drop an empty property.
+    """
     return ",".join(str(number) for number in numbers if number is not None) or "none"

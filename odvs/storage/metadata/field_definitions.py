@@ -18,8 +18,12 @@ from odvs.storage.metadata.table import Snapshot
 
 
 def defined_schema(head: Head, columns: Sequence[Column], fields: Sequence[NestedField]) -> Schema:
-    """The schema of `fields`, one for each column, as the table defines them today."""
-    defined = list(map(_defined_like, fields, definitions(head, columns)))
+    """Build a schema of `fields`, one for each column, with the table's present definitions.
+
+    Those are the required flags, docs, defaults and identifier fields. Dropping or retyping an
+    identifier field is refused.
+    """
+    defined = list(map(_with_definition_of, fields, definitions(head, columns)))
     identifiers = head.identifier_ids
     if lost := set(identifiers) - index_by_id(StructType(*defined)).keys():
         assert head.schema is not None, "the identifier fields are the head's"
@@ -33,7 +37,10 @@ def defined_schema(head: Head, columns: Sequence[Column], fields: Sequence[Neste
 
 
 def definitions(head: Head, columns: Sequence[Column]) -> list[NestedField | None]:
-    """The field that each column continues, also where it takes a new id. None for a new one."""
+    """Find the existing Iceberg field that each column continues, or None for a new column.
+
+    A column is also found if retyping gives it a new field id.
+    """
     schemas = (head.schema, head.table.raw.schema()) if head.table and head.schema else ()
     fields = {field.field_id: field for schema in schemas for field in schema.fields}
     by_origin = {column.origin: fields[column.field_id or 0] for column in head.columns}
@@ -41,10 +48,11 @@ def definitions(head: Head, columns: Sequence[Column]) -> list[NestedField | Non
 
 
 def as_restored(snapshot: Snapshot, head: Head, revive: bool) -> Head:
-    """The columns and rules that restoring the snapshot gives `head`.
+    """Return the columns and rules that a branch gets by restoring a snapshot, as a head.
 
     What other engines have altered since stays, but `revive` brings back what they dropped. As in
-    Iceberg's own rollback, a team's table keeps its whole schema, if that can read the snapshot.
+    Iceberg's own rollback, another engine's table keeps its whole schema, if that can read the
+    snapshot.
     """
     assert head.snapshot is not None and head.schema is not None, "it is a branch's tip"
     schema = restored_schema(snapshot, head.snapshot, head.schema, revive)
@@ -60,10 +68,13 @@ def as_restored(snapshot: Snapshot, head: Head, revive: bool) -> Head:
 
 
 def required_paths(field: NestedField) -> Iterator[tuple[str, ...]]:
-    """The names that lead from the field to each required part. An empty path is the field."""
+    """Yield the path of names to each required part of a field.
+
+    An empty path means the field itself.
+    """
     if field.required:
         yield ()
-    # Arrow holds no map with a null key.
+    # A map's key is skipped, because Arrow never lets it be null.
     inner = fields_within(field.field_type)[isinstance(field.field_type, MapType) :]
     yield from ((child.name, *path) for child in inner for path in required_paths(child))
 
@@ -71,7 +82,7 @@ def required_paths(field: NestedField) -> Iterator[tuple[str, ...]]:
 def extended_mapping(
     mapping: Sequence[MappedField], fields: Sequence[NestedField]
 ) -> list[MappedField]:
-    """The name mapping with the new names of `fields`, for files that are added later.
+    """Add the new names of `fields` to a name mapping, for files that are added later.
 
     A name that is in use keeps its id, or the files of earlier versions would read differently.
     """
@@ -85,7 +96,11 @@ def extended_mapping(
     return list(entries.values())
 
 
-def _defined_like(field: NestedField, model: NestedField | None) -> NestedField:
+def _with_definition_of(field: NestedField, model: NestedField | None) -> NestedField:
+    """Copy the required flags, docs and defaults of `model` to a field and its nested fields.
+
+    Defaults are copied only if the field id or the type is the same.
+    """
     if model is None or model == field:
         return field
     kind, same = field.field_type, field.field_id == model.field_id
@@ -93,7 +108,7 @@ def _defined_like(field: NestedField, model: NestedField | None) -> NestedField:
         models = fields_within(model.field_type)
         known = {key: inner for inner in models for key in (inner.field_id, inner.name)}
         inside = [
-            _defined_like(inner, known.get(inner.field_id if same else inner.name))
+            _with_definition_of(inner, known.get(inner.field_id if same else inner.name))
             for inner in fields_within(kind)
         ]
         kind = _with_fields(kind, inside)
@@ -104,6 +119,7 @@ def _defined_like(field: NestedField, model: NestedField | None) -> NestedField:
 
 
 def _with_fields(kind: IcebergType, fields: Sequence[NestedField]) -> IcebergType:
+    """Rebuild a struct, map or list type with other nested fields."""
     if kind.is_struct:
         return StructType(*fields)
     *keys, last = fields

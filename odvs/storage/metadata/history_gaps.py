@@ -16,13 +16,13 @@ from pyiceberg.table import snapshots
 from pyiceberg.table.metadata import TableMetadata
 
 from odvs.storage.files.table_files import damaged
-from odvs.storage.metadata.ancestry import Links, closure
-from odvs.storage.metadata.expiry import PARENT, SHALLOW, Expiry
+from odvs.storage.metadata.ancestry import CommitLinks, closure
+from odvs.storage.metadata.expiry import PARENT, SHALLOW, ExpiryState
 from odvs.storage.metadata.table import REMOTE_BRANCH, TIME_KEY, Table
 
 
 class History:
-    """The stored commits, and the expired ones that the table's earlier metadata files list.
+    """A table's commit graph, with the expired commits that its earlier metadata files list.
 
     Gaps are not traced behind the commits in `listed`, whose parents the caller knows.
     """
@@ -30,18 +30,18 @@ class History:
     def __init__(self, table: Table, listed: Container[int] = ()) -> None:
         self._table = table
         self._raw: dict[int, snapshots.Snapshot] = {}
-        self._expiry_of: dict[int, Expiry] = {}
+        self._expiry_of: dict[int, ExpiryState] = {}
         # When each earlier metadata file was written.
         self._logged: dict[str, int] = {}
         self._read: set[str] = set()
-        self._learn(table.raw.metadata)
+        self._add_snapshots_of(table.raw.metadata)
         stored = table.expiry.graph
-        # A parent that is no key of this is a commit of which only the id is known.
+        # A parent that is not a key of this graph is a commit of which only the id is known.
         self.graph = {n: stored[n] if n in listed else self._links(n) for n in stored}
         # The stored commits with a parent that their Snapshot does not give.
         self.cut = [n for n, links in stored.items() if self.graph[n].parents != links.parents]
         closure(self.cut, self._trace)
-        # For a commit whose gap stays unknown, the ancestors that it shows itself.
+        # For a commit whose gap cannot be traced, the ancestors that its own files reveal.
         self._shown: dict[int, list[int]] = {}
         for number in self.cut:
             traced = self.graph.keys() & [number, *self.gap(number, stored)]
@@ -50,10 +50,12 @@ class History:
                 self._shown[number] = [n for n in shown if n in self.graph or n in listed]
 
     def parents(self, number: int) -> list[int]:
+        """List a commit's parents and, if its gap is unknown, the ancestors known beyond it."""
         own = self.graph[number].parents if number in self.graph else ()
         return [*own, *self._shown.get(number, ())]
 
     def reach(self, tips: Iterable[int]) -> set[int]:
+        """Return the ids of these commits and of all their known ancestors."""
         return set(closure(tips, self.parents))
 
     def gap(self, number: int, kept: Container[int]) -> list[int]:
@@ -61,13 +63,16 @@ class History:
         return closure([number], lambda n: (p for p in self.parents(n) if p not in kept))[1:]
 
     def is_plain(self, number: int, gap: Collection[int]) -> bool:
-        """Whether all of a commit's gap is known, and no other line starts in it."""
+        """Tell whether all commits in a commit's gap are known, and no other line forks there."""
         others = self.graph.keys() - {number, *gap}
         forks = {parent for other in others for parent in self.parents(other)}
         return self.graph.keys() >= set(gap) and forks.isdisjoint(gap)
 
     def may_hide_base(self, ours: set[int], theirs: set[int]) -> bool:
-        """Whether an unknown gap in `ours` may lead to a commit that only `theirs` has."""
+        """Tell whether an unknown gap in `ours` may lead to a commit that only `theirs` has.
+
+        Such a commit could be a nearer merge base than any that is known.
+        """
         common = ours & theirs
         unknown = ours - theirs - self.graph.keys()
         cuts = [n for n in ours - theirs if unknown.intersection(self.parents(n))]
@@ -91,21 +96,23 @@ class History:
         return self._raw[number].sequence_number or 0
 
     def _was_fetched(self, number: int) -> bool:
+        """Tell whether a commit came from a remote, and was not made in this store."""
         summary = self._raw[number].summary
         return summary is not None and summary[TIME_KEY] is not None
 
-    def _learn(self, metadata: TableMetadata) -> None:
-        expiry = Expiry(self._table.name, metadata)
+    def _add_snapshots_of(self, metadata: TableMetadata) -> None:
+        """Remember the snapshots and the earlier metadata files that a metadata file lists."""
+        expiry = ExpiryState(self._table.name, metadata)
         for raw in metadata.snapshots:
             self._raw.setdefault(raw.snapshot_id, raw)
             self._expiry_of.setdefault(raw.snapshot_id, expiry)
         self._logged |= {entry.metadata_file: entry.timestamp_ms for entry in metadata.metadata_log}
 
-    def _links(self, number: int) -> Links:
-        """Give a commit's links, also those to expired commits."""
+    def _links(self, number: int) -> CommitLinks:
+        """Return a commit's links, including those to expired commits."""
         expiry = self._expiry_of[number]
-        links, relinked = expiry.stated[number], expiry.notes(PARENT, number)
-        if expiry.notes(SHALLOW, number):
+        links, relinked = expiry.stored_links[number], expiry.has_property(PARENT, number)
+        if expiry.has_property(SHALLOW, number):
             # What the sender's gc has removed hides no merge base.
             found = expiry.graph[number]
             return found if relinked else replace(found, parent=links.parent)
@@ -114,7 +121,7 @@ class History:
         return links
 
     def _first_parent(self, number: int) -> int | None:
-        """Read the parent from the header of the manifest list, which no expiry changes."""
+        """Read a commit's parent from its manifest list's header, which no expiry changes."""
         raw = self._raw[number]
         if raw.sequence_number == 1:
             return None
@@ -123,7 +130,7 @@ class History:
                 text = file.header.meta.get("parent-snapshot-id", "null")
             return None if text in ("null", "None") else int(text)
         except FileNotFoundError:
-            # It may have had one, and this id is that of no commit.
+            # The commit may have had a parent, so return an id that no commit has.
             return -number
         except OSError:
             raise
@@ -134,15 +141,18 @@ class History:
         """Add a commit's expired parents to the graph, and return those that are new to it."""
         parents, stored = self.graph[number].parents, self._table.snapshots
         made = self._raw[number].timestamp_ms
-        # Behind the oldest stored commit there is none to be found.
+        # A search behind the oldest stored commit could find no stored ancestor.
         if number in stored or any(s.time.timestamp() * 1000 <= made for s in stored.values()):
-            self._recall(parents, made)
+            self._read_old_metadata(parents, made)
         found = {n: self._links(n) for n in parents if n in self._raw and n not in self.graph}
         self.graph |= found
         return list(found)
 
-    def _recall(self, wanted: Collection[int], made: int) -> None:
-        """Read the metadata from when a commit was made, or the nearest that is left after it."""
+    def _read_old_metadata(self, wanted: Collection[int], made: int) -> None:
+        """Read earlier metadata files until the wanted snapshots are known, or none is left.
+
+        It starts with the file written at the time `made`, or the nearest one after it.
+        """
         before = math.inf
         while not self._raw.keys() >= set(wanted):
             unread = [(at, f) for f, at in self._logged.items() if f not in self._read]
@@ -151,16 +161,18 @@ class History:
             at, location = min(unread)
             self._read.add(location)
             try:
-                self._learn(FromInputFile.table_metadata(self._table.files.io.new_input(location)))
+                self._add_snapshots_of(
+                    FromInputFile.table_metadata(self._table.files.io.new_input(location))
+                )
             except FileNotFoundError:
                 return
             # Later files know no more of the past, but this one's log may name earlier ones.
             before = at if at > made else before
 
     def _ancestors_shown(self, number: int, traced_to: int) -> list[int]:
-        """List the commits that wrote its manifests and files, and where main was before it.
+        """List the commits that wrote a commit's manifests and files, and main's before it.
 
-        Its ancestors are known down to the sequence number `traced_to`.
+        The commit's ancestors are already known down to the sequence number `traced_to`.
         """
         table, io = self._table, self._table.files.io
         manifests = self._raw[number].manifests(io)

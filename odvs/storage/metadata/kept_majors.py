@@ -1,4 +1,4 @@
-"""Old major schemas that are kept on a branch, and the numbers of other engines' changes."""
+"""Schema versions: old majors that a branch keeps, and the numbering of other engines' changes."""
 
 from datetime import UTC, date, datetime
 
@@ -7,6 +7,7 @@ from pyiceberg.schema import Schema, index_by_id, index_name_by_id
 
 from odvs.errors import StorageError
 
+# Ends the schema version of a commit whose schema is its branch's alone.
 DRAFT = "+draft"
 # Begins the table property that describes a kept major. The number follows.
 KEPT_MAJOR = "odvs.major."
@@ -14,7 +15,10 @@ _FORMAT = 1
 
 
 class KeptMajorProperty(BaseModel):
-    """The value of that property. An `ended` major can be read, but takes no more commits."""
+    """The table property that says which branch keeps an old major schema, and until when.
+
+    An `ended` major can be read, but takes no more commits.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -27,9 +31,11 @@ class KeptMajorProperty(BaseModel):
 
     @property
     def overdue(self) -> bool:
+        """Whether the retirement date has passed, in UTC."""
         return self.retires < datetime.now(UTC).date()
 
     def warning(self, dataset: str) -> str:
+        """Return the warning that tells readers when this major retires, or that it has."""
         if self.ended:
             state = f"was retired on {self.retires} and gets no more data"
         elif self.overdue:
@@ -40,6 +46,7 @@ class KeptMajorProperty(BaseModel):
 
 
 def kept_majors(properties: dict[str, str]) -> dict[int, KeptMajorProperty]:
+    """Parse the table properties that describe kept major schemas, by major number."""
     found = {}
     for name, text in sorted(properties.items()):
         if name.startswith(KEPT_MAJOR):
@@ -57,11 +64,15 @@ def kept_majors(properties: dict[str, str]) -> dict[int, KeptMajorProperty]:
 
 
 def major_of(schema_version: str) -> int:
+    """Return the major number of a schema version, such as 2 for "2.1"."""
     return int(schema_version.partition(".")[0])
 
 
-def after_other_engine(schema_version: str, old: Schema, new: Schema) -> str:
-    """Iceberg lets an engine drop or rename a field, which breaks, or add or widen one."""
+def version_after_alteration(schema_version: str, old: Schema, new: Schema) -> str:
+    """Return the schema version after another engine has changed the schema from `old` to `new`.
+
+    A dropped or renamed field raises the major number, and an added or widened one the minor.
+    """
     if old.schema_id == new.schema_id:
         return schema_version
     breaks = not index_name_by_id(old).items() <= index_name_by_id(new).items()

@@ -26,12 +26,14 @@ from odvs.storage.metadata.table import MAIN, Snapshot
 
 @dataclass(frozen=True)
 class TableLayout:
+    """The schema, partition spec and sort order with which a commit writes its files."""
+
     schema: Schema
     spec: PartitionSpec
     sort_order: SortOrder
     # None for a table that this commit creates.
     metadata: TableMetadata | None
-    # The table's, some of which say how files are written.
+    # The table's properties, some of which say how files are written.
     properties: Mapping[str, str]
     # The columns by which the version's rows are sorted.
     sort_by: tuple[str, ...]
@@ -44,30 +46,35 @@ class TableLayout:
         partition_by: Sequence[PartitionColumn],
         sort_by: Sequence[str],
     ) -> "TableLayout":
+        """Work out the layout of a new commit from its columns, partitioning and sorting.
+
+        The table's schemas, specs and sort orders are reused where they fit. A layout that ODVS
+        cannot write is refused.
+        """
         metadata = head.table.raw.metadata if head.table else None
         free = []
         if head.snapshot is not None and not head.current:
             refuse_split_columns(head.snapshot)
             free = free_fields(head.snapshot)
         built = build_schema(columns, head.schema, metadata.last_column_id if metadata else 0, free)
-        schema = _numbered(defined_schema(head, columns, built.fields), metadata)
+        schema = _with_schema_id(defined_schema(head, columns, built.fields), metadata)
         _refuse_partition_names(head, schema, metadata.partition_specs if metadata else [])
-        shape = cls._with_order(head, schema, spec_for(partition_by, schema, metadata), sort_by)
-        shape.refuse_unwritable()
-        return shape
+        layout = cls._with_order(head, schema, spec_for(partition_by, schema, metadata), sort_by)
+        layout.refuse_unwritable()
+        return layout
 
     @classmethod
     def of_earlier(cls, then: Head, head: Head) -> "TableLayout":
-        """The one that an earlier commit had, under what other engines have set since."""
+        """Return the layout of the earlier commit `then`, with what other engines set since."""
         assert then.snapshot is not None and then.schema is not None, "it is a commit"
-        table, record = then.snapshot.table, then.snapshot.nearest_record
+        table, commit_metadata = then.snapshot.table, then.snapshot.nearest_record
         metadata, main = table.raw.metadata, table.ref(MAIN)
         defined = defined_schema(head, then.columns, then.schema.fields)
-        schema, spec = _numbered(defined, metadata), metadata.spec()
+        schema, spec = _with_schema_id(defined, metadata), metadata.spec()
         last = main.nearest_record if main else None
         set_by_odvs = not table.is_foreign and (last is None or last.spec_id == spec.spec_id)
-        if record and (set_by_odvs or not binds(spec, schema)):
-            spec = table.specs[record.spec_id]
+        if commit_metadata and (set_by_odvs or not binds(spec, schema)):
+            spec = table.specs[commit_metadata.spec_id]
         names = {column.name for column in then.columns}
         sort_by = [name for name in then.rules.sort_columns if name in names]
         return cls._with_order(head, schema, spec, sort_by)
@@ -76,7 +83,11 @@ class TableLayout:
     def _with_order(
         cls, head: Head, schema: Schema, spec: PartitionSpec, sort_by: Sequence[str]
     ) -> "TableLayout":
-        """The table's order stays, whoever set it, until the sort columns change or it cannot."""
+        """Build a layout from a schema and a spec, and choose its sort order.
+
+        The table's order stays, whoever set it, unless the sort columns change or the schema lacks
+        one of its columns.
+        """
         if head.table is None:
             return cls(schema, spec, sort_order_for(sort_by, schema, []), None, {}, tuple(sort_by))
         metadata = head.table.raw.metadata
@@ -87,6 +98,7 @@ class TableLayout:
         return cls(schema, spec, order, metadata, metadata.properties, tuple(sort_by))
 
     def refuse_unwritable(self) -> None:
+        """Refuse a table that is not in Iceberg format version 2, or has an unknown transform."""
         if self.metadata is not None and self.metadata.format_version != 2:
             raise wrong_format_version(self.metadata.format_version)
         fields: list[PartitionField | SortField] = [*self.spec.fields, *self.sort_order.fields]
@@ -100,24 +112,29 @@ class TableLayout:
 
     @property
     def has_other_order(self) -> bool:
-        """Whether the files are sorted in another way than the version's rows."""
+        """Whether the table's sort order, which files follow, differs from the sort columns."""
         own = sort_order_for(self.sort_by, self.schema, [])
         return bool(self.sort_order.fields) and self.sort_order.fields != own.fields
 
     def data_path(self, name: str, files: TableFiles) -> str:
-        """Where a data file or delete file of that name belongs."""
+        """Return the path for a new data or delete file, following `write.data.path` if set."""
         folder = self.properties.get(TableProperties.WRITE_DATA_PATH)
         return files.relative(f"{folder.rstrip('/')}/{name}") if folder else f"data/{name}"
 
     def can_bind(self, spec_id: int) -> bool:
+        """Tell whether this layout's schema has every column that a partition spec uses."""
         return binds(self._spec(spec_id), self.schema)
 
     def spec_and_schema(self, spec_id: int) -> tuple[PartitionSpec, Schema]:
-        """A spec, and the newest schema that has its columns."""
+        """Return the partition spec with this id, and the newest schema that has its columns."""
         spec, older = self._spec(spec_id), self.metadata.schemas if self.metadata else []
         return spec, next(s for s in [self.schema, *reversed(older)] if binds(spec, s))
 
     def updates(self, make_current: bool) -> list[update.TableUpdate]:
+        """Build the Iceberg updates that add the schema, spec and sort order if they are new.
+
+        With `make_current`, they also become the table's current ones.
+        """
         old = self.metadata
         updates: list[update.TableUpdate] = []
         if old is None or old.schema_by_id(self.schema.schema_id) is None:
@@ -140,7 +157,11 @@ class TableLayout:
         return updates
 
     def requirements(self) -> list[update.TableRequirement]:
-        """Another engine can alter a table without moving any branch."""
+        """Build the assertions that the table's schema, spec and sort order are as loaded.
+
+        They are needed because another engine can alter a table without moving any branch. For a
+        new table, the assertion is that it does not exist.
+        """
         if (old := self.metadata) is None:
             return [update.AssertCreate()]
         return [
@@ -158,7 +179,7 @@ class TableLayout:
 
 
 def undoes_settings(head: Head, theirs: Snapshot) -> bool:
-    """Whether a fast-forward to `theirs` would undo what another engine has set on the table.
+    """Tell whether a fast-forward to `theirs` would undo what another engine set on the table.
 
     That is a change of schema since the head's snapshot, or copy-on-write. A merge keeps both.
     """
@@ -172,21 +193,25 @@ def undoes_settings(head: Head, theirs: Snapshot) -> bool:
 
 
 def _delete_files(snapshot: Snapshot) -> set[str]:
+    """Collect the locations of a snapshot's delete files."""
     io = snapshot.table.files.io
     manifests = (m for m in snapshot.raw.manifests(io) if m.content == ManifestContent.DELETES)
     return {entry.data_file.file_path for m in manifests for entry in m.fetch_manifest_entry(io)}
 
 
 def wrong_format_version(number: int) -> InputError:
-    """Version 1 has no delete files, and version 3 no longer takes them in this form."""
+    """Build the error for a commit to a table that is not in Iceberg format version 2.
+
+    Version 1 has no delete files, and version 3 no longer takes them in this form.
+    """
     return InputError(
         f"This table has Iceberg format version {number}; ODVS commits to version 2.",
         "Upgrade a version 1 table with the engine that made it, or use a new dataset.",
     )
 
 
-def _numbered(schema: Schema, metadata: TableMetadata | None) -> Schema:
-    """The table's equal schema, or else this one under the next id."""
+def _with_schema_id(schema: Schema, metadata: TableMetadata | None) -> Schema:
+    """Return the table's schema that equals this one, or else this one under the next id."""
     known = [metadata.schema(), *metadata.schemas] if metadata else []
     next_id = max((other.schema_id + 1 for other in known), default=0)
     same = (other for other in known if other == schema)
@@ -194,7 +219,10 @@ def _numbered(schema: Schema, metadata: TableMetadata | None) -> Schema:
 
 
 def _refuse_partition_names(head: Head, schema: Schema, specs: Sequence[PartitionSpec]) -> None:
-    """Iceberg's Java library, and so Spark, could no longer load the table."""
+    """Refuse a new column that has the name of another column's partition field.
+
+    Iceberg's Java library, and so Spark, could no longer load the table.
+    """
     fresh = {f.name for f in schema.fields} - {column.name for column in head.columns}
     for field in (field for spec in specs for field in spec.fields if field.name in fresh):
         if (source := schema.find_column_name(field.source_id)) not in (None, field.name):

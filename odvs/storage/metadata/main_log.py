@@ -13,27 +13,33 @@ from pydantic import TypeAdapter, ValidationError
 
 from odvs.errors import StorageError
 from odvs.storage.metadata.ancestry import closure
-from odvs.storage.metadata.table import MAIN, REMOTE_BRANCH, TIME_KEY, Table, moment_of
+from odvs.storage.metadata.table import MAIN, REMOTE_BRANCH, TIME_KEY, Table, time_from_milliseconds
 
 # The snapshot that main moved to, by the time in milliseconds, oldest first.
-Log = dict[int, int]
+MainLog = dict[int, int]
 
 # Begins the table property that holds a remote's log, and ends in the remote's name.
 _PROPERTY = "odvs.main-log."
-_LOG = TypeAdapter(Log)
+_LOG = TypeAdapter(MainLog)
 
 
 def main_at(table: Table, moment: datetime) -> int | None:
-    """The id that `main` pointed to at that time. Its snapshot may be gone."""
+    """Return the snapshot id that `main` pointed to at a time, or None if it had none yet.
+
+    The snapshot itself may be gone.
+    """
     moves = reversed(main_log(table).items())
-    return next((number for at, number in moves if moment_of(at) <= moment), None)
+    return next((number for at, number in moves if time_from_milliseconds(at) <= moment), None)
 
 
-def main_log(table: Table) -> Log:
-    """That of the remote which `main` has followed last, and then the store's own moves."""
+def main_log(table: Table) -> MainLog:
+    """Return the commit that `main` moved to at each time, in milliseconds.
+
+    It is the log of the remote that `main` has followed last, and then the store's own moves.
+    """
     own, graph = _own_log(table), table.expiry.graph
     reached = set(closure(graph.keys() & own.values(), lambda number: graph[number].parents))
-    followed: Log = {}
+    followed: MainLog = {}
     for log in _remote_logs(table):
         ends = [at for at, number in log.items() if number in reached]
         if ends and ends[-1] > max(followed, default=0):
@@ -41,8 +47,8 @@ def main_log(table: Table) -> Log:
     return extend_log(followed, own, table)
 
 
-def extend_log(log: Mapping[int, int], own: Mapping[int, int], table: Table) -> Log:
-    """`log`, and the moves of `own` from where they have taken in its last commit.
+def extend_log(log: Mapping[int, int], own: Mapping[int, int], table: Table) -> MainLog:
+    """Continue `log` with the moves of `own`, from the first that includes its last commit.
 
     Moves on a line that had diverged from `log` are left out, so its past never changes.
     """
@@ -57,6 +63,7 @@ def extend_log(log: Mapping[int, int], own: Mapping[int, int], table: Table) -> 
     arrival = table.snapshots[last].raw.timestamp_ms if last in table.snapshots else latest
 
     def comes_before(move: tuple[int, int]) -> bool:
+        """Tell whether a move of `own` came before main had the last commit of `log`."""
         at, number = move
         if number in table.snapshots or number == last:
             return number not in later
@@ -73,12 +80,13 @@ def extend_log(log: Mapping[int, int], own: Mapping[int, int], table: Table) -> 
     return found
 
 
-def log_property(remote: str, log: Log) -> dict[str, str]:
-    """The table property that remembers a remote's log."""
+def log_property(remote: str, log: MainLog) -> dict[str, str]:
+    """Build the table property that stores a remote's log of `main`, unless that is empty."""
     return {_PROPERTY + remote: _LOG.dump_json(log).decode()} if log else {}
 
 
-def _remote_logs(table: Table) -> list[Log]:
+def _remote_logs(table: Table) -> list[MainLog]:
+    """Parse each remote's log of `main` from the table's properties."""
     texts = (t for name, t in sorted(table.raw.properties.items()) if name.startswith(_PROPERTY))
     try:
         return [dict(sorted(_LOG.validate_json(text).items())) for text in texts]
@@ -89,8 +97,8 @@ def _remote_logs(table: Table) -> list[Log]:
         ) from None
 
 
-def _own_log(table: Table) -> Log:
-    """Iceberg's log, in which each pulled commit has the time that it was made.
+def _own_log(table: Table) -> MainLog:
+    """Return this store's log of `main`, with each pulled commit at the time it was made.
 
     That is the best guess where the remote kept no log, as in remote format 1.
     """
@@ -102,7 +110,7 @@ def _own_log(table: Table) -> Log:
     ]
     cloned = graph.keys() & list(moves.values())[:1]
     pulled = set(closure([*tips, *cloned], lambda number: graph[number].parents))
-    found: Log = {}
+    found: MainLog = {}
     latest, before = 0, None
     for at, number in moves.items():
         steps = [(at, number)]

@@ -1,4 +1,4 @@
-"""Partition columns as users spell them, their values, and their Iceberg specs."""
+"""Partition columns as users spell them, their values, and Iceberg's specs and sort orders."""
 
 import re
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ from odvs.storage.metadata.schemas import iceberg_type
 
 BY_TIME = re.compile(r"(year|month|day|hour)s?\s*\((.+)\)", re.I | re.S)
 _BY_NUMBER = re.compile(r"(bucket|truncate)\s*\(\s*([1-9]\d{0,8})\s*,(.+)\)", re.I | re.S)
-_FORMS = (
+_TRANSFORMS_HINT = (
     "Partition by a column, or by year(c), month(c), day(c), hour(c), bucket(16, c) or "
     "truncate(4, c)."
 )
@@ -39,12 +39,18 @@ _FORMS = (
 
 @dataclass(frozen=True)
 class PartitionColumn:
+    """A column to partition by, with the transform that is applied to it."""
+
     column: str
     # Iceberg's spelling, such as `bucket[16]`.
     transform: str = "identity"
 
     @classmethod
     def parse(cls, text: str, names: Sequence[str], labels: Sequence[str]) -> "PartitionColumn":
+        """Parse a partition column as a user types it, such as `city` or `bucket(16, id)`.
+
+        The column may be given by its name or by its label.
+        """
         column, transform = text, "identity"
         if text not in names and text not in labels:
             if found := BY_TIME.fullmatch(text):
@@ -52,7 +58,9 @@ class PartitionColumn:
             elif found := _BY_NUMBER.fullmatch(text):
                 column, transform = found[3], f"{found[1].lower()}[{found[2]}]"
             elif text.endswith(")"):
-                raise InputError(f"{quoted(text)} is no column and no partition transform.", _FORMS)
+                raise InputError(
+                    f"{quoted(text)} is no column and no partition transform.", _TRANSFORMS_HINT
+                )
         column = column if column in names else column.strip()
         return cls(require_column(column, names, labels, "partitioning"), transform)
 
@@ -63,11 +71,13 @@ class PartitionColumn:
         return f"{name}({number}, {self.column})" if number else f"{name}({self.column})"
 
     def values(self, array: pa.Array) -> pa.Array:
-        """The partition of each value, in the form that a manifest stores."""
+        """Compute the partition value of each element, in the form that a manifest stores."""
         array = conform(array, physical(array.type))
         if self.transform != "identity":
             source = array
-            array = self._iceberg.pyarrow_transform(iceberg_type(array.type, count()))(array)
+            array = self._iceberg_transform.pyarrow_transform(iceberg_type(array.type, count()))(
+                array
+            )
             if self.transform.startswith("truncate") and _overflowed(source, array):
                 raise InputError(
                     f"Cannot partition by {self}: a value rounds down to less than a "
@@ -79,11 +89,12 @@ class PartitionColumn:
         return array
 
     def check(self, kind: pa.DataType) -> None:
+        """Refuse a column type that cannot be partitioned by with this transform."""
         # Floats are refused because manifests cannot tell -0.0 from 0.0 or bound a NaN.
         fits = not (pa.types.is_nested(kind) or pa.types.is_floating(kind))
         # Iceberg's transforms would work on the text of json, and on nanoseconds as mere numbers.
         fits &= physical(kind) == stored(kind)
-        if fits and self._iceberg.can_transform(iceberg_type(kind, count())):
+        if fits and self._iceberg_transform.can_transform(iceberg_type(kind, count())):
             try:
                 self.values(pa.nulls(1, kind))
                 return
@@ -93,17 +104,20 @@ class PartitionColumn:
         hint = " If a stray word keeps the column as text, pass --null-values."
         raise InputError(
             f"Cannot partition by {self}: {quoted(self.column)} holds {held}.",
-            _FORMS + (hint if pa.types.is_string(kind) else ""),
+            _TRANSFORMS_HINT + (hint if pa.types.is_string(kind) else ""),
         )
 
     @property
-    def _iceberg(self) -> Transform[Any, Any]:
+    def _iceberg_transform(self) -> Transform[Any, Any]:
         transform: Transform[Any, Any] = parse_transform(self.transform)
         return transform
 
 
 def _overflowed(source: pa.Array, truncated: pa.Array) -> bool:
-    """An integer wraps around, and readers would then look for its row in another partition."""
+    """Tell whether truncating took a number below the range of its type.
+
+    An integer wraps around, and readers would then look for its row in another partition.
+    """
     if pa.types.is_decimal(source.type):
         try:
             truncated.validate(full=True)
@@ -113,7 +127,7 @@ def _overflowed(source: pa.Array, truncated: pa.Array) -> bool:
 
 
 def partition_values(rows: Rows, by: Sequence[PartitionColumn], workspace: Workspace) -> Rows:
-    """One column for each partition column, with a row for each of `rows`."""
+    """Compute each row's partition values, as one column for each partition column."""
     sources = rows.select([part.column for part in by])
 
     def transformed(block: pa.RecordBatch, _: int = 0) -> pa.RecordBatch:
@@ -127,6 +141,10 @@ def partition_values(rows: Rows, by: Sequence[PartitionColumn], workspace: Works
 
 
 def describe_spec(spec: PartitionSpec, schema: Schema) -> tuple[str, ...]:
+    """Spell a partition spec as users type it, such as `("city", "day(sold_at)")`.
+
+    Fields that ODVS's options cannot express are left out.
+    """
     return tuple(
         str(PartitionColumn(schema.find_field(field.source_id).name, str(field.transform)))
         for field in spec.fields
@@ -135,7 +153,10 @@ def describe_spec(spec: PartitionSpec, schema: Schema) -> tuple[str, ...]:
 
 
 def _can_be_spelled(field: PartitionField, schema: Schema) -> bool:
-    """Other engines also partition by nested fields and floats, and keep fields that are void."""
+    """Tell whether ODVS's partition columns can express a partition field.
+
+    Other engines also partition by nested fields and floats, and keep fields that are void.
+    """
     source = next((f for f in schema.fields if f.field_id == field.source_id), None)
     return not (
         source is None
@@ -145,13 +166,14 @@ def _can_be_spelled(field: PartitionField, schema: Schema) -> bool:
 
 
 def binds(layout: PartitionSpec | SortOrder, schema: Schema) -> bool:
+    """Tell whether a schema has every column that a partition spec or sort order uses."""
     return all(schema.find_column_name(field.source_id) is not None for field in layout.fields)
 
 
 def spec_for(
     by: Sequence[PartitionColumn], schema: Schema, metadata: TableMetadata | None
 ) -> PartitionSpec:
-    """The table's spec for these columns if it has one, or else a new spec.
+    """Return the table's partition spec for these columns if it has one, or else a new spec.
 
     The fields of the table's current spec that no partition column can stand for stay in it.
     """
@@ -180,12 +202,16 @@ def spec_for(
             # Manifests hold the names escaped, and two names can have one escaped form.
             while make_compatible_name(name) in map(make_compatible_name, taken):
                 name = f"{name}_{field_id}"
-            known[identity] = PartitionField(identity[0], field_id, part._iceberg, name)
+            known[identity] = PartitionField(identity[0], field_id, part._iceberg_transform, name)
     spec_id = max((spec.spec_id + 1 for spec in existing), default=0)
     return PartitionSpec(*(known[identity] for identity in wanted + others), spec_id=spec_id)
 
 
 def sort_order_for(by: Sequence[str], schema: Schema, existing: Sequence[SortOrder]) -> SortOrder:
+    """Return the sort order by these columns, ascending with nulls first.
+
+    An existing order is reused if it is the same.
+    """
     ids = {field.name: field.field_id for field in schema.fields}
     fields = [
         SortField(ids[name], IdentityTransform(), SortDirection.ASC, NullOrder.NULLS_FIRST)

@@ -1,4 +1,4 @@
-"""Between ODVS's columns and Iceberg's schemas."""
+"""A dataset's columns, and their conversion to and from Iceberg's and Arrow's schemas."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,11 @@ from odvs.storage.metadata.commit_metadata import ColumnMetadata
 
 @dataclass(frozen=True)
 class Column:
-    """The ids are None until a commit assigns them. `origin` outlasts a change of `field_id`."""
+    """A dataset's column: its stored name, its label, its Arrow type and its Iceberg field id.
+
+    The ids are None until a commit assigns them. `origin` is the first field id, and outlasts a
+    change of `field_id`.
+    """
 
     name: str
     label: str
@@ -39,49 +43,61 @@ class Column:
 
     @classmethod
     def of_field(cls, field: pa.Field, label: str) -> "Column":
-        """The column that a delivery's field would start."""
+        """Make a new column, with no field id yet, from an Arrow field of incoming rows."""
         logical = own_logical(logical_of(field), field.type)
         return cls(field.name, label, field.type, logical=logical, spelling=json_spelling(field))
 
     @property
     def has_type(self) -> bool:
-        """False until the column has held a value."""
+        """Whether the column has a type, which it gets with its first value."""
         return not pa.types.is_null(self.type)
 
     @property
     def read_as(self) -> Logical:
+        """The logical type in which readers get the column, by default its stored type."""
         return self.logical or Logical.plain(self.type)
 
     def with_logical(self, logical: Logical | None) -> "Column":
+        """Return a copy of the column that is read as another logical type."""
         return replace(self, logical=own_logical(logical, self.type))
 
 
 def arrow_schema(columns: Sequence[Column]) -> pa.Schema:
-    """The canonical types, with the spelling that a column takes if it becomes json."""
+    """Build the Arrow schema of these columns, in their canonical types.
+
+    A field's metadata has the spelling that its column takes if it becomes json.
+    """
     return pa.schema(
         pa.field(c.name, c.type, metadata=c.spelling and {SPELLING: c.spelling}) for c in columns
     )
 
 
-def columns_of(schema: Schema, records: Sequence[ColumnMetadata], own: bool) -> list[Column]:
-    """`records` may be an ancestor's, when another engine made the snapshot."""
-    known = {record.field_id: record for record in records}
+def columns_of(
+    schema: Schema, column_metadata: Sequence[ColumnMetadata], own: bool
+) -> list[Column]:
+    """Build the columns of an Iceberg schema, with the labels and types that a commit stored.
+
+    `own` is False if the column metadata is an ancestor's, as when another engine made the
+    snapshot.
+    """
+    known = {stored.field_id: stored for stored in column_metadata}
     return [_column(field, known.get(field.field_id), own) for field in schema.fields]
 
 
-def _column(field: iceberg.NestedField, record: ColumnMetadata | None, own: bool) -> Column:
-    if record is None:
+def _column(field: iceberg.NestedField, stored: ColumnMetadata | None, own: bool) -> Column:
+    """Build the column for one Iceberg field, with what a commit stored about it, if anything."""
+    if stored is None:
         number = field.field_id
         return Column(field.name, field.name, arrow_field(field).type, number, number)
-    kinds = {number: NAMED_TYPES[name] for number, name in record.types.items()}
+    kinds = {number: NAMED_TYPES[name] for number, name in stored.types.items()}
     # Another engine may have filled a column that ODVS left without values.
-    kinds |= dict.fromkeys(record.untyped if own else (), pa.null())
+    kinds |= dict.fromkeys(stored.untyped if own else (), pa.null())
     kind = arrow_field(field, kinds).type
-    label = record.label if record.name == field.name else field.name
-    column = Column(field.name, label, kind, field.field_id, record.origin, None, record.spelling)
-    if record.logical is None:
+    label = stored.label if stored.name == field.name else field.name
+    column = Column(field.name, label, kind, field.field_id, stored.origin, None, stored.spelling)
+    if stored.logical is None:
         return column
-    logical = Logical.parse(record.logical)
+    logical = Logical.parse(stored.logical)
     if not logical.describes(kind):
         return column.with_logical(logical.loosened(kind))
     return column.with_logical(logical if own else replace(logical, extent=None, unchecked=True))
@@ -92,7 +108,11 @@ def arrow_field(
     kinds: Mapping[int, pa.DataType] | None = None,
     with_ids: bool = False,
 ) -> pa.Field:
-    """`kinds` is what a record says of the fields whose Iceberg type does not tell it all."""
+    """Convert an Iceberg field to an Arrow field.
+
+    `kinds` has, by field id, the types that Iceberg's cannot express. `with_ids` keeps the field
+    ids and required flags, as a Parquet file needs them.
+    """
     kind = field.field_type
     inner = [arrow_field(child, kinds, with_ids) for child in fields_within(kind)]
     if isinstance(kind, iceberg.StructType):
@@ -104,7 +124,7 @@ def arrow_field(
     elif kinds is None:
         arrow = _arrow_primitive(field)
     else:
-        # A record names its UUIDs. One of format 1 names none, and its version has them as bytes.
+        # Commit metadata names its UUID fields. Format 1 names none, so they are read as bytes.
         arrow = kinds.get(field.field_id, uuids_as_bytes(_arrow_primitive(field)))
     metadata = {FIELD_ID: str(field.field_id)} if with_ids else None
     return pa.field(field.name, arrow, not (with_ids and field.required), metadata)
@@ -116,16 +136,17 @@ def build_schema(
     last_field_id: int,
     free: Sequence[iceberg.NestedField] = (),
 ) -> Schema:
-    """Names and types alone.
+    """Build an Iceberg schema with the columns' names and types, and assign new field ids.
 
-    A column without a field id takes that of the `free` field of its name and type, or a new one.
+    Every field is optional, with no doc or default. A column without a field id takes that of the
+    `free` field of its name and type, or a new one.
     """
     ids, used = count(last_field_id + 1), {column.field_id for column in columns}
     unused = {field.name: field for field in free if field.field_id not in used}
     olds = [
         base.find_field(column.field_id)
         if base is not None and column.field_id
-        else _if_stores(unused.get(column.name), column)
+        else _field_if_same_type(unused.get(column.name), column)
         for column in columns
     ]
     assigned = [
@@ -134,7 +155,7 @@ def build_schema(
     ]
     fields = []
     for column, field_id, old in zip(columns, assigned, olds, strict=True):
-        if old := _if_stores(old, column):
+        if old := _field_if_same_type(old, column):
             kind = old.field_type
         else:
             kind = iceberg_type(column.type, ids)
@@ -148,17 +169,21 @@ def build_schema(
         ) from error
 
 
-def _if_stores(field: iceberg.NestedField | None, column: Column) -> iceberg.NestedField | None:
-    """The field, if it has the column's type."""
+def _field_if_same_type(
+    field: iceberg.NestedField | None, column: Column
+) -> iceberg.NestedField | None:
+    """Return the field if it has the type in which the column is stored, or else None."""
     stored = uuids_as_bytes(physical(column.type))
     return field if field is not None and arrow_field(field, {}).type == stored else None
 
 
-def column_records(columns: Sequence[Column], schema: Schema) -> tuple[ColumnMetadata, ...]:
-    return tuple(map(_record, columns, schema.fields))
+def describe_columns(columns: Sequence[Column], schema: Schema) -> tuple[ColumnMetadata, ...]:
+    """Build the metadata that a commit stores for each column of its schema."""
+    return tuple(map(_describe_column, columns, schema.fields))
 
 
-def _record(column: Column, field: iceberg.NestedField) -> ColumnMetadata:
+def _describe_column(column: Column, field: iceberg.NestedField) -> ColumnMetadata:
+    """Build the metadata that a commit stores for one column."""
     leaves = dict(_leaves(column.type, field))
     return ColumnMetadata(
         field_id=field.field_id,
@@ -177,6 +202,7 @@ def _record(column: Column, field: iceberg.NestedField) -> ColumnMetadata:
 
 
 def iceberg_type(kind: pa.DataType, ids: Iterator[int]) -> iceberg.IcebergType:
+    """Convert an Arrow type to an Iceberg type, taking nested fields' ids from `ids`."""
     fields = child_fields(kind)
     if not fields:
         return iceberg.IcebergType.model_validate(type_name(physical(kind)))
@@ -191,7 +217,7 @@ def iceberg_type(kind: pa.DataType, ids: Iterator[int]) -> iceberg.IcebergType:
 
 
 def constant(value: Any, kind: pa.DataType, count: int) -> pa.Array:
-    """An array that repeats a default or a partition value, as pyiceberg gives them."""
+    """Build an array that repeats a default or partition value, as pyiceberg gives it."""
     if value is None:
         return pa.nulls(count, kind)
     if kind == UUID:
@@ -200,6 +226,7 @@ def constant(value: Any, kind: pa.DataType, count: int) -> pa.Array:
 
 
 def fields_within(kind: iceberg.IcebergType) -> Sequence[iceberg.NestedField]:
+    """List the fields directly inside a list, map or struct type. Other types have none."""
     if isinstance(kind, iceberg.ListType):
         return [kind.element_field]
     if isinstance(kind, iceberg.MapType):
@@ -208,6 +235,7 @@ def fields_within(kind: iceberg.IcebergType) -> Sequence[iceberg.NestedField]:
 
 
 def _arrow_primitive(field: iceberg.NestedField) -> pa.DataType:
+    """Return the Arrow type of a field that is not nested, or refuse one that ODVS cannot read."""
     kind = field.field_type
     if isinstance(kind, iceberg.DecimalType):
         return pa.decimal128(kind.precision, kind.scale)
@@ -225,7 +253,7 @@ def _arrow_primitive(field: iceberg.NestedField) -> pa.DataType:
 
 
 def _leaves(kind: pa.DataType, field: iceberg.NestedField) -> Iterator[tuple[int, pa.DataType]]:
-    """The field id and type of each part that is not nested."""
+    """Yield the field id and Arrow type of each part of a field that is not nested."""
     if not child_fields(kind):
         yield field.field_id, kind
     for inner, child in zip(child_fields(kind), fields_within(field.field_type), strict=True):

@@ -1,8 +1,9 @@
-"""Listing records and order layers in Iceberg's metadata, so that no clean-up takes them.
+"""Listing ODVS's own files in Iceberg's metadata, so that no clean-up deletes them.
 
-These sidecar files are ODVS's own. Every engine's orphan clean-up spares the table's statistics
-files, so each sidecar is listed as one, with no blobs. Its snapshot id is one that no snapshot has:
-an engine then never opens it, and neither its ANALYZE nor its snapshot expiry drops the entry.
+Commit metadata files and order layers are the "sidecars". Every engine's orphan clean-up spares the
+table's statistics files, so each sidecar is listed as one, with no blobs. Its snapshot id is one
+that no snapshot has: an engine then never opens it, and neither its ANALYZE nor its snapshot expiry
+drops the entry.
 """
 
 import hashlib
@@ -17,7 +18,7 @@ from odvs.storage.metadata.table import Table
 
 
 def listed_sidecars(metadata: TableMetadata) -> set[str]:
-    """Find the locations of those that a table lists."""
+    """Return the locations of ODVS's own files among a table's statistics files."""
     files = metadata.statistics
     return {f.statistics_path for f in files if f.snapshot_id == _entry_id(f.statistics_path)}
 
@@ -25,14 +26,15 @@ def listed_sidecars(metadata: TableMetadata) -> set[str]:
 def protection(
     table: Table | None, files: TableFiles, new: Iterable[str], sizes: Mapping[str, int]
 ) -> list[update.TableUpdate]:
-    """List the `new` sidecars of a commit, and those that an older release left unlisted.
+    """Build the updates that protect a commit's `new` sidecar files from orphan clean-ups.
 
-    Raises StorageError if one of the table's is missing.
+    They also list those that an older release left unlisted. Raises StorageError if one of the
+    table's is missing.
     """
     if table is None:
         return listing_updates(files, None, new, sizes)
     wanted, done = list(new), _listed_paths(files, table.raw.metadata)
-    # A record and its layers are listed together, so a listed record need not be read.
+    # Commit metadata is listed together with its layers, so a listed one need not be read.
     for number, (path, _) in table.record_files.items():
         if path not in done and table.record_of(number):
             layers = table.snapshots[number].layers if number in table.snapshots else ()
@@ -47,7 +49,10 @@ def listing_updates(
     paths: Iterable[str],
     sizes: Mapping[str, int],
 ) -> list[update.TableUpdate]:
-    """Build the updates that list these paths. `sizes` has those that the caller knows."""
+    """Build the updates that list sidecar files as statistics files, unless they are already.
+
+    `sizes` has the file sizes that the caller knows, and the others are looked up.
+    """
     done = _listed_paths(files, metadata) if metadata else set()
     fresh = (path for path in dict.fromkeys(paths) if path not in done)
     entries = (entry_for(files.absolute(p), sizes.get(p) or files.size(p)) for p in fresh)
@@ -55,11 +60,13 @@ def listing_updates(
 
 
 def unlisting_updates(locations: Iterable[str]) -> list[update.TableUpdate]:
+    """Build the updates that take sidecar files off the table's list of statistics files."""
     ids = sorted(map(_entry_id, locations))
     return [update.RemoveStatisticsUpdate.model_validate({"snapshot-id": n}) for n in ids]
 
 
 def entry_for(location: str, size: int) -> StatisticsFile:
+    """Build the statistics entry, with no blobs, under which a sidecar file is listed."""
     fields = {
         "snapshot-id": _entry_id(location),
         "statistics-path": location,

@@ -21,15 +21,25 @@ from pyiceberg.table.refs import SnapshotRefType
 from odvs.errors import StorageError
 from odvs.names import given_name, qualifier, quoted
 from odvs.storage.files.table_files import MissingFileError, TableFiles
-from odvs.storage.metadata.ancestry import Inherited, Links, bridged, built_on, read_inherited
+from odvs.storage.metadata.ancestry import (
+    CommitLinks,
+    InheritedMetadata,
+    bridged,
+    named_ancestors,
+    read_inherited,
+)
 from odvs.storage.metadata.commit_metadata import (
     CommitMetadata,
     OrderLayer,
     SnapshotSummary,
     check_format,
 )
-from odvs.storage.metadata.expiry import PARENT, Expiry
-from odvs.storage.metadata.kept_majors import KeptMajorProperty, after_other_engine, kept_majors
+from odvs.storage.metadata.expiry import PARENT, ExpiryState
+from odvs.storage.metadata.kept_majors import (
+    KeptMajorProperty,
+    kept_majors,
+    version_after_alteration,
+)
 from odvs.storage.metadata.schemas import Column, columns_of
 
 MAIN = "main"
@@ -43,69 +53,81 @@ FOREIGN_PROPERTY = "odvs.foreign"
 TIME_KEY = "odvs.time"
 # Begins the property that keeps a deleted version's name taken.
 DELETED_VERSION = "odvs.deleted-version."
-# Begins the hold on a remote's branch, which goes on as REMOTE/BRANCH.
+# Begins the internal ref that tracks a remote's branch. REMOTE/BRANCH follows.
 REMOTE_BRANCH = "remote@"
-# Begins the hold of a lock file.
+# Begins the internal ref that keeps a commit which a lock file pins.
 PIN = "pin@"
-# Begins the property by which a repair writes off a record or order layer. Its path follows.
+# Begins the property by which a repair gives up a sidecar file as lost. Its path follows.
 LOST = "odvs.lost."
 
 
 class Table:
+    """A dataset's Iceberg table as it stood when it was loaded, with its refs and snapshots.
+
+    `raw` is pyiceberg's table. A commit gives a new Table, and leaves this one as it is.
+    """
+
     def __init__(self, name: str, raw: iceberg.Table) -> None:
         check_format(raw.properties.get(FORMAT_KEY), name)
         self.name = name
         self.raw = raw
         self.files = TableFiles(raw.io, raw.location())
         shown = raw.properties.get(NAME_PROPERTY, name)
-        # With its namespace, so that it leads back to this table.
+        # The name includes its namespace, so that it leads back to this table.
         self.display_name: str = given_name(name, shown) if qualifier(name) else shown
         self.is_foreign = is_foreign(raw.properties)
         self.metadata_location: str = raw.metadata_location
         self.sequence_number: int = raw.metadata.next_sequence_number() - 1
-        # ODVS's own refs, such as pins. No version or branch can have an @ in its name.
+        # Holds are ODVS's internal refs, such as pins. No version or branch has an @ in its name.
         self.holds = {n: r.snapshot_id for n, r in raw.metadata.refs.items() if "@" in n}
         refs = [(name, ref) for name, ref in raw.metadata.refs.items() if name not in self.holds]
         self.tags = {
             n: r.snapshot_id for n, r in refs if r.snapshot_ref_type == SnapshotRefType.TAG
         }
         self.branches = {name: ref.snapshot_id for name, ref in refs if name not in self.tags}
-        # Also those that have expired and wait for removal. No snapshot's parents are among them.
+        # This includes expired snapshots that await removal, though `Snapshot.parent` skips them.
         self.snapshots = {s.snapshot_id: Snapshot(self, s) for s in raw.metadata.snapshots}
-        self.expiry = Expiry(name, raw.metadata)
-        # The paths of the records and order layers that were looked for in vain since the load.
+        self.expiry = ExpiryState(name, raw.metadata)
+        # The paths of the commit metadata files and order layers found missing since the load.
         self.missing: list[str] = []
-        self._records: dict[int, CommitMetadata] = {}
+        self._commit_metadata: dict[int, CommitMetadata] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
-        """For Spark's executors, which read its files and never ask the catalog."""
+        """Pickle the table without its Iceberg catalog, which Spark's executors never ask."""
         return _without_catalog, (self.name, self.raw.metadata, self.metadata_location, self.files)
 
     def ref(self, name: str) -> "Snapshot | None":
+        """Return the snapshot that a version, a branch or REMOTE/BRANCH points to, or None."""
         number = self.tags.get(name, self.branches.get(name, self.holds.get(REMOTE_BRANCH + name)))
         return None if number is None else self.snapshots[number]
 
     @property
     def deleted_versions(self) -> set[str]:
+        """The names of deleted versions, which can never be used again."""
         names = (name for name in self.raw.properties if name.startswith(DELETED_VERSION))
         return {name.removeprefix(DELETED_VERSION) for name in names}
 
     @cached_property
     def kept_majors(self) -> dict[int, KeptMajorProperty]:
+        """The old major schemas that are kept on branches, by major number."""
         return kept_majors(self.raw.properties)
 
     def kept_on(self, branch: str | None) -> KeptMajorProperty | None:
-        """The old major that this branch keeps, if the branch exists."""
+        """Return the old major schema that a branch keeps, if the branch exists and keeps one."""
         found = (kept for kept in self.kept_majors.values() if kept.branch == branch)
         return next(found, None) if branch != MAIN and branch in self.branches else None
 
     @cached_property
-    def inherited(self) -> list[Inherited]:
+    def inherited(self) -> list[InheritedMetadata]:
+        """The properties that name the commit metadata of each branch's moves, oldest first."""
         return read_inherited(self.raw.properties)
 
     @cached_property
     def record_files(self) -> dict[int, tuple[str, str]]:
-        """The path and SHA-256 of each commit's record, also of removed ones that left theirs."""
+        """The path and SHA-256 of each commit's metadata file, by snapshot id.
+
+        It includes removed commits whose file was kept.
+        """
         own = {
             number: (snapshot.raw_summary[RECORD_KEY], snapshot.raw_summary[RECORD_HASH_KEY])
             for number, snapshot in self.snapshots.items()
@@ -116,43 +138,53 @@ class Table:
 
     @cached_property
     def lost(self) -> dict[str, list[str] | None]:
-        """The paths that a repair has written off, each with the key that it could recover."""
+        """The sidecar files that a repair gave up as lost, each with the key that it recovered."""
         marks = (item for item in self.raw.properties.items() if item[0].startswith(LOST))
         return {name.removeprefix(LOST): json.loads(text)["key"] for name, text in marks}
 
     def read_record(self, snapshot_id: int | None) -> CommitMetadata | None:
-        """Read a commit's record, unless it has none or a repair has written it off."""
+        """Read a commit's metadata file, and raise MissingFileError if it is missing.
+
+        Returns None if the commit has none, or a repair has given it up as lost.
+        """
         number = snapshot_id or 0
         if (stored := self.record_files.get(number)) is None or stored[0] in self.lost:
             return None
-        if number not in self._records:
-            self.know_record(number, self.files.read(*stored))
-        return self._records[number]
+        if number not in self._commit_metadata:
+            self.cache_commit_metadata(number, self.files.read(*stored))
+        return self._commit_metadata[number]
 
     def record_of(self, snapshot_id: int | None) -> CommitMetadata | None:
-        """Read a commit's record, and go on without one that is missing."""
+        """Read a commit's metadata file, or return None if there is none.
+
+        A missing file is noted, which gives a warning and blocks commits.
+        """
         try:
             return self.read_record(snapshot_id)
         except MissingFileError:
             self.note_missing(self.record_files[snapshot_id or 0][0])
             return None
 
-    def know_record(self, snapshot_id: int, content: bytes) -> None:
-        """Remember a record, so that its writer need not read it back."""
-        self._records[snapshot_id] = CommitMetadata.model_validate_json(content)
+    def cache_commit_metadata(self, snapshot_id: int, content: bytes) -> None:
+        """Parse and cache a commit's metadata file, so that it need not be read again."""
+        self._commit_metadata[snapshot_id] = CommitMetadata.model_validate_json(content)
 
     def note_missing(self, path: str) -> None:
-        """Warn of the first record or order layer that is missing. The rows can still be read."""
+        """Note that a commit metadata file or order layer is missing, and warn the first time.
+
+        The rows can still be read.
+        """
         self.missing.append(path)
         if len(self.missing) == 1:
-            logging.getLogger("odvs").warning("Warning: %s", self._unrepaired())
+            logging.getLogger("odvs").warning("Warning: %s", self._missing_file_error())
 
     def refuse_unrepaired(self) -> None:
-        """Refuse a change that was prepared without a missing record or order layer."""
+        """Refuse a change if a commit metadata file or order layer has been found missing."""
         if self.missing:
-            raise self._unrepaired()
+            raise self._missing_file_error()
 
-    def _unrepaired(self) -> StorageError:
+    def _missing_file_error(self) -> StorageError:
+        """Build the error that names the first missing file, and says how to repair the table."""
         path = self.missing[0]
         held = "its key, contract, labels and types" if path.endswith(".json") else "the row order"
         return StorageError(
@@ -164,15 +196,17 @@ class Table:
 
     @cached_property
     def name_mapping(self) -> list[MappedField]:
-        """The field ids of the names in files that were added without ids."""
+        """Iceberg's mapping from names to field ids, for files that were added without ids."""
         return list(self.raw.name_mapping() or ())
 
     @cached_property
     def specs(self) -> dict[int, PartitionSpec]:
+        """Every partition spec of the table, by id."""
         return self.raw.specs()
 
     @cached_property
     def tags_by_snapshot(self) -> dict[int, list[str]]:
+        """The version names of each snapshot that has any, by snapshot id."""
         names: dict[int, list[str]] = {}
         for name, number in self.tags.items():
             names.setdefault(number, []).append(name)
@@ -181,6 +215,8 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
+    """One commit of a table: Iceberg's snapshot (`raw`), with what ODVS stores about it."""
+
     table: Table
     raw: snapshots.Snapshot
     # Set where its rows are wanted in another schema than its own, or under another's rules.
@@ -188,68 +224,77 @@ class Snapshot:
     ruled_by: "Snapshot | None" = None
 
     def in_schema(self, schema: Schema) -> "Snapshot":
-        """The same rows, as that schema reads them."""
+        """Return this snapshot such that its rows are read in another schema."""
         return self if schema == self.schema else replace(self, read_in=schema)
 
     def or_rules_of(self, other: "Snapshot") -> "Snapshot":
-        """Take the rules of `other` if its own are lost, since unknown rules are not none."""
+        """Return this snapshot, under the configuration of `other` if its own is lost.
+
+        Unknown rules must not be taken for no rules.
+        """
         return replace(self, ruled_by=other) if self.rules_lost else self
 
     @property
     def id(self) -> int:
+        """The snapshot id, which identifies the commit."""
         return self.raw.snapshot_id
 
     @property
     def parent(self) -> "Snapshot | None":
-        """The nearest one that has not expired."""
+        """The nearest first-parent ancestor that has not expired, or None."""
         return self.table.snapshots.get(self._links.parent or 0)
 
     @property
     def parents(self) -> list["Snapshot"]:
-        """Its parent, then a merge's second one. After expired merges there can be more."""
+        """The first parent, then a merge's second one. After expired merges there can be more."""
         return [self.table.snapshots[number] for number in self._links.parents]
 
     @property
     def parent_expired(self) -> bool:
-        """Whether its difference from `parent` includes the changes of commits that are gone."""
+        """Whether the original parent is gone, so that a diff from `parent` spans more commits."""
         relinked = f"{PARENT}{self.id}" in self.table.raw.properties
         return relinked or self._links.parent != self.raw.parent_snapshot_id
 
     @property
     def expired(self) -> bool:
+        """Whether gc has marked this snapshot for removal."""
         return self.id in self.table.expiry.marks
 
     @cached_property
-    def _links(self) -> Links:
+    def _links(self) -> CommitLinks:
+        """The links to the nearest ancestors that have not expired."""
         return bridged(self.table.expiry.graph, self.id, self.table.expiry.marks)
 
     @property
     def time(self) -> datetime:
-        return moment_of(int(self.raw_summary.get(TIME_KEY, self.raw.timestamp_ms)))
+        """The time at which the commit was first made, even if that was in another store."""
+        return time_from_milliseconds(int(self.raw_summary.get(TIME_KEY, self.raw.timestamp_ms)))
 
     @property
     def raw_summary(self) -> dict[str, str]:
+        """The entries of Iceberg's snapshot summary, as text and without the operation."""
         return self.raw.summary.additional_properties if self.raw.summary else {}
 
     @property
     def operation(self) -> str | None:
+        """Iceberg's word for what the snapshot did, such as "append" or "overwrite"."""
         return self.raw.summary.operation.value if self.raw.summary else None
 
     @property
     def versions(self) -> list[str]:
-        """Its names, the one that it was committed under first."""
+        """The version names of this commit, starting with the one it was committed under."""
         first = self.summary.version if self.summary else None
         return sorted(self.table.tags_by_snapshot.get(self.id, []), key=lambda n: (n != first, n))
 
     def ancestry(self) -> Iterator["Snapshot"]:
-        """Itself, then its parent, and so on."""
+        """Yield this snapshot, then its first parent, and so on back to the oldest."""
         snapshot: Snapshot | None = self
         while snapshot is not None:
             yield snapshot
             snapshot = snapshot.parent
 
     def reachable(self) -> set[int]:
-        """The ids of itself and of every snapshot before it, through either parent."""
+        """Return the ids of this snapshot and of all its ancestors, through any parent."""
         found, waiting = {self.id}, [self]
         while waiting:
             fresh = [parent for parent in waiting.pop().parents if parent.id not in found]
@@ -259,7 +304,7 @@ class Snapshot:
 
     @cached_property
     def summary(self) -> SnapshotSummary | None:
-        """None for a snapshot that another engine made."""
+        """The commit's message, author and row counts, or None if another engine made it."""
         check_format(self.raw_summary.get(FORMAT_KEY), self.table.name)
         return (
             SnapshotSummary.from_summary(self.raw_summary)
@@ -269,40 +314,47 @@ class Snapshot:
 
     @cached_property
     def commit_metadata(self) -> CommitMetadata | None:
-        """None for another engine's snapshot, and for one whose record is lost."""
+        """The commit's own metadata, or None if that is lost or another engine made it."""
         return self.table.record_of(self.id) if self.summary else None
 
     @property
     def layers(self) -> tuple[OrderLayer, ...]:
-        """Those of its row order. Spark and other engines store none, and one may be lost."""
+        """The files that store the commit's row order, lowest first.
+
+        There are none if one is lost, or if Spark or another engine wrote the rows.
+        """
         layers = self.commit_metadata.order if self.commit_metadata else ()
         return () if any(layer.path in self.table.lost for layer in layers) else layers
 
     @property
     def order_lost(self) -> bool:
-        """Whether its record is lost, or a repair has written off a layer of its row order."""
-        record = self.commit_metadata
-        return self.summary is not None and (record is None or record.order != self.layers)
+        """Whether the commit's row order is lost, with its metadata or one of its layers."""
+        metadata = self.commit_metadata
+        return self.summary is not None and (metadata is None or metadata.order != self.layers)
 
     @property
     def rules_lost(self) -> bool:
-        """Whether the record with its rules is lost."""
+        """Whether the commit metadata that holds this snapshot's configuration is lost."""
         owner = next(self.rule_givers(), None)
         return owner is not None and self.table.record_of(owner) is None
 
     @property
     def recovered_key(self) -> list[str] | None:
-        """The key that a repair found for it, if the record with its rules is lost."""
+        """The key that a repair recovered, if the metadata with the configuration is lost."""
         owner = next(self.rule_givers(), None)
         return self.table.lost.get(self.table.record_files[owner][0]) if owner else None
 
     @cached_property
     def nearest_record(self) -> CommitMetadata | None:
-        """Its own record, or the one that it inherits."""
+        """The commit's own metadata, or else that of the nearest ancestor that has any."""
         return next(filter(None, map(self.table.record_of, self.rule_givers())), None)
 
     def rule_givers(self) -> Iterator[int]:
-        """The ODVS commits from which it has its rules and types, the nearest first."""
+        """Yield the ids of the ODVS commits whose rules and types this snapshot can inherit.
+
+        The nearest comes first, and is the snapshot itself if ODVS made it. Expired commits are
+        found through the table's properties.
+        """
         for oldest in self.ancestry():
             if oldest.summary is not None:
                 yield oldest.id
@@ -316,35 +368,41 @@ class Snapshot:
         if oldest.summary is not None:
             yield from (entry.snapshot_id for entry in reversed(earlier) if entry.branch in chosen)
             return
-        # It may also have fast-forwarded to another branch, and then dropped that.
-        found = [e for e in earlier if e.branch in chosen or e.snapshot_id in oldest._built_on]
+        # That engine may also have fast-forwarded to another branch, and then dropped the branch.
+        found = [
+            e for e in earlier if e.branch in chosen or e.snapshot_id in oldest._named_ancestors
+        ]
         dropped = [entry for entry in earlier if entry.branch not in table.branches]
         fields = {field.field_id for field in oldest.schema.fields}
         for entry in reversed(found or dropped):
             # A table that was replaced by one with other columns starts afresh.
-            record = table.record_of(entry.snapshot_id)
-            if record is None or any(column.field_id in fields for column in record.columns):
+            metadata = table.record_of(entry.snapshot_id)
+            if metadata is None or any(column.field_id in fields for column in metadata.columns):
                 yield entry.snapshot_id
 
     @cached_property
-    def _built_on(self) -> set[int]:
-        return built_on(self.raw, self.table.raw.io)
+    def _named_ancestors(self) -> set[int]:
+        return named_ancestors(self.raw, self.table.raw.io)
 
     @property
     def sources(self) -> list[dict[str, Any]]:
-        """The manifest's entry for each file or frame that this very commit read."""
+        """The provenance of each file or frame that this commit itself read."""
         return (
             list(self.commit_metadata.provenance.get("sources", [])) if self.commit_metadata else []
         )
 
     @property
     def arrow_metadata(self) -> dict[str, str]:
-        """That of the table as a whole, which another engine's snapshot inherits."""
+        """The Arrow metadata of the whole table, which another engine's snapshot inherits."""
         return self.nearest_record.rules.metadata if self.nearest_record else {}
 
     @property
     def schema_version(self) -> str:
-        """Another engine stores none, so its snapshots go on from the last one that has one."""
+        """The `major.minor` number of this snapshot's schema.
+
+        Another engine stores none, so its snapshots are numbered on from the last ODVS commit, or
+        from 1.0.
+        """
         number, line = "1.0", []
         for snapshot in self.ancestry():
             line.append(snapshot)
@@ -353,11 +411,12 @@ class Snapshot:
                 break
         for old, new in pairwise(reversed(line)):
             if old.raw.schema_id != new.raw.schema_id:
-                number = after_other_engine(number, old.schema, new.schema)
+                number = version_after_alteration(number, old.schema, new.schema)
         return number
 
     @property
     def schema(self) -> Schema:
+        """The Iceberg schema in which the rows are read: the snapshot's own, or `read_in`."""
         if self.read_in is not None:
             return self.read_in
         metadata, number = self.table.raw.metadata, self.raw.schema_id
@@ -365,25 +424,29 @@ class Snapshot:
 
     @cached_property
     def columns(self) -> list[Column]:
+        """The snapshot's columns, with their labels and logical types."""
         return self.columns_in(self.schema)
 
     def columns_in(self, schema: Schema) -> list[Column]:
-        record = self.nearest_record
+        """Return the columns of a schema, with the labels and types that this snapshot knows."""
+        metadata = self.nearest_record
         own = self.commit_metadata is not None
-        return columns_of(schema, record.columns if record else (), own)
+        return columns_of(schema, metadata.columns if metadata else (), own)
 
 
 def is_foreign(properties: Mapping[str, str]) -> bool:
-    """Whether another engine made the table, so that its settings are not ODVS's to choose."""
+    """Tell whether another engine made the table, so that its settings are not ODVS's."""
     return NAME_PROPERTY not in properties or FOREIGN_PROPERTY in properties
 
 
 def _without_catalog(name: str, metadata: TableMetadata, location: str, files: TableFiles) -> Table:
+    """Rebuild a pickled table, which can be read but not committed to."""
     return Table(
         name, iceberg.StaticTable((name,), metadata, location, files.io, NoopCatalog(name))
     )
 
 
-def moment_of(milliseconds: int) -> datetime:
+def time_from_milliseconds(milliseconds: int) -> datetime:
+    """Convert milliseconds since 1970 to a time in UTC, with no rounding error."""
     seconds, rest = divmod(milliseconds, 1000)
     return datetime.fromtimestamp(seconds, UTC).replace(microsecond=rest * 1000)

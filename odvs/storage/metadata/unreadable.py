@@ -12,13 +12,19 @@ from odvs.storage.files.file_io import UnreadableTableError
 from odvs.storage.metadata.table import Table
 
 # What pyiceberg raises for metadata that it cannot load.
-UNLOADABLE = (ValidationError, ValueError, TypeError, NotImplementedError, FileNotFoundError)
-_ELSEWHERE = "Read it with the engine that wrote it."
-_REWRITE = (
+METADATA_LOAD_ERRORS = (
+    ValidationError,
+    ValueError,
+    TypeError,
+    NotImplementedError,
+    FileNotFoundError,
+)
+_READ_ELSEWHERE_HINT = "Read it with the engine that wrote it."
+_REWRITE_HINT = (
     "Rewrite the table's data files with the engine that wrote it, as Spark's rewrite_data_files "
     "does with the option rewrite-all."
 )
-# What pyiceberg says of metadata that is sound, and what the table then has.
+# Each pattern matches pyiceberg's error for valid metadata, and names the feature behind it.
 _CAUSES = {
     r"(?:Unsupported field type: '|Type not recognized: )(\w+)": "a column of type {}",
     r"(?:Unknown format version: |Input tag ')(\d+)": "Iceberg format version {}",
@@ -30,12 +36,12 @@ _CAUSES = {
 
 
 def metadata_error(name: str, error: Exception) -> StorageError:
-    """Say why pyiceberg could not load a table."""
+    """Build the error that says why pyiceberg could not load a table's metadata."""
     for pattern, cause in _CAUSES.items():
         if found := re.search(pattern, str(error)):
             has = cause.format(*found.groups()).replace("Geo", "geo")
             return UnreadableTableError(
-                f"Table {name} has {has}, which ODVS cannot read.", _ELSEWHERE
+                f"Table {name} has {has}, which ODVS cannot read.", _READ_ELSEWHERE_HINT
             )
     return StorageError(
         f"The metadata of dataset {name} is missing or damaged: {str(error).splitlines()[0]}",
@@ -44,13 +50,18 @@ def metadata_error(name: str, error: Exception) -> StorageError:
 
 
 def refuse_encrypted(table: Table) -> None:
-    """Its manifests are encrypted too, and would seem damaged."""
+    """Refuse an encrypted table, whose manifests would otherwise seem damaged."""
     if "encryption.key-id" in table.raw.properties:
-        raise InputError(f"Table {table.name} is encrypted, which ODVS cannot read.", _ELSEWHERE)
+        raise InputError(
+            f"Table {table.name} is encrypted, which ODVS cannot read.", _READ_ELSEWHERE_HINT
+        )
 
 
 def refuse_beyond_version_2(table: Table) -> None:
-    """For a push: a clone has format version 2, in which other engines would misread these."""
+    """Refuse to push a table with types or default values of Iceberg format version 3.
+
+    A clone has format version 2, in which other engines would misread them.
+    """
     schemas = table.raw.metadata.schemas if table.raw.metadata.format_version > 2 else ()
     for field in (field for schema in schemas for field in index_by_id(schema).values()):
         if field.initial_default is not None or field.field_type.minimum_format_version() > 2:
@@ -62,9 +73,10 @@ def refuse_beyond_version_2(table: Table) -> None:
 
 
 def refuse_unreadable(file: DataFile) -> None:
-    remedy = _REWRITE
+    """Refuse a file that is encrypted, not Parquet, or has equality deletes or deletion vectors."""
+    remedy = _REWRITE_HINT
     if file.key_metadata:
-        what, remedy = "an encrypted file", _ELSEWHERE
+        what, remedy = "an encrypted file", _READ_ELSEWHERE_HINT
     elif file.content == DataFileContent.EQUALITY_DELETES:
         what = "equality deletes"
     elif file.file_format == FileFormat.PUFFIN:

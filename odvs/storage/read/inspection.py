@@ -11,7 +11,7 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 
 
 def layouts(table: Table) -> list[dict[str, Any]]:
-    """Every partitioning that it has had, under the newest names of the columns."""
+    """Describe every partition spec that a table has had, under its columns' newest names."""
     metadata = table.raw.metadata
     schemas = [metadata.schema(), *reversed(metadata.schemas)]
     return [
@@ -24,8 +24,9 @@ def layouts(table: Table) -> list[dict[str, Any]]:
     ]
 
 
-def manifests(contents: SnapshotReader) -> Iterator[dict[str, Any]]:
-    for manifest, entries in contents.manifests:
+def manifests(reader: SnapshotReader) -> Iterator[dict[str, Any]]:
+    """Describe each manifest of a snapshot: its path, kind, spec, file count and size."""
+    for manifest, entries in reader.manifests:
         yield {
             "path": manifest.manifest_path,
             "content": "data" if manifest.content == ManifestContent.DATA else "deletes",
@@ -36,20 +37,22 @@ def manifests(contents: SnapshotReader) -> Iterator[dict[str, Any]]:
         }
 
 
-def files(contents: SnapshotReader) -> Iterator[dict[str, Any]]:
-    for _, entries in contents.manifests:
+def files(reader: SnapshotReader) -> Iterator[dict[str, Any]]:
+    """Describe each data and delete file of a snapshot: its path, partition, rows and size."""
+    for _, entries in reader.manifests:
         for file in (entry.data_file for entry in entries):
             yield {
                 "path": file.file_path,
                 "content": "data" if file.content == DataFileContent.DATA else "deletes",
                 "spec_id": file.spec_id,
-                "partition": _partition(contents.snapshot.table, file),
+                "partition": _partition(reader.snapshot.table, file),
                 "rows": file.record_count,
                 "size_bytes": file.file_size_in_bytes,
             }
 
 
 def _partition(table: Table, file: DataFile) -> dict[str, str | None]:
+    """Return a file's partition values as text, by partition field."""
     metadata, values = table.raw.metadata, {}
     spec = next(spec for spec in metadata.partition_specs if spec.spec_id == file.spec_id)
     for at, part in enumerate(spec.fields):
@@ -58,7 +61,7 @@ def _partition(table: Table, file: DataFile) -> dict[str, str | None]:
         try:
             text = part.transform.to_human_string(kind, value)
         except (OverflowError, ValueError):
-            # A date beyond Python's calendar.
+            # The value is a date beyond Python's calendar.
             text = str(value)
         values[part.name] = None if value is None else text
     return values

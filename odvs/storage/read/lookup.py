@@ -24,39 +24,42 @@ _FEW_ROWS = 256
 
 
 @dataclass(frozen=True)
-class _Sought:
-    """One column of the rows that are looked for."""
+class _Probe:
+    """One column of the rows that are looked for, with its values."""
 
     column: Column
     values: pa.Array
 
 
 def rows_like(
-    contents: SnapshotReader, sought: pa.RecordBatch, workspace: Workspace
+    reader: SnapshotReader, sought: pa.RecordBatch, workspace: Workspace
 ) -> tuple[Rows, Indices]:
-    """Rows in the version's order, and their places in it.
+    """Find the rows of a version that may equal one of `sought`, and their places in it.
 
-    Among them is every row that equals one of `sought` in its columns. The caller compares them.
+    They come in the version's order. Every row that equals one of `sought` in its columns is among
+    them, but so may others be, so the caller compares them.
     """
-    columns, order = contents.snapshot.columns, contents.order
-    probes, places = _most_telling(columns, sought), [np.zeros(0, np.int64)]
+    columns, order = reader.snapshot.columns, reader.order
+    probes, places = _rank_probes(columns, sought), [np.zeros(0, np.int64)]
     everything = np.arange(sought.num_rows)
 
     def groups_of(at: int) -> list[tuple[RowGroup, int]]:
-        data = contents.files[at].entry.data_file
-        if not len(_within(probes, everything, lambda column: file_bounds(data, column))):
+        """List a file's row groups with its first address, unless its bounds rule it out."""
+        data = reader.files[at].entry.data_file
+        if not len(_within_bounds(probes, everything, lambda column: file_bounds(data, column))):
             return []
-        groups = row_groups(data, contents.snapshot.schema, contents.snapshot.table)
-        return [(group, contents.starts[at]) for group in groups]
+        groups = row_groups(data, reader.snapshot.schema, reader.snapshot.table)
+        return [(group, reader.starts[at]) for group in groups]
 
     def search(task: tuple[RowGroup, int]) -> tuple[pa.RecordBatch, Indices] | None:
+        """Read a row group's live rows that may match, and return them with their places."""
         group, start = task
-        asked = _within(
+        asked = _within_bounds(
             probes, everything, lambda column: chunk_bounds(group.chunk(column), column)
         )
         if not len(asked):
             return None
-        positions, known = _matching(group, probes, asked)
+        positions, known = _matching_positions(group, probes, asked)
         place = order.place_of(start + group.start + positions)
         if not (live := place != NONE).any():
             return None
@@ -65,7 +68,7 @@ def rows_like(
         return pa.record_batch([known[c.name] for c in columns], schema), place[live]
 
     def blocks() -> Iterator[pa.RecordBatch]:
-        files = in_parallel(groups_of, range(len(contents.files)))
+        files = in_parallel(groups_of, range(len(reader.files)))
         for block, place in filter(None, in_parallel(search, (g for file in files for g in file))):
             places.append(place)
             yield block
@@ -76,37 +79,44 @@ def rows_like(
     return rows.pick(ascending), found[ascending]
 
 
-def _most_telling(columns: Sequence[Column], sought: pa.RecordBatch) -> list[_Sought]:
-    """First the columns with the most distinct values, and of those the cheapest to read."""
+def _rank_probes(columns: Sequence[Column], sought: pa.RecordBatch) -> list[_Probe]:
+    """Order the sought columns so that those that rule out the most rows come first.
 
-    def rank(probe: _Sought) -> tuple[bool, int, bool]:
+    Those have the most distinct values, and among equals the cheapest to read. Nested columns come
+    last.
+    """
+
+    def rank(probe: _Probe) -> tuple[bool, int, bool]:
         nested = types.is_nested(probe.column.type)
         distinct = len(pc.unique(probe.values))
         return nested, -distinct.bit_length(), not types.is_integer(probe.values.type)
 
     given = [c for c in columns if c.name in sought.schema.names]
-    return sorted((_Sought(c, comparable(sought[c.name])) for c in given), key=rank)
+    return sorted((_Probe(c, comparable(sought[c.name])) for c in given), key=rank)
 
 
-def _within(
-    probes: Sequence[_Sought], asked: Indices, bounds_of: Callable[[Column], Bounds]
+def _within_bounds(
+    probes: Sequence[_Probe], asked: Indices, bounds_of: Callable[[Column], Bounds]
 ) -> Indices:
-    """Those of the rows `asked` for that the bounds leave room for."""
+    """Narrow the sought rows `asked` to those that a file's or row group's bounds allow."""
     for probe in probes[:_BOUNDED_COLUMNS]:
         if len(asked):
             asked = asked[bounds_of(probe.column).allow(probe.values.take(asked))]
     return asked
 
 
-def _matching(
-    group: RowGroup, probes: Sequence[_Sought], asked: Indices
+def _matching_positions(
+    group: RowGroup, probes: Sequence[_Probe], asked: Indices
 ) -> tuple[Indices, dict[str, pa.Array]]:
-    """The positions that are left after some columns, and those columns' values there."""
+    """Narrow a row group to the rows that may match, reading columns until few are left.
+
+    Returns their positions, and their values in the columns that were read.
+    """
     positions, known = None, dict[str, pa.Array]()
     for probe in probes:
         known |= group.read([probe.column], positions)
         kept = np.flatnonzero(
-            _among(comparable(known[probe.column.name]), probe.values.take(asked))
+            _is_in(comparable(known[probe.column.name]), probe.values.take(asked))
         )
         known = {name: values.take(kept) for name, values in known.items()}
         positions = kept if positions is None else positions[kept]
@@ -116,7 +126,8 @@ def _matching(
     return positions, known
 
 
-def _among(values: pa.Array, wanted: pa.Array) -> Mask:
+def _is_in(values: pa.Array, wanted: pa.Array) -> Mask:
+    """Flag each of `values` that occurs in `wanted`."""
     if types.is_integer(values.type) and not (values.null_count or wanted.null_count):
         numbers, sought = values.to_numpy(), wanted.to_numpy()
         # Ids and times mostly ascend, and a search of them is far cheaper than hashing each.

@@ -22,7 +22,10 @@ from odvs.storage.metadata.table import Table
 
 
 class Projection:
-    """One data file, whose top-level columns are `fields`, as it is read under `schema`."""
+    """The mapping from a schema's fields to the columns of one data file.
+
+    `fields` are the file's top-level columns.
+    """
 
     def __init__(
         self, fields: Sequence[pa.Field], file: DataFile, schema: Schema, table: Table
@@ -34,11 +37,11 @@ class Projection:
         self._by_id = {field_id(field): field for field in fields}
 
     def source(self, wanted: NestedField) -> pa.Field | None:
-        """The file's column for a top-level field."""
+        """Return the file's column for a top-level field, or None if it has none."""
         return self._by_id.get(wanted.field_id)
 
     def values(self, array: pa.Array, own: pa.Field, wanted: NestedField) -> pa.Array:
-        """Read the values of the file's field `own` in the type of `wanted`."""
+        """Convert the values of the file's field `own` to the type of `wanted`."""
         kind, inner = arrow_field(wanted).type, fields_within(wanted.field_type)
         if not inner or pa.types.is_null(array.type):
             return conform(_in_unit_of(array, kind), kind)
@@ -56,12 +59,12 @@ class Projection:
         return rebuild(array, inside, kind)
 
     def absent(self, wanted: NestedField, count: int) -> pa.Array:
-        """The values of a field that the file lacks."""
+        """Build the values of a field that the file lacks: its partition, its default or null."""
         value = self._partition.get(wanted.field_id, wanted.initial_default)
         return constant(value, arrow_field(wanted).type, count)
 
     def _mapped(self, field: pa.Field, name: str, mapping: Sequence[MappedField]) -> pa.Field:
-        """The field with the ids that the mapping gives it and those within it."""
+        """Give a field, and those within it, the field ids that the name mapping has for them."""
         entry = next((entry for entry in mapping if name in entry.names), None)
         if entry is None or entry.field_id is None or entry.field_id in self._partition:
             return field
@@ -74,7 +77,7 @@ class Projection:
 
 
 def identity_values(file: DataFile, table: Table) -> dict[int, Any]:
-    """The values that the file's manifest entry gives all of its rows, by field id."""
+    """Return a file's identity partition values, which all its rows share, by field id."""
     return {
         field.source_id: file.partition[at]
         for at, field in enumerate(table.specs[file.spec_id].fields)
@@ -83,14 +86,20 @@ def identity_values(file: DataFile, table: Table) -> dict[int, Any]:
 
 
 def fill_alike(one: Schema, other: Schema) -> bool:
-    """Whether a field that only one of the schemas has is null in the files that lack it."""
+    """Tell whether no field that only one of two schemas has comes with an initial default.
+
+    Such a field is then null in the files that lack it.
+    """
     first, second = index_by_id(one), index_by_id(other)
     lone = ((first | second)[number] for number in first.keys() ^ second.keys())
     return all(field.initial_default is None for field in lone)
 
 
 def _in_unit_of(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """An added file may have nanoseconds, of which the table's type holds only the microseconds."""
+    """Round nanoseconds down to microseconds, if the table's type holds no more.
+
+    A file that another engine added may have them.
+    """
     if getattr(array.type, "unit", None) == "ns" and getattr(kind, "unit", None) == "us":
         return pc.floor_temporal(array, unit="microsecond")
     return array

@@ -1,8 +1,8 @@
 """Row order, stored as a short chain of layers.
 
-A row's address is the place of its file among a version's data files plus its position there.
-Each layer lists runs of rows, taken from the order below it or from the files that it names, so
-a commit stores only the places where its order leaves its parent's.
+A row's address is its number when the rows of a version's data files are counted file by file. Each
+layer lists runs of rows, taken from the order below it or from the files that it names, so a commit
+stores only the places where its order leaves its parent's.
 """
 
 import json
@@ -33,12 +33,16 @@ _FOLD_FROM = 6
 _FILE_WEIGHT = 24
 # The number of rows in each data file, in the order of the addresses.
 FileSizes = Mapping[str, int]
-_DENSE = 8
+# A lookup table replaces searching once the bounds and the numbers each fill 1/8 of the range.
+_LOOKUP_TABLE_RATIO = 8
 
 
 @dataclass(frozen=True)
 class _Layer:
-    """Source 0 is the order below; source n is the nth of `files`."""
+    """One decoded layer of row order: runs of rows, each with a source, a start and a length.
+
+    Source 0 is the order below; source n is the nth of `files`.
+    """
 
     files: dict[str, int]
     source: Indices
@@ -47,23 +51,30 @@ class _Layer:
 
     @property
     def weight(self) -> int:
+        """An estimate of the layer's stored size, in runs."""
         return len(self.source) + _FILE_WEIGHT * len(self.files)
 
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """No run is empty. Work on them costs by their number, not by their lengths."""
+    """A list of integers, stored as runs of consecutive numbers.
+
+    A "place" is an index into the list. No run is empty. Work on them costs by their number, not by
+    their lengths.
+    """
 
     start: Indices
     length: Indices
 
     @classmethod
     def of(cls, numbers: Indices) -> "Runs":
+        """Compress a list of numbers into runs."""
         begins = np.flatnonzero(np.append(len(numbers) > 0, np.diff(numbers) != 1))
         return cls(numbers[begins], np.diff(begins, append=len(numbers)))
 
     @classmethod
     def between(cls, starts: Indices | list[int], stops: Indices | list[int]) -> "Runs":
+        """Build runs from their starts and exclusive stops, leaving out empty ones."""
         start = np.asarray(starts, np.int64)
         length = np.asarray(stops, np.int64) - start
         return cls(start[length > 0], length[length > 0])
@@ -76,40 +87,47 @@ class Runs:
 
     @property
     def stop(self) -> Indices:
+        """The number just after the end of each run."""
         return self.start + self.length
 
     @property
     def places(self) -> Indices:
-        """Where in the list each run begins."""
+        """The place in the list at which each run begins."""
         return self._bounds[:-1]
 
     def only(self, runs: Mask) -> "Runs":
+        """Keep the runs that a mask selects."""
         return Runs(self.start[runs], self.length[runs])
 
     def numbers(self) -> Indices:
+        """Expand the runs into an array of all their numbers."""
         # Adding up steps needs no second array of that size.
         steps = np.ones(len(self), np.int64)
         steps[self.places] = self.start - np.append(0, self.stop[:-1] - 1)
         return np.cumsum(steps, out=steps)
 
     def flags(self, count: int) -> Mask:
-        """For each number below `count`, whether the list has it."""
+        """Flag each number below `count` that the list has."""
         steps = np.zeros(count + 1, np.int8)
         steps[self.start] = 1
         steps[self.stop] -= 1
         return np.cumsum(steps, out=steps)[:-1].view(bool)
 
     def at(self, places: Indices) -> Indices:
+        """Return the numbers at these places of the list."""
         run = _stretch_of(self._bounds, places)
         return self.start[run] + (places - self._bounds[run])
 
     def take(self, places: "Runs") -> "Runs":
-        """`at` for runs of places. Each run of the result lies within one of theirs."""
+        """Return the numbers at these places of the list, as runs.
+
+        Each run of the result lies within one run of `places`.
+        """
         parts, run = places._cut(self._bounds)
         return Runs(self.start[run] + (parts.start - self._bounds[run]), parts.length)
 
     def place_of(self, numbers: Indices) -> Indices:
-        """NONE for those that the list lacks."""
+        """Return each number's place in the list, or NONE for one that it lacks."""
         ascending, starts = self._ascending
         if not len(ascending):
             return np.full(len(numbers), NONE)
@@ -120,26 +138,26 @@ class Runs:
         )
 
     def cut_at(self, numbers: Indices) -> "Runs":
-        """The same list, in which each of these ascending numbers begins a run."""
+        """Split the runs so that each of these ascending numbers, if listed, begins a run."""
         return self._cut(np.append(0, numbers))[0]
 
     def missing(self, count: int) -> "Runs":
-        """The numbers below `count` that the list lacks, ascending."""
+        """Return the numbers below `count` that the list lacks, ascending."""
         stops = np.minimum(np.append(np.sort(self.start), count), count)
         return Runs.between(np.append(0, np.sort(self.stop)), stops)
 
     def breaks(self) -> Mask:
-        """The runs that do not go on where the one before them stops."""
+        """Flag each run that does not continue where the one before it stops."""
         breaks = np.ones(len(self.start), bool)
         breaks[1:] = self.start[1:] != self.stop[:-1]
         return breaks
 
     def joined(self, breaks: Mask) -> "Runs":
-        """With each run that is no break added to the one before it."""
+        """Join each run that is not flagged in `breaks` to the one before it."""
         return Runs(self.start[breaks], np.diff(self.places[breaks], append=len(self)))
 
     def _cut(self, bounds: Indices) -> tuple["Runs", Indices]:
-        """Also the stretch of `bounds` in which each part lies."""
+        """Split the runs at `bounds`, and return the parts and the interval that each lies in."""
         first, stops = _stretch_of(bounds, self.start), self.stop
         long = np.flatnonzero(self.length > 1)
         counts = np.ones_like(first)
@@ -156,16 +174,21 @@ class Runs:
 
     @cached_property
     def _bounds(self) -> Indices:
+        """The place at which each run begins, and then the list's length."""
         return starts_of(self.length)
 
     @cached_property
     def _ascending(self) -> tuple[Indices, Indices]:
+        """The runs' indices in the order of their starts, and those starts."""
         runs = np.argsort(self.start, kind="stable")
         return runs, self.start[runs]
 
 
 def read_order(layers: Sequence[OrderLayer], sizes: FileSizes, files: TableFiles) -> Runs:
-    """The address of each row in turn. Files that are not in `sizes` come after those that are."""
+    """Read a version's layers of row order, and return the address of each row in turn.
+
+    Files that are not in `sizes` get addresses after those that are.
+    """
     first_address = dict(zip(sizes, starts_of(list(sizes.values())).tolist(), strict=False))
     order, end = Runs.between([], []), sum(sizes.values())
     for stored in layers:
@@ -187,10 +210,14 @@ def write_order(
     layers: Sequence[OrderLayer] = (),
     places: Indices | None = None,
 ) -> tuple[OrderLayer, ...]:
-    """Store `addresses`. `places` has each run's place in the order of `layers`, or NONE."""
+    """Write a version's row order as a new layer, and return the layers that now make it up.
+
+    `layers` are the parent's, and `places` has each run's place in their order, or NONE. The top
+    layers are folded together once there are many.
+    """
     if not len(addresses):
         return ()
-    below, layer = list(layers), _layer(addresses, sizes, places if layers else None)
+    below, layer = list(layers), _build_layer(addresses, sizes, places if layers else None)
     if len(below) >= _FOLD_FROM:
         weight = layer.weight
         while below and below[-1].weight <= 2 * weight:
@@ -198,23 +225,25 @@ def write_order(
         if len(below) < len(layers):
             base = read_order(below, sizes, new_files.files)
             parts = addresses.cut_at(np.sort(np.append(base.start, base.stop)))
-            layer = _layer(parts, sizes, base.place_of(parts.start))
+            layer = _build_layer(parts, sizes, base.place_of(parts.start))
     # Starting afresh is free when it is no heavier, and lets readers skip the older layers.
     breaks = np.count_nonzero(addresses.breaks()) - 1
     if below and breaks + _FILE_WEIGHT * len(sizes) <= 1.1 * layer.weight + 2 * _FILE_WEIGHT:
-        below, layer = [], _layer(addresses, sizes, None)
+        below, layer = [], _build_layer(addresses, sizes, None)
     digest = new_files.write(path, _encode(layer))
     return (*below, OrderLayer(path=path, sha256=digest, weight=layer.weight))
 
 
 def with_files_renamed(content: bytes, rename: Callable[[str], str]) -> bytes:
+    """Rewrite a stored layer of row order with new names for the data files that it lists."""
     layer = _decode(content)
     files = {rename(name): rows for name, rows in layer.files.items()}
     same = list(files) == list(layer.files)
     return content if same else bytes(_encode(replace(layer, files=files)))
 
 
-def _layer(addresses: Runs, sizes: FileSizes, places_below: Indices | None) -> _Layer:
+def _build_layer(addresses: Runs, sizes: FileSizes, places_below: Indices | None) -> _Layer:
+    """Build the layer for `addresses`, taking runs from the order below where it has them."""
     file_starts = starts_of(list(sizes.values()))
     parts = addresses.cut_at(file_starts)
     source, place = np.zeros(len(parts.start), np.int64), np.full(len(parts.start), NONE)
@@ -234,7 +263,10 @@ def _layer(addresses: Runs, sizes: FileSizes, places_below: Indices | None) -> _
 
 
 def _encode(layer: _Layer) -> pa.Buffer:
-    """A run's start is stored as its distance from the end of the last run of its source."""
+    """Encode a layer as a Parquet file.
+
+    A run's start is stored as its distance from the end of the last run of its source.
+    """
     by_source = stable_order(layer.source)
     ends = np.roll((layer.start + layer.length)[by_source], 1) * ~run_starts(
         layer.source[by_source]
@@ -262,6 +294,7 @@ def _encode(layer: _Layer) -> pa.Buffer:
 
 
 def _decode(content: bytes) -> _Layer:
+    """Decode a layer from the Parquet file that `_encode` wrote."""
     file = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False)
     source, zigzag, length = (column.to_numpy() for column in file.read(use_threads=False).columns)
     by_source = stable_order(source)
@@ -276,7 +309,8 @@ def _decode(content: bytes) -> _Layer:
 
 
 def _stretch_of(bounds: Indices, numbers: Indices) -> Indices:
-    if min(len(bounds), len(numbers)) * _DENSE < bounds[-1] + 1:
+    """Find the interval of `bounds` in which each number lies, by search or by lookup table."""
+    if min(len(bounds), len(numbers)) * _LOOKUP_TABLE_RATIO < bounds[-1] + 1:
         return stretch_of(bounds, numbers)
     # After a shuffle nearly every row is a run, and a table of them all beats searching.
     table = np.repeat(np.arange(len(bounds)), np.append(np.diff(bounds), 1))

@@ -1,4 +1,4 @@
-"""Data files as rows. A column of a row group is read when it is first used."""
+"""Reading Parquet data files as rows. A column of a row group is read when it is first used."""
 
 import threading
 from collections.abc import Sequence
@@ -23,41 +23,44 @@ from odvs.storage.files.s3_files import S3File
 from odvs.storage.files.table_files import damaged
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import Table
-from odvs.storage.read.footers import check_seal
+from odvs.storage.read.footers import verify_checksum
 from odvs.storage.read.projection import Projection
-from odvs.storage.read.ranges import with_columns, with_footer
+from odvs.storage.read.ranges import fetch_footer, with_columns
 
+# The key in a data file's Parquet metadata that has its size in memory.
 SIZE_KEY = b"odvs.arrow-bytes"
-# Fetched in one request, not in one for each column.
-_SMALL_FILE = 1 << 16
-# Each read costs time for every column of the file, so a wide table cannot have one a column.
-_MAX_BUNDLES = 16
-# On S3 each read is a request, so a bundle takes neighbours up to about this many bytes.
+# A file of up to this size is fetched in one request, not in one for each column.
+_SMALL_FILE_BYTES = 1 << 16
+# Each read costs time for every column of the file, so a wide table's are read in batches.
+_MAX_BATCHES = 16
+# On S3 each read is a request, so a batch takes neighbours up to about this many bytes.
 _REQUEST_BYTES = 32 << 20
 # Arrow would read INT96 times as nanoseconds, which wrap around outside the years 1677 to 2262.
 _parquet_file = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us")
 
 
 class _DataFile:
+    """One Parquet data file with its footer read, whose columns are decoded on request."""
+
     def __init__(self, file: DataFile, schema: Schema, table: Table) -> None:
         self._location, self._files = file.file_path, table.files
         self._size = file.file_size_in_bytes
         self._content: pa.Buffer | None = None
         self._object: S3File | None = None
         try:
-            if self._size <= _SMALL_FILE:
+            if self._size <= _SMALL_FILE_BYTES:
                 with self._files.open(self._location) as stream:
                     self._content = stream.read_buffer()
             elif isinstance(stored := self._files.io.new_input(self._location), S3File):
                 self._object = stored
             with (
-                with_footer(self._object, self._size)
+                fetch_footer(self._object, self._size)
                 if self._object is not None
                 else self._open() as stream
             ):
                 parquet = _parquet_file(stream)
                 self.metadata, self.fields = parquet.metadata, list(parquet.schema_arrow)
-                self._sealed = check_seal(stream, self.metadata.metadata or {})
+                self._has_checksum = verify_checksum(stream, self.metadata.metadata or {})
                 self._owners: list[str] = [path[0] for path in parquet.reader.column_paths]
         except (pa.ArrowException, OSError) as error:
             raise damaged(self._location, error) from error
@@ -68,16 +71,17 @@ class _DataFile:
             raise damaged(self._location, "it does not have the recorded number of rows")
 
     def size_in_memory(self) -> int:
+        """Estimate how many bytes the file's rows take once they are decoded."""
         # Parquet's own figure counts a repeated value once, which would make blocks far too big.
         recorded = (self.metadata.metadata or {}).get(SIZE_KEY)
         return int(recorded or sum(group.total_byte_size for group in self.groups))
 
     def source(self, field: NestedField, kind: pa.DataType) -> pa.Field | None:
-        """The column to read for a field that is wanted as `kind`, if there is one."""
+        """Return the file's column for a field, or None if it has none or `kind` is null."""
         return None if pa.types.is_null(kind) else self._projection.source(field)
 
     def typed(self, values: pa.Array, field: NestedField, kind: pa.DataType) -> pa.Array:
-        """The values of a field's `source`, as `kind`."""
+        """Convert values read from the file to the field's type, and then to `kind`."""
         try:
             values = self._projection.values(values, self._projection.source(field), field)
         except LossyCastError as error:
@@ -89,13 +93,14 @@ class _DataFile:
         return from_physical(values, kind, trusted=self._by_odvs)
 
     def absent(self, field: NestedField, kind: pa.DataType, count: int) -> pa.Array:
-        """The values of a field that has no `source`."""
+        """Build `count` values of type `kind` for a field that the file has no column for."""
         if pa.types.is_null(kind):
             return pa.nulls(count)
         return from_physical(self._projection.absent(field, count), kind, trusted=False)
 
-    def columns_per_bundle(self, wanted: int) -> int:
-        fewest = wanted // _MAX_BUNDLES + 1
+    def columns_per_batch(self, wanted: int) -> int:
+        """Choose how many of the `wanted` columns to read from a row group at once."""
+        fewest = wanted // _MAX_BATCHES + 1
         if self._object is None:
             return fewest
         group_bytes = max(self.size_in_memory() // max(len(self.groups), 1), 1)
@@ -109,7 +114,7 @@ class _DataFile:
                     stream,
                     metadata=self.metadata,
                     page_checksum_verification=True,
-                    # It would hand each read to a thread of Arrow's own, and wait for it.
+                    # Pre-buffering would hand each read to a thread of Arrow's, and wait for it.
                     pre_buffer=False,
                 )
                 table = parquet.read_row_group(group, names, use_threads=False)
@@ -121,26 +126,31 @@ class _DataFile:
         return {name: _one_array(table.column(name)) for name in names}
 
     @cached_property
-    def flat(self) -> dict[str, int]:
-        """The number of the chunk of each column that is not nested, if the footer is sound."""
-        if not self._sealed:
+    def flat_chunks(self) -> dict[str, int]:
+        """The index of each column chunk whose statistics can be trusted, by column name.
+
+        Nested and UUID columns are left out, and so is all of a file without a footer checksum.
+        """
+        if not self._has_checksum:
             return {}
         names = {f.name for f in self.fields if not pa.types.is_nested(f.type) and f.type != UUID}
         return {name: at for at, name in enumerate(self._owners) if name in names}
 
     def _open_columns(self, group: int, names: set[str]) -> pa.NativeFile:
+        """Open the file to read some columns of a row group. From S3, only those are fetched."""
         if self._object is None:
             return self._open()
         leaves = [at for at, owner in enumerate(self._owners) if owner in names]
         return with_columns(self._object, self._size, map(self.groups[group].column, leaves))
 
     def _open(self) -> pa.NativeFile:
+        """Open the whole file, from memory if it is a small one."""
         if self._content is None:
             return self._files.open(self._location)
         return pa.BufferReader(self._content)
 
 
-class _Bundle:
+class _ColumnBatch:
     """Neighbouring columns of one row group, read together and handed out one at a time."""
 
     def __init__(self, file: _DataFile, group: int, workspace: Workspace) -> None:
@@ -150,10 +160,12 @@ class _Bundle:
         self._lock = threading.Lock()
 
     def add(self, name: str, field: NestedField, kind: pa.DataType) -> Piece:
+        """Add a column to the batch, and return a piece that reads it when it is first used."""
         self._names.append(name)
         return Deferred(lambda: self._file.typed(self._take(name), field, kind), self._workspace)
 
     def _take(self, name: str) -> pa.Array:
+        """Return one column's values, reading the whole batch unless they are waiting already."""
         with self._lock:
             if name not in self._waiting:
                 arrays = self._file.read(self._group, self._names)
@@ -174,11 +186,14 @@ class RowGroup:
     schema: Schema
 
     def chunk(self, column: Column) -> pq.ColumnChunkMetaData | None:
-        """If the file has the column in this very type, and so has statistics in that type."""
+        """Return the metadata of a column's chunk, or None if its statistics cannot be used.
+
+        They can be only if the file has the column in this very type.
+        """
         own = self.file.source(_field_of(column, self.schema), column.type)
-        if own is None or own.type != column.type or own.name not in self.file.flat:
+        if own is None or own.type != column.type or own.name not in self.file.flat_chunks:
             return None
-        return self.file.groups[self.number].column(self.file.flat[own.name])
+        return self.file.groups[self.number].column(self.file.flat_chunks[own.name])
 
     def read(self, columns: Sequence[Column], positions: Indices | None) -> dict[str, pa.Array]:
         """Decode the columns, and return them whole or only at `positions`."""
@@ -196,20 +211,6 @@ class RowGroup:
         }
 
 
-def row_groups(data_file: DataFile, schema: Schema, table: Table) -> list[RowGroup]:
-    file = _DataFile(data_file, schema, table)
-    starts = starts_of([group.num_rows for group in file.groups]).tolist()
-    return [RowGroup(file, n, starts[n], schema) for n, g in enumerate(file.groups) if g.num_rows]
-
-
-def _field_of(column: Column, schema: Schema) -> NestedField:
-    return schema.find_field(column.field_id or 0)
-
-
-def _one_array(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
 def scan(
     data_files: Sequence[DataFile],
     wanted: Mask,
@@ -218,7 +219,11 @@ def scan(
     table: Table,
     workspace: Workspace,
 ) -> Rows:
-    """Every row of the files, deleted or not. Rows of files not `wanted` must not be used."""
+    """Return all rows of the data files, deleted or not, to be decoded when they are used.
+
+    Files that are not `wanted` are never opened: their rows only keep the numbering, and must not
+    be used.
+    """
     fields = [_field_of(column, schema) for column in columns]
     opened = in_parallel(
         lambda at: _DataFile(data_files[at], schema, table) if wanted[at] else None,
@@ -234,14 +239,29 @@ def scan(
             continue
         sizes += [group.num_rows for group in file.groups]
         widest = max(widest, file.size_in_memory() / max(entry.record_count, 1000))
-        bundled = file.columns_per_bundle(len(columns))
+        per_batch = file.columns_per_batch(len(columns))
         for number, group in enumerate(file.groups):
             for index, (column, field) in enumerate(zip(columns, fields, strict=True)):
-                if index % bundled == 0:
-                    bundle = _Bundle(file, number, workspace)
+                if index % per_batch == 0:
+                    batch = _ColumnBatch(file, number, workspace)
                 if (own := file.source(field, column.type)) is None:
                     absent = partial(file.absent, field, column.type, group.num_rows)
                     pieces[index].append(Computed(absent))
                 else:
-                    pieces[index].append(bundle.add(own.name, field, column.type))
+                    pieces[index].append(batch.add(own.name, field, column.type))
     return Rows(arrow_schema(columns), tuple(map(tuple, pieces)), tuple(sizes), widest)
+
+
+def row_groups(data_file: DataFile, schema: Schema, table: Table) -> list[RowGroup]:
+    """Read a data file's footer, and list its row groups that have rows."""
+    file = _DataFile(data_file, schema, table)
+    starts = starts_of([group.num_rows for group in file.groups]).tolist()
+    return [RowGroup(file, n, starts[n], schema) for n, g in enumerate(file.groups) if g.num_rows]
+
+
+def _field_of(column: Column, schema: Schema) -> NestedField:
+    return schema.find_field(column.field_id or 0)
+
+
+def _one_array(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -1,4 +1,4 @@
-"""A snapshot in shares of one data file, each of which can be read without the others."""
+"""Splitting a snapshot into shares of one data file each, which Spark's tasks read on their own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +18,8 @@ from odvs.storage.read.snapshot_reader import SnapshotReader, read_deletes
 
 @dataclass(frozen=True)
 class Share:
+    """One data file of a snapshot with its delete files, which can be read without the others."""
+
     file: DataFile
     # The address of the file's first row.
     start: int
@@ -27,15 +29,21 @@ class Share:
 
     @property
     def size(self) -> int:
+        """The size of the data file in bytes."""
         return self.file.file_size_in_bytes
 
     def live(self, files: TableFiles) -> Mask:
+        """Flag the file's rows that belong to this share.
+
+        Those are not deleted and, if `deletes_elsewhere` is set, not held by the other snapshot.
+        """
         live = self._undeleted(self.deletes, files)
         if self.deletes_elsewhere is not None:
             live &= ~self._undeleted(self.deletes_elsewhere, files)
         return live
 
     def _undeleted(self, locations: Sequence[str], files: TableFiles) -> Mask:
+        """Flag the file's rows that none of these delete files removes."""
         live = np.ones(self.file.record_count, bool)
         for deletes in (read_deletes(location, files) for location in locations):
             own = deletes["pos"].filter(pc.equal(deletes["file_path"], self.file.file_path))
@@ -43,16 +51,16 @@ class Share:
         return live
 
 
-def shares_of(contents: SnapshotReader) -> list[Share]:
-    """In the order of `contents.files`."""
+def shares_of(reader: SnapshotReader) -> list[Share]:
+    """Split a snapshot into one share for each data file, in the order of `reader.files`."""
     return [
-        Share(file.entry.data_file, start, contents.deletes_covering(file))
-        for file, start in zip(contents.files, contents.starts.tolist(), strict=False)
+        Share(file.entry.data_file, start, reader.deletes_covering(file))
+        for file, start in zip(reader.files, reader.starts.tolist(), strict=False)
     ]
 
 
 def unshared(own: Sequence[Share], other: Sequence[Share]) -> list[Share]:
-    """Without the rows that `other` holds in the same file and position."""
+    """Narrow one snapshot's shares to the rows that `other` lacks in that file and position."""
     theirs = {share.file.file_path: share.deletes for share in other}
     return [
         replace(share, deletes_elsewhere=deletes)
@@ -63,7 +71,7 @@ def unshared(own: Sequence[Share], other: Sequence[Share]) -> list[Share]:
 
 
 def read_share(share: Share, head: Head, workspace: Workspace) -> tuple[Rows, Indices]:
-    """Its live rows in the head's columns, and their addresses."""
+    """Read a share's live rows in the head's columns, and return them with their addresses."""
     assert head.table is not None and head.schema is not None, "a share is part of a table"
     live = np.flatnonzero(share.live(head.table.files))
     rows = scan([share.file], np.ones(1, bool), head.columns, head.schema, head.table, workspace)

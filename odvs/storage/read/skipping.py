@@ -26,7 +26,7 @@ from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.read.snapshot_reader import LiveFile, SnapshotReader
 
-NO_SUCH_VALUE = (ValueError, OverflowError, struct.error, pa.ArrowException)
+_CONVERSION_ERRORS = (ValueError, OverflowError, struct.error, pa.ArrowException)
 _MICROSECONDS_A_DAY = 24 * 60 * 60 * 1_000_000
 # Each column that may be null doubles the cases that are tried for a file.
 _MAX_CASES = 8
@@ -34,13 +34,17 @@ _MAX_CASES = 8
 
 @dataclass(frozen=True)
 class Bounds:
-    """Of one column in a file or row group, on its `comparable` values. None is unknown."""
+    """The least value, greatest value and null count of a column in a file or row group.
+
+    The bounds apply to its `comparable` values. None means unknown.
+    """
 
     low: pa.Scalar | None = None
     high: pa.Scalar | None = None
     nulls: int | None = None
 
     def allow(self, values: pa.Array) -> Mask:
+        """Flag the values that the bounds and the null count do not rule out."""
         allowed = np.ones(len(values), bool)
         for bound, beyond in ((self.low, pc.less), (self.high, pc.greater)):
             if bound is not None:
@@ -49,32 +53,42 @@ class Bounds:
 
 
 def file_bounds(file: DataFile, column: Column) -> Bounds:
-    if (kind := _bounded_as(column.type)) is None:
+    """Read a column's bounds from a data file's manifest entry."""
+    if (kind := _bound_type(column.type)) is None:
         return Bounds()
     number = column.field_id or 0
     low, high = ((b or {}).get(number) for b in (file.lower_bounds, file.upper_bounds))
     return Bounds(
-        read_bound(low, kind), read_bound(high, kind), (file.null_value_counts or {}).get(number)
+        _decode_bound(low, kind),
+        _decode_bound(high, kind),
+        (file.null_value_counts or {}).get(number),
     )
 
 
 def chunk_bounds(chunk: pq.ColumnChunkMetaData | None, column: Column) -> Bounds:
-    kind, found = _bounded_as(column.type), None if chunk is None else chunk.statistics
+    """Read a column's bounds from the Parquet statistics of its chunk in a row group."""
+    kind, found = _bound_type(column.type), None if chunk is None else chunk.statistics
     if kind is None or found is None or not found.has_min_max:
         return Bounds()
     nulls = found.null_count if found.has_null_count else None
     return Bounds(pa.scalar(found.min_raw, kind), pa.scalar(found.max_raw, kind), nulls)
 
 
-def _bounded_as(kind: pa.DataType) -> pa.DataType | None:
-    """Not floats, whose bounds leave out NaN and do not tell the zeros apart."""
+def _bound_type(kind: pa.DataType) -> pa.DataType | None:
+    """Return the type in which a column's bounds are compared, or None if they are not used.
+
+    Those of floats are not, since they leave out NaN and do not tell the zeros apart.
+    """
     if types.is_integer(kind) or types.is_temporal(kind):
         return pa.int64()
     return pa.binary() if types.is_string(kind) or types.is_binary(kind) else None
 
 
-def read_bound(raw: bytes | None, kind: pa.DataType) -> pa.Scalar | None:
-    """A number is as wide as its column was when the file was written."""
+def _decode_bound(raw: bytes | None, kind: pa.DataType) -> pa.Scalar | None:
+    """Decode a lower or upper bound from a manifest, or return None if it is of no use.
+
+    A number is as wide as its column was when the file was written.
+    """
     if raw is None:
         return None
     try:
@@ -95,12 +109,12 @@ def read_bound(raw: bytes | None, kind: pa.DataType) -> pa.Scalar | None:
         elif not types.is_binary(kind):
             value = int.from_bytes(raw, "little", signed=True)
         return None if value is None else pa.scalar(value, kind)
-    except NO_SUCH_VALUE:
+    except _CONVERSION_ERRORS:
         return None
 
 
 @dataclass(frozen=True)
-class _Part:
+class _PartitionField:
     """A partition field that comes from a filtered column."""
 
     place: int
@@ -108,83 +122,92 @@ class _Part:
     transform: str
 
 
-def may_match(
-    contents: SnapshotReader, where: pc.Expression, columns: Mapping[str, Column]
-) -> Mask:
-    """`columns` has those that `where` uses, by the names that it has for them."""
+def may_match(reader: SnapshotReader, where: pc.Expression, columns: Mapping[str, Column]) -> Mask:
+    """Flag the data files whose partitions and statistics allow a row that matches `where`.
+
+    `columns` has the columns that the filter uses, under the names that it has for them.
+    """
     schema = pa.schema([(name, stored(column.type)) for name, column in columns.items()])
-    fixed, parts = _fixed_values(where, schema), _partition_fields(contents, columns)
+    fixed, parts = _fixed_values(where, schema), _partition_fields(reader, columns)
     wanted = {
         part: value
         for part in {part for found in parts.values() for part in found}
-        if part.name in fixed and (value := _partition_of(fixed[part.name], part)) is not None
+        if part.name in fixed and (value := _partition_value(fixed[part.name], part)) is not None
     }
     places, cases = [], []
-    for at, live in enumerate(contents.files):
+    for at, live in enumerate(reader.files):
         file = live.entry.data_file
         own = parts[file.spec_id]
         if all(file.partition[part.place] == wanted[part] for part in own if part in wanted):
             exact = {p.name: file.partition[p.place] for p in own if p.transform == "identity"}
-            for case in _cases(file, columns, exact):
+            for case in _file_guarantees(file, columns, exact):
                 places.append(str(at))
                 cases.append(case)
     # Arrow drops the fragments whose guarantee contradicts the filter. It opens none of them.
     candidates = ds.FileSystemDataset.from_paths(
         places, schema, ds.IpcFileFormat(), fs.LocalFileSystem(), cases
     )
-    found = np.zeros(len(contents.files), bool)
+    found = np.zeros(len(reader.files), bool)
     found[[int(fragment.path) for fragment in candidates.get_fragments(where)]] = True
     return found
 
 
 def _partition_fields(
-    contents: SnapshotReader, columns: Mapping[str, Column]
-) -> dict[int, list[_Part]]:
-    """By spec, since each file keeps the partitioning that it was written under."""
+    reader: SnapshotReader, columns: Mapping[str, Column]
+) -> dict[int, list[_PartitionField]]:
+    """List the partition fields that come from the filtered columns, by spec id.
+
+    Each file keeps the partitioning that it was written under.
+    """
     names = {c.field_id: name for name, c in columns.items() if _is_ordered(stored(c.type))}
     return {
         number: [
-            _Part(place, names[field.source_id], str(field.transform))
+            _PartitionField(place, names[field.source_id], str(field.transform))
             for place, field in enumerate(spec.fields)
             if field.source_id in names
             and not types.is_floating(columns[names[field.source_id]].type)
             and not isinstance(field.transform, VoidTransform | UnknownTransform)
         ]
-        for number, spec in contents.snapshot.table.raw.specs().items()
+        for number, spec in reader.snapshot.table.raw.specs().items()
     }
 
 
 def _fixed_values(where: pc.Expression, schema: pa.Schema) -> dict[str, pa.Array]:
-    """The columns that must equal one value."""
+    """Find the columns that a filter requires to equal one value, with that value."""
     try:
         known = ds.get_partition_keys(where).items()
         return {name: pa.array([value], schema.field(name).type) for name, value in known}
-    except (KeyError, *NO_SUCH_VALUE):
+    except (KeyError, *_CONVERSION_ERRORS):
         return {}
 
 
-def _partition_of(value: pa.Array, part: _Part) -> Any:
+def _partition_value(value: pa.Array, part: _PartitionField) -> Any:
+    """Apply a partition field's transform to one value, or return None if that fails."""
     try:
         return PartitionColumn(part.name, part.transform).values(value)[0].as_py()
-    except (InputError, TypeError, *NO_SUCH_VALUE):
+    except (InputError, TypeError, *_CONVERSION_ERRORS):
         return None
 
 
-def _cases(
+def _file_guarantees(
     file: DataFile, columns: Mapping[str, Column], exact: Mapping[str, Any]
 ) -> Iterator[pc.Expression]:
-    """Statements of which one is true of each row. Deletes only take rows away, so they hold."""
+    """Yield conditions on the columns, one of which is true of each row of a data file.
+
+    Deletes only take rows away, so the conditions still hold after them.
+    """
     choices: list[list[pc.Expression]] = []
     for name, column in columns.items():
-        options = _options(file, name, column, exact)
+        options = _column_guarantees(file, name, column, exact)
         if len(options) * math.prod(map(len, choices)) <= _MAX_CASES:
             choices.append(options)
     return (reduce(and_, case, pc.scalar(True)) for case in product(*choices))
 
 
-def _options(
+def _column_guarantees(
     file: DataFile, name: str, column: Column, exact: Mapping[str, Any]
 ) -> list[pc.Expression]:
+    """List conditions on one column, one of which is true of each row of a data file."""
     field, kind, number = pc.field(name), stored(column.type), column.field_id or 0
     if not _is_ordered(kind):
         return [pc.scalar(True)]
@@ -195,7 +218,7 @@ def _options(
     if nulls == file.record_count:
         return [field.is_null()]
     low, high = (
-        read_bound((b or {}).get(number), kind) for b in (file.lower_bounds, file.upper_bounds)
+        _decode_bound((b or {}).get(number), kind) for b in (file.lower_bounds, file.upper_bounds)
     )
     # Bounds leave NaN out.
     if types.is_floating(kind) and (file.nan_value_counts or {}).get(number) != 0:
@@ -210,13 +233,16 @@ def _options(
 
 
 def _is_ordered(kind: pa.DataType) -> bool:
-    """Engines disagree on the order of UUIDs, which may be read as fixed bytes."""
+    """Tell whether bounds of this type can be compared with a filter's values.
+
+    Engines disagree on the order of UUIDs, which may be read as fixed bytes.
+    """
     return not (types.is_nested(kind) or types.is_fixed_size_binary(kind) or kind in (JSON, UUID))
 
 
-def partition_of(contents: SnapshotReader, file: LiveFile) -> dict[str, str]:
-    """Its value of each partition field, named and spelled as Iceberg does in a path."""
-    snapshot, data = contents.snapshot, file.entry.data_file
+def partition_of(reader: SnapshotReader, file: LiveFile) -> dict[str, str]:
+    """Return a data file's partition values, named and spelled as Iceberg does in a path."""
+    snapshot, data = reader.snapshot, file.entry.data_file
     types = {field.field_id: field.field_type for field in snapshot.schema.fields}
     return {
         field.name: field.transform.to_human_string(types[field.source_id], data.partition[at])
@@ -226,18 +252,24 @@ def partition_of(contents: SnapshotReader, file: LiveFile) -> dict[str, str]:
 
 
 def may_belong(partition: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
-    """A file from before a field was added may hold any of its values."""
+    """Tell whether a file with these partition values may hold rows of the `wanted` partition.
+
+    A file from before a field was added may hold any of its values.
+    """
     return all(partition.get(name, value) == value for name, value in wanted.items())
 
 
-def delete_files_of(contents: SnapshotReader, files: Sequence[LiveFile]) -> list[str]:
-    """Their own, and those of another engine that span several data files."""
+def delete_files_of(reader: SnapshotReader, files: Sequence[LiveFile]) -> list[str]:
+    """List the locations of the delete files that a reader of these data files must apply.
+
+    Those are the files' own, and any of another engine that span several data files.
+    """
     own = {entry.data_file.file_path for file in files for entry in file.deletes}
-    placed = {entry.data_file.file_path for file in contents.files for entry in file.deletes}
+    placed = {entry.data_file.file_path for file in reader.files for entry in file.deletes}
     every = {
         entry.data_file.file_path
-        for _, entries in contents.manifests
+        for _, entries in reader.manifests
         for entry in entries
         if entry.data_file.content != DataFileContent.DATA
     }
-    return sorted(own | (every - placed - contents.dangling)) if files else []
+    return sorted(own | (every - placed - reader.dangling)) if files else []

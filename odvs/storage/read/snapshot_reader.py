@@ -25,13 +25,14 @@ from odvs.storage.metadata.unreadable import refuse_encrypted, refuse_unreadable
 from odvs.storage.read.row_order import Runs, read_order
 from odvs.storage.read.scan import scan
 
+# Iceberg reserves these field ids for the two columns of a position-delete file.
 PATH_FIELD_ID = 2147483546
 POSITION_FIELD_ID = 2147483545
 
 
 @dataclass(frozen=True)
 class LiveFile:
-    """A data file, with the delete files that cover it alone."""
+    """A data file of a snapshot, with the delete files that apply to it alone."""
 
     name: str
     entry: ManifestEntry
@@ -39,10 +40,17 @@ class LiveFile:
 
     @property
     def rows(self) -> int:
+        """The number of rows in the file, including deleted ones."""
         return self.entry.data_file.record_count
 
 
 class SnapshotReader:
+    """A reader of one snapshot's rows, in the version's order.
+
+    Creating it reads the manifests, but no rows. A row's address is its number among all rows of
+    `files`, deleted or not. `starts` has the first address of each file, and then the total.
+    """
+
     def __init__(self, snapshot: Snapshot, workspace: Workspace) -> None:
         self.snapshot = snapshot
         self._workspace = workspace
@@ -53,7 +61,7 @@ class SnapshotReader:
         for entry in entries:
             refuse_unreadable(entry.data_file)
         data = [e for e in entries if e.data_file.content == DataFileContent.DATA]
-        data.sort(key=lambda e: (_sequence(e), self._files.relative(e.data_file.file_path)))
+        data.sort(key=lambda e: (_sequence_number(e), self._files.relative(e.data_file.file_path)))
         self.files = [LiveFile(self._files.relative(e.data_file.file_path), e) for e in data]
         self.sizes = {file.name: file.rows for file in self.files}
         self.starts = starts_of([file.rows for file in self.files])
@@ -61,7 +69,7 @@ class SnapshotReader:
         by_path = {file.entry.data_file.file_path.encode(): file for file in self.files}
         # Delete files whose data file another engine has removed.
         self.dangling: set[str] = set()
-        # Those of other engines that may cover several data files.
+        # Other engines' delete files, which may cover several data files.
         self._spanning: list[ManifestEntry] = []
         for entry in self._deletes:
             low = (entry.data_file.lower_bounds or {}).get(PATH_FIELD_ID)
@@ -74,12 +82,16 @@ class SnapshotReader:
 
     @cached_property
     def order(self) -> Runs:
-        """`addresses` as runs, whose number follows the changes made and not the rows."""
+        """The addresses of the live rows in the version's order, as runs.
+
+        Their number grows with the changes made, and not with the rows.
+        """
         order = self._stored_order
         return Runs.of(self.addresses) if order is None else order
 
     @cached_property
     def _stored_order(self) -> Runs | None:
+        """The row order that the commit stored, or None if it has none or a layer is missing."""
         if not (layers := self.snapshot.layers):
             return None
         try:
@@ -93,7 +105,10 @@ class SnapshotReader:
 
     @cached_property
     def addresses(self) -> Indices:
-        """The live rows in the version's order."""
+        """The addresses of the live rows, in the version's order.
+
+        Without a stored order, the rows go by the dataset's sort columns, and then by their files.
+        """
         if self._stored_order is not None:
             return self._stored_order.numbers()
         if self.snapshot.order_lost and not self.snapshot.table.missing:
@@ -110,13 +125,14 @@ class SnapshotReader:
         return live
 
     def live(self) -> Mask:
-        """For each address, whether the version holds that row."""
+        """Flag each address whose row the version holds."""
         return self.order.flags(self.starts[-1])
 
     def rows(self, columns: Sequence[Column] | None = None, schema: Schema | None = None) -> Rows:
+        """Return the version's rows in their order, by default with all of its columns."""
         live = self.live()
         wanted = np.array([live[start:stop].any() for start, stop in pairwise(self.starts)], bool)
-        return self._stored(wanted, columns, schema).pick(self.addresses)
+        return self._scan(wanted, columns, schema).pick(self.addresses)
 
     def rows_at(
         self,
@@ -124,24 +140,26 @@ class SnapshotReader:
         columns: Sequence[Column] | None = None,
         schema: Schema | None = None,
     ) -> Rows:
-        """Only files that hold one of `addresses` are opened, and data is read as it is used."""
-        wanted = np.bincount(self.file_of(addresses), minlength=len(self.files)) > 0
-        return self._stored(wanted, columns, schema).pick(addresses)
+        """Return the rows at these addresses.
 
-    def _stored(
-        self, wanted: Mask, columns: Sequence[Column] | None, schema: Schema | None
-    ) -> Rows:
-        """Rows by address, good for the `wanted` files."""
+        Only the files that hold one are opened, and data is read as it is used.
+        """
+        wanted = np.bincount(self.file_of(addresses), minlength=len(self.files)) > 0
+        return self._scan(wanted, columns, schema).pick(addresses)
+
+    def _scan(self, wanted: Mask, columns: Sequence[Column] | None, schema: Schema | None) -> Rows:
+        """Return all stored rows by address, of which only the `wanted` files' can be used."""
         files = [file.entry.data_file for file in self.files]
         columns = self.snapshot.columns if columns is None else columns
         schema = self.snapshot.schema if schema is None else schema
         return scan(files, wanted, columns, schema, self.snapshot.table, self._workspace)
 
     def file_of(self, addresses: Indices) -> Indices:
+        """Return the index in `files` of the data file that holds each address."""
         return stretch_of(self.starts, addresses)
 
     def deletes_covering(self, file: LiveFile) -> tuple[str, ...]:
-        """The locations of the delete files that may name rows of this file."""
+        """Return the locations of the delete files that may remove rows of a data file."""
         data = file.entry.data_file
         spanning = [
             entry
@@ -149,11 +167,15 @@ class SnapshotReader:
             if (entry.data_file.spec_id, entry.data_file.partition)
             == (data.spec_id, data.partition)
         ]
-        newer = (e for e in (*file.deletes, *spanning) if _sequence(file.entry) <= _sequence(e))
+        newer = (
+            e
+            for e in (*file.deletes, *spanning)
+            if _sequence_number(file.entry) <= _sequence_number(e)
+        )
         return tuple(entry.data_file.file_path for entry in newer)
 
     def may_hold(self, field_id: int, low: int, high: int) -> Mask:
-        """The files whose bounds allow a value from `low` to `high` in a column of times."""
+        """Flag the data files whose bounds allow a time from `low` to `high` in a column."""
 
         def overlaps(file: LiveFile) -> bool:
             data = file.entry.data_file
@@ -166,7 +188,7 @@ class SnapshotReader:
         return np.array([overlaps(file) for file in self.files], bool)
 
     def missing_from(self, other: "SnapshotReader") -> Indices:
-        """The addresses of the rows that `other` does not hold in the same file and position."""
+        """Return the addresses of the rows that `other` lacks in the same file and position."""
         theirs = other.live()
         start_of = dict(zip(other.sizes, other.starts.tolist(), strict=False))
         shared = np.zeros(self.starts[-1], bool)
@@ -177,6 +199,7 @@ class SnapshotReader:
         return parts.only(~shared[parts.start]).numbers()
 
     def _read_manifests(self) -> list[tuple[ManifestFile, list[ManifestEntry]]]:
+        """Read the snapshot's manifests with their live entries, and check their hashes."""
         io, location, found = self._files.io, self.snapshot.raw.manifest_list, []
         self._check_hash(location, self.snapshot.id)
         try:
@@ -191,26 +214,32 @@ class SnapshotReader:
         return found
 
     def _check_hash(self, location: str, writer: int | None) -> None:
-        """Avro has no checksum, and a manifest that is cut short can read as a shorter one."""
-        path, record = self._files.relative(location), self.snapshot.table.record_of(writer)
-        if record is not None and path in record.files:
-            self._files.read(path, record.files[path])
+        """Check a manifest or manifest list against the SHA-256 that its commit recorded.
+
+        Avro has no checksum, and a manifest that is cut short can read as a shorter one.
+        """
+        path, metadata = self._files.relative(location), self.snapshot.table.record_of(writer)
+        if metadata is not None and path in metadata.files:
+            self._files.read(path, metadata.files[path])
 
     def undeleted(self) -> Indices:
-        """The live rows in the order of their files."""
+        """Read the delete files, and return the addresses of the rows that remain, ascending."""
         live = np.ones(self.starts[-1], bool)
         places = {file.entry.data_file.file_path: at for at, file in enumerate(self.files)}
         for entry in self._deletes:
             deletes = read_deletes(entry.data_file.file_path, self._files)
             for path in pc.unique(deletes["file_path"]).to_pylist():
                 at = places.get(path)
-                if at is not None and _sequence(self.files[at].entry) <= _sequence(entry):
+                if at is not None and _sequence_number(self.files[at].entry) <= _sequence_number(
+                    entry
+                ):
                     positions = deletes["pos"].filter(pc.equal(deletes["file_path"], path))
                     live[self.starts[at] + positions.to_numpy()] = False
         return np.flatnonzero(live)
 
 
 def read_deletes(location: str, files: TableFiles) -> pa.Table:
+    """Read a position-delete file's columns `file_path` and `pos`."""
     try:
         with files.open(location) as file:
             return pq.ParquetFile(file, page_checksum_verification=True).read(["file_path", "pos"])
@@ -218,5 +247,5 @@ def read_deletes(location: str, files: TableFiles) -> pa.Table:
         raise damaged(location, error) from error
 
 
-def _sequence(entry: ManifestEntry) -> int:
+def _sequence_number(entry: ManifestEntry) -> int:
     return entry.sequence_number or 0

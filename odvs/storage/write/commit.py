@@ -29,7 +29,7 @@ from odvs.storage.metadata.commit_metadata import (
 from odvs.storage.metadata.expiry import WAIT_SECONDS, still_stored
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout
-from odvs.storage.metadata.schemas import Column, column_records
+from odvs.storage.metadata.schemas import Column, describe_columns
 from odvs.storage.metadata.sidecars import protection
 from odvs.storage.metadata.table import (
     FORMAT_KEY,
@@ -44,44 +44,45 @@ from odvs.storage.write.difference import Difference
 from odvs.storage.write.manifests import ManifestWriter, file_summary
 from odvs.storage.write.refs import (
     CommitConflictError,
-    ageing_refs,
     inheritance,
+    lasting_ref_updates,
     property_updates,
     refs_unmoved,
     send,
     set_ref,
 )
 
-TABLE_PROPERTIES = {
+_NEW_TABLE_PROPERTIES = {
     FORMAT_KEY: str(FORMAT),
-    # Or Spark's snapshot expiry would take the commits between versions out of the log.
+    # Without this, Spark's snapshot expiry would take the commits between versions out of the log.
     "gc.enabled": "false",
     "write.metadata.previous-versions-max": "20",
     "write.delete.granularity": "file",
 }
-# An hour less than gc waits, for clocks that differ.
-_LONGEST_SECONDS = WAIT_SECONDS - 60 * 60
+# A commit may take an hour less than gc waits, which allows for clocks that differ.
+_MAX_COMMIT_SECONDS = WAIT_SECONDS - 60 * 60
 
 
 @dataclass(frozen=True)
 class PendingSnapshot:
-    """A commit whose data files are written, by whichever engine."""
+    """A commit whose data files are written, by either engine, but whose metadata is not."""
 
     head: Head
     parent: SnapshotReader | None
     # None tags the snapshot and moves no branch.
     branch: str | None
-    shape: TableLayout
+    layout: TableLayout
     difference: Difference
     columns: Sequence[Column]
     rules: DatasetConfig
     summary: SnapshotSummary
     provenance: dict[str, JsonValue]
-    # Other names that must still be free.
+    # Other version names that must still be unused when the commit lands.
     awaited: Sequence[str] = ()
 
     @property
     def operation(self) -> Operation:
+        """The Iceberg operation that describes the commit: replace, append or overwrite."""
         if self.summary.action == COMPACT:
             return Operation.REPLACE
         only_data = all(file.content == DataFileContent.DATA for file in self.difference.added)
@@ -90,7 +91,11 @@ class PendingSnapshot:
         )
 
     def relied_on(self) -> set[int]:
-        """The snapshots whose files it may reuse, but for the branch's head, which is asserted."""
+        """Return the ids of the snapshots whose files the commit may reuse.
+
+        The branch's head is left out, since it is asserted anyway. Raises NotFoundError if gc has
+        removed one.
+        """
         if (table := self.head.table) is None:
             return set()
         used = (self.head.snapshot.id if self.head.snapshot else None, self.summary.other)
@@ -104,7 +109,10 @@ class PendingSnapshot:
 
 
 class Committer:
-    """Writes one snapshot's metadata and sends it to the catalog, as often as it takes."""
+    """The last step of a commit, which writes its metadata and sends it to the Iceberg catalog.
+
+    It lasts for all attempts at one commit, which share a snapshot id.
+    """
 
     def __init__(self, catalog: TableCatalog, name: str, display_name: str, head: Head) -> None:
         self._catalog, self._name = catalog, name
@@ -119,16 +127,20 @@ class Committer:
         self._began = time.time()
 
     def commit(self, pending: PendingSnapshot) -> Table:
-        """Add the snapshot to the table. Raises CommitConflictError if another came first."""
-        snapshot, record = self._write_snapshot(pending)
-        if time.time() - self._began > _LONGEST_SECONDS:
+        """Write the snapshot's metadata, land it with its branch and tag, and return the table.
+
+        Raises CommitConflictError if another writer came first, and CommitOutcomeUnknownError if a
+        failure leaves it open whether the commit landed.
+        """
+        snapshot, commit_metadata = self._write_snapshot(pending)
+        if time.time() - self._began > _MAX_COMMIT_SECONDS:
             raise StorageError(
                 "This commit began about a day ago or more, so gc may take its files for orphans.",
                 "Nothing was committed. Run it again.",
             )
         table, version = pending.head.table, pending.summary.version
         # Compacting must not undo what another engine has altered since the last snapshot.
-        updates = pending.shape.updates(
+        updates = pending.layout.updates(
             pending.branch == MAIN and pending.summary.action != COMPACT
         )
         relied_on = pending.relied_on()
@@ -142,16 +154,19 @@ class Committer:
             )
         updates += property_updates(table, properties)
         updates.append(update.AddSnapshotUpdate(snapshot=snapshot))
-        sidecars = [_record_path(self.snapshot_id), *(o.path for o in pending.difference.order)]
+        sidecars = [
+            _commit_metadata_path(self.snapshot_id),
+            *(o.path for o in pending.difference.order),
+        ]
         updates += protection(table, self.new_files.files, sidecars, self.new_files.sizes)
-        requirements = pending.shape.requirements()
+        requirements = pending.layout.requirements()
         refs = {pending.branch: SnapshotRefType.BRANCH} if pending.branch else {}
         refs |= {version: SnapshotRefType.TAG} if version else {}
-        ageing = ageing_refs(table)
-        requirements += refs_unmoved(table, [*refs, *pending.awaited, *ageing])
+        lasting = lasting_ref_updates(table)
+        requirements += refs_unmoved(table, [*refs, *pending.awaited, *lasting])
         updates += [set_ref(table, name, kind, self.snapshot_id) for name, kind in refs.items()]
-        updates += ageing.values()
-        raw = table.raw if table else self._unborn(pending.shape)
+        updates += lasting.values()
+        raw = table.raw if table else self._staged_table(pending.layout)
         self._may_be_visible = True
         try:
             landed = self._send(raw, requirements, updates)
@@ -159,14 +174,14 @@ class Committer:
             self._may_be_visible = False
             raise
         except Exception as error:
-            found = self._look_up(error, f"snapshot {self.snapshot_id}")
+            found = self._reload_after_failure(error, f"snapshot {self.snapshot_id}")
             if found is not None and self.snapshot_id in found.snapshots:
                 return found
             self._may_be_visible = False
             if found is not None and not relied_on <= found.snapshots.keys():
                 raise CommitConflictError from error
             raise
-        landed.know_record(self.snapshot_id, record)
+        landed.cache_commit_metadata(self.snapshot_id, commit_metadata)
         return landed
 
     def tag(self, table: Table, snapshot_id: int, version: str, branch: str) -> Table:
@@ -176,7 +191,7 @@ class Committer:
         try:
             return self._send(table.raw, [same, *refs_unmoved(table, [branch, version])], updates)
         except (StorageError, OSError, ValueError) as error:
-            found = self._look_up(error, listed([version]))
+            found = self._reload_after_failure(error, listed([version]))
             if found and snapshot_id not in found.snapshots:
                 raise CommitConflictError from error
             if found and found.tags.get(version) == snapshot_id:
@@ -184,42 +199,42 @@ class Committer:
             raise
 
     def abandon(self) -> None:
-        """Remove what was written, unless the catalog may be pointing to it."""
+        """Delete the commit's files, unless the Iceberg catalog may be pointing to them."""
         if not self._may_be_visible:
             self.new_files.discard()
             if self._creates_table:
                 self.new_files.remove_table_folder()
 
     def _write_snapshot(self, pending: PendingSnapshot) -> tuple[Snapshot, bytes]:
-        """Returns its record too."""
-        metadata, change = pending.shape.metadata, pending.difference
+        """Write the manifests and commit metadata, and return the snapshot and that metadata."""
+        metadata, change = pending.layout.metadata, pending.difference
         relative = self.new_files.files.relative
         used = [relative(file.file_path) for file in change.added] + [o.path for o in change.order]
-        # The rest is left from attempts that lost.
+        # Any other file is left over from an attempt that lost a race.
         self.new_files.discard(keep=frozenset(used))
         parent_id = pending.head.snapshot.id if pending.head.snapshot else None
         sequence_number = metadata.next_sequence_number() if metadata else 1
-        # Named for the attempt too, because pyiceberg caches manifests by path.
+        # The name differs for each attempt, because pyiceberg caches manifests by path.
         prefix = f"metadata/snap-{self.snapshot_id}-{secrets.token_hex(4)}"
         manifests = pending.parent.manifests if pending.parent else []
         writer = ManifestWriter(
-            self.snapshot_id, prefix, pending.shape.spec_and_schema, self.new_files
+            self.snapshot_id, prefix, pending.layout.spec_and_schema, self.new_files
         )
         manifest_list = writer.write(
             manifests, change.added, change.removed, parent_id, sequence_number
         )
-        record = CommitMetadata(
+        commit_metadata = CommitMetadata(
             dataset=self._display_name,
-            columns=column_records(pending.columns, pending.shape.schema),
+            columns=describe_columns(pending.columns, pending.layout.schema),
             rules=pending.rules,
-            spec_id=pending.shape.spec.spec_id,
-            sort_order_id=pending.shape.sort_order.order_id,
+            spec_id=pending.layout.spec.spec_id,
+            sort_order_id=pending.layout.sort_order.order_id,
             order=change.order,
             files=dict(sorted(self.new_files.hashes.items())),
             provenance=pending.provenance,
         )
-        path = _record_path(self.snapshot_id)
-        digest = self.new_files.write(path, content := record.model_dump_json().encode())
+        path = _commit_metadata_path(self.snapshot_id)
+        digest = self.new_files.write(path, content := commit_metadata.model_dump_json().encode())
         summary = (
             file_summary(manifests, change.added, change.removed) | pending.summary.to_summary()
         )
@@ -234,14 +249,14 @@ class Committer:
             ),
             manifest_list=manifest_list,
             summary=Summary(pending.operation, **summary),
-            schema_id=pending.shape.schema.schema_id,
+            schema_id=pending.layout.schema.schema_id,
         )
         return snapshot, content
 
-    def _unborn(self, shape: TableLayout) -> iceberg.Table:
-        """What a catalog needs to be told which table to create."""
+    def _staged_table(self, layout: TableLayout) -> iceberg.Table:
+        """Build the placeholder that tells the Iceberg catalog which table to create."""
         files = self.new_files.files
-        metadata = new_table_metadata(shape.schema, shape.spec, shape.sort_order, files.location)
+        metadata = new_table_metadata(layout.schema, layout.spec, layout.sort_order, files.location)
         identifier = self._catalog.identifier(self._name)
         return iceberg.StagedTable(identifier, metadata, "", files.io, self._catalog.iceberg)
 
@@ -251,11 +266,16 @@ class Committer:
         requirements: Sequence[update.TableRequirement],
         updates: Sequence[update.TableUpdate],
     ) -> Table:
+        """Send updates to the Iceberg catalog, and keep the request in case it fails."""
         self._sent = CatalogCommit(raw, tuple(requirements), tuple(updates))
         return send(self._catalog, self._name, self._sent)
 
-    def _look_up(self, error: Exception, sent: str) -> Table | None:
-        """The table after a failure of the catalog, to see whether the commit landed after all."""
+    def _reload_after_failure(self, error: Exception, sent: str) -> Table | None:
+        """Reload the table after the Iceberg catalog failed, to see whether the commit landed.
+
+        Raises CommitOutcomeUnknownError if that cannot be told. If it did not land, the table
+        metadata files written for it are deleted.
+        """
         unknown = CommitOutcomeUnknownError(
             "The catalog failed, and the commit may or may not have landed: "
             f"{getattr(error, 'cause', error)}",
@@ -276,19 +296,16 @@ class Committer:
 
 
 def lacking_properties(table: Table) -> dict[str, str]:
-    """What a table must be given along with a snapshot of this release."""
+    """Return the properties that a table must gain along with a snapshot of this release."""
     given = table.raw.properties
-    lacking = {} if table.is_foreign or FORMAT_KEY in given else TABLE_PROPERTIES
+    lacking = {} if table.is_foreign or FORMAT_KEY in given else _NEW_TABLE_PROPERTIES
     number = {} if given.get(FORMAT_KEY) == str(FORMAT) else {FORMAT_KEY: str(FORMAT)}
     return {name: value for name, value in lacking.items() if name not in given} | number
 
 
-def _record_path(snapshot_id: int) -> str:
-    return f"metadata/snap-{snapshot_id}-odvs.json"
-
-
 def creation(files: TableFiles, display_name: str) -> list[update.TableUpdate]:
-    properties = TABLE_PROPERTIES | {NAME_PROPERTY: display_name}
+    """Build the updates that create a table: its UUID, format version, location and properties."""
+    properties = _NEW_TABLE_PROPERTIES | {NAME_PROPERTY: display_name}
     if staged := files.staged:
         # A REST catalog writes the metadata files, so it is the one to remove them.
         properties["write.metadata.delete-after-commit.enabled"] = "true"
@@ -298,3 +315,7 @@ def creation(files: TableFiles, display_name: str) -> list[update.TableUpdate]:
         update.SetLocationUpdate(location=files.location),
         update.SetPropertiesUpdate(updates=properties),
     ]
+
+
+def _commit_metadata_path(snapshot_id: int) -> str:
+    return f"metadata/snap-{snapshot_id}-odvs.json"

@@ -1,4 +1,4 @@
-"""Writing a version as its difference from its parent."""
+"""Writing a version as its difference from its parent: data files, delete files and row order."""
 
 import hashlib
 import uuid
@@ -26,7 +26,7 @@ from odvs.storage.metadata.commit_metadata import OrderLayer
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.read.row_order import Runs, write_order
 from odvs.storage.read.snapshot_reader import LiveFile, SnapshotReader
-from odvs.storage.write.foreign_layout import sort_ranks, transformed
+from odvs.storage.write.foreign_layout import apply_transforms, sort_ranks
 from odvs.storage.write.parquet import write_data_file, write_delete_file
 
 _FILE_ROWS = 1 << 20
@@ -39,7 +39,10 @@ _SMALL_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class NewRows:
-    """A version's rows in their final order. The arrays have an entry for each."""
+    """A new version's rows in their final order, with where each comes from.
+
+    Each array has one entry for each row.
+    """
 
     rows: Rows
     # The place in the parent of a stored row that can stand for this one, or NONE.
@@ -53,15 +56,21 @@ class NewRows:
 
 @dataclass(frozen=True)
 class Edit:
-    """A version's rows with no array of their number."""
+    """A new version described as runs of its parent's rows, and the rows that are new.
+
+    Unlike NewRows it needs no array with an entry for each row, so a small change to a large table
+    is cheap.
+    """
 
     # Each row's place in the parent. One that is not stored has a number past the parent's end.
     places: Runs
-    # For some of the version's rows, gives rows that hold them, and where they are among those.
+    # Given places in the new version, this returns NewRows that has those rows, and their indices
+    # there.
     find: Callable[[Indices], tuple[NewRows, Indices]]
 
     @classmethod
     def of(cls, new: NewRows, parent_rows: int) -> "Edit":
+        """Describe a version's complete rows as an edit of a parent with `parent_rows` rows."""
         places = np.arange(parent_rows, parent_rows + len(new.rows))
         np.copyto(places, new.parent_place, where=new.parent_place != NONE)
         return cls(Runs.of(places), lambda rows: (new, rows))
@@ -69,21 +78,30 @@ class Edit:
 
 @dataclass(frozen=True)
 class Difference:
+    """The files that a commit adds and removes, and the layers of its row order."""
+
     added: list[DataFile]
     removed: set[str]
     order: tuple[OrderLayer, ...]
 
 
 class DifferenceWriter:
-    """Lasts for all attempts at one delivery, so that a retry can reuse its data files."""
+    """A writer of the files by which a new version differs from its parent.
+
+    It lasts for all attempts at one commit, so that a retry can reuse its data files.
+    """
 
     def __init__(self, new_files: NewFiles, workspace: Workspace) -> None:
         self._new_files, self._workspace = new_files, workspace
         self._reusable: dict[str, DataFile] = {}
 
     def write(
-        self, new: NewRows | Edit, parent: SnapshotReader | None, shape: TableLayout, codec: Codec
+        self, new: NewRows | Edit, parent: SnapshotReader | None, layout: TableLayout, codec: Codec
     ) -> Difference:
+        """Write the data files, delete files and row order that turn `parent` into `new`.
+
+        The remaining rows of files that `files_to_drop` picks are written again too.
+        """
         stem, files = uuid.uuid4().hex[:20], parent.files if parent else []
         old = parent.order if parent else Runs.between([], [])
         starts = starts_of([file.rows for file in files])
@@ -95,9 +113,11 @@ class DifferenceWriter:
         dropped, deletes, removed = np.zeros(0, bool), list[DataFile](), set[str]()
         if parent is not None:
             live = np.bincount(file_of, runs.length, len(files) + 1)[:-1].astype(np.int64)
-            dropped = files_to_drop(parent, live, shape)
+            dropped = files_to_drop(parent, live, layout)
             going = old.take(edit.places.missing(len(old)))
-            deletes, removed = self._delete(parent, going, runs, dropped, shape, codec, stem)
+            deletes, removed = self._write_deletes(
+                parent, going, runs, dropped, layout, codec, stem
+            )
         sizes = {
             file.name: file.rows for file, gone in zip(files, dropped, strict=True) if not gone
         }
@@ -105,12 +125,12 @@ class DifferenceWriter:
         address = runs.start - starts_of(np.diff(starts) * dropped)[file_of]
         address[fresh] = sum(sizes.values()) + runs.only(fresh).places
         unwritten = Runs(runs.places, runs.length).only(fresh).numbers()
-        data, turns = self.write_rows(*edit.find(unwritten), shape, codec, stem)
+        data, file_order = self.write_rows(*edit.find(unwritten), layout, codec, stem)
         runs, kept = Runs(address, runs.length), sum(sizes.values())
-        if turns is not None:
-            runs = (Runs.between([0], [kept]) + Runs.of(kept + np.argsort(turns))).take(runs)
+        if file_order is not None:
+            runs = (Runs.between([0], [kept]) + Runs.of(kept + np.argsort(file_order))).take(runs)
             fresh = runs.start >= kept
-        sizes |= {self._name(file): file.record_count for file in data}
+        sizes |= {self._relative_path(file): file.record_count for file in data}
         order = write_order(
             runs,
             sizes,
@@ -121,18 +141,22 @@ class DifferenceWriter:
         )
         return Difference(data + deletes, removed, order)
 
-    def _delete(
+    def _write_deletes(
         self,
         parent: SnapshotReader,
         going: Runs,
         staying: Runs,
         dropped: Mask,
-        shape: TableLayout,
+        layout: TableLayout,
         codec: Codec,
         stem: str,
     ) -> tuple[list[DataFile], set[str]]:
-        newly_dead = _by_file(going, parent.starts)
-        dead = cache(lambda: _by_file(staying.missing(parent.starts[-1]), parent.starts))
+        """Write delete files for the rows `going`, and return them with the locations to remove.
+
+        Those are the dropped data files, and the delete files that are merged or no longer needed.
+        """
+        newly_dead = _positions_by_file(going, parent.starts)
+        dead = cache(lambda: _positions_by_file(staying.missing(parent.starts[-1]), parent.starts))
         written, removed = [], set(parent.dangling)
         for at, file in enumerate(parent.files):
             data = file.entry.data_file
@@ -143,35 +167,42 @@ class DifferenceWriter:
                 merge = len(file.deletes) >= MAX_DELETE_FILES
                 removed |= superseded if merge else set()
                 positions = (dead() if merge else newly_dead)[at].numbers()
-                path = shape.data_path(f"{stem}-{at:05}-deletes.parquet", self._new_files.files)
+                path = layout.data_path(f"{stem}-{at:05}-deletes.parquet", self._new_files.files)
                 written.append(write_delete_file(data, positions, codec, path, self._new_files))
         return written, removed
 
     def write_rows(
-        self, new: NewRows, fresh: Indices, shape: TableLayout, codec: Codec, stem: str
+        self, new: NewRows, fresh: Indices, layout: TableLayout, codec: Codec, stem: str
     ) -> tuple[list[DataFile], Indices | None]:
-        """Also gives the order in which the files hold the `fresh` rows, if it is another."""
-        earlier, self._reusable, turns = self._reusable, {}, None
+        """Write the rows of `new` at the indices `fresh` into data files, split by partition.
+
+        Returns the files and, if the table's own layout rearranged the rows, the order in which the
+        files hold them. A file from the previous attempt is reused if it has the same rows.
+        """
+        earlier, self._reusable, file_order = self._reusable, {}, None
         partitioned_by = len(new.partition_values.names) if new.partition_values is not None else 0
-        if len(fresh) and (shape.has_other_order or len(shape.spec.fields) > partitioned_by):
-            new, turns = self._laid_out(new, fresh, shape)
-            fresh = turns
-        layout = f"{shape.schema.as_struct()} {shape.spec!r} {shape.sort_order!r} {codec}".encode()
+        if len(fresh) and (layout.has_other_order or len(layout.spec.fields) > partitioned_by):
+            new, file_order = self._arrange_for_table(new, fresh, layout)
+            fresh = file_order
+        layout_key = (
+            f"{layout.schema.as_struct()} {layout.spec!r} {layout.sort_order!r} {codec}".encode()
+        )
 
         def write(task: tuple[int, tuple[Indices, Record]], advance: Advance) -> DataFile:
+            """Write one data file, or reuse the previous attempt's file with the same rows."""
             number, (rows, partition) = task
             delivered = new.delivered[rows]
-            identity = hashlib.sha256(layout + delivered.tobytes()).hexdigest()
+            identity = hashlib.sha256(layout_key + delivered.tobytes()).hexdigest()
             file = earlier.get(identity) or write_data_file(
                 new.rows.pick(rows),
-                shape,
+                layout,
                 codec,
                 f"{stem}-{number:05}.parquet",
                 self._new_files,
                 advance,
                 partition=partition,
-                spec_id=shape.spec.spec_id,
-                sort_order_id=shape.sort_order.order_id or None,
+                spec_id=layout.spec.spec_id,
+                sort_order_id=layout.sort_order.order_id or None,
             )
             if (delivered != NONE).all():
                 self._reusable[identity] = file
@@ -179,100 +210,33 @@ class DifferenceWriter:
 
         with self._workspace.track("Writing", len(fresh)) as advance:
             tasks = enumerate(_split_into_files(new, fresh))
-            return list(in_parallel(lambda task: write(task, advance), tasks)), turns
+            return list(in_parallel(lambda task: write(task, advance), tasks)), file_order
 
-    def _laid_out(
-        self, new: NewRows, fresh: Indices, shape: TableLayout
+    def _arrange_for_table(
+        self, new: NewRows, fresh: Indices, layout: TableLayout
     ) -> tuple[NewRows, Indices]:
-        """The `fresh` rows in the partitions of the table's spec, and their order in its files."""
-        rows, spec, count = new.rows.pick(fresh), shape.spec.fields, len(fresh)
-        values = transformed(rows, spec, shape.schema, self._workspace) if spec else None
+        """Partition and sort the `fresh` rows as the table's own spec and sort order ask.
+
+        Returns those rows with their partitions, and the order in which to write them.
+        """
+        rows, spec, count = new.rows.pick(fresh), layout.spec.fields, len(fresh)
+        values = apply_transforms(rows, spec, layout.schema, self._workspace) if spec else None
         partition = combined_ranks(
             () if values is None else column_ranks(values, values.names), count
         )
-        ranks = sort_ranks(rows, shape.sort_order.fields, shape.schema, self._workspace)
+        ranks = sort_ranks(rows, layout.sort_order.fields, layout.schema, self._workspace)
         placed = NewRows(rows, new.parent_place[fresh], new.delivered[fresh], partition, values)
         return placed, sort_order([partition, *ranks], count)
 
-    def _name(self, file: DataFile) -> str:
+    def _relative_path(self, file: DataFile) -> str:
         return self._new_files.files.relative(file.file_path)
 
 
-def files_to_drop(parent: SnapshotReader, live_rows: Indices, shape: TableLayout) -> Mask:
-    """The data files whose remaining rows are written again."""
-    # A partition whose column is gone could no longer be written to a manifest.
-    orphaned = [not shape.can_bind(file.entry.data_file.spec_id) for file in parent.files]
-    dropped = files_to_rewrite(parent.files, live_rows) | np.array(orphaned, bool)
-    if copies_on_write(shape.properties):
-        dropped |= live_rows < np.diff(parent.starts)
-    return dropped
-
-
-def refuse_too_many_partitions(count: int) -> None:
-    if count > MAX_PARTITIONS:
-        raise InputError(
-            f"The rows fall into {count:,} partitions; one commit writes at most "
-            f"{MAX_PARTITIONS:,}.",
-            "Partition more coarsely, as with month(column) or bucket(16, column).",
-        )
-
-
-def rows_per_file(rows: Rows) -> int:
-    return max(1, min(_FILE_ROWS, int(_FILE_BYTES / max(rows.row_bytes, 1))))
-
-
-def _by_file(addresses: Runs, starts: Indices) -> dict[int, Runs]:
-    """The positions, ascending, in each file that has some."""
-    parts = addresses.cut_at(starts)
-    ascending = np.argsort(parts.start, kind="stable")
-    start, length = parts.start[ascending], parts.length[ascending]
-    return {
-        at: Runs(start[first:end] - starts[at], length[first:end])
-        for at, (first, end) in enumerate(pairwise(np.searchsorted(start, starts)))
-        if first < end
-    }
-
-
-def _split_into_files(new: NewRows, fresh: Indices) -> Sequence[tuple[Indices, Record]]:
-    if not len(fresh):
-        return []
-    firsts, partitions = np.zeros(1, np.int64), [Record()]
-    if new.partition is not None and new.partition_values is not None:
-        firsts = np.flatnonzero(run_starts(new.partition[fresh]))
-        refuse_too_many_partitions(len(firsts))
-        values = new.partition_values.pick(fresh[firsts]).block(0, len(firsts))
-        partitions = [Record(*row.values()) for row in values.to_pylist()]
-    most = rows_per_file(new.rows)
-    return [
-        (rows, partition)
-        for (start, stop), partition in zip(
-            pairwise([*firsts, len(fresh)]), partitions, strict=True
-        )
-        for rows in np.array_split(fresh[start:stop], -((start - stop) // most))
-    ]
-
-
-def files_to_rewrite(files: Sequence[LiveFile], live_rows: Indices) -> Mask:
-    """Files that are mostly deleted, and the smallest of a partition that has many small ones."""
-    rewrite = 2 * live_rows < np.array([file.rows for file in files], np.int64)
-    small: dict[tuple[int, str], list[int]] = defaultdict(list)
-    for at, file in enumerate(files):
-        data = file.entry.data_file
-        if not rewrite[at] and data.file_size_in_bytes < _SMALL_BYTES:
-            small[data.spec_id, repr(data.partition)].append(at)
-    for pile in small.values():
-        if len(pile) >= MAX_SMALL_FILES:
-            pile.sort(key=lambda at: live_rows[at])
-            # A file joins only if that at least doubles its size, so few rows move twice.
-            taken = MAX_SMALL_FILES // 2
-            while taken < len(pile) and live_rows[pile[taken]] <= live_rows[pile[:taken]].sum():
-                taken += 1
-            rewrite[pile[:taken]] = True
-    return rewrite
-
-
 def reuse_files(head: SnapshotReader, old: SnapshotReader, new_files: NewFiles) -> Difference:
-    """The difference that gives `head` the rows and order of `old`. No row is written."""
+    """Build the difference that gives `head` the rows and order of `old`, from existing files.
+
+    No row is written.
+    """
     present, wanted = (
         {e.data_file.file_path: e.data_file for _, entries in side.manifests for e in entries}
         for side in (head, old)
@@ -293,3 +257,87 @@ def reuse_files(head: SnapshotReader, old: SnapshotReader, new_files: NewFiles) 
         path = f"metadata/{uuid.uuid4().hex[:20]}-order.parquet"
         order = write_order(runs, old.sizes, path, new_files)
     return Difference(added, present.keys() - staying, order)
+
+
+def files_to_drop(parent: SnapshotReader, live_rows: Indices, layout: TableLayout) -> Mask:
+    """Flag the parent's data files that a commit removes, writing their live rows again.
+
+    Those are the ones due for compaction, those whose partition column is gone and, under
+    copy-on-write, all that have deleted rows.
+    """
+    # A partition whose column is gone could no longer be written to a manifest.
+    orphaned = [not layout.can_bind(file.entry.data_file.spec_id) for file in parent.files]
+    dropped = files_to_rewrite(parent.files, live_rows) | np.array(orphaned, bool)
+    if copies_on_write(layout.properties):
+        dropped |= live_rows < np.diff(parent.starts)
+    return dropped
+
+
+def files_to_rewrite(files: Sequence[LiveFile], live_rows: Indices) -> Mask:
+    """Flag the data files that are due for compaction.
+
+    Those are files that are mostly deleted, and the smallest of a partition that has many small
+    ones.
+    """
+    rewrite = 2 * live_rows < np.array([file.rows for file in files], np.int64)
+    small: dict[tuple[int, str], list[int]] = defaultdict(list)
+    for at, file in enumerate(files):
+        data = file.entry.data_file
+        if not rewrite[at] and data.file_size_in_bytes < _SMALL_BYTES:
+            small[data.spec_id, repr(data.partition)].append(at)
+    for pile in small.values():
+        if len(pile) >= MAX_SMALL_FILES:
+            pile.sort(key=lambda at: live_rows[at])
+            # A file joins only if that at least doubles its size, so few rows move twice.
+            taken = MAX_SMALL_FILES // 2
+            while taken < len(pile) and live_rows[pile[taken]] <= live_rows[pile[:taken]].sum():
+                taken += 1
+            rewrite[pile[:taken]] = True
+    return rewrite
+
+
+def refuse_too_many_partitions(count: int) -> None:
+    """Refuse a commit that would write more than MAX_PARTITIONS partitions."""
+    if count > MAX_PARTITIONS:
+        raise InputError(
+            f"The rows fall into {count:,} partitions; one commit writes at most "
+            f"{MAX_PARTITIONS:,}.",
+            "Partition more coarsely, as with month(column) or bucket(16, column).",
+        )
+
+
+def rows_per_file(rows: Rows) -> int:
+    """Return how many rows like these go into one data file, by their number and size."""
+    return max(1, min(_FILE_ROWS, int(_FILE_BYTES / max(rows.row_bytes, 1))))
+
+
+def _positions_by_file(addresses: Runs, starts: Indices) -> dict[int, Runs]:
+    """Split addresses into ascending positions within each file, by the file's index."""
+    parts = addresses.cut_at(starts)
+    ascending = np.argsort(parts.start, kind="stable")
+    start, length = parts.start[ascending], parts.length[ascending]
+    return {
+        at: Runs(start[first:end] - starts[at], length[first:end])
+        for at, (first, end) in enumerate(pairwise(np.searchsorted(start, starts)))
+        if first < end
+    }
+
+
+def _split_into_files(new: NewRows, fresh: Indices) -> Sequence[tuple[Indices, Record]]:
+    """Divide the rows to be written into data files, each with its rows and its partition."""
+    if not len(fresh):
+        return []
+    firsts, partitions = np.zeros(1, np.int64), [Record()]
+    if new.partition is not None and new.partition_values is not None:
+        firsts = np.flatnonzero(run_starts(new.partition[fresh]))
+        refuse_too_many_partitions(len(firsts))
+        values = new.partition_values.pick(fresh[firsts]).block(0, len(firsts))
+        partitions = [Record(*row.values()) for row in values.to_pylist()]
+    max_rows = rows_per_file(new.rows)
+    return [
+        (rows, partition)
+        for (start, stop), partition in zip(
+            pairwise([*firsts, len(fresh)]), partitions, strict=True
+        )
+        for rows in np.array_split(fresh[start:stop], -((start - stop) // max_rows))
+    ]

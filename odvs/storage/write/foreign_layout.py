@@ -20,11 +20,11 @@ from odvs.columnar.workspace import Workspace
 from odvs.storage.metadata.partitioning import PartitionColumn
 
 
-def transformed(
+def apply_transforms(
     rows: Rows, fields: Sequence[PartitionField | SortField], schema: Schema, workspace: Workspace
 ) -> Rows:
-    """A column for each of the fields, with its transform of each row."""
-    places = [_place(schema, field.source_id) for field in fields]
+    """Compute each row's value of each partition or sort field, as one column for each field."""
+    places = [_field_path(schema, field.source_id) for field in fields]
     names = [str(at) for at in range(len(fields))]
 
     def values(block: pa.RecordBatch, _: int = 0) -> pa.RecordBatch:
@@ -47,18 +47,21 @@ def transformed(
 def sort_ranks(
     rows: Rows, fields: Sequence[SortField], schema: Schema, workspace: Workspace
 ) -> Iterator[Indices]:
-    """For each of the fields, a number for each row that ascends as the rows must."""
+    """Yield, for each sort field, a rank for each row, such that ascending ranks sort by it.
+
+    The ranks allow for the field's direction and its place for nulls.
+    """
     if not fields:
         return
-    values = transformed(rows, fields, schema, workspace)
+    values = apply_transforms(rows, fields, schema, workspace)
     for field, ranks in zip(fields, column_ranks(values, values.names), strict=True):
         last = ranks.max(initial=0) + 1
         filled = last - ranks if field.direction == SortDirection.DESC else ranks
         yield np.where(ranks > 0, filled, last if field.null_order == NullOrder.NULLS_LAST else 0)
 
 
-def _place(schema: Schema, number: int) -> list[int]:
-    """The position of the field's column, and then its position within each struct."""
+def _field_path(schema: Schema, number: int) -> list[int]:
+    """Locate a field by id: the index of its column, and then its index within each struct."""
     place, fields = [], schema.fields
     while at := [at for at, f in enumerate(fields) if number in index_by_id(Schema(f))]:
         place += at

@@ -28,7 +28,11 @@ Manifests = Sequence[tuple[ManifestFile, list[ManifestEntry]]]
 
 
 class _NullableSpec(PartitionSpec):
-    """pyiceberg requires the partition of a required field, though its struct may be null."""
+    """A partition spec whose values may all be null.
+
+    pyiceberg requires the partition value of a required field, though the struct around that field
+    may be null.
+    """
 
     def partition_type(self, schema: Schema) -> StructType:
         fields = super().partition_type(schema).fields
@@ -36,8 +40,8 @@ class _NullableSpec(PartitionSpec):
 
 
 @dataclass
-class _Group:
-    """What goes into one manifest: files of one kind and one partition spec."""
+class _ManifestGroup:
+    """The added files and existing manifests of one kind (data or deletes) and partition spec."""
 
     added: list[DataFile] = field(default_factory=list)
     old: list[tuple[ManifestFile, list[ManifestEntry]]] = field(default_factory=list)
@@ -45,6 +49,8 @@ class _Group:
 
 @dataclass(frozen=True)
 class ManifestWriter:
+    """A writer of a new snapshot's manifests, which reuses the parent's that do not change."""
+
     snapshot_id: int
     # Starts the name of each file written.
     prefix: str
@@ -61,8 +67,8 @@ class ManifestWriter:
         parent_id: int | None,
         sequence_number: int,
     ) -> str:
-        """Write the manifests that change and the list of them all. Returns its location."""
-        groups: dict[tuple[bool, int], _Group] = defaultdict(_Group)
+        """Write the manifests that change and the manifest list, and return the list's location."""
+        groups: dict[tuple[bool, int], _ManifestGroup] = defaultdict(_ManifestGroup)
         for file in added:
             groups[file.content != DataFileContent.DATA, file.spec_id].added.append(file)
         for manifest, entries in parent:
@@ -78,9 +84,9 @@ class ManifestWriter:
                     carried += entries
                 else:
                     manifests.append(manifest)
-            for new, old in _by_uuid_signs(group.added, carried):
+            for new, old in _split_by_uuid_signs(group.added, carried):
                 path = f"{self.prefix}-m{next(numbers)}.avro"
-                manifests.append(self._one(path, deletes, spec_id, new, old, removed))
+                manifests.append(self._write_manifest(path, deletes, spec_id, new, old, removed))
         path = f"{self.prefix}-list.avro"
         output = self.new_files.files.io.new_output(self.new_files.expect(path))
         with write_manifest_list(
@@ -91,7 +97,7 @@ class ManifestWriter:
         self.new_files.adopt(path)
         return output.location
 
-    def _one(
+    def _write_manifest(
         self,
         path: str,
         deletes: bool,
@@ -100,6 +106,7 @@ class ManifestWriter:
         carried: list[ManifestEntry],
         removed: set[str],
     ) -> ManifestFile:
+        """Write one manifest, with the added files and the entries carried over from others."""
         output = self.new_files.files.io.new_output(self.new_files.expect(path))
         kind = DeleteManifestWriter if deletes else ManifestWriterV2
         spec, schema = self.spec_and_schema(spec_id)
@@ -114,33 +121,8 @@ class ManifestWriter:
         return writer.to_manifest_file()
 
 
-def _by_uuid_signs(
-    added: list[DataFile], carried: list[ManifestEntry]
-) -> Iterable[tuple[list[DataFile], list[ManifestEntry]]]:
-    """Split files so that all engines agree on the least and greatest partition of a manifest.
-
-    Java orders a UUID as two signed numbers, and others as bytes. Among equal signs they agree.
-    """
-
-    def signs(file: DataFile) -> tuple[tuple[int, int, int], ...]:
-        values = (file.partition[at] for at in range(len(file.partition)))
-        raw = (value.bytes if isinstance(value, UUID) else value for value in values)
-        return tuple(
-            (at, value[0] >> 7, value[8] >> 7)
-            for at, value in enumerate(raw)
-            if isinstance(value, bytes) and len(value) == 16
-        )
-
-    parts: dict[object, tuple[list[DataFile], list[ManifestEntry]]] = defaultdict(lambda: ([], []))
-    for file in added:
-        parts[signs(file)][0].append(file)
-    for entry in carried:
-        parts[signs(entry.data_file)][1].append(entry)
-    return parts.values()
-
-
 def file_summary(parent: Manifests, added: Sequence[DataFile], removed: set[str]) -> dict[str, str]:
-    """The counts that Iceberg keeps in a snapshot's summary."""
+    """Count the added, removed and total files, rows and bytes, for Iceberg's snapshot summary."""
     before = [entry.data_file for _, entries in parent for entry in entries]
     gone = [file for file in before if file.file_path in removed]
     after = [file for file in before if file.file_path not in removed] + list(added)
@@ -161,3 +143,29 @@ def file_summary(parent: Manifests, added: Sequence[DataFile], removed: set[str]
         }
         summary |= {name: str(n) for name, n in counts.items() if n or word == "total"}
     return summary
+
+
+def _split_by_uuid_signs(
+    added: list[DataFile], carried: list[ManifestEntry]
+) -> Iterable[tuple[list[DataFile], list[ManifestEntry]]]:
+    """Split files so that all engines agree on the least and greatest partition of a manifest.
+
+    Java orders a UUID as two signed numbers, and others as bytes. Among equal signs they agree.
+    """
+
+    def signs(file: DataFile) -> tuple[tuple[int, int, int], ...]:
+        """Return the sign bits of both halves of each UUID in a file's partition."""
+        values = (file.partition[at] for at in range(len(file.partition)))
+        raw = (value.bytes if isinstance(value, UUID) else value for value in values)
+        return tuple(
+            (at, value[0] >> 7, value[8] >> 7)
+            for at, value in enumerate(raw)
+            if isinstance(value, bytes) and len(value) == 16
+        )
+
+    parts: dict[object, tuple[list[DataFile], list[ManifestEntry]]] = defaultdict(lambda: ([], []))
+    for file in added:
+        parts[signs(file)][0].append(file)
+    for entry in carried:
+        parts[signs(entry.data_file)][1].append(entry)
+    return parts.values()

@@ -27,7 +27,7 @@ from odvs.ingest_options import Codec
 from odvs.storage.files.table_files import NewFiles
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.schemas import arrow_field
-from odvs.storage.read.footers import UNSEALED, sealed
+from odvs.storage.read.footers import BLANK_CHECKSUM, fill_checksum
 from odvs.storage.read.scan import SIZE_KEY
 from odvs.storage.read.snapshot_reader import PATH_FIELD_ID, POSITION_FIELD_ID
 
@@ -42,7 +42,7 @@ _BOUND_LENGTH = 16
 
 
 def repetitive_columns(block: pa.RecordBatch) -> list[str]:
-    """The columns that a dictionary makes smaller."""
+    """Name the columns that repeat values often enough for dictionary encoding to pay."""
     sample = block.slice(0, _DICTIONARY_SAMPLE)
     return [
         name
@@ -55,22 +55,28 @@ def repetitive_columns(block: pa.RecordBatch) -> list[str]:
 def parquet_writer(
     sink: Any, schema: pa.Schema, dictionary: list[str], codec: Codec
 ) -> pq.ParquetWriter:
-    """A writer with the settings of data files."""
+    """Open a Parquet writer with the settings of ODVS's data files.
+
+    `dictionary` names the columns to encode with a dictionary.
+    """
     return pq.ParquetWriter(
         sink,
         schema,
         compression=codec,
         compression_level=6 if codec == "gzip" else None,
         use_dictionary=dictionary,
-        write_statistics=_with_statistics(schema),
+        write_statistics=_columns_with_statistics(schema),
         store_decimal_as_integer=True,
         store_schema=False,
         write_page_checksum=True,
     )
 
 
-def _with_statistics(schema: pa.Schema) -> list[str] | bool:
-    """All columns but UUIDs. Java compares those as signed numbers, and would skip their rows."""
+def _columns_with_statistics(schema: pa.Schema) -> list[str] | bool:
+    """Choose the columns that get Parquet statistics: all (True), or all but the UUIDs.
+
+    Java compares UUIDs as signed numbers, and would skip their rows.
+    """
     if UUID not in leaves(pa.struct(schema)):
         return True
     sink = pa.BufferOutputStream()
@@ -81,15 +87,19 @@ def _with_statistics(schema: pa.Schema) -> list[str] | bool:
 
 def write_data_file(
     rows: Rows,
-    shape: TableLayout,
+    layout: TableLayout,
     codec: Codec,
     name: str,
     new_files: NewFiles,
     advance: Callable[[float], None],
     **placement: Any,
 ) -> DataFile:
-    """`placement` is the file's partition, spec_id and sort_order_id."""
-    escaped, path = _escaped(shape.schema), shape.data_path(name, new_files.files)
+    """Write rows as one Parquet data file, and return its description for a manifest.
+
+    `placement` is the file's partition, spec_id and sort_order_id. `advance` is told of the rows
+    written.
+    """
+    escaped, path = _escape_names(layout.schema), layout.data_path(name, new_files.files)
     target = pa.schema([arrow_field(field, with_ids=True) for field in escaped.fields])
     sink, writer, size = pa.BufferOutputStream(), None, 0
     nans: Counter[int] = Counter()
@@ -104,21 +114,22 @@ def write_data_file(
                 nans[field.field_id] += pc.is_nan(array).true_count
         advance(block.num_rows)
     assert writer is not None, "a data file has rows"
-    writer.add_key_value_metadata({SIZE_KEY: str(size)} | UNSEALED)
+    writer.add_key_value_metadata({SIZE_KEY: str(size)} | BLANK_CHECKSUM)
     writer.close()
-    content = sealed(sink.getvalue())
-    metrics = column_metrics(pq.read_metadata(pa.BufferReader(content)), escaped, nans)
-    metrics = as_the_table_asks(metrics, shape.schema, shape.properties)
+    content = fill_checksum(sink.getvalue())
+    metrics = _column_metrics(pq.read_metadata(pa.BufferReader(content)), escaped, nans)
+    metrics = _apply_metrics_modes(metrics, layout.schema, layout.properties)
     return _store(content, len(rows), DataFileContent.DATA, path, new_files, **metrics, **placement)
 
 
 def write_delete_file(
     data_file: DataFile, positions: Indices, codec: Codec, path: str, new_files: NewFiles
 ) -> DataFile:
+    """Write a delete file for positions in one data file, and describe it for a manifest."""
     # One delete file per data file: Polars refuses a file that spans several.
     content = encode_deletes({data_file.file_path: positions}, codec)
     bound = {PATH_FIELD_ID: data_file.file_path.encode()}
-    # Empty, not absent: pyiceberg's inspect.entries() fails on an absent map.
+    # The maps are empty and not absent, because pyiceberg's inspect.entries() fails otherwise.
     counts = ("column_sizes", "value_counts", "null_value_counts", "nan_value_counts")
     return _store(
         content,
@@ -135,7 +146,7 @@ def write_delete_file(
 
 
 def encode_deletes(positions: Mapping[str, Indices], codec: Codec) -> pa.Buffer:
-    """A delete file, from the deleted positions in each data file."""
+    """Encode a position-delete file as Parquet, from the deleted positions in each data file."""
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
@@ -160,6 +171,7 @@ def _store(
     new_files: NewFiles,
     **fields: Any,
 ) -> DataFile:
+    """Write an encoded Parquet file to the warehouse, and describe it for a manifest."""
     new_files.write(path, content)
     file = DataFile.from_args(
         content=kind,
@@ -173,8 +185,11 @@ def _store(
     return file
 
 
-def _escaped(schema: Schema) -> Schema:
-    """Names as Iceberg's own writers escape them. Readers go by field id, so any will do."""
+def _escape_names(schema: Schema) -> Schema:
+    """Escape a schema's names as Iceberg's own writers do, unless two would then clash.
+
+    Readers go by field id, so any names will do.
+    """
     try:
         return sanitize_column_names(schema)
     except ValueError:
@@ -183,7 +198,7 @@ def _escaped(schema: Schema) -> Schema:
 
 
 def _relabelled(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """The values under the names and field ids of `kind`, matched by position."""
+    """Give an array the nested names and field ids of `kind`, matched by position."""
     fields = child_fields(kind)
     if not fields:
         return conform(array, kind)
@@ -191,16 +206,16 @@ def _relabelled(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_struct(kind) and array.null_count:
         # Arrow refuses the nulls of a required field even where the struct around it is null.
         inside = [
-            child if field.nullable else _filled(child)
+            child if field.nullable else _without_nulls(child)
             for child, field in zip(inside, fields, strict=True)
         ]
     return rebuild(array, inside, kind)
 
 
-def _filled(array: pa.Array) -> pa.Array:
-    """The array with its nulls as whatever lies under them."""
+def _without_nulls(array: pa.Array) -> pa.Array:
+    """Drop an array's null mask, so that each null becomes whatever value lies under it."""
     if isinstance(array, pa.ExtensionArray):
-        return array.type.wrap_array(_filled(array.storage))
+        return array.type.wrap_array(_without_nulls(array.storage))
     kind, count = array.type, len(array)
     if pa.types.is_struct(kind):
         return pa.StructArray.from_arrays(
@@ -211,10 +226,14 @@ def _filled(array: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(kind, count, buffers, 0, array.offset, inside)
 
 
-def column_metrics(
+def _column_metrics(
     metadata: pq.FileMetaData, schema: Schema, nans: Mapping[int, int]
 ) -> dict[str, Any]:
-    """Arguments for a DataFile. `schema` has the names that are in the Parquet file."""
+    """Compute a manifest's sizes, counts and bounds for each column from a Parquet footer.
+
+    They are returned as arguments for a DataFile. `schema` has the names that are in the Parquet
+    file.
+    """
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
     leaves = {metadata.schema.column(at).path: at for at in range(metadata.num_columns)}
     sizes, values, nulls, lower, upper = {}, {}, {}, {}, {}
@@ -234,8 +253,10 @@ def column_metrics(
         filled = [] if isinstance(kind, iceberg.UUIDType) else filled
         # Parquet omits the bounds of very long values. Those of the other groups would be wrong.
         if filled and all(stats.has_min_max for stats in filled) and not nans.get(number):
-            low = min(_value(stats.min_raw, kind) for stats in filled)
-            high = _shortened(max(_value(stats.max_raw, kind) for stats in filled), kind)
+            low = min(_decode_statistic(stats.min_raw, kind) for stats in filled)
+            high = _truncate_upper_bound(
+                max(_decode_statistic(stats.max_raw, kind) for stats in filled), kind
+            )
             short = isinstance(kind, iceberg.StringType | iceberg.BinaryType)
             lower[number] = to_bytes(kind, low[:_BOUND_LENGTH] if short else low)
             if high is not None:
@@ -250,10 +271,13 @@ def column_metrics(
     }
 
 
-def as_the_table_asks(
+def _apply_metrics_modes(
     metrics: dict[str, Any], schema: Schema, properties: Mapping[str, str]
 ) -> dict[str, Any]:
-    """Leave out what the table's metrics modes keep out of manifests, such as secret values."""
+    """Remove the column metrics that the table's `write.metadata.metrics.*` properties forbid.
+
+    Bounds could otherwise show secret values in a manifest.
+    """
     default = properties.get("write.metadata.metrics.default", "")
     for field in schema.fields:
         mode = properties.get(f"write.metadata.metrics.column.{field.name}", default).lower()
@@ -263,14 +287,16 @@ def as_the_table_asks(
     return metrics
 
 
-def _value(raw: Any, kind: iceberg.PrimitiveType) -> Any:
+def _decode_statistic(raw: Any, kind: iceberg.PrimitiveType) -> Any:
+    """Convert a raw Parquet minimum or maximum to a Python value of the Iceberg type."""
     if isinstance(kind, iceberg.DecimalType):
         unscaled = raw if isinstance(raw, int) else int.from_bytes(raw, "big", signed=True)
         return Decimal(unscaled).scaleb(-kind.scale, Context(prec=MAX_DIGITS))
     return raw.decode() if isinstance(kind, iceberg.StringType) else raw
 
 
-def _shortened(high: Any, kind: iceberg.PrimitiveType) -> Any:
+def _truncate_upper_bound(high: Any, kind: iceberg.PrimitiveType) -> Any:
+    """Shorten a text or binary upper bound, rounding up, or return None if that cannot be done."""
     if isinstance(kind, iceberg.StringType):
         bound = truncate_upper_bound_text_string(high, _BOUND_LENGTH)
         # pyiceberg steps from U+D7FF to a surrogate, which UTF-8 cannot hold.

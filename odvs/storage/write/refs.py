@@ -1,4 +1,7 @@
-"""Making, moving and removing branches and tags, without a new snapshot."""
+"""Changing branches, tags and properties, and sending any update to the Iceberg catalog.
+
+This also has the retry after a conflict with another writer, and the fence that forces one.
+"""
 
 import copy
 import json
@@ -19,7 +22,7 @@ from odvs.io.retry import Backoff, retry
 from odvs.storage.catalog.service import CatalogCommit
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.table_files import TableFiles
-from odvs.storage.metadata.ancestry import Inherited, with_entry
+from odvs.storage.metadata.ancestry import InheritedMetadata, inheritance_changes
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout, wrong_format_version
 from odvs.storage.metadata.table import (
@@ -35,23 +38,24 @@ from odvs.storage.metadata.table import (
 Result = TypeVar("Result")
 _CONFLICT_BACKOFF = Backoff(attempts=200, first=0.02, cap=1)
 # A thousand years. A ref with no age of its own takes the table's history.expire.max-ref-age-ms.
-_LASTING = {"max-ref-age-ms": 1000 * 365 * 24 * 60 * 60 * 1000}
-_ADDITIONS = (
+_LASTING_RETENTION = {"max-ref-age-ms": 1000 * 365 * 24 * 60 * 60 * 1000}
+# ODVS cannot make these updates to a table of Iceberg format version 3.
+_STRUCTURAL_UPDATES = (
     update.AddSnapshotUpdate,
     update.RemoveSnapshotsUpdate,
     update.AddSchemaUpdate,
     update.AddPartitionSpecUpdate,
     update.AddSortOrderUpdate,
 )
-# All that the other updates change.
-_CHANGING = {
+# These are all the metadata fields that the other updates change.
+_PATCHED_FIELDS = {
     *("refs", "properties", "last_updated_ms", "metadata_log", "snapshot_log"),
     *("current_snapshot_id", "current_schema_id", "default_spec_id", "default_sort_order_id"),
 }
 
 
 class CommitConflictError(Exception):
-    """Another writer changed the table first. Nothing of this attempt is visible."""
+    """A signal that another writer changed the table first. Nothing of this attempt is visible."""
 
 
 def retry_on_conflict(attempt: Callable[[], Result]) -> Result:
@@ -78,7 +82,11 @@ def change_refs(
     remove: Sequence[str] = (),
     properties: Mapping[str, str] | None = None,
 ) -> Table:
-    """All in one catalog commit, if none of these names has changed since `table` was loaded."""
+    """Set and remove branches and tags, and set properties, in one Iceberg catalog commit.
+
+    Returns the changed table. Raises CommitConflictError if one of these refs has changed since
+    `table` was loaded.
+    """
     branches, tags = branches or {}, tags or {}
     updates = [set_ref(table, name, SnapshotRefType.BRANCH, s.id) for name, s in branches.items()]
     updates += [set_ref(table, name, SnapshotRefType.TAG, s.id) for name, s in tags.items()]
@@ -89,7 +97,7 @@ def change_refs(
         p for p in table.raw.properties if p.startswith(tuple(map(fast_forward_property, remove)))
     )
     changes |= dict.fromkeys([*moves, *(e.name for e in table.inherited if e.branch in remove)])
-    changes |= _published(table) if remove else {}
+    changes |= _inheritance_for_main(table) if remove else {}
     for name, snapshot in branches.items():
         changes |= inheritance(table, name, snapshot.raw, table.sequence_number)
     updates += property_updates(table, changes)
@@ -97,9 +105,9 @@ def change_refs(
     requirements = refs_unmoved(table, [*branches, *tags, *remove])
     if MAIN in branches:
         # The table's own schema, partitioning and sort order follow main.
-        shape = TableLayout.of_earlier(Head.at(branches[MAIN]), Head.of_branch(table, MAIN))
-        updates += shape.updates(make_current=True)
-        requirements += shape.requirements()
+        layout = TableLayout.of_earlier(Head.at(branches[MAIN]), Head.of_branch(table, MAIN))
+        updates += layout.updates(make_current=True)
+        requirements += layout.requirements()
     else:
         requirements.append(update.AssertTableUUID(uuid=table.raw.metadata.table_uuid))
     sent = CatalogCommit(table.raw, tuple(requirements), tuple(updates))
@@ -110,20 +118,18 @@ def change_refs(
         return refs_after_failure(catalog, table.name, sent, wanted | dict.fromkeys(remove), error)
 
 
-class _SharingHistory(TableMetadataV2):
-    """pyiceberg copies the metadata deeply at each commit, which a long history makes slow."""
-
-    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
-        frozen = (*self.snapshots, *self.snapshot_log, *self.statistics, *self.refs.values())
-        return super().__deepcopy__({id(part): part for part in frozen} | (memo or {}))
-
-
 def send(catalog: TableCatalog, name: str, sent: CatalogCommit) -> Table:
+    """Send a commit to the Iceberg catalog, and return the table as it then stands.
+
+    Raises CommitConflictError if another writer came first.
+    """
     raw = sent.table = copy.copy(sent.table)
     if isinstance(raw.metadata, TableMetadataV2):
-        raw.metadata = _SharingHistory.model_construct(**dict(raw.metadata))
+        raw.metadata = _SharedHistoryMetadata.model_construct(**dict(raw.metadata))
     elif isinstance(raw.metadata, TableMetadataV3):
-        raw.metadata = writable(raw.metadata, sent.updates, raw.io, raw.metadata_location)
+        raw.metadata = _writable_v3_metadata(
+            raw.metadata, sent.updates, raw.io, raw.metadata_location
+        )
     done = catalog.service.commit(sent)
     if done is None:
         TableFiles(raw.io, raw.location()).remove(sent.metadata_files)
@@ -139,7 +145,7 @@ def send_updates(
     updates: Sequence[update.TableUpdate],
     requirements: Sequence[update.TableRequirement] = (),
 ) -> Table:
-    """Commit the updates in the catalog, unless another table has taken this one's name."""
+    """Commit updates to a table, unless another table has taken its name meanwhile."""
     same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
     return send(
         catalog, table.name, CatalogCommit(table.raw, (same, *requirements), tuple(updates))
@@ -149,9 +155,12 @@ def send_updates(
 def set_ref(
     table: Table | None, name: str, kind: SnapshotRefType, snapshot_id: int
 ) -> update.TableUpdate:
-    """A ref that exists keeps its retention, and a new one outlasts other engines' expiry."""
+    """Build the update that points a branch or tag at a snapshot.
+
+    A ref that exists keeps its retention, and a new one outlasts other engines' expiry.
+    """
     old = table.raw.metadata.refs.get(name) if table else None
-    retention = old.model_dump() if old else {} if name == MAIN else _LASTING
+    retention = old.model_dump() if old else {} if name == MAIN else _LASTING_RETENTION
     fields = {"ref-name": name, "type": kind, "snapshot-id": snapshot_id}
     return update.SetSnapshotRefUpdate.model_validate(retention | fields)
 
@@ -159,7 +168,10 @@ def set_ref(
 def property_updates(
     table: Table | None, changes: Mapping[str, str | None]
 ) -> list[update.TableUpdate]:
-    """Build the updates for what is not so already. None removes a property."""
+    """Build the updates for those property changes that are not in effect yet.
+
+    A value of None removes the property.
+    """
     old = table.raw.properties if table else {}
     changed = {name: text for name, text in changes.items() if old.get(name) != text}
     updates: list[update.TableUpdate] = []
@@ -173,31 +185,27 @@ def property_updates(
 def inheritance(
     table: Table | None, branch: str, snapshot: snapshots.Snapshot, sequence_number: int
 ) -> dict[str, str | None]:
-    """Give the property changes for a branch that moves to the snapshot at that sequence number."""
+    """Return the property changes that record a branch's move to an ODVS commit.
+
+    They name its metadata file, so that other engines' later snapshots inherit the dataset's
+    configuration even after the commit has expired.
+    """
     summary = snapshot.summary.additional_properties if snapshot.summary else {}
     if RECORD_KEY not in summary or "@" in branch:
         return {}
-    record = summary[RECORD_HASH_KEY], summary[RECORD_KEY]
-    new = Inherited(branch, sequence_number, snapshot.snapshot_id, *record)
+    file = summary[RECORD_HASH_KEY], summary[RECORD_KEY]
+    new = InheritedMetadata(branch, sequence_number, snapshot.snapshot_id, *file)
     stored = table.snapshots.values() if table else ()
     foreign = [s.raw.sequence_number or 0 for s in stored if RECORD_KEY not in s.raw_summary]
-    published = _published(table) if table and branch != MAIN else {}
-    return with_entry(table.inherited if table else (), new, foreign) | published
+    published = _inheritance_for_main(table) if table and branch != MAIN else {}
+    return inheritance_changes(table.inherited if table else (), new, foreign) | published
 
 
-def _published(table: Table) -> dict[str, str | None]:
-    """Give main an entry of its own, if another engine has moved it to a branch's commit."""
-    main = table.ref(MAIN)
-    giver = next(main.rule_givers(), None) if main else None
-    entries = {entry.branch: entry for entry in table.inherited if entry.snapshot_id == giver}
-    if MAIN in entries or not entries:
-        return {}
-    entry = next(iter(entries.values()))._replace(branch=MAIN)
-    return {entry.name: entry.value}
+def lasting_ref_updates(table: Table | None) -> dict[str, update.TableUpdate]:
+    """Build updates that protect an earlier release's tags from other engines' expiry, by name.
 
-
-def ageing_refs(table: Table | None) -> dict[str, update.TableUpdate]:
-    """The versions and holds that an earlier release made, each with what makes it last."""
+    Those versions and internal refs were made with no maximum age of their own.
+    """
     if table is None or FORMAT_KEY not in table.raw.properties:
         return {}
     named = {s.raw_summary.get("odvs.version") for s in table.snapshots.values()}
@@ -210,7 +218,7 @@ def ageing_refs(table: Table | None) -> dict[str, update.TableUpdate]:
 
 
 def refs_unmoved(table: Table | None, names: Sequence[str]) -> list[update.TableRequirement]:
-    """Each is where it was, or is still free."""
+    """Build the assertions that each of these refs is where it was, or still does not exist."""
     if table is None:
         return []
     places = {name: ref.snapshot_id for name, ref in table.raw.metadata.refs.items()}
@@ -220,7 +228,7 @@ def refs_unmoved(table: Table | None, names: Sequence[str]) -> list[update.Table
 
 
 def fence(table: Table) -> list[update.TableUpdate]:
-    """Updates that use up the table's next sequence number, and change nothing else.
+    """Build updates that use up the table's next sequence number, and change nothing else.
 
     Iceberg cannot assert that a property is unchanged or that no ref is new. But every catalog
     refuses a used sequence number, so of the commits and fences that start from one state of a
@@ -248,13 +256,6 @@ def fence_off(catalog: TableCatalog, table: Table) -> None:
     send_updates(catalog, table, fence(table))
 
 
-def _fence_for(table: Table, refs: Mapping[str, int | None]) -> list[update.TableUpdate]:
-    """A fence, if setting these refs could race with a new constraint or with gc's removal."""
-    moves = any(table.branches.get(name, number) != number for name, number in refs.items())
-    revives = not table.expiry.marks.keys().isdisjoint(refs.values())
-    return fence(table) if moves or revives else []
-
-
 def refs_after_failure(
     catalog: TableCatalog,
     name: str,
@@ -262,7 +263,11 @@ def refs_after_failure(
     wanted: Mapping[str, int | None],
     error: StorageError,
 ) -> Table:
-    """The table, if the change landed. `wanted` has None for a ref that it removes."""
+    """Reload the table after a change of refs failed, and return it if the change landed.
+
+    Otherwise `error` is raised, or CommitOutcomeUnknownError if it cannot be told. `wanted` has
+    each ref's snapshot id, or None for one that was to be removed.
+    """
     if sent.never_left:
         raise error
     unknown = CommitOutcomeUnknownError(
@@ -286,20 +291,55 @@ def refs_after_failure(
     raise error
 
 
-def writable(
+def _inheritance_for_main(table: Table) -> dict[str, str | None]:
+    """Return the `odvs.inherited.*` property that main lacks, if any.
+
+    It lacks one if another engine has moved it to a branch's commit.
+    """
+    main = table.ref(MAIN)
+    source_id = next(main.rule_givers(), None) if main else None
+    entries = {entry.branch: entry for entry in table.inherited if entry.snapshot_id == source_id}
+    if MAIN in entries or not entries:
+        return {}
+    entry = next(iter(entries.values()))._replace(branch=MAIN)
+    return {entry.name: entry.value}
+
+
+def _fence_for(table: Table, refs: Mapping[str, int | None]) -> list[update.TableUpdate]:
+    """Build a fence if setting these refs could race with a new constraint or with gc's removal."""
+    moves = any(table.branches.get(name, number) != number for name, number in refs.items())
+    revives = not table.expiry.marks.keys().isdisjoint(refs.values())
+    return fence(table) if moves or revives else []
+
+
+class _SharedHistoryMetadata(TableMetadataV2):
+    """Table metadata whose deep copies share its snapshots, logs and refs.
+
+    pyiceberg copies the metadata deeply at each commit, which a long history makes slow.
+    """
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        frozen = (*self.snapshots, *self.snapshot_log, *self.statistics, *self.refs.values())
+        return super().__deepcopy__({id(part): part for part in frozen} | (memo or {}))
+
+
+def _writable_v3_metadata(
     metadata: TableMetadataV3, updates: Sequence[update.TableUpdate], io: FileIO, location: str
 ) -> TableMetadata:
-    """The metadata, such that it is written as the file at `location` with just those changes.
+    """Wrap version 3 metadata so that it is saved as the file at `location` plus the changes.
 
-    So whatever else version 3 keeps there stays, whether pyiceberg knows it or not.
+    Whatever else version 3 keeps there stays, whether pyiceberg knows it or not. Updates to
+    snapshots, schemas, specs and sort orders are refused.
     """
-    if any(isinstance(change, _ADDITIONS) for change in updates):
+    if any(isinstance(change, _STRUCTURAL_UPDATES) for change in updates):
         raise wrong_format_version(3)
 
     class Patched(TableMetadataV3):
+        """Version 3 metadata that is serialized as the stored file with the changed fields."""
+
         def model_dump_json(self, *_: Any, **__: Any) -> str:
             with io.new_input(location).open() as file:
                 stored = json.load(Compressor.get_compressor(location).stream_decompressor(file))
-            return json.dumps(stored | self.model_dump(mode="json", include=_CHANGING))
+            return json.dumps(stored | self.model_dump(mode="json", include=_PATCHED_FIELDS))
 
     return Patched.model_construct(**dict(metadata))

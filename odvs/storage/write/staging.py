@@ -25,13 +25,17 @@ from odvs.storage.write.refs import (
     set_ref,
 )
 
-# With an @ it is a hold, which no revision can name and no listing shows. It begins with its time.
-_STAGE = re.compile(r"stage@([0-9]+)_[0-9a-f]+")
+# The @ makes a stage an internal ref, which no revision can name and no listing shows. The first
+# number is the time at which it was made.
+_STAGE_NAME = re.compile(r"stage@([0-9]+)_[0-9a-f]+")
 
 
 @dataclass(frozen=True)
 class Stage:
-    """The branch `name` starts at `base`, which was the tip of `branch`."""
+    """A hidden branch, `name`, on which another engine writes before its rows are published.
+
+    It starts at `base`, which was the tip of `branch`.
+    """
 
     catalog: TableCatalog
     name: str
@@ -39,7 +43,10 @@ class Stage:
     base: Snapshot
 
     def written(self) -> Snapshot:
-        """Load the stage's tip. Raises CommitConflictError if gc has taken it for abandoned."""
+        """Load the snapshot that the other engine wrote on the stage, or `base` if it wrote none.
+
+        Raises CommitConflictError if gc has removed the stage as abandoned.
+        """
         table = self.catalog.load(self.base.table.name)
         tip = table.snapshots.get(table.holds.get(self.name, 0))
         # A write to a branch that is gone makes it anew, from main.
@@ -48,12 +55,15 @@ class Stage:
         return tip
 
     def publish(self, written: Snapshot) -> None:
-        """Move the branch there. Raises CommitConflictError if it has moved since staging."""
+        """Move the real branch to the written snapshot, and remove the stage.
+
+        Raises CommitConflictError if the branch has moved since staging.
+        """
         table = written.table
         if table.branches.get(self.branch) != self.base.id:
             raise CommitConflictError
         moved = set_ref(table, self.branch, SnapshotRefType.BRANCH, written.id)
-        sent = self._ending(table, [*fence(table), moved], self.branch)
+        sent = self._closing_commit(table, [*fence(table), moved], self.branch)
         try:
             send(self.catalog, table.name, sent)
         except StorageError as error:
@@ -65,9 +75,19 @@ class Stage:
         table = self.catalog.find(self.base.table.name)
         if table is not None and (tip := table.holds.get(self.name)) is not None:
             removal = update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": [tip]})
-            send(self.catalog, table.name, self._ending(table, [removal] * (tip != self.base.id)))
+            send(
+                self.catalog,
+                table.name,
+                self._closing_commit(table, [removal] * (tip != self.base.id)),
+            )
 
-    def _ending(self, table: Table, updates: list[update.TableUpdate], *also: str) -> CatalogCommit:
+    def _closing_commit(
+        self, table: Table, updates: list[update.TableUpdate], *also: str
+    ) -> CatalogCommit:
+        """Build the commit that removes the stage's ref and makes `updates`.
+
+        It asserts that the stage and the refs in `also` have not moved.
+        """
         same = update.AssertTableUUID(uuid=self.base.table.raw.metadata.table_uuid)
         end = update.RemoveSnapshotRefUpdate.model_validate({"ref-name": self.name})
         return CatalogCommit(
@@ -77,7 +97,7 @@ class Stage:
 
 @contextmanager
 def staging(catalog: TableCatalog, branch: str, base: Snapshot) -> Iterator[Stage]:
-    """A stage that is discarded at the end, unless it is published."""
+    """Create a hidden branch at `base` for a with block, and discard it unless it is published."""
     stage = Stage(catalog, f"stage@{int(expiry.now())}_{secrets.token_hex(8)}", branch, base)
     change_refs(catalog, base.table, {stage.name: base})
     try:
@@ -89,7 +109,7 @@ def staging(catalog: TableCatalog, branch: str, base: Snapshot) -> Iterator[Stag
 
 
 def abandoned_stages(table: Table) -> list[str]:
-    """The stages that are so old that their process must have been killed."""
+    """List the hidden staging branches that are so old that their process must have died."""
     limit = expiry.now() - expiry.WAIT_SECONDS
-    stages = filter(None, map(_STAGE.fullmatch, table.holds))
+    stages = filter(None, map(_STAGE_NAME.fullmatch, table.holds))
     return [stage[0] for stage in stages if int(stage[1]) < limit]

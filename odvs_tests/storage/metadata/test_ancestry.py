@@ -5,15 +5,15 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from odvs.storage.metadata.ancestry import Links, bridged, with_what_they_need
+from odvs.storage.metadata.ancestry import CommitLinks, bridged, with_what_they_need
 
 
 @st.composite
 def graphs(draw):
-    graph = {1: Links()}
+    graph = {1: CommitLinks()}
     for commit in range(2, draw(st.integers(3, 14))):
         parent, *merged = draw(st.lists(st.integers(1, commit - 1), min_size=1, max_size=2))
-        graph[commit] = Links(parent, tuple(set(merged) - {parent}))
+        graph[commit] = CommitLinks(parent, tuple(set(merged) - {parent}))
     return graph, draw(st.sets(st.sampled_from(list(graph)), min_size=1, max_size=4))
 
 
@@ -45,7 +45,7 @@ def test_what_is_left_has_the_same_logs_ancestors_and_merge_bases(drawn):
 
 
 def test_the_fork_of_a_branch_that_is_merged_and_deleted_is_not_kept():
-    graph = {1: Links(), 2: Links(1), 3: Links(1), 4: Links(2, (3,))}
+    graph = {1: CommitLinks(), 2: CommitLinks(1), 3: CommitLinks(1), 4: CommitLinks(2, (3,))}
     assert with_what_they_need(graph, {4}, ()) == {4}
     assert with_what_they_need(graph, {3, 4}, ()) == {3, 4}
     assert with_what_they_need(graph, {2, 3}, ()) == {1, 2, 3}
