@@ -21,6 +21,7 @@ from odvs_resources import IcebergCatalog, ObjectStore
 
 
 class PartitionConfig(dg.Config):
+    """Options for one run of a dataset. Without them, the run reads the declared source."""
     source: str | None = Field(default=None, description="Read this, not the declared source.")
     files: list[str] | None = Field(
         default=None, description="The URIs of the only new files to read. By default, all."
@@ -29,7 +30,7 @@ class PartitionConfig(dg.Config):
 
 
 def dataset_assets(node: Node, ops: Ops) -> list[dg.AssetSpec | dg.AssetsDefinition]:
-    """The dataset, after its source if it has one."""
+    """Build a dataset's asset from the six steps of ingest, and that of its source if any."""
     declaration = node.declaration
     upstream = {f"input_{edge.node.identifier}": edge for edge in node.inputs}
     keys = {name: edge.node.key for name, edge in upstream.items()}
@@ -38,6 +39,7 @@ def dataset_assets(node: Node, ops: Ops) -> list[dg.AssetSpec | dg.AssetsDefinit
     ingest, commit = _ingest_op(node, ops, list(keys)), _commit_op(node, ops)
 
     def ingest_steps(**given: Any) -> dict[str, Any]:
+        """Read, transform, deduplicate, validate, benchmark and commit the dataset's rows."""
         staged = ops.transform.alias("transform")(ingest.alias("ingest")(**given))
         staged, verdict = ops.check_contract.alias("validate")(ops.dedup.alias("dedup")(staged))
         result = commit.alias("commit")(ops.benchmark.alias("benchmark")(staged))
@@ -81,6 +83,7 @@ def dataset_assets(node: Node, ops: Ops) -> list[dg.AssetSpec | dg.AssetsDefinit
 
 
 def _source(node: Node) -> dg.AssetSpec:
+    """Build the asset that stands for a dataset's source in the graph. It cannot be run."""
     declaration = node.declaration
     sources = [d.source for d in declaration.deliveries or ()] or [declaration.source or ""]
     scheme = sources[0].partition("://")[0] if "://" in sources[0] else "file"
@@ -96,6 +99,7 @@ def _source(node: Node) -> dg.AssetSpec:
 
 
 def _ingest_op(node: Node, ops: Ops, upstream: list[str]) -> dg.OpDefinition:
+    """Build the first op of a dataset's asset, which reads its files or runs its query."""
     @dg.op(
         name=f"ingest_{node.identifier}",
         description="Run the query." if node.inputs else "Read the partition's files.",
@@ -119,12 +123,14 @@ def _ingest_op(node: Node, ops: Ops, upstream: list[str]) -> dg.OpDefinition:
 
 
 def _partition(context: dg.OpExecutionContext) -> str | None:
+    """Return the key of the run's partition, if it has one. A run of a range is refused."""
     if context.has_partition_key_range and not context.has_partition_key:
         raise odvs.InputError("A run makes one partition.", "Backfill with a run for each.")
     return context.partition_key if context.has_partition_key else None
 
 
 def _commit_op(node: Node, ops: Ops) -> dg.OpDefinition:
+    """Build the last op of a dataset's asset, which commits and reports the materialization."""
     @dg.op(
         name=f"commit_{node.identifier}",
         description="Commit the rows.",
@@ -151,6 +157,7 @@ def _commit_op(node: Node, ops: Ops) -> dg.OpDefinition:
 
 
 def _mapping(node: Node, edge: Edge) -> dg.PartitionMapping | None:
+    """Tell Dagster which partitions of an input a partition reads. None leaves its default."""
     own, theirs = node.declaration.partitions, edge.node.declaration.partitions
     if edge.rows == "version" or edge.node.partitions_def is None:
         return None

@@ -1,4 +1,4 @@
-"""From declarations to Definitions."""
+"""Building Dagster's Definitions from declarations and saved pipelines."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -39,11 +39,11 @@ def build_definitions(
     pipelines: Sequence[Pipeline] | None = None,
     mistakes: Sequence[str] = (),
 ) -> dg.Definitions:
-    """The assets, checks, jobs, sensors and schedules of the datasets, and their resources.
+    """Build the assets, checks, jobs, sensors, schedules and resources of the declared datasets.
 
     With `all_datasets`, commits to datasets that are not declared are reported too. With
-    `pipelines`, which is `store.pipelines.list()`, they are assets and are run when due.
-    `mistakes` are those of the faulty declarations, and are shown. Any other is raised.
+    `pipelines`, which is `store.pipelines.list()`, they are assets and are run when due. `mistakes`
+    are those of the faulty declarations, and are shown. Any other is raised.
     """
     restore_environment()
     declarations = list(declarations)
@@ -84,6 +84,7 @@ def _resources(
     object_store: ObjectStore | None,
     spark: "Spark | None",
 ) -> dict[str, Any]:
+    """Assemble the resources, with Spark if it is given or a declaration needs it."""
     resources = {"catalog": catalog, "object_store": object_store or ObjectStore()}
     given = spark or catalog.spark
     if given is None and any(declaration.engine == "spark" for declaration in declarations):
@@ -95,13 +96,14 @@ def _resources(
 
 
 def _mentioned(pipelines: list[Pipeline], declarations: list[Declaration]) -> list[Declaration]:
-    """The datasets that pipelines name and nobody declares, be they yet to come."""
+    """Declare as external the datasets that pipelines name and nobody declares, existing or not."""
     tables = {t for p in pipelines for made, read in p.upstream.items() for t in (made, *read)}
     tables -= {declaration.table for declaration in declarations}
     return [Declaration(name=table, external=True) for table in sorted(tables)]
 
 
 def _job(node: Node) -> Any:
+    """Define the job that materializes one dataset."""
     return dg.define_asset_job(
         node.job_name,
         dg.AssetSelection.assets(node.key),
@@ -111,4 +113,5 @@ def _job(node: Node) -> Any:
 
 
 def _has_arrivals(node: Node) -> bool:
+    """Tell whether a dataset has a source in which a sensor can watch for files."""
     return node.pattern.listable if node.pattern else bool(node.declaration.deliveries)

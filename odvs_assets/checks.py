@@ -11,13 +11,18 @@ CONTRACT = "contract"
 
 
 class ContractCheck(dg.AssetCheckSpec):
+    """The asset check that says whether a dataset's rows keep its contract."""
     def get_python_identifier(self) -> str:
+        """Name the op output that carries the check's result."""
         # Dagster would name the output after the asset, and refuse a name that is not ASCII.
         return CONTRACT
 
 
 def contract_result(validation: Mapping[str, Any] | None) -> dg.AssetCheckResult:
-    """From the `validation` of a report, as JSON has it."""
+    """Turn the `validation` of a commit's report into the result of the asset check.
+
+    None means that there is no contract, and passes.
+    """
     if validation is None:
         return dg.AssetCheckResult(
             passed=True, check_name=CONTRACT, description="There is no contract to check."

@@ -23,6 +23,7 @@ atexit.register(gc.freeze)
 
 @dg.definitions
 def defs() -> dg.Definitions:
+    """Load the store's declared datasets, its other datasets and its saved pipelines as assets."""
     restore_environment()
     store = odvs.open()
     read = read_declarations(store.settings.datasets)
@@ -38,12 +39,12 @@ def defs() -> dg.Definitions:
         mistakes=mistakes_of([*read, *declared]),
     )
     _note_queries(store, nodes)
-    # For runs from the asset graph, as for the datasets' own jobs.
+    # Runs from the asset graph stay in one process, like those of the datasets' own jobs.
     return dg.Definitions.merge(definitions, dg.Definitions(executor=dg.in_process_executor))
 
 
 def _note_queries(store: odvs.Store, nodes: Iterable[Node]) -> None:
-    """So that a change which would break one of them can say so before it has run."""
+    """Record the declared queries in the registry, so that a change can warn of breaking one."""
     queries = [
         DeclaredQuery(
             node.table, sql, {e.node.table: [e.column] if e.column else [] for e in node.inputs}
@@ -58,16 +59,17 @@ def _note_queries(store: odvs.Store, nodes: Iterable[Node]) -> None:
 
 
 def _stored(store: odvs.Store) -> tuple[dict[str, Entry], list[Pipeline]]:
+    """Read the store's datasets and pipelines, or return none if the store cannot be reached."""
     try:
         return outside_commits.datasets(store), store.pipelines.list()
     except odvs.StorageError as error:
-        # The declared datasets and their sensors must outlast a catalog that is down.
+        # The declared datasets and their sensors must outlast an Iceberg catalog that is down.
         logging.getLogger(__name__).warning("Only the declared datasets are loaded. %s", error)
         return {}, []
 
 
 def _undeclared(found: dict[str, Entry], declared: list[Declaration]) -> list[Declaration]:
-    """The datasets that the command line, Python or another engine made."""
+    """Declare as external the datasets that the command line, Python or another engine made."""
     tables = {declaration.table for declaration in declared}
     return [
         Declaration(

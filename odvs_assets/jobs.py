@@ -16,6 +16,7 @@ _RunFields = create_model(
 
 
 class VersionConfig(dg.Config, _RunFields):
+    """The dataset and version to make, the source to read, and the options of the ingest."""
     dataset: str = Field(description="The dataset's name. Its first version creates it.")
     version: str = Field(description="The version to make, or the declared partition to run.")
     source: str | None = Field(default=None, description="By default, the declared one.")
@@ -23,6 +24,7 @@ class VersionConfig(dg.Config, _RunFields):
 
 
 def version_dataset(ops: Ops) -> dg.JobDefinition:
+    """Build the job that commits any source as a version of any dataset."""
     @dg.op(name="odvs_read", description="Read the source.", retry_policy=RETRIES)
     def ingest(
         context: dg.OpExecutionContext,
@@ -68,6 +70,7 @@ def version_dataset(ops: Ops) -> dg.JobDefinition:
 
 
 def _request(config: VersionConfig) -> Request:
+    """Turn the job's run config into a request. Options left at their defaults are left out."""
     own = {"dataset", "version", "source", "force"}
     return Request(
         config.dataset,

@@ -25,11 +25,12 @@ _MAX_FILES = 20
 
 @dataclass(frozen=True)
 class Described:
+    """The metadata and data version with which Dagster shows a commit."""
     metadata: dict[str, Any]
     data_version: str
 
     def materialization(self, table: str, partition: str | None) -> dg.AssetMaterialization:
-        """For a commit that is no op's own output."""
+        """Make the event that reports the commit, where it is no op's own output."""
         tags = {
             "dagster/data_version": self.data_version,
             "dagster/data_version_is_user_provided": "true",
@@ -45,11 +46,13 @@ def describe(
     result: odvs.CommitResult | None = None,
     head: int | None = None,
 ) -> Described:
-    """The partition as `snapshot` has it. `result` is that of the run, if there was one.
+    """Collect the metadata and data version of a partition, as `snapshot` has it.
+
+    `result` is that of the run, if there was one.
 
     Dagster shows the last materialization's row count and schema as the asset's own, so they are
-    those of `head`, by default the head of main. The data version is the id of the last commit
-    that changed the partition's rows.
+    those of `head`, by default the head of main. The data version is the id of the last commit that
+    changed the partition's rows.
     """
     changed_by = history.last_change(snapshot, window)
     info = history.info(snapshot)
@@ -62,7 +65,7 @@ def describe(
     parent = history.entry(shown_id).parent_id
     lineage = _column_lineage(info, report)
     metadata = {
-        # Text, because a browser rounds a 64-bit number.
+        # The id is text, because a browser rounds a 64-bit number.
         "snapshot_id": str(shown_id),
         "version": result.version if result and not window else info.version,
         "status": "unchanged" if unchanged else "committed",
@@ -87,11 +90,13 @@ def describe(
 
 
 def _sources(report: Mapping[str, Any]) -> dg.TableMetadataValue | None:
+    """Make a table of the first files that a commit read, or None if it read none."""
     files = [file for file in report.get("sources", []) if file["uri"]][:_MAX_SOURCES]
     return text_table([{n: file[n] for n in ("uri", "rows", "size", "sha256")} for file in files])
 
 
 def _codecs(report: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """List the codec benchmark's figures from a commit's report, a row for each codec."""
     benchmark = report.get("benchmark") or {"codecs": []}
     return [
         {
@@ -106,7 +111,10 @@ def _codecs(report: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _column_schema(info: odvs.Info, lineage: dg.TableColumnLineage | None) -> dg.TableSchema:
-    """A description says where the column comes from, since the UI draws no column lineage."""
+    """Describe a dataset's columns for Dagster.
+
+    A description says where the column comes from, since the UI draws no column lineage.
+    """
     origins, columns = lineage.deps_by_column if lineage else {}, []
     for column in info.columns:
         names = [
@@ -124,6 +132,7 @@ def _column_schema(info: odvs.Info, lineage: dg.TableColumnLineage | None) -> dg
 
 
 def _column_lineage(info: odvs.Info, report: Mapping[str, Any]) -> dg.TableColumnLineage | None:
+    """Map each column to the input columns or the source's header that it came from."""
     if derivation := report.get("derivation"):
         origins = {
             name: [dg.TableColumnDep(dg.AssetKey([table]), column) for table, column in found]
@@ -138,6 +147,7 @@ def _column_lineage(info: odvs.Info, report: Mapping[str, Any]) -> dg.TableColum
 
 
 def snapshots_read(report: Mapping[str, Any]) -> dict[str, str]:
+    """Map each input of a derived commit to the id of the snapshot that was read."""
     inputs = (report.get("derivation") or {}).get("inputs", [])
     return {read["dataset"]: read["snapshot_id"] for read in inputs}
 

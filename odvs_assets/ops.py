@@ -51,9 +51,11 @@ class Ops:
         self.check_contract = self._contract_op()
 
     def node(self, staged: Staged) -> Node:
+        """Find the node of the dataset that a plan is for."""
         return node_of(self._nodes, staged.request.dataset)
 
     def ingest(self, context: Context, store: odvs.Store, request: Request) -> Staged:
+        """Plan the run, read its source and stage the rows. This is the body of the first op."""
         staged = self._plan(context, store, request)
         run = commit_run(context, store, staged)
         if staged.existing is not None:
@@ -88,6 +90,7 @@ class Ops:
     def _commit_once(
         self, context: Context, store: odvs.Store, staged: Staged
     ) -> odvs.CommitResult | None:
+        """Commit by this plan, or raise `_OutdatedError` if the partition has changed since."""
         run, check = commit_run(context, store, staged), partial(self._check, store, staged)
         if staged.existing is not None:
             return None
@@ -109,11 +112,12 @@ class Ops:
     def _plan(
         self, context: Context, store: odvs.Store, request: Request, done: tuple[str, ...] = ()
     ) -> Staged:
+        """Plan the request for this run. `done` names the steps that the rows must go through."""
         staged = plan(store, self._nodes, request, _launch(context))
         return replace(staged, run_id=context.run.run_id, done=done)
 
     def _of_this_run(self, context: Context, store: odvs.Store, staged: Staged) -> Staged:
-        """Replace the plan that a re-execution from a later op inherits."""
+        """Return the plan, or a fresh one if a re-execution inherited it from an earlier run."""
         if staged.run_id == context.run.run_id:
             return staged
         discard(store, staged)
@@ -133,6 +137,7 @@ class Ops:
             return stage(store, done, batch), batch.report.to_dict()
 
     def _op(self, step: steps.Step, does: str) -> dg.OpDefinition:
+        """Wrap a step of ingest as an op, with `does` as its description."""
         @dg.op(name=f"odvs_{step.__name__}", description=does, retry_policy=RETRIES)
         def run(
             context: Context, catalog: IcebergCatalog, object_store: ObjectStore, staged: Staged
@@ -170,13 +175,14 @@ class Ops:
 
 
 def history_of(store: odvs.Store, staged: Staged) -> Timeline:
+    """Load the history of a plan's dataset. Raises NotFoundError if the dataset is gone."""
     if (history := timeline(store, staged.dataset)) is None:
         raise odvs.NotFoundError(f'Dataset "{staged.dataset}" was removed during the run.')
     return history
 
 
 def _has_changed(store: odvs.Store, node: Node, staged: Staged) -> bool:
-    """Whether a commit since the plan has changed the rows that the run is to replace."""
+    """Tell whether a commit since the plan has changed the rows that the run is to replace."""
     if (history := timeline(store, node.table)) is None or history.head is None:
         return False
     if node.deliveries_def and base_of(history, node, staged) != staged.base:
@@ -185,6 +191,7 @@ def _has_changed(store: odvs.Store, node: Node, staged: Staged) -> bool:
 
 
 def _launch(context: Context) -> Launch:
+    """Find out how and when the op's run, or the run that it re-executes, was started."""
     run = context.run
     first = context.instance.get_run_record_by_id(root := run.root_run_id or run.run_id)
     started = first.start_time if first else None
@@ -197,7 +204,7 @@ def _launch(context: Context) -> Launch:
 
 @contextmanager
 def _attended(store: odvs.Store, staged: Staged) -> Iterator[None]:
-    """Record a refusal against the files that may have caused it."""
+    """If the body refuses the rows, record that against the files that may have caused it."""
     try:
         yield
     except (odvs.InputError, odvs.RejectedError) as error:
@@ -209,6 +216,7 @@ def _attended(store: odvs.Store, staged: Staged) -> Iterator[None]:
 def _record_load(
     store: odvs.Store, node: Node, staged: Staged, result: odvs.CommitResult | None
 ) -> None:
+    """Record in the registry which files a declared dataset's partition is now loaded from."""
     if node.declaration.external:
         return
     registry, receipt = loads(store, node.table), staged.kept

@@ -11,7 +11,7 @@ from odvs_assets.metadata import describe
 
 
 def datasets(store: odvs.Store) -> dict[str, Entry]:
-    """Without another engine's tables whose names no dataset can have."""
+    """List the store's datasets, without another engine's tables whose names no asset can have."""
     found = {}
     for name, entry in entries(store).items():
         with suppress(odvs.InputError):
@@ -23,9 +23,10 @@ def datasets(store: odvs.Store) -> dict[str, Entry]:
 def partitions_of(
     node: Node, history: Timeline, snapshot: int, since: int | None = None
 ) -> list[str | None]:
-    """Those that the commit made or changed. None stands for the dataset as a whole.
+    """List the partitions that a commit made or changed.
 
-    It is held against its parent, or against `since`.
+    None stands for the dataset as a whole. The commit is compared with its parent, or with the
+    snapshot `since`.
     """
     entry = history.entry(snapshot)
     if node.calendar:
@@ -46,6 +47,7 @@ def materialization(
     result: odvs.CommitResult | None = None,
     head: int | None = None,
 ) -> dg.AssetMaterialization:
+    """Make the event that reports a commit as a materialization of one partition."""
     described = describe(store, history, snapshot, node.window(partition), result, head)
     if node.deliveries_def and history.versions.get(partition or "") == snapshot:
         described.metadata["version"] = partition
@@ -53,6 +55,7 @@ def materialization(
 
 
 def add_partition(instance: dg.DagsterInstance, node: Node, partition: str | None) -> None:
+    """Register a delivery as a partition in Dagster. For any other dataset, do nothing."""
     if node.deliveries_def and partition:
         open_pool(instance, node)
         instance.add_dynamic_partitions(str(node.deliveries_def.name), [partition])

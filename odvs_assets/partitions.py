@@ -18,7 +18,10 @@ _KINDS = {
 
 
 class Calendar:
-    """Times without a zone are those of the wall clock in the declared zone."""
+    """A dataset's time windows, and the partition keys that name them.
+
+    Times without a zone are those of the wall clock in the declared zone.
+    """
 
     def __init__(self, windows: Windows) -> None:
         self.windows = windows
@@ -27,6 +30,7 @@ class Calendar:
 
     @cached_property
     def partitions_def(self) -> dg.TimeWindowPartitionsDefinition:
+        """The windows as Dagster's partitions."""
         windows = self.windows
         return dg.TimeWindowPartitionsDefinition(
             start=windows.start,
@@ -39,12 +43,16 @@ class Calendar:
         )
 
     def window(self, key: str, column: str | None = None, lookback: int = 0) -> Window:
+        """Return the window that a key names, extended back by `lookback` earlier windows."""
         start = datetime.strptime(key, self._form)
         ends = (self._step(start, steps).replace(tzinfo=self._zone) for steps in (-lookback, 1))
         return Window(column or self.windows.column, *ends)
 
     def key_of(self, moment: datetime, later: int = 0) -> str | None:
-        """Of the window that holds it, or `later` ones on. None if that is no partition."""
+        """Find the key of the window that holds a time, or of the one `later` windows on.
+
+        None if that window has not begun, or lies outside the declared ones.
+        """
         windows = self.windows
         try:
             local = moment.astimezone(self._zone) if moment.tzinfo else moment
@@ -62,27 +70,30 @@ class Calendar:
         return key if own and _instants(own) == _instants(window) else None
 
     def keys_of(self, times: Iterable[datetime], lookback: int = 0) -> set[str]:
-        """The partitions that read any of these times."""
+        """Find the partitions that read any of these times, if each looks back so many windows."""
         keys = {self.key_of(moment, later) for moment in times for later in range(lookback + 1)}
         return {key for key in keys if key is not None}
 
     @property
     def first_key(self) -> str:
+        """The key of the first partition."""
         return self.windows.start.strftime(self._form)
 
     @property
     def extent(self) -> str:
-        """Differs once another window has begun, or the declaration has changed."""
+        """A text that changes when another window begins, or the declared windows change."""
         now = self.windows.floor(datetime.now(self._zone))
         return f"{self.windows.model_dump_json()} {min(now, self.windows.end or now)}"
 
     def has(self, key: str) -> bool:
+        """Tell whether a key names a declared window that has begun."""
         try:
             return self.key_of(datetime.strptime(key, self._form)) == key
         except ValueError:
             return False
 
     def _step(self, start: datetime, steps: int) -> datetime:
+        """Move a window's start by a number of windows."""
         return shift(start.replace(tzinfo=self._zone), self._unit, steps).replace(tzinfo=None)
 
 
@@ -93,5 +104,6 @@ def key_of_load(window: Window) -> str:
 
 
 def _instants(window: Window) -> tuple[float, float]:
+    """Return a window's ends as seconds since the epoch, for comparing."""
     # Python holds a time that the clocks skip or repeat unequal to any of another zone.
     return window.start.timestamp(), window.end.timestamp()

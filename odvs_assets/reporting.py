@@ -22,6 +22,7 @@ _FIELD_OF_FLAG = {option.flag: option.name for option in _FIELDS} | {
 
 
 def log_result(context: dg.OpExecutionContext, result: odvs.CommitResult) -> None:
+    """Write a commit's warnings and its counts of rows to the run's log."""
     for warning in result.warnings:
         context.log.warning(warning)
     outcome = {"committed": "Committed", "unchanged": "Unchanged:", "dry_run": "Dry run of"}
@@ -35,7 +36,10 @@ def log_result(context: dg.OpExecutionContext, result: odvs.CommitResult) -> Non
 
 @contextmanager
 def as_failure(context: dg.OpExecutionContext) -> Iterator[None]:
-    """Fail the op with ODVS's message. Only a failure of the environment is worth a retry."""
+    """Wrap an op's body: report its lineage, and turn ODVS's errors into Dagster's failures.
+
+    Only a failure of the environment is retried.
+    """
     try:
         with followed(context):
             yield
@@ -55,7 +59,7 @@ def as_failure(context: dg.OpExecutionContext) -> Iterator[None]:
 
 
 def _fields_for_flags(message: str) -> str:
-    """The library's remedies name the command line's flags."""
+    """Make a line that names the config field for each command-line flag in an error's message."""
     flags = dict.fromkeys(re.findall(r"--[a-z-]+", message))
     pairs = [f"{flag} is `{_FIELD_OF_FLAG[flag]}`" for flag in flags if flag in _FIELD_OF_FLAG]
     return f"\nIn a declaration or a run config, {' and '.join(pairs)}." if pairs else ""

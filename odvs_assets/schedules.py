@@ -26,6 +26,7 @@ def dataset_schedule(node: Node, cron: str) -> dg.ScheduleDefinition:
     def schedule(
         context: dg.ScheduleEvaluationContext, catalog: IcebergCatalog, object_store: ObjectStore
     ) -> dg.RunRequest | dg.SkipReason:
+        """Run the dataset: its last complete window, its newest delivery, or the whole of it."""
         if node.partitions_def is None:
             return dg.RunRequest()
         partition = _due(catalog.open(object_store), node, context.scheduled_execution_time)
@@ -38,6 +39,10 @@ def dataset_schedule(node: Node, cron: str) -> dg.ScheduleDefinition:
 
 
 def _due(store: odvs.Store, node: Node, now: datetime) -> str | None:
+    """Choose the partition for a scheduled run: the last complete window, or the newest delivery.
+
+    A source that cannot be listed gets a new delivery, named after the time.
+    """
     if node.calendar:
         return node.calendar.key_of(now, later=-1)
     if node.pattern and not node.pattern.listable:

@@ -25,12 +25,12 @@ class Request:
     dataset: str
     # For a dataset without partitions, the version to make.
     partition: str | None = None
-    # In place of the declared one.
+    # A source to read in place of the declared one.
     source: str | None = None
     # The URIs of the only files to take in, besides those whose rows the run replaces.
     files: Sequence[str] | None = None
     force: bool = False
-    # Over the declared ones.
+    # Options that override the declared ones.
     options: Mapping[str, Any] = field(default_factory=dict)
     # Whether a `source` with other rows than its version is refused, and not made the next one.
     exact_version: bool = False
@@ -70,11 +70,13 @@ class Staged:
         return self.blame.read if self.blame else {}
 
     def job(self, store: odvs.Store, run_id: str) -> steps.Job:
+        """Make the ingest job that carries out this plan."""
         options: dict[str, Any] = {**self.options, "run_id": run_id}
         return store.dataset(self.dataset).job(self.source, **options)
 
 
 def stage(store: odvs.Store, staged: Staged, batch: steps.Batch) -> Staged:
+    """Save an op's rows in a new staging folder, and return the plan that names it."""
     folder = _root(store) / uuid.uuid4().hex
     try:
         batch.save(folder)
@@ -88,7 +90,10 @@ def stage(store: odvs.Store, staged: Staged, batch: steps.Batch) -> Staged:
 def taken_up(
     store: odvs.Store, staged: Staged, run_id: str, run: lineage.Run | None = None
 ) -> Iterator[tuple[steps.Job, steps.Batch]]:
-    """The job and its batch. The staged files are removed afterwards, whatever happens."""
+    """Yield a plan's ingest job and its staged rows, and remove their files afterwards.
+
+    Rows that are missing or out of date are made again from the source.
+    """
     folder = _root(store) / staged.folder
     try:
         job = staged.job(store, run_id)
@@ -108,12 +113,13 @@ def taken_up(
 
 
 def discard(store: odvs.Store, staged: Staged) -> None:
+    """Remove a plan's staging folder, if it has one."""
     if staged.folder:
         shutil.rmtree(_root(store) / staged.folder, ignore_errors=True)
 
 
 def sweep(store: odvs.Store) -> None:
-    """Remove what killed runs have left."""
+    """Remove the staging folders that are over a day old, which killed runs have left."""
     for folder in _root(store).glob("*"):
         # Its own run may remove it at any moment.
         with suppress(FileNotFoundError):
@@ -122,4 +128,5 @@ def sweep(store: odvs.Store) -> None:
 
 
 def _root(store: odvs.Store) -> Path:
+    """Return the folder that holds the staging folders."""
     return store.settings.home / "cache" / "staging"

@@ -1,4 +1,7 @@
-"""The Dagster resources through which the ops and sensors reach a store."""
+"""The Dagster resources through which the ops and sensors reach a store.
+
+Read catalog.py first: its `IcebergCatalog` opens the store, with the settings of the other two.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +15,7 @@ __all__ = ["IcebergCatalog", "ObjectStore", "Spark"]
 
 
 def __getattr__(name: str) -> Any:
+    """Import the resource `Spark` when it is first asked for."""
     # Importing pyspark would slow every run of those who never use it.
     if name != "Spark":
         raise AttributeError(f"module 'odvs_resources' has no attribute {name!r}")

@@ -10,7 +10,7 @@ from odvs_resources.object_store import ObjectStore
 
 
 class IcebergCatalog(dg.ConfigurableResource["IcebergCatalog"]):
-    """Where the ops keep datasets. A field that is left out comes from the environment or .env."""
+    """The store that holds the datasets. A field left out comes from the environment or .env."""
 
     home: str | None = Field(
         default=None, description="The folder of the warehouse, catalog and cache (ODVS_HOME)."
@@ -34,6 +34,7 @@ class IcebergCatalog(dg.ConfigurableResource["IcebergCatalog"]):
     spark: dg.ResourceDependency[Any] = None  # type: ignore[assignment]
 
     def open(self, object_store: ObjectStore | None = None) -> odvs.Store:
+        """Open the store with these settings, and those of the object store and of Spark."""
         return odvs.open(
             self.home,
             progress=False,

@@ -13,18 +13,22 @@ _FIXED = {"use_unsigned_session": False, "use_ssl": True, "verify": None}
 
 
 class ObjectStore(S3Resource):
-    """Where `s3://` sources and the warehouse are. What is left out comes from the environment."""
+    """S3 or MinIO, for `s3://` sources and the warehouse.
+
+    A field left out comes from the environment.
+    """
 
     bucket: str | None = Field(
         default=None, description="The warehouse's bucket (ODVS_S3_BUCKET). Without one, a folder."
     )
 
     def get_object_to_set_on_execution_context(self) -> Any:
+        """Give ops this resource itself, and not an S3 client."""
         # The parent would make a client for every run, and search for keys that it may not need.
         return self
 
     def settings(self) -> dict[str, Any]:
-        """As keywords of `odvs.open`."""
+        """Return the configuration as keywords of `odvs.open`."""
         if changed := [name for name, usual in _FIXED.items() if getattr(self, name) != usual]:
             raise odvs.InputError(
                 f"ODVS cannot honour {changed[0]} of the object store.",

@@ -16,7 +16,10 @@ _SETTINGS = {
 
 
 class Spark(LazyPySparkResource):
-    """No JVM starts until `spark_session` is used, or a dataset with `engine: spark` is run."""
+    """Spark, with the store's datasets as its tables.
+
+    No JVM starts until `spark_session` is used, or a dataset with `engine: spark` is run.
+    """
 
     spark_config: dict[str, Any] = Field(
         default={}, description="Spark's options, over SPARK_MASTER and ODVS_SPARK_CONF."
@@ -33,6 +36,7 @@ class Spark(LazyPySparkResource):
 
     @property
     def spark_context(self) -> Any:
+        """The SparkContext of the store's session."""
         return self.spark_session.sparkContext
 
     def settings(self) -> dict[str, Any]:
@@ -43,4 +47,5 @@ class Spark(LazyPySparkResource):
 
 
 def _text(value: object) -> str:
+    """Spell an option's value as Spark takes it, with booleans in small letters."""
     return str(value).lower() if isinstance(value, bool) else str(value)

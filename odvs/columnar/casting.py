@@ -23,12 +23,16 @@ class LossyCastError(ValueError):
 
 
 def field_id(field: pa.Field) -> int | None:
+    """Return the Iceberg field id in an Arrow field's metadata, or None if it has none."""
     text = (field.metadata or {}).get(FIELD_ID)
     return None if text is None else int(text)
 
 
 def conform(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """The same values as `kind`. A struct's missing fields become null."""
+    """Cast an array to another type, or raise LossyCastError if Arrow finds that a value is lost.
+
+    A struct's missing fields become null.
+    """
     if array.type == kind and not types.is_nested(kind):
         return array
     if array.null_count == len(array):
@@ -66,7 +70,7 @@ def _as_floats(decimals: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def from_physical(array: pa.Array, kind: pa.DataType, trusted: bool) -> pa.Array:
-    """`conform` for values as Iceberg stores them, where json is its text.
+    """Cast values from the type that Iceberg stores, where json is text, to their canonical type.
 
     Unless `trusted`, text that is not JSON is read as a JSON string.
     """
@@ -79,7 +83,11 @@ def from_physical(array: pa.Array, kind: pa.DataType, trusted: bool) -> pa.Array
 
 
 def retype(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """`conform` between unrelated types: anything becomes text, the rest must convert back."""
+    """Cast an array to an unrelated type.
+
+    Anything can become text or json. For any other type, each value must convert back unchanged, or
+    LossyCastError is raised.
+    """
     if types.is_string(kind):
         return unquoted(array.storage) if array.type == JSON else to_text(array)
     changed = conform(array, kind)
@@ -89,7 +97,10 @@ def retype(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def common_type(one: pa.Field, other: pa.Field) -> pa.DataType | None:
-    """The type that holds two columns. If both came from JSON, it gives both back the same."""
+    """Find a type that holds the values of two columns, or None if there is none.
+
+    If both came from JSON, it is one from which both are written back as they were.
+    """
     spellings = {json_spelling(one), json_spelling(other)}
     if None in spellings:
         return widen(one.type, other.type)
@@ -101,14 +112,14 @@ def common_type(one: pa.Field, other: pa.Field) -> pa.DataType | None:
 def cast_field(
     array: pa.Array, field: pa.Field, kind: pa.DataType, cast: Cast = conform
 ) -> pa.Array:
-    """Cast the values of `field`. As json, timestamps get back the spelling that they had."""
+    """Cast the values of one column. As json, timestamps get back the spelling that they had."""
     return cast(as_spelled(array, json_spelling(field)) if kind == JSON else array, kind)
 
 
 def cast_columns(
     rows: Rows, kinds: Mapping[str, pa.DataType], workspace: Workspace, cast: Cast = conform
 ) -> Rows:
-    """`rows` with the named columns in other types."""
+    """Cast the named columns of a table to the given types, and leave the others as they are."""
     kinds = {name: kind for name, kind in kinds.items() if rows.schema.field(name).type != kind}
     if not kinds:
         return rows
@@ -131,7 +142,11 @@ def arrange(
     workspace: Workspace,
     cast: Cast = conform,
 ) -> Rows:
-    """`rows` in the shape of `schema`, whose columns come from `places` or else are null."""
+    """Reorder, rename and cast a table's columns to match a schema.
+
+    `places` has, for each field, the position of its column in `rows`, or None for a column of
+    nulls.
+    """
     fields, columns = [], []
     for field, at in zip(schema, places, strict=True):
         if at is None or types.is_null(rows.schema.field(at).type):
@@ -146,12 +161,13 @@ def arrange(
 
 
 def _as_json(array: pa.Array) -> pa.Array:
+    """Convert values of any type to the type json. Null stays null."""
     text = to_json(conform(array, stored(canonical(array.type))), bare_nan=True)
     return JSON.wrap_array(pc.if_else(array.is_valid(), text, None))
 
 
 def _decoded(array: pa.Array, wanted: pa.DataType) -> pa.Array:
-    """The array less one layer of encoding, or itself if it has none."""
+    """Strip one extension, run-end or dictionary encoding. An array with none is returned as is."""
     if isinstance(array, pa.ExtensionArray):
         if wanted == JSON and array.type.extension_name == JSON.extension_name:
             return JSON.wrap_array(array.storage.cast(pa.string()))

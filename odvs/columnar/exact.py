@@ -23,7 +23,7 @@ _ALL_BUT_SIGN = 0x7FFF_FFFF_FFFF_FFFF
 
 
 def comparable(array: pa.Array) -> pa.Array:
-    """Values that are equal just when the originals are, and that sort as the originals do."""
+    """Map values to ones that Arrow and DuckDB compare and sort by ODVS's exact rules."""
     kind = array.type
     if types.is_floating(kind):
         bits = _float_bits(array)
@@ -41,6 +41,7 @@ def comparable(array: pa.Array) -> pa.Array:
 
 
 def differs(left: pa.Array, right: pa.Array) -> Mask:
+    """Mark the positions at which two arrays of one type have different values."""
     if types.is_nested(left.type):
         unequal = _nested_differs(left, right)
     elif types.is_floating(left.type):
@@ -59,7 +60,10 @@ def differs(left: pa.Array, right: pa.Array) -> Mask:
 
 
 def _nested_differs(left: pa.Array, right: pa.Array) -> Mask:
-    """Part by part: encoding an embedding would take several times its size."""
+    """Mark where two arrays of structs, lists or maps differ.
+
+    They are compared part by part, because encoding an embedding would take several times its size.
+    """
 
     def parts_differ(mine: pa.Array, theirs: pa.Array) -> Mask:
         return reduce(np.logical_or, map(differs, children(mine), children(theirs)))
@@ -76,7 +80,7 @@ def _nested_differs(left: pa.Array, right: pa.Array) -> Mask:
 
 
 def ranks(column: pa.ChunkedArray) -> Indices:
-    """Each value's place among the distinct values, from 1. Null is 0 and NaN is last."""
+    """Rank each value among the column's distinct values, from 1. Null is 0 and NaN is last."""
     if not len(column):
         return np.zeros(0, np.int64)
     values = pa.chunked_array([comparable(chunk) for chunk in column.chunks])
@@ -97,10 +101,12 @@ def encode(array: pa.Array) -> pa.Array:
 
 
 def concatenated(parts: list[pa.Array]) -> pa.Array:
+    """Join binary arrays row by row into one."""
     return pc.binary_join_element_wise(*parts, _NOTHING)
 
 
 def _payload(array: pa.Array) -> tuple[bytes, pa.Array]:
+    """Return the letter that stands for an array's type in `encode`, and each value's bytes."""
     kind = array.type
     if types.is_nested(kind):
         inside = concatenated([encode(child) for child in children(array)])
@@ -127,16 +133,18 @@ def _payload(array: pa.Array) -> tuple[bytes, pa.Array]:
 
 
 def _float_bits(array: pa.Array) -> pa.Array:
+    """Return each float's bits as a 64-bit integer, with one pattern for every NaN."""
     doubles = array.cast(pa.float64())
     return pc.if_else(pc.is_nan(doubles), _NAN_BITS, doubles.view(pa.int64()))
 
 
 def _bytes_of(array: pa.Array) -> pa.Array:
+    """Return the raw bytes of each value of a fixed width."""
     return array.view(pa.binary(array.type.byte_width)).cast(pa.binary())
 
 
 def text_bytes(array: pa.Array) -> npt.NDArray[np.uint8]:
-    """All the bytes of a string array, for checks that can rule a whole block out at once."""
+    """View all the bytes of a string array, for checks that can rule a whole block out at once."""
     _, offsets, data = array.buffers()
     if not len(array) or data is None:
         return np.zeros(0, np.uint8)

@@ -21,7 +21,7 @@ _DIGITS = "\ud800"
 
 
 def is_double(number: str) -> bool:
-    """Whether a JSON fraction stands for a double: it has no digits that a double would lose."""
+    """Tell whether a double holds a JSON fraction without losing any of its digits."""
     value, digits = float(number), len(re.sub(r"[eE].*|[-.]", "", number).strip("0"))
     if not digits:
         return True
@@ -54,7 +54,7 @@ def as_strings(texts: pa.Array) -> pa.Array:
 
 
 def unquoted(texts: pa.Array) -> pa.Array:
-    """The content of each JSON string, and any other JSON value as it stands."""
+    """Replace each JSON string by its content, and leave any other JSON value as it stands."""
     strings = pc.starts_with(texts, '"')
     if not strings.true_count:
         return texts
@@ -64,14 +64,20 @@ def unquoted(texts: pa.Array) -> pa.Array:
 
 
 def normalized(texts: pa.Array) -> pa.Array:
-    """One spelling for each value, as docs/reference/storage.md defines it for row hashes."""
+    """Respell JSON texts so that equal values have one spelling.
+
+    The spelling is that of row hashes, which docs/reference/storage.md defines.
+    """
     long = pc.match_substring_regex(texts, LONG_NUMBER).to_pylist()
     pairs = zip(texts.to_pylist(), long, strict=True)
     return pa.array([text and _normal(text, has_long) for text, has_long in pairs], pa.string())
 
 
 def roughly_normalized(texts: pa.Array) -> pa.Array:
-    """A quicker spelling for hashing. Equal values share it, and so may a few others."""
+    """Respell JSON texts quickly, for hashing.
+
+    Equal values share a spelling, and so may a few others.
+    """
     number = "(TRY_CAST(c0::JSON AS DOUBLE) + 0)::VARCHAR"
     return evaluate(f"coalesce({number}, json_normalize(c0))", texts)
 
@@ -84,6 +90,7 @@ def python_values(texts: pa.Array) -> list[Any]:
 
 
 def _parses(text: str) -> bool:
+    """Tell whether Python reads the text as JSON."""
     try:
         _CAREFUL.decode(text)
     except (ValueError, RecursionError):
@@ -92,6 +99,7 @@ def _parses(text: str) -> bool:
 
 
 def _normal(text: str, has_long_number: bool) -> str:
+    """Respell one JSON text, with sorted keys, no white space and one form for each number."""
     decoder = _CAREFUL if has_long_number else _PLAIN
     value = decoder.decode(text)
     # A column of whole numbers and fractions is stored as doubles, and may become json later.

@@ -24,7 +24,7 @@ from odvs.columnar.types import canonical, in_microseconds, stored, widen
 # The key of a delivered field's metadata that holds its logical type.
 _MARK = b"odvs.logical"
 _TYPE_NOTES = (b"ARROW:extension:", b"_PL_")
-# Each commit's record has the categories, so those of no order are listed only up to this number.
+# Each commit's metadata has the categories, so unordered ones are listed only up to this number.
 MAX_CATEGORIES = 10_000
 
 # The names of the fields that lead to a dictionary within a column.
@@ -33,7 +33,10 @@ Path = tuple[str, ...]
 
 @dataclass(frozen=True, eq=False)
 class Logical:
-    """The field has no name. Two are equal if their fields, metadata and categories are."""
+    """A column's logical type: its original Arrow field, without the name, and its categories.
+
+    Two are equal if their fields, metadata and categories are.
+    """
 
     arrow: pa.Field
     categories: Mapping[Path, pa.Array] = field(default_factory=dict)
@@ -57,22 +60,26 @@ class Logical:
 
     @classmethod
     def plain(cls, kind: pa.DataType) -> "Logical":
-        """That of a column which has none of its own."""
+        """Make the logical type that says no more than the canonical type does."""
         return cls(pa.field("", stored(kind)))
 
     @property
     def type(self) -> pa.DataType:
+        """The Arrow type in which the column is given out."""
         return self.arrow.type
 
     @property
     def metadata(self) -> dict[bytes, bytes]:
+        """A copy of the field's Arrow metadata."""
         return dict(self.arrow.metadata or {})
 
     def with_metadata(self, metadata: Mapping[bytes, bytes]) -> "Logical":
+        """Return a copy with this metadata in place of its own."""
         bare = self.arrow.remove_metadata()
         return replace(self, arrow=bare.with_metadata(metadata) if metadata else bare)
 
     def without(self, *keys: bytes) -> "Logical":
+        """Return a copy without these keys of the metadata."""
         return self.with_metadata({k: v for k, v in self.metadata.items() if k not in keys})
 
     def without_type_notes(self) -> "Logical":
@@ -80,14 +87,21 @@ class Logical:
         return self.without(*(key for key in self.metadata if key.startswith(_TYPE_NOTES)))
 
     def nullable(self) -> "Logical":
+        """Return a copy that allows nulls."""
         return replace(self, arrow=self.arrow.with_nullable(True))
 
     def describes(self, kind: pa.DataType) -> bool:
-        """Whether it is a form of this canonical type, or of a narrower one with the same parts."""
+        """Tell whether this is a form of the canonical type `kind`, or of a narrower one.
+
+        A nested type must have the same parts.
+        """
         return _covers(kind, canonical(self.type))
 
     def loosened(self, kind: pa.DataType) -> "Logical":
-        """As much of it as holds for any values of the canonical type: metadata, and a zone."""
+        """Return a logical type that any values of the canonical type fit.
+
+        It keeps the metadata, a time zone, and the dictionary encoding of unordered categories.
+        """
         loose = stored(kind)
         if types.is_timestamp(kind) and kind.tz and types.is_timestamp(self.type):
             loose = pa.timestamp(kind.unit, self.type.tz or kind.tz)
@@ -103,6 +117,7 @@ class Logical:
             raise LossyCastError(str(error)) from error
 
     def fits(self, array: pa.Array) -> bool:
+        """Tell whether every one of these canonical values can be given this type."""
         try:
             self.restore(array)
         except LossyCastError:
@@ -110,7 +125,7 @@ class Logical:
         return True
 
     def fitted(self, kind: pa.DataType, arrays: Iterable[pa.Array]) -> "Logical":
-        """Itself if the values fit it, and else the most of it that they do."""
+        """Return this logical type if the values fit it, and else a looser one that they fit."""
         if not self.describes(kind):
             return self.loosened(kind)
         found = self
@@ -121,13 +136,13 @@ class Logical:
         return found
 
     def constrains(self, kind: pa.DataType) -> bool:
-        """Whether there may be values of the canonical type that do not fit it."""
+        """Tell whether some values of the canonical type might not fit this logical type."""
         roomy = self.type in (pa.large_string(), pa.large_binary(), self.loosened(kind).type)
         return not (roomy and self.arrow.nullable) or bool(self.categories)
 
     @cached_property
     def text(self) -> str:
-        """JSON, with the field and each list of categories in Arrow's stream format, as base64."""
+        """The stored form: JSON, with the field and the categories as base64 of Arrow streams."""
         parts = {
             "field": _packed(pa.schema([self.arrow])),
             "categories": [
@@ -143,7 +158,7 @@ class Logical:
     @staticmethod
     @lru_cache(1 << 10)
     def parse(text: str) -> "Logical":
-        """The reverse of `text`. Raises ValueError if it is damaged."""
+        """Read a logical type from its stored `text`. Raises ValueError if that is damaged."""
         try:
             parts = json.loads(text)
             arrow = _unpacked(parts.pop("field")).schema.field(0)
@@ -158,26 +173,26 @@ class Logical:
 
 
 def own_logical(logical: Logical | None, kind: pa.DataType) -> Logical | None:
-    """None if it says nothing that the canonical type does not."""
+    """Return a column's logical type to store, or None if it adds nothing to the canonical type."""
     if logical is None or logical == Logical.plain(kind):
         return None
     return replace(logical, via=None)
 
 
 def marked(field: pa.Field, logical: Logical | None) -> pa.Field:
-    """A delivery's field, with the logical type that its source gives it."""
+    """Attach to a field's metadata the logical type that its source gives it. None removes it."""
     others = {key: value for key, value in (field.metadata or {}).items() if key != _MARK}
     return field.with_metadata(others | ({_MARK: logical.text} if logical else {}))
 
 
 def logical_of(field: pa.Field) -> Logical | None:
-    """What `marked` has put there. None for a source without types."""
+    """Read the logical type that `marked` attached to a field. None for a source without types."""
     text = (field.metadata or {}).get(_MARK)
     return None if text is None else Logical.parse(text.decode())
 
 
 def dictionaries(array: pa.Array, path: Path = ()) -> dict[Path, pa.Array]:
-    """The categories of each dictionary within an array, in their canonical type."""
+    """Collect the categories of each dictionary within an array, in their canonical type."""
     array = storage_of(array)
     if types.is_dictionary(array.type):
         return {path: conform(array.dictionary, stored(canonical(array.type))).drop_null()}
@@ -188,7 +203,10 @@ def dictionaries(array: pa.Array, path: Path = ()) -> dict[Path, pa.Array]:
 
 
 def all_categories(old: pa.Array, new: pa.Array) -> pa.Array:
-    """The new categories if they include the old ones, and else the old ones and then the rest."""
+    """Unite two lists of categories.
+
+    The result is the new list if it includes the old one, and else the old one and then the rest.
+    """
     olds, news = comparable(old), comparable(new)
     if not pc.is_in(olds, news).false_count:
         return new
@@ -196,7 +214,7 @@ def all_categories(old: pa.Array, new: pa.Array) -> pa.Array:
 
 
 def _covers(kind: pa.DataType, own: pa.DataType) -> bool:
-    """Whether values of the canonical type `own` are stored in `kind`, and can be had back."""
+    """Tell whether values of the canonical type `own` can be stored as `kind` and had back."""
     fields, owns = child_fields(kind), child_fields(own)
     if not fields and not owns:
         alike = (types.is_integer, types.is_floating, types.is_decimal, types.is_temporal)
@@ -214,6 +232,10 @@ def _covers(kind: pa.DataType, own: pa.DataType) -> bool:
 def _restore(
     array: pa.Array, wanted: pa.Field, categories: Mapping[Path, pa.Array], path: Path
 ) -> pa.Array:
+    """Convert canonical values to the wanted field's type, part by part, or raise LossyCastError.
+
+    `path` leads from the column to this part, and finds its categories.
+    """
     kind = wanted.type
 
     def inner(values: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -269,7 +291,7 @@ def _filled(values: pa.Array) -> pa.Array:
 
 
 def _zeros(nulls: pa.Array) -> pa.Array:
-    """Zeros and empty values in place of an array of nulls."""
+    """Make zeros and empty values in place of an array of nulls."""
     kind = nulls.type
     if isinstance(kind, pa.BaseExtensionType):
         return kind.wrap_array(_zeros(nulls.storage))
@@ -286,7 +308,10 @@ def _zeros(nulls: pa.Array) -> pa.Array:
 
 
 def _encoded(array: pa.Array, listed: pa.Array | None) -> tuple[pa.Array, pa.Array]:
-    """The categories, which are the array's own if none are listed, and each value's place."""
+    """Dictionary-encode an array: return the categories, and each value's index among them.
+
+    If none are `listed`, they are the array's own distinct values.
+    """
     array = conform(array, stored(array.type))
     keys = comparable(array)
     if listed is None:
@@ -298,14 +323,17 @@ def _encoded(array: pa.Array, listed: pa.Array | None) -> tuple[pa.Array, pa.Arr
 
 
 def _names(kind: pa.DataType, fields: list[pa.Field]) -> list[str]:
+    """Name the parts of a nested type for a `Path`: a struct's by name, any other's by position."""
     return [f.name for f in fields] if types.is_struct(kind) else list(map(str, range(len(fields))))
 
 
 def _same(one: pa.Array, other: pa.Array) -> bool:
+    """Tell whether two arrays have the same type and exactly the same values."""
     return one.type == other.type and bool(comparable(one).equals(comparable(other)))
 
 
 def _packed(schema: pa.Schema, values: pa.Array | None = None) -> str:
+    """Write a schema, and perhaps one column, as base64 of an Arrow stream."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, schema) as writer:
         if values is not None:
@@ -314,4 +342,5 @@ def _packed(schema: pa.Schema, values: pa.Array | None = None) -> str:
 
 
 def _unpacked(text: str) -> pa.RecordBatchReader:
+    """Open the Arrow stream that `_packed` wrote."""
     return pa.ipc.open_stream(base64.b64decode(text))

@@ -19,7 +19,10 @@ _SHOWN_NAMES = 6
 
 
 def contradicts(old: Logical, new: Logical) -> bool:
-    """Whether one stored value would mean different things under the two, as class 0 does."""
+    """Tell whether a stored value would mean different things under two logical types.
+
+    For example, class 0 may be "cat" under one and "dog" under the other.
+    """
     for mine, theirs in zip(class_names(old), class_names(new), strict=False):
         if mine[: len(theirs)] != theirs[: len(mine)]:
             return True
@@ -36,14 +39,17 @@ def contradicts(old: Logical, new: Logical) -> bool:
 
 
 def meaning(logical: Logical) -> dict[str, Any]:
-    """What the stored numbers and bytes stand for: classes, coordinates or a tensor."""
+    """Describe what a column's stored values stand for: classes, geometry or a tensor."""
     shape = getattr(logical.type, "shape", None)
     parts = {"classes": class_names(logical), "geometry": geometry_of(logical), "shape": shape}
     return {name: part for name, part in parts.items() if part}
 
 
 def merge_logical(old: Logical, new: Logical) -> Logical:
-    """The old type, with the categories and metadata that the new one adds."""
+    """Work out a column's logical type after rows are added to it.
+
+    That is the old type, with the categories and metadata that the new one adds.
+    """
     categories = dict(old.categories)
     for path in old.categories.keys() & new.categories.keys():
         mine, theirs = old.categories[path], new.categories[path]
@@ -62,7 +68,10 @@ def merge_logical(old: Logical, new: Logical) -> Logical:
 
 
 def replace_logical(old: Logical, new: Logical) -> Logical:
-    """The new type, but for what the old one says and the new one's source could not."""
+    """Work out a column's logical type after its rows are replaced.
+
+    That is the new type, plus whatever of the old one a frame or a Parquet file could not express.
+    """
     if new.via == "parquet":
         read = new.type if new.type == old.type else through_parquet(old.type)
         if new.type != (canonical(old.type) if read is None else read):
@@ -86,7 +95,10 @@ def describe(logical: Logical, other: Logical) -> str:
 
 
 def through_parquet(kind: pa.DataType) -> pa.DataType | None:
-    """The type as it is read from Parquet, which has no seconds, or None if it is refused."""
+    """Find the type that comes back from a Parquet file, or None if Parquet refuses this one.
+
+    It may differ: Parquet has no unit of seconds, for example.
+    """
     sink = pa.BufferOutputStream()
     with suppress(pa.ArrowException):
         pq.write_table(pa.table({"c": pa.nulls(0, kind)}), sink)
@@ -95,6 +107,7 @@ def through_parquet(kind: pa.DataType) -> pa.DataType | None:
 
 
 def _facts(logical: Logical) -> list[str]:
+    """List in words what a logical type says: its type, then categories, classes and more."""
     kind, plain = logical.type, canonical(logical.type)
     facts = [type_name(plain) if kind == stored(plain) else str(kind)]
     facts += [] if logical.arrow.nullable else ["not null"]
@@ -110,6 +123,7 @@ def _facts(logical: Logical) -> list[str]:
 
 
 def _shortened(fact: str) -> str:
+    """Cut a long fact, such as a list of categories, to a length that suits a message."""
     parts = fact.split(", ")
     if len(parts) > _SHOWN_NAMES:
         return f"{', '.join(parts[:_SHOWN_NAMES])} and {len(parts) - _SHOWN_NAMES:,} more]"
@@ -117,17 +131,18 @@ def _shortened(fact: str) -> str:
 
 
 def _remarks(logical: Logical) -> dict[bytes, bytes]:
-    """The metadata whose meaning ODVS does not know, such as a unit."""
+    """Return the metadata whose meaning ODVS does not know, such as a unit."""
     own = logical.without(FEATURE, GEOMETRY).metadata
     return {key: value for key, value in own.items() if not key.startswith(b"_PL_")}
 
 
 def _is_ordered(logical: Logical) -> bool:
+    """Tell whether the type is a dictionary whose categories have an order."""
     return bool(types.is_dictionary(logical.type) and logical.type.ordered)
 
 
 def _are_reordered(old: Logical, new: Logical) -> bool:
-    """Whether the categories that both have stand in different orders."""
+    """Tell whether the categories that both types have stand in different orders."""
     if () not in old.categories or () not in new.categories:
         return False
     mine, theirs = comparable(old.categories[()]), comparable(new.categories[()])
@@ -137,14 +152,17 @@ def _are_reordered(old: Logical, new: Logical) -> bool:
 
 
 def _extension(kind: pa.BaseExtensionType) -> object:
-    """Two tensors of one shape agree, whatever the width of their numbers."""
+    """Reduce an extension type to what must agree between two commits.
+
+    Two tensors of one shape agree, whatever the width of their numbers.
+    """
     if isinstance(kind, pa.FixedShapeTensorType):
         return kind.shape, kind.dim_names, kind.permutation or list(range(len(kind.shape)))
     return kind.extension_name if isinstance(kind, pa.JsonType) else kind
 
 
 def _frame_shows(old: pa.DataType, new: pa.DataType, nested: bool = False) -> bool:
-    """Whether values of the old type may have the new one after a stay in pandas or Polars."""
+    """Tell whether values of the old type may come back from pandas or Polars in the new one."""
     if types.is_null(new):
         return True
     if isinstance(old, pa.BaseExtensionType) and not isinstance(new, pa.BaseExtensionType):

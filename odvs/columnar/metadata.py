@@ -18,7 +18,7 @@ FEATURE, GEOMETRY = b"odvs.huggingface", b"odvs.geo"
 # The key in a pandas frame's `attrs` that says where it was read. `to_parquet` writes it too.
 ORIGIN_ATTRIBUTE = "odvs"
 _PANDAS_ATTRS = b"PANDAS_ATTRS"
-# What writers note about one file. It would be wrong of any other.
+# Writers use these keys to describe one file, so they would be wrong in any other.
 _BOOKKEEPING = (
     *(b"pandas", b"huggingface", b"geo", b"content_defined_chunking"),
     *(b"avro.schema", b"iceberg.schema"),
@@ -32,7 +32,7 @@ _EXTENT = ("geometry_types", "bbox")
 
 
 def table_metadata(schema: pa.Schema) -> dict[str, str]:
-    """The metadata that is about the table as a whole, with one character for each byte."""
+    """Extract the metadata that is about the table as a whole, with one character for each byte."""
     given = _without_origin(schema.metadata or {})
     shared_out = {b"huggingface": features_of(schema), b"geo": _geometries(schema)}
     return {
@@ -72,7 +72,10 @@ def with_column_metadata(logicals: list[Logical], schema: pa.Schema) -> list[Log
 
 
 def joined_schema(logicals: Mapping[str, Logical], table: Mapping[str, str]) -> pa.Schema:
-    """The schema in which columns are given out. It reverses the two functions above."""
+    """Build the Arrow schema for readers, from the columns' logical types and the table's metadata.
+
+    It reverses `table_metadata` and `with_column_metadata`.
+    """
     metadata = {key.encode("latin-1"): value.encode("latin-1") for key, value in table.items()}
     if features := {n: found for n, each in logicals.items() if (found := feature_of(each))}:
         metadata[b"huggingface"] = json.dumps({"info": {"features": features}}).encode()
@@ -86,12 +89,12 @@ def joined_schema(logicals: Mapping[str, Logical], table: Mapping[str, str]) -> 
 
 
 def feature_of(logical: Logical) -> Any:
-    """The column's Hugging Face feature as JSON has it, or None."""
+    """Return the column's Hugging Face feature as parsed JSON, or None."""
     return json.loads(logical.metadata.get(FEATURE, b"null"))
 
 
 def class_names(logical: Logical) -> list[list[str]]:
-    """The names of each `ClassLabel` within the column."""
+    """List the class names of each Hugging Face `ClassLabel` within the column."""
 
     def within(node: Any) -> Iterator[list[str]]:
         if isinstance(node, dict) and node.get("_type") == "ClassLabel":
@@ -104,7 +107,7 @@ def class_names(logical: Logical) -> list[list[str]]:
 
 
 def geometry_of(logical: Logical) -> dict[str, Any] | None:
-    """What gives the column's coordinates their meaning, in GeoParquet's terms."""
+    """Return a GeoParquet column's CRS, encoding, edges and epoch, or None for any other column."""
     if GEOMETRY not in logical.metadata:
         return None
     column = json.loads(logical.metadata[GEOMETRY])["column"]
@@ -115,14 +118,14 @@ def geometry_of(logical: Logical) -> dict[str, Any] | None:
 
 
 def features_of(schema: pa.Schema) -> dict[str, Any]:
-    """The Hugging Face feature that the table's metadata declares for each column."""
+    """Read the Hugging Face feature that the table's metadata declares for each column."""
     with suppress(ValueError, LookupError, TypeError):
         return dict(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"])
     return {}
 
 
 def _geometries(schema: pa.Schema) -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
-    """For each geometry column, what lasts and what is true of these rows alone."""
+    """Split each geometry column's metadata into what lasts and what describes these rows alone."""
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         file = json.loads((schema.metadata or {})[b"geo"])
         columns, primary, version = map(file.pop, ("columns", "primary_column", "version"))
@@ -141,6 +144,7 @@ def _geometries(schema: pa.Schema) -> dict[str, tuple[dict[str, Any], dict[str, 
 
 
 def _geo(logicals: Mapping[str, Logical]) -> dict[str, Any]:
+    """Assemble GeoParquet's `geo` metadata from the columns' logical types."""
     file: dict[str, Any] = {}
     columns = {}
     for name, logical in logicals.items():

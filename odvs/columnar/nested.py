@@ -10,11 +10,12 @@ from odvs.columnar.indices import starts_of
 
 
 def is_list(kind: pa.DataType) -> bool:
-    """Any of Arrow's list layouts, but not a map."""
+    """Tell whether a type is any of Arrow's kinds of list. A map is not one."""
     return hasattr(kind, "value_field") and not pa.types.is_map(kind)
 
 
 def child_fields(kind: pa.DataType) -> list[pa.Field]:
+    """List a struct's fields, a map's key and value, or a list's item. Other types have none."""
     if pa.types.is_struct(kind):
         return list(kind)
     if pa.types.is_map(kind):
@@ -23,6 +24,7 @@ def child_fields(kind: pa.DataType) -> list[pa.Field]:
 
 
 def with_child_fields(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:
+    """Make a struct, map or plain list like `kind` from other child fields."""
     if pa.types.is_struct(kind):
         return pa.struct(fields)
     if pa.types.is_map(kind):
@@ -32,7 +34,7 @@ def with_child_fields(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataT
 
 
 def with_fields_replaced(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:
-    """`with_child_fields` that keeps the layout of a list and the order of a map."""
+    """Replace a type's child fields, and keep its kind of list or the sorting of its map keys."""
     if not fields or pa.types.is_struct(kind):
         return pa.struct(fields) if fields else kind
     if pa.types.is_map(kind):
@@ -45,7 +47,7 @@ def with_fields_replaced(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.Da
 
 
 def children(array: pa.Array) -> list[pa.Array]:
-    """The values inside, without those hidden by a null or a slice."""
+    """Return the arrays inside a struct, list or map array, less what a null or a slice hides."""
     if pa.types.is_struct(array.type):
         return list(array.flatten())
     if pa.types.is_map(array.type):
@@ -57,14 +59,14 @@ def children(array: pa.Array) -> list[pa.Array]:
 
 
 def offsets(array: pa.Array) -> pa.Array:
-    """Where each list or map starts in its `children`."""
+    """Compute where each list or map starts in its `children`, and where the last one ends."""
     lists = _entries(array) if pa.types.is_map(array.type) else array
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     return pa.array(starts_of(lengths), pa.int32())
 
 
 def rebuild(shape: pa.Array, inside: Sequence[pa.Array], kind: pa.DataType) -> pa.Array:
-    """An array of `kind` with the nulls and lengths of `shape` around other children.
+    """Build a nested array of `kind` from new children, with the nulls and lengths of `shape`.
 
     The items of a list of fixed size must include those under its nulls.
     """
@@ -85,15 +87,16 @@ def rebuild(shape: pa.Array, inside: Sequence[pa.Array], kind: pa.DataType) -> p
 
 
 def join_items(shape: pa.Array, items: pa.Array, separator: pa.Scalar) -> pa.Array:
-    """For each list or map of `shape`, its items' text or bytes joined."""
+    """Join the text or bytes of the items of each list or map in `shape`, with a separator."""
     return pc.binary_join(pa.ListArray.from_arrays(offsets(shape), items), separator)
 
 
 def storage_of(array: pa.Array) -> pa.Array:
-    """The plain values of an extension type, for which Arrow has few functions."""
+    """Unwrap an extension array, for which Arrow has few functions. Others are returned as is."""
     return array.storage if isinstance(array, pa.ExtensionArray) else array
 
 
 def _entries(maps: pa.Array) -> pa.Array:
+    """View an array of maps as lists of structs, each of a key and a value."""
     kind, buffers = pa.list_(maps.values.type), maps.buffers()[:2]
     return pa.Array.from_buffers(kind, len(maps), buffers, -1, maps.offset, [maps.values])

@@ -11,14 +11,17 @@ _LONGEST_CELL = 120
 
 
 def preview(rows: Rows, count: int) -> list[dict[str, str | None]]:
-    """The first rows. Columns far to the right are left out, and long cells are cut short."""
+    """Render the first rows as text.
+
+    Columns far to the right are left out, and long cells are cut short.
+    """
     block = rows.select(rows.names[:_MAX_COLUMNS]).block(0, count)
     columns = [[_short(text) for text in to_text(c).to_pylist()] for c in block.columns]
     return [dict(zip(block.schema.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def cells_of(rows: Rows, names: Sequence[str], row: int) -> str:
-    """For a message, such as `id="7", day=null`."""
+    """Spell the named cells of one row for a message, such as `id="7", day=null`."""
     values = [to_text(cell)[0].as_py() for cell in rows.select(names).block(row, row + 1).columns]
     return ", ".join(
         f"{name}={'null' if value is None else quoted(value)}"

@@ -25,11 +25,16 @@ _FEW = 0.25
 
 @dataclass(frozen=True)
 class Gather:
+    """A plan for collecting some rows from a column's pieces, made once and used for each column.
+
+    `parts` has the rows to take from each piece, and `order` rearranges them afterwards.
+    """
     parts: list[tuple[int, slice | pa.Array]]
     order: pa.Array | None = None
 
     @classmethod
     def of_range(cls, starts: Indices, start: int, stop: int) -> "Gather":
+        """Plan to collect a range of rows from pieces that begin at `starts`."""
         first, last = np.searchsorted(starts, [start, stop - 1], "right") - 1
         return cls(
             [
@@ -41,6 +46,7 @@ class Gather:
 
     @classmethod
     def of_positions(cls, starts: Indices, positions: Indices) -> "Gather":
+        """Plan to collect the rows at these positions, in the order given."""
         if _counts_up(positions):
             return cls.of_range(starts, int(positions[0]), int(positions[-1]) + 1)
         piece_of = stretch_of(starts, positions)
@@ -65,6 +71,7 @@ class Gather:
         return cls(parts, None if in_place else pa.array(order))
 
     def __call__(self, pieces: Sequence[Piece]) -> pa.Array:
+        """Collect the planned rows from one column's pieces."""
         arrays = [
             pieces[at].load()[rows] if isinstance(rows, slice) else pieces[at].load().take(rows)
             for at, rows in self.parts
@@ -74,12 +81,15 @@ class Gather:
 
 
 def _counts_up(numbers: Indices) -> bool:
+    """Tell whether each number is one more than the one before it."""
     return bool(numbers[-1] - numbers[0] == len(numbers) - 1 and (np.diff(numbers) == 1).all())
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Columns cut into pieces at the same places, and optionally a selection of their rows.
+    """A table that may be larger than memory.
+
+    Its columns are cut into pieces at the same places, and `selection` may pick and order its rows.
 
     Choosing, ordering and joining rows or columns moves no data. Only `block` does.
     """
@@ -94,6 +104,7 @@ class Rows:
     def stage(
         cls, schema: pa.Schema, batches: Iterable[pa.RecordBatch], workspace: Workspace
     ) -> "Rows":
+        """Make a table from record batches, which the workspace keeps in memory or on disk."""
         columns: list[list[Piece]] = [[] for _ in schema]
         sizes, total_bytes = [], 0
         for batch in batches:
@@ -107,11 +118,12 @@ class Rows:
 
     @classmethod
     def empty(cls, schema: pa.Schema) -> "Rows":
+        """Make a table with these columns and no rows."""
         return cls(schema, ((),) * len(schema), (), 0)
 
     @classmethod
     def concat(cls, *parts: "Rows") -> "Rows":
-        """Rows of one schema, one part after another."""
+        """Join tables of one schema, one after another."""
         columns = zip(*(part.columns for part in parts), strict=True)
         selection = None
         if any(part.selection is not None for part in parts):
@@ -129,7 +141,7 @@ class Rows:
 
     @classmethod
     def open(cls, path: Path) -> "Rows":
-        """The rows that `save` wrote."""
+        """Open the Arrow file that `save` wrote, without loading its rows."""
         with pa.memory_map(str(path)) as file:
             reader = pa.ipc.open_file(file)
             schema, batches = reader.schema, range(reader.num_record_batches)
@@ -138,6 +150,7 @@ class Rows:
         return cls(schema, columns, sizes, path.stat().st_size / max(sum(sizes), 1))
 
     def save(self, path: Path) -> None:
+        """Write the rows to an Arrow file."""
         with pa.ipc.new_file(str(path), self.schema) as writer:
             for batch in self.batches():
                 writer.write_batch(batch)
@@ -147,9 +160,11 @@ class Rows:
 
     @property
     def names(self) -> list[str]:
+        """The names of the columns."""
         return list(self.schema.names)
 
     def select(self, columns: Sequence[str | int]) -> "Rows":
+        """Keep only these columns, given by name or position, in this order."""
         at = [self.schema.get_field_index(c) if isinstance(c, str) else c for c in columns]
         if -1 in at:
             raise KeyError(columns[at.index(-1)])
@@ -157,15 +172,20 @@ class Rows:
         return replace(self, schema=schema, columns=tuple(self.columns[index] for index in at))
 
     def rename(self, names: Sequence[str]) -> "Rows":
+        """Return the table with a new name for each column, in order."""
         fields = [field.with_name(name) for field, name in zip(self.schema, names, strict=True)]
         return replace(self, schema=pa.schema(fields))
 
     def pick(self, indices: Indices) -> "Rows":
+        """Keep only the rows at these positions, in this order."""
         chosen = indices if self.selection is None else self.selection[indices]
         return replace(self, selection=chosen)
 
     def narrowed(self, workspace: Workspace) -> "Rows":
-        """The same rows. Where few are selected, each piece is read once, and only they stay."""
+        """Return the same rows in a form that needs less memory if few are selected.
+
+        Each piece is then read once, and only its selected rows are kept.
+        """
         if self.selection is None or len(self) > _FEW * self._starts[-1]:
             return self
         wanted, selection = np.unique(self.selection, return_inverse=True)
@@ -179,7 +199,7 @@ class Rows:
         return replace(self, columns=columns, sizes=sizes, selection=selection)
 
     def trim(self, start: int, stop: int) -> "Rows":
-        """`pick` for a range of unselected rows, which leaves no selection behind."""
+        """Keep a range of rows of a table that has no selection. Unlike `pick`, it makes none."""
         parts = Gather.of_range(self._starts, start, stop).parts if start < stop else []
         columns = tuple(
             tuple(Computed(partial(_part, pieces[at], rows)) for at, rows in parts)
@@ -191,13 +211,15 @@ class Rows:
     def with_columns(
         self, fields: Sequence[pa.Field], columns: Sequence[Sequence[Piece]]
     ) -> "Rows":
-        """Other columns for the same rows; their pieces must have the same sizes."""
+        """Replace all the columns. The new ones' pieces must have the sizes of the old ones'."""
         return replace(self, schema=pa.schema(fields), columns=tuple(map(tuple, columns)))
 
     def null_pieces(self, kind: pa.DataType) -> list[Piece]:
+        """Make the pieces of a column of nulls, for `with_columns`."""
         return [Computed(partial(pa.nulls, size, kind)) for size in self.sizes]
 
     def block(self, start: int, stop: int) -> pa.RecordBatch:
+        """Load the rows from `start` up to `stop` as one record batch."""
         stop = min(stop, len(self))
         if start >= stop:
             arrays = [pa.nulls(0, field.type) for field in self.schema]
@@ -212,7 +234,10 @@ class Rows:
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def spans(self) -> list[tuple[int, int]]:
-        """Block boundaries: those of the pieces where possible, since that copies nothing."""
+        """Divide the rows into blocks of a limited size, and list the start and stop of each.
+
+        Blocks end where pieces do if possible, since that copies nothing.
+        """
         most = int(min(BLOCK_ROWS, max(1, BLOCK_BYTES / max(self.row_bytes, 1))))
         if self.selection is not None:
             return [(at, min(at + most, len(self))) for at in range(0, len(self), most)]
@@ -224,18 +249,28 @@ class Rows:
         return spans
 
     def map_blocks(self, work: Callable[[pa.RecordBatch, int], Result]) -> Iterator[Result]:
-        """`work(block, index of its first row)` for each block, in parallel and in order."""
+        """Run `work(block, index of its first row)` on each block, and yield the results in order.
+
+        The blocks are worked on in parallel.
+        """
         return in_parallel(lambda span: work(self.block(*span), span[0]), self.spans())
 
     def batches(self) -> Iterator[pa.RecordBatch]:
+        """Yield the rows as record batches, a block at a time."""
         return self.map_blocks(lambda block, _: block)
 
     def arrays(self, column: str | int = 0) -> Iterator[pa.Array]:
-        """The values of one column, a block at a time. Nothing is read until they are wanted."""
+        """Yield the values of one column, a block at a time.
+
+        Nothing is read until they are wanted.
+        """
         yield from self.select([column]).map_blocks(lambda block, _: block.column(0))
 
     def drain(self, work: Callable[[pa.RecordBatch, int], Result]) -> Iterator[Result]:
-        """`map_blocks` for a single pass: each piece is released after its last use."""
+        """Yield the result of `work` for each block, and free each piece after its last use.
+
+        It is `map_blocks` for a caller that makes a single pass.
+        """
         last_use = np.full(len(self.sizes), -1)
         for number, (start, stop) in enumerate(self.spans()):
             used = np.arange(start, stop) if self.selection is None else self.selection[start:stop]
@@ -247,16 +282,19 @@ class Rows:
             yield result
 
     def column(self, name: str) -> pa.ChunkedArray:
-        """One whole column in memory."""
+        """Load one whole column into memory."""
         return pa.chunked_array(list(self.arrays(name)), self.schema.field(name).type)
 
     def _positions(self) -> Indices:
+        """Return the position of each row within the pieces."""
         return np.arange(len(self)) if self.selection is None else self.selection
 
     @cached_property
     def _starts(self) -> Indices:
+        """The position at which each piece starts, and at which the last one ends."""
         return starts_of(self.sizes)
 
 
 def _part(piece: Piece, rows: slice) -> pa.Array:
+    """Load a slice of a piece."""
     return piece.load()[rows]

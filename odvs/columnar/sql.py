@@ -19,7 +19,10 @@ CONFIG: dict[str, str | bool | int | float | list[str]] = {
 
 
 def evaluate(expression: str, *arrays: pa.Array, **parameters: object) -> pa.Array:
-    """One SQL expression per row. It names the arrays c0, c1, ..., so no user's text is in it."""
+    """Evaluate a DuckDB expression for each row of the arrays.
+
+    The expression calls them c0, c1 and so on, so that no user's text is in it.
+    """
     with _database(os.getpid()).cursor() as cursor:
         cursor.register("input", pa.table({f"c{at}": array for at, array in enumerate(arrays)}))
         query = cursor.sql(f"SELECT {expression} FROM input", params=parameters)
@@ -30,7 +33,7 @@ def evaluate(expression: str, *arrays: pa.Array, **parameters: object) -> pa.Arr
 
 @cache
 def _database(process: int) -> "duckdb.DuckDBPyConnection":
-    """One for each process, because a connection does not survive a fork."""
+    """Open one in-memory DuckDB for each process, because a connection does not survive a fork."""
     import duckdb
 
     return duckdb.connect(config=CONFIG)

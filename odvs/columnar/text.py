@@ -21,11 +21,15 @@ AS_JSON = "json"
 
 
 def joined_text(*parts: pa.Array | str) -> pa.Array:
+    """Concatenate text arrays and constant strings, row by row."""
     return pc.binary_join_element_wise(*parts, "")
 
 
 def to_text(array: pa.Array) -> pa.Array:
-    """Null stays null. Nested values become JSON, and bytes become base64."""
+    """Spell each value as text that reads back as the same value.
+
+    Null stays null. Nested values become JSON, and bytes become base64.
+    """
     kind = array.type
     if types.is_nested(kind):
         return pc.if_else(array.is_valid(), to_json(array), _NO_TEXT)
@@ -54,7 +58,7 @@ def to_text(array: pa.Array) -> pa.Array:
 
 
 def parse_uuids(text: pa.Array) -> pa.Array:
-    """Raises ValueError for text that is not 32 hex digits, with or without the usual hyphens."""
+    """Parse texts of 32 hex digits, with or without hyphens, as UUIDs, or raise ValueError."""
     usual = r"^[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){3}-?[[:xdigit:]]{12}$"
     if pc.match_substring_regex(text, usual).false_count:
         raise ValueError("it is not a UUID")
@@ -75,11 +79,18 @@ def parse_json(text: pa.Array) -> pa.Array:
 
 
 def json_spelling(field: pa.Field) -> str | None:
+    """Return how a JSON source spelled the column, or None if the column came from elsewhere.
+
+    That is `AS_JSON`, or a sample of its timestamps.
+    """
     return (field.metadata or {}).get(SPELLING, b"").decode() or None
 
 
 def as_spelled(array: pa.Array, spelling: str | None) -> pa.Array:
-    """Timestamps as the text that they had in JSON. Any other values stay as they are."""
+    """Turn timestamps back into the text that they had in JSON.
+
+    Any other values stay as they are.
+    """
     forms = TimestampSpelling.like(spelling or "") if types.is_timestamp(array.type) else []
     if forms and bool(forms[0].zone) == bool(array.type.tz):
         return forms[0].spell(array)
@@ -87,7 +98,7 @@ def as_spelled(array: pa.Array, spelling: str | None) -> pa.Array:
 
 
 def to_json(array: pa.Array, bare_nan: bool = False) -> pa.Array:
-    """JSON text for every value, on one line.
+    """Spell each value as one line of JSON.
 
     Decimals become strings because readers would round them. So do NaN and infinity, which JSON
     lacks, unless `bare_nan` asks for them as Python and JavaScript write them.
@@ -119,21 +130,23 @@ def to_json(array: pa.Array, bare_nan: bool = False) -> pa.Array:
 
 
 def json_objects(names: list[str], columns: list[pa.Array], bare_nan: bool = False) -> pa.Array:
+    """Spell each row of these columns as a JSON object with the given keys."""
     return _objects(names, [to_json(column, bare_nan) for column in columns])
 
 
 def as_given(array: pa.Array, field: pa.Field) -> pa.Array:
-    """`to_json`, with a column that came from JSON spelled as it was there."""
+    """Spell each value as JSON, in the form that it had if the column came from JSON."""
     spelling = json_spelling(field)
     return to_json(as_spelled(array, spelling), bare_nan=spelling is not None)
 
 
 def json_rows(block: pa.RecordBatch) -> pa.Array:
-    """Each row as a JSON object, whose values are `as_given`."""
+    """Spell each row as a JSON object. Columns that came from JSON keep the form that they had."""
     return _objects(block.schema.names, list(map(as_given, block.columns, block.schema)))
 
 
 def _objects(names: list[str], values: list[pa.Array]) -> pa.Array:
+    """Assemble a JSON object for each row from values that are JSON text already."""
     parts: list[pa.Array | str] = []
     for name, texts in zip(names, values, strict=True):
         parts += [f"{',' if parts else '{'}{json.dumps(name, ensure_ascii=False)}:", texts]

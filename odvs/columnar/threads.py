@@ -23,7 +23,8 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
         yield from map(work, first)
         return
     workers = min(pa.cpu_count(), _MAX_WORKERS)
-    # One to spare, or three long items on two cores would take as long as four.
+    # There is a thread to spare, because otherwise three long items on two cores would take as long
+    # as four.
     pool = ThreadPoolExecutor(workers + 1)
     running: deque[Future[Result]] = deque()
     try:

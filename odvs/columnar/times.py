@@ -35,7 +35,10 @@ def duration_text(array: pa.Array) -> pa.Array:
 
 
 def parse_durations(text: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Raises ValueError for text that is no duration, or one that the unit cannot hold."""
+    """Parse durations as ISO 8601, pandas or a clock writes them.
+
+    Raises ValueError for text that is no duration, or one that the unit cannot hold.
+    """
 
     def count(spelled: str) -> int:
         if found := next(filter(None, (form.fullmatch(spelled) for form in _DURATIONS)), None):
@@ -50,20 +53,30 @@ def parse_durations(text: pa.Array, kind: pa.DataType) -> pa.Array:
 
 @dataclass(frozen=True)
 class TimestampSpelling:
-    """One form of ISO 8601. With `digits` None there are six, or none for a whole second."""
+    """One way to write a timestamp in ISO 8601.
+
+    `digits` is the length of the fraction. None means six digits, or none for a whole second.
+    """
 
     separator: str
     digits: int | None
     zone: str
 
     def __str__(self) -> str:
-        """As a sample, such as `0000-00-00T00:00:00.000Z`. A `?` follows an optional fraction."""
+        """Write the spelling as a sample, such as `0000-00-00T00:00:00.000Z`.
+
+        A `?` follows an optional fraction.
+        """
         fraction = ".000000?" if self.digits is None else f".{'0' * self.digits}".rstrip(".")
         return f"0000-00-00{self.separator}00:00:00{fraction}{self.zone}"
 
     @classmethod
     def like(cls, sample: str) -> list["TimestampSpelling"]:
-        """The spellings that a value may be in, or the one that `str` has described."""
+        """List the spellings that a timestamp's text may be in.
+
+        Any other text has none. A sample that `str` wrote for an optional fraction has just that
+        one.
+        """
         if not (found := _TIMESTAMP.fullmatch(sample.replace("?", ""))):
             return []
         own = len(found[2] or "")
@@ -71,7 +84,7 @@ class TimestampSpelling:
         return [cls(found[1], each, found[3]) for each in digits]
 
     def spell(self, array: pa.Array) -> pa.Array:
-        """Digits that this form has no room for are kept."""
+        """Write timestamps in this spelling. Digits that it has no room for are kept."""
         offset = self.zone.replace(":", "").strip("Z") or "+0000"
         minutes = int(offset[:3]) * 60 + int(offset[0] + offset[3:])
         shift = pa.scalar(minutes * 60, pa.duration("s"))

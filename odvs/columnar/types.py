@@ -56,7 +56,10 @@ class UnsupportedTypeError(TypeError):
 
 
 def canonical(kind: pa.DataType) -> pa.DataType:
-    """The type in which ODVS works on values of `kind`."""
+    """Map any Arrow type to the one in which ODVS works on its values, such as int8 to int32.
+
+    Raises UnsupportedTypeError if there is none.
+    """
     if isinstance(kind, pa.BaseExtensionType):
         own = {"arrow.bool8": pa.bool_(), "arrow.json": JSON, "arrow.uuid": UUID}
         name = kind.extension_name
@@ -84,24 +87,28 @@ def canonical(kind: pa.DataType) -> pa.DataType:
 
 
 def is_bytes(kind: pa.DataType) -> bool:
+    """Tell whether a type is binary, of a fixed or a variable length."""
     return bool(types.is_binary(kind) or types.is_fixed_size_binary(kind))
 
 
 def is_number(kind: pa.DataType) -> bool:
+    """Tell whether a type is an integer, a float or a decimal."""
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
 
 def is_sortable(kind: pa.DataType) -> bool:
+    """Tell whether a type's values have an order, which nested types and json lack."""
     return not (types.is_nested(kind) or kind == JSON)
 
 
 def leaves(kind: pa.DataType) -> Iterator[pa.DataType]:
-    """The types within it that are not nested."""
+    """Yield the types within a type that are not nested, or the type itself if it is not."""
     fields = child_fields(kind)
     yield from (leaf for field in fields for leaf in leaves(field.type)) if fields else [kind]
 
 
 def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """Apply `change` to each type within a type that is not nested, and keep the nesting."""
     if fields := child_fields(kind):
         inner = [pa.field(field.name, with_leaves(field.type, change)) for field in fields]
         return with_child_fields(kind, inner)
@@ -109,12 +116,12 @@ def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType])
 
 
 def stored(kind: pa.DataType) -> pa.DataType:
-    """Iceberg v2 has no null type, so what has held no value is stored as text."""
+    """Replace each null type within a type by string, because Iceberg v2 has no null type."""
     return with_leaves(kind, lambda leaf: pa.string() if types.is_null(leaf) else leaf)
 
 
 def physical(kind: pa.DataType) -> pa.DataType:
-    """The nearest type that Iceberg v2 has, which is the one that other engines read."""
+    """Map a type to the nearest that Iceberg v2 has, which is the one that other engines read."""
 
     def nearest(leaf: pa.DataType) -> pa.DataType:
         if types.is_duration(leaf) or getattr(leaf, "unit", None) == "ns":
@@ -125,11 +132,12 @@ def physical(kind: pa.DataType) -> pa.DataType:
 
 
 def uuids_as_bytes(kind: pa.DataType) -> pa.DataType:
+    """Replace each UUID within a type by 16 fixed bytes."""
     return with_leaves(kind, lambda leaf: UUID.storage_type if leaf == UUID else leaf)
 
 
 def in_microseconds(kind: pa.DataType) -> pa.DataType:
-    """With microseconds in place of the nanoseconds of timestamps and times of day."""
+    """Change the unit of each timestamp and time of day within a type to microseconds."""
 
     def coarser(leaf: pa.DataType) -> pa.DataType:
         if types.is_timestamp(leaf):
@@ -140,7 +148,7 @@ def in_microseconds(kind: pa.DataType) -> pa.DataType:
 
 
 def widen(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
-    """A type that holds both, if there is one. A value may still be too big for it."""
+    """Find a type that holds two others, or None. A value may still be too big for it."""
     if types.is_null(new) or old == new:
         return old
     if types.is_null(old):
@@ -168,13 +176,16 @@ def widen(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
 
 
 def _is_computed(kind: pa.DataType) -> bool:
-    """Whether a decimal is as wide as SQL makes any sum or product of longs, however small."""
+    """Tell whether a decimal is as wide as SQL makes any sum or product of longs, however small."""
     is_decimal = types.is_decimal(kind)
     return is_decimal and (kind.precision == MAX_DIGITS or _digits(kind) >= _digits(pa.int64()))
 
 
 def widen_json(old: pa.DataType, new: pa.DataType) -> pa.DataType:
-    """`widen` for JSON values, which must gain no key and, if nested, keep their kind of number."""
+    """Find a type that holds two columns from JSON, which is json itself if no other will do.
+
+    Values must gain no key and, if nested, keep their kind of number.
+    """
     wide = widen(old, new)
     if wide is None or (types.is_nested(wide) and not (_fills(old, wide) and _fills(new, wide))):
         return JSON
@@ -182,7 +193,7 @@ def widen_json(old: pa.DataType, new: pa.DataType) -> pa.DataType:
 
 
 def _fills(kind: pa.DataType, wide: pa.DataType) -> bool:
-    """Whether values of `kind` are the same JSON in the wider type."""
+    """Tell whether values of `kind` are the same JSON in the wider type."""
     if not (fields := child_fields(wide)) or types.is_null(kind):
         return not (types.is_integer(kind) and types.is_floating(wide))
     own = {field.name: field.type for field in child_fields(kind)}
@@ -192,13 +203,13 @@ def _fills(kind: pa.DataType, wide: pa.DataType) -> bool:
 
 
 def has_fields_of(kind: pa.DataType, wide: pa.DataType) -> bool:
-    """Whether a type has each nested field that a wider one has."""
+    """Tell whether a type has each nested field that a wider one has."""
     fields, own = child_fields(wide), {field.name: field.type for field in child_fields(kind)}
     return not own or all(f.name in own and has_fields_of(own[f.name], f.type) for f in fields)
 
 
 def promotes(old: pa.DataType, new: pa.DataType) -> bool:
-    """Whether Iceberg reads files written as `old` under the same field id as `new`."""
+    """Tell whether Iceberg can change a column from `old` to `new` and still read its old files."""
     if types.is_decimal(old) and types.is_decimal(new):
         return bool(old.scale == new.scale and old.precision <= new.precision)
     promotions = [(pa.int32(), pa.int64()), (pa.float32(), pa.float64())]
@@ -206,7 +217,7 @@ def promotes(old: pa.DataType, new: pa.DataType) -> bool:
 
 
 def type_name(kind: pa.DataType) -> str:
-    """The name of a canonical type, spelled as Iceberg does if it has the type."""
+    """Name a canonical type, as Iceberg does if it has the type."""
     inner = [type_name(field.type) for field in child_fields(kind)]
     if types.is_struct(kind):
         fields = (f"{field.name}: {name}" for field, name in zip(kind, inner, strict=True))
@@ -221,12 +232,14 @@ def type_name(kind: pa.DataType) -> str:
 
 
 def _digits(kind: pa.DataType) -> tuple[int, int]:
+    """Count the digits that a decimal or integer type has before and after the point."""
     if types.is_decimal(kind):
         return kind.precision - kind.scale, kind.scale
     return (10 if kind == pa.int32() else 19), 0
 
 
 def _widen_nested(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
+    """Widen two structs, lists or maps part by part. None if some part has no common type."""
     if types.is_struct(old) and types.is_struct(new):
         olds, news = ({field.name: field.type for field in kind} for kind in (old, new))
         pairs = [(n, olds.get(n, pa.null()), news.get(n, pa.null())) for n in olds | news]

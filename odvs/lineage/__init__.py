@@ -1,4 +1,5 @@
-"""OpenLineage events. `runs.Run` reports a commit, and `emitter.Emitter` sends any event.
+"""Reporting commits and runs to an OpenLineage back end, such as Marquez.
 
-The modules that import openlineage-python are loaded only when there is a back end.
+Read runs.py first: its `Run` reports one commit. events.py builds the events, and emitter.py sends
+them. The modules that import openlineage-python are loaded only when there is a back end.
 """

@@ -1,4 +1,4 @@
-"""openlineage-python's client, made to own up to every event that it does not deliver."""
+"""A wrapper of openlineage-python's client that raises an error for each undelivered event."""
 
 import logging
 import os
@@ -21,11 +21,16 @@ _log = logging.getLogger("openlineage")
 
 
 class UndeliveredError(Exception):
-    """Its text is our own, because the client's messages quote URLs and headers."""
+    """An event did not reach the back end.
+
+    The text is ODVS's own, because the client's messages quote URLs and headers.
+    """
 
 
 class _Complaints(logging.Handler):
-    """Notes that a part of a composite transport failed in this thread, which is only logged.
+    """A log handler that notices when a part of a composite transport fails in this thread.
+
+    The client only logs such a failure.
 
     Having a handler also keeps Python from printing the client's log by default.
     """
@@ -40,7 +45,10 @@ class _Complaints(logging.Handler):
 
 
 class Client:
-    """Sends events from one thread. Every method may block, and raises UndeliveredError alone."""
+    """A connection to the lineage back end, for one thread.
+
+    Every method may block, and raises UndeliveredError alone.
+    """
 
     def __init__(self) -> None:
         self._complaints = _Complaints()
@@ -54,6 +62,7 @@ class Client:
             _show_console()
 
     def emit(self, event: Event) -> None:
+        """Send one event, with its namespaces respelled so that Marquez takes them."""
         self._complaints.heard = False
         with _explained():
             _respell_namespaces(event)
@@ -74,7 +83,7 @@ class Client:
 
 
 def _respell_namespaces(part: Any) -> None:
-    """Reach every namespace of an event: of its job and datasets, and those within facets."""
+    """Respell every namespace of an event for Marquez, in place, also those within facets."""
     if isinstance(part, dict | list):
         for inner in part.values() if isinstance(part, dict) else part:
             _respell_namespaces(inner)
@@ -85,6 +94,7 @@ def _respell_namespaces(part: Any) -> None:
 
 
 def _configured() -> OpenLineageClient:
+    """Make a client from OpenLineage's own configuration, or else from the back end's URL."""
     stated = OpenLineageClient(transport=NoopTransport(NoopConfig())).config.transport
     if stated and stated.get("type"):
         return OpenLineageClient()
@@ -100,12 +110,13 @@ def _configured() -> OpenLineageClient:
 
 
 def _parts(transport: Transport) -> list[Transport]:
+    """List a transport and all the transports within it."""
     inner = getattr(transport, "transports", None) or [getattr(transport, "transport", None)]
     return [transport, *(part for child in inner if child for part in _parts(child))]
 
 
 def _show_console() -> None:
-    """The console transport logs at a level that is not shown unless somebody asks."""
+    """Make the console transport's events visible. It logs them at a level that is not shown."""
     console = logging.getLogger("openlineage.client.transport.console")
     console.setLevel(logging.INFO)
     if not (console.handlers or logging.getLogger().handlers):
@@ -114,6 +125,7 @@ def _show_console() -> None:
 
 @contextmanager
 def _explained() -> Iterator[None]:
+    """Turn any error of the client into an UndeliveredError that quotes no secret."""
     try:
         yield
     except Exception as error:
@@ -121,6 +133,7 @@ def _explained() -> Iterator[None]:
 
 
 def _reason(error: BaseException) -> str:
+    """Say why sending failed, from the error's class or HTTP status and never from its text."""
     if status := getattr(getattr(error, "response", None), "status_code", None):
         return f"it answered with HTTP status {status}"
     kinds = {kind.__name__ for kind in type(error).__mro__}

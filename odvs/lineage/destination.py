@@ -9,7 +9,11 @@ _VARIABLES = ("OPENLINEAGE_CONFIG", "OPENLINEAGE__TRANSPORT", "OPENLINEAGE__TRAN
 
 
 class _Urls(BaseSettings):
-    """Apart from a store's settings: a Dagster run reports also when its store cannot be opened."""
+    """The back end's URL, from the environment or `.env`.
+
+    It is apart from a store's settings, because a Dagster run reports also when its store cannot be
+    opened.
+    """
 
     model_config = SettingsConfigDict(
         env_file=".env", env_file_encoding="utf-8-sig", env_ignore_empty=True, extra="ignore"
@@ -20,15 +24,17 @@ class _Urls(BaseSettings):
 
 
 def backend_url() -> str | None:
+    """Return OPENLINEAGE_URL, or else MARQUEZ_URL, from the environment or `.env`."""
     try:
         urls = _Urls()
     except (OSError, UnicodeDecodeError):
-        # Opening a store reports that.
+        # Opening a store reports the unreadable `.env`.
         urls = _Urls(_env_file=None)
     return urls.openlineage_url or urls.marquez_url
 
 
 def is_configured() -> bool:
+    """Tell whether a lineage back end is configured, and not disabled."""
     if os.environ.get("OPENLINEAGE_DISABLED", "").strip().lower() == "true":
         return False
     return (
@@ -40,4 +46,5 @@ def is_configured() -> bool:
 
 
 def job_namespace() -> str:
+    """Return the OpenLineage namespace of ODVS's jobs: OPENLINEAGE_NAMESPACE, or else "odvs"."""
     return os.environ.get("OPENLINEAGE_NAMESPACE") or "odvs"

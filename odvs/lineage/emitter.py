@@ -16,9 +16,10 @@ PATIENCE_SECONDS = 2.0
 
 
 class Emitter:
-    """Sends events in order. With no back end configured it does nothing, and imports nothing.
+    """A queue of lineage events, which a thread sends in order.
 
-    `seconds` is all the waiting that it may cause its caller, who must `close` it.
+    With no back end configured it does nothing, and imports nothing. `seconds` is all the waiting
+    that it may cause its caller, who must `close` it.
     """
 
     def __init__(self, seconds: float = PATIENCE_SECONDS) -> None:
@@ -29,7 +30,10 @@ class Emitter:
         self._trouble: str | None = None
 
     def emit(self, make: Callable[[], "Event"]) -> None:
-        """`make` is called at once, if at all. Should it raise, the event counts as not sent."""
+        """Make an event at once and queue it, if there is a back end.
+
+        If `make` raises, the event counts as not sent.
+        """
         if not self.active:
             return
         try:
@@ -43,7 +47,7 @@ class Emitter:
             self._note(f"an event could not be made ({cause})")
 
     def close(self) -> str | None:
-        """Why some event was not taken, or None if all were."""
+        """Wait briefly for the queued events, and return why one was not sent, or None."""
         if self._thread is not None:
             self._queue.put(None)
             self._thread.join(self._left)
@@ -52,6 +56,7 @@ class Emitter:
         return self._trouble
 
     def _start(self) -> None:
+        """Start the thread that sends the events, and wait until it has made its client."""
         # Imported here, since two threads that import one library can see it half made.
         from odvs.lineage.client import Client, UndeliveredError
 
@@ -72,7 +77,8 @@ class Emitter:
             finally:
                 made.set()
 
-        # A daemon, or a back end that hangs would keep the process from ending.
+        # The thread is a daemon, because otherwise a back end that hangs would keep the process
+        # from ending.
         thread = threading.Thread(target=deliver, name="odvs-lineage", daemon=True)
         thread.start()
         self._thread, started = thread, time.monotonic()
@@ -81,4 +87,5 @@ class Emitter:
         self._left = max(0.0, self._left - (time.monotonic() - started))
 
     def _note(self, trouble: str) -> None:
+        """Remember the first reason why an event was not sent."""
         self._trouble = self._trouble or trouble

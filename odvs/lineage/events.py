@@ -1,4 +1,7 @@
-"""The events of a run. A landed commit's are made from its snapshot, the first time and again."""
+"""Building the OpenLineage events of commits, of an orchestrator's runs and of datasets.
+
+Those of a successful commit are made from its snapshot, so they can be made again later.
+"""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,16 +26,21 @@ _LONGEST_MESSAGE = 4000
 
 @dataclass(frozen=True)
 class CommitEvents:
+    """The builder of the events of one attempt to commit to a dataset."""
     settings: Settings
     catalog: TableCatalog
     table: str
     stamp: RunStamp
 
     def start(self) -> ol.RunEvent:
-        """It names no input, because what a glob or a URI stands for is not known yet."""
+        """Build the START event.
+
+        It names no input, because what a glob or a URI stands for is not known yet.
+        """
         return self._event("START", self.stamp.started, RunProgress(), [], self._untouched())
 
     def committed(self, snapshot: Snapshot) -> ol.RunEvent:
+        """Build the COMPLETE event of the run that made this snapshot."""
         note, summary = snapshot.summary, snapshot.raw_summary
         written = spec.output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(
             rowCount=note.added + note.changed if note else int(summary.get("added-records", 0)),
@@ -54,12 +62,16 @@ class CommitEvents:
     def unchanged(
         self, snapshot: Snapshot, delivery: RunProgress, version: str | None
     ) -> ol.RunEvent:
+        """Build the COMPLETE event of a run that wrote nothing, as this snapshot had its rows."""
         nothing = spec.output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(0, 0, 0)
         tags = _tags({"status": "unchanged", "version": version})
         return self._complete(snapshot, delivery, timestamp_text(), nothing, tags=tags)
 
     def failed(self, state: str, delivery: RunProgress, message: str) -> ol.RunEvent:
-        """The verdict is on what was delivered. The dataset has none of those rows."""
+        """Build a FAIL or ABORT event.
+
+        The contract's verdict goes on the input, because the dataset has none of those rows.
+        """
         inputs, _ = inputs_of(self.settings, self.catalog, delivery)
         if assertions := verdict(delivery):
             if not _is_one_source(inputs, delivery):
@@ -71,6 +83,7 @@ class CommitEvents:
     def _complete(
         self, snapshot: Snapshot, delivery: RunProgress, time: str, written: Any, **of_run: Any
     ) -> ol.RunEvent:
+        """Build a COMPLETE event with the snapshot as its output. `of_run` adds run facets."""
         inputs, columns = inputs_of(self.settings, self.catalog, delivery)
         if (assertions := verdict(delivery)) and _is_one_source(inputs, delivery):
             _judge(inputs[0], assertions)
@@ -87,7 +100,10 @@ class CommitEvents:
         return self._event("COMPLETE", time, delivery, inputs, [output], **of_run)
 
     def _untouched(self) -> list[ol.OutputDataset]:
-        """A table has no location, and so no name, until its first commit lands."""
+        """List the dataset as an output that has not been written to.
+
+        A table has no location, and so no name, until its first commit. The list is then empty.
+        """
         if self.stamp.location is None:
             return []
         described = table_facets(self.settings, self.table, None)
@@ -102,6 +118,7 @@ class CommitEvents:
         outputs: list[ol.OutputDataset],
         **of_run: Any,
     ) -> ol.RunEvent:
+        """Build a run event with this run's job, parent and SQL. `of_run` adds run facets."""
         stamp, derivation = self.stamp, delivery.provenance.derivation
         dialect = "spark" if delivery.provenance.engine == "spark" else "duckdb"
         of_job = facets(
@@ -127,7 +144,10 @@ def orchestrator_event(
     tags: Mapping[str, str],
     message: str | None,
 ) -> ol.RunEvent:
-    """Of a run that is the parent of commits. `engine` is its orchestrator's name and version."""
+    """Build an event of an orchestrator's run, which is the parent of commits.
+
+    `engine` is its orchestrator's name and version.
+    """
     name, version = engine
     of_run = facets(
         processing_engine=spec.processing_engine_run.ProcessingEngineRunFacet(version, name),
@@ -145,14 +165,17 @@ def orchestrator_event(
 
 
 def _is_one_source(inputs: Sequence[ol.InputDataset], delivery: RunProgress) -> bool:
+    """Tell whether a run read a single input, and ran no query on it."""
     return len(inputs) == 1 and not delivery.provenance.derivation
 
 
 def _judge(source: ol.InputDataset, assertions: Any) -> None:
+    """Attach the contract's verdict to an input."""
     source.inputFacets = (source.inputFacets or {}) | facets(dataQualityAssertions=assertions)
 
 
 def _metrics(snapshot: Snapshot) -> Any:
+    """Build the facet with a snapshot's counts of rows, bytes and files."""
     summary = snapshot.raw_summary
     totals = {name: int(n) for name, n in summary.items() if name.startswith("total-")}
     # Iceberg's own count includes the rows that delete files remove.
@@ -166,6 +189,7 @@ def _metrics(snapshot: Snapshot) -> Any:
 
 
 def _parent(stamp: RunStamp) -> Any:
+    """Build the facet that names the orchestrator's run, or None if there is none."""
     if not (stamp.parent_run_id and stamp.parent_job):
         return None
     job = spec.parent_run.Job(stamp.namespace or job_namespace(), stamp.parent_job)
@@ -173,6 +197,7 @@ def _parent(stamp: RunStamp) -> Any:
 
 
 def _parameters(values: Mapping[str, Any] | None) -> Any:
+    """Build the facet with a query's parameters, or None if it has none."""
     if not values:
         return None
     facet = spec.execution_parameters_run
@@ -183,11 +208,13 @@ def _parameters(values: Mapping[str, Any] | None) -> Any:
 
 
 def _tags(tags: Mapping[str, str | None]) -> Any:
+    """Build the facet with those of a run's tags that have a value."""
     field = spec.tags_run.TagsRunFacetFields
     return spec.tags_run.TagsRunFacet([field(k, v, "ODVS") for k, v in tags.items() if v])
 
 
 def _error(message: str) -> Any:
+    """Build the facet with an error's message, cut short if it is long."""
     short = message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "…"
     return spec.error_message_run.ErrorMessageRunFacet(short, "PYTHON")
 
@@ -199,7 +226,10 @@ def dataset_event(
     publisher: str | None,
     tags: Sequence[str],
 ) -> ol.DatasetEvent:
-    """`columns` have a name, a type and a description."""
+    """Build the event that describes a dataset outside any run.
+
+    Each of `columns` has a name, a type and a description.
+    """
     fields = [
         spec.schema_dataset.SchemaDatasetFacetFields(name, kind or UNKNOWN_TYPE, note)
         for name, kind, note in columns

@@ -18,7 +18,8 @@ from odvs.provenance import RuleFailure
 from odvs.settings import Settings
 from odvs.storage.metadata.table import Snapshot
 
-# Where the contract's own word would say the opposite of what is asserted.
+# These rules are renamed, because the contract's own word would say the opposite of what is
+# asserted.
 _NAMES = {"nullable": "not_null", "allow_extra_columns": "no_extra_columns"}
 _NOT_RULES = ("columns", "name", "severity", "required")
 _LONGEST_EXPECTATION = 500
@@ -34,11 +35,18 @@ UNKNOWN_TYPE = "unknown"
 
 
 def facets(**given: Any) -> dict[str, Any]:
-    """Those that there are, marked as ours. The client's own default is one for the process."""
+    """Collect the facets that are not empty, by name, with ODVS as their producer.
+
+    It is set on each, because the client's default producer is shared by the whole process.
+    """
     return {key: attrs.evolve(facet, producer=PRODUCER) for key, facet in given.items() if facet}
 
 
 def table_facets(settings: Settings, table: str, snapshot: Snapshot | None) -> dict[str, Any]:
+    """Build a dataset's facets: its name in the Iceberg catalog, storage, version and schema.
+
+    Without a snapshot, it has no version or schema.
+    """
     link = spec.symlinks_dataset.Identifier(*in_catalog(settings, table), "TABLE")
     return facets(
         symlinks=spec.symlinks_dataset.SymlinksDatasetFacet([link]),
@@ -49,14 +57,17 @@ def table_facets(settings: Settings, table: str, snapshot: Snapshot | None) -> d
 
 
 def version_facet(value: object) -> Any:
+    """Build the facet that gives a dataset's version."""
     return spec.dataset_version_dataset.DatasetVersionDatasetFacet(str(value))
 
 
 def schema_facet(columns: Iterable[tuple[str, pa.DataType | None]]) -> Any:
+    """Build the facet that lists columns by name and type. A type of None is sent as unknown."""
     return spec.schema_dataset.SchemaDatasetFacet([_field(*column) for column in columns])
 
 
 def _field(name: str, kind: pa.DataType | None) -> Any:
+    """Describe one column for the schema facet, with the fields of a struct."""
     members = list(kind) if kind is not None and pa.types.is_struct(kind) else []
     return spec.schema_dataset.SchemaDatasetFacetFields(
         name,
@@ -66,7 +77,10 @@ def _field(name: str, kind: pa.DataType | None) -> Any:
 
 
 def verdict(delivery: RunProgress) -> assertions.DataQualityAssertionsDatasetFacet | None:
-    """None if no contract was checked. It holds counts, and no value of any row."""
+    """Build the facet that says which of the contract's rules passed, or None if none was checked.
+
+    It holds counts, and no value of any row.
+    """
     if not (delivery.contract and (validation := delivery.provenance.validation)):
         return None
     failures: dict[tuple[str | None, str, str], RuleFailure] = {
@@ -91,7 +105,10 @@ def verdict(delivery: RunProgress) -> assertions.DataQualityAssertionsDatasetFac
 def _rules(
     contract: Mapping[str, Any], columns: Mapping[str, str]
 ) -> Iterator[tuple[str | None, str, str, Any]]:
-    """A stored contract has no defaults, so whatever it states is a rule."""
+    """Yield the column, name, severity and value of each rule of a stored contract.
+
+    A stored contract has no defaults, so whatever it states is a rule.
+    """
     yield from ((None, rule, "error", contract[rule]) for rule in _stated(contract))
     for part in contract.get("columns", []):
         name = find_column(part["name"], list(columns), list(columns.values()))
@@ -103,10 +120,12 @@ def _rules(
 
 
 def _stated(part: Mapping[str, Any]) -> list[str]:
+    """List the keys of a contract, or of one of its columns, that are rules."""
     return [rule for rule in part if rule not in _NOT_RULES]
 
 
 def _expectation(value: Any) -> str | None:
+    """Spell a rule's value as short text, or return None for a rule that is only on or off."""
     if isinstance(value, bool):
         return None
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""What events are made from. For a commit that landed, its snapshot holds all of it."""
+"""The facts that lineage events are made from. A commit's snapshot holds all of its own."""
 
 import uuid
 from collections.abc import Mapping
@@ -27,10 +27,12 @@ class RunProgress:
 
     @cached_property
     def provenance(self) -> Provenance:
+        """The report, parsed."""
         return Provenance.model_validate(self.report)
 
     @classmethod
     def stored_in(cls, snapshot: Snapshot) -> "RunProgress":
+        """Read what a snapshot records of the run that made it. Another engine's has nothing."""
         if (record := snapshot.commit_metadata) is None:
             return cls()
         columns = {column.name: column.label for column in snapshot.columns}
@@ -51,9 +53,10 @@ def stamp_of(settings: Settings, snapshot: Snapshot) -> RunStamp:
 
 
 def job_name(settings: Settings, table: str, operation: str) -> str:
+    """Name the OpenLineage job that does this operation to this dataset."""
     return f"{settings.scope}.{table}.{operation}"
 
 
 def timestamp_text(moment: datetime | None = None) -> str:
-    """Now, by default."""
+    """Write a time, by default now, in ISO 8601 to the millisecond."""
     return (moment or datetime.now(UTC)).isoformat(timespec="milliseconds")

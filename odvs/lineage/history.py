@@ -14,20 +14,27 @@ from odvs.storage.catalog.table_catalog import TableCatalog
 
 @dataclass(frozen=True)
 class LineageSent:
-    """Each snapshot is one run, of a START and a COMPLETE event."""
+    """The result of sending a dataset's history to the lineage back end.
+
+    Each snapshot is one run, of a START and a COMPLETE event.
+    """
 
     dataset: str
     snapshots: int
     events: int
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the fields as a dictionary, for JSON."""
         return asdict(self)
 
 
 def send_history(
     settings: Settings, catalog: TableCatalog, dataset: str, progress: bool
 ) -> LineageSent:
-    """Every snapshot on any branch, oldest first, since a back end takes the last for current."""
+    """Send the lineage events of every snapshot of a dataset, on any branch.
+
+    The oldest goes first, since a back end takes the last for the current one.
+    """
     if not is_configured():
         raise InputError(
             "There is no lineage back end to send to.",
@@ -39,7 +46,8 @@ def send_history(
     table = catalog.load(dataset)
     snapshots = sorted(table.snapshots.values(), key=lambda s: (s.raw.sequence_number or 0, s.time))
     try:
-        # In this thread and with the transport's own timeouts, because here waiting is the point.
+        # The events are sent in this thread and with the transport's own timeouts, because here
+        # waiting is the point.
         with closing(Client()) as client, progress_bar("Sending", len(snapshots), progress) as add:
             for snapshot in snapshots:
                 events = CommitEvents(settings, catalog, table.name, stamp_of(settings, snapshot))

@@ -27,7 +27,7 @@ Origins = dict[str, list[tuple[InputDataset, str]]]
 def inputs_of(
     settings: Settings, catalog: TableCatalog, delivery: RunProgress
 ) -> tuple[list[InputDataset], Any]:
-    """The inputs, and the column lineage facet if there is one."""
+    """List a run's inputs for an event, with the column lineage facet or None."""
     inputs: list[InputDataset] = []
     origins: Origins = {}
     if derivation := delivery.provenance.derivation:
@@ -50,6 +50,7 @@ def inputs_of(
 
 
 def _files(files: Sequence[SourceFile], headers: Sequence[str]) -> InputDataset:
+    """Describe a file as an input, or several files as one input named after their folder."""
     identity, digest = identify(files[0].uri), files[0].sha256
     if len(files) > 1:
         identity = common_folder([identify(file.uri) for file in files])
@@ -72,7 +73,7 @@ def _files(files: Sequence[SourceFile], headers: Sequence[str]) -> InputDataset:
 
 
 def _headers(delivery: RunProgress) -> dict[str, str]:
-    """Each column's header in this very source. Its label may be an earlier source's."""
+    """Map each column to its header in this run's source. Its label may be an earlier source's."""
     done = {step.name: step.details for step in delivery.provenance.transforms}
     if (renamed := done.get("snake_case_headers")) is not None:
         return {name: str(renamed.get(name, name)) for name in delivery.columns}
@@ -85,6 +86,7 @@ def _of_query(
     derivation: Derivation,
     columns: Mapping[str, str],
 ) -> tuple[list[InputDataset], Origins]:
+    """List the datasets that a query read, and the input columns of each result column."""
     read = dict.fromkeys((one.dataset, one.snapshot_id) for one in derivation.inputs)
     inputs = [_dataset(settings, catalog, table, snapshot) for table, snapshot in read]
     by_table = {table: dataset for (table, _), dataset in zip(read, inputs, strict=True)}
@@ -98,6 +100,7 @@ def _of_query(
 def _dataset(
     settings: Settings, catalog: TableCatalog, name: str, snapshot_id: int
 ) -> InputDataset:
+    """Describe one snapshot of a dataset as an input."""
     identity = in_catalog(settings, name)
     described = facets(version=version_facet(snapshot_id))
     # One that is gone, or out of reach, can still be known by its symlink.

@@ -20,17 +20,20 @@ _DEPTH = 2
 
 
 class Job(NamedTuple):
+    """A job that Marquez knows to read or write a dataset."""
     namespace: str
     name: str
     role: Literal["read", "write"]
 
 
 class _Edge(BaseModel):
+    """An edge of Marquez's lineage graph, between the ids of two nodes."""
     origin: str
     destination: str
 
 
 class _Node(BaseModel):
+    """A job or a dataset in Marquez's lineage graph."""
     type: str
     data: dict[str, Any] | None = None
     in_edges: list[_Edge] = Field(default=[], alias="inEdges")
@@ -38,11 +41,16 @@ class _Node(BaseModel):
 
 
 class _Graph(BaseModel):
+    """Marquez's answer to a request for lineage."""
     graph: list[_Node]
 
 
 def jobs_of(url: str, identities: Sequence[Identity]) -> list[Job]:
-    """Ask by the first identity; the answer may go by any. Raises StorageError."""
+    """Ask Marquez for the jobs that read or write a dataset.
+
+    Raises StorageError. The request names the dataset by its first identity, and the answer may use
+    any of them.
+    """
     ids = [identity.node_id for identity in identities]
     try:
         body = _get(url, ids[0])
@@ -58,6 +66,7 @@ def jobs_of(url: str, identities: Sequence[Identity]) -> list[Job]:
 
 
 def _jobs(node: _Node, ids: Sequence[str]) -> list[Job]:
+    """List the reads and writes that a job's node makes of the dataset with these ids."""
     # The node's id cannot be taken apart, since a namespace and a name may both hold colons.
     data = node.data or {}
     namespace, name = str(data["namespace"]), str(data["name"])
@@ -66,7 +75,7 @@ def _jobs(node: _Node, ids: Sequence[str]) -> list[Job]:
 
 
 def _get(url: str, node: str) -> bytes | None:
-    """None if Marquez does not know the dataset."""
+    """Download the lineage graph around a node, or return None if Marquez does not know it."""
     # The key belongs to the back end that takes the events, which may be another server.
     key = os.environ.get("OPENLINEAGE_API_KEY") if backend_url() == url else None
     deadline, body = time.monotonic() + 2 * TIMEOUT_SECONDS, bytearray()

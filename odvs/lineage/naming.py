@@ -62,12 +62,13 @@ _LONGEST_NAMESPACE = 1024
 
 
 class Identity(NamedTuple):
+    """The namespace and name by which OpenLineage knows a dataset."""
     namespace: str
     name: str
 
     @property
     def node_id(self) -> str:
-        """How Marquez calls the dataset in its graph."""
+        """The dataset's id in Marquez's lineage graph."""
         return f"dataset:{sent_namespace(self.namespace)}:{self.name}"
 
 
@@ -81,7 +82,10 @@ def sent_namespace(namespace: str) -> str:
 
 
 def identify(source: str) -> Identity:
-    """Two spellings of one path or URI give one identity, which holds no secret."""
+    """Work out the OpenLineage namespace and name of a path or URI.
+
+    Two spellings of one source give one identity, which holds no secret.
+    """
     if azure := _AZURE.match(source):
         return Identity(azure[1].lower(), azure[2].rstrip("/") or "/")
     if glue := _GLUE.fullmatch(source):
@@ -118,7 +122,7 @@ def identify(source: str) -> Identity:
 
 
 def without_jdbc(source: str) -> str:
-    """The URI within a JDBC URL. Any other source is returned as it is."""
+    """Extract the URI from a JDBC URL. Any other source is returned as it is."""
     if not (jdbc := re.match(r"\s*jdbc:", source, re.I)):
         return source
     # Some drivers take their settings, the password among them, after semicolons.
@@ -129,7 +133,7 @@ def without_jdbc(source: str) -> str:
 
 
 def public_source(source: str) -> str:
-    """A spelling that has the same identity from any folder, and no secret."""
+    """Respell a source so that it holds no secret, and has the same identity from any folder."""
     namespace, name = identify(source)
     if namespace == "file":
         return name
@@ -143,13 +147,16 @@ def public_source(source: str) -> str:
 
 
 def common_folder(files: Sequence[Identity]) -> Identity:
-    """The deepest folder that holds them all."""
+    """Find the deepest folder that holds all the files."""
     shared = posixpath.commonprefix([file.name for file in files])
     return Identity(files[0].namespace, shared.rpartition("/")[0] or "/")
 
 
 def in_catalog(settings: Settings, table: str) -> Identity:
-    """A dataset by its catalog's name for it. Its own identity is that of its location."""
+    """Identify a dataset by its name in the Iceberg catalog.
+
+    That is an alias: the dataset's own identity is that of its location.
+    """
     config = catalog_config(settings)
     name = table if qualifier(table) else f"{settings.iceberg_db}.{table}"
     if config.kind != REST and config.name != DEFAULT_CATALOG:
@@ -168,23 +175,29 @@ def in_catalog(settings: Settings, table: str) -> Identity:
 
 
 def in_memory(name: str) -> Identity:
+    """Identify rows that are stored nowhere, such as those of a frame."""
     return Identity("inmemory://", name)
 
 
 def _local(path: str) -> Identity:
+    """Identify a local file by its absolute path."""
     # Links are not followed: the target of `latest.csv` changes, and the source does not.
     whole = Path.cwd() / posixpath.expanduser(path)
     return Identity("file", posixpath.normpath(whole.as_posix()))
 
 
 def _on_the_hub(address: str) -> Identity:
-    """The specification has no rule for it. The revision is a version, and no part of the name."""
+    """Identify a Hugging Face dataset, for which the specification has no rule.
+
+    The revision is a version, and no part of the name.
+    """
     parts = _HUB.fullmatch(re.split(r"\?\w+=", address)[0])
     assert parts is not None, "every part of the pattern is optional"
     return Identity("hf://datasets", (parts[1] + parts[2]).rstrip("/"))
 
 
 def _on_a_server(scheme: str, servers: str, path: str) -> Identity:
+    """Identify a table on a database server, filling in the default port and schema."""
     servers = _REDSHIFT_HOST.sub(r"\1.\2", servers.lower()) if scheme == "redshift" else servers
     hosts = sorted(
         f"{found[1].lower() or 'localhost'}:{found[2] or _SERVER_PORTS[scheme]}"
@@ -198,6 +211,7 @@ def _on_a_server(scheme: str, servers: str, path: str) -> Identity:
 
 
 def _in_a_service(scheme: str, server: str, path: str) -> Identity:
+    """Identify a table in Athena, BigQuery or Snowflake."""
     if scheme == "bigquery":
         return Identity(scheme, ".".join(_parts(f"{server}/{path}")))
     host = server.lower().removesuffix(":443").removesuffix(".snowflakecomputing.com")
@@ -205,7 +219,10 @@ def _in_a_service(scheme: str, server: str, path: str) -> Identity:
 
 
 def _parts(path: str, upper: bool = False) -> list[str]:
-    """`upper` is for a database that puts names without quotes in capitals."""
+    """Split a table's path into its names, at dots and slashes outside quotes.
+
+    `upper` is for a database that puts names without quotes in capitals.
+    """
     return [
         unquote(quoted.replace('""', '"') or (plain.upper() if upper else plain))
         for quoted, plain in _PART.findall(path.replace("%22", '"'))

@@ -36,7 +36,10 @@ _QUOTED = re.compile(r"""["](?:\\.|[^"\\])*"|(?<!\w)'.*'""")
 
 @dataclass
 class Run:
-    """One attempt to change a dataset. Keep `delivery` up to date, for a failure to report."""
+    """The lineage reporting of one attempt to change a dataset.
+
+    Keep `delivery` up to date, because a failure is reported with what it holds.
+    """
 
     settings: Settings
     catalog: TableCatalog
@@ -55,7 +58,10 @@ class Run:
         table: Table | None,
         emitter: Emitter | None = None,
     ) -> "Run":
-        """`table` is the dataset as it stands, if it exists."""
+        """Make a run with a new id, and send nothing yet.
+
+        `table` is the dataset as it stands, if it exists.
+        """
         emitter = emitter or Emitter()
         stamp = RunStamp(
             run_id=str(uuid.uuid4()),
@@ -71,10 +77,14 @@ class Run:
         return self.stamp.model_copy(update={"location": self.stamp.location and OWN_LOCATION})
 
     def start(self) -> None:
+        """Send the START event."""
         self._emit(lambda events: events.start())
 
     def complete(self, snapshot_id: int, version: str | None = None) -> None:
-        """The snapshot is this run's own, or one that had the content already."""
+        """Send the COMPLETE event.
+
+        The snapshot is this run's own, or one that had the content already.
+        """
 
         def make(events: "CommitEvents") -> "RunEvent":
             snapshot = self.catalog.load(self.table).snapshots[snapshot_id]
@@ -85,10 +95,15 @@ class Run:
         self._emit(make)
 
     def fail(self, error: BaseException) -> None:
+        """Send FAIL for an error, or ABORT for an interrupt."""
         self.end("FAIL" if isinstance(error, Exception) else "ABORT", self.explain(error))
 
     def explain(self, error: BaseException) -> str:
-        """Only ODVS's own messages are known to hold no secret, so others are not sent."""
+        """Word an error for the back end, without secrets or values from rows.
+
+        Only ODVS's own messages are known to hold no secret, so any other error gives just its
+        class. A contract's failures are also kept in `delivery`, for the event.
+        """
         message = error.cause if isinstance(error, OdvsError) else type(error).__name__
         if validation := getattr(error, "validation", None):
             report = {**self.delivery.report, "validation": validation.to_dict()}
@@ -99,15 +114,16 @@ class Run:
         return _QUOTED.sub(lambda text: text[0] if text[0] in names else '"…"', message)
 
     def end(self, state: str, message: str) -> None:
-        """FAIL or ABORT."""
+        """Send the event of a run that made no commit. `state` is FAIL or ABORT."""
         self._emit(lambda events: events.failed(state, self.delivery, message))
 
     def close(self) -> list[str]:
-        """Wait a moment for the back end. The warning, if it did not take every event."""
+        """Wait briefly for the back end, and return a warning if it did not take every event."""
         trouble = self.emitter.close()
         return [not_sent(trouble, self.table)] if trouble else []
 
     def _emit(self, make: Callable[["CommitEvents"], "RunEvent"]) -> None:
+        """Queue the event that `make` builds. Nothing is imported unless there is a back end."""
         def made() -> "RunEvent":
             from odvs.lineage.events import CommitEvents
 
@@ -124,7 +140,10 @@ def emit_parent(
     tags: Mapping[str, str],
     message: str | None = None,
 ) -> None:
-    """An event of an orchestrator's own run. `engine` is the orchestrator's name and version."""
+    """Send an event of an orchestrator's own run.
+
+    `engine` is the orchestrator's name and version.
+    """
 
     def make() -> "RunEvent":
         from odvs.lineage.events import orchestrator_event
@@ -135,11 +154,12 @@ def emit_parent(
 
 
 def _without_rows(message: str) -> str:
-    """A contract's complaint without its samples, which are the lines that stand furthest in."""
+    """Remove from a contract's error its sample rows, which are the lines indented furthest."""
     return "\n".join(line for line in message.split("\n") if not line.startswith("    "))
 
 
 def not_sent(trouble: str, table: str | None) -> str:
+    """Word the warning that events were not sent, with the command that sends them again."""
     cause = f"The lineage back end did not take every event: {trouble}."
     if table is None:
         return cause

@@ -10,6 +10,7 @@ import odvs
 
 
 class DeclarationError(odvs.InputError):
+    """One or more declarations are wrong. `mistakes` has a line for each mistake."""
     def __init__(self, mistakes: Sequence[str]) -> None:
         super().__init__(
             "The declarations have mistakes:\n" + "\n".join(f"  {line}" for line in mistakes),
@@ -20,22 +21,27 @@ class DeclarationError(odvs.InputError):
 
 
 class FieldError(ValueError):
-    """From a check of several fields, which pydantic would lay on none of them."""
+    """A mistake that a check of several fields lays on one of them, which pydantic would not do."""
 
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field}: {problem}")
 
 
 def in_one_line(error: odvs.OdvsError) -> str:
+    """Return an error's cause and remedy as one line."""
     return " ".join(str(error).split())
 
 
 def describe(error: ValidationError, models: Mapping[str, type[BaseModel]]) -> list[str]:
-    """`models` has the model of each field that holds fields, and the whole one's under ''."""
+    """Word each of pydantic's complaints about a declaration as a line that names its field.
+
+    `models` has the model of each field that holds fields, and the declaration's own under ''.
+    """
     return [_describe(problem, models) for problem in error.errors()]
 
 
 def _describe(problem: Any, models: Mapping[str, type[BaseModel]]) -> str:
+    """Word one of pydantic's complaints, with a suggestion for an unknown field."""
     place = problem["loc"]
     field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in place).lstrip(".")
     message = problem["msg"].removeprefix("Value error, ")

@@ -19,7 +19,10 @@ from odvs_assets.partitions import Calendar
 
 @dataclass(frozen=True, eq=False)
 class Edge:
-    """One input of a derived dataset. `column` is that of its window."""
+    """One input of a derived dataset, and which of its rows a partition reads.
+
+    For a window, `column` has the times, and `lookback` is how many earlier windows are read too.
+    """
 
     node: "Node"
     rows: Literal["window", "version", "latest"]
@@ -29,6 +32,7 @@ class Edge:
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """A dataset in the asset graph: its declaration, its inputs and its partitions."""
     declaration: Declaration
     inputs: tuple[Edge, ...] = ()
     # Whether a pipeline publishes it. It then has no partitions, and the pipeline is its asset.
@@ -36,62 +40,74 @@ class Node:
 
     @classmethod
     def external(cls, name: str) -> "Node":
+        """Make the node of a dataset that nobody declares, and that is written outside Dagster."""
         return cls(Declaration(name=name, external=True))
 
     @property
     def table(self) -> str:
+        """The dataset's stored name."""
         return self.declaration.table
 
     @property
     def key(self) -> dg.AssetKey:
+        """The key of the dataset's asset."""
         return dg.AssetKey([self.table])
 
     @property
     def source_key(self) -> dg.AssetKey:
+        """The key of the asset that stands for the dataset's source."""
         return dg.AssetKey(["sources", source_name(self.table)])
 
     @property
     def identifier(self) -> str:
+        """The dataset's name in ASCII, for the names of ops, jobs and sensors."""
         return as_identifier(self.table)
 
     @property
     def job_name(self) -> str:
+        """The name of the job that materializes the dataset."""
         return f"materialize_{self.identifier}"
 
     @cached_property
     def calendar(self) -> Calendar | None:
+        """The dataset's time windows, or None if it is not partitioned by time."""
         windows = self.declaration.partitions
         return Calendar(windows) if windows and not self.published else None
 
     @cached_property
     def pattern(self) -> Pattern | None:
+        """The declared `source` as a pattern of files, or None if there is none."""
         source = self.declaration.source
         return Pattern.of(source, self.declaration.folder) if source else None
 
     @property
     def follows(self) -> "Node | None":
-        """The input whose deliveries are this dataset's too."""
+        """The input that is read by version, and whose deliveries this dataset shares, if any."""
         return next((edge.node for edge in self.inputs if edge.rows == "version"), None)
 
     @property
     def root(self) -> "Node":
+        """The dataset whose source names this one's deliveries: itself, unless it follows one."""
         return self.follows.root if self.follows else self
 
     @cached_property
     def deliveries_def(self) -> dg.DynamicPartitionsDefinition | None:
+        """Dagster's partitions, one for each delivery, or None if the dataset has no deliveries."""
         if self.calendar or self.published or (self.inputs and not self.follows):
             return None
         return dg.DynamicPartitionsDefinition(name=f"odvs_{self.root.identifier}")
 
     @property
     def partitions_def(self) -> dg.PartitionsDefinition[str] | None:
+        """Dagster's partitions, by window or by delivery, or None if the dataset has none."""
         return self.calendar.partitions_def if self.calendar else self.deliveries_def
 
     def has(self, partition: str) -> bool:
-        """Whether it is one of the dataset's windows, if the dataset has windows."""
+        """Tell whether a partition is one of the dataset's windows. Without windows, any is."""
         return self.calendar.has(partition) if self.calendar else True
 
     def window(self, partition: str | None) -> Window | None:
+        """Return a partition's time window, or None if the dataset has no windows."""
         return self.calendar.window(partition) if self.calendar and partition else None
 
     def options(self, partition: str | None) -> dict[str, Any]:
@@ -106,17 +122,20 @@ def source_name(table: str) -> str:
 
 
 def as_identifier(table: str) -> str:
-    """Dagster's names of ops and jobs are ASCII. A table's name never has two underscores."""
+    """Escape a dataset's name into the ASCII that Dagster requires of ops and jobs.
+
+    Each escape starts with two underscores, which a stored name never has.
+    """
     return re.sub(r"[^a-z0-9_]", lambda match: f"__{ord(match[0]):x}_", table)
 
 
 def resolve_graph(
     declarations: Iterable[Declaration], published: Container[str] = ()
 ) -> dict[str, Node]:
-    """Make the nodes, by stored name and inputs first.
+    """Link declarations to their inputs, and return the nodes by stored name, inputs first.
 
-    An input that nobody declares is an external dataset. A declaration that does not fit among
-    the others gives way to a stand-in with its mistakes.
+    An input that nobody declares is an external dataset. A declaration that does not fit among the
+    others gives way to a stand-in with its mistakes.
     """
     declared: dict[str, Declaration] = {}
     for d in sorted(declarations, key=lambda d: d.name_is_guessed):
@@ -156,10 +175,12 @@ def _inputs_first(declared: dict[str, Declaration]) -> list[str]:
 
 
 def _failing(declaration: Declaration, mistakes: list[str]) -> Declaration:
+    """Make a stand-in for a declaration, whose runs fail with these mistakes."""
     return Declaration.faulty(declaration.name, declaration.partitions, mistakes)
 
 
 def _edges(declaration: Declaration, nodes: dict[str, Node]) -> tuple[Edge, ...]:
+    """Resolve a declaration's inputs, and check that its partitions suit how they are read."""
     by_delivery = "partitions" in declaration.model_fields_set and not declaration.partitions
     edges = tuple(
         _edge(declaration, by_delivery, nodes[table], given)
@@ -175,6 +196,7 @@ def _edges(declaration: Declaration, nodes: dict[str, Node]) -> tuple[Edge, ...]
 
 
 def _edge(declaration: Declaration, by_delivery: bool, node: Node, given: InputRows) -> Edge:
+    """Decide which rows of one input are read, or raise FieldError if that is unclear."""
     field, own, theirs = f"inputs.{node.table}", declaration.partitions, node.declaration.partitions
     rows = given.rows
     needs_partitions = (own or by_delivery) and rows != "latest" and not given.column
@@ -203,14 +225,18 @@ def _edge(declaration: Declaration, by_delivery: bool, node: Node, given: InputR
 
 
 def pool_of(node: Node) -> str | None:
+    """Name the concurrency pool of a dataset that has deliveries. Any other dataset has none."""
     return f"odvs_{node.identifier}" if node.deliveries_def else None
 
 
 def open_pool(instance: dg.DagsterInstance, node: Node) -> None:
-    """Before runs are queued: the daemon holds none back in the pass that first meets a pool."""
+    """Create the dataset's concurrency pool, if it needs one and has none yet.
+
+    Call it before runs are queued: the daemon holds none back in the pass that first meets a pool.
+    """
     storage, pool = instance.event_log_storage, pool_of(node)
     if pool and storage.supports_global_concurrency_limits:
         known = {limit.name for limit in storage.get_pool_limits()}
-        # Or it would undo a limit that was set in the UI.
+        # Initializing a known pool would undo a limit that was set in the UI.
         if pool not in known:
             storage.initialize_concurrency_limit_to_default(pool)

@@ -22,7 +22,10 @@ def load_declarations(folder: str | os.PathLike[str]) -> list[Declaration]:
 
 
 def read_declarations(folder: str | os.PathLike[str]) -> list[Declaration]:
-    """Read one for each file. That of a file with mistakes is a stand-in, which carries them."""
+    """Read a declaration from each YAML file of a folder, without raising their mistakes.
+
+    A file with mistakes gives a stand-in, which carries them.
+    """
     declarations = []
     for path in declaration_files(Path(folder).absolute()):
         try:
@@ -37,7 +40,10 @@ def read_declarations(folder: str | os.PathLike[str]) -> list[Declaration]:
 
 
 def _stand_in(path: Path, mistakes: list[str]) -> Declaration:
-    """Keep the name and the windows that a faulty file still tells, so that runs can find it."""
+    """Make the stand-in for a faulty file.
+
+    It keeps the name and the windows that the file still tells, so that runs can find it.
+    """
     fields, windows = legible_fields(path), None
     with suppress(ValidationError):
         windows = Windows.model_validate(fields.get("partitions"))

@@ -42,7 +42,10 @@ _OF_FILES = {
 
 
 class Declaration(CommitFields):
-    """The fields are those of the YAML files. Paths are relative to the working folder."""
+    """A dataset as a Dagster asset: where its rows come from, and how they are ingested.
+
+    The fields are those of the YAML files. Paths are relative to the working folder.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -77,6 +80,7 @@ class Declaration(CommitFields):
 
     @classmethod
     def from_file(cls, path: Path, fields: Any) -> Self:
+        """Validate a YAML file's parsed fields. Paths in them are relative to the file's folder."""
         if not isinstance(fields, Mapping):
             raise DeclarationError([f"{path}: it must be a mapping with name and source"])
         try:
@@ -90,9 +94,10 @@ class Declaration(CommitFields):
     def faulty(
         cls, name: str, windows: Windows | None, mistakes: Sequence[str], guessed: bool = False
     ) -> "Declaration":
-        """Stand in for a declaration with mistakes. The dataset stays, and each run of it fails.
+        """Make a stand-in for a declaration with mistakes.
 
-        `guessed` is for a file that does not say which dataset it declares.
+        The dataset stays, and each run of it fails. `guessed` is for a file that does not say which
+        dataset it declares.
         """
         declaration = cls.model_construct(name=name, partitions=windows)
         declaration._mistakes, declaration._name_is_guessed = tuple(mistakes), guessed
@@ -100,32 +105,36 @@ class Declaration(CommitFields):
 
     @property
     def mistakes(self) -> tuple[str, ...]:
+        """The mistakes of the declaration that this one stands in for. A valid one has none."""
         return self._mistakes
 
     @property
     def name_is_guessed(self) -> bool:
+        """Whether this stands in for a faulty file that does not say which dataset it declares."""
         return self._name_is_guessed
 
     @property
     def is_implied(self) -> bool:
-        """Whether it is that of a dataset that no file declares."""
+        """Whether the dataset is external, and no file declares it."""
         return self.external and self._file is None
 
     @property
     def table(self) -> str:
+        """The dataset's stored name."""
         return table_name(self.name)
 
     @property
     def origin(self) -> str:
+        """The declaration's file, or its name if it was made in Python, for messages."""
         return str(self._file or f'Declaration "{self.name}"')
 
     @property
     def folder(self) -> Path:
-        """What its paths are relative to."""
+        """The folder that the declaration's paths are relative to."""
         return self._folder
 
     def options(self, delivery: Delivery | None = None) -> dict[str, Any]:
-        """The keywords of `Dataset.ingest` that it gives."""
+        """Collect the declared keywords of `Dataset.ingest`. A delivery's own override them."""
         names = {*CommitFields.model_fields, "description", "tags"}
         options = self.model_dump(include=names, exclude_unset=True)
         options |= delivery.model_dump(include=names, exclude_unset=True) if delivery else {}
@@ -136,6 +145,7 @@ class Declaration(CommitFields):
     @field_validator("name")
     @classmethod
     def _usable(cls, name: str) -> str:
+        """Refuse a name that no dataset can have."""
         try:
             table_name(name)
         except odvs.InputError as error:
@@ -147,6 +157,7 @@ class Declaration(CommitFields):
     )
     @classmethod
     def _as_list(cls, given: Any) -> Any:
+        """Take a single text as a list of one, and a mapping as a list of `name=value`."""
         if isinstance(given, Mapping):
             return [f"{name}={value}" for name, value in given.items()]
         return [given] if isinstance(given, str) else given
@@ -154,6 +165,7 @@ class Declaration(CommitFields):
     @field_validator("owners")
     @classmethod
     def _addresses(cls, owners: list[str]) -> list[str]:
+        """Refuse an owner that is neither an email address nor `team:NAME`."""
         if odd := [owner for owner in owners if not _OWNER.fullmatch(owner)]:
             raise ValueError(f'"{odd[0]}" is neither an email address nor team:NAME')
         return owners
@@ -161,6 +173,7 @@ class Declaration(CommitFields):
     @field_validator("inputs", mode="before")
     @classmethod
     def _by_stored_name(cls, given: Any) -> Any:
+        """Turn one input, or a list or mapping of them, into a mapping by stored name."""
         given = [given] if isinstance(given, str) else given
         if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
             given = {name: {} for name in given}
@@ -171,6 +184,7 @@ class Declaration(CommitFields):
     @field_validator("partitions", mode="before")
     @classmethod
     def _by_delivery(cls, given: Any) -> Any:
+        """Read `partitions: delivery` as None, and refuse any other word."""
         if isinstance(given, str) and given != "delivery":
             raise ValueError("give delivery, or a mapping with type, column and start")
         return None if given == "delivery" else given
@@ -178,6 +192,7 @@ class Declaration(CommitFields):
     @field_validator("schedule")
     @classmethod
     def _cron(cls, schedule: str | None) -> str | None:
+        """Refuse a schedule that is no cron expression."""
         try:
             if schedule is not None:
                 Cron(schedule)
@@ -187,6 +202,7 @@ class Declaration(CommitFields):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
+        """Refuse fields that do not go together."""
         check_coherence(self)
         return self
 
@@ -197,6 +213,7 @@ def mistakes_of(declarations: Iterable[Declaration]) -> list[str]:
 
 
 def check_coherence(declaration: "Declaration") -> None:
+    """Raise FieldError if a declaration's fields contradict each other, or give it no rows."""
     d = declaration
     origins = [name for name in ("source", "deliveries", "sql", "external") if getattr(d, name)]
     if d.inputs and not d.sql:
@@ -222,6 +239,7 @@ def check_coherence(declaration: "Declaration") -> None:
 
 
 def _check_derived(d: "Declaration", sql: str) -> None:
+    """Raise FieldError if the query of a derived dataset, or an option beside it, is wrong."""
     if not d.inputs:
         raise FieldError("inputs", "a query needs the datasets that it reads")
     if unused := sorted(d.model_fields_set & _OF_FILES):

@@ -36,6 +36,7 @@ class _OptionFields(BaseModel):
     )
     @classmethod
     def _lone_item(cls, given: Any) -> Any:
+        """Take a single text as a list of one."""
         return [given] if isinstance(given, str) else given
 
     if TYPE_CHECKING:

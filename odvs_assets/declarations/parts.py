@@ -12,7 +12,10 @@ Codec = Literal["zstd", "snappy", "gzip", "none"]
 
 
 class Windows(BaseModel):
-    """Partitions by time. `end` is the start of the first window that is not one."""
+    """A dataset's partitions by hour, day or month of one column.
+
+    `end` is the start of the first window that is no longer a partition.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -25,6 +28,7 @@ class Windows(BaseModel):
     @field_validator("start", "end", mode="before")
     @classmethod
     def _as_time(cls, given: Any) -> Any:
+        """Read a month, a date, or a time without an offset."""
         text = given.isoformat() if isinstance(given, date) else given
         try:
             moment = datetime.fromisoformat(f"{text}-01" if len(text) == len("2024-03") else text)
@@ -39,6 +43,7 @@ class Windows(BaseModel):
     @field_validator("timezone")
     @classmethod
     def _known(cls, name: str) -> str:
+        """Refuse an unknown time zone."""
         try:
             ZoneInfo(name)
         except (KeyError, ValueError, OSError):
@@ -47,6 +52,7 @@ class Windows(BaseModel):
 
     @model_validator(mode="after")
     def _aligned(self) -> Self:
+        """Refuse ends that are out of order or within a window, and hours that are not in UTC."""
         if self.type == "hourly" and self.timezone != "UTC":
             raise ValueError("hourly windows are in UTC, because local hours repeat in autumn")
         for name, moment in (("start", self.start), ("end", self.end)):
@@ -57,6 +63,7 @@ class Windows(BaseModel):
         return self
 
     def floor(self, moment: datetime) -> datetime:
+        """Round a time down to the start of its window, and drop its zone."""
         day = 1 if self.type == "monthly" else moment.day
         hour = moment.hour if self.type == "hourly" else 0
         return datetime(moment.year, moment.month, day, hour)
@@ -75,17 +82,22 @@ class InputRows(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _from_word(cls, given: Any) -> Any:
+        """Take a single word, such as `latest`, as the value of `rows`."""
         return {"rows": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _of_a_window(self) -> Self:
+        """Refuse `column` and `lookback` without `rows: window`."""
         if (self.column or self.lookback) and self.rows != "window":
             raise ValueError("column and lookback go with rows: window")
         return self
 
 
 class Delivery(CommitFields):
-    """One of a list of files. Its fields override the declaration's."""
+    """One entry of a declaration's `deliveries`: a version and its source.
+
+    Its other fields override the declaration's.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -105,6 +117,7 @@ class Delivery(CommitFields):
     @field_validator("version")
     @classmethod
     def _names_a_partition(cls, version: str) -> str:
+        """Refuse a version that Dagster would not take as a partition's name."""
         if "..." in version or not version.isprintable():
             raise ValueError('Dagster allows no "..." or control character in a partition\'s name')
         return version

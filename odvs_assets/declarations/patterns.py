@@ -22,6 +22,7 @@ _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx?|gz|zst|zip)
 
 
 def check_pattern(source: str, windows: Windows | None) -> None:
+    """Raise FieldError if a source's placeholders, such as `{date}`, do not suit its partitions."""
     names = set(_PLACEHOLDER.findall(source))
     allowed = list(_TIMES) if windows else ["version"]
     if odd := sorted(names - set(allowed)):
@@ -39,13 +40,17 @@ def check_pattern(source: str, windows: Windows | None) -> None:
 
 @dataclass(frozen=True)
 class Pattern:
-    """`folder` is taken as it is, and `text` below it may hold wildcards and placeholders."""
+    """A declared source, such as `inbox/{date}*.csv`, that maps files to partitions.
+
+    `folder` is taken as it is, and `text` below it may hold wildcards and placeholders.
+    """
 
     folder: str
     text: str
 
     @classmethod
     def of(cls, source: str, relative_to: Path) -> "Pattern":
+        """Split a source into its fixed folder and the rest. A folder means every file below it."""
         scheme = _SCHEME.match(source)
         if scheme and scheme[1].lower() not in ("s3", "s3a", "file"):
             return cls("", source)
@@ -65,20 +70,24 @@ class Pattern:
 
     @property
     def listable(self) -> bool:
-        """Whether it is in a folder or on S3, where files can be seen to arrive."""
+        """Whether the source is in a folder or on S3, where files can be seen to arrive."""
         return bool(self.folder)
 
     @property
     def root(self) -> str:
-        """The folder, as a source of `ingest` begins with it."""
+        """The fixed folder as `ingest` takes it: with wildcards escaped, and no `file://`."""
         return glob.escape(self.folder).removeprefix("file://")
 
     @property
     def has_placeholders(self) -> bool:
+        """Whether the source has a placeholder, such as `{version}` or `{date}`."""
         return bool(_PLACEHOLDER.search(self.text))
 
     def source(self, values: dict[str, str]) -> str:
-        """As a source of `ingest`. A placeholder without a value matches any."""
+        """Fill in the placeholders to make a source for `ingest`.
+
+        One without a value becomes `*`.
+        """
 
         def fill(match: re.Match[str]) -> str:
             if (value := values.get(match[1])) is None:
@@ -96,11 +105,12 @@ class Pattern:
         return self.root + text
 
     def values_in(self, uri: str) -> dict[str, str] | None:
-        """What the placeholders stand for in a file's URI. None if it does not match."""
+        """Read the placeholders' values from a file's URI. None if it does not match."""
         match = self._regex.fullmatch(uri.removeprefix(self.folder))
         return match.groupdict() if match else None
 
     def time_of(self, uri: str) -> datetime | None:
+        """Read the time that a file's URI spells. None if it does not match or is no real time."""
         if (values := self.values_in(uri)) is None:
             return None
         day = values.get("date") or f"{values['year']}-{values['month']}-{values.get('day', '01')}"
@@ -110,7 +120,11 @@ class Pattern:
             return None
 
     def delivery_of(self, uri: str) -> str | None:
-        """The `{version}`, or else the file's path from the first wildcard on."""
+        """Name the delivery that a file belongs to.
+
+        None if its URI does not match. The name is the `{version}`, or else the file's path below
+        the last fixed folder, without its suffix.
+        """
         if (values := self.values_in(uri)) is None:
             return None
         below = self.text[: match.start()] if (match := _TOKEN.search(self.text)) else self.text
@@ -122,6 +136,7 @@ class Pattern:
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:
+        """The regular expression for a path below the folder, with a group for each placeholder."""
         parts, seen = [], set()
         for at, token in enumerate(_TOKEN.split(self.text)):
             if at % 2 == 0:
@@ -140,6 +155,6 @@ class Pattern:
 
 
 def time_values(start: datetime, windows: Windows) -> dict[str, str]:
-    """The placeholders that all files of the window that begins at `start` share."""
+    """Give the placeholders' values that all files of the window from `start` share."""
     shared = {*_UNITS[: _NEEDED[windows.type]], *(() if windows.type == "monthly" else ["date"])}
     return {name: start.strftime(form) for name, form in _TIMES.items() if name in shared}

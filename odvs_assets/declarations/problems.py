@@ -11,7 +11,7 @@ from odvs_assets.declarations.graph import dependency_graph
 from odvs_assets.declarations.model import Declaration
 from odvs_assets.markdown import as_markdown
 
-# odvs/up/reloader.py asks for it.
+# odvs/up/reloader.py asks for the asset by this key.
 PROBLEMS = dg.AssetKey(["odvs", "problems"])
 _INTERVAL_SECONDS = 300
 
@@ -35,7 +35,7 @@ def sound_pipelines(
 
 
 def problem_definitions(mistakes: Sequence[str]) -> dg.Definitions:
-    """An asset in the graph and a failing sensor, where there are mistakes."""
+    """Build an asset and a failing sensor that show the mistakes, or nothing if there are none."""
     if not mistakes:
         return dg.Definitions()
     text = "\n".join(mistakes)

@@ -1,4 +1,4 @@
-"""Following a run from within its ops, which needs no daemon."""
+"""Reporting a run's lineage from within its ops, which needs no daemon."""
 
 import logging
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ Context = dg.OpExecutionContext
 
 @dataclass
 class _Op:
-    """One attempt at one op."""
+    """The lineage state of one attempt at one op."""
 
     sending: Sending
     commit: lineage.Run | None = None
@@ -34,7 +34,10 @@ _ops: WeakKeyDictionary[Context, _Op] = WeakKeyDictionary()
 
 @contextmanager
 def followed(context: Context) -> Iterator[None]:
-    """Around the body of every op. The first starts the run, and the last step's end ends it."""
+    """Report lineage around the body of an op.
+
+    The first op sends the run's START, and the end of the last step sends its end.
+    """
     with Reporter(context.instance, context.run).sending() as sending:
         op = _ops[context] = _Op(sending)
         if active := lineage.is_configured():
@@ -51,7 +54,10 @@ def followed(context: Context) -> Iterator[None]:
 
 
 def commit_run(context: Context, store: odvs.Store, staged: Staged) -> lineage.Run | None:
-    """The OpenLineage run of the commit that the op works on. None if there is to be none."""
+    """Start or join the OpenLineage run of the commit that the op works on.
+
+    None for a dry run, or if there is nothing to load.
+    """
     op = _ops[context]
     op.planned = True
     if staged.existing is None and not staged.options.get("dry_run"):
@@ -60,18 +66,22 @@ def commit_run(context: Context, store: odvs.Store, staged: Staged) -> lineage.R
 
 
 def commits_report_themselves(context: Context) -> None:
-    """The op commits through the library, which sends each commit's own events."""
+    """Mark the op as one that commits through the library, which sends each commit's own events."""
     _ops[context].planned = True
 
 
 def report_commit(context: Context, result: odvs.CommitResult) -> None:
+    """Send the COMPLETE event of the op's commit, unless it was a dry run."""
     op = _ops[context]
     if op.commit is not None and result.snapshot_id is not None:
         op.sending.complete_commit(op.commit, result.snapshot_id, result.version)
 
 
 def _planned(staged: Staged) -> lineage.RunProgress:
-    """It is written to the run's log, so it holds no secret."""
+    """Describe the source or query that a plan will read.
+
+    The result is written to the run's log, so it holds no secret.
+    """
     if not isinstance(query := staged.source, Query):
         only = next(iter(staged.stamps)) if len(staged.stamps) == 1 else None
         return lineage.RunProgress(public_uri(only or query))
@@ -86,7 +96,10 @@ def _planned(staged: Staged) -> lineage.RunProgress:
 
 
 def _start_unplanned(context: Context, op: _Op) -> None:
-    """The op failed before it had a request, as when a partition has no file."""
+    """Send the START of a commit whose op failed before it had a plan, so that a FAIL can follow.
+
+    That happens when a partition has no file, for example.
+    """
     config = context.op_config or {}
     dataset = context.assets_def.key.path[-1] if context.has_assets_def else config.get("dataset")
     if dataset and not config.get("dry_run"):
@@ -96,7 +109,9 @@ def _start_unplanned(context: Context, op: _Op) -> None:
 
 
 class _Listener:
-    """Hears what Dagster makes of the steps in this process: only it knows which are retried.
+    """A listener to Dagster's events in this process, which reports the ends of steps and runs.
+
+    Only Dagster knows which steps are retried.
 
     Hooks would be skipped where errors are raised, and would add a line to every step's log.
     """
@@ -110,6 +125,7 @@ class _Listener:
 
     @classmethod
     def of(cls, context: Context) -> "_Listener":
+        """Return the listener of the op's run, and register one if there is none yet."""
         key = id(context.instance), context.run.run_id
         if (listener := cls._of_runs.get(key)) is None:
             listener = cls._of_runs[key] = cls(context)
@@ -117,15 +133,17 @@ class _Listener:
         return listener
 
     def __call__(self, entry: dg.EventLogEntry) -> None:
+        """Handle an entry of the run's log, if it is the end of a step or of the run."""
         kind = entry.dagster_event_type
         if kind is not None and (kind in reporter.STEP_ENDS or kind in reporter.STATE_OF_END):
             try:
                 self._on_end(kind, self.ops.pop(entry.step_key or "", None))
             except Exception as error:
-                # It would fail the run.
+                # An error that left a listener would fail the run.
                 logging.getLogger("odvs").warning("Warning: lineage is incomplete: %r", error)
 
     def _on_end(self, kind: dg.DagsterEventType, op: _Op | None) -> None:
+        """Report a failed step's commit, and the end of the run if no step is left."""
         instance, run = self._reporter.instance, self._reporter.run
         with self._reporter.sending() as sending:
             if kind == dg.DagsterEventType.STEP_FAILURE and op and op.commit:

@@ -24,7 +24,8 @@ STATE_OF_END = {
     _Type.RUN_CANCELED: "ABORT",
 }
 _KEY = "odvs_lineage"
-# Once the back end has let the run down. It gets the later events if it is quickly back.
+# The wait is shorter once the back end has failed this run. It still gets the later events if it is
+# quickly back.
 _LESS_PATIENCE_SECONDS = 0.2
 _TAGS = ("dagster/partition", "dagster/backfill", "dagster/parent_run_id")
 _START, _END, _WARNING = "start of the run", "end of the run", "warning"
@@ -36,7 +37,7 @@ _WHY = {
 
 
 def planned_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> dict[str, set[str]]:
-    """The steps that this run is to execute, each with those of them that it waits for."""
+    """Map each step that this run is to execute to those of them that it waits for."""
     if run.execution_plan_snapshot_id is None:
         return {}
     plan = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id)
@@ -45,11 +46,15 @@ def planned_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> dict[str,
 
 
 def failed_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[str]:
+    """Find the keys of the run's steps that have failed."""
     return _steps(instance, run, {_Type.STEP_FAILURE})
 
 
 def state_by_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str | None:
-    """None while some step has yet to run."""
+    """Work out from its steps whether a run ends as COMPLETE, FAIL or ABORT.
+
+    None while some step has yet to run.
+    """
     planned, ended = planned_steps(instance, run), _steps(instance, run, STEP_ENDS)
     doomed = failed_steps(instance, run)
     for step in TopologicalSorter(planned).static_order():
@@ -61,11 +66,12 @@ def state_by_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str | No
 
 
 def state_of_failure(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
-    """A step fails also when it is interrupted on request."""
+    """Choose ABORT for a failed step if the run was cancelled, and else FAIL."""
     return "ABORT" if is_cancelled(instance, run) else "FAIL"
 
 
 def is_cancelled(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """Tell whether the run has been cancelled by now, or is being cancelled."""
     now = instance.get_run_by_id(run.run_id) or run
     return now.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
 
@@ -73,17 +79,21 @@ def is_cancelled(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
 def _steps(
     instance: dg.DagsterInstance, run: dg.DagsterRun, kinds: set[dg.DagsterEventType]
 ) -> set[str]:
+    """Find the keys of the run's steps that have logged an event of these kinds."""
     return {entry.step_key for entry in instance.all_logs(run.run_id, kinds) if entry.step_key}
 
 
 class Notes:
-    """Run tags would not do: a re-execution inherits them, and two writers undo each other."""
+    """Notes in a run's event log, by which its processes agree on who sends each lineage event.
+
+    Run tags would not do: a re-execution inherits them, and two writers undo each other.
+    """
 
     def __init__(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
         self._instance, self._run = instance, run
 
     def read(self) -> dict[str, dict[str, Any]]:
-        """The first note on each subject."""
+        """Read the first note on each subject."""
         found: dict[str, dict[str, Any]] = {}
         for entry in self._instance.all_logs(self._run.run_id, dg.DagsterEventType.ENGINE_EVENT):
             data = entry.get_dagster_event().event_specific_data
@@ -92,7 +102,10 @@ class Notes:
         return found
 
     def claim(self, subject: str, **facts: Any) -> bool:
-        """True for one caller alone: all may write their note, and the first in the log counts."""
+        """Write a note on a subject, and tell whether this caller was the first.
+
+        Several may write at once, and the first note in the log counts.
+        """
         if subject in self.read():
             return False
         note = {"subject": subject, "writer": uuid.uuid4().hex, **facts}
@@ -101,7 +114,10 @@ class Notes:
         return bool(self.read()[subject]["writer"] == note["writer"])
 
     def warn(self, message: str) -> None:
-        """In the run's log and on standard error. After an op has ended, its own log is deaf."""
+        """Write a warning to the run's log and to standard error.
+
+        An op's own logger records nothing once the op has ended.
+        """
         run = self._run
         self._instance.handle_new_event(
             dg.EventLogEntry(
@@ -112,12 +128,17 @@ class Notes:
 
 
 class Reporter:
+    """The lineage reporting of one Dagster run."""
     def __init__(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
         self.instance, self.run, self.notes = instance, run, Notes(instance, run)
 
     @contextmanager
     def sending(self) -> Iterator["Sending"]:
-        """Its end waits a moment for the back end, and warns once for a dataset."""
+        """Open a sender of events.
+
+        On exit, wait briefly for the back end. If it did not take every event, warn once for each
+        dataset.
+        """
         active = lineage.is_configured()
         warned = active and any(subject.startswith(_WARNING) for subject in self.notes.read())
         emitter = lineage.Emitter(_LESS_PATIENCE_SECONDS) if warned else lineage.Emitter()
@@ -132,20 +153,25 @@ class Reporter:
 
 
 class Sending:
+    """A sender of a run's lineage events, which skips those that another process has claimed."""
     def __init__(self, reporter: Reporter, emitter: lineage.Emitter) -> None:
         self._instance, self._run, self._notes = reporter.instance, reporter.run, reporter.notes
         self._emitter = emitter
-        # Those whose events were given to the emitter.
+        # The datasets whose events were given to the emitter.
         self.tables: set[str] = set()
 
     def start_run(self) -> None:
+        """Send the START of the Dagster run, unless it has been sent."""
         if self._emitter.active and self._notes.claim(_START):
             self._of_run("START")
 
     def start_commit(
         self, store: odvs.Store, dataset: str, planned: lineage.RunProgress
     ) -> lineage.Run:
-        """The run of this dataset's commit, which every op and every retry shares."""
+        """Return the lineage run of this dataset's commit, and send its START if none has been.
+
+        Every op and every retry shares that one run.
+        """
         commit = lineage_run(store, dataset, self._emitter)
         own = {
             "run_id": str(uuid.uuid5(uuid.NAMESPACE_URL, f"{self._run.run_id}/{commit.table}")),
@@ -165,18 +191,25 @@ class Sending:
         return commit
 
     def complete_commit(self, commit: lineage.Run, snapshot: int, version: str | None) -> None:
+        """Send the COMPLETE of a commit, unless its end has been sent."""
         if self._take_end(commit, None):
             commit.complete(snapshot, version)
 
     def fail_commit(self, store: odvs.Store, commit: lineage.Run, state: str, message: str) -> None:
-        """Unless it landed, and its process did not live or learn to say so."""
+        """Send the FAIL or ABORT of a commit, or COMPLETE if it was made after all.
+
+        Its process may have died, or never have learnt that it succeeded.
+        """
         if (snapshot := self._landed(store, commit.table)) is not None:
             self.complete_commit(commit, snapshot, None)
         elif self._take_end(commit, message):
             commit.end(state, message)
 
     def end_run(self, state: str, open_store: Callable[[], odvs.Store]) -> None:
-        """After the commits that are still open, and after its START if no op lived to send it."""
+        """End the commits that are still open, and then send the end of the Dagster run.
+
+        The run's START goes first if no op lived to send it.
+        """
         self.start_run()
         notes = self._notes.read()
         for note in notes.values():
@@ -190,6 +223,7 @@ class Sending:
             self._of_run(state, None if state == "COMPLETE" else self._explanation(state))
 
     def _take_end(self, commit: lineage.Run, message: str | None) -> bool:
+        """Claim the sending of a commit's last event, and tell whether it fell to this caller."""
         if not (self._emitter.active and self._notes.claim(f"end {commit.table}", error=message)):
             return False
         commit.emitter = self._emitter
@@ -197,6 +231,7 @@ class Sending:
         return True
 
     def _landed(self, store: odvs.Store, table: str) -> int | None:
+        """Find the snapshot that this Dagster run committed to the dataset, if there is one."""
         with suppress(odvs.OdvsError):
             if history := timeline(store, table):
                 made = (s for s in history.since(0) if history.entry(s).run_id == self._run.run_id)
@@ -204,13 +239,14 @@ class Sending:
         return None
 
     def _explanation(self, state: str) -> str:
-        """Of our own words alone. The error of somebody else's op may quote anything."""
+        """Say why the run failed, in ODVS's own words. Another op's error may quote anything."""
         failed = sorted(failed_steps(self._instance, self._run)) if state == "FAIL" else []
         first = f"Steps failed: {', '.join(failed)}." if failed else _WHY[state]
         causes = (note.get("error") for note in self._notes.read().values())
         return "\n".join(dict.fromkeys([first, *filter(None, causes)]))
 
     def _of_run(self, state: str, message: str | None = None) -> None:
+        """Send an event of the Dagster run itself."""
         run, record = self._run, self._instance.get_run_record_by_id(self._run.run_id)
         started = record.start_time if record else None
         stamp = lineage.RunStamp(

@@ -19,7 +19,10 @@ _STATES = {
 
 
 def lineage_sensors(nodes: Mapping[str, Node]) -> list[dg.SensorDefinition]:
-    """None without a back end, because such a sensor writes to the log of every run."""
+    """Build the sensors that send the last lineage event of runs whose ops did not.
+
+    Without a back end there are none, because such a sensor writes to the log of every run.
+    """
     graphs = {f"dataset_{node.identifier}" for node in nodes.values()}
     published = {node.key for node in nodes.values() if node.published}
     return (
@@ -32,6 +35,7 @@ def lineage_sensors(nodes: Mapping[str, Node]) -> list[dg.SensorDefinition]:
 def _sensor(
     status: dg.DagsterRunStatus, graphs: set[str], published: set[dg.AssetKey]
 ) -> dg.SensorDefinition:
+    """Build the sensor that reports ODVS's runs which end in this status."""
     @dg.run_status_sensor(
         run_status=status,
         name=f"odvs_lineage_{status.value.lower()}",

@@ -19,27 +19,33 @@ class LossError(odvs.RejectedError):
 
 @dataclass(frozen=True)
 class Guard:
-    """Stops a commit that removes or changes a row."""
+    """A check that stops a run's commit if it removes or changes a row, and says why."""
 
     cause: str
     remedy: str
 
     def stops(self, result: odvs.CommitResult) -> bool:
+        """Tell whether a commit with this result must not be made."""
         return bool(result.removed or result.changed)
 
     def check(self, result: odvs.CommitResult) -> None:
+        """Raise LossError if a commit with this result must not be made."""
         if self.stops(result):
             raise LossError(self.cause, f"Nothing was committed. {self.remedy} {_FORCE}")
 
 
 class _AnyChange(Guard):
+    """A guard that also stops a commit which only adds rows."""
     def stops(self, result: odvs.CommitResult) -> bool:
         return bool(result.added) or super().stops(result)
 
 
 @dataclass(frozen=True)
 class _OnHead(Guard):
-    """For a delivery, which may be tagged beside main and so replace none of its rows."""
+    """A guard that applies only to a commit on top of `head`.
+
+    A delivery may instead be tagged beside main, and so replace none of its rows.
+    """
 
     head: int
 
@@ -49,7 +55,10 @@ class _OnHead(Guard):
 
 @dataclass(frozen=True)
 class _Doubling(Guard):
-    """Stops an increment that adds more rows than its files have gained since they were read."""
+    """A guard against an increment that would add rows a second time.
+
+    It stops one that adds more rows than its files have gained since they were last read.
+    """
 
     rows_before: int
     # A window's file that shares no row with the dataset is a new batch under an old name.
@@ -63,7 +72,10 @@ class _Doubling(Guard):
 def follow_contents(
     store: odvs.Store, receipt: Receipt, pattern: Pattern, source: str, found: Sequence[Listed]
 ) -> Receipt:
-    """Give the receipt's files the names and stamps that they have now, among those `found`."""
+    """Update a receipt for its files that were renamed, moved or touched since they were loaded.
+
+    They get the names and stamps that they have now, among those `found`.
+    """
     held, present = dict(receipt.files), {file.uri: file for file in found}
     is_declared = not receipt.overridden and receipt.source.endswith(source[len(pattern.root) :])
     hashes: dict[str, str] = {}
@@ -177,9 +189,11 @@ def of_reread_increments(
 
 
 def subject_of(node: Node, partition: str) -> str:
+    """Name a partition of a dataset, or the whole dataset, for a message."""
     return f"partition {quoted(partition)} of {node.table}" if partition else node.table
 
 
 def _updates_after(files: Mapping[str, LoadedFile], since: int, read: Collection[str]) -> list[str]:
+    """List the unread files that gave stored keys new values after sequence number `since`."""
     later = (uri for uri, file in files.items() if file.updated and file.sequence_number > since)
     return [uri for uri in later if uri not in read]

@@ -22,11 +22,15 @@ from odvs_assets.loads.receipts import Receipts
 
 
 def digest(*facts: object) -> str:
+    """Hash JSON values into a short text that changes whenever they do."""
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def rules_digest(node: Node, partition: str | None) -> str:
-    """Changes with the declaration or its contract, either of which may let a refused file in."""
+    """Hash a partition's declared options, windows and contract.
+
+    A change to any of them may let a refused file in.
+    """
     options, contract = node.options(partition), b""
     with suppress(OSError):
         contract = Path(options["contract"]).read_bytes() if options.get("contract") else b""
@@ -50,6 +54,10 @@ class Blame:
     all_conditions: str
 
     def record(self, store: odvs.Store, dataset: str, error: odvs.OdvsError) -> None:
+        """Mark the suspected files in the registry, after the error has refused their run.
+
+        They are "suspect" if they can still be tried one by one, and else "refused".
+        """
         # A file that changed under the run may be the true cause, and brings another run.
         now = {file.uri: file.stamp for file in list_files(store, self.source)}
         if self.read.items() <= now.items():
@@ -98,12 +106,14 @@ class Intake:
                 self.states[uri] = load.state
 
     def having(self, *states: str) -> list[Listed]:
+        """List the files that are in any of these states."""
         return [file for file in self.files if self.states[file.uri] in states]
 
     def due(self, unfinished: Container[str], disturbed: bool) -> list[Listed]:
-        """Choose the files for a sensor's next run, or none. A bad one is found, then left out.
+        """Choose the files for a sensor's next run, or none.
 
-        A `disturbed` window needs its loaded files again.
+        Suspects are tried one by one, so that a bad file is found and then left out. A `disturbed`
+        window needs its loaded files again.
         """
         if self._node.calendar is None:
             # A delivery's files are one version, so they go in together or not at all.
@@ -122,7 +132,7 @@ class Intake:
         return [file for file in self.files if chosen and file.uri in wanted]
 
     def blame(self, source: str, read: Sequence[Listed]) -> Blame:
-        """Suspect those of the files to read that have not been loaded as they are now."""
+        """Name the files to suspect if this run fails: those to read that are new or changed."""
         suspects = [file.uri for file in read if self.states[file.uri] != "loaded"]
         stamps = {file.uri: file.stamp for file in read}
         separable = not self.needed.issuperset(suspects)
@@ -130,7 +140,7 @@ class Intake:
 
 
 def _is_clash(error: odvs.OdvsError) -> bool:
-    """Whether the same files may be taken once other rows or the constraints have changed."""
+    """Tell whether the refused files may be taken once other rows or the constraints change."""
     if isinstance(error, KeyElsewhereError | LossError | ConstraintError):
         return True
     if isinstance(error, odvs.ContractError):

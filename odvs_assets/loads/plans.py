@@ -34,11 +34,12 @@ _GIVE_SOURCE = "give the ingest op a source in the run's config"
 
 @dataclass(frozen=True)
 class Launch:
-    """How a run started."""
+    """How and when a run was started."""
 
     # A sensor's run leaves out the files that are known to be bad. Any other reads them all.
     by_sensor: bool
-    # For a re-execution, when the first run did. Its user has seen nothing that came later.
+    # For a re-execution, this is when the first run started. Its user has seen nothing that came
+    # later.
     time: datetime
     # The first run and its re-executions.
     runs: Collection[str]
@@ -58,7 +59,7 @@ def node_of(nodes: Mapping[str, Node], dataset: str) -> Node:
 
 
 def plan(store: odvs.Store, nodes: Mapping[str, Node], request: Request, launch: Launch) -> Staged:
-    """Plan the commit of the requested partition."""
+    """Plan a partition's run: what to read, with which options, and what must stop its commit."""
     node = node_of(nodes, request.dataset)
     declaration, partition = node.declaration, request.partition
     options = node.options(partition) | _placing(store, node, request) | dict(request.options)
@@ -111,6 +112,7 @@ def base_of(history: Timeline | None, node: Node, staged: Staged) -> int | None:
 
 
 def series_of(store: odvs.Store, node: Node) -> Series:
+    """Collect the names of a dataset's deliveries, as they are declared or found in its source."""
     if listed := node.root.declaration.deliveries:
         return Series(tuple(delivery.version for delivery in listed), listed=True)
     names = [name for name in source_files.by_partition(store, node.root) if name is not None]
@@ -120,13 +122,17 @@ def series_of(store: odvs.Store, node: Node) -> Series:
 
 
 def snapshot_of(history: Timeline, delivery: str, series: Series) -> int | None:
-    """A commit without a version has its snapshot id for a partition."""
+    """Find the snapshot of a delivery's newest version, or None if it has none.
+
+    A commit without a version has its snapshot id for a partition.
+    """
     if version := history.version_of(delivery, series):
         return history.versions[version]
     return int(delivery) if delivery.isdecimal() and int(delivery) in history else None
 
 
 def input_of(node: Node, edge: Edge, partition: str | None, snapshot: int) -> Input:
+    """Describe the rows of an input's snapshot that one partition of a derived dataset reads."""
     window = None
     if edge.rows == "window" and node.calendar and partition:
         window = node.calendar.window(partition, edge.column, edge.lookback)
@@ -160,7 +166,10 @@ def _placing(store: odvs.Store, node: Node, request: Request) -> dict[str, Any]:
 
 
 def _query(store: odvs.Store, node: Node, partition: str | None, sql: str) -> Query:
-    """Its inputs are fixed to snapshots here, so that every op of the run reads the same."""
+    """Prepare a derived dataset's query for one partition.
+
+    Its inputs are fixed to snapshots here, so that every op of the run reads the same.
+    """
     inputs = {}
     for edge in node.inputs:
         table, history = edge.node.table, timeline(store, edge.node.table)
@@ -199,6 +208,7 @@ def _from_files(
     found: list[Listed],
     launch: Launch,
 ) -> Staged:
+    """Complete a plan with the files to read, or with the snapshot to report if none is due."""
     source, partition, request = str(staged.source), staged.partition or WHOLE, staged.request
     kept = staged.kept
     if pattern := source_files.pattern_of(node, partition):

@@ -1,4 +1,4 @@
-"""Holding a dataset's table against what its partitions were loaded from.
+"""What each partition was loaded from, and whether other commits have changed its rows since.
 
 A load is a run's commit of one partition. Any other commit that can change rows is an edit. The
 table is the truth about both, and the registry adds what left no commit.
@@ -74,11 +74,13 @@ def after_load(
 
 @dataclass(frozen=True)
 class _Edit:
+    """A commit on main that can change rows, and that is no run's load of a partition."""
     history: Timeline
     snapshot: int
 
     @property
     def number(self) -> int:
+        """The commit's sequence number."""
         return self.history.number_of(self.snapshot)
 
     @property
@@ -87,17 +89,23 @@ class _Edit:
 
     @property
     def _disturbing(self) -> Side | None:
-        """Rows that someone adds leave those of the sources whole. Old rows that return do not."""
+        """The change that puts a partition out of step with its files: lost rows, or None for any.
+
+        Rows that someone adds leave those of the sources whole. Old rows that return do not.
+        """
         note = self.history.note(self.snapshot)
         return None if note and note.action in _GOING_BACK else "lost"
 
     def disturbs(self, window: Window | None) -> bool:
+        """Tell whether the commit put the window, or the dataset, out of step with its files."""
         return self.history.differs(self._parent, self.snapshot, window, self._disturbing)
 
     def adds_to(self, window: Window | None) -> bool:
+        """Tell whether the commit wrote new or changed rows to the window, or to the dataset."""
         return self.history.differs(self._parent, self.snapshot, window, "gained")
 
     def disturbed(self, node: Node) -> Iterable[str]:
+        """Find the partitions that the commit put out of step with their files."""
         if node.calendar is None:
             return [WHOLE] if self.disturbs(None) else []
         column = node.calendar.windows.column
@@ -106,11 +114,12 @@ class _Edit:
 
 
 class Receipts:
-    """One dataset's loads and edits, as they stood when this was made."""
+    """One dataset's loads and edits, as they stood when this object was made."""
 
     def __init__(self, store: odvs.Store, node: Node) -> None:
         self._node, self._registry = node, loads(store, node.table)
-        # Before the table, so that neither tells of a commit that the history lacks.
+        # The registry is read before the table, so that neither tells of a commit that the history
+        # lacks.
         self.files, self._stored = self._registry.read(), self._registry.receipts()
         self.history = timeline(store, node.table)
         # Each list has the newest commit first.
@@ -155,7 +164,7 @@ class Receipts:
         return chain.from_iterable(receipt.files.items() for receipt in self._stored.values())
 
     def note_absences(self, present: Mapping[str, str]) -> None:
-        """Mark the windows' files that are away, given the stamp of each that is there."""
+        """Mark which of the windows' loaded files are gone, given the stamps of those present."""
         for key, receipt in (self._stored | self._recovered).items() if self._node.calendar else ():
             marked = {
                 uri: file.model_copy(update={"gone": not file.gone})
@@ -176,27 +185,33 @@ class Receipts:
 
     @cached_property
     def schema_version(self) -> str:
+        """The schema version of the head of main, or 1.0 before the first commit."""
         history = self.history
         return history.entry(history.head).schema_version if history and history.head else "1.0"
 
     @cached_property
     def surroundings(self) -> list[object]:
-        """List what changes whenever a clash with other rows or a constraint may have ended."""
+        """Facts that change whenever a clash with other rows or a constraint may have ended."""
         is_partial = self._node.calendar or self._node.declaration.incremental
         stamp = self.history.constraints_stamp() if self.history else ""
         return [is_partial and self.last_removal(), [e.number for e in self._edits[:1]], stamp]
 
     def last_removal(self, partition: str | None = None) -> int:
-        """Find the number of the last commit, or load of the partition, that dropped a value."""
+        """Find the sequence number of the last commit that removed or changed a row, or 0.
+
+        With a partition, only its own loads count.
+        """
         return self._last_removals.get(partition, 0)
 
     def is_disturbed(self, partition: str) -> bool:
-        """Whether an edit has taken rows of its files from the window."""
+        """Tell whether an edit has taken from a partition rows that its files gave it."""
         window = self._node.window(partition)
         return any(edit.disturbs(window) for edit in self._edits_since(partition))
 
     def disturbed(self, cursor: dict[str, Any]) -> Mapping[str, int]:
-        """Find every disturbed partition, with the sequence number of the edit.
+        """Find the partitions that edits put out of step with their sources.
+
+        Each has the sequence number of its last such edit.
 
         `cursor` is a sensor's, and is brought up to date. It spares a second look at each edit.
         """
@@ -237,10 +252,12 @@ class Receipts:
         return None if is_own else writer
 
     def _edits_since(self, partition: str) -> list[_Edit]:
+        """List the edits made since the partition was last loaded from all its files."""
         since = self.of(partition).verified
         return [edit for edit in self._edits if edit.number > since]
 
     def _sort_commits(self, history: Timeline) -> None:
+        """Classify the dataset's commits as loads of a partition, edits, or neither."""
         self._on_main = {history.number_of(n): n for n in history.ancestry(history.head)}
         if self._node.deliveries_def:
             # A delivery's version never changes, on whichever branch it lies.
@@ -256,7 +273,8 @@ class Receipts:
             note, partition = history.note(snapshot), None
             is_delivered = note is not None and note.action is None
             if note and is_delivered and note.run_id and bool(note.window) == bool(calendar):
-                # That of an earlier declaration's window is no partition's load, and no edit.
+                # A run's commit of an earlier declaration's window is no partition's load, and no
+                # edit.
                 window = Window.from_text(note.window) if note.window else None
                 partition = calendar.key_for(window) if calendar and window else WHOLE
             elif is_delivered and snapshot in versions:
@@ -273,7 +291,7 @@ class Receipts:
 
     @cached_property
     def _taken_in(self) -> dict[str | None, dict[str, LoadedFile]]:
-        """Group by partition the files that the registry knows to have gone into the table."""
+        """The files that the registry knows to have gone into the table, by partition."""
         groups: dict[str | None, dict[str, LoadedFile]] = defaultdict(dict)
         for uri, load in self.files.items():
             if load.taken_in:

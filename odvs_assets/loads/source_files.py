@@ -16,6 +16,7 @@ _LONGEST_WAIT = 600
 
 
 def pattern_of(node: Node, partition: str) -> Pattern | None:
+    """Return a partition's source: that of its listed delivery, or else the dataset's."""
     listed = {d.version: d.source for d in node.declaration.deliveries or ()}
     if partition in listed:
         return Pattern.of(listed[partition], node.declaration.folder)
@@ -23,7 +24,10 @@ def pattern_of(node: Node, partition: str) -> Pattern | None:
 
 
 def by_partition(store: odvs.Store, node: Node) -> dict[str | None, list[Listed]]:
-    """Files that match the pattern but belong to no partition are under None."""
+    """List a dataset's source files, grouped by partition.
+
+    Files that match the pattern but belong to no partition are under None.
+    """
     groups: dict[str | None, list[Listed]] = defaultdict(list)
     for delivery in node.declaration.deliveries or ():
         pattern = Pattern.of(delivery.source, node.declaration.folder)
@@ -36,7 +40,7 @@ def by_partition(store: odvs.Store, node: Node) -> dict[str | None, list[Listed]
 
 
 def of_partition(store: odvs.Store, node: Node, partition: str) -> tuple[str, list[Listed]]:
-    """The source to read for it, and those of its files that are the partition's."""
+    """Return the source to ingest for a partition, and those of its files that belong to it."""
     pattern = pattern_of(node, partition)
     assert pattern is not None, "the caller has checked that the partition has a source"
     values = {"version": partition}
@@ -54,7 +58,10 @@ def of_partition(store: odvs.Store, node: Node, partition: str) -> tuple[str, li
 
 
 def unfinished(files: Iterable[Listed], settle_seconds: float) -> set[str]:
-    """The URIs of those that may still be being written. An S3 object never is."""
+    """Find the URIs of the files that may still be being written.
+
+    Those are local files that are open for writing, or changed within `settle_seconds`.
+    """
     local = {f.uri: Path(f.uri.removeprefix("file://")) for f in files if f.uri.startswith("file:")}
     written = _open_for_writing({os.path.realpath(path) for path in local.values()})
     return {
@@ -65,7 +72,10 @@ def unfinished(files: Iterable[Listed], settle_seconds: float) -> set[str]:
 
 
 def wait_until_finished(files: Sequence[Listed], settle_seconds: float) -> bool:
-    """Whether it had to wait."""
+    """Wait until none of the files is being written, and tell whether that took any waiting.
+
+    Raises StorageError after about ten minutes.
+    """
     deadline, waited = time.monotonic() + settle_seconds + _LONGEST_WAIT, False
     while busy := unfinished(files, settle_seconds):
         if time.monotonic() > deadline:
@@ -76,7 +86,7 @@ def wait_until_finished(files: Sequence[Listed], settle_seconds: float) -> bool:
 
 
 def missing_folder(pattern: Pattern | None) -> str | None:
-    """Say that the pattern's folder does not exist, if it is local and does not."""
+    """Return a message if the pattern's local folder does not exist, and else None."""
     if pattern is None or not pattern.folder.startswith("file://"):
         return None
     folder = Path(pattern.folder.removeprefix("file://"))
@@ -84,6 +94,7 @@ def missing_folder(pattern: Pattern | None) -> str | None:
 
 
 def partition_of(node: Node, uri: str) -> str | None:
+    """Name the window or delivery that a file belongs to, or return None if there is none."""
     if (pattern := node.pattern) is None:
         return None
     if node.calendar is None:
@@ -93,6 +104,7 @@ def partition_of(node: Node, uri: str) -> str | None:
 
 
 def _age(path: Path) -> float:
+    """Measure the seconds since a file last changed. One that is gone is infinitely old."""
     try:
         # The change time, because a copy may carry the modification time of its original.
         return abs(time.time() - path.stat().st_ctime)
@@ -101,7 +113,10 @@ def _age(path: Path) -> float:
 
 
 def _open_for_writing(paths: set[str]) -> set[str]:
-    """Only Linux tells, and only of the processes that this one may look at."""
+    """Find which of the paths some process has open for writing.
+
+    Only Linux tells, and only of the processes that this one may look at.
+    """
     found = set()
     for process in Path("/proc").glob("[0-9]*") if paths else ():
         with suppress(OSError):

@@ -17,7 +17,10 @@ from odvs_resources import IcebergCatalog, ObjectStore
 
 
 def pipeline_assets(pipeline: Pipeline) -> dg.AssetsDefinition:
-    """It loads no application, so a broken package can fail a run and nothing else."""
+    """Build an asset for each dataset that a pipeline publishes, all made by one op.
+
+    No application is loaded here, so a broken package can fail a run and nothing else.
+    """
     tables = sorted({table for upstream in pipeline.upstream.values() for table in upstream})
     ins = {f"input_{as_identifier(table)}": dg.AssetKey([table]) for table in tables}
     outs = {table: f"output_{as_identifier(table)}" for table in pipeline.upstream}
@@ -61,6 +64,7 @@ def pipeline_assets(pipeline: Pipeline) -> dg.AssetsDefinition:
 
 
 def _attributes(pipeline: Pipeline, table: str) -> dict[str, Any]:
+    """Give the description, kinds and metadata of the asset of one dataset of a pipeline."""
     definition, engines, description = pipeline.definition, set(), None
     if definition:
         engines = {step.engine or definition.engine for step in definition.steps}

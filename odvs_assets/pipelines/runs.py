@@ -19,10 +19,12 @@ RUN_TAG = "odvs/pipeline_run"
 
 
 class RunConfig(dg.Config):
+    """The queued run of a pipeline to carry out."""
     run: str = Field(description="The id of a queued run, which the sensor odvs_pipelines gives.")
 
 
 def run_request(run: PipelineRun) -> dg.RunRequest:
+    """Ask Dagster to carry out a queued run of a pipeline."""
     return dg.RunRequest(
         run_key=run.id,
         run_config={"ops": {_OP: {"config": {"run": run.id}}}},
@@ -39,6 +41,7 @@ def _execute(
     catalog: IcebergCatalog,
     object_store: ObjectStore,
 ) -> None:
+    """Run a saved pipeline, and commit its results."""
     with as_failure(context):
         commits_report_themselves(context)
         store = catalog.open(object_store)
@@ -55,12 +58,14 @@ def _execute(
     executor_def=dg.in_process_executor,
 )
 def run_pipeline() -> None:
+    """Carry out one queued run of a saved pipeline."""
     _execute()
 
 
 def outputs(
     context: dg.OpExecutionContext, store: odvs.Store, run: PipelineRun
 ) -> Iterator[tuple[str, Described]]:
+    """Log what a pipeline's run committed, and yield each dataset with its asset metadata."""
     for output in run.outputs:
         for warning in output.warnings:
             context.log.warning(warning)

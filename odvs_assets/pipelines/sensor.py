@@ -17,6 +17,10 @@ _RELOAD_SECONDS = 180
 
 
 def pipelines_sensor(loaded: Iterable[Pipeline]) -> dg.SensorDefinition:
+    """Build the sensor that starts the pipelines' due runs.
+
+    It also reloads the code location when the saved pipelines differ from those `loaded`.
+    """
     stamp = _stamp(loaded)
 
     @dg.sensor(
@@ -54,7 +58,10 @@ def pipelines_sensor(loaded: Iterable[Pipeline]) -> dg.SensorDefinition:
 
 
 def _is_launched(instance: dg.DagsterInstance, dispatcher: Dispatcher, run: PipelineRun) -> bool:
-    """It also ends a run whose Dagster run was killed or cancelled."""
+    """Tell whether Dagster has a run for this pipeline run.
+
+    If that has ended, it was killed or cancelled, so the pipeline run is marked as failed.
+    """
     wanted = dg.RunsFilter(tags={runs.RUN_TAG: run.id})
     if run.dagster_run_id:
         wanted = dg.RunsFilter(run_ids=[run.dagster_run_id])
@@ -65,7 +72,10 @@ def _is_launched(instance: dg.DagsterInstance, dispatcher: Dispatcher, run: Pipe
 
 
 def _reload(context: dg.SensorEvaluationContext) -> None:
-    """Under `dagster dev` and `dagster code-server`. A daemon's own servers renew by themselves."""
+    """Ask `dagster dev` or `dagster code-server`, in the background, to reload the code location.
+
+    A daemon's own servers renew by themselves.
+    """
     connect = getattr(context.code_location_origin, "create_client", None)
 
     def reload() -> None:
@@ -80,5 +90,6 @@ def _reload(context: dg.SensorEvaluationContext) -> None:
 
 
 def _stamp(pipelines: Iterable[Pipeline]) -> str:
+    """Hash the pipelines' names and the times at which they were last changed."""
     states = [(pipeline.key, pipeline.updated_at.isoformat()) for pipeline in pipelines]
     return hashlib.sha256(repr(states).encode()).hexdigest()[:16]

@@ -15,6 +15,7 @@ from odvs_resources import IcebergCatalog, ObjectStore
 
 
 def arrivals_sensor(node: Node) -> dg.SensorDefinition:
+    """Build the sensor that loads a dataset's new and changed files."""
     @dg.sensor(
         name=f"{node.identifier}_arrivals",
         description="Loads each partition whose rows are not those of its files.",
@@ -33,7 +34,9 @@ def arrivals_sensor(node: Node) -> dg.SensorDefinition:
 def _evaluate(
     instance: dg.DagsterInstance, store: odvs.Store, node: Node, cursor: str | None
 ) -> dg.SensorResult:
-    # Before the ledger, or a run that ends between the two would look neither busy nor done.
+    """Do one tick: ask for a run of each partition that has files to load, or say why none has."""
+    # Runs are read before the ledger, because otherwise a run that ends between the two would look
+    # neither busy nor done.
     busy = launching.busy_partitions(instance, node)
     groups, receipts = source_files.by_partition(store, node), Receipts(store, node)
     strays, seen = groups.pop(None, []), json.loads(cursor or "{}")
@@ -70,4 +73,5 @@ def _evaluate(
 
 
 def _in_order(node: Node, partitions: list[str]) -> list[str]:
+    """Put partitions in the order to load them: as the deliveries are listed, or else by name."""
     return partitions if node.declaration.deliveries else Series().in_order(partitions)

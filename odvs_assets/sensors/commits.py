@@ -23,6 +23,10 @@ Event = dg.AssetMaterialization | dg.AssetObservation
 
 
 def commits_sensor(nodes: Mapping[str, Node], all_datasets: bool) -> dg.SensorDefinition:
+    """Build the sensor that reports commits made outside Dagster as materializations.
+
+    With `all_datasets`, it watches undeclared datasets too.
+    """
     @dg.sensor(
         name="odvs_commits",
         description="Reports commits by the command line, Python or Spark as materializations.",
@@ -53,6 +57,7 @@ def commits_sensor(nodes: Mapping[str, Node], all_datasets: bool) -> dg.SensorDe
 
 
 class _Reporter:
+    """The search for one dataset's unreported commits, during one tick of the sensor."""
     def __init__(
         self,
         instance: dg.DagsterInstance,
@@ -67,7 +72,10 @@ class _Reporter:
         self._on_main = history.reachable()
 
     def run(self, seen: dict[str, Any]) -> list[Event]:
-        """`seen` is the dataset's part of the cursor, and is brought up to date."""
+        """Make the events for the commits since the last tick, until the deadline.
+
+        `seen` is the dataset's part of the cursor, and is brought up to date.
+        """
         history = self._history
         stamp = hashlib.sha256(history.stamp.encode()).hexdigest()[:12]
         if seen.get("stamp") == stamp:
@@ -96,12 +104,14 @@ class _Reporter:
         return self._events
 
     def _report_commit(self, snapshot: int, since: int | None, head: int | None) -> bool:
+        """Report each partition of a commit that was made elsewhere. False when time is up."""
         if self._made_here(snapshot):
             return True
         partitions = outside_commits.partitions_of(self._node, self._history, snapshot, since)
         return all(self._report(snapshot, partition, head) for partition in partitions)
 
     def _report_aside(self, snapshot: int) -> bool:
+        """Report a commit that is not on main. False when time is up."""
         entry = self._history.entry(snapshot)
         if entry.version and self._node.deliveries_def:
             return self._report_commit(snapshot, None, None)
@@ -109,13 +119,14 @@ class _Reporter:
         return True
 
     def _observe(self, snapshot: int, partition: str | None) -> None:
+        """Add an observation of a commit on a branch, unless Dagster has one."""
         branches = ", ".join(self._history.entry(snapshot).branches)
         facts = {"snapshot_id": str(snapshot), "branches": branches}
         if not self._reported(self._instance.fetch_observations, snapshot, partition):
             self._events.append(dg.AssetObservation(self._node.key, None, facts, partition))
 
     def _unreported_versions(self) -> Iterator[tuple[str, int]]:
-        """Find those that no commit reported: later names, and versions that a merge brought."""
+        """Find the versions that no commit reported: later names, and those from a merge."""
         if self._node.deliveries_def:
             busy = launching.busy_partitions(self._instance, self._node)
             done = self._instance.get_materialized_partitions(self._node.key)
@@ -128,7 +139,7 @@ class _Reporter:
                     yield self._history.delivery_of(name), snapshot
 
     def _remove_stale_partitions(self) -> None:
-        """Remove those of deleted versions, and of commits that have a name by now or are gone."""
+        """Remove the partitions of deleted versions, and of commits that are now named or gone."""
         node, history = self._node, self._history
         if node.deliveries_def is None:
             return
@@ -149,11 +160,15 @@ class _Reporter:
             self._instance.delete_dynamic_partition(name, key)
 
     def _made_here(self, snapshot: int) -> bool:
+        """Tell whether a run of this Dagster instance made the commit."""
         run_id = self._history.entry(snapshot).run_id
         return run_id is not None and self._instance.has_run(run_id)
 
     def _report(self, snapshot: int, partition: str | None, head: int | None = None) -> bool:
-        """False when the time is up. What a tick reported before it broke off is not repeated."""
+        """Add the event for one partition of a commit, or return False if time is up.
+
+        What a tick reported before it broke off is not repeated.
+        """
         node, history = self._node, self._history
         if partition is not None and "..." in partition:
             partition = str(snapshot)
@@ -175,6 +190,7 @@ class _Reporter:
         return True
 
     def _reported(self, fetch: Any, snapshot: int, partition: str | None) -> bool:
+        """Tell whether one of the recent events that `fetch` finds is about this snapshot."""
         wanted = dg.AssetRecordsFilter(self._node.key, [partition] if partition else None)
         events = (record.asset_event for record in fetch(wanted, _LOOKED_BACK).records)
         ids = (event.metadata.get("snapshot_id") for event in events)

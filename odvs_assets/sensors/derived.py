@@ -19,6 +19,7 @@ from odvs_resources import IcebergCatalog, ObjectStore
 
 
 def inputs_sensor(node: Node) -> dg.SensorDefinition:
+    """Build the sensor that rebuilds a derived dataset's partitions when their inputs change."""
     @dg.sensor(
         name=f"{node.identifier}_inputs",
         description="Rebuilds a partition when the rows that it reads have changed.",
@@ -45,7 +46,9 @@ def inputs_sensor(node: Node) -> dg.SensorDefinition:
 
 
 class _Watch:
-    """The cursor holds the snapshots last seen, and the partitions that may be out of date.
+    """A derived dataset's partitions that may be out of date, during one tick of its sensor.
+
+    The cursor holds the inputs' snapshots last seen, and those partitions.
 
     A partition leaves it when its last run has read what its inputs hold now.
     """
@@ -61,7 +64,7 @@ class _Watch:
         self._instance, self._node, self._inputs = instance, node, inputs
         state = json.loads(cursor or "{}")
         self._seen: dict[str, int] = state.get("seen", {})
-        # The heads at the time that each was last marked.
+        # Each partition that may be out of date, with the inputs' heads when it was last marked.
         self._marked: dict[str, list[int | None]] = state.get("marked", {})
         self._extent: str | None = state.get("extent")
         self.refused: list[str] = []
@@ -70,7 +73,7 @@ class _Watch:
         self._own = receipts.history
         self._on_main = self._own.reachable() if self._own else ()
         if "head" not in state or not (state["head"] is None or state["head"] in self._on_main):
-            # The table was dropped or rolled back, so every partition is held against its inputs.
+            # The table was dropped or rolled back, so every partition is compared with its inputs.
             self._seen = {}
         self._disturbed = receipts.disturbed(self._edits)
         self._series = series_of(store, node) if node.follows else None
@@ -82,10 +85,12 @@ class _Watch:
 
     @property
     def cursor(self) -> str:
+        """The state to keep for the next tick, as JSON."""
         state = {"seen": self._seen, "marked": self._marked, "extent": self._extent}
         return json.dumps(state | {"edits": self._edits, "head": self._own and self._own.head})
 
     def note_changes(self) -> None:
+        """Mark the partitions that the inputs' commits since the last tick may have outdated."""
         heads = [history.head for history in self._inputs.values()]
         if (calendar := self._node.calendar) and (extent := calendar.extent) != self._extent:
             kept = {key: marked for key, marked in self._marked.items() if calendar.has(key)}
@@ -97,6 +102,10 @@ class _Watch:
             self._marked |= {key: [*heads, history.sequence_number] for key in partitions}
 
     def requests(self, busy: set[str | None]) -> list[dg.RunRequest]:
+        """Ask for a run of each outdated partition that is neither busy nor refused.
+
+        Marked partitions that prove to be up to date are unmarked.
+        """
         requests, due = [], self._marked.keys() | self._disturbed.keys()
         rules = [rules_digest(self._node, None), self._node.declaration.sql]
         if due:
@@ -119,7 +128,10 @@ class _Watch:
         return requests
 
     def _is_refused(self, work: launching.Work) -> bool:
-        """Whether a refusal still holds. A key may have left its other window by a later commit."""
+        """Tell whether the last run of this work was refused for a cause that still holds.
+
+        A key that was in another window may have left it by a later commit.
+        """
         if (refusal := work.refusal()) is None:
             return False
         (error, when), own = refusal, self._own
@@ -127,7 +139,10 @@ class _Watch:
         return not (error == KeyElsewhereError.__name__ and has_moved)
 
     def _unbuilt(self, calendar: Calendar) -> set[str]:
-        """Rows that were seen before their window was a partition have marked nothing."""
+        """Find the windows that have input rows and have never been built.
+
+        Rows that were seen before their window was a partition have marked nothing.
+        """
         keys: set[str] = set()
         for edge, history in self._inputs.items():
             if edge.rows == "window" and edge.node.table in self._seen:
@@ -136,16 +151,19 @@ class _Watch:
         return keys - self._built(calendar)
 
     def _built(self, calendar: Calendar) -> set[str]:
+        """Find the windows that Dagster has materialized, and that are still declared."""
         built = self._instance.get_materialized_partitions(self._node.key)
         return {key for key in built if calendar.has(key)}
 
     def _changed_versions(self, edge: Edge) -> list[str]:
+        """List an input's deliveries that are new or changed, and record them as seen."""
         now = {f"{edge.node.table}@{name}": found for name, found in self._deliveries.items()}
         changed = [name for name, found in now.items() if self._seen.get(name) != found]
         self._seen |= now
         return [name.partition("@")[2] for name in changed]
 
     def _affected(self, edge: Edge, history: Timeline) -> Iterable[str]:
+        """Find the partitions that an input's new commits affect, and record its head as seen."""
         calendar, old, new = self._node.calendar, self._seen.get(edge.node.table), history.head or 0
         self._seen[edge.node.table] = new
         if old != new and calendar and edge.rows == "window":
@@ -160,7 +178,7 @@ class _Watch:
         return list(self._deliveries)[-1:] if self._series else [WHOLE]
 
     def _up_to_date(self, partition: str | None) -> bool:
-        """Say whether the partition's last run read what its inputs hold now."""
+        """Tell whether the partition's last run read what its inputs hold now."""
         read = self._last_read(partition)
         is_old = partition in list(self._deliveries)[:-1]
         for edge, history in self._inputs.items():
@@ -174,7 +192,10 @@ class _Watch:
         return True
 
     def _last_read(self, partition: str | None) -> dict[str, str]:
-        """Find the snapshots last read. Dagster also knows of runs that made no commit."""
+        """Find the snapshot of each input that the partition's last run read.
+
+        Dagster is asked first, because it also knows of runs that made no commit.
+        """
         if (history := self._own) is None or history.head is None:
             return {}
         node = self._node

@@ -13,7 +13,7 @@ from odvs_assets.reporting import REFUSED
 INTERVAL_SECONDS = 10
 # The rest wait for the next tick, so that this one ends well within Dagster's limit.
 MAX_RUNS = 50
-# On the runs that a sensor starts.
+# This tag is on the runs that a sensor starts.
 WORK_TAG = "odvs/work"
 REFUSED_NOTE = "Refused, until the cause changes"
 
@@ -28,12 +28,13 @@ _UNFINISHED = [
 
 
 def status_of(node: Node) -> dg.DefaultSensorStatus:
+    """Choose whether a dataset's sensor starts switched on, as its declaration says."""
     on = node.declaration.sensor
     return dg.DefaultSensorStatus.RUNNING if on else dg.DefaultSensorStatus.STOPPED
 
 
 def busy_partitions(instance: dg.DagsterInstance, node: Node) -> set[str | None]:
-    """Those with a run that has not ended, whoever started it."""
+    """Find a dataset's partitions with a run that has not ended, whoever started it."""
     return {
         run.tags.get("dagster/partition")
         for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
@@ -65,7 +66,10 @@ class Work:
         return None
 
     def request(self) -> dg.RunRequest | None:
-        """None during the pause after a run that was killed, or that the storage failed."""
+        """Ask for a run of the partition, or return None during the pause after an earlier one.
+
+        The pause doubles with each run that was killed, or that the storage failed.
+        """
         runs = self._runs
         # After one success the same work is due again only if the table has lost it.
         if runs[1:] or (runs and not runs[0].dagster_run.is_success):
@@ -96,7 +100,10 @@ def sensor_result(
     idle: str,
     cursor: str | None = None,
 ) -> dg.SensorResult:
-    """It adds the deliveries that the requests name. `idle` says why there are no requests."""
+    """Make a tick's result, which also adds the requested deliveries as partitions.
+
+    `idle` is the reason that is shown if there are no requests.
+    """
     added = []
     if (deliveries := node.deliveries_def) and requests:
         open_pool(instance, node)

@@ -42,6 +42,7 @@ def main(workspace: Path, locations: Path, reference: Path) -> None:
 
 
 def _refuse(file: str, error: Exception) -> None:
+    """Say that Dagster cannot use a configuration file, and exit."""
     print(f"Dagster cannot use {file}: {error}", file=sys.stderr)
     sys.exit(odvs.InputError.exit_status)
 

@@ -12,7 +12,7 @@ _Status = dg.DagsterRunStatus
 # A queued run has no process yet, and the daemon takes it up again.
 _UNDER_WAY = [_Status.NOT_STARTED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
 _NAME_A_PROCESS = {dg.DagsterEventType.ENGINE_EVENT, dg.DagsterEventType.RUN_START}
-# For a clock that has been corrected since.
+# This allows for a clock that has been corrected since.
 _SLACK_SECONDS = 10
 _MESSAGE = "The run's process had gone when `odvs up` started."
 # Linux's number for it, which conda's Python does not name.
@@ -20,7 +20,10 @@ _CLOCK_BOOTTIME = 7
 
 
 def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
-    """For a time when no daemon or UI is running on the instance."""
+    """End the unfinished runs whose process on this machine is gone.
+
+    Call it only while no daemon or UI is running on the instance.
+    """
     # Other launchers run elsewhere, where this machine's process ids mean nothing.
     if not isinstance(instance.run_launcher, dg.DefaultRunLauncher):
         return
@@ -33,7 +36,10 @@ def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
 
 
 def fail_runs_of_location(instance: dg.DagsterInstance, location: str) -> None:
-    """For a time when the location's code server is down, with every process that it started."""
+    """End the unfinished runs that a location's code server was given.
+
+    Call it only while that server is down, with every process that it started.
+    """
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNDER_WAY)):
         origin = run.remote_job_origin
         # The tag is set at the launch, and only on a run that a code server was given.
@@ -42,6 +48,7 @@ def fail_runs_of_location(instance: dg.DagsterInstance, location: str) -> None:
 
 
 def _end(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> None:
+    """Mark a run as failed, or as cancelled if that was asked for, and free its slots."""
     if run.status == _Status.CANCELING:
         instance.report_run_canceled(run, message)
     else:
@@ -51,7 +58,7 @@ def _end(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> None
 
 
 def _processes(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[tuple[int, float]]:
-    """The ids of those that worked on the run, each with a time at which it did."""
+    """Yield the id of each process that worked on the run, with a time at which it did."""
     for entry in instance.all_logs(run.run_id, of_type=_NAME_A_PROCESS):
         event = entry.get_dagster_event()
         stated = event.engine_event_data.metadata.get("pid") if event.is_engine_event else None
@@ -60,7 +67,7 @@ def _processes(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[tup
 
 
 def _is_running(pid: int, seen: float) -> bool:
-    """Whether the process that had this id at the time `seen` still has it."""
+    """Tell whether the process that had this id at the time `seen` still runs."""
     try:
         os.kill(pid, 0)
     except ProcessLookupError:

@@ -6,9 +6,10 @@ _PINNED = "ODVS_PINNED_"
 
 
 def restore_environment() -> None:
-    """Dagster puts `.env` over a code server's environment. `odvs up` leaves a copy to go back to.
+    """Put back the environment that `odvs up` had, where Dagster has laid `.env` over it.
 
-    Without this, the runs could commit to another store than the commands beside them.
+    `odvs up` leaves a copy for this. Without it, the runs could commit to another store than the
+    commands beside them.
     """
     for name, value in list(os.environ.items()):
         if name.startswith(_PINNED):
@@ -16,5 +17,5 @@ def restore_environment() -> None:
 
 
 def is_served() -> bool:
-    """Whether this runs under `odvs up`, which does the reloading."""
+    """Tell whether this runs under `odvs up`, which does the reloading."""
     return f"{_PINNED}ODVS_HOME" in os.environ

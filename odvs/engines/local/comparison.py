@@ -22,7 +22,11 @@ _SHORT_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d{1,15})?$"
 
 @dataclass(frozen=True)
 class Comparison:
-    """`partner` and `changed` have one entry for each new row."""
+    """How the rows of a new table pair with those of an old one.
+
+    For each new row, `partner` has the position of its old row or NONE, and `changed` says whether
+    the two differ. `changed_cells` counts the differing cells by column.
+    """
 
     old_rows: int
     partner: Indices
@@ -31,10 +35,12 @@ class Comparison:
 
     @property
     def added(self) -> Indices:
+        """The positions of the new rows that have no old row."""
         return np.flatnonzero(self.partner == NONE)
 
     @property
     def removed(self) -> Indices:
+        """The positions of the old rows that have no new row."""
         gone = np.ones(self.old_rows, bool)
         gone[self.partner[self.partner != NONE]] = False
         return np.flatnonzero(gone)
@@ -63,7 +69,10 @@ def compare(old: Rows, new: Rows, key: Sequence[str], workspace: Workspace) -> C
 
 
 def _equal_partners(old: Rows, new: Rows, workspace: Workspace) -> Indices:
-    """A serial number that neither side repeats leaves each row one possible partner."""
+    """Pair each new row with an equal old row or NONE, in tables without a key.
+
+    As a shortcut, a serial number that neither side repeats leaves each row one possible partner.
+    """
     name = telling_column(new)
     partner = None if name is None else pair_by_number(old.select([name]), new.select([name]))
     if partner is None:
@@ -76,6 +85,7 @@ def _equal_partners(old: Rows, new: Rows, workspace: Workspace) -> Indices:
 
 
 def _compare_cells(old: Rows, new: Rows, partner: Indices, workspace: Workspace) -> Comparison:
+    """Compare each new row with its partner, and count the cells that differ."""
     paired = partner != NONE
     # An added row stands beside its neighbour's partner, so that the new side needs no copying.
     aligned = old.pick(_filled(partner, paired))
@@ -100,7 +110,7 @@ def _compare_cells(old: Rows, new: Rows, partner: Indices, workspace: Workspace)
 
 
 def _filled(partner: Indices, paired: Mask) -> Indices:
-    """Each gap takes the partner before it, or the first one."""
+    """Give each unpaired row the partner of the last paired row before it, or else of the first."""
     alone, filled = np.flatnonzero(~paired), partner.copy()
     gap_starts = run_starts(alone - np.arange(len(alone)))
     before = alone[gap_starts][np.cumsum(gap_starts) - 1] - 1
@@ -109,7 +119,7 @@ def _filled(partner: Indices, paired: Mask) -> Indices:
 
 
 def in_common_types(old: Rows, new: Rows, workspace: Workspace) -> tuple[Rows, Rows]:
-    """Both tables with each retyped column in a type that holds both sides, or else as text."""
+    """Cast each column whose type differs in two tables to one that holds both, or else to text."""
     for before, after in zip(old.schema, new.schema, strict=True):
         if before.type == after.type:
             continue
@@ -132,6 +142,10 @@ def in_common_types(old: Rows, new: Rows, workspace: Workspace) -> tuple[Rows, R
 
 
 def as_comparable_text(array: pa.Array, kind: pa.DataType, floats: bool) -> pa.Array:
+    """Spell values as text, to compare columns that have no common type.
+
+    With `floats`, text that is a short number is respelled as a float is.
+    """
     text = to_text(array)
     if floats:
         # The text 4.50 is no change from the number 4.5.

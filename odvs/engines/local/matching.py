@@ -1,4 +1,4 @@
-"""Finding and pairing equal rows. A hash proposes, and the values decide."""
+"""Finding and pairing equal rows. Hashes find the candidates, whose values are then compared."""
 
 from collections.abc import Callable
 
@@ -24,7 +24,7 @@ _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
 
 
 def first_equal(rows: Rows) -> Indices:
-    """For each row, the first row with the same values: itself, unless it is a repeat."""
+    """Find, for each row, the first row with the same values: itself, unless it is a repeat."""
     if (numbers := whole_numbers(rows)) is not None:
         return _first_with_number(numbers)
     if telling := telling_column(rows):
@@ -42,7 +42,7 @@ def first_equal(rows: Rows) -> Indices:
 
 
 def rows_differ(left: Rows, right: Rows) -> Mask:
-    """Compare two equally long tables row by row."""
+    """Mark the positions at which two equally long tables have different rows."""
 
     def compare(block: pa.RecordBatch, start: int) -> Mask:
         other = right.block(start, start + block.num_rows)
@@ -55,7 +55,7 @@ def rows_differ(left: Rows, right: Rows) -> Mask:
 
 
 def first_with_hash(hashes: Hashes) -> Indices:
-    """For each row, the first row whose hash has the same leading bits."""
+    """Find, for each row, the first row whose hash has the same leading bits."""
     # Sorting values is several times faster than sorting indices, so each carries its index.
     index_bits = np.uint64(len(hashes).bit_length())
     packed = hashes >> index_bits << index_bits | np.arange(len(hashes), dtype=np.uint64)
@@ -66,12 +66,13 @@ def first_with_hash(hashes: Hashes) -> Indices:
 
 
 def _first_by_hash(rows: Rows, hasher: Callable[[pa.RecordBatch], pa.Array]) -> Indices:
+    """Hash the rows, and find for each the first row with its hash."""
     hashes = rows.map_blocks(lambda block, _: hasher(block).to_numpy())
     return first_with_hash(np.concatenate([np.zeros(0, np.uint64), *hashes]))
 
 
 def _mistaken(rows: Rows, first: Indices) -> Indices:
-    """The rows that differ from the row proposed for them."""
+    """Find the rows that differ from the earlier row that `first` proposes as their equal."""
     checked = np.flatnonzero(first != np.arange(len(rows)))
     if len(checked) and 2 * len(checked) > checked[-1] - checked[0]:
         # An unbroken range needs no copying, and the rows in its gaps equal themselves.
@@ -80,7 +81,10 @@ def _mistaken(rows: Rows, first: Indices) -> Indices:
 
 
 def telling_column(rows: Rows) -> str | None:
-    """A column that nearly tells the rows apart by itself, and so saves hashing the others."""
+    """Find a column whose values are distinct in a sample of rows, to save hashing the others.
+
+    None if there is none, or if the table is too small for that to pay.
+    """
     if len(rows.schema) == 1 or len(rows) < _SAMPLE_ROWS:
         return None
     sample = rows.block(len(rows) - _SAMPLE_ROWS, len(rows))
@@ -92,6 +96,7 @@ def telling_column(rows: Rows) -> str | None:
 
 
 def _first_with_number(numbers: Indices) -> Indices:
+    """Find, for each number, the position at which it first occurs."""
     if (numbers[1:] > numbers[:-1]).all():
         return np.arange(len(numbers))
     low, high = int(numbers.min()), int(numbers.max())
@@ -107,6 +112,7 @@ def _first_with_number(numbers: Indices) -> Indices:
 
 
 def _first_of_runs(order: Indices, starts: Mask) -> Indices:
+    """Find each row's first equal row, given the sorted order and where its equal runs start."""
     if starts.all():
         return np.arange(len(order))
     first = np.empty_like(order)
@@ -115,7 +121,10 @@ def _first_of_runs(order: Indices, starts: Mask) -> Indices:
 
 
 def whole_numbers(rows: Rows) -> Indices | None:
-    """The commonest key, one integer column without nulls, needs no hash."""
+    """Return a table's values if it is one integer column without nulls, and else None.
+
+    That is the commonest key, and needs no hash.
+    """
     if len(rows.schema) != 1 or not pa.types.is_integer(rows.schema.field(0).type):
         return None
     column = rows.column(rows.names[0])
@@ -123,13 +132,19 @@ def whole_numbers(rows: Rows) -> Indices | None:
 
 
 def fast_hash(block: pa.RecordBatch) -> pa.Array:
-    """DuckDB's hash collides on much ordinary text, which `_strong_hash` then tells apart."""
+    """Hash each row with DuckDB's hash.
+
+    It collides on much ordinary text, so rows with one hash must still be compared.
+    """
     columns = ", ".join(f"c{at}" for at in range(block.num_columns))
     return evaluate(f"hash({columns})", *map(_hashable, block.columns))
 
 
 def _hashable(column: pa.Array) -> pa.Array:
-    """An embedding goes as it is: DuckDB gives all NaNs one hash, which is all that matters."""
+    """Convert a column so that DuckDB gives equal values one hash.
+
+    An embedding goes as it is: DuckDB gives all NaNs one hash, which is all that matters.
+    """
     if column.type == JSON:
         return roughly_normalized(column.storage)
     embedding = pa.types.is_list(column.type) and pa.types.is_floating(column.type.value_type)
@@ -137,11 +152,15 @@ def _hashable(column: pa.Array) -> pa.Array:
 
 
 def _strong_hash(block: pa.RecordBatch) -> pa.Array:
+    """Hash each row with MD5, which is slower than `fast_hash` and seldom collides."""
     return evaluate("md5_number_lower(c0)", concatenated([encode(c) for c in block.columns]))
 
 
 def pair_equal(old: Rows, new: Rows) -> tuple[Indices, bool]:
-    """For each new row its partner in `old` or NONE, and whether either side repeats a row."""
+    """Pair each new row with an equal old row, using each old row at most once.
+
+    Returns each new row's position in `old` or NONE, and whether either side repeats a row.
+    """
     if not len(old) or not len(new):
         return np.full(len(new), NONE), False
     if (partner := pair_by_number(old, new)) is not None:
@@ -154,7 +173,10 @@ def pair_equal(old: Rows, new: Rows) -> tuple[Indices, bool]:
 
 
 def pair_by_number(old: Rows, new: Rows) -> Indices | None:
-    """`pair_equal` in half the memory, for one column of serial numbers. None for any other."""
+    """Pair the rows of two tables that are each one column of distinct serial numbers.
+
+    It takes half the memory of the general way in `pair_equal`. None for any other tables.
+    """
     if (news := whole_numbers(new)) is None or (olds := whole_numbers(old)) is None:
         return None
     low, high = int(min(olds.min(), news.min())), int(max(olds.max(), news.max()))
@@ -172,10 +194,12 @@ def pair_by_number(old: Rows, new: Rows) -> Indices | None:
 
 
 class _Repeats:
-    """Pairs as many rows as possible, and prefers the copy that has the same neighbours.
+    """The pairing of equal rows when some are repeated.
 
-    Pairing the nth copy with the nth would be as correct, but one removed copy would then shift
-    all later ones, and the stored row order would cost what the table does.
+    It pairs as many rows as possible, and prefers the copy that has the same neighbours.
+
+    Pairing the nth copy with the nth would be as correct, but one removed copy would then shift all
+    later ones, and the stored row order would cost what the table does.
     """
 
     def __init__(self, olds: Indices, news: Indices) -> None:
@@ -184,6 +208,7 @@ class _Repeats:
         self._taken = np.zeros(len(olds), bool)
 
     def pair(self) -> Indices:
+        """Find the position of each new row's old row, or NONE."""
         for doublings in _CONTEXTS:
             if not self._taken.all() and (self._partner == NONE).any():
                 self._pair_unique_stretches(doublings)
@@ -192,15 +217,18 @@ class _Repeats:
         return self._partner
 
     def _free(self) -> tuple[Indices, Indices]:
+        """Return the positions of the old and of the new rows that are not paired yet."""
         return np.flatnonzero(~self._taken), np.flatnonzero(self._partner == NONE)
 
     def _accept(self, new: Indices, old: Indices) -> None:
+        """Record those of the proposed pairs whose rows are equal and whose old row is free."""
         fits = (self._olds[old] == self._news[new]) & ~self._taken[old]
         old, first = np.unique(old[fits], return_index=True)
         self._partner[new[fits][first]] = old
         self._taken[old] = True
 
     def _pair_unique_stretches(self, doublings: int) -> None:
+        """Pair the free rows that end a stretch of 2**doublings rows found once on each side."""
         old, new = self._free()
         stretches = [_stretch(self._olds, doublings)[old], _stretch(self._news, doublings)[new]]
         first = first_with_hash(np.concatenate(stretches))
@@ -209,6 +237,7 @@ class _Repeats:
         self._accept(new[unique], old[wanted[unique]])
 
     def _follow_neighbours(self) -> None:
+        """Try for each free row the old row at the same distance from a neighbour's partner."""
         for side in ("before", "after"):
             paired, new = np.flatnonzero(self._partner != NONE), self._free()[1]
             if not len(paired):
@@ -219,6 +248,7 @@ class _Repeats:
             self._accept(new, guess.clip(0, len(self._olds) - 1))
 
     def _pair_in_turn(self) -> None:
+        """Pair the remaining copies of each row in order, the nth with the nth."""
         old, new = self._free()
         if len(old) and len(new):
             by_group = old[np.argsort(self._olds[old], kind="stable")]
@@ -229,7 +259,7 @@ class _Repeats:
 
 
 def _stretch(groups: Indices, doublings: int) -> Hashes:
-    """A hash of each row together with the 2**doublings - 1 rows before it."""
+    """Hash each row together with the 2**doublings - 1 rows before it."""
     hashes = (groups.astype(np.uint64) + np.uint64(1)) * _MIXER
     for step in (1 << power for power in range(doublings)):
         hashes[step:] += (hashes[:-step] ^ hashes[:-step] >> np.uint64(29)) * _MIXER
@@ -237,10 +267,10 @@ def _stretch(groups: Indices, doublings: int) -> Hashes:
 
 
 def newest(rows: Rows, groups: Indices, newest_by: str) -> Mask:
-    """The rows that win their group. Winners of one group are identical.
+    """Mark the rows that have the greatest `newest_by` in their group.
 
-    A tie goes to the greater values, column by column in order of name, so neither arrival nor
-    the order of the columns can settle it.
+    Winners of one group are identical. A tie goes to the greater values, column by column in order
+    of name, so neither arrival nor the order of the columns can settle it.
     """
     wins = np.ones(len(rows), bool)
     contested = np.arange(len(rows))

@@ -32,7 +32,7 @@ _GROWTH = 16
 
 
 class _Scannable:
-    """A query may scan a table more than once, which one stream would not allow."""
+    """A table in a form that DuckDB can scan more than once, which one stream would not allow."""
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
@@ -48,6 +48,7 @@ class _Scannable:
         return stream.__arrow_c_stream__(requested_schema)
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
+        """Yield the rows in DuckDB's types, and keep in `failure` any error of reading them."""
         try:
             for span in self._rows.spans():
                 columns = map(conform, self._rows.block(*span).columns, self._schema.types)
@@ -58,7 +59,10 @@ class _Scannable:
 
 
 def one_select(sql: str, remedy: str = "") -> "duckdb.Statement":
-    """`remedy` is for a statement of another kind."""
+    """Parse SQL, and raise InputError unless it is a single SELECT.
+
+    `remedy` is the advice that the error gives for a statement of another kind.
+    """
     import duckdb
 
     try:
@@ -72,7 +76,7 @@ def one_select(sql: str, remedy: str = "") -> "duckdb.Statement":
 
 
 def table_names(sql: str) -> set[str]:
-    """As DuckDB finds them, without their schemas."""
+    """Find the names of the tables that a DuckDB query reads, without their schemas."""
     import duckdb
 
     try:
@@ -83,7 +87,10 @@ def table_names(sql: str) -> set[str]:
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
-    """A repeat becomes `name_1`, `name_2`, ... SQL does not tell `id` from `ID`."""
+    """Make column names unique: a repeat becomes `name_1`, `name_2` and so on.
+
+    Names that differ only in case are repeats, because SQL does not tell `id` from `ID`.
+    """
     taken, seen, chosen = {name.lower() for name in names}, set(), []
     for name in names:
         if name.lower() in seen:
@@ -103,9 +110,10 @@ def run_query(
     workspace: Workspace,
     views: Mapping[tuple[str, str], str] | None = None,
 ) -> Iterator[pa.RecordBatchReader]:
-    """On one thread, because sums of floats would otherwise differ from run to run.
+    """Run a query over the given tables, in a DuckDB that can reach no file, and stream its rows.
 
-    `views` gives the table that a schema and a name stand for.
+    It runs on one thread, because sums of floats would otherwise differ from run to run. `views`
+    gives the table that a schema and a name stand for.
     """
     import duckdb
 
@@ -138,19 +146,24 @@ def run_query(
 
 
 def _name(text: str) -> str:
+    """Quote a name as a SQL identifier."""
     return '"' + text.replace('"', '""') + '"'
 
 
 @dataclass(frozen=True)
 class _Scan:
+    """The one method of an Arrow scanner that DuckDB calls."""
     reader: pa.RecordBatchReader
 
     def to_reader(self) -> pa.RecordBatchReader:
+        """Return the stream of the scanned rows."""
         return self.reader
 
 
 class SnapshotTable(ds.Dataset):
-    """DuckDB calls `scanner` of an Arrow dataset for each scan, and trusts it to apply the filter.
+    """A snapshot as a table for DuckDB, which reads only the columns and files that a query needs.
+
+    DuckDB calls `scanner` of an Arrow dataset for each scan, and trusts it to apply the filter.
 
     It keeps to itself the filters that Arrow would judge differently, such as `>` beside NaN.
     """
@@ -165,11 +178,13 @@ class SnapshotTable(ds.Dataset):
 
     @property
     def schema(self) -> pa.Schema:
+        """The columns, under the names and types in which DuckDB sees them."""
         return self._schema_of(list(self._columns))
 
     def scanner(
         self, columns: Sequence[str] | None = None, filter: pc.Expression | None = None
     ) -> _Scan:
+        """Start a scan of these columns, in the rows that pass the filter."""
         names = list(self._columns if columns is None else columns)
         batches = self._reported(self._batches(names, filter))
         return _Scan(pa.RecordBatchReader.from_batches(self._schema_of(names), batches))
@@ -182,9 +197,11 @@ class SnapshotTable(ds.Dataset):
         return pa.schema([(name, self._types[name]) for name in names])
 
     def _arrays(self, column: Column) -> Iterator[pa.Array]:
+        """Yield one column's values a block at a time, and read nothing until they are wanted."""
         yield from self._contents.rows([column]).arrays()
 
     def _reported(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Pass the batches on, and keep in `failure` any error of reading them."""
         try:
             with storage_errors():
                 yield from batches
@@ -193,6 +210,7 @@ class SnapshotTable(ds.Dataset):
             raise
 
     def _batches(self, names: list[str], where: pc.Expression | None) -> Iterator[pa.RecordBatch]:
+        """Yield the named columns of the rows that pass the filter, skipping files that cannot."""
         contents, tested = self._contents, [] if where is None else self._used_by(where)
         # To order another engine's rows, every file's sort columns would have to be read.
         addresses = contents.addresses if self._snapshot.summary else contents.undeleted()
@@ -213,13 +231,17 @@ class SnapshotTable(ds.Dataset):
                 yield from (batch for batch in batches if batch.num_rows)
 
     def _used_by(self, where: pc.Expression) -> list[str]:
-        """Arrow does not list an expression's columns, so these are found by leaving them out."""
+        """Find the columns that a filter uses.
+
+        Arrow does not list them, so each is left out in turn to see whether the filter still binds.
+        """
         text = str(where)
         names = [name for name in self._columns if name in text]
         names = names if self._binds(where, names) else list(self._columns)
         return [n for n in names if not self._binds(where, [o for o in names if o != n])]
 
     def _binds(self, where: pc.Expression, names: list[str]) -> bool:
+        """Tell whether a filter can be applied to these columns alone."""
         try:
             ds.InMemoryDataset([], self._schema_of(names)).scanner(filter=where)
         except pa.ArrowInvalid:
@@ -228,7 +250,10 @@ class SnapshotTable(ds.Dataset):
 
 
 def _stretches(contents: SnapshotReader, addresses: Indices) -> Iterator[Indices]:
-    """Ever longer ones, so that a query that stops early has opened few files."""
+    """Cut row addresses into ever longer stretches.
+
+    A query that stops early has then opened few files.
+    """
     files = contents.file_of(addresses[:BLOCK_ROWS])
     in_first = np.flatnonzero(files != files[:1])
     start, length = 0, max(int(in_first[0]), _FEWEST_ROWS) if len(in_first) else BLOCK_ROWS

@@ -1,4 +1,4 @@
-"""A user's SQL condition on one row."""
+"""Finding the columns in a SQL check, which is a user's condition on one row."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 def columns_checked(sql: str, names: Sequence[str]) -> list[str]:
-    """Those of `names` that it mentions. Refuses all but one expression over one row."""
+    """List the columns among `names` that a SQL check mentions.
+
+    Raises InputError unless the check is one condition on one row.
+    """
     from sqlglot import exp
 
     mentioned = {identifier.name.lower() for identifier in _parsed(sql).find_all(exp.Identifier)}
@@ -19,7 +22,10 @@ def columns_checked(sql: str, names: Sequence[str]) -> list[str]:
 
 
 def columns_absent(sql: str, names: Sequence[str]) -> list[str]:
-    """What reads as a column in it, and is none of `names`. It may be a word of DuckDB's own."""
+    """List the apparent columns of a SQL check that are not among `names`.
+
+    One of them may be a word of DuckDB's own.
+    """
     from sqlglot import exp
 
     known = {name.lower() for name in names}
@@ -28,6 +34,7 @@ def columns_absent(sql: str, names: Sequence[str]) -> list[str]:
 
 
 def _parsed(sql: str) -> "Condition":
+    """Parse a SQL check, and raise InputError unless it is one condition on one row."""
     import sqlglot
     from sqlglot import exp
 

@@ -1,4 +1,4 @@
-"""The public identity of a row."""
+"""The row hash that exports and fingerprints use, as docs/reference/storage.md defines it."""
 
 import pyarrow as pa
 
@@ -7,5 +7,5 @@ from odvs.columnar.sql import evaluate
 
 
 def row_hashes(block: pa.RecordBatch) -> pa.Array:
-    """The SHA-256, in hex, of each row's encoded values."""
+    """Compute the SHA-256, in hex, of each row's encoded values."""
     return evaluate("sha256(c0)", concatenated([encode(column) for column in block.columns]))

@@ -29,9 +29,10 @@ _MAX_DAYS = 100_000_000
 
 
 def input_type(kind: pa.DataType, arrays: Iterable[pa.Array]) -> pa.DataType:
-    """The type in which DuckDB sees a column exactly. Only durations in nanoseconds are read.
+    """Choose the type in which DuckDB sees a column's values exactly.
 
     An INTERVAL counts microseconds, so finer durations are given as their number of nanoseconds.
+    `arrays` is read only for a column that has durations in nanoseconds.
     """
     kind = stored(kind)
     if _NANOSECONDS not in leaves(kind):
@@ -46,7 +47,7 @@ def input_type(kind: pa.DataType, arrays: Iterable[pa.Array]) -> pa.DataType:
 
 
 def typed_result(result: "DuckDBPyRelation", block_rows: int) -> pa.RecordBatchReader:
-    """Give JSON and UUID columns, which DuckDB hands over as text, and intervals their types.
+    """Stream a query's result, with ODVS's types for its JSON, UUID and interval columns.
 
     Months have no fixed length, so a column whose first block has any stays one of intervals.
     """
@@ -72,6 +73,7 @@ def typed_result(result: "DuckDBPyRelation", block_rows: int) -> pa.RecordBatchR
 
 
 def _result_type(kind: pa.DataType, sql_type: "DuckDBPyType") -> pa.DataType:
+    """Choose a result column's type. DuckDB hands JSON and UUIDs over as text."""
     if not (fields := child_fields(kind)):
         return {"JSON": JSON, "UUID": UUID, "INTERVAL": _DURATION}.get(str(sql_type), kind)
     if sql_type.id not in ("struct", "list", "array", "map"):
@@ -84,6 +86,7 @@ def _result_type(kind: pa.DataType, sql_type: "DuckDBPyType") -> pa.DataType:
 
 
 def _converted(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Convert a result column from DuckDB's Arrow type to the one that `_result_type` chose."""
     if array.type == kind:
         return array
     if fields := child_fields(kind):
@@ -95,7 +98,10 @@ def _converted(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _durations(intervals: pa.Array) -> pa.Array:
-    """A day has 24 hours, since the query's time zone is UTC."""
+    """Convert intervals to durations, and refuse any with months.
+
+    A day has 24 hours, since the query's time zone is UTC.
+    """
     if _has_months(intervals):
         raise InputError(
             "The query gives an interval with months, which is no fixed length of time.",
@@ -107,7 +113,7 @@ def _durations(intervals: pa.Array) -> pa.Array:
 
 
 def _has_months(array: pa.Array) -> bool:
-    """Or more days than a duration holds."""
+    """Tell whether any interval in an array has months, or more days than a duration holds."""
     if child_fields(array.type):
         return any(map(_has_months, children(array)))
     if not types.is_interval(array.type):
@@ -117,6 +123,7 @@ def _has_months(array: pa.Array) -> bool:
 
 
 def _parts(intervals: pa.Array) -> np.ndarray:
+    """View intervals as NumPy records of months, days and nanoseconds."""
     if not len(intervals):
         return np.zeros(0, _INTERVAL)
     start = intervals.offset * _INTERVAL.itemsize

@@ -18,9 +18,10 @@ Tags = Mapping[str, Indices]
 
 @dataclass(frozen=True)
 class Block:
-    """`kind` tells apart the rows of several tables that travel together.
+    """Some rows as Arrow bytes, with tags: arrays of one number for each row.
 
-    Without a payload it is tags alone.
+    `kind` tells apart the rows of several tables that are sent together. A block without a payload
+    has tags alone.
     """
 
     payload: bytes
@@ -29,6 +30,7 @@ class Block:
 
     @classmethod
     def of(cls, cells: pa.RecordBatch, tags: Tags, kind: object = None) -> "Block":
+        """Serialize a record batch as a block."""
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, cells.schema) as writer:
             writer.write_batch(cells)
@@ -39,16 +41,18 @@ class Block:
 
     @property
     def cells(self) -> pa.RecordBatch:
+        """The rows, decoded as a record batch."""
         return pa.ipc.open_stream(self.payload).read_next_batch()
 
     def take(self, rows: Indices) -> "Block":
+        """Make a block of the rows at these positions, with their tags."""
         tags = _picked(self.tags, rows)
         if not self.payload:
             return Block(b"", tags, self.kind)
         return Block.of(self.cells.take(rows), tags, self.kind)
 
     def split(self, targets: Indices) -> Iterator[tuple[int, "Block"]]:
-        """Its rows for each target, in their order."""
+        """Divide the rows by each one's target, and yield each target with its rows in order."""
         order = np.argsort(targets, kind="stable")
         numbers, starts = np.unique(targets[order], return_index=True)
         for number, rows in zip(numbers.tolist(), np.split(order, starts[1:]), strict=False):
@@ -57,15 +61,20 @@ class Block:
 
 @dataclass(frozen=True)
 class Tagged:
-    """The rows that one task works on. They spill to its disk as the local engine's do."""
+    """The rows that one task works on, with their tags.
+
+    They spill to its disk as the local engine's do.
+    """
 
     rows: Rows
     tags: Tags
 
     def pick(self, rows: Indices) -> "Tagged":
+        """Keep only the rows at these positions, with their tags."""
         return Tagged(self.rows.pick(rows), _picked(self.tags, rows))
 
     def blocks(self, most_bytes: int, kind: object = None) -> Iterator[Block]:
+        """Cut the rows into blocks of at most about `most_bytes` each."""
         size = int(min(BLOCK_ROWS, max(1, most_bytes / max(self.rows.row_bytes, 1))))
         for start in range(0, len(self.rows), size):
             span = slice(start, start + size)
@@ -75,7 +84,10 @@ class Tagged:
 def gather_blocks(
     blocks: Iterable[Block], schemas: Mapping[Any, pa.Schema], workspace: Workspace
 ) -> list["Tagged"]:
-    """The rows of each kind, by their order. A kind without rows has every tag, empty."""
+    """Assemble blocks into a table for each kind in `schemas`, sorted by the tag ORDER.
+
+    A kind without rows has every tag, empty.
+    """
     held: dict[object, list[tuple[Tags, list[Piece], int]]] = {kind: [] for kind in schemas}
     for block in blocks:
         if len(block):
@@ -85,11 +97,13 @@ def gather_blocks(
 
 
 class _NoTags(dict[str, Indices]):
+    """Tags in which any name that is missing gives an empty array."""
     def __missing__(self, name: str) -> Indices:
         return np.zeros(0, np.int64)
 
 
 def _joined(parts: list[tuple[Tags, list[Piece], int]], schema: pa.Schema) -> Tagged:
+    """Join the tags and pieces of one kind's blocks into a table, sorted by the tag ORDER."""
     if not parts:
         return Tagged(Rows.empty(schema), _NoTags())
     parts.sort(key=lambda part: int(part[0][ORDER][0]))
@@ -102,4 +116,5 @@ def _joined(parts: list[tuple[Tags, list[Piece], int]], schema: pa.Schema) -> Ta
 
 
 def _picked(tags: Tags, rows: Indices | slice) -> Tags:
+    """Keep the tags of these rows alone."""
     return _NoTags({name: values[rows] for name, values in tags.items()})

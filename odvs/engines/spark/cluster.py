@@ -31,7 +31,8 @@ from odvs.settings import Settings
 if TYPE_CHECKING:
     from pyspark import RDD
 
-# Takes the number of the task, its items and a place to spill to. Yields blocks and notes.
+# A task takes its number, its items and a place to spill to. It yields blocks of rows, and notes:
+# any other small values, which are for the driver.
 Task = Callable[[int, Iterable[Any], Workspace], Iterable[Any]]
 # The task that each row of a block goes to.
 Route = Callable[[Block, Workspace], Indices]
@@ -43,6 +44,7 @@ _released: list["RDD[Any]"] = []
 
 
 class Cluster:
+    """The driver's handle on Spark, which runs Python tasks over blocks of rows."""
     def __init__(self, settings: Settings) -> None:
         self.context = spark_context(settings)
         self._memory = min(int(settings.memory_limit), _MAX_TASK_MEMORY)
@@ -53,31 +55,35 @@ class Cluster:
                 _released.pop().unpersist()
 
     def tasks_for(self, size: float) -> int:
+        """Choose a number of tasks for this many bytes, so that each fits and cores are busy."""
         busy = min(self.context.defaultParallelism, int(size // _MIN_TASK_BYTES))
         return max(1, busy, int(-(-size // self.task_bytes)))
 
     def spread(self, items: Sequence[Any]) -> "RDD[Any]":
-        """A task for each item."""
+        """Distribute the items, one to each task."""
         return self.context.parallelize(items, max(len(items), 1))
 
     def apply(self, items: "RDD[Any]", task: Task) -> "RDD[Any]":
+        """Add a task to run on each partition of the items. Nothing runs until it is collected."""
         return items.mapPartitionsWithIndex(partial(_run, task, self._memory))
 
     def exchange(self, tasks: int, *sides: tuple["RDD[Any]", Route]) -> "RDD[Any]":
-        """The blocks of all sides, with each row in the task that its side's route names."""
+        """Shuffle the blocks of all sides, sending each row to the task that its route names."""
         routed = [self.apply(blocks, partial(_routed, route)) for blocks, route in sides]
         # A union costs a Python process of its own.
         together = self.context.union(routed) if len(routed) > 1 else routed[0]
         return together.partitionBy(tasks, int).values()
 
     def collect(self, items: "RDD[Any]", task: Task, of_statement: bool = False) -> list[Any]:
-        """Run a task that yields only notes."""
+        """Run a task that yields no blocks, and bring what it yields to the driver."""
         return self.run_job(lambda: self.apply(items, task).collect(), of_statement)
 
     def run_job(self, job: Callable[[], list[Any]], of_statement: bool = False) -> list[Any]:
-        """A cluster tries a failed task again. Local Spark does not, so a lost worker is met here.
+        """Run a Spark job and translate its errors. In local mode, retry once for a lost worker.
 
-        Its `local[*,4]` would also repeat every task that fails on wrong input.
+        A cluster retries a failed task by itself. Local Spark's `local[*,4]` would too, but it
+        would also repeat every task that fails on wrong input. `of_statement` says that the job
+        runs a user's SQL, whose errors are wrong input.
         """
         if str(self.context.master).startswith("local"):
             with suppress(WorkerLostError), spark_errors(of_statement):
@@ -86,7 +92,7 @@ class Cluster:
             return job()
 
     def keep(self, items: "RDD[Any]", task: Task, of_statement: bool = False) -> "PersistedBlocks":
-        """Run a task. Its blocks stay on the executors' disks, and its notes come back."""
+        """Run a task, keep its blocks on the executors' disks, and bring the rest to the driver."""
         from pyspark import StorageLevel
 
         output = self.apply(items, task).persist(StorageLevel.DISK_ONLY)
@@ -109,6 +115,10 @@ class BlockInfo:
 
 
 class PersistedBlocks:
+    """A task's output, whose blocks stay on the executors' disks.
+
+    On the driver, `held` describes each block, and `notes` has all else that the task yielded.
+    """
     def __init__(self, cluster: Cluster, output: "RDD[Any]") -> None:
         self.cluster, self._output = cluster, output
         self.notes: list[Any] = []
@@ -117,13 +127,18 @@ class PersistedBlocks:
 
     @property
     def size(self) -> int:
+        """The bytes of all the blocks."""
         return sum(block.size for block in self.held)
 
     def blocks(self, kind: object = None) -> "RDD[Any]":
+        """Return the blocks of one kind, for another task to read."""
         return self._output.filter(lambda item: _is_block(item) and item.kind == kind)
 
     def mapped(self, change: Callable[[Block], Block]) -> "PersistedBlocks":
-        """A view in which each block is changed as it is read. It lasts as long as this does."""
+        """Make a view in which each block is changed as it is read.
+
+        It is valid only while this object lives.
+        """
         view = PersistedBlocks(
             self.cluster, self._output.map(lambda i: change(i) if _is_block(i) else i)
         )
@@ -131,7 +146,7 @@ class PersistedBlocks:
         return view
 
     def evenly(self) -> "RDD[Any]":
-        """Its blocks of every kind, dealt out afresh if few tasks made them."""
+        """Return the blocks of every kind, spread over more tasks if too few made them."""
         if self._dealt is None:
             self._dealt, tasks = self._output.filter(_is_block), self.cluster.tasks_for(self.size)
             if tasks >= 2 * self._output.getNumPartitions():
@@ -140,7 +155,10 @@ class PersistedBlocks:
         return self._dealt
 
     def rows(self, schema: pa.Schema, kind: object = None) -> Rows:
-        """For the driver, which fetches a block only when it looks at one of its rows."""
+        """Present the blocks of one kind as a table on the driver.
+
+        A block is fetched only when one of its rows is looked at.
+        """
         held = [block for block in self.held if block.kind == kind and block.rows]
         lock, cached = threading.Lock(), lru_cache(2)(self.fetch)
 
@@ -155,6 +173,7 @@ class PersistedBlocks:
         return Rows(schema, tuple(pieces), sizes, sum(b.size for b in held) / max(sum(sizes), 1))
 
     def fetch(self, held: BlockInfo, most_rows: int | None = None) -> Block:
+        """Bring one block to the driver, or only its first `most_rows` rows."""
         pick, cluster = partial(_picked, held.index, most_rows), self.cluster
         (block,) = cluster.run_job(lambda: cluster.context.runJob(self._output, pick, [held.task]))
         found: Block = block
@@ -162,13 +181,16 @@ class PersistedBlocks:
 
 
 def by_values(tasks: int, values: Callable[[pa.RecordBatch], Sequence[pa.Array]]) -> Route:
-    """Rows with equal values meet. With no column to go by, no row needs to meet another."""
+    """Make a route that sends rows with equal `values` to the same task.
+
+    With no column to go by, the rows are dealt out in turn.
+    """
 
     def route(block: Block, _: Workspace) -> Indices:
         if tasks == 1 or not (columns := list(values(block.cells))):
             return block.tags[ORDER] % tasks
         hashes = fast_hash(pa.record_batch(columns, names=list(map(str, range(len(columns))))))
-        # The low bits, since the high ones tell rows apart within a task.
+        # The low bits choose the task, since the high ones tell rows apart within a task.
         targets: Indices = (hashes.to_numpy() % np.uint64(tasks)).astype(np.int64)
         return targets
 
@@ -176,17 +198,20 @@ def by_values(tasks: int, values: Callable[[pa.RecordBatch], Sequence[pa.Array]]
 
 
 def _run(task: Task, memory: int, number: int, items: Iterable[Any]) -> Iterator[Any]:
+    """Run a task on an executor, with a workspace on the executor's disk."""
     scratch = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0] or tempfile.gettempdir()
     with carried_to_driver():
         yield from task(number, items, Workspace(Path(scratch), memory))
 
 
 def _routed(route: Route, _: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
+    """Split each block by its route, and yield each part with the number of its task."""
     for block in filter(len, blocks):
         yield from block.split(route(block, workspace))
 
 
 def _listed(task: int, items: Iterable[Any], _: Workspace) -> Iterator[Any]:
+    """Yield a task's output with a `BlockInfo` in place of each block."""
     for index, item in enumerate(items):
         yield (
             BlockInfo(task, index, item.kind, len(item), len(item.payload))
@@ -196,6 +221,7 @@ def _listed(task: int, items: Iterable[Any], _: Workspace) -> Iterator[Any]:
 
 
 def _numbered(task: int, blocks: Iterable[Block]) -> Iterator[tuple[int, Block]]:
+    """Number a task's blocks from the task's own number, so that they are dealt out in turn."""
     return enumerate(blocks, task)
 
 
@@ -204,6 +230,7 @@ def _is_block(item: object) -> bool:
 
 
 def _picked(index: int, most_rows: int | None, items: Iterable[Block]) -> list[Block]:
-    # To the end: Spark throws away a Python worker that leaves items unread.
+    """Pick one block from a task's output, cut to `most_rows` if that is given."""
+    # All items are read, because Spark throws away a Python worker that leaves items unread.
     (block,) = [item for at, item in enumerate(items) if at == index]
     return [block if most_rows is None else block.take(np.arange(min(most_rows, len(block))))]

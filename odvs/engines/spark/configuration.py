@@ -28,7 +28,10 @@ _POSTGRES_DRIVER = {
 
 
 def context_options(settings: Settings) -> dict[str, str]:
-    """Those that are fixed once Spark runs. They hold no secret: they go on a command line."""
+    """Build the Spark options that are fixed once it runs.
+
+    They hold no secret, because they go on a command line.
+    """
     options = {
         "spark.master": settings.spark_master,
         "spark.app.name": "odvs",
@@ -55,7 +58,10 @@ def context_options(settings: Settings) -> dict[str, str]:
 
 
 def java_properties(settings: Settings) -> dict[str, str]:
-    """AWS's settings that Iceberg has no option for. They hold for the driver's whole JVM."""
+    """Build Java's system properties for the AWS settings that Iceberg has no option for.
+
+    They hold for the driver's whole JVM.
+    """
     aws = _aws(settings)
     given = {
         "aws.profile": aws.profile,
@@ -66,15 +72,15 @@ def java_properties(settings: Settings) -> dict[str, str]:
 
 
 def session_options(settings: Settings) -> dict[str, str]:
-    """The store as Spark's default catalog."""
+    """Build the session options that make the store's Iceberg catalog Spark's default."""
     _refuse_unreachable(config := catalog_config(settings))
     prefix = f"spark.sql.catalog.{config.name}"
     catalog = _catalog(settings, config) | _files(settings, config)
     catalog |= {
         "default-namespace": settings.iceberg_db,
-        # Or Spark would miss what the local engine has just committed.
+        # With a cache, Spark would miss what the local engine has just committed.
         "cache-enabled": "false",
-        # Or a new table would share the folder of a renamed or dropped one of its name.
+        # Without this, a new table would share the folder of a renamed or dropped one of its name.
         "unique-table-location": "true",
         "table-default.format-version": "2",
         "table-default.write.delete.granularity": "file",
@@ -84,17 +90,19 @@ def session_options(settings: Settings) -> dict[str, str]:
         **{f"{prefix}.{name}": value for name, value in catalog.items()},
         "spark.sql.defaultCatalog": config.name,
         "spark.sql.session.timeZone": "UTC",
-        # Or ${name} in a string would be replaced.
+        # With substitution, ${name} in a string would be replaced.
         "spark.sql.variable.substitute": "false",
         **{k: v for k, v in settings.spark_conf.items() if k.startswith(_OF_SESSION)},
     }
 
 
 def is_secret(option: str) -> bool:
+    """Tell whether an option's name suggests that its value is a secret."""
     return re.search(_SECRET, option) is not None
 
 
 def _refuse_unreachable(config: CatalogConfig) -> None:
+    """Raise InputError for an Iceberg catalog that ODVS cannot open in Spark."""
     if config.kind == GLUE:
         obstacle = "it is Glue"
     elif logins := [
@@ -112,6 +120,7 @@ def _refuse_unreachable(config: CatalogConfig) -> None:
 
 
 def _catalog(settings: Settings, config: CatalogConfig) -> dict[str, str]:
+    """Build the options with which Java's Iceberg reaches a REST, SQLite or PostgreSQL catalog."""
     if config.kind == REST:
         uri = (config.uri or "").rstrip("/")
         given = {n: value for n, value in config.properties.items() if n.startswith(_OF_REST)}
@@ -140,8 +149,11 @@ def _catalog(settings: Settings, config: CatalogConfig) -> dict[str, str]:
 
 
 def _files(settings: Settings, config: CatalogConfig) -> dict[str, str]:
-    """S3FileIO for `s3://` and Hadoop's for a folder."""
-    # The client's sort first, so that those for S3 alone take their place.
+    """Build the options with which Java's Iceberg reaches the warehouse's files.
+
+    It uses S3FileIO for `s3://`, and Hadoop's for a folder.
+    """
+    # The `client.` options sort first, so that the `s3.` ones take their place.
     given = {n: v for n, v in sorted(config.properties.items()) if n.startswith(("client.", "s3."))}
     if "s3.access-key-id" in given:
         given.pop("client.session-token", None)
@@ -157,6 +169,7 @@ def _files(settings: Settings, config: CatalogConfig) -> dict[str, str]:
 
 
 def _aws(settings: Settings) -> AwsOptions:
+    """Return the AWS options, completed from the profile if that can be read."""
     options = AwsOptions.of(settings)
     # A store in a folder needs no profile, and one on S3 reports a faulty one as it is opened.
     with suppress(InputError):
@@ -165,6 +178,7 @@ def _aws(settings: Settings) -> AwsOptions:
 
 
 def _is_on_this_machine(master: str) -> bool:
+    """Tell whether a Spark master is local, or at a loopback address."""
     if master.startswith("local"):
         return True
     host = master.removeprefix("spark://").rpartition(":")[0]

@@ -43,7 +43,10 @@ _REMEDY = "Here SQL is one query over datasets. It reads no file and calls nothi
 
 
 def check_query(sql: str, tables: Collection[str]) -> None:
-    """It starts no JVM."""
+    """Raise InputError unless the SQL is one SELECT over these tables, with no unsafe function.
+
+    The check starts no JVM.
+    """
     import sqlglot
     from sqlglot import exp
 
@@ -76,6 +79,7 @@ def run_query(
     tables: Mapping[str, "DataFrame"],
     parameters: Mapping[str, object],
 ) -> "DataFrame":
+    """Run one SELECT over these frames, in a Spark session that can reach no file or catalog."""
     check_query(sql, tables)
     session = spark_session(settings).newSession()
     inner, package = java_session(session), spark_sql_package(session)

@@ -1,7 +1,8 @@
-"""Turning what goes wrong in Spark or on an executor into one of ODVS's errors.
+"""Turning what goes wrong in Spark or on an executor into one of ODVS's errors, and Ctrl-C.
 
-Spark lets those run on for some seconds, and then kills every Python worker that they have used.
-That includes workers which they had given back, and which the next job may have taken: SPARK-54217.
+A job that fails or is interrupted leaves cancelled tasks. Spark lets those run on for some seconds,
+and then kills every Python worker that they have used. That includes workers which they had given
+back, and which the next job may have taken: SPARK-54217. So the next job waits for them.
 """
 
 import json
@@ -42,12 +43,15 @@ _CANCEL_SECONDS = 5
 
 
 class WorkerLostError(StorageError):
-    """A task's Python process went, which says nothing about the task."""
+    """A task's Python process died, which does not mean that the task is at fault."""
 
 
 @contextmanager
 def carried_to_driver() -> Iterator[None]:
-    """On an executor. Spark hands the driver nothing of an error but its text."""
+    """On an executor, encode ODVS's errors as text, from which the driver rebuilds them.
+
+    Spark hands the driver nothing of an error but its text.
+    """
     try:
         with storage_errors():
             yield
@@ -58,7 +62,10 @@ def carried_to_driver() -> Iterator[None]:
 
 @contextmanager
 def spark_errors(of_statement: bool = False) -> Iterator[None]:
-    """On the driver. What a user's statement causes is wrong input, unless storage failed."""
+    """On the driver, turn Spark's errors into ODVS's.
+
+    With `of_statement`, a user's SQL is running, and an error is wrong input unless storage failed.
+    """
     from py4j.protocol import Py4JError
     from pyspark.errors import AnalysisException, PySparkException
 
@@ -93,7 +100,11 @@ def _without_query_logs() -> Iterator[None]:
 
 
 def first_error_in(text: str) -> str:
-    """The first message that tells something, or else the innermost error that has none."""
+    """Pick the most useful line from Java's error output.
+
+    That is the first message that is no mere wrapper, or else the innermost error that has no
+    message.
+    """
     found = [(match[1], match[2] or match[3]) for match in _JAVA_ERROR.finditer(text)]
     messages = [message for _, message in found if message]
     telling = [message for message in messages if not message.startswith(_WRAPPERS)]
@@ -103,6 +114,7 @@ def first_error_in(text: str) -> str:
 
 
 def _translated(error: Exception, of_statement: bool) -> OdvsError:
+    """Make the ODVS error that stands for an error of Spark's."""
     from pyspark.errors.exceptions.captured import CapturedException
 
     text = str(error)
@@ -134,11 +146,13 @@ def _translated(error: Exception, of_statement: bool) -> OdvsError:
 
 
 def note_cancelled_tasks() -> None:
+    """Record that a job may have left cancelled tasks, so that the next job waits for them."""
     global _danger_ends
     _danger_ends = time.monotonic() + _MAX_SECONDS
 
 
 def wait_for_cancelled_tasks() -> None:
+    """Wait, for some seconds at most, until the tasks of a failed job have ended."""
     global _danger_ends
     waited = False
     while time.monotonic() < _danger_ends and any_task_runs():
@@ -151,7 +165,7 @@ def wait_for_cancelled_tasks() -> None:
 
 
 def any_task_runs() -> bool:
-    """From the scheduler, since the status tracker lags behind it."""
+    """Tell whether Spark runs any task. The scheduler is asked, since the status tracker lags."""
     if (context := active_context()) is None:
         return False
     counts = java_context(context).sc().taskScheduler().runningTasksByExecutors()
@@ -193,11 +207,14 @@ def _cancel_jobs() -> None:
 
 
 def _close_idle_connections() -> None:
-    """Or py4j would send orders to hang up over them, which race with the next call."""
+    """Close py4j's idle connections to the JVM.
+
+    Otherwise py4j would send orders to hang up over them, which race with the next call.
+    """
     if gateway := active_gateway():
         gateway.close(keep_callback_server=True)
 
 
 def _is_not_about_interrupt(record: logging.LogRecord) -> bool:
-    """py4j logs one as an error, with its traceback."""
+    """Tell whether to keep a log record. py4j logs Ctrl-C as an error, with its traceback."""
     return record.msg != "KeyboardInterrupt while sending command."

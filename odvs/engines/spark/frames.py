@@ -1,7 +1,8 @@
-"""Between Spark's DataFrames and Arrow.
+"""Converting between Spark's DataFrames and Arrow.
 
-Spark has them as text and longs. A column's metadata names its true type. Spark keeps that through
-selections, filters and joins, and drops it from whatever it computes.
+Spark has UUIDs and json as text, and durations and nanoseconds as longs. A mark in such a column's
+metadata names its true type. Spark keeps the mark through selections, filters and joins, and drops
+it from whatever it computes.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,6 +27,7 @@ _TYPE, _SPARK_TYPE = "odvs.type", "odvs.spark_type"
 
 
 def arrow_schema_of(frame: "DataFrame") -> pa.Schema:
+    """Return a frame's Arrow schema, with the true type of each column that is marked with one."""
     from pyspark.sql.pandas.types import to_arrow_schema
 
     with spark_errors(of_statement=True):
@@ -34,9 +36,12 @@ def arrow_schema_of(frame: "DataFrame") -> pa.Schema:
 
 
 def as_payloads(frame: "DataFrame") -> "RDD[Any]":
-    """The frame's Arrow batches as bytes. Spark would hand its rows to Python one by one."""
+    """Serialize a frame as Arrow batches, on the executors.
 
-    # Nested, so that it travels whole and an executor needs no ODVS for it.
+    Spark would hand its rows to Python one by one.
+    """
+
+    # This function is nested, so that it is pickled whole and an executor needs no ODVS for it.
     def encode(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             sink = pa.BufferOutputStream()
@@ -50,12 +55,13 @@ def as_payloads(frame: "DataFrame") -> "RDD[Any]":
 
 
 def as_stream(payloads: Iterable[bytes], schema: pa.Schema) -> pa.RecordBatchReader:
+    """Read the bytes that `as_payloads` made as record batches of this schema."""
     batches = (Block(bytes(payload), {}).cells.rename_columns(schema.names) for payload in payloads)
     return pa.RecordBatchReader.from_batches(schema, (_conformed(b, schema) for b in batches))
 
 
 def stream_to_driver(frame: "DataFrame") -> pa.RecordBatchReader:
-    """To the driver, a partition at a time."""
+    """Stream a frame's rows to the driver as Arrow, a partition at a time."""
     schema = arrow_schema_of(frame)
     with spark_errors(of_statement=True):
         if not len(schema) or frame.isLocal():
@@ -73,6 +79,7 @@ def stream_to_driver(frame: "DataFrame") -> pa.RecordBatchReader:
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Convert a batch from Spark to the types of the schema."""
     def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
         if array.type == kind:
             return array
@@ -82,19 +89,23 @@ def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 
 def spark_type(kind: pa.DataType) -> pa.DataType:
-    """The type in which Spark has the values of a canonical type."""
+    """Map a canonical type to the Arrow type in which Spark has its values."""
     return with_leaves(physical(kind), lambda leaf: pa.string() if leaf == UUID else leaf)
 
 
 def needs_mark(kind: pa.DataType) -> bool:
+    """Tell whether Spark lacks a type, so that a column's metadata has to name it."""
     return any(spark_type(leaf) != stored(leaf) for leaf in leaves(kind))
 
 
 def with_marks(frame: "DataFrame", kinds: Sequence[pa.DataType]) -> "DataFrame":
-    """`kinds` has the canonical type of each of the frame's columns."""
+    """Write its true type into the metadata of each column whose type Spark lacks.
+
+    `kinds` has the canonical type of each of the frame's columns.
+    """
     if not any(map(needs_mark, kinds)):
         return frame
-    # By position, since Spark cannot tell names apart that differ in case alone.
+    # Columns go by position, since Spark cannot tell names apart that differ in case alone.
     numbered, columns = frame.toDF(*(f"c{at}" for at in range(len(kinds)))), []
     for at, (field, kind) in enumerate(zip(frame.schema, kinds, strict=True)):
         mark = {_TYPE: Logical.plain(kind).text, _SPARK_TYPE: field.dataType.simpleString()}
@@ -104,14 +115,17 @@ def with_marks(frame: "DataFrame", kinds: Sequence[pa.DataType]) -> "DataFrame":
 
 
 def marked_type(field: "StructField") -> pa.DataType | None:
-    """None if it has no mark, or a union has changed its type since."""
+    """Read the true type from a Spark column's metadata.
+
+    None if it has no mark, or if a union has changed its type since.
+    """
     if field.metadata.get(_SPARK_TYPE) != field.dataType.simpleString():
         return None
     return Logical.parse(field.metadata[_TYPE]).type
 
 
 def for_spark(array: pa.Array) -> pa.Array:
-    """Canonical values in their `spark_type`."""
+    """Convert canonical values to the type in which Spark has them."""
     kind = spark_type(array.type)
     if child_fields(kind):
         return rebuild(array, list(map(for_spark, children(array))), kind)
@@ -119,7 +133,7 @@ def for_spark(array: pa.Array) -> pa.Array:
 
 
 def from_spark(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """The reverse of `for_spark`."""
+    """Convert values from Spark back to their canonical type."""
     if fields := child_fields(kind):
         pairs = zip(children(array), fields, strict=True)
         return rebuild(array, [from_spark(values, field.type) for values, field in pairs], kind)

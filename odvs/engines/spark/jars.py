@@ -1,4 +1,4 @@
-"""The jars that Spark needs for Iceberg: pinned, and fetched by Spark's own copy of Ivy."""
+"""Finding Java, and the pinned jars for Iceberg, which Spark's own copy of Ivy fetches."""
 
 import hashlib
 import logging
@@ -29,6 +29,7 @@ _REMEDY = (
 
 @dataclass(frozen=True)
 class Jar:
+    """A jar's Maven coordinates, and the SHA-256 that it must have."""
     group: str
     artifact: str
     version: str
@@ -36,13 +37,15 @@ class Jar:
 
     @property
     def file_name(self) -> str:
+        """The name under which the jar is saved."""
         return f"{self.artifact}-{self.version}.jar"
 
     def __str__(self) -> str:
         return f"{self.group}:{self.artifact}:{self.version}"
 
 
-# All of them always: a JVM takes no new ones, and one process may open several stores.
+# All are always loaded, because a running JVM takes no new ones, and one process may open several
+# stores.
 JARS = (
     Jar(
         "org.apache.iceberg",
@@ -72,7 +75,10 @@ JARS = (
 
 
 def find_jars(settings: Settings) -> list[Path]:
-    """Those of the folder that the user names, or else the pinned ones, fetched on first use."""
+    """List the jars to start Spark with.
+
+    They are those in ODVS_SPARK_JARS, or else the pinned ones, which are fetched on first use.
+    """
     if (folder := settings.spark_jars) is None:
         settings.make_home()
         return fetch_jars(settings, settings.home / "cache" / "jars")
@@ -87,7 +93,7 @@ def find_jars(settings: Settings) -> list[Path]:
 
 @storage_errors()
 def fetch_jars(settings: Settings, folder: Path) -> list[Path]:
-    """Fetch those that the folder lacks, or has with other content."""
+    """Download the pinned jars that the folder lacks or has damaged, and list them all."""
     folder.mkdir(parents=True, exist_ok=True)
     for jar in JARS:
         if not _is_whole(folder / jar.file_name, jar):
@@ -97,6 +103,7 @@ def fetch_jars(settings: Settings, folder: Path) -> list[Path]:
 
 
 def _is_whole(path: Path, jar: Jar) -> bool:
+    """Tell whether the file exists and has the jar's SHA-256."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -104,6 +111,7 @@ def _is_whole(path: Path, jar: Jar) -> bool:
 
 
 def _fetch(jar: Jar, repository: str | None, folder: Path) -> None:
+    """Download one jar into the folder with Ivy, and check its SHA-256."""
     ivy = next(Path(str(files("pyspark")), "jars").glob("ivy-*.jar"))
     root = f" root={quoteattr(repository)}" if repository else ""
     with tempfile.TemporaryDirectory(dir=folder) as name:
@@ -139,7 +147,7 @@ def _fetch(jar: Jar, repository: str | None, folder: Path) -> None:
 
 
 def find_java() -> str:
-    """The program that Spark's own scripts would start."""
+    """Find the `java` that Spark would start. Raises StorageError if it is missing or too old."""
     home = os.environ.get("JAVA_HOME")
     program = shutil.which("java", path=str(Path(home, "bin")) if home else None)
     if program is None:

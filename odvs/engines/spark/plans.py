@@ -26,7 +26,10 @@ _NAME_PARTS = {
 
 @dataclass(frozen=True)
 class Plan:
-    """`kind` is the class of the parsed plan, and `target` names the table that it acts on."""
+    """What a Spark statement would do, and to which table.
+
+    `kind` is the class of the parsed plan, and `target` has the parts of the table's name.
+    """
 
     kind: str
     target: tuple[str, ...] = ()
@@ -62,6 +65,7 @@ def _filled(statement: str, parameters: Mapping[str, object]) -> str:
 
 
 def _target(node: Any) -> tuple[str, ...]:
+    """Find the parts of the name of the table that a parsed statement acts on."""
     kind = node.nodeName()
     if method := _NAME_PARTS.get(kind):
         parts = getattr(node, method)()

@@ -35,12 +35,15 @@ def spark_sql_package(session: "SparkSession") -> Any:
 
 
 def java_context(context: "SparkContext") -> Any:
+    """Return the Java object behind a SparkContext."""
     return context._jsc
 
 
 def java_session(session: "SparkSession") -> Any:
+    """Return the Java object behind a SparkSession."""
     return session._jsparkSession
 
 
 def java_frame(frame: "DataFrame") -> Any:
+    """Return the Java object behind a DataFrame."""
     return frame._jdf

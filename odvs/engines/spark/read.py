@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def read_snapshot(
     settings: Settings, snapshot: Snapshot, names: Sequence[str] | None = None
 ) -> "DataFrame":
-    """With the snapshot's columns, in no promised order."""
+    """Read a snapshot, or its named columns, as a Spark DataFrame. The rows have no set order."""
     session = spark_session(settings)
     with spark_errors(of_statement=True):
         table = ".".join(map(backquoted, (settings.catalog, *snapshot.table.raw.name())))
@@ -30,14 +30,17 @@ def read_snapshot(
         frame = with_marks(frame, [column.type for column in snapshot.columns])
         if names is None or list(names) == frame.columns:
             return frame
-        # By position, since Spark cannot tell names apart that differ in case alone.
+        # Columns go by position, since Spark cannot tell names apart that differ in case alone.
         places = [frame.columns.index(name) for name in names]
         numbered = frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
         return numbered.select(*(f"c{at}" for at in places)).toDF(*names)
 
 
 def _in_table_schema(frame: "DataFrame", snapshot: Snapshot, types: "StructType") -> "DataFrame":
-    """Spark reads a snapshot with its own schema alone, so match the columns by field id."""
+    """Give a snapshot's frame the table's later columns, matched by field id.
+
+    Spark reads a snapshot with the snapshot's own schema alone.
+    """
     from pyspark.sql.functions import lit
 
     own = snapshot.table.snapshots[snapshot.id].schema.fields
@@ -65,7 +68,7 @@ def _in_table_schema(frame: "DataFrame", snapshot: Snapshot, types: "StructType"
 
 
 def is_shadowed(settings: Settings, name: str) -> bool:
-    """Whether a temporary view or a USE has taken this bare name from the store."""
+    """Tell whether a temporary view or a USE keeps this bare name from meaning a dataset."""
     session = spark_session(settings)
     with spark_errors(of_statement=True):
         ((catalog, namespace),) = session.sql("SHOW CURRENT NAMESPACE").collect()
@@ -76,4 +79,5 @@ def is_shadowed(settings: Settings, name: str) -> bool:
 
 
 def backquoted(name: str) -> str:
+    """Quote a name as a Spark SQL identifier."""
     return "`" + name.replace("`", "``") + "`"

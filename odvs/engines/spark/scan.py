@@ -19,12 +19,14 @@ _EXPANSION = 5
 
 @dataclass(frozen=True)
 class Scan:
+    """A table's rows as blocks on the executors, with an estimate of their size."""
     blocks: "RDD[Any]"
-    # In memory, roughly.
+    # The bytes that they take in memory, roughly.
     size: int
 
 
 def scan_shares(cluster: Cluster, head: Head, shares: Sequence[Share], kind: object) -> Scan:
+    """Have the executors read these shares of a snapshot, as blocks of the given kind."""
     block_bytes = cluster.block_bytes
 
     def read(_: int, groups: Iterable[list[Share]], workspace: Workspace) -> Iterator[Block]:
@@ -38,7 +40,7 @@ def scan_shares(cluster: Cluster, head: Head, shares: Sequence[Share], kind: obj
 
 
 def group_by_size(items: Sequence[Any], sizes: Sequence[float], enough: float) -> list[list[Any]]:
-    """Neighbours, in groups that end before they pass `enough`."""
+    """Group neighbouring items so that no group of several has a total size above `enough`."""
     groups: list[list[Any]] = []
     filled = 0.0
     for item, size in zip(items, sizes, strict=True):

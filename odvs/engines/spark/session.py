@@ -31,13 +31,13 @@ _sessions: dict[tuple[tuple[str, str], ...], "SparkSession"] = {}
 
 
 def spark_context(settings: Settings) -> "SparkContext":
-    """The one that runs in this process, even if the user started it, or else a new one."""
+    """Return this process's SparkContext, even if the user started it, or else start one."""
     with _lock:
         return active_context() or _start(settings)
 
 
 def spark_session(settings: Settings) -> "SparkSession":
-    """A session whose default catalog and namespace are the store's."""
+    """Return a Spark session whose default catalog and namespace are the store's."""
     from pyspark.sql import SparkSession
 
     options = session_options(settings)
@@ -47,7 +47,8 @@ def spark_session(settings: Settings) -> "SparkSession":
             context.setSystemProperty(name, value)
         known = _sessions.get(key := tuple(options.items()))
         if known is None or known.sparkContext is not context:
-            # It has the better messages. Java would make a missing catalog in an older layout.
+            # ODVS opens the Iceberg catalog first, because its messages are better, and because
+            # Java would make a missing catalog in an older layout.
             (catalog := TableCatalog(settings)).properties()
             catalog.namespace().set_up_catalog()
             _require_iceberg(context)
@@ -58,11 +59,13 @@ def spark_session(settings: Settings) -> "SparkSession":
 
 
 def log_path(settings: Settings) -> Path:
+    """Return the path of the file to which Spark's output goes."""
     return settings.home / "cache" / "spark.log"
 
 
 @storage_errors()
 def _start(settings: Settings) -> "SparkContext":
+    """Start the JVM and a SparkContext with Iceberg's jars. Their output goes to the log."""
     from py4j.protocol import Py4JError
     from pyspark import SparkConf, SparkContext
     from pyspark.errors import PySparkException
@@ -101,7 +104,7 @@ def _start(settings: Settings) -> "SparkContext":
 
 @contextmanager
 def _environment(options: dict[str, str]) -> Iterator[None]:
-    """What Spark takes from nowhere else, set only while it starts."""
+    """Set, only while Spark starts, the environment variables that it has no option for."""
     # The executors run ODVS's code, so they need a Python that has it.
     wanted = {"PYSPARK_PYTHON": options.get("spark.pyspark.python", sys.executable)}
     if address := options.get("spark.driver.bindAddress"):
@@ -116,7 +119,10 @@ def _environment(options: dict[str, str]) -> Iterator[None]:
 
 
 def _require_master(master: str) -> None:
-    """Spark itself tries for a minute, and then says little."""
+    """Raise an error at once if a standalone master cannot be reached.
+
+    Spark itself tries for a minute, and then says little.
+    """
     if not master.startswith("spark://"):
         return
     reason = None
@@ -136,6 +142,7 @@ def _require_master(master: str) -> None:
 
 
 def _require_iceberg(context: "SparkContext") -> None:
+    """Raise InputError if the user has started Spark without Iceberg's extensions."""
     if "IcebergSparkSessionExtensions" not in (context.getConf().get("spark.sql.extensions") or ""):
         raise InputError(
             "This process has a Spark session already, and it was started without Iceberg.",

@@ -31,24 +31,26 @@ _USE_OF_TABLE: dict[str, Use] = {
 
 @dataclass(frozen=True)
 class Token:
+    """A word, string or symbol of SQL, with its place in the text."""
     text: str
     start: int
     stop: int
 
     @property
     def name(self) -> str | None:
-        """What it would mean as the name of a table."""
+        """The token as an identifier without its quotes, or None if it cannot be one."""
         if len(self.text) > 1 and self.text[0] in '`"':
             return self.text[1:-1].replace("``", "`") if self.text[0] == "`" else self.text[1:-1]
         return self.text if re.fullmatch(r"\w+", self.text) else None
 
 
 def tokens(sql: str) -> list[Token]:
+    """Split SQL into tokens, without its comments."""
     return [Token(found[0], *found.span()) for found in _TOKEN.finditer(sql) if found["token"]]
 
 
 def statements(script: str) -> list[str]:
-    """A compound statement, which has semicolons of its own, stays whole."""
+    """Split a script at its semicolons. One that starts with BEGIN stays whole."""
     found = tokens(script)
     if found and found[0].text.upper() == "BEGIN":
         return [script]
@@ -58,7 +60,10 @@ def statements(script: str) -> list[str]:
 
 
 def markers(statement: str) -> list[Token]:
-    """Each `:name` that stands for a parameter. After a name, a colon leads a type or a path."""
+    """Find each `:name` that stands for a parameter.
+
+    After a name, a colon leads a type or a path.
+    """
     found = tokens(statement)
     return [
         Token(name.text, colon.start, name.stop)
@@ -70,7 +75,10 @@ def markers(statement: str) -> list[Token]:
 
 
 def table_names(statement: str) -> Iterator[tuple[list[Token], Use]]:
-    """The parts of each name that stands where a table does, and each other name before a dot."""
+    """Yield the parts of each table name in a statement, with what the statement does to it.
+
+    Any other name before a dot is yielded too, with the use "qualify".
+    """
     found = tokens(statement)
     words = ["", *(token.text.upper() for token in found), *[""] * 4]
     common = list(_common_tables(found, words))
@@ -103,7 +111,7 @@ def table_names(statement: str) -> Iterator[tuple[list[Token], Use]]:
 
 
 def _common_tables(found: list[Token], words: list[str]) -> Iterator[tuple[str, range]]:
-    """The name that each WITH defines, and the words among which it hides a table."""
+    """Yield each name that a WITH defines, and the range of words in which it hides a table."""
     for start in (at for at, word in enumerate(words) if word == "WITH"):
         recursive = words[start + 1] == "RECURSIVE"
         at, end = start + 1 + recursive, _closing(words, start)
@@ -122,7 +130,7 @@ def _common_tables(found: list[Token], words: list[str]) -> Iterator[tuple[str, 
 
 
 def _closing(words: list[str], start: int) -> int:
-    """Where the bracket that is open after that word closes, or the statement ends."""
+    """Find where the bracket that is open after word `start` closes, or the statement ends."""
     depth = 0
     for at in range(start + 1, len(words)):
         depth += (words[at] == "(") - (words[at] == ")")
@@ -132,11 +140,13 @@ def _closing(words: list[str], start: int) -> int:
 
 
 def _travels(after: list[str]) -> bool:
+    """Tell whether the words after a table's name are time travel, such as VERSION AS OF."""
     first, *rest = after[after[0] == "FOR" :]
     return first in _TRAVELS and rest[:2] == ["AS", "OF"]
 
 
 def _use(words: list[str], at: int, is_query: bool, in_from: bool) -> Use | None:
+    """Work out from the words before a name what is done to that table. None if it is no table."""
     first, before, word = words[1], words[at - 1], words[at]
     if word in ("IF", "TABLE", "SET", "EXTENDED", "FORMATTED"):
         return None
