@@ -10,18 +10,19 @@ from pydantic import Field
 import odvs
 from odvs.orchestration import public_uri
 from odvs_assets.checks import CONTRACT, ContractCheck
-from odvs_assets.declarations.graph import Edge, Node, pool_of
+from odvs_assets.declarations.graph import DatasetNode, InputEdge, pool_of
 from odvs_assets.declarations.model import DAGSTER_TAG
 from odvs_assets.markdown import as_markdown
 from odvs_assets.metadata import describe
-from odvs_assets.ops import FORCE, RETRIES, Ops, history_of
+from odvs_assets.ops import FORCE, RETRIES, IngestOps, history_of
 from odvs_assets.reporting import as_failure
-from odvs_assets.staging import Request, Staged
+from odvs_assets.staging import LoadRequest, Staged
 from odvs_resources import IcebergCatalog, ObjectStore
 
 
 class PartitionConfig(dg.Config):
     """Options for one run of a dataset. Without them, the run reads the declared source."""
+
     source: str | None = Field(default=None, description="Read this, not the declared source.")
     files: list[str] | None = Field(
         default=None, description="The URIs of the only new files to read. By default, all."
@@ -29,7 +30,7 @@ class PartitionConfig(dg.Config):
     force: bool = Field(default=False, description=FORCE)
 
 
-def dataset_assets(node: Node, ops: Ops) -> list[dg.AssetSpec | dg.AssetsDefinition]:
+def dataset_assets(node: DatasetNode, ops: IngestOps) -> list[dg.AssetSpec | dg.AssetsDefinition]:
     """Build a dataset's asset from the six steps of ingest, and that of its source if any."""
     declaration = node.declaration
     upstream = {f"input_{edge.node.identifier}": edge for edge in node.inputs}
@@ -82,7 +83,7 @@ def dataset_assets(node: Node, ops: Ops) -> list[dg.AssetSpec | dg.AssetsDefinit
     return [_source(node), dataset] if has_source else [dataset]
 
 
-def _source(node: Node) -> dg.AssetSpec:
+def _source(node: DatasetNode) -> dg.AssetSpec:
     """Build the asset that stands for a dataset's source in the graph. It cannot be run."""
     declaration = node.declaration
     sources = [d.source for d in declaration.deliveries or ()] or [declaration.source or ""]
@@ -98,8 +99,9 @@ def _source(node: Node) -> dg.AssetSpec:
     )
 
 
-def _ingest_op(node: Node, ops: Ops, upstream: list[str]) -> dg.OpDefinition:
+def _ingest_op(node: DatasetNode, ops: IngestOps, upstream: list[str]) -> dg.OpDefinition:
     """Build the first op of a dataset's asset, which reads its files or runs its query."""
+
     @dg.op(
         name=f"ingest_{node.identifier}",
         description="Run the query." if node.inputs else "Read the partition's files.",
@@ -116,7 +118,7 @@ def _ingest_op(node: Node, ops: Ops, upstream: list[str]) -> dg.OpDefinition:
         with as_failure(context):
             store = catalog.open(object_store)
             partition = _partition(context) if node.partitions_def else None
-            request = Request(node.table, partition, config.source, config.files, config.force)
+            request = LoadRequest(node.table, partition, config.source, config.files, config.force)
             return ops.ingest(context, store, request)
 
     return ingest
@@ -129,8 +131,9 @@ def _partition(context: dg.OpExecutionContext) -> str | None:
     return context.partition_key if context.has_partition_key else None
 
 
-def _commit_op(node: Node, ops: Ops) -> dg.OpDefinition:
+def _commit_op(node: DatasetNode, ops: IngestOps) -> dg.OpDefinition:
     """Build the last op of a dataset's asset, which commits and reports the materialization."""
+
     @dg.op(
         name=f"commit_{node.identifier}",
         description="Commit the rows.",
@@ -156,7 +159,7 @@ def _commit_op(node: Node, ops: Ops) -> dg.OpDefinition:
     return commit
 
 
-def _mapping(node: Node, edge: Edge) -> dg.PartitionMapping | None:
+def _mapping(node: DatasetNode, edge: InputEdge) -> dg.PartitionMapping | None:
     """Tell Dagster which partitions of an input a partition reads. None leaves its default."""
     own, theirs = node.declaration.partitions, edge.node.declaration.partitions
     if edge.rows == "version" or edge.node.partitions_def is None:

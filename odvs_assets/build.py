@@ -9,12 +9,12 @@ import odvs_resources
 from odvs.pipelines import Pipeline
 from odvs_assets.assets import dataset_assets
 from odvs_assets.declarations.errors import DeclarationError
-from odvs_assets.declarations.graph import Node, resolve_graph
+from odvs_assets.declarations.graph import DatasetNode, resolve_graph
 from odvs_assets.declarations.model import Declaration, mistakes_of
-from odvs_assets.declarations.problems import problem_definitions, sound_pipelines
+from odvs_assets.declarations.problems import problem_definitions, valid_pipelines
 from odvs_assets.jobs import version_dataset
 from odvs_assets.lineage.sensors import lineage_sensors
-from odvs_assets.ops import Ops
+from odvs_assets.ops import IngestOps
 from odvs_assets.pipelines.assets import pipeline_assets
 from odvs_assets.pipelines.runs import run_pipeline
 from odvs_assets.pipelines.sensor import pipelines_sensor
@@ -47,14 +47,14 @@ def build_definitions(
     """
     restore_environment()
     declarations = list(declarations)
-    sound, more = sound_pipelines(pipelines or (), declarations)
+    sound, more = valid_pipelines(pipelines or (), declarations)
     published = {table for pipeline in sound for table in pipeline.upstream}
     nodes = resolve_graph([*declarations, *_mentioned(sound, declarations)], published)
     if unknown := [
         m for m in mistakes_of(n.declaration for n in nodes.values()) if m not in mistakes
     ]:
         raise DeclarationError(unknown)
-    ops = Ops(nodes)
+    ops = IngestOps(nodes)
     runnable = [node for node in nodes.values() if not node.declaration.external]
     datasets = dg.Definitions(
         assets=[a for n in nodes.values() if not n.published for a in dataset_assets(n, ops)],
@@ -102,7 +102,7 @@ def _mentioned(pipelines: list[Pipeline], declarations: list[Declaration]) -> li
     return [Declaration(name=table, external=True) for table in sorted(tables)]
 
 
-def _job(node: Node) -> Any:
+def _job(node: DatasetNode) -> Any:
     """Define the job that materializes one dataset."""
     return dg.define_asset_job(
         node.job_name,
@@ -112,6 +112,6 @@ def _job(node: Node) -> Any:
     )
 
 
-def _has_arrivals(node: Node) -> bool:
+def _has_arrivals(node: DatasetNode) -> bool:
     """Tell whether a dataset has a source in which a sensor can watch for files."""
     return node.pattern.listable if node.pattern else bool(node.declaration.deliveries)

@@ -12,6 +12,7 @@ CONTRACT = "contract"
 
 class ContractCheck(dg.AssetCheckSpec):
     """The asset check that says whether a dataset's rows keep its contract."""
+
     def get_python_identifier(self) -> str:
         """Name the op output that carries the check's result."""
         # Dagster would name the output after the asset, and refuse a name that is not ASCII.

@@ -12,7 +12,7 @@ from odvs.catalog import DeclaredQuery
 from odvs.orchestration import Entry
 from odvs.pipelines import Pipeline
 from odvs_assets import Declaration, build_definitions, outside_commits
-from odvs_assets.declarations.graph import Node, resolve_graph
+from odvs_assets.declarations.graph import DatasetNode, resolve_graph
 from odvs_assets.declarations.load import read_declarations
 from odvs_assets.declarations.model import mistakes_of
 from odvs_assets.serving.environment import restore_environment
@@ -38,12 +38,12 @@ def defs() -> dg.Definitions:
         pipelines=pipelines,
         mistakes=mistakes_of([*read, *declared]),
     )
-    _note_queries(store, nodes)
+    _register_queries(store, nodes)
     # Runs from the asset graph stay in one process, like those of the datasets' own jobs.
     return dg.Definitions.merge(definitions, dg.Definitions(executor=dg.in_process_executor))
 
 
-def _note_queries(store: odvs.Store, nodes: Iterable[Node]) -> None:
+def _register_queries(store: odvs.Store, nodes: Iterable[DatasetNode]) -> None:
     """Record the declared queries in the registry, so that a change can warn of breaking one."""
     queries = [
         DeclaredQuery(

@@ -5,9 +5,9 @@ from pydantic import Field, create_model
 
 from odvs_assets import outside_commits
 from odvs_assets.declarations.options import CommitFields, fields_for
-from odvs_assets.ops import FORCE, RETRIES, Ops, history_of
+from odvs_assets.ops import FORCE, RETRIES, IngestOps, history_of
 from odvs_assets.reporting import as_failure
-from odvs_assets.staging import Request, Staged
+from odvs_assets.staging import LoadRequest, Staged
 from odvs_resources import IcebergCatalog, ObjectStore
 
 _RunFields = create_model(
@@ -17,14 +17,16 @@ _RunFields = create_model(
 
 class VersionConfig(dg.Config, _RunFields):
     """The dataset and version to make, the source to read, and the options of the ingest."""
+
     dataset: str = Field(description="The dataset's name. Its first version creates it.")
     version: str = Field(description="The version to make, or the declared partition to run.")
     source: str | None = Field(default=None, description="By default, the declared one.")
     force: bool = Field(default=False, description=FORCE)
 
 
-def version_dataset(ops: Ops) -> dg.JobDefinition:
+def version_dataset(ops: IngestOps) -> dg.JobDefinition:
     """Build the job that commits any source as a version of any dataset."""
+
     @dg.op(name="odvs_read", description="Read the source.", retry_policy=RETRIES)
     def ingest(
         context: dg.OpExecutionContext,
@@ -69,10 +71,10 @@ def version_dataset(ops: Ops) -> dg.JobDefinition:
     return job
 
 
-def _request(config: VersionConfig) -> Request:
+def _request(config: VersionConfig) -> LoadRequest:
     """Turn the job's run config into a request. Options left at their defaults are left out."""
     own = {"dataset", "version", "source", "force"}
-    return Request(
+    return LoadRequest(
         config.dataset,
         config.version,
         config.source,

@@ -24,8 +24,9 @@ _MAX_FILES = 20
 
 
 @dataclass(frozen=True)
-class Described:
+class CommitDescription:
     """The metadata and data version with which Dagster shows a commit."""
+
     metadata: dict[str, Any]
     data_version: str
 
@@ -45,7 +46,7 @@ def describe(
     window: Window | None,
     result: odvs.CommitResult | None = None,
     head: int | None = None,
-) -> Described:
+) -> CommitDescription:
     """Collect the metadata and data version of a partition, as `snapshot` has it.
 
     `result` is that of the run, if there was one.
@@ -86,7 +87,7 @@ def describe(
         "dagster/uri": info.metadata_location.rpartition("/metadata/")[0],
     }
     shown = {name: value for name, value in metadata.items() if value is not None}
-    return Described(shown, str(changed_by or "empty"))
+    return CommitDescription(shown, str(changed_by or "empty"))
 
 
 def _sources(report: Mapping[str, Any]) -> dg.TableMetadataValue | None:
@@ -181,8 +182,8 @@ def _origins(
     """Find the commits that gave the snapshot its rows, each with its partition and files."""
     replaced = set()
     for commit in history.changes(snapshot, window) if window else history.ancestry(snapshot):
-        note = history.note(commit)
-        own = Window.from_text(note.window) if note and note.window else None
+        summary = history.note(commit)
+        own = Window.from_text(summary.window) if summary and summary.window else None
         version = history.entry(commit).version
         partition = key_of_load(own) if own else version and history.delivery_of(version)
         if own and partition in replaced:

@@ -17,13 +17,13 @@ import odvs
 from odvs import steps
 from odvs.orchestration import Timeline, loads, timeline
 from odvs_assets.checks import CONTRACT, contract_result
-from odvs_assets.declarations.graph import Node
+from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.lineage.in_ops import commit_run, report_commit
-from odvs_assets.loads.plans import Launch, base_of, node_of, plan
-from odvs_assets.loads.receipts import after_load, receipt_key
+from odvs_assets.loads.plans import RunLaunch, base_of, node_of, plan
+from odvs_assets.loads.receipts import receipt_after_load, receipt_key
 from odvs_assets.reporting import as_failure, log_result
 from odvs_assets.sensors.launching import WORK_TAG
-from odvs_assets.staging import Request, Staged, discard, stage, sweep, taken_up
+from odvs_assets.staging import LoadRequest, Staged, discard, remove_old_staging, stage, staged_rows
 from odvs_resources import IcebergCatalog, ObjectStore
 
 Context = dg.OpExecutionContext
@@ -39,10 +39,10 @@ class _OutdatedError(Exception):
     """Another commit has changed the partition since the run made its plan."""
 
 
-class Ops:
+class IngestOps:
     """The ops that the datasets of one code location share."""
 
-    def __init__(self, nodes: Mapping[str, Node]) -> None:
+    def __init__(self, nodes: Mapping[str, DatasetNode]) -> None:
         self._nodes = nodes
         self.transform = self._op(steps.transform, "Clean the rows, and name and type the columns.")
         self.dedup = self._op(steps.dedup, "Drop repeated rows, and hold each key to one row.")
@@ -50,19 +50,19 @@ class Ops:
         self.benchmark = self._op(steps.benchmark, "Compare the codecs on a sample.")
         self.check_contract = self._contract_op()
 
-    def node(self, staged: Staged) -> Node:
+    def node(self, staged: Staged) -> DatasetNode:
         """Find the node of the dataset that a plan is for."""
         return node_of(self._nodes, staged.request.dataset)
 
-    def ingest(self, context: Context, store: odvs.Store, request: Request) -> Staged:
+    def ingest(self, context: Context, store: odvs.Store, request: LoadRequest) -> Staged:
         """Plan the run, read its source and stage the rows. This is the body of the first op."""
         staged = self._plan(context, store, request)
         run = commit_run(context, store, staged)
         if staged.existing is not None:
             context.log.info(f"There is nothing to load. Reporting snapshot {staged.existing}.")
             return staged
-        with _attended(store, staged):
-            sweep(store)
+        with _recording_refusals(store, staged):
+            remove_old_staging(store)
             batch = steps.ingest(staged.job(store, context.run.run_id), run)
             context.add_output_metadata({"rows": batch.report.rows_read})
             return stage(store, staged, batch)
@@ -94,7 +94,10 @@ class Ops:
         run, check = commit_run(context, store, staged), partial(self._check, store, staged)
         if staged.existing is not None:
             return None
-        with _attended(store, staged), taken_up(store, staged, context.run.run_id, run) as work:
+        with (
+            _recording_refusals(store, staged),
+            staged_rows(store, staged, context.run.run_id, run) as work,
+        ):
             result = steps.commit(*work, run, check)
         report_commit(context, result)
         log_result(context, result)
@@ -110,7 +113,7 @@ class Ops:
             guard.check(result)
 
     def _plan(
-        self, context: Context, store: odvs.Store, request: Request, done: tuple[str, ...] = ()
+        self, context: Context, store: odvs.Store, request: LoadRequest, done: tuple[str, ...] = ()
     ) -> Staged:
         """Plan the request for this run. `done` names the steps that the rows must go through."""
         staged = plan(store, self._nodes, request, _launch(context))
@@ -132,12 +135,16 @@ class Ops:
         done = replace(staged, done=(*staged.done, step.__name__))
         if staged.existing is not None:
             return done, history_of(store, staged).provenance(staged.existing)
-        with _attended(store, staged), taken_up(store, staged, context.run.run_id, run) as work:
+        with (
+            _recording_refusals(store, staged),
+            staged_rows(store, staged, context.run.run_id, run) as work,
+        ):
             batch = step(*work, run)
             return stage(store, done, batch), batch.report.to_dict()
 
     def _op(self, step: steps.Step, does: str) -> dg.OpDefinition:
         """Wrap a step of ingest as an op, with `does` as its description."""
+
         @dg.op(name=f"odvs_{step.__name__}", description=does, retry_policy=RETRIES)
         def run(
             context: Context, catalog: IcebergCatalog, object_store: ObjectStore, staged: Staged
@@ -181,7 +188,7 @@ def history_of(store: odvs.Store, staged: Staged) -> Timeline:
     return history
 
 
-def _has_changed(store: odvs.Store, node: Node, staged: Staged) -> bool:
+def _has_changed(store: odvs.Store, node: DatasetNode, staged: Staged) -> bool:
     """Tell whether a commit since the plan has changed the rows that the run is to replace."""
     if (history := timeline(store, node.table)) is None or history.head is None:
         return False
@@ -190,7 +197,7 @@ def _has_changed(store: odvs.Store, node: Node, staged: Staged) -> bool:
     return history.differs(staged.head, history.head, node.window(staged.partition))
 
 
-def _launch(context: Context) -> Launch:
+def _launch(context: Context) -> RunLaunch:
     """Find out how and when the op's run, or the run that it re-executes, was started."""
     run = context.run
     first = context.instance.get_run_record_by_id(root := run.root_run_id or run.run_id)
@@ -199,22 +206,22 @@ def _launch(context: Context) -> Launch:
     by_sensor = WORK_TAG in run.tags and run.parent_run_id is None
     family = context.instance.get_run_ids(dg.RunsFilter(tags={"dagster/root_run_id": root}))
     time = datetime.fromtimestamp(started, UTC) if started else datetime.now(UTC)
-    return Launch(by_sensor, time, {root, *family})
+    return RunLaunch(by_sensor, time, {root, *family})
 
 
 @contextmanager
-def _attended(store: odvs.Store, staged: Staged) -> Iterator[None]:
+def _recording_refusals(store: odvs.Store, staged: Staged) -> Iterator[None]:
     """If the body refuses the rows, record that against the files that may have caused it."""
     try:
         yield
     except (odvs.InputError, odvs.RejectedError) as error:
-        if staged.blame and not staged.options.get("dry_run"):
-            staged.blame.record(store, staged.dataset, error)
+        if staged.suspect_files and not staged.options.get("dry_run"):
+            staged.suspect_files.record(store, staged.dataset, error)
         raise
 
 
 def _record_load(
-    store: odvs.Store, node: Node, staged: Staged, result: odvs.CommitResult | None
+    store: odvs.Store, node: DatasetNode, staged: Staged, result: odvs.CommitResult | None
 ) -> None:
     """Record in the registry which files a declared dataset's partition is now loaded from."""
     if node.declaration.external:
@@ -224,7 +231,7 @@ def _record_load(
         number = history_of(store, staged).number_of(result.snapshot_id or 0)
         asked = {"incremental": staged.options.get("incremental"), "source": staged.lasting_source}
         report = result.to_dict() | asked
-        receipt = after_load(receipt, number, report, staged.stamps, bool(result.changed))
+        receipt = receipt_after_load(receipt, number, report, staged.stamps, bool(result.changed))
         receipt = receipt.model_copy(update={"overridden": staged.request.source is not None})
         registry.record(staged.stamps, "loaded")
     registry.record_receipts({receipt_key(node, staged.partition): receipt})

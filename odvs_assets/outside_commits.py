@@ -6,7 +6,7 @@ import dagster as dg
 
 import odvs
 from odvs.orchestration import Entry, Timeline, entries, table_name
-from odvs_assets.declarations.graph import Node, open_pool
+from odvs_assets.declarations.graph import DatasetNode, open_pool
 from odvs_assets.metadata import describe
 
 
@@ -21,7 +21,7 @@ def datasets(store: odvs.Store) -> dict[str, Entry]:
 
 
 def partitions_of(
-    node: Node, history: Timeline, snapshot: int, since: int | None = None
+    node: DatasetNode, history: Timeline, snapshot: int, since: int | None = None
 ) -> list[str | None]:
     """List the partitions that a commit made or changed.
 
@@ -40,7 +40,7 @@ def partitions_of(
 
 def materialization(
     store: odvs.Store,
-    node: Node,
+    node: DatasetNode,
     history: Timeline,
     snapshot: int,
     partition: str | None,
@@ -54,7 +54,7 @@ def materialization(
     return described.materialization(node.table, partition)
 
 
-def add_partition(instance: dg.DagsterInstance, node: Node, partition: str | None) -> None:
+def add_partition(instance: dg.DagsterInstance, node: DatasetNode, partition: str | None) -> None:
     """Register a delivery as a partition in Dagster. For any other dataset, do nothing."""
     if node.deliveries_def and partition:
         open_pool(instance, node)

@@ -17,7 +17,7 @@ _KINDS = {
 }
 
 
-class Calendar:
+class WindowCalendar:
     """A dataset's time windows, and the partition keys that name them.
 
     Times without a zone are those of the wall clock in the declared zone.

@@ -9,7 +9,7 @@ import dagster as dg
 import odvs
 from odvs.ingest_options import OPTIONS
 from odvs_assets.declarations.options import CommitFields
-from odvs_assets.lineage.in_ops import followed
+from odvs_assets.lineage.in_ops import reporting_lineage
 from odvs_assets.lineage.reporter import CANCELLED, is_cancelled
 
 # In a failure's metadata: whether it would happen again. A re-execution would inherit a tag.
@@ -41,7 +41,7 @@ def as_failure(context: dg.OpExecutionContext) -> Iterator[None]:
     Only a failure of the environment is retried.
     """
     try:
-        with followed(context):
+        with reporting_lineage(context):
             yield
     except odvs.OdvsError as error:
         passing = isinstance(error, odvs.StorageError)

@@ -7,12 +7,12 @@ import dagster as dg
 import odvs
 from odvs.io.cron import Cron
 from odvs_assets import outside_commits
-from odvs_assets.declarations.graph import Node
+from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.loads.plans import series_of
 from odvs_resources import IcebergCatalog, ObjectStore
 
 
-def dataset_schedule(node: Node, cron: str) -> dg.ScheduleDefinition:
+def dataset_schedule(node: DatasetNode, cron: str) -> dg.ScheduleDefinition:
     """Make the schedule that runs the dataset's partition that is due, at the times of `cron`."""
     windows, expressions = node.declaration.partitions, Cron(cron).expressions
 
@@ -38,7 +38,7 @@ def dataset_schedule(node: Node, cron: str) -> dg.ScheduleDefinition:
     return schedule
 
 
-def _due(store: odvs.Store, node: Node, now: datetime) -> str | None:
+def _due(store: odvs.Store, node: DatasetNode, now: datetime) -> str | None:
     """Choose the partition for a scheduled run: the last complete window, or the newest delivery.
 
     A source that cannot be listed gets a new delivery, named after the time.

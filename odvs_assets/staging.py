@@ -12,14 +12,14 @@ from typing import Any
 import odvs
 from odvs import steps
 from odvs.orchestration import Query, Receipt, lasting_uri, lineage
-from odvs_assets.loads.guards import Guard
-from odvs_assets.loads.ledger import Blame
+from odvs_assets.loads.guards import LossGuard
+from odvs_assets.loads.ledger import SuspectFiles
 
 _KEPT_SECONDS = 24 * 60 * 60
 
 
 @dataclass(frozen=True)
-class Request:
+class LoadRequest:
     """What a run was asked for. Nothing else outlasts the run: another one plans afresh."""
 
     dataset: str
@@ -43,7 +43,7 @@ class Staged:
     dataset: str
     source: str | Query
     options: dict[str, Any]
-    request: Request = Request("")
+    request: LoadRequest = LoadRequest("")
     run_id: str = ""
     partition: str | None = None
     # The head of main when the plan was made, and the snapshot that had the partition's rows.
@@ -53,8 +53,8 @@ class Staged:
     existing: int | None = None
     # The loaded files whose rows stay without being read.
     kept: Receipt = field(default_factory=Receipt)
-    blame: Blame | None = None
-    guards: tuple[Guard, ...] = ()
+    suspect_files: SuspectFiles | None = None
+    guards: tuple[LossGuard, ...] = ()
     # The steps after `ingest` that the rows have been through.
     done: tuple[str, ...] = ()
     folder: str = ""
@@ -67,7 +67,7 @@ class Staged:
     @property
     def stamps(self) -> Mapping[str, str]:
         """The stamp of each listed file that is read, by its URI."""
-        return self.blame.read if self.blame else {}
+        return self.suspect_files.read if self.suspect_files else {}
 
     def job(self, store: odvs.Store, run_id: str) -> steps.Job:
         """Make the ingest job that carries out this plan."""
@@ -87,7 +87,7 @@ def stage(store: odvs.Store, staged: Staged, batch: steps.Batch) -> Staged:
 
 
 @contextmanager
-def taken_up(
+def staged_rows(
     store: odvs.Store, staged: Staged, run_id: str, run: lineage.Run | None = None
 ) -> Iterator[tuple[steps.Job, steps.Batch]]:
     """Yield a plan's ingest job and its staged rows, and remove their files afterwards.
@@ -118,7 +118,7 @@ def discard(store: odvs.Store, staged: Staged) -> None:
         shutil.rmtree(_root(store) / staged.folder, ignore_errors=True)
 
 
-def sweep(store: odvs.Store) -> None:
+def remove_old_staging(store: odvs.Store) -> None:
     """Remove the staging folders that are over a day old, which killed runs have left."""
     for folder in _root(store).glob("*"):
         # Its own run may remove it at any moment.

@@ -23,12 +23,12 @@ from odvs.columnar.types import canonical, in_microseconds, stored, widen
 
 # The key of a delivered field's metadata that holds its logical type.
 _MARK = b"odvs.logical"
-_TYPE_NOTES = (b"ARROW:extension:", b"_PL_")
+_TYPE_KEY_PREFIXES = (b"ARROW:extension:", b"_PL_")
 # Each commit's metadata has the categories, so unordered ones are listed only up to this number.
 MAX_CATEGORIES = 10_000
 
 # The names of the fields that lead to a dictionary within a column.
-Path = tuple[str, ...]
+FieldPath = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Logical:
     """
 
     arrow: pa.Field
-    categories: Mapping[Path, pa.Array] = field(default_factory=dict)
+    categories: Mapping[FieldPath, pa.Array] = field(default_factory=dict)
     # JSON about these very rows, such as their bounding box. It goes when they change.
     extent: str | None = None
     # For a delivery: "frame" or "parquet", neither of which can express every type.
@@ -84,7 +84,7 @@ class Logical:
 
     def without_type_notes(self) -> "Logical":
         """Drop the metadata in which Arrow and Polars spell types of their own."""
-        return self.without(*(key for key in self.metadata if key.startswith(_TYPE_NOTES)))
+        return self.without(*(key for key in self.metadata if key.startswith(_TYPE_KEY_PREFIXES)))
 
     def nullable(self) -> "Logical":
         """Return a copy that allows nulls."""
@@ -191,7 +191,7 @@ def logical_of(field: pa.Field) -> Logical | None:
     return None if text is None else Logical.parse(text.decode())
 
 
-def dictionaries(array: pa.Array, path: Path = ()) -> dict[Path, pa.Array]:
+def dictionaries(array: pa.Array, path: FieldPath = ()) -> dict[FieldPath, pa.Array]:
     """Collect the categories of each dictionary within an array, in their canonical type."""
     array = storage_of(array)
     if types.is_dictionary(array.type):
@@ -230,7 +230,7 @@ def _covers(kind: pa.DataType, own: pa.DataType) -> bool:
 
 
 def _restore(
-    array: pa.Array, wanted: pa.Field, categories: Mapping[Path, pa.Array], path: Path
+    array: pa.Array, wanted: pa.Field, categories: Mapping[FieldPath, pa.Array], path: FieldPath
 ) -> pa.Array:
     """Convert canonical values to the wanted field's type, part by part, or raise LossyCastError.
 
@@ -323,7 +323,7 @@ def _encoded(array: pa.Array, listed: pa.Array | None) -> tuple[pa.Array, pa.Arr
 
 
 def _names(kind: pa.DataType, fields: list[pa.Field]) -> list[str]:
-    """Name the parts of a nested type for a `Path`: a struct's by name, any other's by position."""
+    """Name a nested type's parts for a `FieldPath`: a struct's by name, others by position."""
     return [f.name for f in fields] if types.is_struct(kind) else list(map(str, range(len(fields))))
 
 

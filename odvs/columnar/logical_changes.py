@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from pyarrow import types
 
 from odvs.columnar.exact import comparable
-from odvs.columnar.logical import MAX_CATEGORIES, Logical, Path, all_categories
+from odvs.columnar.logical import MAX_CATEGORIES, FieldPath, Logical, all_categories
 from odvs.columnar.metadata import FEATURE, GEOMETRY, class_names, feature_of, geometry_of
 from odvs.columnar.nested import child_fields
 from odvs.columnar.types import canonical, in_microseconds, stored, type_name
@@ -34,7 +34,7 @@ def contradicts(old: Logical, new: Logical) -> bool:
             return True
     elif _is_ordered(old) and _is_ordered(new) and _are_reordered(old, new):
         return True
-    ours, others = _remarks(old), _remarks(new)
+    ours, others = _unknown_metadata(old), _unknown_metadata(new)
     return any(ours[key] != others[key] for key in ours.keys() & others.keys())
 
 
@@ -83,7 +83,9 @@ def replace_logical(old: Logical, new: Logical) -> Logical:
         kept = replace(new, arrow=old.arrow).with_metadata(old.metadata | new.metadata)
     else:
         return new
-    listed: dict[Path, pa.Array] = {path: own for path, own in new.categories.items() if len(own)}
+    listed: dict[FieldPath, pa.Array] = {
+        path: own for path, own in new.categories.items() if len(own)
+    }
     return replace(kept, categories={**old.categories, **listed})
 
 
@@ -118,7 +120,7 @@ def _facts(logical: Logical) -> list[str]:
     if FEATURE in logical.metadata and not class_names(logical):
         feature = feature_of(logical)
         facts.append(f"feature {feature.get('_type', feature) if feature else feature}")
-    remarks = _remarks(logical).items()
+    remarks = _unknown_metadata(logical).items()
     return facts + [b"=".join(pair).decode(errors="replace") for pair in remarks]
 
 
@@ -130,7 +132,7 @@ def _shortened(fact: str) -> str:
     return fact if len(fact) < 200 else f"{fact[:200]}…"
 
 
-def _remarks(logical: Logical) -> dict[bytes, bytes]:
+def _unknown_metadata(logical: Logical) -> dict[bytes, bytes]:
     """Return the metadata whose meaning ODVS does not know, such as a unit."""
     own = logical.without(FEATURE, GEOMETRY).metadata
     return {key: value for key, value in own.items() if not key.startswith(b"_PL_")}

@@ -65,18 +65,18 @@ def offsets(array: pa.Array) -> pa.Array:
     return pa.array(starts_of(lengths), pa.int32())
 
 
-def rebuild(shape: pa.Array, inside: Sequence[pa.Array], kind: pa.DataType) -> pa.Array:
-    """Build a nested array of `kind` from new children, with the nulls and lengths of `shape`.
+def rebuild(template: pa.Array, inside: Sequence[pa.Array], kind: pa.DataType) -> pa.Array:
+    """Build a nested array of `kind` from new children, with the nulls and lengths of `template`.
 
     The items of a list of fixed size must include those under its nulls.
     """
-    mask = shape.is_null() if shape.null_count else None
+    mask = template.is_null() if template.null_count else None
     if pa.types.is_struct(kind):
         return pa.StructArray.from_arrays(inside, fields=list(kind), mask=mask)
     if pa.types.is_fixed_size_list(kind):
-        validity = shape.is_valid().buffers()[1] if mask is not None else None
-        return pa.Array.from_buffers(kind, len(shape), [validity], children=list(inside))
-    starts = offsets(shape)
+        validity = template.is_valid().buffers()[1] if mask is not None else None
+        return pa.Array.from_buffers(kind, len(template), [validity], children=list(inside))
+    starts = offsets(template)
     if pa.types.is_map(kind):
         return pa.MapArray.from_arrays(starts, *inside, type=kind, mask=mask)
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
@@ -86,9 +86,9 @@ def rebuild(shape: pa.Array, inside: Sequence[pa.Array], kind: pa.DataType) -> p
     return viewer.from_arrays(starts[:-1], np.diff(starts), *inside, type=kind, mask=mask)
 
 
-def join_items(shape: pa.Array, items: pa.Array, separator: pa.Scalar) -> pa.Array:
-    """Join the text or bytes of the items of each list or map in `shape`, with a separator."""
-    return pc.binary_join(pa.ListArray.from_arrays(offsets(shape), items), separator)
+def join_items(template: pa.Array, items: pa.Array, separator: pa.Scalar) -> pa.Array:
+    """Join the text or bytes of the items of each list or map in `template`, with a separator."""
+    return pc.binary_join(pa.ListArray.from_arrays(offsets(template), items), separator)
 
 
 def storage_of(array: pa.Array) -> pa.Array:

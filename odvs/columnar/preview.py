@@ -7,7 +7,7 @@ from odvs.columnar.text import to_text
 from odvs.names import quoted
 
 _MAX_COLUMNS = 40
-_LONGEST_CELL = 120
+_MAX_CELL_LENGTH = 120
 
 
 def preview(rows: Rows, count: int) -> list[dict[str, str | None]]:
@@ -30,4 +30,4 @@ def cells_of(rows: Rows, names: Sequence[str], row: int) -> str:
 
 
 def _short(text: str | None) -> str | None:
-    return text if text is None or len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
+    return text if text is None or len(text) <= _MAX_CELL_LENGTH else text[:_MAX_CELL_LENGTH] + "…"

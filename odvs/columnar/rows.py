@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from odvs.columnar.indices import Indices, run_starts, stable_order, starts_of, stretch_of
 from odvs.columnar.threads import in_parallel
-from odvs.columnar.workspace import Computed, Excerpt, Piece, Stored, Workspace
+from odvs.columnar.workspace import Computed, Excerpt, FilePiece, Piece, Workspace
 
 # Copying a whole stretch beats picking from it while at least this share of it is wanted.
 _DENSE = 0.5
@@ -24,16 +24,17 @@ _FEW = 0.25
 
 
 @dataclass(frozen=True)
-class Gather:
+class GatherPlan:
     """A plan for collecting some rows from a column's pieces, made once and used for each column.
 
     `parts` has the rows to take from each piece, and `order` rearranges them afterwards.
     """
+
     parts: list[tuple[int, slice | pa.Array]]
     order: pa.Array | None = None
 
     @classmethod
-    def of_range(cls, starts: Indices, start: int, stop: int) -> "Gather":
+    def of_range(cls, starts: Indices, start: int, stop: int) -> "GatherPlan":
         """Plan to collect a range of rows from pieces that begin at `starts`."""
         first, last = np.searchsorted(starts, [start, stop - 1], "right") - 1
         return cls(
@@ -45,7 +46,7 @@ class Gather:
         )
 
     @classmethod
-    def of_positions(cls, starts: Indices, positions: Indices) -> "Gather":
+    def of_positions(cls, starts: Indices, positions: Indices) -> "GatherPlan":
         """Plan to collect the rows at these positions, in the order given."""
         if _counts_up(positions):
             return cls.of_range(starts, int(positions[0]), int(positions[-1]) + 1)
@@ -146,7 +147,7 @@ class Rows:
             reader = pa.ipc.open_file(file)
             schema, batches = reader.schema, range(reader.num_record_batches)
             sizes = tuple(reader.get_batch(at).num_rows for at in batches)
-        columns = tuple(tuple(Stored(path, at, c) for at in batches) for c in range(len(schema)))
+        columns = tuple(tuple(FilePiece(path, at, c) for at in batches) for c in range(len(schema)))
         return cls(schema, columns, sizes, path.stat().st_size / max(sum(sizes), 1))
 
     def save(self, path: Path) -> None:
@@ -200,7 +201,7 @@ class Rows:
 
     def trim(self, start: int, stop: int) -> "Rows":
         """Keep a range of rows of a table that has no selection. Unlike `pick`, it makes none."""
-        parts = Gather.of_range(self._starts, start, stop).parts if start < stop else []
+        parts = GatherPlan.of_range(self._starts, start, stop).parts if start < stop else []
         columns = tuple(
             tuple(Computed(partial(_part, pieces[at], rows)) for at, rows in parts)
             for pieces in self.columns
@@ -225,9 +226,9 @@ class Rows:
             arrays = [pa.nulls(0, field.type) for field in self.schema]
         else:
             if self.selection is None:
-                gather = Gather.of_range(self._starts, start, stop)
+                gather = GatherPlan.of_range(self._starts, start, stop)
             else:
-                gather = Gather.of_positions(self._starts, self.selection[start:stop])
+                gather = GatherPlan.of_positions(self._starts, self.selection[start:stop])
             # No other block keeps the cores busy while its many pieces are decoded.
             alone = stop - start == len(self) and len(gather.parts) >= _MANY_PIECES
             arrays = list((in_parallel if alone else map)(gather, self.columns))

@@ -50,6 +50,7 @@ class Piece:
 
 class Held(Piece):
     """A piece that is held in memory."""
+
     def __init__(self, array: pa.Array) -> None:
         self._array = array
 
@@ -57,7 +58,7 @@ class Held(Piece):
         return self._array
 
 
-class Stored(Piece):
+class FilePiece(Piece):
     """A piece that is a column of a batch in an Arrow file.
 
     The file is mapped for each use, so that its pages leave with the array.
@@ -129,6 +130,7 @@ class Workspace:
 
     It also makes the operation's progress bars.
     """
+
     def __init__(self, parent: Path, memory_limit: int, progress: bool = False) -> None:
         self._parent, self.memory_limit = parent, memory_limit
         self._progress = progress
@@ -173,7 +175,7 @@ class Workspace:
         batch = pa.record_batch([array], names=["values"])
         with pa.ipc.new_file(str(path), batch.schema) as writer:
             writer.write_batch(batch)
-        stored = Stored(path)
+        stored = FilePiece(path)
         weakref.finalize(stored, self._remove, path)
         return stored
 

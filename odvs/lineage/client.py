@@ -27,7 +27,7 @@ class UndeliveredError(Exception):
     """
 
 
-class _Complaints(logging.Handler):
+class _FailureListener(logging.Handler):
     """A log handler that notices when a part of a composite transport fails in this thread.
 
     The client only logs such a failure.
@@ -44,30 +44,30 @@ class _Complaints(logging.Handler):
             self.heard = True
 
 
-class Client:
+class LineageClient:
     """A connection to the lineage back end, for one thread.
 
     Every method may block, and raises UndeliveredError alone.
     """
 
     def __init__(self) -> None:
-        self._complaints = _Complaints()
-        _log.addHandler(self._complaints)
+        self._failures = _FailureListener()
+        _log.addHandler(self._failures)
         try:
             self._client = _configured()
         except Exception:
-            _log.removeHandler(self._complaints)
+            _log.removeHandler(self._failures)
             raise UndeliveredError(_CONFIGURATION) from None
         if any(part.kind == "console" for part in _parts(self._client.transport)):
             _show_console()
 
     def emit(self, event: Event) -> None:
         """Send one event, with its namespaces respelled so that Marquez takes them."""
-        self._complaints.heard = False
+        self._failures.heard = False
         with _explained():
             _respell_namespaces(event)
             self._client.emit(event)
-        if self._complaints.heard:
+        if self._failures.heard:
             raise UndeliveredError("one of its transports failed")
 
     def close(self) -> None:
@@ -76,7 +76,7 @@ class Client:
             finished = self._client.close()
         if finished:
             # A transport that is still at work may yet log a URL, and so keeps the handler.
-            _log.removeHandler(self._complaints)
+            _log.removeHandler(self._failures)
         counting: list[Any] = [p for p in _parts(self._client.transport) if hasattr(p, "get_stats")]
         if not finished or any(part.get_stats()["failed"] for part in counting):
             raise UndeliveredError("its transport gave up")

@@ -12,7 +12,7 @@ from odvs.lineage.destination import is_configured
 if TYPE_CHECKING:
     from openlineage.client.client import Event
 
-PATIENCE_SECONDS = 2.0
+MAX_WAIT_SECONDS = 2.0
 
 
 class Emitter:
@@ -22,7 +22,7 @@ class Emitter:
     that it may cause its caller, who must `close` it.
     """
 
-    def __init__(self, seconds: float = PATIENCE_SECONDS) -> None:
+    def __init__(self, seconds: float = MAX_WAIT_SECONDS) -> None:
         self.active = is_configured()
         self._allowed = self._left = seconds
         self._queue: SimpleQueue[Event | None] = SimpleQueue()
@@ -44,7 +44,7 @@ class Emitter:
             cause = (
                 error.cause.rstrip(".") if isinstance(error, OdvsError) else type(error).__name__
             )
-            self._note(f"an event could not be made ({cause})")
+            self._record_trouble(f"an event could not be made ({cause})")
 
     def close(self) -> str | None:
         """Wait briefly for the queued events, and return why one was not sent, or None."""
@@ -52,28 +52,31 @@ class Emitter:
             self._queue.put(None)
             self._thread.join(self._left)
             if self._thread.is_alive():
-                self._note(f"it is down, or did not answer within {self._allowed:g} seconds")
+                self._record_trouble(
+                    f"it is down, or did not answer within {self._allowed:g} seconds"
+                )
         return self._trouble
 
     def _start(self) -> None:
         """Start the thread that sends the events, and wait until it has made its client."""
         # Imported here, since two threads that import one library can see it half made.
-        from odvs.lineage.client import Client, UndeliveredError
+        from odvs.lineage.client import LineageClient, UndeliveredError
 
         made = threading.Event()
 
         def deliver() -> None:
+            """Send the queued events until the queue is closed, and record any failure."""
             try:
-                client = Client()
+                client = LineageClient()
                 made.set()
                 while (event := self._queue.get()) is not None:
                     try:
                         client.emit(event)
                     except UndeliveredError as error:
-                        self._note(str(error))
+                        self._record_trouble(str(error))
                 client.close()
             except UndeliveredError as error:
-                self._note(str(error))
+                self._record_trouble(str(error))
             finally:
                 made.set()
 
@@ -86,6 +89,6 @@ class Emitter:
         made.wait(self._left)
         self._left = max(0.0, self._left - (time.monotonic() - started))
 
-    def _note(self, trouble: str) -> None:
+    def _record_trouble(self, trouble: str) -> None:
         """Remember the first reason why an event was not sent."""
         self._trouble = self._trouble or trouble

@@ -21,12 +21,13 @@ from odvs.settings import Settings
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.table import Snapshot
 
-_LONGEST_MESSAGE = 4000
+_MAX_MESSAGE_LENGTH = 4000
 
 
 @dataclass(frozen=True)
 class CommitEvents:
     """The builder of the events of one attempt to commit to a dataset."""
+
     settings: Settings
     catalog: TableCatalog
     table: str
@@ -41,52 +42,54 @@ class CommitEvents:
 
     def committed(self, snapshot: Snapshot) -> ol.RunEvent:
         """Build the COMPLETE event of the run that made this snapshot."""
-        note, summary = snapshot.summary, snapshot.raw_summary
+        summary, raw = snapshot.summary, snapshot.raw_summary
         written = spec.output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(
-            rowCount=note.added + note.changed if note else int(summary.get("added-records", 0)),
-            size=int(summary.get("added-files-size", 0)),
-            fileCount=sum(int(summary.get(f"added-{k}-files", 0)) for k in ("data", "delete")),
+            rowCount=summary.added + summary.changed
+            if summary
+            else int(raw.get("added-records", 0)),
+            size=int(raw.get("added-files-size", 0)),
+            fileCount=sum(int(raw.get(f"added-{k}-files", 0)) for k in ("data", "delete")),
         )
         # The machine that committed may have a clock that is behind.
         time = max(timestamp_text(snapshot.time), self.stamp.started or "")
-        window = note.window.split(" ")[:2] if note and note.window else None
+        window = summary.window.split(" ")[:2] if summary and summary.window else None
         return self._complete(
             snapshot,
             RunProgress.stored_in(snapshot),
             time,
             written,
-            tags=_tags({"status": "committed", "version": note.version if note else None}),
+            tags=_tags({"status": "committed", "version": summary.version if summary else None}),
             nominalTime=window and spec.nominal_time_run.NominalTimeRunFacet(*window),
         )
 
     def unchanged(
-        self, snapshot: Snapshot, delivery: RunProgress, version: str | None
+        self, snapshot: Snapshot, progress: RunProgress, version: str | None
     ) -> ol.RunEvent:
         """Build the COMPLETE event of a run that wrote nothing, as this snapshot had its rows."""
         nothing = spec.output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(0, 0, 0)
         tags = _tags({"status": "unchanged", "version": version})
-        return self._complete(snapshot, delivery, timestamp_text(), nothing, tags=tags)
+        return self._complete(snapshot, progress, timestamp_text(), nothing, tags=tags)
 
-    def failed(self, state: str, delivery: RunProgress, message: str) -> ol.RunEvent:
+    def failed(self, state: str, progress: RunProgress, message: str) -> ol.RunEvent:
         """Build a FAIL or ABORT event.
 
         The contract's verdict goes on the input, because the dataset has none of those rows.
         """
-        inputs, _ = inputs_of(self.settings, self.catalog, delivery)
-        if assertions := verdict(delivery):
-            if not _is_one_source(inputs, delivery):
+        inputs, _ = inputs_of(self.settings, self.catalog, progress)
+        if assertions := verdict(progress):
+            if not _is_one_source(inputs, progress):
                 inputs.append(ol.InputDataset(*in_memory(self.stamp.job)))
-            _judge(inputs[-1], assertions)
+            _attach_verdict(inputs[-1], assertions)
         error = _error(message)
-        return self._event(state, None, delivery, inputs, self._untouched(), errorMessage=error)
+        return self._event(state, None, progress, inputs, self._untouched(), errorMessage=error)
 
     def _complete(
-        self, snapshot: Snapshot, delivery: RunProgress, time: str, written: Any, **of_run: Any
+        self, snapshot: Snapshot, progress: RunProgress, time: str, written: Any, **of_run: Any
     ) -> ol.RunEvent:
         """Build a COMPLETE event with the snapshot as its output. `of_run` adds run facets."""
-        inputs, columns = inputs_of(self.settings, self.catalog, delivery)
-        if (assertions := verdict(delivery)) and _is_one_source(inputs, delivery):
-            _judge(inputs[0], assertions)
+        inputs, columns = inputs_of(self.settings, self.catalog, progress)
+        if (assertions := verdict(progress)) and _is_one_source(inputs, progress):
+            _attach_verdict(inputs[0], assertions)
         described = table_facets(self.settings, self.table, snapshot) | facets(
             columnLineage=columns,
             dataQualityAssertions=assertions,
@@ -97,7 +100,7 @@ class CommitEvents:
             facets=described,
             outputFacets=facets(outputStatistics=written),
         )
-        return self._event("COMPLETE", time, delivery, inputs, [output], **of_run)
+        return self._event("COMPLETE", time, progress, inputs, [output], **of_run)
 
     def _untouched(self) -> list[ol.OutputDataset]:
         """List the dataset as an output that has not been written to.
@@ -113,14 +116,14 @@ class CommitEvents:
         self,
         state: str,
         time: str | None,
-        delivery: RunProgress,
+        progress: RunProgress,
         inputs: list[ol.InputDataset],
         outputs: list[ol.OutputDataset],
         **of_run: Any,
     ) -> ol.RunEvent:
         """Build a run event with this run's job, parent and SQL. `of_run` adds run facets."""
-        stamp, derivation = self.stamp, delivery.provenance.derivation
-        dialect = "spark" if delivery.provenance.engine == "spark" else "duckdb"
+        stamp, derivation = self.stamp, progress.provenance.derivation
+        dialect = "spark" if progress.provenance.engine == "spark" else "duckdb"
         of_job = facets(
             jobType=spec.job_type_job.JobTypeJobFacet("BATCH", "ODVS", "COMMIT"),
             sql=derivation and spec.sql_job.SQLJobFacet(derivation.sql, dialect),
@@ -164,12 +167,12 @@ def orchestrator_event(
     )
 
 
-def _is_one_source(inputs: Sequence[ol.InputDataset], delivery: RunProgress) -> bool:
+def _is_one_source(inputs: Sequence[ol.InputDataset], progress: RunProgress) -> bool:
     """Tell whether a run read a single input, and ran no query on it."""
-    return len(inputs) == 1 and not delivery.provenance.derivation
+    return len(inputs) == 1 and not progress.provenance.derivation
 
 
-def _judge(source: ol.InputDataset, assertions: Any) -> None:
+def _attach_verdict(source: ol.InputDataset, assertions: Any) -> None:
     """Attach the contract's verdict to an input."""
     source.inputFacets = (source.inputFacets or {}) | facets(dataQualityAssertions=assertions)
 
@@ -215,7 +218,7 @@ def _tags(tags: Mapping[str, str | None]) -> Any:
 
 def _error(message: str) -> Any:
     """Build the facet with an error's message, cut short if it is long."""
-    short = message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "…"
+    short = message if len(message) <= _MAX_MESSAGE_LENGTH else message[:_MAX_MESSAGE_LENGTH] + "…"
     return spec.error_message_run.ErrorMessageRunFacet(short, "PYTHON")
 
 
@@ -231,8 +234,8 @@ def dataset_event(
     Each of `columns` has a name, a type and a description.
     """
     fields = [
-        spec.schema_dataset.SchemaDatasetFacetFields(name, kind or UNKNOWN_TYPE, note)
-        for name, kind, note in columns
+        spec.schema_dataset.SchemaDatasetFacetFields(name, kind or UNKNOWN_TYPE, text)
+        for name, kind, text in columns
     ]
     labels = [spec.tags_dataset.TagsDatasetFacetFields(tag, "true", "ODVS") for tag in tags]
     owners = [spec.ownership_dataset.Owner(publisher)] if publisher else []

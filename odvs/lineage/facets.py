@@ -22,7 +22,7 @@ from odvs.storage.metadata.table import Snapshot
 # asserted.
 _NAMES = {"nullable": "not_null", "allow_extra_columns": "no_extra_columns"}
 _NOT_RULES = ("columns", "name", "severity", "required")
-_LONGEST_EXPECTATION = 500
+_MAX_EXPECTATION_LENGTH = 500
 
 
 try:
@@ -76,12 +76,12 @@ def _field(name: str, kind: pa.DataType | None) -> Any:
     )
 
 
-def verdict(delivery: RunProgress) -> assertions.DataQualityAssertionsDatasetFacet | None:
+def verdict(progress: RunProgress) -> assertions.DataQualityAssertionsDatasetFacet | None:
     """Build the facet that says which of the contract's rules passed, or None if none was checked.
 
     It holds counts, and no value of any row.
     """
-    if not (delivery.contract and (validation := delivery.provenance.validation)):
+    if not (progress.contract and (validation := progress.provenance.validation)):
         return None
     failures: dict[tuple[str | None, str, str], RuleFailure] = {
         (f.column, f.rule, f.severity): f for f in validation.failures
@@ -96,7 +96,7 @@ def verdict(delivery: RunProgress) -> assertions.DataQualityAssertionsDatasetFac
                 expected=_expectation(value),
                 actual=failure.message if failure else None,
             )
-            for column, rule, severity, value in _rules(delivery.contract, delivery.columns)
+            for column, rule, severity, value in _rules(progress.contract, progress.columns)
             for failure in [failures.get((column, rule, severity))]
         ]
     )
@@ -129,4 +129,4 @@ def _expectation(value: Any) -> str | None:
     if isinstance(value, bool):
         return None
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_EXPECTATION else text[:_LONGEST_EXPECTATION] + "…"
+    return text if len(text) <= _MAX_EXPECTATION_LENGTH else text[:_MAX_EXPECTATION_LENGTH] + "…"

@@ -33,10 +33,10 @@ class RunProgress:
     @classmethod
     def stored_in(cls, snapshot: Snapshot) -> "RunProgress":
         """Read what a snapshot records of the run that made it. Another engine's has nothing."""
-        if (record := snapshot.commit_metadata) is None:
+        if (metadata := snapshot.commit_metadata) is None:
             return cls()
         columns = {column.name: column.label for column in snapshot.columns}
-        return cls(None, record.provenance, record.rules.contract, columns)
+        return cls(None, metadata.provenance, metadata.rules.contract, columns)
 
 
 def stamp_of(settings: Settings, snapshot: Snapshot) -> RunStamp:

@@ -40,7 +40,7 @@ def send_history(
             "There is no lineage back end to send to.",
             "Set OPENLINEAGE_URL or write an openlineage.yml, and unset OPENLINEAGE_DISABLED.",
         )
-    from odvs.lineage.client import Client, UndeliveredError
+    from odvs.lineage.client import LineageClient, UndeliveredError
     from odvs.lineage.events import CommitEvents
 
     table = catalog.load(dataset)
@@ -48,7 +48,10 @@ def send_history(
     try:
         # The events are sent in this thread and with the transport's own timeouts, because here
         # waiting is the point.
-        with closing(Client()) as client, progress_bar("Sending", len(snapshots), progress) as add:
+        with (
+            closing(LineageClient()) as client,
+            progress_bar("Sending", len(snapshots), progress) as add,
+        ):
             for snapshot in snapshots:
                 events = CommitEvents(settings, catalog, table.name, stamp_of(settings, snapshot))
                 client.emit(events.start())

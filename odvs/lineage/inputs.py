@@ -25,21 +25,21 @@ Origins = dict[str, list[tuple[InputDataset, str]]]
 
 
 def inputs_of(
-    settings: Settings, catalog: TableCatalog, delivery: RunProgress
+    settings: Settings, catalog: TableCatalog, progress: RunProgress
 ) -> tuple[list[InputDataset], Any]:
     """List a run's inputs for an event, with the column lineage facet or None."""
     inputs: list[InputDataset] = []
     origins: Origins = {}
-    if derivation := delivery.provenance.derivation:
-        inputs, origins = _of_query(settings, catalog, derivation, delivery.columns)
-    elif files := [file for file in delivery.provenance.sources if file.uri]:
-        headers = _headers(delivery)
+    if derivation := progress.provenance.derivation:
+        inputs, origins = _of_query(settings, catalog, derivation, progress.columns)
+    elif files := [file for file in progress.provenance.sources if file.uri]:
+        headers = _headers(progress)
         groups = [files] if len(files) > MAX_FILES else [[file] for file in files]
         inputs = [_files(group, list(dict.fromkeys(headers.values()))) for group in groups]
         origins = {name: [(file, header) for file in inputs] for name, header in headers.items()}
-    elif delivery.source:
+    elif progress.source:
         with suppress(InputError):
-            inputs = [InputDataset(*identify(delivery.source))]
+            inputs = [InputDataset(*identify(progress.source))]
     lineage = spec.column_lineage_dataset
     fields = {
         name: lineage.Fields([lineage.InputField(d.namespace, d.name, at) for d, at in found])
@@ -72,12 +72,12 @@ def _files(files: Sequence[SourceFile], headers: Sequence[str]) -> InputDataset:
     )
 
 
-def _headers(delivery: RunProgress) -> dict[str, str]:
+def _headers(progress: RunProgress) -> dict[str, str]:
     """Map each column to its header in this run's source. Its label may be an earlier source's."""
-    done = {step.name: step.details for step in delivery.provenance.transforms}
+    done = {step.name: step.details for step in progress.provenance.transforms}
     if (renamed := done.get("snake_case_headers")) is not None:
-        return {name: str(renamed.get(name, name)) for name in delivery.columns}
-    return {name: label if label.strip() else name for name, label in delivery.columns.items()}
+        return {name: str(renamed.get(name, name)) for name in progress.columns}
+    return {name: label if label.strip() else name for name, label in progress.columns.items()}
 
 
 def _of_query(

@@ -19,8 +19,9 @@ _MAX_BYTES = 32 << 20
 _DEPTH = 2
 
 
-class Job(NamedTuple):
+class MarquezJob(NamedTuple):
     """A job that Marquez knows to read or write a dataset."""
+
     namespace: str
     name: str
     role: Literal["read", "write"]
@@ -28,12 +29,14 @@ class Job(NamedTuple):
 
 class _Edge(BaseModel):
     """An edge of Marquez's lineage graph, between the ids of two nodes."""
+
     origin: str
     destination: str
 
 
 class _Node(BaseModel):
     """A job or a dataset in Marquez's lineage graph."""
+
     type: str
     data: dict[str, Any] | None = None
     in_edges: list[_Edge] = Field(default=[], alias="inEdges")
@@ -42,10 +45,11 @@ class _Node(BaseModel):
 
 class _Graph(BaseModel):
     """Marquez's answer to a request for lineage."""
+
     graph: list[_Node]
 
 
-def jobs_of(url: str, identities: Sequence[Identity]) -> list[Job]:
+def jobs_of(url: str, identities: Sequence[Identity]) -> list[MarquezJob]:
     """Ask Marquez for the jobs that read or write a dataset.
 
     Raises StorageError. The request names the dataset by its first identity, and the answer may use
@@ -65,13 +69,15 @@ def jobs_of(url: str, identities: Sequence[Identity]) -> list[Job]:
     raise StorageError(f"Marquez at {public_uri(url)} {trouble}, so its jobs are not listed.")
 
 
-def _jobs(node: _Node, ids: Sequence[str]) -> list[Job]:
+def _jobs(node: _Node, ids: Sequence[str]) -> list[MarquezJob]:
     """List the reads and writes that a job's node makes of the dataset with these ids."""
     # The node's id cannot be taken apart, since a namespace and a name may both hold colons.
     data = node.data or {}
     namespace, name = str(data["namespace"]), str(data["name"])
-    reads = [Job(namespace, name, "read") for edge in node.in_edges if edge.origin in ids]
-    return reads + [Job(namespace, name, "write") for e in node.out_edges if e.destination in ids]
+    reads = [MarquezJob(namespace, name, "read") for edge in node.in_edges if edge.origin in ids]
+    return reads + [
+        MarquezJob(namespace, name, "write") for e in node.out_edges if e.destination in ids
+    ]
 
 
 def _get(url: str, node: str) -> bytes | None:

@@ -58,11 +58,12 @@ _PART = re.compile(r'"((?:[^"]|"")*)"|([^./"]+)')
 _HUB = re.compile(r"(?:datasets/)?([^/@?]*/?[^/@?]*)(?:@refs/\w+/[^/?]+|@[^/?]+)?(.*)", re.S)
 # Marquez stores any namespace, but one outside these limits then breaks its list for everyone.
 _NOT_FOR_MARQUEZ = re.compile(r"[^A-Za-z0-9_.:/@+;=-]")
-_LONGEST_NAMESPACE = 1024
+_MAX_NAMESPACE_LENGTH = 1024
 
 
 class Identity(NamedTuple):
     """The namespace and name by which OpenLineage knows a dataset."""
+
     namespace: str
     name: str
 
@@ -75,10 +76,10 @@ class Identity(NamedTuple):
 def sent_namespace(namespace: str) -> str:
     """Spell a namespace in Marquez's alphabet. One that had to change ends in a hash of itself."""
     spelled = _NOT_FOR_MARQUEZ.sub("_", namespace)
-    if spelled == namespace and 0 < len(namespace) <= _LONGEST_NAMESPACE:
+    if spelled == namespace and 0 < len(namespace) <= _MAX_NAMESPACE_LENGTH:
         return namespace
     suffix = "-" + hashlib.sha256(namespace.encode(errors="surrogatepass")).hexdigest()[:12]
-    return spelled[: _LONGEST_NAMESPACE - len(suffix)] + suffix
+    return spelled[: _MAX_NAMESPACE_LENGTH - len(suffix)] + suffix
 
 
 def identify(source: str) -> Identity:

@@ -124,6 +124,7 @@ class Run:
 
     def _emit(self, make: Callable[["CommitEvents"], "RunEvent"]) -> None:
         """Queue the event that `make` builds. Nothing is imported unless there is a back end."""
+
         def made() -> "RunEvent":
             from odvs.lineage.events import CommitEvents
 

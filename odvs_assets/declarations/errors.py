@@ -11,6 +11,7 @@ import odvs
 
 class DeclarationError(odvs.InputError):
     """One or more declarations are wrong. `mistakes` has a line for each mistake."""
+
     def __init__(self, mistakes: Sequence[str]) -> None:
         super().__init__(
             "The declarations have mistakes:\n" + "\n".join(f"  {line}" for line in mistakes),

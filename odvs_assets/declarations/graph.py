@@ -13,33 +13,34 @@ from odvs.orchestration import DependencyGraph, Publisher, Window
 from odvs_assets.declarations.errors import DeclarationError, FieldError
 from odvs_assets.declarations.model import Declaration
 from odvs_assets.declarations.parts import InputRows
-from odvs_assets.declarations.patterns import Pattern
-from odvs_assets.partitions import Calendar
+from odvs_assets.declarations.patterns import SourcePattern
+from odvs_assets.partitions import WindowCalendar
 
 
 @dataclass(frozen=True, eq=False)
-class Edge:
+class InputEdge:
     """One input of a derived dataset, and which of its rows a partition reads.
 
     For a window, `column` has the times, and `lookback` is how many earlier windows are read too.
     """
 
-    node: "Node"
+    node: "DatasetNode"
     rows: Literal["window", "version", "latest"]
     column: str = ""
     lookback: int = 0
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class DatasetNode:
     """A dataset in the asset graph: its declaration, its inputs and its partitions."""
+
     declaration: Declaration
-    inputs: tuple[Edge, ...] = ()
+    inputs: tuple[InputEdge, ...] = ()
     # Whether a pipeline publishes it. It then has no partitions, and the pipeline is its asset.
     published: bool = False
 
     @classmethod
-    def external(cls, name: str) -> "Node":
+    def external(cls, name: str) -> "DatasetNode":
         """Make the node of a dataset that nobody declares, and that is written outside Dagster."""
         return cls(Declaration(name=name, external=True))
 
@@ -69,24 +70,24 @@ class Node:
         return f"materialize_{self.identifier}"
 
     @cached_property
-    def calendar(self) -> Calendar | None:
+    def calendar(self) -> WindowCalendar | None:
         """The dataset's time windows, or None if it is not partitioned by time."""
         windows = self.declaration.partitions
-        return Calendar(windows) if windows and not self.published else None
+        return WindowCalendar(windows) if windows and not self.published else None
 
     @cached_property
-    def pattern(self) -> Pattern | None:
+    def pattern(self) -> SourcePattern | None:
         """The declared `source` as a pattern of files, or None if there is none."""
         source = self.declaration.source
-        return Pattern.of(source, self.declaration.folder) if source else None
+        return SourcePattern.of(source, self.declaration.folder) if source else None
 
     @property
-    def follows(self) -> "Node | None":
+    def follows(self) -> "DatasetNode | None":
         """The input that is read by version, and whose deliveries this dataset shares, if any."""
         return next((edge.node for edge in self.inputs if edge.rows == "version"), None)
 
     @property
-    def root(self) -> "Node":
+    def root(self) -> "DatasetNode":
         """The dataset whose source names this one's deliveries: itself, unless it follows one."""
         return self.follows.root if self.follows else self
 
@@ -131,7 +132,7 @@ def as_identifier(table: str) -> str:
 
 def resolve_graph(
     declarations: Iterable[Declaration], published: Container[str] = ()
-) -> dict[str, Node]:
+) -> dict[str, DatasetNode]:
     """Link declarations to their inputs, and return the nodes by stored name, inputs first.
 
     An input that nobody declares is an external dataset. A declaration that does not fit among the
@@ -142,15 +143,15 @@ def resolve_graph(
         if (first := declared.setdefault(d.table, d)) is not d and not d.name_is_guessed:
             twice = f"{d.origin}: name: {first.origin} declares {d.table} too"
             declared[d.table] = _failing(first, [*first.mistakes, *d.mistakes] or [twice])
-    nodes: dict[str, Node] = {}
+    nodes: dict[str, DatasetNode] = {}
     for table in _inputs_first(declared):
-        d = declared.get(table) or Node.external(table).declaration
+        d = declared.get(table) or DatasetNode.external(table).declaration
         try:
-            nodes[table] = Node(d, _edges(d, nodes), table in published)
+            nodes[table] = DatasetNode(d, _edges(d, nodes), table in published)
         except FieldError as error:
-            nodes[table] = Node(_failing(d, [f"{d.origin}: {error}"]))
+            nodes[table] = DatasetNode(_failing(d, [f"{d.origin}: {error}"]))
         except DeclarationError as error:
-            nodes[table] = Node(_failing(d, error.mistakes))
+            nodes[table] = DatasetNode(_failing(d, error.mistakes))
     return nodes
 
 
@@ -179,7 +180,7 @@ def _failing(declaration: Declaration, mistakes: list[str]) -> Declaration:
     return Declaration.faulty(declaration.name, declaration.partitions, mistakes)
 
 
-def _edges(declaration: Declaration, nodes: dict[str, Node]) -> tuple[Edge, ...]:
+def _edges(declaration: Declaration, nodes: dict[str, DatasetNode]) -> tuple[InputEdge, ...]:
     """Resolve a declaration's inputs, and check that its partitions suit how they are read."""
     by_delivery = "partitions" in declaration.model_fields_set and not declaration.partitions
     edges = tuple(
@@ -195,7 +196,9 @@ def _edges(declaration: Declaration, nodes: dict[str, Node]) -> tuple[Edge, ...]
     return edges
 
 
-def _edge(declaration: Declaration, by_delivery: bool, node: Node, given: InputRows) -> Edge:
+def _edge(
+    declaration: Declaration, by_delivery: bool, node: DatasetNode, given: InputRows
+) -> InputEdge:
     """Decide which rows of one input are read, or raise FieldError if that is unclear."""
     field, own, theirs = f"inputs.{node.table}", declaration.partitions, node.declaration.partitions
     rows = given.rows
@@ -216,20 +219,20 @@ def _edge(declaration: Declaration, by_delivery: bool, node: Node, given: InputR
     if rows == "version" and not node.deliveries_def:
         raise FieldError(field, "it has no deliveries, so it cannot be read by version")
     if rows != "window":
-        return Edge(node, rows)
+        return InputEdge(node, rows)
     if own is None:
         raise FieldError(field, "a window needs partitions by time in this dataset")
     if not (column := given.column or (theirs and theirs.column)):
         raise FieldError(field, "it has no windows of its own, so give {rows: window, column: ...}")
-    return Edge(node, rows, column, given.lookback)
+    return InputEdge(node, rows, column, given.lookback)
 
 
-def pool_of(node: Node) -> str | None:
+def pool_of(node: DatasetNode) -> str | None:
     """Name the concurrency pool of a dataset that has deliveries. Any other dataset has none."""
     return f"odvs_{node.identifier}" if node.deliveries_def else None
 
 
-def open_pool(instance: dg.DagsterInstance, node: Node) -> None:
+def open_pool(instance: dg.DagsterInstance, node: DatasetNode) -> None:
     """Create the dataset's concurrency pool, if it needs one and has none yet.
 
     Call it before runs are queued: the daemon holds none back in the pass that first meets a pool.

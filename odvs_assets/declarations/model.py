@@ -18,11 +18,12 @@ from pydantic import (
 )
 
 import odvs
+from odvs.ingest_options import Codec, FileKeywords, ReadKeywords
 from odvs.io.cron import Cron
 from odvs.orchestration import Input, Query, table_name
 from odvs_assets.declarations.errors import DeclarationError, FieldError, describe, in_one_line
-from odvs_assets.declarations.options import CommitFields, ReadFields
-from odvs_assets.declarations.parts import Codec, Delivery, InputRows, Windows
+from odvs_assets.declarations.options import CommitFields
+from odvs_assets.declarations.parts import Delivery, InputRows, Windows
 from odvs_assets.declarations.patterns import check_pattern
 
 _PARTS: dict[str, type[BaseModel]] = {
@@ -32,13 +33,8 @@ _PARTS: dict[str, type[BaseModel]] = {
 }
 _OWNER = re.compile(r"team:[A-Za-z0-9_]+|[\w.%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", re.ASCII)
 DAGSTER_TAG = re.compile(r"[\w.-]{1,63}(=[\w.-]{0,63})?", re.ASCII)
-_OF_FILES = {
-    *ReadFields.model_fields,
-    "transform",
-    "trim_text",
-    "keep_duplicates",
-    "skip_benchmark",
-}
+# The options that apply to files alone, and so not to a query.
+_OF_FILES = {*ReadKeywords.__annotations__, *FileKeywords.__annotations__}
 
 
 class Declaration(CommitFields):

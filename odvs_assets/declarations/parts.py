@@ -6,9 +6,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from odvs.ingest_options import Codec
 from odvs_assets.declarations.options import CommitFields
-
-Codec = Literal["zstd", "snappy", "gzip", "none"]
 
 
 class Windows(BaseModel):

@@ -15,7 +15,11 @@ _PLACEHOLDER = re.compile(r"\{(\w*)\}")
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]+)://")
 _TOKEN = re.compile(r"(\{\w*\}|\*\*/?|\*|\?|\[!?\]?[^\]]*\])")
 _TIMES = {"date": "%Y-%m-%d", "year": "%Y", "month": "%m", "day": "%d", "hour": "%H"}
-_SHAPES = {"version": "[^/]+", "date": "[0-9]{4}-[0-9]{2}-[0-9]{2}", "year": "[0-9]{4}"}
+_PLACEHOLDER_REGEXES = {
+    "version": "[^/]+",
+    "date": "[0-9]{4}-[0-9]{2}-[0-9]{2}",
+    "year": "[0-9]{4}",
+}
 _NEEDED = {"monthly": 2, "daily": 3, "hourly": 4}
 _UNITS = ("year", "month", "day", "hour")
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx?|gz|zst|zip))+$", re.I)
@@ -39,7 +43,7 @@ def check_pattern(source: str, windows: Windows | None) -> None:
 
 
 @dataclass(frozen=True)
-class Pattern:
+class SourcePattern:
     """A declared source, such as `inbox/{date}*.csv`, that maps files to partitions.
 
     `folder` is taken as it is, and `text` below it may hold wildcards and placeholders.
@@ -49,7 +53,7 @@ class Pattern:
     text: str
 
     @classmethod
-    def of(cls, source: str, relative_to: Path) -> "Pattern":
+    def of(cls, source: str, relative_to: Path) -> "SourcePattern":
         """Split a source into its fixed folder and the rest. A folder means every file below it."""
         scheme = _SCHEME.match(source)
         if scheme and scheme[1].lower() not in ("s3", "s3a", "file"):
@@ -143,7 +147,7 @@ class Pattern:
                 parts.append(re.escape(token))
             elif token.startswith("{"):
                 name = token[1:-1]
-                shape = _SHAPES.get(name, "[0-9]{2}")
+                shape = _PLACEHOLDER_REGEXES.get(name, "[0-9]{2}")
                 parts.append(f"(?P={name})" if name in seen else f"(?P<{name}>{shape})")
                 seen.add(name)
             elif token.startswith("["):

@@ -16,7 +16,7 @@ PROBLEMS = dg.AssetKey(["odvs", "problems"])
 _INTERVAL_SECONDS = 300
 
 
-def sound_pipelines(
+def valid_pipelines(
     pipelines: Iterable[Pipeline], declarations: Sequence[Declaration]
 ) -> tuple[list[Pipeline], list[str]]:
     """Find the pipelines that can be assets, and the mistakes of those that cannot run.

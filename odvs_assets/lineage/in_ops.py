@@ -12,36 +12,36 @@ import dagster as dg
 import odvs
 from odvs.orchestration import Query, lineage, public_uri
 from odvs_assets.lineage import reporter
-from odvs_assets.lineage.reporter import Reporter, Sending
+from odvs_assets.lineage.reporter import EventSender, LineageReporter
 from odvs_assets.staging import Staged
 
 Context = dg.OpExecutionContext
 
 
 @dataclass
-class _Op:
+class _OpAttempt:
     """The lineage state of one attempt at one op."""
 
-    sending: Sending
+    sending: EventSender
     commit: lineage.Run | None = None
     # Whether it is known what the op commits, be that nothing.
     planned: bool = False
     error: str = "The op failed after its work was done."
 
 
-_ops: WeakKeyDictionary[Context, _Op] = WeakKeyDictionary()
+_ops: WeakKeyDictionary[Context, _OpAttempt] = WeakKeyDictionary()
 
 
 @contextmanager
-def followed(context: Context) -> Iterator[None]:
+def reporting_lineage(context: Context) -> Iterator[None]:
     """Report lineage around the body of an op.
 
     The first op sends the run's START, and the end of the last step sends its end.
     """
-    with Reporter(context.instance, context.run).sending() as sending:
-        op = _ops[context] = _Op(sending)
+    with LineageReporter(context.instance, context.run).sending() as sending:
+        op = _ops[context] = _OpAttempt(sending)
         if active := lineage.is_configured():
-            _Listener.of(context).ops[context.get_step_execution_context().step.key] = op
+            _StepListener.of(context).ops[context.get_step_execution_context().step.key] = op
             sending.start_run()
         try:
             yield
@@ -95,7 +95,7 @@ def _planned(staged: Staged) -> lineage.RunProgress:
     )
 
 
-def _start_unplanned(context: Context, op: _Op) -> None:
+def _start_unplanned(context: Context, op: _OpAttempt) -> None:
     """Send the START of a commit whose op failed before it had a plan, so that a FAIL can follow.
 
     That happens when a partition has no file, for example.
@@ -108,7 +108,7 @@ def _start_unplanned(context: Context, op: _Op) -> None:
             op.commit = op.sending.start_commit(store, dataset, lineage.RunProgress())
 
 
-class _Listener:
+class _StepListener:
     """A listener to Dagster's events in this process, which reports the ends of steps and runs.
 
     Only Dagster knows which steps are retried.
@@ -116,15 +116,17 @@ class _Listener:
     Hooks would be skipped where errors are raised, and would add a line to every step's log.
     """
 
-    _of_runs: ClassVar[WeakValueDictionary[tuple[int, str], "_Listener"]] = WeakValueDictionary()
+    _of_runs: ClassVar[WeakValueDictionary[tuple[int, str], "_StepListener"]] = (
+        WeakValueDictionary()
+    )
 
     def __init__(self, context: Context) -> None:
-        self._reporter = Reporter(context.instance, context.run)
+        self._reporter = LineageReporter(context.instance, context.run)
         self._catalog, self._bucket = context.resources.catalog, context.resources.object_store
-        self.ops: dict[str, _Op] = {}
+        self.ops: dict[str, _OpAttempt] = {}
 
     @classmethod
-    def of(cls, context: Context) -> "_Listener":
+    def of(cls, context: Context) -> "_StepListener":
         """Return the listener of the op's run, and register one if there is none yet."""
         key = id(context.instance), context.run.run_id
         if (listener := cls._of_runs.get(key)) is None:
@@ -142,7 +144,7 @@ class _Listener:
                 # An error that left a listener would fail the run.
                 logging.getLogger("odvs").warning("Warning: lineage is incomplete: %r", error)
 
-    def _on_end(self, kind: dg.DagsterEventType, op: _Op | None) -> None:
+    def _on_end(self, kind: dg.DagsterEventType, op: _OpAttempt | None) -> None:
         """Report a failed step's commit, and the end of the run if no step is left."""
         instance, run = self._reporter.instance, self._reporter.run
         with self._reporter.sending() as sending:

@@ -26,7 +26,7 @@ STATE_OF_END = {
 _KEY = "odvs_lineage"
 # The wait is shorter once the back end has failed this run. It still gets the later events if it is
 # quickly back.
-_LESS_PATIENCE_SECONDS = 0.2
+_SHORT_WAIT_SECONDS = 0.2
 _TAGS = ("dagster/partition", "dagster/backfill", "dagster/parent_run_id")
 _START, _END, _WARNING = "start of the run", "end of the run", "warning"
 _WHY = {
@@ -83,7 +83,7 @@ def _steps(
     return {entry.step_key for entry in instance.all_logs(run.run_id, kinds) if entry.step_key}
 
 
-class Notes:
+class RunNotes:
     """Notes in a run's event log, by which its processes agree on who sends each lineage event.
 
     Run tags would not do: a re-execution inherits them, and two writers undo each other.
@@ -127,13 +127,14 @@ class Notes:
         logging.getLogger("odvs").warning("Warning: %s", message)
 
 
-class Reporter:
+class LineageReporter:
     """The lineage reporting of one Dagster run."""
+
     def __init__(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
-        self.instance, self.run, self.notes = instance, run, Notes(instance, run)
+        self.instance, self.run, self.notes = instance, run, RunNotes(instance, run)
 
     @contextmanager
-    def sending(self) -> Iterator["Sending"]:
+    def sending(self) -> Iterator["EventSender"]:
         """Open a sender of events.
 
         On exit, wait briefly for the back end. If it did not take every event, warn once for each
@@ -141,8 +142,8 @@ class Reporter:
         """
         active = lineage.is_configured()
         warned = active and any(subject.startswith(_WARNING) for subject in self.notes.read())
-        emitter = lineage.Emitter(_LESS_PATIENCE_SECONDS) if warned else lineage.Emitter()
-        sending = Sending(self, emitter)
+        emitter = lineage.Emitter(_SHORT_WAIT_SECONDS) if warned else lineage.Emitter()
+        sending = EventSender(self, emitter)
         try:
             yield sending
         finally:
@@ -152,9 +153,10 @@ class Reporter:
                         self.notes.warn(lineage.not_sent(trouble, table or None))
 
 
-class Sending:
+class EventSender:
     """A sender of a run's lineage events, which skips those that another process has claimed."""
-    def __init__(self, reporter: Reporter, emitter: lineage.Emitter) -> None:
+
+    def __init__(self, reporter: LineageReporter, emitter: lineage.Emitter) -> None:
         self._instance, self._run, self._notes = reporter.instance, reporter.run, reporter.notes
         self._emitter = emitter
         # The datasets whose events were given to the emitter.
@@ -163,7 +165,7 @@ class Sending:
     def start_run(self) -> None:
         """Send the START of the Dagster run, unless it has been sent."""
         if self._emitter.active and self._notes.claim(_START):
-            self._of_run("START")
+            self._send_run_event("START")
 
     def start_commit(
         self, store: odvs.Store, dataset: str, planned: lineage.RunProgress
@@ -192,7 +194,7 @@ class Sending:
 
     def complete_commit(self, commit: lineage.Run, snapshot: int, version: str | None) -> None:
         """Send the COMPLETE of a commit, unless its end has been sent."""
-        if self._take_end(commit, None):
+        if self._claim_end(commit, None):
             commit.complete(snapshot, version)
 
     def fail_commit(self, store: odvs.Store, commit: lineage.Run, state: str, message: str) -> None:
@@ -200,9 +202,9 @@ class Sending:
 
         Its process may have died, or never have learnt that it succeeded.
         """
-        if (snapshot := self._landed(store, commit.table)) is not None:
+        if (snapshot := self._committed_snapshot(store, commit.table)) is not None:
             self.complete_commit(commit, snapshot, None)
-        elif self._take_end(commit, message):
+        elif self._claim_end(commit, message):
             commit.end(state, message)
 
     def end_run(self, state: str, open_store: Callable[[], odvs.Store]) -> None:
@@ -220,9 +222,9 @@ class Sending:
                     commit.delivery = lineage.RunProgress(note["source"], note["report"])
                     self.fail_commit(store, commit, state.replace("COMPLETE", "ABORT"), _WHY[state])
         if self._notes.claim(_END):
-            self._of_run(state, None if state == "COMPLETE" else self._explanation(state))
+            self._send_run_event(state, None if state == "COMPLETE" else self._explanation(state))
 
-    def _take_end(self, commit: lineage.Run, message: str | None) -> bool:
+    def _claim_end(self, commit: lineage.Run, message: str | None) -> bool:
         """Claim the sending of a commit's last event, and tell whether it fell to this caller."""
         if not (self._emitter.active and self._notes.claim(f"end {commit.table}", error=message)):
             return False
@@ -230,7 +232,7 @@ class Sending:
         self.tables.add(commit.table)
         return True
 
-    def _landed(self, store: odvs.Store, table: str) -> int | None:
+    def _committed_snapshot(self, store: odvs.Store, table: str) -> int | None:
         """Find the snapshot that this Dagster run committed to the dataset, if there is one."""
         with suppress(odvs.OdvsError):
             if history := timeline(store, table):
@@ -245,7 +247,7 @@ class Sending:
         causes = (note.get("error") for note in self._notes.read().values())
         return "\n".join(dict.fromkeys([first, *filter(None, causes)]))
 
-    def _of_run(self, state: str, message: str | None = None) -> None:
+    def _send_run_event(self, state: str, message: str | None = None) -> None:
         """Send an event of the Dagster run itself."""
         run, record = self._run, self._instance.get_run_record_by_id(self._run.run_id)
         started = record.start_time if record else None

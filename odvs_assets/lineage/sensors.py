@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import dagster as dg
 
 from odvs.orchestration import lineage
-from odvs_assets.declarations.graph import Node
-from odvs_assets.lineage.reporter import Reporter, planned_steps
+from odvs_assets.declarations.graph import DatasetNode
+from odvs_assets.lineage.reporter import LineageReporter, planned_steps
 from odvs_assets.pipelines.runs import JOB
 from odvs_assets.sensors.launching import INTERVAL_SECONDS
 from odvs_resources import IcebergCatalog, ObjectStore
@@ -18,7 +18,7 @@ _STATES = {
 }
 
 
-def lineage_sensors(nodes: Mapping[str, Node]) -> list[dg.SensorDefinition]:
+def lineage_sensors(nodes: Mapping[str, DatasetNode]) -> list[dg.SensorDefinition]:
     """Build the sensors that send the last lineage event of runs whose ops did not.
 
     Without a back end there are none, because such a sensor writes to the log of every run.
@@ -36,6 +36,7 @@ def _sensor(
     status: dg.DagsterRunStatus, graphs: set[str], published: set[dg.AssetKey]
 ) -> dg.SensorDefinition:
     """Build the sensor that reports ODVS's runs which end in this status."""
+
     @dg.run_status_sensor(
         run_status=status,
         name=f"odvs_lineage_{status.value.lower()}",
@@ -52,7 +53,7 @@ def _sensor(
         nodes = {step.partition(".")[0] for step in planned_steps(context.instance, run)}
         of_pipelines = published & set(run.asset_selection or ())
         if run.job_name in ("version_dataset", JOB) or nodes & graphs or of_pipelines:
-            with Reporter(context.instance, run).sending() as sending:
+            with LineageReporter(context.instance, run).sending() as sending:
                 sending.end_run(_STATES[status], lambda: catalog.open(object_store))
 
     return sensor

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import odvs
 from odvs.orchestration import Listed, LoadedFile, Receipt, file_sha256, quoted
-from odvs_assets.declarations.graph import Node
-from odvs_assets.declarations.patterns import Pattern
+from odvs_assets.declarations.graph import DatasetNode
+from odvs_assets.declarations.patterns import SourcePattern
 from odvs_assets.loads.receipts import WHOLE, Receipts
 
 _FORCE = "To go ahead, run the partition with `force: true` in the ingest op's config."
@@ -18,7 +18,7 @@ class LossError(odvs.RejectedError):
 
 
 @dataclass(frozen=True)
-class Guard:
+class LossGuard:
     """A check that stops a run's commit if it removes or changes a row, and says why."""
 
     cause: str
@@ -34,14 +34,15 @@ class Guard:
             raise LossError(self.cause, f"Nothing was committed. {self.remedy} {_FORCE}")
 
 
-class _AnyChange(Guard):
+class _AnyChangeGuard(LossGuard):
     """A guard that also stops a commit which only adds rows."""
+
     def stops(self, result: odvs.CommitResult) -> bool:
         return bool(result.added) or super().stops(result)
 
 
 @dataclass(frozen=True)
-class _OnHead(Guard):
+class _OnHeadGuard(LossGuard):
     """A guard that applies only to a commit on top of `head`.
 
     A delivery may instead be tagged beside main, and so replace none of its rows.
@@ -54,7 +55,7 @@ class _OnHead(Guard):
 
 
 @dataclass(frozen=True)
-class _Doubling(Guard):
+class _DoublingGuard(LossGuard):
     """A guard against an increment that would add rows a second time.
 
     It stops one that adds more rows than its files have gained since they were last read.
@@ -69,8 +70,12 @@ class _Doubling(Guard):
         return result.added > result.rows_read - self.rows_before and not is_new
 
 
-def follow_contents(
-    store: odvs.Store, receipt: Receipt, pattern: Pattern, source: str, found: Sequence[Listed]
+def track_moved_files(
+    store: odvs.Store,
+    receipt: Receipt,
+    pattern: SourcePattern,
+    source: str,
+    found: Sequence[Listed],
 ) -> Receipt:
     """Update a receipt for its files that were renamed, moved or touched since they were loaded.
 
@@ -81,6 +86,7 @@ def follow_contents(
     hashes: dict[str, str] = {}
 
     def is_copy(file: Listed, of: LoadedFile) -> bool:
+        """Tell whether a listed file has the content of a loaded one."""
         if file.size == of.size and file.uri not in hashes:
             hashes[file.uri] = file_sha256(store, source, file.uri)
         return file.size == of.size and hashes[file.uri] == of.sha256
@@ -113,9 +119,9 @@ def follow_contents(
     return receipt.model_copy(update={"files": held})
 
 
-def of_moved_files(
+def guard_moved_files(
     store: odvs.Store, receipts: Receipts, source: str, fresh: Sequence[Listed]
-) -> Iterator[Guard]:
+) -> Iterator[LossGuard]:
     """Guard against a file whose rows another partition has, from before the file was moved."""
 
     def identity(stamp: str) -> str:
@@ -127,21 +133,21 @@ def of_moved_files(
         file = arrived.get(identity(old.stamp))
         is_moved = file and not Path(uri.removeprefix("file://")).exists()
         if file and is_moved and old.rows and file_sha256(store, source, file.uri) == old.sha256:
-            yield _AnyChange(
+            yield _AnyChangeGuard(
                 f"{file.uri} was loaded into another partition already, as {uri}.",
                 "Move it back, or first run that partition without it.",
             )
 
 
-def of_unread_files(subject: str, unread: Collection[str], overridden: bool) -> Guard:
+def guard_unread_files(subject: str, unread: Collection[str], overridden: bool) -> LossGuard:
     """Guard the rows of the files of the partition's last load that this run does not read."""
     names = ", ".join(sorted(unread)[:5]) + (" and others" if len(unread) > 5 else "")
     if overridden:
-        return _AnyChange(
+        return _AnyChangeGuard(
             f"The run would undo an earlier one, which replaced {subject} with {names}.",
             "To keep those rows, put that file in place of the partition's declared ones.",
         )
-    return Guard(
+    return LossGuard(
         f"The run would drop rows of {subject}. They came from {names}, which its source does not "
         "have now.",
         "To keep them, put that back among the partition's files, under any name. If files are "
@@ -149,7 +155,7 @@ def of_unread_files(subject: str, unread: Collection[str], overridden: bool) -> 
     )
 
 
-def of_edits(node: Node, receipts: Receipts, partition: str) -> Iterator[Guard]:
+def guard_edits(node: DatasetNode, receipts: Receipts, partition: str) -> Iterator[LossGuard]:
     """Guard the rows that someone has committed where the run is to write."""
     history, where = receipts.history, WHOLE if node.deliveries_def else partition
     if history and history.head and (edit := receipts.edit_in(where)):
@@ -161,12 +167,12 @@ def of_edits(node: Node, receipts: Receipts, partition: str) -> Iterator[Guard]:
             f"sources. {'Their commit has expired.' if history.follows_gap(edit) else writer}",
             "To keep them, make the same change in the sources.",
         )
-        yield _OnHead(*texts, history.head) if node.deliveries_def else Guard(*texts)
+        yield _OnHeadGuard(*texts, history.head) if node.deliveries_def else LossGuard(*texts)
 
 
-def of_reread_increments(
-    node: Node, receipts: Receipts, partition: str, kept: Receipt, read: Collection[str]
-) -> Iterator[Guard]:
+def guard_reread_increments(
+    node: DatasetNode, receipts: Receipts, partition: str, kept: Receipt, read: Collection[str]
+) -> Iterator[LossGuard]:
     """Guard what came after the loaded files that an incremental run reads again."""
     history, again = receipts.history, {u: f for u, f in kept.files.items() if u in read}
     if history is None or history.head is None or not again:
@@ -174,7 +180,7 @@ def of_reread_increments(
     names, since = ", ".join(sorted(again)[:5]), min(f.sequence_number for f in again.values())
     remedy = "Deliver the new and corrected rows in a file of their own."
     if not history.info(history.head).rules["key"]:
-        yield _Doubling(
+        yield _DoublingGuard(
             f"{names} was loaded before. Without a key, its changed rows would be added beside "
             "their old forms.",
             "Declare a key, or deliver the new rows in a file of their own.",
@@ -182,13 +188,15 @@ def of_reread_increments(
             node.calendar is not None,
         )
     elif later := _updates_after(kept.files, since, read):
-        yield Guard(f"Reading {names} again could undo the updates of {later[0]}.", remedy)
+        yield LossGuard(f"Reading {names} again could undo the updates of {later[0]}.", remedy)
     elif node.deliveries_def and receipts.last_removal() > since:
-        yield Guard(f"Reading {names} again could undo the updates of a later delivery.", remedy)
-    yield from of_edits(node, receipts, partition)
+        yield LossGuard(
+            f"Reading {names} again could undo the updates of a later delivery.", remedy
+        )
+    yield from guard_edits(node, receipts, partition)
 
 
-def subject_of(node: Node, partition: str) -> str:
+def subject_of(node: DatasetNode, partition: str) -> str:
     """Name a partition of a dataset, or the whole dataset, for a message."""
     return f"partition {quoted(partition)} of {node.table}" if partition else node.table
 

@@ -16,7 +16,7 @@ from odvs.orchestration import (
     list_files,
     loads,
 )
-from odvs_assets.declarations.graph import Node
+from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.loads.guards import LossError
 from odvs_assets.loads.receipts import Receipts
 
@@ -26,7 +26,7 @@ def digest(*facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def rules_digest(node: Node, partition: str | None) -> str:
+def rules_digest(node: DatasetNode, partition: str | None) -> str:
     """Hash a partition's declared options, windows and contract.
 
     A change to any of them may let a refused file in.
@@ -38,7 +38,7 @@ def rules_digest(node: Node, partition: str | None) -> str:
 
 
 @dataclass(frozen=True)
-class Blame:
+class SuspectFiles:
     """The files that are to be left out if a run is refused, and for how long.
 
     A refusal holds while its file and its conditions stay the same. `own_conditions` are for a
@@ -69,12 +69,12 @@ class Blame:
             )
 
 
-class Intake:
+class PartitionFiles:
     """The files that a partition has now, each in the state new, loaded, refused or suspect."""
 
     def __init__(
         self,
-        node: Node,
+        node: DatasetNode,
         receipts: Receipts,
         partition: str,
         files: Sequence[Listed],
@@ -131,12 +131,12 @@ class Intake:
         wanted = {*self.needed, *chosen}
         return [file for file in self.files if chosen and file.uri in wanted]
 
-    def blame(self, source: str, read: Sequence[Listed]) -> Blame:
+    def suspect_files(self, source: str, read: Sequence[Listed]) -> SuspectFiles:
         """Name the files to suspect if this run fails: those to read that are new or changed."""
         suspects = [file.uri for file in read if self.states[file.uri] != "loaded"]
         stamps = {file.uri: file.stamp for file in read}
         separable = not self.needed.issuperset(suspects)
-        return Blame(source, stamps, suspects, separable, self._own, self.conditions)
+        return SuspectFiles(source, stamps, suspects, separable, self._own, self.conditions)
 
 
 def _is_clash(error: odvs.OdvsError) -> bool:

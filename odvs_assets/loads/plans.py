@@ -22,18 +22,18 @@ from odvs.orchestration import (
     timeline,
 )
 from odvs_assets.declarations.errors import DeclarationError
-from odvs_assets.declarations.graph import Edge, Node
+from odvs_assets.declarations.graph import DatasetNode, InputEdge
 from odvs_assets.declarations.model import mistakes_of
 from odvs_assets.loads import guards, source_files
-from odvs_assets.loads.ledger import Intake
+from odvs_assets.loads.ledger import PartitionFiles
 from odvs_assets.loads.receipts import WHOLE, Receipts
-from odvs_assets.staging import Request, Staged
+from odvs_assets.staging import LoadRequest, Staged
 
 _GIVE_SOURCE = "give the ingest op a source in the run's config"
 
 
 @dataclass(frozen=True)
-class Launch:
+class RunLaunch:
     """How and when a run was started."""
 
     # A sensor's run leaves out the files that are known to be bad. Any other reads them all.
@@ -45,9 +45,9 @@ class Launch:
     runs: Collection[str]
 
 
-def node_of(nodes: Mapping[str, Node], dataset: str) -> Node:
+def node_of(nodes: Mapping[str, DatasetNode], dataset: str) -> DatasetNode:
     """Find the node of a dataset that is to run. Raises the mistakes of its declaration."""
-    node = nodes.get(table_name(dataset)) or Node.external(dataset)
+    node = nodes.get(table_name(dataset)) or DatasetNode.external(dataset)
     suspects = [node.declaration]
     if node.declaration.is_implied:
         suspects = [n.declaration for n in nodes.values() if n.declaration.name_is_guessed]
@@ -58,11 +58,15 @@ def node_of(nodes: Mapping[str, Node], dataset: str) -> Node:
     return node
 
 
-def plan(store: odvs.Store, nodes: Mapping[str, Node], request: Request, launch: Launch) -> Staged:
+def plan(
+    store: odvs.Store, nodes: Mapping[str, DatasetNode], request: LoadRequest, launch: RunLaunch
+) -> Staged:
     """Plan a partition's run: what to read, with which options, and what must stop its commit."""
     node = node_of(nodes, request.dataset)
     declaration, partition = node.declaration, request.partition
-    options = node.options(partition) | _placing(store, node, request) | dict(request.options)
+    options = (
+        node.options(partition) | _partition_options(store, node, request) | dict(request.options)
+    )
     if node.partitions_def is None:
         partition = None
     name = request.dataset if declaration.is_implied else declaration.name
@@ -75,9 +79,9 @@ def plan(store: odvs.Store, nodes: Mapping[str, Node], request: Request, launch:
         )
     staged = Staged(name, request.source or "", options, request, partition=partition)
     if declaration.external:
-        staged = _of_external(store, node, staged, nodes.keys() - {node.table})
+        staged = _plan_external(store, node, staged, nodes.keys() - {node.table})
         return replace(
-            staged, guards=(*_since_launch(timeline(store, name), node, staged, launch),)
+            staged, guards=(*_guard_since_launch(timeline(store, name), node, staged, launch),)
         )
     if declaration.sql and request.source is not None:
         raise odvs.InputError(f"{node.table} is made by a query.", "Run it without a source.")
@@ -88,36 +92,38 @@ def plan(store: odvs.Store, nodes: Mapping[str, Node], request: Request, launch:
     history, kept = receipts.history, receipts.of(partition or WHOLE)
     head = history.head if history else None
     staged = replace(staged, head=head, base=base_of(history, node, staged), kept=kept)
-    unseen = (*_since_launch(history, node, staged, launch),)
+    unseen = (*_guard_since_launch(history, node, staged, launch),)
     if request.force and not unseen:
         whole = {"incremental": False} if node.calendar else {}
         staged = replace(staged, options=options | whole | {"allow_shrink": True})
     if declaration.sql:
         staged = replace(staged, source=_query(store, node, partition, declaration.sql))
     elif found:
-        staged = _from_files(store, node, receipts, replace(staged, source=source), found, launch)
+        staged = _plan_from_files(
+            store, node, receipts, replace(staged, source=source), found, launch
+        )
     elif request.source is None:
-        staged = _without_files(node, replace(staged, source=source))
+        staged = _plan_without_files(node, replace(staged, source=source))
     if request.force or request.source is not None:
         # The user has asked for the rows that they could see to be replaced.
         return replace(staged, guards=unseen)
     return replace(staged, guards=(*_guards(store, node, receipts, staged, found),))
 
 
-def base_of(history: Timeline | None, node: Node, staged: Staged) -> int | None:
+def base_of(history: Timeline | None, node: DatasetNode, staged: Staged) -> int | None:
     """Find the snapshot that has the partition's rows: its newest version, or else the head."""
     if history and node.deliveries_def and staged.partition:
         return snapshot_of(history, staged.partition, staged.options.get("series") or Series())
     return history.head if history else None
 
 
-def series_of(store: odvs.Store, node: Node) -> Series:
+def series_of(store: odvs.Store, node: DatasetNode) -> Series:
     """Collect the names of a dataset's deliveries, as they are declared or found in its source."""
     if listed := node.root.declaration.deliveries:
         return Series(tuple(delivery.version for delivery in listed), listed=True)
     names = [name for name in source_files.by_partition(store, node.root) if name is not None]
-    if node.follows and (followed := timeline(store, node.follows.table)):
-        names += followed.deliveries(set(names))
+    if node.follows and (reporting_lineage := timeline(store, node.follows.table)):
+        names += reporting_lineage.deliveries(set(names))
     return Series(tuple(dict.fromkeys(names)))
 
 
@@ -131,7 +137,7 @@ def snapshot_of(history: Timeline, delivery: str, series: Series) -> int | None:
     return int(delivery) if delivery.isdecimal() and int(delivery) in history else None
 
 
-def input_of(node: Node, edge: Edge, partition: str | None, snapshot: int) -> Input:
+def input_of(node: DatasetNode, edge: InputEdge, partition: str | None, snapshot: int) -> Input:
     """Describe the rows of an input's snapshot that one partition of a derived dataset reads."""
     window = None
     if edge.rows == "window" and node.calendar and partition:
@@ -139,7 +145,9 @@ def input_of(node: Node, edge: Edge, partition: str | None, snapshot: int) -> In
     return Input(f"{edge.node.table}@{snapshot}", window)
 
 
-def _placing(store: odvs.Store, node: Node, request: Request) -> dict[str, Any]:
+def _partition_options(
+    store: odvs.Store, node: DatasetNode, request: LoadRequest
+) -> dict[str, Any]:
     """Make the options that confine a commit to the requested partition."""
     if (partition := request.partition) is None:
         if node.partitions_def is not None:
@@ -165,7 +173,7 @@ def _placing(store: odvs.Store, node: Node, request: Request) -> dict[str, Any]:
     return {"version": partition, "series": series}
 
 
-def _query(store: odvs.Store, node: Node, partition: str | None, sql: str) -> Query:
+def _query(store: odvs.Store, node: DatasetNode, partition: str | None, sql: str) -> Query:
     """Prepare a derived dataset's query for one partition.
 
     Its inputs are fixed to snapshots here, so that every op of the run reads the same.
@@ -188,7 +196,7 @@ def _query(store: odvs.Store, node: Node, partition: str | None, sql: str) -> Qu
 
 
 def _listing(
-    store: odvs.Store, node: Node, partition: str, launch: Launch
+    store: odvs.Store, node: DatasetNode, partition: str, launch: RunLaunch
 ) -> tuple[str, list[Listed]]:
     """List the partition's files. A run that reads them all waits until they are complete."""
     if source_files.pattern_of(node, partition) is None:
@@ -200,40 +208,47 @@ def _listing(
             return source, found
 
 
-def _from_files(
+def _plan_from_files(
     store: odvs.Store,
-    node: Node,
+    node: DatasetNode,
     receipts: Receipts,
     staged: Staged,
     found: list[Listed],
-    launch: Launch,
+    launch: RunLaunch,
 ) -> Staged:
     """Complete a plan with the files to read, or with the snapshot to report if none is due."""
     source, partition, request = str(staged.source), staged.partition or WHOLE, staged.request
     kept = staged.kept
     if pattern := source_files.pattern_of(node, partition):
-        kept = guards.follow_contents(store, kept, pattern, source, found)
-    intake, read = Intake(node, receipts, partition, found, kept), found
+        kept = guards.track_moved_files(store, kept, pattern, source, found)
+    partition_files, read = PartitionFiles(node, receipts, partition, found, kept), found
     if request.files is not None:
-        needed = intake.needed if node.calendar else ()
+        needed = partition_files.needed if node.calendar else ()
         read = [file for file in found if file.uri in request.files or file.uri in needed]
     elif node.calendar and launch.by_sensor:
-        unfinished = source_files.unfinished(intake.having("new"), node.declaration.settle_seconds)
-        read = intake.due(unfinished, receipts.is_disturbed(partition))
+        unfinished = source_files.unfinished(
+            partition_files.having("new"), node.declaration.settle_seconds
+        )
+        read = partition_files.due(unfinished, receipts.is_disturbed(partition))
     elif node.calendar and staged.options.get("incremental"):
         # A file that is read again may undo what a later one did.
-        read = intake.having("new", "refused", "suspect")
+        read = partition_files.having("new", "refused", "suspect")
         read = read or (found if receipts.is_disturbed(partition) else [])
     if not read:
         if request.files is not None or receipts.history is None or staged.base is None:
-            raise _no_file(node, partition)
+            raise _no_file_error(node, partition)
         made = receipts.history.last_change(staged.base, node.window(partition))
         return replace(staged, kept=kept, existing=made or staged.base)
     options = staged.options | {"only_files": [file.uri for file in read]}
-    return replace(staged, options=options, kept=kept, blame=intake.blame(source, read))
+    return replace(
+        staged,
+        options=options,
+        kept=kept,
+        suspect_files=partition_files.suspect_files(source, read),
+    )
 
 
-def _without_files(node: Node, staged: Staged) -> Staged:
+def _plan_without_files(node: DatasetNode, staged: Staged) -> Staged:
     """Plan a partition whose source cannot be listed, or has no file."""
     partition = staged.partition or WHOLE
     pattern = source_files.pattern_of(node, partition)
@@ -243,33 +258,33 @@ def _without_files(node: Node, staged: Staged) -> Staged:
         # The source may hold anything by now, so it says nothing about a version that exists.
         return replace(staged, existing=staged.base)
     if not remote:
-        raise _no_file(node, partition)
+        raise _no_file_error(node, partition)
     return staged
 
 
 def _guards(
-    store: odvs.Store, node: Node, receipts: Receipts, staged: Staged, found: list[Listed]
-) -> Iterator[guards.Guard]:
+    store: odvs.Store, node: DatasetNode, receipts: Receipts, staged: Staged, found: list[Listed]
+) -> Iterator[guards.LossGuard]:
     """Find what must keep a run of the declared source from dropping, undoing or doubling rows."""
     partition, kept, read = staged.partition or WHOLE, staged.kept, staged.stamps
     if staged.existing is not None:
         return
     fresh = [file for file in found if file.uri in read and file.uri not in kept.files]
-    yield from guards.of_moved_files(store, receipts, str(staged.source), fresh)
+    yield from guards.guard_moved_files(store, receipts, str(staged.source), fresh)
     if staged.options.get("incremental") and not node.declaration.sql:
-        yield from guards.of_reread_increments(node, receipts, partition, kept, read)
+        yield from guards.guard_reread_increments(node, receipts, partition, kept, read)
         return
     # A source that cannot be listed is its own files. A delivery's changes only on purpose.
     is_same = kept.source == staged.lasting_source
     is_replaced = not is_same and node.deliveries_def and not kept.overridden
     if not (is_replaced or (is_same and not read)) and (unread := kept.files.keys() - read.keys()):
-        yield guards.of_unread_files(guards.subject_of(node, partition), unread, kept.overridden)
-    yield from guards.of_edits(node, receipts, partition)
+        yield guards.guard_unread_files(guards.subject_of(node, partition), unread, kept.overridden)
+    yield from guards.guard_edits(node, receipts, partition)
 
 
-def _since_launch(
-    history: Timeline | None, node: Node, staged: Staged, launch: Launch
-) -> Iterator[guards.Guard]:
+def _guard_since_launch(
+    history: Timeline | None, node: DatasetNode, staged: Staged, launch: RunLaunch
+) -> Iterator[guards.LossGuard]:
     """Guard what came after the first run, where a re-execution would replace rows unchecked."""
     request = staged.request
     replaced = staged.base if "series" in staged.options else history and history.head
@@ -278,14 +293,16 @@ def _since_launch(
         changed = history.last_change(replaced, node.window(staged.partition))
         entry = history.entry(changed or replaced)
         if changed and entry.time > launch.time and entry.run_id not in launch.runs:
-            yield guards.Guard(
+            yield guards.LossGuard(
                 f"The run would drop rows that commit {changed} gave {node.table} after the run "
                 "was first started.",
                 "A re-execution does not cover them, but a new run does.",
             )
 
 
-def _of_external(store: odvs.Store, node: Node, staged: Staged, others: set[str]) -> Staged:
+def _plan_external(
+    store: odvs.Store, node: DatasetNode, staged: Staged, others: set[str]
+) -> Staged:
     """Plan for a dataset whose source only the request or its own last commit can tell."""
     history, request = timeline(store, staged.dataset), staged.request
     if history is None or history.head is None:
@@ -307,8 +324,8 @@ def _of_external(store: odvs.Store, node: Node, staged: Staged, others: set[str]
         )
     if request.source is not None:
         return staged
-    report, note = history.provenance(history.head), history.note(history.head)
-    if not report.get("source") or (note and note.delivery):
+    report, summary = history.provenance(history.head), history.note(history.head)
+    if not report.get("source") or (summary and summary.delivery):
         raise odvs.InputError(
             f"{node.table} has no version {quoted(request.partition)} and no source to reread.",
             f"Declare its source, or {_GIVE_SOURCE}.",
@@ -318,16 +335,17 @@ def _of_external(store: odvs.Store, node: Node, staged: Staged, others: set[str]
 
 
 def _has_windows(history: Timeline) -> bool:
-    """Whether a window has been committed since the last whole state."""
+    """Tell whether a window has been committed since the whole dataset was last replaced."""
     for snapshot in history.ancestry(history.head):
-        if (note := history.note(snapshot)) and note.window:
+        if (summary := history.note(snapshot)) and summary.window:
             return True
-        if note and note.action is None and not history.provenance(snapshot)["incremental"]:
+        if summary and summary.action is None and not history.provenance(snapshot)["incremental"]:
             break
     return False
 
 
-def _no_file(node: Node, partition: str) -> odvs.InputError:
+def _no_file_error(node: DatasetNode, partition: str) -> odvs.InputError:
+    """Make the error for a partition that has no file, or whose source folder is missing."""
     pattern = source_files.pattern_of(node, partition)
     if missing := source_files.missing_folder(pattern):
         return odvs.InputError(missing, f"Correct the source in {node.declaration.origin}.")

@@ -22,7 +22,7 @@ from odvs.orchestration import (
     loads,
     timeline,
 )
-from odvs_assets.declarations.graph import Node
+from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.loads import source_files
 
 # In a cursor and in the registry: the one partition of an asset that has none.
@@ -31,13 +31,13 @@ WHOLE = ""
 _GOING_BACK = ("undo", "redo", "revert", "restore")
 
 
-def receipt_key(node: Node, partition: str | None) -> str:
+def receipt_key(node: DatasetNode, partition: str | None) -> str:
     """Name a partition in the registry. A window's own name would outlast a change of zone."""
     window = node.window(partition)
     return f"{window.start.isoformat()} {window.end.isoformat()}" if window else partition or WHOLE
 
 
-def after_load(
+def receipt_after_load(
     before: Receipt,
     number: int,
     report: Mapping[str, Any],
@@ -75,6 +75,7 @@ def after_load(
 @dataclass(frozen=True)
 class _Edit:
     """A commit on main that can change rows, and that is no run's load of a partition."""
+
     history: Timeline
     snapshot: int
 
@@ -93,8 +94,8 @@ class _Edit:
 
         Rows that someone adds leave those of the sources whole. Old rows that return do not.
         """
-        note = self.history.note(self.snapshot)
-        return None if note and note.action in _GOING_BACK else "lost"
+        summary = self.history.note(self.snapshot)
+        return None if summary and summary.action in _GOING_BACK else "lost"
 
     def disturbs(self, window: Window | None) -> bool:
         """Tell whether the commit put the window, or the dataset, out of step with its files."""
@@ -104,7 +105,7 @@ class _Edit:
         """Tell whether the commit wrote new or changed rows to the window, or to the dataset."""
         return self.history.differs(self._parent, self.snapshot, window, "gained")
 
-    def disturbed(self, node: Node) -> Iterable[str]:
+    def disturbed(self, node: DatasetNode) -> Iterable[str]:
         """Find the partitions that the commit put out of step with their files."""
         if node.calendar is None:
             return [WHOLE] if self.disturbs(None) else []
@@ -116,7 +117,7 @@ class _Edit:
 class Receipts:
     """One dataset's loads and edits, as they stood when this object was made."""
 
-    def __init__(self, store: odvs.Store, node: Node) -> None:
+    def __init__(self, store: odvs.Store, node: DatasetNode) -> None:
         self._node, self._registry = node, loads(store, node.table)
         # The registry is read before the table, so that neither tells of a commit that the history
         # lacks.
@@ -131,7 +132,7 @@ class Receipts:
         self._recovered: dict[str, Receipt] = {}
         self._after_gaps: list[int] = []
         if self.history is not None:
-            self._sort_commits(self.history)
+            self._classify_commits(self.history)
 
     def of(self, partition: str) -> Receipt:
         """Find what the partition was last loaded from, in the table if the registry is behind."""
@@ -155,7 +156,7 @@ class Receipts:
         stamps = {uri: file.stamp for uri, file in listed.items()}
         for load, report in reports:
             changed = bool(history.entry(load).changed)
-            receipt = after_load(receipt, history.number_of(load), report, stamps, changed)
+            receipt = receipt_after_load(receipt, history.number_of(load), report, stamps, changed)
         self._recovered[key] = receipt
         return receipt
 
@@ -163,7 +164,7 @@ class Receipts:
         """List the files of every receipt in the registry, by their URIs."""
         return chain.from_iterable(receipt.files.items() for receipt in self._stored.values())
 
-    def note_absences(self, present: Mapping[str, str]) -> None:
+    def mark_missing_files(self, present: Mapping[str, str]) -> None:
         """Mark which of the windows' loaded files are gone, given the stamps of those present."""
         for key, receipt in (self._stored | self._recovered).items() if self._node.calendar else ():
             marked = {
@@ -256,36 +257,41 @@ class Receipts:
         since = self.of(partition).verified
         return [edit for edit in self._edits if edit.number > since]
 
-    def _sort_commits(self, history: Timeline) -> None:
+    def _classify_commits(self, history: Timeline) -> None:
         """Classify the dataset's commits as loads of a partition, edits, or neither."""
         self._on_main = {history.number_of(n): n for n in history.ancestry(history.head)}
         if self._node.deliveries_def:
             # A delivery's version never changes, on whichever branch it lies.
             for snapshot in reversed(history.since(0)):
-                if (note := history.note(snapshot)) and note.delivery:
-                    self._loads[note.delivery].append(snapshot)
+                if (summary := history.note(snapshot)) and summary.delivery:
+                    self._loads[summary.delivery].append(snapshot)
         else:
             self._off_main = set(map(history.number_of, history.since(0))) - self._on_main.keys()
         calendar = self._node.calendar
         # A version is a delivery too, whoever made it.
         versions = set(history.versions.values() if self._node.deliveries_def else ())
         for number, snapshot in self._on_main.items():
-            note, partition = history.note(snapshot), None
-            is_delivered = note is not None and note.action is None
-            if note and is_delivered and note.run_id and bool(note.window) == bool(calendar):
+            summary, partition = history.note(snapshot), None
+            is_delivered = summary is not None and summary.action is None
+            if (
+                summary
+                and is_delivered
+                and summary.run_id
+                and bool(summary.window) == bool(calendar)
+            ):
                 # A run's commit of an earlier declaration's window is no partition's load, and no
                 # edit.
-                window = Window.from_text(note.window) if note.window else None
+                window = Window.from_text(summary.window) if summary.window else None
                 partition = calendar.key_for(window) if calendar and window else WHOLE
             elif is_delivered and snapshot in versions:
                 partition = WHOLE
-            elif note is None or note.action not in KEEPING_ROWS:
+            elif summary is None or summary.action not in KEEPING_ROWS:
                 self._edits.append(_Edit(history, snapshot))
             if partition is not None:
                 self._loads[partition].append(snapshot)
             if history.follows_gap(snapshot):
                 self._after_gaps.append(snapshot)
-            if note is None or note.removed or note.changed:
+            if summary is None or summary.removed or summary.changed:
                 self._last_removals.setdefault(None, number)
                 self._last_removals.setdefault(partition, number)
 

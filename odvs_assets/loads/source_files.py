@@ -9,28 +9,28 @@ from pathlib import Path
 
 import odvs
 from odvs.orchestration import Listed, list_files
-from odvs_assets.declarations.graph import Node
-from odvs_assets.declarations.patterns import Pattern, time_values
+from odvs_assets.declarations.graph import DatasetNode
+from odvs_assets.declarations.patterns import SourcePattern, time_values
 
-_LONGEST_WAIT = 600
+_MAX_WAIT_SECONDS = 600
 
 
-def pattern_of(node: Node, partition: str) -> Pattern | None:
+def pattern_of(node: DatasetNode, partition: str) -> SourcePattern | None:
     """Return a partition's source: that of its listed delivery, or else the dataset's."""
     listed = {d.version: d.source for d in node.declaration.deliveries or ()}
     if partition in listed:
-        return Pattern.of(listed[partition], node.declaration.folder)
+        return SourcePattern.of(listed[partition], node.declaration.folder)
     return node.pattern
 
 
-def by_partition(store: odvs.Store, node: Node) -> dict[str | None, list[Listed]]:
+def by_partition(store: odvs.Store, node: DatasetNode) -> dict[str | None, list[Listed]]:
     """List a dataset's source files, grouped by partition.
 
     Files that match the pattern but belong to no partition are under None.
     """
     groups: dict[str | None, list[Listed]] = defaultdict(list)
     for delivery in node.declaration.deliveries or ():
-        pattern = Pattern.of(delivery.source, node.declaration.folder)
+        pattern = SourcePattern.of(delivery.source, node.declaration.folder)
         if pattern.listable and (files := list_files(store, pattern.source({}))):
             groups[delivery.version] = files
     if node.pattern and node.pattern.listable:
@@ -39,7 +39,7 @@ def by_partition(store: odvs.Store, node: Node) -> dict[str | None, list[Listed]
     return dict(groups)
 
 
-def of_partition(store: odvs.Store, node: Node, partition: str) -> tuple[str, list[Listed]]:
+def of_partition(store: odvs.Store, node: DatasetNode, partition: str) -> tuple[str, list[Listed]]:
     """Return the source to ingest for a partition, and those of its files that belong to it."""
     pattern = pattern_of(node, partition)
     assert pattern is not None, "the caller has checked that the partition has a source"
@@ -76,7 +76,7 @@ def wait_until_finished(files: Sequence[Listed], settle_seconds: float) -> bool:
 
     Raises StorageError after about ten minutes.
     """
-    deadline, waited = time.monotonic() + settle_seconds + _LONGEST_WAIT, False
+    deadline, waited = time.monotonic() + settle_seconds + _MAX_WAIT_SECONDS, False
     while busy := unfinished(files, settle_seconds):
         if time.monotonic() > deadline:
             raise odvs.StorageError(f"{min(busy)} is still being written.", "Try again later.")
@@ -85,7 +85,7 @@ def wait_until_finished(files: Sequence[Listed], settle_seconds: float) -> bool:
     return waited
 
 
-def missing_folder(pattern: Pattern | None) -> str | None:
+def missing_folder(pattern: SourcePattern | None) -> str | None:
     """Return a message if the pattern's local folder does not exist, and else None."""
     if pattern is None or not pattern.folder.startswith("file://"):
         return None
@@ -93,7 +93,7 @@ def missing_folder(pattern: Pattern | None) -> str | None:
     return None if folder.is_dir() else f"The source folder {folder} does not exist."
 
 
-def partition_of(node: Node, uri: str) -> str | None:
+def partition_of(node: DatasetNode, uri: str) -> str | None:
     """Name the window or delivery that a file belongs to, or return None if there is none."""
     if (pattern := node.pattern) is None:
         return None

@@ -9,7 +9,7 @@ import odvs
 from odvs.orchestration import timeline
 from odvs.pipelines import PipelineRun
 from odvs_assets.lineage.in_ops import commits_report_themselves
-from odvs_assets.metadata import Described, describe, inputs_read
+from odvs_assets.metadata import CommitDescription, describe, inputs_read
 from odvs_assets.reporting import as_failure
 from odvs_resources import IcebergCatalog, ObjectStore
 
@@ -20,6 +20,7 @@ RUN_TAG = "odvs/pipeline_run"
 
 class RunConfig(dg.Config):
     """The queued run of a pipeline to carry out."""
+
     run: str = Field(description="The id of a queued run, which the sensor odvs_pipelines gives.")
 
 
@@ -64,7 +65,7 @@ def run_pipeline() -> None:
 
 def outputs(
     context: dg.OpExecutionContext, store: odvs.Store, run: PipelineRun
-) -> Iterator[tuple[str, Described]]:
+) -> Iterator[tuple[str, CommitDescription]]:
     """Log what a pipeline's run committed, and yield each dataset with its asset metadata."""
     for output in run.outputs:
         for warning in output.warnings:

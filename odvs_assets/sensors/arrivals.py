@@ -6,16 +6,17 @@ import dagster as dg
 
 import odvs
 from odvs.orchestration import Series
-from odvs_assets.declarations.graph import Node
+from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.loads import source_files
-from odvs_assets.loads.ledger import Intake
+from odvs_assets.loads.ledger import PartitionFiles
 from odvs_assets.loads.receipts import Receipts
 from odvs_assets.sensors import launching
 from odvs_resources import IcebergCatalog, ObjectStore
 
 
-def arrivals_sensor(node: Node) -> dg.SensorDefinition:
+def arrivals_sensor(node: DatasetNode) -> dg.SensorDefinition:
     """Build the sensor that loads a dataset's new and changed files."""
+
     @dg.sensor(
         name=f"{node.identifier}_arrivals",
         description="Loads each partition whose rows are not those of its files.",
@@ -32,7 +33,7 @@ def arrivals_sensor(node: Node) -> dg.SensorDefinition:
 
 
 def _evaluate(
-    instance: dg.DagsterInstance, store: odvs.Store, node: Node, cursor: str | None
+    instance: dg.DagsterInstance, store: odvs.Store, node: DatasetNode, cursor: str | None
 ) -> dg.SensorResult:
     """Do one tick: ask for a run of each partition that has files to load, or say why none has."""
     # Runs are read before the ledger, because otherwise a run that ends between the two would look
@@ -40,26 +41,34 @@ def _evaluate(
     busy = launching.busy_partitions(instance, node)
     groups, receipts = source_files.by_partition(store, node), Receipts(store, node)
     strays, seen = groups.pop(None, []), json.loads(cursor or "{}")
-    intakes = {name: Intake(node, receipts, name, group) for name, group in groups.items() if name}
+    by_partition = {
+        name: PartitionFiles(node, receipts, name, group) for name, group in groups.items() if name
+    }
     disturbed = receipts.disturbed(seen)
-    receipts.note_absences({file.uri: file.stamp for group in groups.values() for file in group})
+    receipts.mark_missing_files(
+        {file.uri: file.stamp for group in groups.values() for file in group}
+    )
     receipts.save_recovered(busy)
-    new = [file for intake in intakes.values() for file in intake.having("new")]
+    new = [file for files in by_partition.values() for file in files.having("new")]
     unfinished = source_files.unfinished(new, node.declaration.settle_seconds)
     requests, stuck = [], []
-    for partition in _in_order(node, [name for name in intakes if name not in busy]):
-        intake = intakes[partition]
-        if not intake.due(unfinished, partition in disturbed):
+    for partition in _in_order(node, [name for name in by_partition if name not in busy]):
+        files = by_partition[partition]
+        if not files.due(unfinished, partition in disturbed):
             continue
-        inputs = [intake.conditions, intake.states, sorted(unfinished & intake.states.keys())]
-        work = launching.Work(instance, node, partition, [*inputs, disturbed.get(partition)])
+        inputs = [files.conditions, files.states, sorted(unfinished & files.states.keys())]
+        work = launching.PartitionWork(
+            instance, node, partition, [*inputs, disturbed.get(partition)]
+        )
         if work.refusal():
             stuck.append(partition)
         elif request := work.request():
             requests.append(request)
         if len(requests) == launching.MAX_RUNS:
             break
-    refused = [file for intake in intakes.values() for file in intake.having("refused", "suspect")]
+    refused = [
+        file for files in by_partition.values() for file in files.having("refused", "suspect")
+    ]
     notes = {
         "Still being written": sorted(unfinished),
         launching.REFUSED_NOTE: [file.uri for file in refused],
@@ -72,6 +81,6 @@ def _evaluate(
     return launching.sensor_result(instance, node, requests, idle, json.dumps(seen))
 
 
-def _in_order(node: Node, partitions: list[str]) -> list[str]:
+def _in_order(node: DatasetNode, partitions: list[str]) -> list[str]:
     """Put partitions in the order to load them: as the deliveries are listed, or else by name."""
     return partitions if node.declaration.deliveries else Series().in_order(partitions)

@@ -11,22 +11,23 @@ import dagster as dg
 import odvs
 from odvs.orchestration import Timeline, timeline
 from odvs_assets import outside_commits
-from odvs_assets.declarations.graph import Node
+from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.sensors import launching
 from odvs_resources import IcebergCatalog, ObjectStore
 
 # The rest waits for the next tick, so that this one ends well within Dagster's limit.
 _SECONDS = 20
-_LOOKED_BACK = 100
+_MAX_EVENTS_SEARCHED = 100
 
 Event = dg.AssetMaterialization | dg.AssetObservation
 
 
-def commits_sensor(nodes: Mapping[str, Node], all_datasets: bool) -> dg.SensorDefinition:
+def commits_sensor(nodes: Mapping[str, DatasetNode], all_datasets: bool) -> dg.SensorDefinition:
     """Build the sensor that reports commits made outside Dagster as materializations.
 
     With `all_datasets`, it watches undeclared datasets too.
     """
+
     @dg.sensor(
         name="odvs_commits",
         description="Reports commits by the command line, Python or Spark as materializations.",
@@ -41,11 +42,16 @@ def commits_sensor(nodes: Mapping[str, Node], all_datasets: bool) -> dg.SensorDe
         for table in [
             name for name in outside_commits.datasets(store) if all_datasets or name in nodes
         ]:
-            node, seen = nodes.get(table) or Node.external(table), dict(cursor.get(table, {}))
+            node, seen = (
+                nodes.get(table) or DatasetNode.external(table),
+                dict(cursor.get(table, {})),
+            )
             try:
                 # The partitions of a faulty declaration may not be known. Its commits can wait.
                 if not node.declaration.mistakes and (history := timeline(store, table)):
-                    events += _Reporter(context.instance, store, node, history, deadline).run(seen)
+                    events += _CommitReporter(context.instance, store, node, history, deadline).run(
+                        seen
+                    )
                     cursor[table] = seen
             except odvs.OdvsError as error:
                 context.log.warning(f"Dataset {table} is passed over. {error}")
@@ -56,13 +62,14 @@ def commits_sensor(nodes: Mapping[str, Node], all_datasets: bool) -> dg.SensorDe
     return sensor
 
 
-class _Reporter:
+class _CommitReporter:
     """The search for one dataset's unreported commits, during one tick of the sensor."""
+
     def __init__(
         self,
         instance: dg.DagsterInstance,
         store: odvs.Store,
-        node: Node,
+        node: DatasetNode,
         history: Timeline,
         deadline: float,
     ) -> None:
@@ -95,7 +102,7 @@ class _Reporter:
             seen.update(main=snapshot, main_sequence=history.number_of(snapshot))
         seen["main"] = history.head
         for snapshot in history.since(seen.get("sequence", 0)):
-            if snapshot not in in_line and not self._report_aside(snapshot):
+            if snapshot not in in_line and not self._report_off_main(snapshot):
                 return self._events
         seen["sequence"] = history.sequence_number
         if all(self._report(snapshot, name) for name, snapshot in self._unreported_versions()):
@@ -110,7 +117,7 @@ class _Reporter:
         partitions = outside_commits.partitions_of(self._node, self._history, snapshot, since)
         return all(self._report(snapshot, partition, head) for partition in partitions)
 
-    def _report_aside(self, snapshot: int) -> bool:
+    def _report_off_main(self, snapshot: int) -> bool:
         """Report a commit that is not on main. False when time is up."""
         entry = self._history.entry(snapshot)
         if entry.version and self._node.deliveries_def:
@@ -177,8 +184,8 @@ class _Reporter:
         if self._events and time.monotonic() > self._deadline:
             return False
         outside_commits.add_partition(self._instance, node, partition)
-        note = history.note(snapshot)
-        if snapshot in self._on_main or (note and note.delivery):
+        summary = history.note(snapshot)
+        if snapshot in self._on_main or (summary and summary.delivery):
             self._events.append(
                 outside_commits.materialization(
                     self._store, node, history, snapshot, partition, head=head
@@ -192,6 +199,6 @@ class _Reporter:
     def _reported(self, fetch: Any, snapshot: int, partition: str | None) -> bool:
         """Tell whether one of the recent events that `fetch` finds is about this snapshot."""
         wanted = dg.AssetRecordsFilter(self._node.key, [partition] if partition else None)
-        events = (record.asset_event for record in fetch(wanted, _LOOKED_BACK).records)
+        events = (record.asset_event for record in fetch(wanted, _MAX_EVENTS_SEARCHED).records)
         ids = (event.metadata.get("snapshot_id") for event in events)
         return any(found is not None and found.value == str(snapshot) for found in ids)

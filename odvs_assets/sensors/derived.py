@@ -8,18 +8,19 @@ import dagster as dg
 
 import odvs
 from odvs.orchestration import KeyElsewhereError, Timeline, has_changed, timeline
-from odvs_assets.declarations.graph import Edge, Node
+from odvs_assets.declarations.graph import DatasetNode, InputEdge
 from odvs_assets.loads.ledger import rules_digest
 from odvs_assets.loads.plans import input_of, series_of, snapshot_of
 from odvs_assets.loads.receipts import WHOLE, Receipts
 from odvs_assets.metadata import READ, snapshots_read
-from odvs_assets.partitions import Calendar
+from odvs_assets.partitions import WindowCalendar
 from odvs_assets.sensors import launching
 from odvs_resources import IcebergCatalog, ObjectStore
 
 
-def inputs_sensor(node: Node) -> dg.SensorDefinition:
+def inputs_sensor(node: DatasetNode) -> dg.SensorDefinition:
     """Build the sensor that rebuilds a derived dataset's partitions when their inputs change."""
+
     @dg.sensor(
         name=f"{node.identifier}_inputs",
         description="Rebuilds a partition when the rows that it reads have changed.",
@@ -36,8 +37,8 @@ def inputs_sensor(node: Node) -> dg.SensorDefinition:
         inputs = {edge: history for edge, history in found.items() if history and history.head}
         if missing := [edge.node.table for edge in node.inputs if edge not in inputs]:
             return dg.SensorResult(skip_reason=f"Waiting for a commit to {', '.join(missing)}.")
-        watch = _Watch(instance, store, node, inputs, context.cursor)
-        watch.note_changes()
+        watch = _InputWatch(instance, store, node, inputs, context.cursor)
+        watch.mark_changed_partitions()
         requests = watch.requests(busy)
         idle = launching.reason("No input changed.", {launching.REFUSED_NOTE: watch.refused})
         return launching.sensor_result(instance, node, requests, idle, watch.cursor)
@@ -45,7 +46,7 @@ def inputs_sensor(node: Node) -> dg.SensorDefinition:
     return sensor
 
 
-class _Watch:
+class _InputWatch:
     """A derived dataset's partitions that may be out of date, during one tick of its sensor.
 
     The cursor holds the inputs' snapshots last seen, and those partitions.
@@ -57,8 +58,8 @@ class _Watch:
         self,
         instance: dg.DagsterInstance,
         store: odvs.Store,
-        node: Node,
-        inputs: dict[Edge, Timeline],
+        node: DatasetNode,
+        inputs: dict[InputEdge, Timeline],
         cursor: str | None,
     ) -> None:
         self._instance, self._node, self._inputs = instance, node, inputs
@@ -89,7 +90,7 @@ class _Watch:
         state = {"seen": self._seen, "marked": self._marked, "extent": self._extent}
         return json.dumps(state | {"edits": self._edits, "head": self._own and self._own.head})
 
-    def note_changes(self) -> None:
+    def mark_changed_partitions(self) -> None:
         """Mark the partitions that the inputs' commits since the last tick may have outdated."""
         heads = [history.head for history in self._inputs.values()]
         if (calendar := self._node.calendar) and (extent := calendar.extent) != self._extent:
@@ -116,7 +117,7 @@ class _Watch:
             if (partition := key or None) in busy:
                 continue
             inputs = [rules, self._marked.get(key), self._disturbed.get(key)]
-            work = launching.Work(self._instance, self._node, partition, inputs)
+            work = launching.PartitionWork(self._instance, self._node, partition, inputs)
             if self._is_refused(work):
                 self.refused.append(key or self._node.table)
             elif key not in self._disturbed and self._up_to_date(partition):
@@ -127,7 +128,7 @@ class _Watch:
                 break
         return requests
 
-    def _is_refused(self, work: launching.Work) -> bool:
+    def _is_refused(self, work: launching.PartitionWork) -> bool:
         """Tell whether the last run of this work was refused for a cause that still holds.
 
         A key that was in another window may have left it by a later commit.
@@ -138,7 +139,7 @@ class _Watch:
         has_moved = own and own.head and own.entry(own.head).time.timestamp() > when
         return not (error == KeyElsewhereError.__name__ and has_moved)
 
-    def _unbuilt(self, calendar: Calendar) -> set[str]:
+    def _unbuilt(self, calendar: WindowCalendar) -> set[str]:
         """Find the windows that have input rows and have never been built.
 
         Rows that were seen before their window was a partition have marked nothing.
@@ -150,19 +151,19 @@ class _Watch:
                 keys |= calendar.keys_of(times, edge.lookback)
         return keys - self._built(calendar)
 
-    def _built(self, calendar: Calendar) -> set[str]:
+    def _built(self, calendar: WindowCalendar) -> set[str]:
         """Find the windows that Dagster has materialized, and that are still declared."""
         built = self._instance.get_materialized_partitions(self._node.key)
         return {key for key in built if calendar.has(key)}
 
-    def _changed_versions(self, edge: Edge) -> list[str]:
+    def _changed_versions(self, edge: InputEdge) -> list[str]:
         """List an input's deliveries that are new or changed, and record them as seen."""
         now = {f"{edge.node.table}@{name}": found for name, found in self._deliveries.items()}
         changed = [name for name, found in now.items() if self._seen.get(name) != found]
         self._seen |= now
         return [name.partition("@")[2] for name in changed]
 
-    def _affected(self, edge: Edge, history: Timeline) -> Iterable[str]:
+    def _affected(self, edge: InputEdge, history: Timeline) -> Iterable[str]:
         """Find the partitions that an input's new commits affect, and record its head as seen."""
         calendar, old, new = self._node.calendar, self._seen.get(edge.node.table), history.head or 0
         self._seen[edge.node.table] = new

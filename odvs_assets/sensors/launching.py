@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import dagster as dg
 
 from odvs_assets.declarations.errors import DeclarationError
-from odvs_assets.declarations.graph import Node, open_pool
+from odvs_assets.declarations.graph import DatasetNode, open_pool
 from odvs_assets.loads.ledger import digest
 from odvs_assets.reporting import REFUSED
 
@@ -17,7 +17,7 @@ MAX_RUNS = 50
 WORK_TAG = "odvs/work"
 REFUSED_NOTE = "Refused, until the cause changes"
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 30, 3600
+_FIRST_PAUSE, _MAX_PAUSE = 30, 3600
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.NOT_STARTED,
@@ -27,13 +27,13 @@ _UNFINISHED = [
 ]
 
 
-def status_of(node: Node) -> dg.DefaultSensorStatus:
+def status_of(node: DatasetNode) -> dg.DefaultSensorStatus:
     """Choose whether a dataset's sensor starts switched on, as its declaration says."""
     on = node.declaration.sensor
     return dg.DefaultSensorStatus.RUNNING if on else dg.DefaultSensorStatus.STOPPED
 
 
-def busy_partitions(instance: dg.DagsterInstance, node: Node) -> set[str | None]:
+def busy_partitions(instance: dg.DagsterInstance, node: DatasetNode) -> set[str | None]:
     """Find a dataset's partitions with a run that has not ended, whoever started it."""
     return {
         run.tags.get("dagster/partition")
@@ -42,11 +42,11 @@ def busy_partitions(instance: dg.DagsterInstance, node: Node) -> set[str | None]
     }
 
 
-class Work:
+class PartitionWork:
     """One state of one partition's inputs, and the runs that have been made for it."""
 
     def __init__(
-        self, instance: dg.DagsterInstance, node: Node, partition: str | None, inputs: object
+        self, instance: dg.DagsterInstance, node: DatasetNode, partition: str | None, inputs: object
     ) -> None:
         self._instance, self._partition = instance, partition
         self._key = digest(node.table, partition, inputs)
@@ -73,7 +73,7 @@ class Work:
         runs = self._runs
         # After one success the same work is due again only if the table has lost it.
         if runs[1:] or (runs and not runs[0].dagster_run.is_success):
-            pause = min(_FIRST_PAUSE * 2 ** (len(runs) - 1), _LONGEST_PAUSE)
+            pause = min(_FIRST_PAUSE * 2 ** (len(runs) - 1), _MAX_PAUSE)
             if time.time() < runs[0].update_timestamp.timestamp() + pause:
                 return None
         return dg.RunRequest(
@@ -95,7 +95,7 @@ def reason(first: str, notes: Mapping[str, Sequence[str]]) -> str:
 
 def sensor_result(
     instance: dg.DagsterInstance,
-    node: Node,
+    node: DatasetNode,
     requests: list[dg.RunRequest],
     idle: str,
     cursor: str | None = None,

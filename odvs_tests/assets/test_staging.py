@@ -7,7 +7,7 @@ import pytest
 
 from odvs import steps
 from odvs_assets.definitions import defs
-from odvs_assets.staging import Staged, stage, taken_up
+from odvs_assets.staging import Staged, stage, staged_rows
 from odvs_tests.assets.runs import history, staged_folders
 
 
@@ -76,7 +76,7 @@ def test_an_op_reads_the_staged_rows_and_not_the_source(write, store):
     staged = stage(store, request, steps.ingest(request.job(store, "run")))
     write("a.csv", "id\n1\n2\n")
 
-    with taken_up(store, staged, "run") as (_, batch):
+    with staged_rows(store, staged, "run") as (_, batch):
         assert len(batch.rows) == 1
 
 
@@ -85,7 +85,7 @@ def test_rows_are_read_again_when_another_writer_changes_the_rules(write, store)
     staged = stage(store, request, steps.ingest(request.job(store, "run")))
     store.dataset("orders").commit(pa.table({"id": [7]}), version="v1", key=["id"])
 
-    with taken_up(store, staged, "run") as (_, batch):
+    with staged_rows(store, staged, "run") as (_, batch):
         assert batch.rules.key == ("id",)
 
 

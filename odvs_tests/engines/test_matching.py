@@ -51,7 +51,7 @@ def test_a_column_that_is_unique_only_at_the_end_merges_no_rows(spell):
     random, unique = np.random.default_rng(0), matching._SAMPLE_ROWS
     numbers = [*random.integers(0, 50, 3000).tolist(), *range(unique)]
     columns = {"other": random.integers(0, 3, len(numbers)), "id": list(map(spell, numbers))}
-    assert matching.telling_column(staged(columns)) == "id"
+    assert matching.distinguishing_column(staged(columns)) == "id"
     assert_groups_as_a_dict_does(columns)
 
 

@@ -12,7 +12,7 @@ from odvs.pipelines import DefinitionError, Schedule
 from odvs.pipelines.definition import as_definition
 from odvs_assets import Declaration
 from odvs_assets.declarations.errors import DeclarationError
-from odvs_assets.declarations.graph import Node
+from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.schedules import dataset_schedule
 
 PARIS = ZoneInfo("Europe/Paris")
@@ -31,7 +31,9 @@ def of_dagster(cron, start, count, zone=PARIS):
 
 def of_declaration(text, start, count, zone=PARIS):
     declaration = Declaration(name="a", source="in/", schedule=text)
-    return of_dagster(dataset_schedule(Node(declaration), text).cron_schedule, start, count, zone)
+    return of_dagster(
+        dataset_schedule(DatasetNode(declaration), text).cron_schedule, start, count, zone
+    )
 
 
 @pytest.mark.parametrize(

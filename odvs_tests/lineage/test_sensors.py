@@ -14,7 +14,7 @@ import pytest
 from odvs_assets import ops
 from odvs_assets.definitions import defs
 from odvs_assets.lineage import in_ops
-from odvs_assets.lineage.reporter import Notes
+from odvs_assets.lineage.reporter import RunNotes
 from odvs_tests.conftest import ROOT
 from odvs_tests.lineage.collector import error, name, only, runs, tags
 from odvs_tests.services import wait_for
@@ -111,7 +111,7 @@ def test_a_commit_that_landed_just_before_its_run_died_completes(
     collector, run_job, instance, write, monkeypatch
 ):
     monkeypatch.setattr(ops, "report_commit", lambda *arguments: None)
-    monkeypatch.setattr(in_ops._Listener, "__call__", lambda *arguments: None)
+    monkeypatch.setattr(in_ops._StepListener, "__call__", lambda *arguments: None)
     run = run_job(source=str(write("a.csv", "n\n1\n")), dataset="a", version="v1").dagster_run
     assert len(collector.events) == 2
 
@@ -136,7 +136,7 @@ def test_somebody_elses_run_is_left_alone(collector, instance):
 def test_of_many_that_claim_an_event_at_once_one_sends_it(lasting_instance):
     run, barrier = lasting_instance.add_run(dg.DagsterRun("job")), Barrier(6)
 
-    class Racing(Notes):
+    class Racing(RunNotes):
         looked = False
 
         def read(self):

@@ -15,7 +15,7 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_spelling, to_text
 from odvs.columnar.types import JSON
 from odvs.columnar.workspace import Workspace
-from odvs.engines.local.matching import pair_by_number, pair_equal, telling_column
+from odvs.engines.local.matching import distinguishing_column, pair_by_number, pair_equal
 
 _SHORT_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d{1,15})?$"
 
@@ -73,7 +73,7 @@ def _equal_partners(old: Rows, new: Rows, workspace: Workspace) -> Indices:
 
     As a shortcut, a serial number that neither side repeats leaves each row one possible partner.
     """
-    name = telling_column(new)
+    name = distinguishing_column(new)
     partner = None if name is None else pair_by_number(old.select([name]), new.select([name]))
     if partner is None:
         return pair_equal(old, new)[0]
@@ -91,6 +91,7 @@ def _compare_cells(old: Rows, new: Rows, partner: Indices, workspace: Workspace)
     aligned = old.pick(_filled(partner, paired))
 
     def compare_block(block: pa.RecordBatch, start: int) -> tuple[Mask, list[int]]:
+        """Mark a block's changed rows, and count the changed cells of each column."""
         stop = start + block.num_rows
         changed, counts = np.zeros(block.num_rows, bool), []
         for before, after in zip(block.columns, new.block(start, stop).columns, strict=True):

@@ -17,7 +17,7 @@ from odvs.columnar.types import JSON
 Hashes = npt.NDArray[np.uint64]
 _SAMPLE_ROWS = 1 << 13
 # A lookup table pays while it is at most this many times as long as the column.
-DENSE = 4
+_MAX_LOOKUP_RATIO = 4
 # Stretches of 64, 16, 4 and 1 rows, as powers of two.
 _CONTEXTS = (6, 4, 2, 0)
 _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
@@ -27,17 +27,17 @@ def first_equal(rows: Rows) -> Indices:
     """Find, for each row, the first row with the same values: itself, unless it is a repeat."""
     if (numbers := whole_numbers(rows)) is not None:
         return _first_with_number(numbers)
-    if telling := telling_column(rows):
-        first, later_hash = first_equal(rows.select([telling])), fast_hash
+    if distinguishing := distinguishing_column(rows):
+        first, later_hash = first_equal(rows.select([distinguishing])), fast_hash
     else:
         first, later_hash = _first_by_hash(rows, fast_hash), _strong_hash
-    mistaken = _mistaken(rows, first)
+    mistaken = _false_matches(rows, first)
     # Each round settles at least the earliest row of every hash, so this ends.
     while len(mistaken):
         rest = rows.pick(mistaken)
         among = _first_by_hash(rest, later_hash)
         first[mistaken] = mistaken[among]
-        mistaken, later_hash = mistaken[_mistaken(rest, among)], _strong_hash
+        mistaken, later_hash = mistaken[_false_matches(rest, among)], _strong_hash
     return first
 
 
@@ -71,7 +71,7 @@ def _first_by_hash(rows: Rows, hasher: Callable[[pa.RecordBatch], pa.Array]) -> 
     return first_with_hash(np.concatenate([np.zeros(0, np.uint64), *hashes]))
 
 
-def _mistaken(rows: Rows, first: Indices) -> Indices:
+def _false_matches(rows: Rows, first: Indices) -> Indices:
     """Find the rows that differ from the earlier row that `first` proposes as their equal."""
     checked = np.flatnonzero(first != np.arange(len(rows)))
     if len(checked) and 2 * len(checked) > checked[-1] - checked[0]:
@@ -80,7 +80,7 @@ def _mistaken(rows: Rows, first: Indices) -> Indices:
     return checked[rows_differ(rows.pick(first[checked]), rows.pick(checked))]
 
 
-def telling_column(rows: Rows) -> str | None:
+def distinguishing_column(rows: Rows) -> str | None:
     """Find a column whose values are distinct in a sample of rows, to save hashing the others.
 
     None if there is none, or if the table is too small for that to pay.
@@ -100,7 +100,7 @@ def _first_with_number(numbers: Indices) -> Indices:
     if (numbers[1:] > numbers[:-1]).all():
         return np.arange(len(numbers))
     low, high = int(numbers.min()), int(numbers.max())
-    if high - low > DENSE * len(numbers):
+    if high - low > _MAX_LOOKUP_RATIO * len(numbers):
         order = np.argsort(numbers, kind="stable")
         return _first_of_runs(order, run_starts(numbers[order]))
     # Narrow types, because fresh memory costs more here than the arithmetic.
@@ -169,7 +169,7 @@ def pair_equal(old: Rows, new: Rows) -> tuple[Indices, bool]:
     olds, news = groups[: len(old)], groups[len(old) :]
     if (olds == np.arange(len(old))).all() and np.bincount(news).max() == 1:
         return np.where(news < len(old), news, NONE), False
-    return _Repeats(olds, news).pair(), True
+    return _RepeatPairing(olds, news).pair(), True
 
 
 def pair_by_number(old: Rows, new: Rows) -> Indices | None:
@@ -180,7 +180,7 @@ def pair_by_number(old: Rows, new: Rows) -> Indices | None:
     if (news := whole_numbers(new)) is None or (olds := whole_numbers(old)) is None:
         return None
     low, high = int(min(olds.min(), news.min())), int(max(olds.max(), news.max()))
-    if high - low > DENSE * (len(olds) + len(news)):
+    if high - low > _MAX_LOOKUP_RATIO * (len(olds) + len(news)):
         return None
     narrow = np.min_scalar_type(-len(olds))
     places, seen = np.full(high - low + 1, NONE, narrow), np.zeros(high - low + 1, bool)
@@ -193,7 +193,7 @@ def pair_by_number(old: Rows, new: Rows) -> Indices | None:
     return partner
 
 
-class _Repeats:
+class _RepeatPairing:
     """The pairing of equal rows when some are repeated.
 
     It pairs as many rows as possible, and prefers the copy that has the same neighbours.

@@ -27,7 +27,7 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 if TYPE_CHECKING:
     import duckdb
 
-_FEWEST_ROWS = 1 << 10
+_MIN_ROWS = 1 << 10
 _GROWTH = 16
 
 
@@ -153,6 +153,7 @@ def _name(text: str) -> str:
 @dataclass(frozen=True)
 class _Scan:
     """The one method of an Arrow scanner that DuckDB calls."""
+
     reader: pa.RecordBatchReader
 
     def to_reader(self) -> pa.RecordBatchReader:
@@ -190,7 +191,7 @@ class SnapshotTable(ds.Dataset):
         return _Scan(pa.RecordBatchReader.from_batches(self._schema_of(names), batches))
 
     @cached_property
-    def _contents(self) -> SnapshotReader:
+    def _reader(self) -> SnapshotReader:
         return SnapshotReader(self._snapshot, self._workspace)
 
     def _schema_of(self, names: Sequence[str]) -> pa.Schema:
@@ -198,7 +199,7 @@ class SnapshotTable(ds.Dataset):
 
     def _arrays(self, column: Column) -> Iterator[pa.Array]:
         """Yield one column's values a block at a time, and read nothing until they are wanted."""
-        yield from self._contents.rows([column]).arrays()
+        yield from self._reader.rows([column]).arrays()
 
     def _reported(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Pass the batches on, and keep in `failure` any error of reading them."""
@@ -211,13 +212,13 @@ class SnapshotTable(ds.Dataset):
 
     def _batches(self, names: list[str], where: pc.Expression | None) -> Iterator[pa.RecordBatch]:
         """Yield the named columns of the rows that pass the filter, skipping files that cannot."""
-        contents, tested = self._contents, [] if where is None else self._used_by(where)
+        reader, tested = self._reader, [] if where is None else self._used_by(where)
         # To order another engine's rows, every file's sort columns would have to be read.
-        addresses = contents.addresses if self._snapshot.summary else contents.undeleted()
+        addresses = reader.addresses if self._snapshot.summary else reader.undeleted()
         if tested:
             columns = {n: replace(self._columns[n], type=self._types[n]) for n in tested}
-            files = may_match(contents, where, columns)
-            addresses = addresses[files[contents.file_of(addresses)]]
+            files = may_match(reader, where, columns)
+            addresses = addresses[files[reader.file_of(addresses)]]
         schema = self._schema_of(list(dict.fromkeys([*names, *tested])))
 
         def passing(block: pa.RecordBatch, _: int) -> list[pa.RecordBatch]:
@@ -225,8 +226,8 @@ class SnapshotTable(ds.Dataset):
             table = table if where is None else table.filter(where)
             return list(table.select(names).to_batches())
 
-        for stretch in _stretches(contents, addresses):
-            rows = contents.rows_at(stretch, [self._columns[name] for name in schema.names])
+        for stretch in _stretches(reader, addresses):
+            rows = reader.rows_at(stretch, [self._columns[name] for name in schema.names])
             for batches in rows.drain(passing):
                 yield from (batch for batch in batches if batch.num_rows)
 
@@ -249,14 +250,14 @@ class SnapshotTable(ds.Dataset):
         return True
 
 
-def _stretches(contents: SnapshotReader, addresses: Indices) -> Iterator[Indices]:
+def _stretches(reader: SnapshotReader, addresses: Indices) -> Iterator[Indices]:
     """Cut row addresses into ever longer stretches.
 
     A query that stops early has then opened few files.
     """
-    files = contents.file_of(addresses[:BLOCK_ROWS])
+    files = reader.file_of(addresses[:BLOCK_ROWS])
     in_first = np.flatnonzero(files != files[:1])
-    start, length = 0, max(int(in_first[0]), _FEWEST_ROWS) if len(in_first) else BLOCK_ROWS
+    start, length = 0, max(int(in_first[0]), _MIN_ROWS) if len(in_first) else BLOCK_ROWS
     while start < len(addresses):
         yield addresses[start : start + length]
         start, length = start + length, max(length * _GROWTH, BLOCK_ROWS)

@@ -98,6 +98,7 @@ def gather_blocks(
 
 class _NoTags(dict[str, Indices]):
     """Tags in which any name that is missing gives an empty array."""
+
     def __missing__(self, name: str) -> Indices:
         return np.zeros(0, np.int64)
 

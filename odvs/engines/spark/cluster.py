@@ -45,6 +45,7 @@ _released: list["RDD[Any]"] = []
 
 class Cluster:
     """The driver's handle on Spark, which runs Python tasks over blocks of rows."""
+
     def __init__(self, settings: Settings) -> None:
         self.context = spark_context(settings)
         self._memory = min(int(settings.memory_limit), _MAX_TASK_MEMORY)
@@ -119,6 +120,7 @@ class PersistedBlocks:
 
     On the driver, `held` describes each block, and `notes` has all else that the task yielded.
     """
+
     def __init__(self, cluster: Cluster, output: "RDD[Any]") -> None:
         self.cluster, self._output = cluster, output
         self.notes: list[Any] = []

@@ -21,7 +21,7 @@ from odvs.errors import InputError, OdvsError, StorageError, storage_errors
 from odvs.names import quoted
 
 _MARK = "ODVS task failed: "
-_LONGEST_REASON = 600
+_MAX_REASON_LENGTH = 600
 # A class and its message, which is only looked at: it may hold the next of them.
 _JAVA_ERROR = re.compile(
     r"((?:[a-z]\w*\.){2,}[\w$]*(?:Exception|Error)\w*)(?=: (.+)|\r?$)|^Error:? (.+)", re.M
@@ -38,7 +38,7 @@ _ENVIRONMENT = re.compile(
 # Spark looks for cancelled tasks every 2 seconds, and then gives them 2 more.
 _MAX_SECONDS = 10
 _PAUSE_SECONDS = 0.25
-_danger_ends = 0.0
+_wait_deadline = 0.0
 _CANCEL_SECONDS = 5
 
 
@@ -107,10 +107,10 @@ def first_error_in(text: str) -> str:
     """
     found = [(match[1], match[2] or match[3]) for match in _JAVA_ERROR.finditer(text)]
     messages = [message for _, message in found if message]
-    telling = [message for message in messages if not message.startswith(_WRAPPERS)]
+    informative = [message for message in messages if not message.startswith(_WRAPPERS)]
     silent = [name for name, message in reversed(found) if not message]
-    line = [*telling, *silent, *messages, text.strip().partition("\n")[0]][0]
-    return line.strip()[:_LONGEST_REASON]
+    line = [*informative, *silent, *messages, text.strip().partition("\n")[0]][0]
+    return line.strip()[:_MAX_REASON_LENGTH]
 
 
 def _translated(error: Exception, of_statement: bool) -> OdvsError:
@@ -130,11 +130,11 @@ def _translated(error: Exception, of_statement: bool) -> OdvsError:
         )
     python = re.findall(r"^[\w.]*(?:Error|Exception|Invalid): .*", text, re.M)
     if "PythonException" in text and python:
-        reason = python[-1][:_LONGEST_REASON]
+        reason = python[-1][:_MAX_REASON_LENGTH]
     elif isinstance(error, CapturedException):
         # The plan and the Java stack follow the message.
         message = re.split(r";\n|\n\nJVM stacktrace", text)[0].strip()
-        reason = re.sub(r" SQLSTATE: \w+", "", message)[: 2 * _LONGEST_REASON]
+        reason = re.sub(r" SQLSTATE: \w+", "", message)[: 2 * _MAX_REASON_LENGTH]
     else:
         reason = first_error_in(text)
     remedy = "Its log is cache/spark.log in the ODVS home."
@@ -147,18 +147,18 @@ def _translated(error: Exception, of_statement: bool) -> OdvsError:
 
 def note_cancelled_tasks() -> None:
     """Record that a job may have left cancelled tasks, so that the next job waits for them."""
-    global _danger_ends
-    _danger_ends = time.monotonic() + _MAX_SECONDS
+    global _wait_deadline
+    _wait_deadline = time.monotonic() + _MAX_SECONDS
 
 
 def wait_for_cancelled_tasks() -> None:
     """Wait, for some seconds at most, until the tasks of a failed job have ended."""
-    global _danger_ends
+    global _wait_deadline
     waited = False
-    while time.monotonic() < _danger_ends and any_task_runs():
+    while time.monotonic() < _wait_deadline and any_task_runs():
         waited = True
         time.sleep(_PAUSE_SECONDS)
-    _danger_ends = 0.0
+    _wait_deadline = 0.0
     if waited:
         # Spark hands out a killed worker until its process has gone.
         time.sleep(_PAUSE_SECONDS)
@@ -182,6 +182,7 @@ def interruptible() -> Iterator[None]:
     usual = signal.getsignal(signal.SIGINT)
 
     def interrupted(number: int, frame: FrameType | None) -> None:
+        """Cancel Spark's jobs, and then call the usual handler of Ctrl-C."""
         logging.getLogger().addFilter(_is_not_about_interrupt)
         # Each thread has its own connection.
         cancelling = threading.Thread(target=_cancel_jobs, daemon=True)

@@ -80,6 +80,7 @@ def stream_to_driver(frame: "DataFrame") -> pa.RecordBatchReader:
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """Convert a batch from Spark to the types of the schema."""
+
     def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
         if array.type == kind:
             return array

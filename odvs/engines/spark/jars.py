@@ -20,9 +20,9 @@ _FETCH_SECONDS = 30 * 60
 _BY_HAND = (
     "Or run odvs spark jars FOLDER on another machine, and name the folder in ODVS_SPARK_JARS."
 )
-_OLDEST = 17
+_MIN_JAVA = 17
 _REMEDY = (
-    f"Install Java {_OLDEST} or 21 and put it on the PATH or in JAVA_HOME, or leave out "
+    f"Install Java {_MIN_JAVA} or 21 and put it on the PATH or in JAVA_HOME, or leave out "
     "--engine spark: the local engine needs no Java."
 )
 
@@ -30,6 +30,7 @@ _REMEDY = (
 @dataclass(frozen=True)
 class Jar:
     """A jar's Maven coordinates, and the SHA-256 that it must have."""
+
     group: str
     artifact: str
     version: str
@@ -160,8 +161,8 @@ def find_java() -> str:
     found = re.search(r'version "(?:1\.)?(\d+)', answer.stderr)
     if found is None:
         raise StorageError(f"Spark needs Java, and {program} does not work.", _REMEDY)
-    if int(found[1]) < _OLDEST:
+    if int(found[1]) < _MIN_JAVA:
         raise StorageError(
-            f"Spark needs Java {_OLDEST}, and {program} is Java {found[1]}.", _REMEDY
+            f"Spark needs Java {_MIN_JAVA}, and {program} is Java {found[1]}.", _REMEDY
         )
     return program

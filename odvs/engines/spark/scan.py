@@ -20,6 +20,7 @@ _EXPANSION = 5
 @dataclass(frozen=True)
 class Scan:
     """A table's rows as blocks on the executors, with an estimate of their size."""
+
     blocks: "RDD[Any]"
     # The bytes that they take in memory, roughly.
     size: int

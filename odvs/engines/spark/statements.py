@@ -18,7 +18,7 @@ _ENDS_FROM = {
     *("SORT", "CLUSTER", "DISTRIBUTE", "VALUES"),
 }
 _CHANGES = {"INTO", "UPDATE", "OVERWRITE"}
-_TRAVELS = {"VERSION", "TIMESTAMP", "SYSTEM_VERSION", "SYSTEM_TIME"}
+_TIME_TRAVEL_WORDS = {"VERSION", "TIMESTAMP", "SYSTEM_VERSION", "SYSTEM_TIME"}
 
 Use = Literal["read", "travel", "change", "create", "rename", "qualify"]
 
@@ -32,6 +32,7 @@ _USE_OF_TABLE: dict[str, Use] = {
 @dataclass(frozen=True)
 class Token:
     """A word, string or symbol of SQL, with its place in the text."""
+
     text: str
     start: int
     stop: int
@@ -91,7 +92,7 @@ def table_names(statement: str) -> Iterator[tuple[list[Token], Use]]:
             while words[last + 1] == "." and words[last + 2] and found[last + 1].name is not None:
                 last += 2
             use = _use(words, at, *depth)
-            if use == "read" and _travels(words[last + 1 : last + 5]):
+            if use == "read" and _is_time_travel(words[last + 1 : last + 5]):
                 use = "travel"
             hidden = any(name == token.name.upper() and at in scope for name, scope in common)
             if use and not (use == "read" and last == at and hidden):
@@ -139,10 +140,10 @@ def _closing(words: list[str], start: int) -> int:
     return at
 
 
-def _travels(after: list[str]) -> bool:
+def _is_time_travel(after: list[str]) -> bool:
     """Tell whether the words after a table's name are time travel, such as VERSION AS OF."""
     first, *rest = after[after[0] == "FOR" :]
-    return first in _TRAVELS and rest[:2] == ["AS", "OF"]
+    return first in _TIME_TRAVEL_WORDS and rest[:2] == ["AS", "OF"]
 
 
 def _use(words: list[str], at: int, is_query: bool, in_from: bool) -> Use | None:
