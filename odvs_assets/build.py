@@ -1,4 +1,4 @@
-"""From declarations to Definitions."""
+"""Building Dagster's Definitions from declarations and saved pipelines."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,12 +9,12 @@ import odvs_resources
 from odvs.pipelines import Pipeline
 from odvs_assets.assets import dataset_assets
 from odvs_assets.declarations.errors import DeclarationError
-from odvs_assets.declarations.graph import Node, resolve_graph
+from odvs_assets.declarations.graph import DatasetNode, resolve_graph
 from odvs_assets.declarations.model import Declaration, mistakes_of
-from odvs_assets.declarations.problems import problem_definitions, sound_pipelines
+from odvs_assets.declarations.problems import problem_definitions, valid_pipelines
 from odvs_assets.jobs import version_dataset
 from odvs_assets.lineage.sensors import lineage_sensors
-from odvs_assets.ops import Ops
+from odvs_assets.ops import IngestOps
 from odvs_assets.pipelines.assets import pipeline_assets
 from odvs_assets.pipelines.runs import run_pipeline
 from odvs_assets.pipelines.sensor import pipelines_sensor
@@ -39,22 +39,22 @@ def build_definitions(
     pipelines: Sequence[Pipeline] | None = None,
     mistakes: Sequence[str] = (),
 ) -> dg.Definitions:
-    """The assets, checks, jobs, sensors and schedules of the datasets, and their resources.
+    """Build the assets, checks, jobs, sensors, schedules and resources of the declared datasets.
 
     With `all_datasets`, commits to datasets that are not declared are reported too. With
-    `pipelines`, which is `store.pipelines.list()`, they are assets and are run when due.
-    `mistakes` are those of the faulty declarations, and are shown. Any other is raised.
+    `pipelines`, which is `store.pipelines.list()`, they are assets and are run when due. `mistakes`
+    are those of the faulty declarations, and are shown. Any other is raised.
     """
     restore_environment()
     declarations = list(declarations)
-    sound, more = sound_pipelines(pipelines or (), declarations)
+    sound, more = valid_pipelines(pipelines or (), declarations)
     published = {table for pipeline in sound for table in pipeline.upstream}
     nodes = resolve_graph([*declarations, *_mentioned(sound, declarations)], published)
     if unknown := [
         m for m in mistakes_of(n.declaration for n in nodes.values()) if m not in mistakes
     ]:
         raise DeclarationError(unknown)
-    ops = Ops(nodes)
+    ops = IngestOps(nodes)
     runnable = [node for node in nodes.values() if not node.declaration.external]
     datasets = dg.Definitions(
         assets=[a for n in nodes.values() if not n.published for a in dataset_assets(n, ops)],
@@ -84,6 +84,7 @@ def _resources(
     object_store: ObjectStore | None,
     spark: "Spark | None",
 ) -> dict[str, Any]:
+    """Assemble the resources, with Spark if it is given or a declaration needs it."""
     resources = {"catalog": catalog, "object_store": object_store or ObjectStore()}
     given = spark or catalog.spark
     if given is None and any(declaration.engine == "spark" for declaration in declarations):
@@ -95,13 +96,14 @@ def _resources(
 
 
 def _mentioned(pipelines: list[Pipeline], declarations: list[Declaration]) -> list[Declaration]:
-    """The datasets that pipelines name and nobody declares, be they yet to come."""
+    """Declare as external the datasets that pipelines name and nobody declares, existing or not."""
     tables = {t for p in pipelines for made, read in p.upstream.items() for t in (made, *read)}
     tables -= {declaration.table for declaration in declarations}
     return [Declaration(name=table, external=True) for table in sorted(tables)]
 
 
-def _job(node: Node) -> Any:
+def _job(node: DatasetNode) -> Any:
+    """Define the job that materializes one dataset."""
     return dg.define_asset_job(
         node.job_name,
         dg.AssetSelection.assets(node.key),
@@ -110,5 +112,6 @@ def _job(node: Node) -> Any:
     )
 
 
-def _has_arrivals(node: Node) -> bool:
+def _has_arrivals(node: DatasetNode) -> bool:
+    """Tell whether a dataset has a source in which a sensor can watch for files."""
     return node.pattern.listable if node.pattern else bool(node.declaration.deliveries)

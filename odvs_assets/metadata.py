@@ -24,12 +24,14 @@ _MAX_FILES = 20
 
 
 @dataclass(frozen=True)
-class Described:
+class CommitDescription:
+    """The metadata and data version with which Dagster shows a commit."""
+
     metadata: dict[str, Any]
     data_version: str
 
     def materialization(self, table: str, partition: str | None) -> dg.AssetMaterialization:
-        """For a commit that is no op's own output."""
+        """Make the event that reports the commit, where it is no op's own output."""
         tags = {
             "dagster/data_version": self.data_version,
             "dagster/data_version_is_user_provided": "true",
@@ -44,12 +46,14 @@ def describe(
     window: Window | None,
     result: odvs.CommitResult | None = None,
     head: int | None = None,
-) -> Described:
-    """The partition as `snapshot` has it. `result` is that of the run, if there was one.
+) -> CommitDescription:
+    """Collect the metadata and data version of a partition, as `snapshot` has it.
+
+    `result` is that of the run, if there was one.
 
     Dagster shows the last materialization's row count and schema as the asset's own, so they are
-    those of `head`, by default the head of main. The data version is the id of the last commit
-    that changed the partition's rows.
+    those of `head`, by default the head of main. The data version is the id of the last commit that
+    changed the partition's rows.
     """
     changed_by = history.last_change(snapshot, window)
     info = history.info(snapshot)
@@ -62,7 +66,7 @@ def describe(
     parent = history.entry(shown_id).parent_id
     lineage = _column_lineage(info, report)
     metadata = {
-        # Text, because a browser rounds a 64-bit number.
+        # The id is text, because a browser rounds a 64-bit number.
         "snapshot_id": str(shown_id),
         "version": result.version if result and not window else info.version,
         "status": "unchanged" if unchanged else "committed",
@@ -83,15 +87,17 @@ def describe(
         "dagster/uri": info.metadata_location.rpartition("/metadata/")[0],
     }
     shown = {name: value for name, value in metadata.items() if value is not None}
-    return Described(shown, str(changed_by or "empty"))
+    return CommitDescription(shown, str(changed_by or "empty"))
 
 
 def _sources(report: Mapping[str, Any]) -> dg.TableMetadataValue | None:
+    """Make a table of the first files that a commit read, or None if it read none."""
     files = [file for file in report.get("sources", []) if file["uri"]][:_MAX_SOURCES]
     return text_table([{n: file[n] for n in ("uri", "rows", "size", "sha256")} for file in files])
 
 
 def _codecs(report: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """List the codec benchmark's figures from a commit's report, a row for each codec."""
     benchmark = report.get("benchmark") or {"codecs": []}
     return [
         {
@@ -106,7 +112,10 @@ def _codecs(report: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _column_schema(info: odvs.Info, lineage: dg.TableColumnLineage | None) -> dg.TableSchema:
-    """A description says where the column comes from, since the UI draws no column lineage."""
+    """Describe a dataset's columns for Dagster.
+
+    A description says where the column comes from, since the UI draws no column lineage.
+    """
     origins, columns = lineage.deps_by_column if lineage else {}, []
     for column in info.columns:
         names = [
@@ -124,6 +133,7 @@ def _column_schema(info: odvs.Info, lineage: dg.TableColumnLineage | None) -> dg
 
 
 def _column_lineage(info: odvs.Info, report: Mapping[str, Any]) -> dg.TableColumnLineage | None:
+    """Map each column to the input columns or the source's header that it came from."""
     if derivation := report.get("derivation"):
         origins = {
             name: [dg.TableColumnDep(dg.AssetKey([table]), column) for table, column in found]
@@ -138,6 +148,7 @@ def _column_lineage(info: odvs.Info, report: Mapping[str, Any]) -> dg.TableColum
 
 
 def snapshots_read(report: Mapping[str, Any]) -> dict[str, str]:
+    """Map each input of a derived commit to the id of the snapshot that was read."""
     inputs = (report.get("derivation") or {}).get("inputs", [])
     return {read["dataset"]: read["snapshot_id"] for read in inputs}
 
@@ -171,8 +182,8 @@ def _origins(
     """Find the commits that gave the snapshot its rows, each with its partition and files."""
     replaced = set()
     for commit in history.changes(snapshot, window) if window else history.ancestry(snapshot):
-        note = history.note(commit)
-        own = Window.from_text(note.window) if note and note.window else None
+        summary = history.note(commit)
+        own = Window.from_text(summary.window) if summary and summary.window else None
         version = history.entry(commit).version
         partition = key_of_load(own) if own else version and history.delivery_of(version)
         if own and partition in replaced:

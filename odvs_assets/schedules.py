@@ -7,12 +7,12 @@ import dagster as dg
 import odvs
 from odvs.io.cron import Cron
 from odvs_assets import outside_commits
-from odvs_assets.declarations.graph import Node
+from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.loads.plans import series_of
 from odvs_resources import IcebergCatalog, ObjectStore
 
 
-def dataset_schedule(node: Node, cron: str) -> dg.ScheduleDefinition:
+def dataset_schedule(node: DatasetNode, cron: str) -> dg.ScheduleDefinition:
     """Make the schedule that runs the dataset's partition that is due, at the times of `cron`."""
     windows, expressions = node.declaration.partitions, Cron(cron).expressions
 
@@ -26,6 +26,7 @@ def dataset_schedule(node: Node, cron: str) -> dg.ScheduleDefinition:
     def schedule(
         context: dg.ScheduleEvaluationContext, catalog: IcebergCatalog, object_store: ObjectStore
     ) -> dg.RunRequest | dg.SkipReason:
+        """Run the dataset: its last complete window, its newest delivery, or the whole of it."""
         if node.partitions_def is None:
             return dg.RunRequest()
         partition = _due(catalog.open(object_store), node, context.scheduled_execution_time)
@@ -37,7 +38,11 @@ def dataset_schedule(node: Node, cron: str) -> dg.ScheduleDefinition:
     return schedule
 
 
-def _due(store: odvs.Store, node: Node, now: datetime) -> str | None:
+def _due(store: odvs.Store, node: DatasetNode, now: datetime) -> str | None:
+    """Choose the partition for a scheduled run: the last complete window, or the newest delivery.
+
+    A source that cannot be listed gets a new delivery, named after the time.
+    """
     if node.calendar:
         return node.calendar.key_of(now, later=-1)
     if node.pattern and not node.pattern.listable:

@@ -12,25 +12,25 @@ from typing import Any
 import odvs
 from odvs import steps
 from odvs.orchestration import Query, Receipt, lasting_uri, lineage
-from odvs_assets.loads.guards import Guard
-from odvs_assets.loads.ledger import Blame
+from odvs_assets.loads.guards import LossGuard
+from odvs_assets.loads.ledger import SuspectFiles
 
 _KEPT_SECONDS = 24 * 60 * 60
 
 
 @dataclass(frozen=True)
-class Request:
+class LoadRequest:
     """What a run was asked for. Nothing else outlasts the run: another one plans afresh."""
 
     dataset: str
     # For a dataset without partitions, the version to make.
     partition: str | None = None
-    # In place of the declared one.
+    # A source to read in place of the declared one.
     source: str | None = None
     # The URIs of the only files to take in, besides those whose rows the run replaces.
     files: Sequence[str] | None = None
     force: bool = False
-    # Over the declared ones.
+    # Options that override the declared ones.
     options: Mapping[str, Any] = field(default_factory=dict)
     # Whether a `source` with other rows than its version is refused, and not made the next one.
     exact_version: bool = False
@@ -43,7 +43,7 @@ class Staged:
     dataset: str
     source: str | Query
     options: dict[str, Any]
-    request: Request = Request("")
+    request: LoadRequest = LoadRequest("")
     run_id: str = ""
     partition: str | None = None
     # The head of main when the plan was made, and the snapshot that had the partition's rows.
@@ -53,8 +53,8 @@ class Staged:
     existing: int | None = None
     # The loaded files whose rows stay without being read.
     kept: Receipt = field(default_factory=Receipt)
-    blame: Blame | None = None
-    guards: tuple[Guard, ...] = ()
+    suspect_files: SuspectFiles | None = None
+    guards: tuple[LossGuard, ...] = ()
     # The steps after `ingest` that the rows have been through.
     done: tuple[str, ...] = ()
     folder: str = ""
@@ -67,14 +67,16 @@ class Staged:
     @property
     def stamps(self) -> Mapping[str, str]:
         """The stamp of each listed file that is read, by its URI."""
-        return self.blame.read if self.blame else {}
+        return self.suspect_files.read if self.suspect_files else {}
 
     def job(self, store: odvs.Store, run_id: str) -> steps.Job:
+        """Make the ingest job that carries out this plan."""
         options: dict[str, Any] = {**self.options, "run_id": run_id}
         return store.dataset(self.dataset).job(self.source, **options)
 
 
 def stage(store: odvs.Store, staged: Staged, batch: steps.Batch) -> Staged:
+    """Save an op's rows in a new staging folder, and return the plan that names it."""
     folder = _root(store) / uuid.uuid4().hex
     try:
         batch.save(folder)
@@ -85,10 +87,13 @@ def stage(store: odvs.Store, staged: Staged, batch: steps.Batch) -> Staged:
 
 
 @contextmanager
-def taken_up(
+def staged_rows(
     store: odvs.Store, staged: Staged, run_id: str, run: lineage.Run | None = None
 ) -> Iterator[tuple[steps.Job, steps.Batch]]:
-    """The job and its batch. The staged files are removed afterwards, whatever happens."""
+    """Yield a plan's ingest job and its staged rows, and remove their files afterwards.
+
+    Rows that are missing or out of date are made again from the source.
+    """
     folder = _root(store) / staged.folder
     try:
         job = staged.job(store, run_id)
@@ -108,12 +113,13 @@ def taken_up(
 
 
 def discard(store: odvs.Store, staged: Staged) -> None:
+    """Remove a plan's staging folder, if it has one."""
     if staged.folder:
         shutil.rmtree(_root(store) / staged.folder, ignore_errors=True)
 
 
-def sweep(store: odvs.Store) -> None:
-    """Remove what killed runs have left."""
+def remove_old_staging(store: odvs.Store) -> None:
+    """Remove the staging folders that are over a day old, which killed runs have left."""
     for folder in _root(store).glob("*"):
         # Its own run may remove it at any moment.
         with suppress(FileNotFoundError):
@@ -122,4 +128,5 @@ def sweep(store: odvs.Store) -> None:
 
 
 def _root(store: odvs.Store) -> Path:
+    """Return the folder that holds the staging folders."""
     return store.settings.home / "cache" / "staging"

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from pyarrow import types
 
 from odvs.columnar.exact import comparable
-from odvs.columnar.logical import MAX_CATEGORIES, Logical, Path, all_categories
+from odvs.columnar.logical import MAX_CATEGORIES, FieldPath, Logical, all_categories
 from odvs.columnar.metadata import FEATURE, GEOMETRY, class_names, feature_of, geometry_of
 from odvs.columnar.nested import child_fields
 from odvs.columnar.types import canonical, in_microseconds, stored, type_name
@@ -19,7 +19,10 @@ _SHOWN_NAMES = 6
 
 
 def contradicts(old: Logical, new: Logical) -> bool:
-    """Whether one stored value would mean different things under the two, as class 0 does."""
+    """Tell whether a stored value would mean different things under two logical types.
+
+    For example, class 0 may be "cat" under one and "dog" under the other.
+    """
     for mine, theirs in zip(class_names(old), class_names(new), strict=False):
         if mine[: len(theirs)] != theirs[: len(mine)]:
             return True
@@ -31,19 +34,22 @@ def contradicts(old: Logical, new: Logical) -> bool:
             return True
     elif _is_ordered(old) and _is_ordered(new) and _are_reordered(old, new):
         return True
-    ours, others = _remarks(old), _remarks(new)
+    ours, others = _unknown_metadata(old), _unknown_metadata(new)
     return any(ours[key] != others[key] for key in ours.keys() & others.keys())
 
 
 def meaning(logical: Logical) -> dict[str, Any]:
-    """What the stored numbers and bytes stand for: classes, coordinates or a tensor."""
+    """Describe what a column's stored values stand for: classes, geometry or a tensor."""
     shape = getattr(logical.type, "shape", None)
     parts = {"classes": class_names(logical), "geometry": geometry_of(logical), "shape": shape}
     return {name: part for name, part in parts.items() if part}
 
 
 def merge_logical(old: Logical, new: Logical) -> Logical:
-    """The old type, with the categories and metadata that the new one adds."""
+    """Work out a column's logical type after rows are added to it.
+
+    That is the old type, with the categories and metadata that the new one adds.
+    """
     categories = dict(old.categories)
     for path in old.categories.keys() & new.categories.keys():
         mine, theirs = old.categories[path], new.categories[path]
@@ -62,7 +68,10 @@ def merge_logical(old: Logical, new: Logical) -> Logical:
 
 
 def replace_logical(old: Logical, new: Logical) -> Logical:
-    """The new type, but for what the old one says and the new one's source could not."""
+    """Work out a column's logical type after its rows are replaced.
+
+    That is the new type, plus whatever of the old one a frame or a Parquet file could not express.
+    """
     if new.via == "parquet":
         read = new.type if new.type == old.type else through_parquet(old.type)
         if new.type != (canonical(old.type) if read is None else read):
@@ -74,7 +83,9 @@ def replace_logical(old: Logical, new: Logical) -> Logical:
         kept = replace(new, arrow=old.arrow).with_metadata(old.metadata | new.metadata)
     else:
         return new
-    listed: dict[Path, pa.Array] = {path: own for path, own in new.categories.items() if len(own)}
+    listed: dict[FieldPath, pa.Array] = {
+        path: own for path, own in new.categories.items() if len(own)
+    }
     return replace(kept, categories={**old.categories, **listed})
 
 
@@ -86,7 +97,10 @@ def describe(logical: Logical, other: Logical) -> str:
 
 
 def through_parquet(kind: pa.DataType) -> pa.DataType | None:
-    """The type as it is read from Parquet, which has no seconds, or None if it is refused."""
+    """Find the type that comes back from a Parquet file, or None if Parquet refuses this one.
+
+    It may differ: Parquet has no unit of seconds, for example.
+    """
     sink = pa.BufferOutputStream()
     with suppress(pa.ArrowException):
         pq.write_table(pa.table({"c": pa.nulls(0, kind)}), sink)
@@ -95,6 +109,7 @@ def through_parquet(kind: pa.DataType) -> pa.DataType | None:
 
 
 def _facts(logical: Logical) -> list[str]:
+    """List in words what a logical type says: its type, then categories, classes and more."""
     kind, plain = logical.type, canonical(logical.type)
     facts = [type_name(plain) if kind == stored(plain) else str(kind)]
     facts += [] if logical.arrow.nullable else ["not null"]
@@ -105,29 +120,31 @@ def _facts(logical: Logical) -> list[str]:
     if FEATURE in logical.metadata and not class_names(logical):
         feature = feature_of(logical)
         facts.append(f"feature {feature.get('_type', feature) if feature else feature}")
-    remarks = _remarks(logical).items()
+    remarks = _unknown_metadata(logical).items()
     return facts + [b"=".join(pair).decode(errors="replace") for pair in remarks]
 
 
 def _shortened(fact: str) -> str:
+    """Cut a long fact, such as a list of categories, to a length that suits a message."""
     parts = fact.split(", ")
     if len(parts) > _SHOWN_NAMES:
         return f"{', '.join(parts[:_SHOWN_NAMES])} and {len(parts) - _SHOWN_NAMES:,} more]"
     return fact if len(fact) < 200 else f"{fact[:200]}…"
 
 
-def _remarks(logical: Logical) -> dict[bytes, bytes]:
-    """The metadata whose meaning ODVS does not know, such as a unit."""
+def _unknown_metadata(logical: Logical) -> dict[bytes, bytes]:
+    """Return the metadata whose meaning ODVS does not know, such as a unit."""
     own = logical.without(FEATURE, GEOMETRY).metadata
     return {key: value for key, value in own.items() if not key.startswith(b"_PL_")}
 
 
 def _is_ordered(logical: Logical) -> bool:
+    """Tell whether the type is a dictionary whose categories have an order."""
     return bool(types.is_dictionary(logical.type) and logical.type.ordered)
 
 
 def _are_reordered(old: Logical, new: Logical) -> bool:
-    """Whether the categories that both have stand in different orders."""
+    """Tell whether the categories that both types have stand in different orders."""
     if () not in old.categories or () not in new.categories:
         return False
     mine, theirs = comparable(old.categories[()]), comparable(new.categories[()])
@@ -137,14 +154,17 @@ def _are_reordered(old: Logical, new: Logical) -> bool:
 
 
 def _extension(kind: pa.BaseExtensionType) -> object:
-    """Two tensors of one shape agree, whatever the width of their numbers."""
+    """Reduce an extension type to what must agree between two commits.
+
+    Two tensors of one shape agree, whatever the width of their numbers.
+    """
     if isinstance(kind, pa.FixedShapeTensorType):
         return kind.shape, kind.dim_names, kind.permutation or list(range(len(kind.shape)))
     return kind.extension_name if isinstance(kind, pa.JsonType) else kind
 
 
 def _frame_shows(old: pa.DataType, new: pa.DataType, nested: bool = False) -> bool:
-    """Whether values of the old type may have the new one after a stay in pandas or Polars."""
+    """Tell whether values of the old type may come back from pandas or Polars in the new one."""
     if types.is_null(new):
         return True
     if isinstance(old, pa.BaseExtensionType) and not isinstance(new, pa.BaseExtensionType):

@@ -13,85 +13,102 @@ from odvs.orchestration import DependencyGraph, Publisher, Window
 from odvs_assets.declarations.errors import DeclarationError, FieldError
 from odvs_assets.declarations.model import Declaration
 from odvs_assets.declarations.parts import InputRows
-from odvs_assets.declarations.patterns import Pattern
-from odvs_assets.partitions import Calendar
+from odvs_assets.declarations.patterns import SourcePattern
+from odvs_assets.partitions import WindowCalendar
 
 
 @dataclass(frozen=True, eq=False)
-class Edge:
-    """One input of a derived dataset. `column` is that of its window."""
+class InputEdge:
+    """One input of a derived dataset, and which of its rows a partition reads.
 
-    node: "Node"
+    For a window, `column` has the times, and `lookback` is how many earlier windows are read too.
+    """
+
+    node: "DatasetNode"
     rows: Literal["window", "version", "latest"]
     column: str = ""
     lookback: int = 0
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class DatasetNode:
+    """A dataset in the asset graph: its declaration, its inputs and its partitions."""
+
     declaration: Declaration
-    inputs: tuple[Edge, ...] = ()
+    inputs: tuple[InputEdge, ...] = ()
     # Whether a pipeline publishes it. It then has no partitions, and the pipeline is its asset.
     published: bool = False
 
     @classmethod
-    def external(cls, name: str) -> "Node":
+    def external(cls, name: str) -> "DatasetNode":
+        """Make the node of a dataset that nobody declares, and that is written outside Dagster."""
         return cls(Declaration(name=name, external=True))
 
     @property
     def table(self) -> str:
+        """The dataset's stored name."""
         return self.declaration.table
 
     @property
     def key(self) -> dg.AssetKey:
+        """The key of the dataset's asset."""
         return dg.AssetKey([self.table])
 
     @property
     def source_key(self) -> dg.AssetKey:
+        """The key of the asset that stands for the dataset's source."""
         return dg.AssetKey(["sources", source_name(self.table)])
 
     @property
     def identifier(self) -> str:
+        """The dataset's name in ASCII, for the names of ops, jobs and sensors."""
         return as_identifier(self.table)
 
     @property
     def job_name(self) -> str:
+        """The name of the job that materializes the dataset."""
         return f"materialize_{self.identifier}"
 
     @cached_property
-    def calendar(self) -> Calendar | None:
+    def calendar(self) -> WindowCalendar | None:
+        """The dataset's time windows, or None if it is not partitioned by time."""
         windows = self.declaration.partitions
-        return Calendar(windows) if windows and not self.published else None
+        return WindowCalendar(windows) if windows and not self.published else None
 
     @cached_property
-    def pattern(self) -> Pattern | None:
+    def pattern(self) -> SourcePattern | None:
+        """The declared `source` as a pattern of files, or None if there is none."""
         source = self.declaration.source
-        return Pattern.of(source, self.declaration.folder) if source else None
+        return SourcePattern.of(source, self.declaration.folder) if source else None
 
     @property
-    def follows(self) -> "Node | None":
-        """The input whose deliveries are this dataset's too."""
+    def follows(self) -> "DatasetNode | None":
+        """The input that is read by version, and whose deliveries this dataset shares, if any."""
         return next((edge.node for edge in self.inputs if edge.rows == "version"), None)
 
     @property
-    def root(self) -> "Node":
+    def root(self) -> "DatasetNode":
+        """The dataset whose source names this one's deliveries: itself, unless it follows one."""
         return self.follows.root if self.follows else self
 
     @cached_property
     def deliveries_def(self) -> dg.DynamicPartitionsDefinition | None:
+        """Dagster's partitions, one for each delivery, or None if the dataset has no deliveries."""
         if self.calendar or self.published or (self.inputs and not self.follows):
             return None
         return dg.DynamicPartitionsDefinition(name=f"odvs_{self.root.identifier}")
 
     @property
     def partitions_def(self) -> dg.PartitionsDefinition[str] | None:
+        """Dagster's partitions, by window or by delivery, or None if the dataset has none."""
         return self.calendar.partitions_def if self.calendar else self.deliveries_def
 
     def has(self, partition: str) -> bool:
-        """Whether it is one of the dataset's windows, if the dataset has windows."""
+        """Tell whether a partition is one of the dataset's windows. Without windows, any is."""
         return self.calendar.has(partition) if self.calendar else True
 
     def window(self, partition: str | None) -> Window | None:
+        """Return a partition's time window, or None if the dataset has no windows."""
         return self.calendar.window(partition) if self.calendar and partition else None
 
     def options(self, partition: str | None) -> dict[str, Any]:
@@ -106,32 +123,35 @@ def source_name(table: str) -> str:
 
 
 def as_identifier(table: str) -> str:
-    """Dagster's names of ops and jobs are ASCII. A table's name never has two underscores."""
+    """Escape a dataset's name into the ASCII that Dagster requires of ops and jobs.
+
+    Each escape starts with two underscores, which a stored name never has.
+    """
     return re.sub(r"[^a-z0-9_]", lambda match: f"__{ord(match[0]):x}_", table)
 
 
 def resolve_graph(
     declarations: Iterable[Declaration], published: Container[str] = ()
-) -> dict[str, Node]:
-    """Make the nodes, by stored name and inputs first.
+) -> dict[str, DatasetNode]:
+    """Link declarations to their inputs, and return the nodes by stored name, inputs first.
 
-    An input that nobody declares is an external dataset. A declaration that does not fit among
-    the others gives way to a stand-in with its mistakes.
+    An input that nobody declares is an external dataset. A declaration that does not fit among the
+    others gives way to a stand-in with its mistakes.
     """
     declared: dict[str, Declaration] = {}
     for d in sorted(declarations, key=lambda d: d.name_is_guessed):
         if (first := declared.setdefault(d.table, d)) is not d and not d.name_is_guessed:
             twice = f"{d.origin}: name: {first.origin} declares {d.table} too"
             declared[d.table] = _failing(first, [*first.mistakes, *d.mistakes] or [twice])
-    nodes: dict[str, Node] = {}
+    nodes: dict[str, DatasetNode] = {}
     for table in _inputs_first(declared):
-        d = declared.get(table) or Node.external(table).declaration
+        d = declared.get(table) or DatasetNode.external(table).declaration
         try:
-            nodes[table] = Node(d, _edges(d, nodes), table in published)
+            nodes[table] = DatasetNode(d, _edges(d, nodes), table in published)
         except FieldError as error:
-            nodes[table] = Node(_failing(d, [f"{d.origin}: {error}"]))
+            nodes[table] = DatasetNode(_failing(d, [f"{d.origin}: {error}"]))
         except DeclarationError as error:
-            nodes[table] = Node(_failing(d, error.mistakes))
+            nodes[table] = DatasetNode(_failing(d, error.mistakes))
     return nodes
 
 
@@ -156,10 +176,12 @@ def _inputs_first(declared: dict[str, Declaration]) -> list[str]:
 
 
 def _failing(declaration: Declaration, mistakes: list[str]) -> Declaration:
+    """Make a stand-in for a declaration, whose runs fail with these mistakes."""
     return Declaration.faulty(declaration.name, declaration.partitions, mistakes)
 
 
-def _edges(declaration: Declaration, nodes: dict[str, Node]) -> tuple[Edge, ...]:
+def _edges(declaration: Declaration, nodes: dict[str, DatasetNode]) -> tuple[InputEdge, ...]:
+    """Resolve a declaration's inputs, and check that its partitions suit how they are read."""
     by_delivery = "partitions" in declaration.model_fields_set and not declaration.partitions
     edges = tuple(
         _edge(declaration, by_delivery, nodes[table], given)
@@ -174,7 +196,10 @@ def _edges(declaration: Declaration, nodes: dict[str, Node]) -> tuple[Edge, ...]
     return edges
 
 
-def _edge(declaration: Declaration, by_delivery: bool, node: Node, given: InputRows) -> Edge:
+def _edge(
+    declaration: Declaration, by_delivery: bool, node: DatasetNode, given: InputRows
+) -> InputEdge:
+    """Decide which rows of one input are read, or raise FieldError if that is unclear."""
     field, own, theirs = f"inputs.{node.table}", declaration.partitions, node.declaration.partitions
     rows = given.rows
     needs_partitions = (own or by_delivery) and rows != "latest" and not given.column
@@ -194,23 +219,27 @@ def _edge(declaration: Declaration, by_delivery: bool, node: Node, given: InputR
     if rows == "version" and not node.deliveries_def:
         raise FieldError(field, "it has no deliveries, so it cannot be read by version")
     if rows != "window":
-        return Edge(node, rows)
+        return InputEdge(node, rows)
     if own is None:
         raise FieldError(field, "a window needs partitions by time in this dataset")
     if not (column := given.column or (theirs and theirs.column)):
         raise FieldError(field, "it has no windows of its own, so give {rows: window, column: ...}")
-    return Edge(node, rows, column, given.lookback)
+    return InputEdge(node, rows, column, given.lookback)
 
 
-def pool_of(node: Node) -> str | None:
+def pool_of(node: DatasetNode) -> str | None:
+    """Name the concurrency pool of a dataset that has deliveries. Any other dataset has none."""
     return f"odvs_{node.identifier}" if node.deliveries_def else None
 
 
-def open_pool(instance: dg.DagsterInstance, node: Node) -> None:
-    """Before runs are queued: the daemon holds none back in the pass that first meets a pool."""
+def open_pool(instance: dg.DagsterInstance, node: DatasetNode) -> None:
+    """Create the dataset's concurrency pool, if it needs one and has none yet.
+
+    Call it before runs are queued: the daemon holds none back in the pass that first meets a pool.
+    """
     storage, pool = instance.event_log_storage, pool_of(node)
     if pool and storage.supports_global_concurrency_limits:
         known = {limit.name for limit in storage.get_pool_limits()}
-        # Or it would undo a limit that was set in the UI.
+        # Initializing a known pool would undo a limit that was set in the UI.
         if pool not in known:
             storage.initialize_concurrency_limit_to_default(pool)

@@ -16,17 +16,21 @@ from odvs.orchestration import (
     list_files,
     loads,
 )
-from odvs_assets.declarations.graph import Node
+from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.loads.guards import LossError
 from odvs_assets.loads.receipts import Receipts
 
 
 def digest(*facts: object) -> str:
+    """Hash JSON values into a short text that changes whenever they do."""
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def rules_digest(node: Node, partition: str | None) -> str:
-    """Changes with the declaration or its contract, either of which may let a refused file in."""
+def rules_digest(node: DatasetNode, partition: str | None) -> str:
+    """Hash a partition's declared options, windows and contract.
+
+    A change to any of them may let a refused file in.
+    """
     options, contract = node.options(partition), b""
     with suppress(OSError):
         contract = Path(options["contract"]).read_bytes() if options.get("contract") else b""
@@ -34,7 +38,7 @@ def rules_digest(node: Node, partition: str | None) -> str:
 
 
 @dataclass(frozen=True)
-class Blame:
+class SuspectFiles:
     """The files that are to be left out if a run is refused, and for how long.
 
     A refusal holds while its file and its conditions stay the same. `own_conditions` are for a
@@ -50,6 +54,10 @@ class Blame:
     all_conditions: str
 
     def record(self, store: odvs.Store, dataset: str, error: odvs.OdvsError) -> None:
+        """Mark the suspected files in the registry, after the error has refused their run.
+
+        They are "suspect" if they can still be tried one by one, and else "refused".
+        """
         # A file that changed under the run may be the true cause, and brings another run.
         now = {file.uri: file.stamp for file in list_files(store, self.source)}
         if self.read.items() <= now.items():
@@ -61,12 +69,12 @@ class Blame:
             )
 
 
-class Intake:
+class PartitionFiles:
     """The files that a partition has now, each in the state new, loaded, refused or suspect."""
 
     def __init__(
         self,
-        node: Node,
+        node: DatasetNode,
         receipts: Receipts,
         partition: str,
         files: Sequence[Listed],
@@ -98,12 +106,14 @@ class Intake:
                 self.states[uri] = load.state
 
     def having(self, *states: str) -> list[Listed]:
+        """List the files that are in any of these states."""
         return [file for file in self.files if self.states[file.uri] in states]
 
     def due(self, unfinished: Container[str], disturbed: bool) -> list[Listed]:
-        """Choose the files for a sensor's next run, or none. A bad one is found, then left out.
+        """Choose the files for a sensor's next run, or none.
 
-        A `disturbed` window needs its loaded files again.
+        Suspects are tried one by one, so that a bad file is found and then left out. A `disturbed`
+        window needs its loaded files again.
         """
         if self._node.calendar is None:
             # A delivery's files are one version, so they go in together or not at all.
@@ -121,16 +131,16 @@ class Intake:
         wanted = {*self.needed, *chosen}
         return [file for file in self.files if chosen and file.uri in wanted]
 
-    def blame(self, source: str, read: Sequence[Listed]) -> Blame:
-        """Suspect those of the files to read that have not been loaded as they are now."""
+    def suspect_files(self, source: str, read: Sequence[Listed]) -> SuspectFiles:
+        """Name the files to suspect if this run fails: those to read that are new or changed."""
         suspects = [file.uri for file in read if self.states[file.uri] != "loaded"]
         stamps = {file.uri: file.stamp for file in read}
         separable = not self.needed.issuperset(suspects)
-        return Blame(source, stamps, suspects, separable, self._own, self.conditions)
+        return SuspectFiles(source, stamps, suspects, separable, self._own, self.conditions)
 
 
 def _is_clash(error: odvs.OdvsError) -> bool:
-    """Whether the same files may be taken once other rows or the constraints have changed."""
+    """Tell whether the refused files may be taken once other rows or the constraints change."""
     if isinstance(error, KeyElsewhereError | LossError | ConstraintError):
         return True
     if isinstance(error, odvs.ContractError):

@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 import dagster as dg
 
 from odvs_assets.declarations.errors import DeclarationError
-from odvs_assets.declarations.graph import Node, open_pool
+from odvs_assets.declarations.graph import DatasetNode, open_pool
 from odvs_assets.loads.ledger import digest
 from odvs_assets.reporting import REFUSED
 
 INTERVAL_SECONDS = 10
 # The rest wait for the next tick, so that this one ends well within Dagster's limit.
 MAX_RUNS = 50
-# On the runs that a sensor starts.
+# This tag is on the runs that a sensor starts.
 WORK_TAG = "odvs/work"
 REFUSED_NOTE = "Refused, until the cause changes"
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 30, 3600
+_FIRST_PAUSE, _MAX_PAUSE = 30, 3600
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.NOT_STARTED,
@@ -27,13 +27,14 @@ _UNFINISHED = [
 ]
 
 
-def status_of(node: Node) -> dg.DefaultSensorStatus:
+def status_of(node: DatasetNode) -> dg.DefaultSensorStatus:
+    """Choose whether a dataset's sensor starts switched on, as its declaration says."""
     on = node.declaration.sensor
     return dg.DefaultSensorStatus.RUNNING if on else dg.DefaultSensorStatus.STOPPED
 
 
-def busy_partitions(instance: dg.DagsterInstance, node: Node) -> set[str | None]:
-    """Those with a run that has not ended, whoever started it."""
+def busy_partitions(instance: dg.DagsterInstance, node: DatasetNode) -> set[str | None]:
+    """Find a dataset's partitions with a run that has not ended, whoever started it."""
     return {
         run.tags.get("dagster/partition")
         for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
@@ -41,11 +42,11 @@ def busy_partitions(instance: dg.DagsterInstance, node: Node) -> set[str | None]
     }
 
 
-class Work:
+class PartitionWork:
     """One state of one partition's inputs, and the runs that have been made for it."""
 
     def __init__(
-        self, instance: dg.DagsterInstance, node: Node, partition: str | None, inputs: object
+        self, instance: dg.DagsterInstance, node: DatasetNode, partition: str | None, inputs: object
     ) -> None:
         self._instance, self._partition = instance, partition
         self._key = digest(node.table, partition, inputs)
@@ -65,11 +66,14 @@ class Work:
         return None
 
     def request(self) -> dg.RunRequest | None:
-        """None during the pause after a run that was killed, or that the storage failed."""
+        """Ask for a run of the partition, or return None during the pause after an earlier one.
+
+        The pause doubles with each run that was killed, or that the storage failed.
+        """
         runs = self._runs
         # After one success the same work is due again only if the table has lost it.
         if runs[1:] or (runs and not runs[0].dagster_run.is_success):
-            pause = min(_FIRST_PAUSE * 2 ** (len(runs) - 1), _LONGEST_PAUSE)
+            pause = min(_FIRST_PAUSE * 2 ** (len(runs) - 1), _MAX_PAUSE)
             if time.time() < runs[0].update_timestamp.timestamp() + pause:
                 return None
         return dg.RunRequest(
@@ -91,12 +95,15 @@ def reason(first: str, notes: Mapping[str, Sequence[str]]) -> str:
 
 def sensor_result(
     instance: dg.DagsterInstance,
-    node: Node,
+    node: DatasetNode,
     requests: list[dg.RunRequest],
     idle: str,
     cursor: str | None = None,
 ) -> dg.SensorResult:
-    """It adds the deliveries that the requests name. `idle` says why there are no requests."""
+    """Make a tick's result, which also adds the requested deliveries as partitions.
+
+    `idle` is the reason that is shown if there are no requests.
+    """
     added = []
     if (deliveries := node.deliveries_def) and requests:
         open_pool(instance, node)

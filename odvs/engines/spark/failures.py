@@ -1,7 +1,8 @@
-"""Turning what goes wrong in Spark or on an executor into one of ODVS's errors.
+"""Turning what goes wrong in Spark or on an executor into one of ODVS's errors, and Ctrl-C.
 
-Spark lets those run on for some seconds, and then kills every Python worker that they have used.
-That includes workers which they had given back, and which the next job may have taken: SPARK-54217.
+A job that fails or is interrupted leaves cancelled tasks. Spark lets those run on for some seconds,
+and then kills every Python worker that they have used. That includes workers which they had given
+back, and which the next job may have taken: SPARK-54217. So the next job waits for them.
 """
 
 import json
@@ -20,7 +21,7 @@ from odvs.errors import InputError, OdvsError, StorageError, storage_errors
 from odvs.names import quoted
 
 _MARK = "ODVS task failed: "
-_LONGEST_REASON = 600
+_MAX_REASON_LENGTH = 600
 # A class and its message, which is only looked at: it may hold the next of them.
 _JAVA_ERROR = re.compile(
     r"((?:[a-z]\w*\.){2,}[\w$]*(?:Exception|Error)\w*)(?=: (.+)|\r?$)|^Error:? (.+)", re.M
@@ -37,17 +38,20 @@ _ENVIRONMENT = re.compile(
 # Spark looks for cancelled tasks every 2 seconds, and then gives them 2 more.
 _MAX_SECONDS = 10
 _PAUSE_SECONDS = 0.25
-_danger_ends = 0.0
+_wait_deadline = 0.0
 _CANCEL_SECONDS = 5
 
 
 class WorkerLostError(StorageError):
-    """A task's Python process went, which says nothing about the task."""
+    """A task's Python process died, which does not mean that the task is at fault."""
 
 
 @contextmanager
 def carried_to_driver() -> Iterator[None]:
-    """On an executor. Spark hands the driver nothing of an error but its text."""
+    """On an executor, encode ODVS's errors as text, from which the driver rebuilds them.
+
+    Spark hands the driver nothing of an error but its text.
+    """
     try:
         with storage_errors():
             yield
@@ -58,7 +62,10 @@ def carried_to_driver() -> Iterator[None]:
 
 @contextmanager
 def spark_errors(of_statement: bool = False) -> Iterator[None]:
-    """On the driver. What a user's statement causes is wrong input, unless storage failed."""
+    """On the driver, turn Spark's errors into ODVS's.
+
+    With `of_statement`, a user's SQL is running, and an error is wrong input unless storage failed.
+    """
     from py4j.protocol import Py4JError
     from pyspark.errors import AnalysisException, PySparkException
 
@@ -93,16 +100,21 @@ def _without_query_logs() -> Iterator[None]:
 
 
 def first_error_in(text: str) -> str:
-    """The first message that tells something, or else the innermost error that has none."""
+    """Pick the most useful line from Java's error output.
+
+    That is the first message that is no mere wrapper, or else the innermost error that has no
+    message.
+    """
     found = [(match[1], match[2] or match[3]) for match in _JAVA_ERROR.finditer(text)]
     messages = [message for _, message in found if message]
-    telling = [message for message in messages if not message.startswith(_WRAPPERS)]
+    informative = [message for message in messages if not message.startswith(_WRAPPERS)]
     silent = [name for name, message in reversed(found) if not message]
-    line = [*telling, *silent, *messages, text.strip().partition("\n")[0]][0]
-    return line.strip()[:_LONGEST_REASON]
+    line = [*informative, *silent, *messages, text.strip().partition("\n")[0]][0]
+    return line.strip()[:_MAX_REASON_LENGTH]
 
 
 def _translated(error: Exception, of_statement: bool) -> OdvsError:
+    """Make the ODVS error that stands for an error of Spark's."""
     from pyspark.errors.exceptions.captured import CapturedException
 
     text = str(error)
@@ -118,11 +130,11 @@ def _translated(error: Exception, of_statement: bool) -> OdvsError:
         )
     python = re.findall(r"^[\w.]*(?:Error|Exception|Invalid): .*", text, re.M)
     if "PythonException" in text and python:
-        reason = python[-1][:_LONGEST_REASON]
+        reason = python[-1][:_MAX_REASON_LENGTH]
     elif isinstance(error, CapturedException):
         # The plan and the Java stack follow the message.
         message = re.split(r";\n|\n\nJVM stacktrace", text)[0].strip()
-        reason = re.sub(r" SQLSTATE: \w+", "", message)[: 2 * _LONGEST_REASON]
+        reason = re.sub(r" SQLSTATE: \w+", "", message)[: 2 * _MAX_REASON_LENGTH]
     else:
         reason = first_error_in(text)
     remedy = "Its log is cache/spark.log in the ODVS home."
@@ -134,24 +146,26 @@ def _translated(error: Exception, of_statement: bool) -> OdvsError:
 
 
 def note_cancelled_tasks() -> None:
-    global _danger_ends
-    _danger_ends = time.monotonic() + _MAX_SECONDS
+    """Record that a job may have left cancelled tasks, so that the next job waits for them."""
+    global _wait_deadline
+    _wait_deadline = time.monotonic() + _MAX_SECONDS
 
 
 def wait_for_cancelled_tasks() -> None:
-    global _danger_ends
+    """Wait, for some seconds at most, until the tasks of a failed job have ended."""
+    global _wait_deadline
     waited = False
-    while time.monotonic() < _danger_ends and any_task_runs():
+    while time.monotonic() < _wait_deadline and any_task_runs():
         waited = True
         time.sleep(_PAUSE_SECONDS)
-    _danger_ends = 0.0
+    _wait_deadline = 0.0
     if waited:
         # Spark hands out a killed worker until its process has gone.
         time.sleep(_PAUSE_SECONDS)
 
 
 def any_task_runs() -> bool:
-    """From the scheduler, since the status tracker lags behind it."""
+    """Tell whether Spark runs any task. The scheduler is asked, since the status tracker lags."""
     if (context := active_context()) is None:
         return False
     counts = java_context(context).sc().taskScheduler().runningTasksByExecutors()
@@ -168,6 +182,7 @@ def interruptible() -> Iterator[None]:
     usual = signal.getsignal(signal.SIGINT)
 
     def interrupted(number: int, frame: FrameType | None) -> None:
+        """Cancel Spark's jobs, and then call the usual handler of Ctrl-C."""
         logging.getLogger().addFilter(_is_not_about_interrupt)
         # Each thread has its own connection.
         cancelling = threading.Thread(target=_cancel_jobs, daemon=True)
@@ -193,11 +208,14 @@ def _cancel_jobs() -> None:
 
 
 def _close_idle_connections() -> None:
-    """Or py4j would send orders to hang up over them, which race with the next call."""
+    """Close py4j's idle connections to the JVM.
+
+    Otherwise py4j would send orders to hang up over them, which race with the next call.
+    """
     if gateway := active_gateway():
         gateway.close(keep_callback_server=True)
 
 
 def _is_not_about_interrupt(record: logging.LogRecord) -> bool:
-    """py4j logs one as an error, with its traceback."""
+    """Tell whether to keep a log record. py4j logs Ctrl-C as an error, with its traceback."""
     return record.msg != "KeyboardInterrupt while sending command."
