@@ -1,4 +1,4 @@
-"""`python -m odvs.cli`, by which `odvs up` runs a command with its own interpreter."""
+"""`python -m odvs.cli`, which lets `odvs up` run a command with its own interpreter."""
 
 from odvs.cli.main import run_process
 

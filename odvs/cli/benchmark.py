@@ -1,4 +1,4 @@
-"""`odvs benchmark`."""
+"""`odvs benchmark`, which compares the compression codecs on a source."""
 
 import json
 from pathlib import Path
@@ -7,16 +7,16 @@ from typing import Annotated, Any
 import typer
 
 import odvs
-from odvs.cli.options import Json, Source, as_keywords, one_source, with_flags
+from odvs.cli.options import Json, Source, as_keywords, one_source, with_ingest_flags
 from odvs.cli.output import count, print_json, print_table, size
 from odvs.ingest_options import READ_OPTIONS
 from odvs.option_text import split_list
 from odvs.terminal import say
 
-_NUMBERS = ["Ratio", "Size", "Write ms", "Read ms", "Write MB/s", "Read MB/s"]
+_NUMBER_HEADERS = ["Ratio", "Size", "Write ms", "Read ms", "Write MB/s", "Read MB/s"]
 
 
-@with_flags(READ_OPTIONS)
+@with_ingest_flags(READ_OPTIONS)
 def benchmark(
     context: typer.Context,
     source: Source,
@@ -24,19 +24,21 @@ def benchmark(
         str | None, typer.Option(metavar="DATASET", help="Read the source by this dataset's rules.")
     ] = None,
     codecs: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Of zstd, snappy, gzip and none.")
+        list[str] | None,
+        typer.Option(metavar="A,B", help="The codecs to compare: zstd, snappy, gzip or none."),
     ] = None,
     sample_n: Annotated[int, typer.Option(metavar="N", help="Rows in the sample.")] = 100_000,
     full_pipeline: Annotated[
-        bool, typer.Option("--full-pipeline", help="Also time each step, in a scratch warehouse.")
+        bool,
+        typer.Option("--full-pipeline", help="Also time each ingest step, in a scratch warehouse."),
     ] = False,
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE.json", help="Save the figures.")
+        Path | None, typer.Option(metavar="FILE.json", help="Save the results as JSON.")
     ] = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """Compare the compression codecs on a source.
+    """Compare the size and speed of the compression codecs on a source.
 
     \b
     odvs benchmark --source sales.csv --codecs zstd snappy --full-pipeline
@@ -56,7 +58,7 @@ def benchmark(
     if as_json:
         print_json(result.to_dict())
     else:
-        _print_figures(result)
+        _print_benchmark(result)
     if output is not None:
         try:
             output.parent.mkdir(parents=True, exist_ok=True)
@@ -65,7 +67,8 @@ def benchmark(
             raise odvs.StorageError(f"{output} cannot be written: {error.strerror}.") from error
 
 
-def _print_figures(result: "odvs.Benchmark") -> None:
+def _print_benchmark(result: "odvs.Benchmark") -> None:
+    """Print each codec's size and speed, the recommendation and any step timings."""
     say(f"A sample of {count(result.sample_rows, 'row')}, {size(result.raw_bytes)} in memory\n")
     rows = [
         [
@@ -79,7 +82,7 @@ def _print_figures(result: "odvs.Benchmark") -> None:
         ]
         for codec in result.codecs
     ]
-    print_table(["Codec", *_NUMBERS], rows, right=_NUMBERS)
+    print_table(["Codec", *_NUMBER_HEADERS], rows, right=_NUMBER_HEADERS)
     say(f"\nRecommended: {result.recommendation}, {result.reason}.")
     if result.step_seconds:
         say()

@@ -1,4 +1,4 @@
-"""`odvs branch` and `odvs tag`."""
+"""`odvs branch` and `odvs tag`, which make, list and delete branches and versions."""
 
 from typing import Annotated
 
@@ -11,7 +11,9 @@ from odvs.terminal import say
 
 Name = Annotated[str | None, typer.Argument(metavar="[NAME]", help="Leave it out to list them.")]
 Delete = Annotated[bool, typer.Option("--delete", "-d", help="Remove the name.")]
-Force = Annotated[bool, typer.Option("--force", help="Even if nothing else has its commits.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Delete it even if no other name has its commits.")
+]
 
 
 def branch(
@@ -31,8 +33,8 @@ def branch(
     odvs branch sales
     odvs branch sales relabel --delete
     """
-    found = odvs.open().branch(dataset, name, start=start, delete=delete, force=force)
-    _print(found, delete, as_json)
+    result = odvs.open().branch(dataset, name, start=start, delete=delete, force=force)
+    _print_refs(result, delete, as_json)
 
 
 def tag(
@@ -49,13 +51,14 @@ def tag(
     odvs tag sales
     odvs tag sales paper-2024 --delete
     """
-    _print(odvs.open().tag(revision, name, delete=delete, force=force), delete, as_json)
+    _print_refs(odvs.open().tag(revision, name, delete=delete, force=force), delete, as_json)
 
 
-def _print(found: "odvs.Ref | list[odvs.Ref]", deleted: bool, as_json: bool) -> None:
+def _print_refs(ref: "odvs.Ref | list[odvs.Ref]", deleted: bool, as_json: bool) -> None:
+    """Print a list of branches or versions, or the one that was made or deleted."""
     if as_json:
-        print_json([r.to_dict() for r in found] if isinstance(found, list) else found.to_dict())
-    elif isinstance(found, list):
+        print_json([r.to_dict() for r in ref] if isinstance(ref, list) else ref.to_dict())
+    elif isinstance(ref, list):
         rows = (
             (
                 r.name,
@@ -65,11 +68,11 @@ def _print(found: "odvs.Ref | list[odvs.Ref]", deleted: bool, as_json: bool) -> 
                 f"{r.behind:,}",
                 r.message or "",
             )
-            for r in found
+            for r in ref
         )
         headers = ["Name", "Snapshot", "Time (UTC)", "Ahead", "Behind", "Message"]
         print_table(headers, rows, right=["Ahead", "Behind"])
     elif deleted:
-        say(f"Deleted {found.kind} {found.name}, which was at {found.dataset}@{found.snapshot_id}")
+        say(f"Deleted {ref.kind} {ref.name}, which was at {ref.dataset}@{ref.snapshot_id}")
     else:
-        say(f"{found.kind.title()} {found.dataset}@{found.name} is at snapshot {found.snapshot_id}")
+        say(f"{ref.kind.title()} {ref.dataset}@{ref.name} is at snapshot {ref.snapshot_id}")

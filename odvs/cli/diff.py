@@ -1,4 +1,4 @@
-"""`odvs diff`."""
+"""`odvs diff`, and the display of a cell's value that `odvs blame` shares."""
 
 import json
 import os
@@ -12,9 +12,9 @@ from odvs.cli.output import Cell, count, print_json, print_table
 from odvs.option_text import split_list
 from odvs.terminal import say
 
-_CONTEXT = 20
-_SHOWN = 20
-_SHOWN_AS_JSON = 100
+_CONTEXT_CHARACTERS = 20
+_DEFAULT_LIMIT = 20
+_DEFAULT_JSON_LIMIT = 100
 
 
 def diff(
@@ -25,7 +25,8 @@ def diff(
         str | None, typer.Argument(metavar="[REV]", help="The newer side, or a file.")
     ] = None,
     key: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Pair rows by these, not the dataset's key.")
+        str | None,
+        typer.Option(metavar="A,B", help="Pair rows by these columns, not the dataset's key."),
     ] = None,
     limit: Annotated[
         int | None,
@@ -41,7 +42,7 @@ def diff(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show the rows, cells and columns that differ.
+    """Show the rows, cells and columns that differ between two revisions or files.
 
     Without two sides, it shows the edits in the tracked files, or in the one that is named.
 
@@ -53,26 +54,27 @@ def diff(
     """
     if as_json and output == "-":
         raise odvs.InputError("--json and --output - both want standard output.", "Name a file.")
-    store, firsts = odvs.open(), [old]
+    store, old_sides = odvs.open(), [old]
     if old is None and not (as_json or output):
-        firsts = [file.file for file in store.status() if file.state == "changed"] or firsts
-    default = _SHOWN_AS_JSON if as_json else 0 if output else _SHOWN
-    for at, first in enumerate(firsts):
-        changes = store.diff(first, new, key=split_list(key), output=output, engine=engine)
+        old_sides = [file.file for file in store.status() if file.state == "changed"] or old_sides
+    default = _DEFAULT_JSON_LIMIT if as_json else 0 if output else _DEFAULT_LIMIT
+    for at, old_side in enumerate(old_sides):
+        changes = store.diff(old_side, new, key=split_list(key), output=output, engine=engine)
         if output == "-":
             return
-        found = changes.to_dict(None if every_row else default if limit is None else limit)
+        report = changes.to_dict(None if every_row else default if limit is None else limit)
         if as_json:
-            print_json(found)
+            print_json(report)
         else:
             if at:
                 say()
-            _print_changes(changes, found, hints=not output)
+            _print_changes(changes, report, hints=not output)
     if output and not as_json:
         say(f"Wrote the patch {output}")
 
 
-def _print_changes(changes: "odvs.Diff", found: dict[str, Any], hints: bool) -> None:
+def _print_changes(changes: "odvs.Diff", report: dict[str, Any], hints: bool) -> None:
+    """Print a diff's counts, its schema and rule changes, and the rows that `report` lists."""
     cells = f" ({count(changes.changed_cells, 'cell')})" if changes.changed else ""
     say(
         f"{changes.old} to {changes.new}: {changes.added:,} added, "
@@ -82,20 +84,20 @@ def _print_changes(changes: "odvs.Diff", found: dict[str, Any], hints: bool) -> 
         say(f"  Schema: {change}")
     for rule in changes.rule_changes:
         say(f"  Rule: {rule}")
-    if found["cells"]:
+    if report["cells"]:
         say()
-        print_table([*changes.key, "Column", "Old", "New"], map(_cell_row, found["cells"]))
+        print_table([*changes.key, "Column", "Old", "New"], map(_cell_row, report["cells"]))
     for rows, sign, colour in [
-        (found["removed_rows"], "-", "red"),
-        (found["added_rows"], "+", "green"),
+        (report["removed_rows"], "-", "red"),
+        (report["added_rows"], "+", "green"),
     ]:
         if rows:
             say()
             lines = (
-                [(sign, colour), *(shown_value(v, colour) for v in row.values())] for row in rows
+                [(sign, colour), *(styled_value(v, colour) for v in row.values())] for row in rows
             )
             print_table(["", *rows[0]], lines)
-    if found["truncated"] and hints:
+    if report["truncated"] and hints:
         say("\nSome rows are not listed. Pass --all or --limit N.", error=True)
     if not changes.key and changes.added and changes.removed:
         say(
@@ -105,26 +107,30 @@ def _print_changes(changes: "odvs.Diff", found: dict[str, Any], hints: bool) -> 
 
 
 def _cell_row(cell: dict[str, Any]) -> list[Cell]:
-    key = [shown_value(value, "") for value in cell["key"].values()]
-    (old, old_style), (new, new_style) = shown_change(cell["old"], cell["new"])
+    """Return the table row for one changed cell: its key, column, old value and new value."""
+    key = [styled_value(value, "") for value in cell["key"].values()]
+    (old, old_style), (new, new_style) = styled_change(cell["old"], cell["new"])
     # Long cells are cut short, so each must start near the place where they part.
-    skipped = len(os.path.commonprefix([old, new])) - _CONTEXT  # noqa: RUF071 (text, not paths)
-    if skipped > _CONTEXT:
+    skipped = len(os.path.commonprefix([old, new])) - _CONTEXT_CHARACTERS  # noqa: RUF071 (text, not paths)
+    if skipped > _CONTEXT_CHARACTERS:
         old, new = f"…{old[skipped:]}", f"…{new[skipped:]}"
     return [*key, cell["column"], (old, old_style), (new, new_style)]
 
 
-def shown_change(old: Any, new: Any) -> list[tuple[str, str]]:
-    """A json cell may change from the number 12 to the text 12, which only quotes can show."""
-    shown = [shown_value(old, "red"), shown_value(new, "green")]
+def styled_change(old: Any, new: Any) -> list[tuple[str, str]]:
+    """Return a changed cell's old value in red and its new value in green.
+
+    If the two would look alike, as the number 12 and the text 12 do, both are shown as JSON.
+    """
+    shown = [styled_value(old, "red"), styled_value(new, "green")]
     if shown[0][0] != shown[1][0]:
         return shown
     pairs = (old, "red"), (new, "green")
     return [(json.dumps(value, ensure_ascii=False), colour) for value, colour in pairs]
 
 
-def shown_value(value: Any, colour: str) -> tuple[str, str]:
-    """Text is quoted where it could pass for null or for other text."""
+def styled_value(value: Any, colour: str) -> tuple[str, str]:
+    """Return a cell's text and style. Text is quoted if it could pass for null or other text."""
     if value is None:
         return "null", f"{colour} dim italic"
     plain = isinstance(value, str) and value == value.strip() and value not in ("", "null")

@@ -1,21 +1,29 @@
-"""`odvs ingest`."""
+"""`odvs ingest` and its report. Most of its flags come from odvs/ingest_options.py."""
 
 from typing import Annotated, Any
 
 import typer
 
 import odvs
-from odvs.cli.options import Json, Source, as_keywords, one_source, verdict, with_flags
+from odvs.cli.options import (
+    Json,
+    Source,
+    as_keywords,
+    contract_summary,
+    one_source,
+    with_ingest_flags,
+)
 from odvs.cli.output import count, print_json, size
 from odvs.ingest_options import OPTIONS
 from odvs.terminal import print_fields, say, warn
 
 
-@with_flags(OPTIONS, mark_remembered=True)
+@with_ingest_flags(OPTIONS, mark_remembered=True)
 def ingest(
     source: Source,
     dataset_name: Annotated[
-        str, typer.Option(metavar="DATASET", help="Any name. The first commit creates it.")
+        str,
+        typer.Option(metavar="DATASET", help="The dataset's name. Its first commit creates it."),
     ],
     force: Annotated[
         bool, typer.Option("--force", help="Overwrite what was committed since the file's export.")
@@ -23,7 +31,7 @@ def ingest(
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """Commit a file as a dataset's next version.
+    """Clean, validate and commit a source as a dataset's next version.
 
     The dataset remembers the options marked *. Pass "" to clear one that takes a value.
 
@@ -40,6 +48,7 @@ def ingest(
 
 
 def _print_report(result: "odvs.CommitResult") -> None:
+    """Print what an ingest read, cleaned, checked and committed."""
     name = result.dataset + (f"@{result.version}" if result.version else "")
     say(
         {
@@ -55,7 +64,7 @@ def _print_report(result: "odvs.CommitResult") -> None:
         for step in result.transforms
         if step.changed and step.unit != "version"
     ]
-    # The members of an archive each have its size.
+    # Each member of an archive reports the whole archive's size, so count each URI once.
     total = sum({file.uri: file.size or 0 for file in files}.values())
     notes = sum(len(file.notes) for file in files)
     print_fields(
@@ -74,7 +83,7 @@ def _print_report(result: "odvs.CommitResult") -> None:
                 "Read as null",
                 ", ".join(f"{n:,} in {name}" for name, n in result.null_words.items()),
             ),
-            ("Contract", verdict(result)),
+            ("Contract", contract_summary(result)),
             ("Best codec", f"{codecs.recommendation}, {codecs.reason}" if codecs else None),
             (
                 "Changes",

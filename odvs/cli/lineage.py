@@ -1,4 +1,4 @@
-"""`odvs lineage`."""
+"""`odvs lineage`, which sends a dataset's OpenLineage events again."""
 
 from typing import Annotated
 
@@ -19,7 +19,7 @@ def send(
     dataset: Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name.")],
     as_json: Json = False,
 ) -> None:
-    """Send a dataset's events again, from its history.
+    """Send the OpenLineage events of all of a dataset's commits again.
 
     \b
     OPENLINEAGE_URL=http://localhost:5000 odvs lineage send sales

@@ -1,4 +1,4 @@
-"""The `odvs` command: its subcommands by task, and how their failures become exit statuses."""
+"""The list of all commands, the entry point, and the turning of errors into exit statuses."""
 
 import gc
 import os
@@ -82,7 +82,7 @@ app = sectioned_app(
             "spark": spark.app,
         },
     },
-    # They are the rest of `--codecs zstd snappy`.
+    # In `--codecs zstd snappy`, every codec after the first arrives as an extra argument.
     with_extra_arguments=["benchmark"],
     help="Version control for tables, on plain Apache Iceberg.",
     epilog="REV is DATASET or DATASET@X. X is a version, branch, snapshot id, HEAD, a time or a "
@@ -90,16 +90,17 @@ app = sectioned_app(
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-# These run no code of the user's and no server, which would inherit the environment's defaults.
-_SELF_CONTAINED = {"ingest", "export", "log", "info", "diff", "merge", "verify"}
+# These commands start no server and run no user code, so nothing else inherits the environment
+# variables that `run_process` sets for them.
+_SELF_CONTAINED_COMMANDS = {"ingest", "export", "log", "info", "diff", "merge", "verify"}
 _INTERRUPTED_STATUS = 130
 
 
 def run_process() -> None:
-    """Run `main` as the console script, in a process that does nothing else."""
+    """Tune this process for one short command, then run `main`. This is the console script."""
     # Imports make many objects and no garbage. Scanning them, also at exit, is wasted time.
     gc.set_threshold(500_000)
-    if _SELF_CONTAINED.intersection(sys.argv[1:2]):
+    if _SELF_CONTAINED_COMMANDS.intersection(sys.argv[1:2]):
         # ODVS multiplies no matrices, and OpenBLAS's idle threads spin.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Arrow reserves more than it fills, and the kernel clears a huge page whole.
@@ -125,7 +126,7 @@ def main() -> None:
         say(f"Error: {error}", error=True)
         sys.exit(error.exit_status)
     except BaseException as error:
-        if not _came_of_ctrl_c(error):
+        if not _is_ctrl_c(error):
             raise
         say("Interrupted. A change is stored whole or not at all; see odvs log.", error=True)
         sys.exit(_INTERRUPTED_STATUS)
@@ -138,13 +139,15 @@ def _parser() -> Callable[..., object]:
 
 
 def _refuse_undecodable(arguments: list[str]) -> None:
+    """Raise InputError for a command-line argument that is not valid UTF-8."""
     for argument in arguments:
         if argument.encode(errors="ignore").decode() != argument:
             raise odvs.InputError(f"The argument {argument!a} is not UTF-8 text.")
 
 
-def _came_of_ctrl_c(error: BaseException) -> bool:
-    # Typer turns it into an exit in silence, and DuckDB into a RuntimeError.
+def _is_ctrl_c(error: BaseException) -> bool:
+    """Tell whether an exception was caused by Ctrl-C."""
+    # Typer turns KeyboardInterrupt into a silent exit, and DuckDB turns it into a RuntimeError.
     if isinstance(error, SystemExit):
         return error.code == _INTERRUPTED_STATUS
     by_duckdb = isinstance(error, RuntimeError) and str(error) == "Query interrupted"

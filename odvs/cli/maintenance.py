@@ -1,4 +1,4 @@
-"""`odvs verify`, `odvs compact`, `odvs gc` and `odvs repair`."""
+"""`odvs verify`, `compact`, `gc` and `repair`, which check and tidy a store."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -6,20 +6,22 @@ from typing import Annotated, Any
 import typer
 
 import odvs
-from odvs.cli.options import ByLock, Json, Revision
+from odvs.cli.options import Json, ReadLock, Revision
 from odvs.cli.output import count, print_json, size
 from odvs.terminal import print_fields, say, warn
 
 
-def verify(revision: Revision, lock: ByLock = None, as_json: Json = False) -> None:
+def verify(revision: Revision, lock: ReadLock = None, as_json: Json = False) -> None:
     """Check a version's files for damage, and print its fingerprint.
 
-    Every file is held against its SHA-256.
+    Each file is compared with its recorded SHA-256.
 
     \b
     odvs verify sales@v1
     """
-    _report(lambda: odvs.open(lock=lock).verify(revision), None if as_json else _print_verified)
+    _run_and_report(
+        lambda: odvs.open(lock=lock).verify(revision), None if as_json else _print_verified
+    )
 
 
 def compact(
@@ -40,7 +42,7 @@ def compact(
     else:
         say(f"Compacted {result.dataset}@{result.branch} as snapshot {result.snapshot_id}")
         sides = {"Before": result.before, "After": result.after}
-        print_fields([(name, _files(files)) for name, files in sides.items()])
+        print_fields([(name, _file_summary(files)) for name, files in sides.items()])
 
 
 def gc(
@@ -65,13 +67,14 @@ def gc(
 ) -> None:
     """Free the space of commits that nothing needs.
 
-    It expires them, and deletes those that expired a day ago.
+    This works in two stages: it expires such commits, and deletes the files of those that expired
+    at least a day ago.
 
     \b
     odvs gc --dry-run
     odvs gc sales --keep-unnamed 30d
     """
-    _report(
+    _run_and_report(
         lambda: odvs.open().gc(dataset, dry_run=dry_run, keep_unnamed=keep_unnamed, now=now),
         None if as_json else _print_collected,
     )
@@ -80,16 +83,18 @@ def gc(
 def repair(as_json: Json = False) -> None:
     """Repair a moved or copied home, and damaged datasets.
 
-    It mends those that have lost a record or their row order.
-
-    It also protects what an older release stored from other engines' clean-ups. It can be
+    It mends datasets that have lost the files in which ODVS keeps their commit metadata or row
+    order. It also protects what an older release stored from other engines' clean-ups. It can be
     interrupted and run again.
     """
-    _report(lambda: odvs.open().repair(), None if as_json else _print_repaired)
+    _run_and_report(lambda: odvs.open().repair(), None if as_json else _print_repaired)
 
 
-def _report(work: Callable[[], Any], show: Callable[[Any], None] | None) -> None:
-    """A failure has a report too."""
+def _run_and_report(work: Callable[[], Any], show: Callable[[Any], None] | None) -> None:
+    """Run a maintenance task and print its report, with `show` or else as JSON.
+
+    If the task fails with a report, that is printed before the error is raised.
+    """
     failure = None
     try:
         report = work()
@@ -105,6 +110,7 @@ def _report(work: Callable[[], Any], show: Callable[[Any], None] | None) -> None
 
 
 def _print_verified(report: "odvs.Verified") -> None:
+    """Print a sound version's fingerprint. A damaged one is left to the error message."""
     if report.faults:
         return
     checked = count(report.files - len(report.unrecorded), "file")
@@ -119,20 +125,21 @@ def _print_verified(report: "odvs.Verified") -> None:
 
 
 def _print_collected(report: "odvs.Collected") -> None:
-    for found in report.datasets:
+    """Print the commits and files that gc expired and deleted, or would in a dry run."""
+    for entry in report.datasets:
         waiting = None
-        if found.due is not None:
+        if entry.due is not None:
             waiting = (
-                f"{count(len(found.waiting), 'commit')} with {size(found.waiting_bytes)}, for gc "
-                f"after {found.due:%Y-%m-%dT%H:%M:%SZ}"
+                f"{count(len(entry.waiting), 'commit')} with {size(entry.waiting_bytes)}, for gc "
+                f"after {entry.due:%Y-%m-%dT%H:%M:%SZ}"
             )
-        say(found.dataset)
+        say(entry.dataset)
         print_fields(
             [
-                ("Keep unnamed", found.keep_unnamed),
-                ("Pins", "\n".join(found.pins)),
-                ("Would expire" if report.dry_run else "Expired", _commits(found.expired)),
-                ("Would remove" if report.dry_run else "Removed", _commits(found.removed)),
+                ("Keep unnamed", entry.keep_unnamed),
+                ("Pins", "\n".join(entry.pins)),
+                ("Would expire" if report.dry_run else "Expired", _commit_count(entry.expired)),
+                ("Would remove" if report.dry_run else "Removed", _commit_count(entry.removed)),
                 ("Waiting", waiting),
             ]
         )
@@ -143,6 +150,7 @@ def _print_collected(report: "odvs.Collected") -> None:
 
 
 def _print_repaired(report: "odvs.Repaired") -> None:
+    """Print how many datasets were repaired, and which files were lost or found."""
     repaired = f"Repaired {count(len(report.datasets), 'dataset')}"
     if report.former_home is not None:
         say(f"{repaired}: the home was at {report.former_home}, and is at {report.home}")
@@ -158,10 +166,11 @@ def _print_repaired(report: "odvs.Repaired") -> None:
     )
 
 
-def _commits(snapshots: list[int]) -> str | None:
+def _commit_count(snapshots: list[int]) -> str | None:
     return count(len(snapshots), "commit") if snapshots else None
 
 
-def _files(files: Any) -> str:
+def _file_summary(files: Any) -> str:
+    """Describe a snapshot's files by their numbers and total size."""
     data, deletes = count(files.data_files, "data file"), count(files.delete_files, "delete file")
     return f"{data}, {deletes}, {size(files.size_bytes)}"

@@ -1,4 +1,4 @@
-"""`odvs merge`, `revert`, `restore`, `undo`, `redo` and `apply`."""
+"""`odvs merge`, `revert`, `restore`, `undo`, `redo` and `apply`, which commit stored changes."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -10,6 +10,7 @@ from odvs.cli.options import (
     AllowBreaking,
     Author,
     Branch,
+    ConflictsFile,
     DryRun,
     Json,
     Key,
@@ -17,17 +18,18 @@ from odvs.cli.options import (
     Ours,
     Resolutions,
     Revision,
-    Sheet,
     Theirs,
     Version,
-    print_landed,
-    settling,
+    conflict_keywords,
+    print_merge_result,
 )
 
 
 def merge(
-    revision: Annotated[str, typer.Argument(metavar="DATASET@BRANCH", help="Or any revision.")],
-    into: Annotated[str, typer.Option(metavar="BRANCH", help="The target.")] = "main",
+    revision: Annotated[
+        str, typer.Argument(metavar="DATASET@BRANCH", help="The branch, or any revision, to merge.")
+    ],
+    into: Annotated[str, typer.Option(metavar="BRANCH", help="The branch to merge into.")] = "main",
     fast_forward: Annotated[
         bool,
         typer.Option(
@@ -42,16 +44,17 @@ def merge(
     resolutions: Resolutions = None,
     ours: Ours = False,
     theirs: Theirs = False,
-    sheet: Sheet = None,
+    conflicts_file: ConflictsFile = None,
     version: Version = None,
     message: Message = None,
     author: Author = None,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Bring a branch's changes into another, cell by cell.
+    """Merge one branch's changes into another, cell by cell.
 
-    A conflict changes nothing, exits 4 and writes a sheet to fill in.
+    If there are conflicts, nothing is committed: they are written to a CSV file, and the exit
+    status is 4. Fill in the file and pass it as --resolutions.
 
     \b
     odvs merge sales@relabel
@@ -59,7 +62,7 @@ def merge(
     odvs merge sales@relabel --key order_id
     odvs merge sales@main --into relabel
     """
-    conflicts = settling(revision, resolutions, sheet, ours, theirs, key)
+    conflicts = conflict_keywords(revision, resolutions, conflicts_file, ours, theirs, key)
     result = odvs.open().merge(
         revision,
         into=into,
@@ -71,7 +74,7 @@ def merge(
         dry_run=dry_run,
         **conflicts,
     )
-    print_landed(result, as_json)
+    print_merge_result(result, as_json)
 
 
 def revert(
@@ -81,7 +84,7 @@ def revert(
     resolutions: Resolutions = None,
     ours: Ours = False,
     theirs: Theirs = False,
-    sheet: Sheet = None,
+    conflicts_file: ConflictsFile = None,
     version: Version = None,
     message: Message = None,
     author: Author = None,
@@ -93,7 +96,7 @@ def revert(
     \b
     odvs revert sales@v3
     """
-    conflicts = settling(revision, resolutions, sheet, ours, theirs, key)
+    conflicts = conflict_keywords(revision, resolutions, conflicts_file, ours, theirs, key)
     result = odvs.open().revert(
         revision,
         branch=branch,
@@ -103,10 +106,12 @@ def revert(
         dry_run=dry_run,
         **conflicts,
     )
-    print_landed(result, as_json)
+    print_merge_result(result, as_json)
 
 
-def _going_back(method: str, help: str) -> Callable[..., None]:
+def _restoring_command(method: str, help: str) -> Callable[..., None]:
+    """Build the command that calls the store's `restore`, `undo` or `redo` method."""
+
     def command(
         revision: Annotated[
             str, typer.Argument(metavar="REV" if method == "restore" else "DATASET")
@@ -119,7 +124,7 @@ def _going_back(method: str, help: str) -> Callable[..., None]:
         as_json: Json = False,
     ) -> None:
         call = getattr(odvs.open(), method)
-        print_landed(
+        print_merge_result(
             call(
                 revision,
                 branch=branch,
@@ -135,16 +140,16 @@ def _going_back(method: str, help: str) -> Callable[..., None]:
     return command
 
 
-restore = _going_back(
+restore = _restoring_command(
     "restore", "Make an earlier version the head again, as a new commit.\n\nodvs restore sales@v1"
 )
-undo = _going_back("undo", "Step back one commit, as a new commit.\n\nodvs undo sales")
-redo = _going_back("redo", "Step forward again after an undo.\n\nodvs redo sales")
+undo = _restoring_command("undo", "Step back one commit, as a new commit.\n\nodvs undo sales")
+redo = _restoring_command("redo", "Step forward again after an undo.\n\nodvs redo sales")
 
 
 def apply(
-    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="Or DATASET@BRANCH.")],
-    patch: Annotated[str, typer.Argument(metavar="PATCH", help="From odvs diff --output.")],
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="DATASET or DATASET@BRANCH.")],
+    patch: Annotated[str, typer.Argument(metavar="PATCH", help="A file from odvs diff --output.")],
     allow_breaking: AllowBreaking = False,
     branch: Branch = None,
     version: Version = None,
@@ -154,22 +159,23 @@ def apply(
     resolutions: Resolutions = None,
     ours: Ours = False,
     theirs: Theirs = False,
-    sheet: Sheet = None,
+    conflicts_file: ConflictsFile = None,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Commit a patch's changes, if the dataset has the old values.
+    """Commit a patch's changes to a dataset.
 
-    Where it has others, nothing changes, it exits 4 and it writes a sheet to fill in, as merge
-    does. Ours is the dataset and theirs is the patch.
+    A cell that no longer has the patch's old value is a conflict. Then nothing is committed: the
+    conflicts are written to a CSV file, and the exit status is 4, as for merge. Ours is the dataset
+    and theirs is the patch.
 
     \b
     odvs apply sales fixes.patch
     odvs apply sales@review fixes.patch --theirs
     """
-    options = settling(None, resolutions, sheet, ours, theirs, key)
+    options = conflict_keywords(None, resolutions, conflicts_file, ours, theirs, key)
     options |= {"version": version, "message": message, "author": author, "dry_run": dry_run}
     result = odvs.open().apply(
         dataset, patch, branch=branch, allow_breaking=allow_breaking, **options
     )
-    print_landed(result, as_json)
+    print_merge_result(result, as_json)

@@ -1,4 +1,4 @@
-"""The options and reports that several commands share."""
+"""The flags that several commands share, and the reports of the commands that commit."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -14,11 +14,11 @@ from odvs.terminal import print_fields, say, warn
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON value.")]
 Revision = Annotated[str, typer.Argument(metavar="REV", help="DATASET or DATASET@X.")]
-ByLock = Annotated[
+ReadLock = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Read DATASET at the snapshot that this lock file pins."),
 ]
-# A list, so that a second one is refused and does not silently replace the first.
+# This is a list so that a second --source is refused, and does not silently replace the first.
 Source = Annotated[
     list[str],
     typer.Option(
@@ -29,43 +29,69 @@ Source = Annotated[
 ]
 Text = str | None
 Version = Annotated[
-    Text, typer.Option("--version-tag", metavar="TAG", help="A name for the result.")
+    Text, typer.Option("--version-tag", metavar="TAG", help="Name the commit as a version.")
 ]
-Message = Annotated[Text, typer.Option("-m", "--message", metavar="TEXT", help="For the log.")]
-Author = Annotated[Text, typer.Option("--author", metavar="NAME", help="By default, your login.")]
+Message = Annotated[Text, typer.Option("-m", "--message", metavar="TEXT", help="Commit message.")]
+Author = Annotated[
+    Text,
+    typer.Option("--author", metavar="NAME", help="The commit's author. By default your login."),
+]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show what would change, and commit nothing.")
 ]
 Branch = Annotated[
-    Text, typer.Option("--branch", metavar="NAME", help="By default the one named, or else main.")
+    Text,
+    typer.Option(
+        "--branch",
+        metavar="NAME",
+        help="The branch to commit to. By default the one named, or else main.",
+    ),
 ]
 Resolutions = Annotated[
-    Text, typer.Option("--resolutions", metavar="FILE", help="The sheet of conflicts, filled in.")
+    Text,
+    typer.Option(
+        "--resolutions", metavar="FILE", help="The conflicts file, with your choices filled in."
+    ),
 ]
-Sheet = Annotated[
-    Text, typer.Option("--conflicts", metavar="FILE", help="By default DATASET-conflicts.csv.")
+ConflictsFile = Annotated[
+    Text,
+    typer.Option(
+        "--conflicts",
+        metavar="FILE",
+        help="Where to write conflicts. By default DATASET-conflicts.csv.",
+    ),
 ]
 AllowBreaking = Annotated[
-    bool, typer.Option("--allow-breaking", help="Let it drop, rename or retype columns.")
+    bool, typer.Option("--allow-breaking", help="Allow dropping, renaming or retyping columns.")
 ]
 Key = Annotated[
-    Text, typer.Option("--key", metavar="A,B", help="Pair rows by these, for this merge alone.")
+    Text,
+    typer.Option("--key", metavar="A,B", help="Pair rows by these columns, for this merge alone."),
 ]
 AllowShrink = Annotated[
-    bool, typer.Option("--allow-shrink", help="Let it empty the dataset, or halve it.")
+    bool, typer.Option("--allow-shrink", help="Allow a commit that empties or halves the dataset.")
 ]
 Ours = Annotated[bool, typer.Option("--ours", help="Settle open conflicts for the target.")]
 Theirs = Annotated[bool, typer.Option("--theirs", help="Settle open conflicts for the other side.")]
 
 
-def with_flags(
+def flag(name: str, metavar: str, text: str) -> Any:
+    """Declare a flag that takes a value, with its placeholder and help text."""
+    return typer.Option(name, metavar=metavar, help=text)
+
+
+def with_ingest_flags(
     options: Mapping[str, Option], mark_remembered: bool = False
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command a flag for each of these ingest options. It receives them as `**flags`."""
+    """Make a decorator that gives a command one flag for each of these ingest options.
+
+    The command receives them as `**flags`, and its last named parameter must be `as_json`. With
+    `mark_remembered`, the help of each option that a dataset remembers ends in `*`.
+    """
 
     def decorate(command: Any) -> Any:
         *own, as_json, _ = inspect.signature(command).parameters.values()
-        flags = [_parameter(option, mark_remembered) for option in options.values()]
+        flags = [_flag_parameter(option, mark_remembered) for option in options.values()]
         # Typer finds a command's flags in its signature. --json stays the last of them.
         command.__signature__ = inspect.Signature([*own, *flags, as_json])
         return command
@@ -73,12 +99,15 @@ def with_flags(
     return decorate
 
 
-def _parameter(option: Option, mark_remembered: bool) -> inspect.Parameter:
-    """Declare an option to Typer. Numbers are text here, because "" clears a remembered one."""
+def _flag_parameter(option: Option, mark_remembered: bool) -> inspect.Parameter:
+    """Build the parameter that declares an ingest option to Typer.
+
+    Numbers are taken as text, because "" clears a remembered one.
+    """
     kind: Any = bool if option.kind is bool else str
     if option.choices:
         kind = Literal[option.choices]
-    flag = typer.Option(
+    declared = typer.Option(
         *filter(None, [option.short_flag]),
         f"{option.flag}/{option.opposite}" if option.opposite else option.flag,
         metavar=option.metavar,
@@ -89,37 +118,43 @@ def _parameter(option: Option, mark_remembered: bool) -> inspect.Parameter:
         option.name,
         inspect.Parameter.POSITIONAL_OR_KEYWORD,
         default=None,
-        annotation=Annotated[kind | None, flag],
+        annotation=Annotated[kind | None, declared],
     )
 
 
 def as_keywords(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Turn the flags that `with_flags` added, and that were given, into the library's keywords."""
+    """Parse the ingest flags that were given into the library's keyword arguments."""
     return {name: OPTIONS[name].parse(typed) for name, typed in flags.items() if typed is not None}
 
 
 def one_source(sources: list[str]) -> str:
+    """Return the value of --source, or raise InputError if it was given more than once."""
     if len(sources) > 1:
         raise odvs.InputError("--source is given more than once.", "Name the files with one glob.")
     return sources[0]
 
 
-def settling(
-    revision: Text, resolutions: Text, sheet: Text, ours: bool, theirs: bool, key: Text
+def conflict_keywords(
+    revision: Text, resolutions: Text, conflicts_file: Text, ours: bool, theirs: bool, key: Text
 ) -> Any:
-    """The keywords about conflicts. Without a revision, the library names the sheet."""
+    """Turn the flags about merge conflicts into the library's keyword arguments.
+
+    The conflicts file is by default named after the revision's dataset. Without a revision, the
+    library is given the working folder and chooses the name.
+    """
     if ours and theirs:
         raise odvs.InputError("--ours and --theirs cannot both win.", "Pass one of them.")
     table = revision and odvs.open().dataset(revision.rpartition("@")[0] or revision).table
     return {
         "key": split_list(key),
         "resolutions": resolutions,
-        "conflicts": sheet or (f"{table}-conflicts.csv" if table else "."),
+        "conflicts": conflicts_file or (f"{table}-conflicts.csv" if table else "."),
         "prefer": "ours" if ours else "theirs" if theirs else None,
     }
 
 
-def print_landed(result: "odvs.MergeResult", as_json: bool) -> None:
+def print_merge_result(result: "odvs.MergeResult", as_json: bool) -> None:
+    """Print the result of a merge, revert, restore, undo, redo, patch or working-copy commit."""
     warn(result.warnings)
     if as_json:
         print_json(result.to_dict())
@@ -142,7 +177,7 @@ def print_landed(result: "odvs.MergeResult", as_json: bool) -> None:
         [
             ("Changes", changes),
             ("Conflicts", f"{resolved:,} settled" if resolved else None),
-            ("Contract", verdict(result)),
+            ("Contract", contract_summary(result)),
             ("Schema", "\n".join([result.schema_version, *map(str, result.schema_changes)])),
             ("Rules", "\n".join(map(str, result.rule_changes)) or None),
             ("Version", count(result.rows, "row")),
@@ -151,7 +186,8 @@ def print_landed(result: "odvs.MergeResult", as_json: bool) -> None:
     )
 
 
-def verdict(result: "odvs.CommitResult") -> str | None:
+def contract_summary(result: "odvs.CommitResult") -> str | None:
+    """Describe a commit's passed contract check in one line, or return None if there was none."""
     if (checked := result.validation) is None:
         return None
     return f"passed: {count(checked.rules, 'rule')}, {count(len(checked.failures), 'warning')}"

@@ -1,8 +1,12 @@
-"""Printing. Users' text is never taken for markup, and cannot send the terminal commands."""
+"""Printing tables, JSON, counts, sizes and times.
+
+Users' text is never taken for markup, and cannot send commands to the terminal.
+"""
 
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -11,16 +15,17 @@ from odvs.terminal import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
-_WIDEST_CELL = 60
+_MAX_CELL_WIDTH = 60
 _MAX_FITTED_ROWS = 200
-# Python indents JSON many times slower than it writes it.
+# Larger JSON is printed on one line, because Python is many times slower when it indents.
 _MAX_INDENTED_BYTES = 1 << 18
-# Text, or text and its style.
+# A table's cell is plain text, or a pair of text and its Rich style.
 _Styled = tuple[str, str]
 Cell = str | _Styled
 
 
 def print_json(value: Any) -> None:
+    """Print a value as JSON, indented unless it is large."""
     text = json.dumps(value)
     print(text if len(text) > _MAX_INDENTED_BYTES else json.dumps(value, indent=2))
 
@@ -28,7 +33,10 @@ def print_json(value: Any) -> None:
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[Cell]], right: Sequence[str] = ()
 ) -> None:
-    """`right` names the columns of numbers."""
+    """Print rows as a table, with long cells cut short.
+
+    The columns whose headers are in `right` are aligned to the right.
+    """
     from rich.console import Console
 
     # A pipe has no width to fit into.
@@ -39,14 +47,16 @@ def print_table(
 
 
 def _one_line(cell: Cell) -> _Styled:
+    """Return a cell's text as one short, printable line, with its style."""
     text, style = (cell, "") if isinstance(cell, str) else cell
     line = printable(text).replace("\n", "\\n")
-    return line if len(line) <= _WIDEST_CELL else line[: _WIDEST_CELL - 1] + "…", style
+    return line if len(line) <= _MAX_CELL_WIDTH else line[: _MAX_CELL_WIDTH - 1] + "…", style
 
 
 def _print_fitted(
     console: "Console", head: list[_Styled], body: list[list[_Styled]], to_right: list[bool]
 ) -> None:
+    """Print a short table with Rich, which folds cells to fit the screen."""
     from rich import box
     from rich.table import Table
     from rich.text import Text
@@ -62,19 +72,20 @@ def _print_fitted(
 def _print_long(
     console: "Console", head: list[_Styled], body: list[list[_Styled]], to_right: list[bool]
 ) -> None:
-    """Without folding cells to the screen's width, for which Rich takes milliseconds a row."""
+    """Print a long table without folding its cells, for which Rich takes milliseconds a row."""
     from rich.cells import cell_len
 
     widths = [max(cell_len(text) for text, _ in cells) for cells in zip(head, *body, strict=True)]
 
     @cache
-    def around(style: str) -> list[str]:
+    def escape_codes(style: str) -> list[str]:
+        """Return the terminal codes that start and end a style."""
         with console.capture() as shown:
             console.print("|", style=style, end="")
         return shown.get().split("|")
 
     def padded(cell: _Styled, width: int, right: bool) -> str:
-        gap, text = " " * (width - cell_len(cell[0])), cell[0].join(around(cell[1]))
+        gap, text = " " * (width - cell_len(cell[0])), cell[0].join(escape_codes(cell[1]))
         return gap + text if right else text + gap
 
     def print_row(row: Iterable[_Styled]) -> None:
@@ -87,10 +98,17 @@ def _print_long(
 
 
 def count(number: int, noun: str) -> str:
+    """Format a number with its noun, as in "1 row" or "1,200 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def utc_minute(time: datetime | None) -> str:
+    """Format a UTC time to the minute. None gives the empty text."""
+    return f"{time:%Y-%m-%d %H:%M} UTC" if time else ""
+
+
 def size(number: float) -> str:
+    """Format a number of bytes in decimal units, as in "1.5 MB"."""
     for unit in ("B", "kB", "MB", "GB"):
         if number < 1000:
             return f"{number:.0f} B" if unit == "B" else f"{number:.1f} {unit}"

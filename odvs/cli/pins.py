@@ -1,4 +1,4 @@
-"""`odvs pin`, `odvs sync` and `odvs unpin`."""
+"""`odvs pin`, `sync` and `unpin`, which work on a project's odvs.lock."""
 
 from typing import Annotated
 
@@ -10,7 +10,8 @@ from odvs.cli.output import count, print_json
 from odvs.terminal import say, warn
 
 Lock = Annotated[
-    str | None, typer.Option(metavar="FILE", help="In place of odvs.lock in the working folder.")
+    str | None,
+    typer.Option(metavar="FILE", help="The lock file. By default odvs.lock in the working folder."),
 ]
 
 
@@ -22,18 +23,22 @@ def pin(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write revisions to odvs.lock, and keep them from gc.
+    """Pin revisions in odvs.lock, so that gc keeps them.
 
     \b
     odvs pin sales@v1 customers
     """
-    _print(odvs.open().pin(*revisions, lock=lock, remote=remote), "Pinned", as_json)
+    _print_pins(odvs.open().pin(*revisions, lock=lock, remote=remote), "Pinned", as_json)
 
 
 def sync(
     lock: Lock = None,
     remote: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default the file's, or else origin.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The remote to fetch from. By default the lock file's, or else origin.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -67,10 +72,11 @@ def unpin(
     \b
     odvs unpin sales
     """
-    _print(odvs.open().unpin(*datasets or (), lock=lock, hold=hold), "Unpinned", as_json)
+    _print_pins(odvs.open().unpin(*datasets or (), lock=lock, hold=hold), "Unpinned", as_json)
 
 
-def _print(result: "odvs.Pinned", verb: str, as_json: bool) -> None:
+def _print_pins(result: "odvs.Pinned", verb: str, as_json: bool) -> None:
+    """Print the pins that were added or removed, or else how many holds were released."""
     warn(result.warnings)
     if as_json:
         print_json(result.to_dict())

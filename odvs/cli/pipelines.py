@@ -1,4 +1,4 @@
-"""`odvs pipeline`."""
+"""`odvs pipeline`: the commands that save, run and inspect pipelines, and their reports."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -9,7 +9,7 @@ import typer
 
 import odvs
 from odvs.cli.options import Json, Revision
-from odvs.cli.output import count, print_json, print_table
+from odvs.cli.output import count, print_json, print_table, utc_minute
 from odvs.terminal import print_fields, say, warn
 
 if TYPE_CHECKING:
@@ -23,12 +23,13 @@ app = typer.Typer(
 )
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The pipeline, in YAML.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The pipeline.")]
-Optional = Annotated[str | None, typer.Argument(metavar="[NAME]", help="By default all.")]
+OptionalName = Annotated[str | None, typer.Argument(metavar="[NAME]", help="By default all.")]
 _NO_DAEMON = "No daemon is looking after the pipelines. odvs up starts one."
+_NO_PIPELINES = "There are no pipelines. Make one with odvs pipeline create FILE."
 
 
 @app.command()
-def applications(name: Optional = None, as_json: Json = False) -> None:
+def applications(name: OptionalName = None, as_json: Json = False) -> None:
     """List the applications that steps can call, or show the parameters of one.
 
     \b
@@ -37,11 +38,11 @@ def applications(name: Optional = None, as_json: Json = False) -> None:
     pipelines = odvs.open().pipelines
     if name is not None:
         one = pipelines.application(name)
-        print_json(one.to_dict()) if as_json else print_application(one)
+        print_json(one.to_dict()) if as_json else _print_application(one)
     elif as_json:
         print_json([info.to_dict() for info in pipelines.applications()])
     else:
-        print_applications(pipelines.applications())
+        _print_applications(pipelines.applications())
 
 
 @app.command()
@@ -53,20 +54,22 @@ def check(file: File, as_json: Json = False) -> None:
     """
     from odvs.pipelines import DefinitionError
 
-    found = odvs.open().pipelines.check(file)
-    warn(found.warnings)
+    result = odvs.open().pipelines.check(file)
+    warn(result.warnings)
     if as_json:
-        print_json(found.to_dict())
-    elif found.valid:
-        print_checked(found)
-    if not found.valid:
-        raise DefinitionError(found.problems)
+        print_json(result.to_dict())
+    elif result.valid:
+        _print_checked(result)
+    if not result.valid:
+        raise DefinitionError(result.problems)
 
 
 @app.command()
 def preview(
     file: File,
-    step: Annotated[str | None, typer.Option(metavar="NAME", help="By default the last.")] = None,
+    step: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The step to show. By default the last.")
+    ] = None,
     rows: Annotated[int, typer.Option(metavar="N", help="How many rows to show.")] = 20,
     seconds: Annotated[float, typer.Option(metavar="N", help="Stop after this long.")] = 60,
     as_json: Json = False,
@@ -76,8 +79,8 @@ def preview(
     \b
     odvs pipeline preview examples/item_takings.yaml --rows 5
     """
-    found = odvs.open().pipelines.preview(file, step=step, rows=rows, seconds=seconds)
-    print_json(found.to_dict()) if as_json else print_preview(found)
+    result = odvs.open().pipelines.preview(file, step=step, rows=rows, seconds=seconds)
+    print_json(result.to_dict()) if as_json else _print_preview(result)
 
 
 @app.command()
@@ -91,14 +94,15 @@ def create(
     \b
     odvs pipeline create examples/item_takings.yaml
     """
-    print_saved(odvs.open().pipelines.create(file, paused=paused), "Created", as_json)
+    _print_saved(odvs.open().pipelines.create(file, paused=paused), "Created", as_json)
 
 
 @app.command()
 def update(
     file: File,
     revision: Annotated[
-        int | None, typer.Option(metavar="N", help="The one it was made from, if not in the file.")
+        int | None,
+        typer.Option(metavar="N", help="The revision that you edited, if the file does not say."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite any revision.")] = False,
     as_json: Json = False,
@@ -110,7 +114,7 @@ def update(
     odvs pipeline update edited.yaml
     """
     saved = odvs.open().pipelines.update(file, revision=revision, force=force)
-    print_saved(saved, "Saved", as_json)
+    _print_saved(saved, "Saved", as_json)
 
 
 @app.command("list")
@@ -120,14 +124,14 @@ def list_pipelines(as_json: Json = False) -> None:
     \b
     odvs pipeline list
     """
-    found = odvs.open().pipelines.list()
+    saved = odvs.open().pipelines.list()
     if as_json:
-        print_json([pipeline.to_dict() for pipeline in found])
-    elif found:
+        print_json([pipeline.to_dict() for pipeline in saved])
+    elif saved:
         headers = ["Pipeline", "Revision", "Reads", "Publishes", "Runs"]
-        print_table(headers, map(listing, found), right=["Revision"])
+        print_table(headers, map(_pipeline_row, saved), right=["Revision"])
     else:
-        say(NONE_YET)
+        say(_NO_PIPELINES)
 
 
 @app.command()
@@ -137,9 +141,9 @@ def show(name: Name, as_json: Json = False) -> None:
     \b
     odvs pipeline show item_takings
     """
-    found = odvs.open().pipelines.show(name)
-    warn([found.problem] if found.problem else [])
-    print_json(found.to_dict()) if as_json else say(found.to_yaml().removesuffix("\n"))
+    pipeline = odvs.open().pipelines.show(name)
+    warn([pipeline.problem] if pipeline.problem else [])
+    print_json(pipeline.to_dict()) if as_json else say(pipeline.to_yaml().removesuffix("\n"))
 
 
 @app.command()
@@ -149,7 +153,7 @@ def pause(name: Name, as_json: Json = False) -> None:
     \b
     odvs pipeline pause item_takings
     """
-    print_saved(odvs.open().pipelines.pause(name), "Paused", as_json)
+    _print_saved(odvs.open().pipelines.pause(name), "Paused", as_json)
 
 
 @app.command()
@@ -159,7 +163,7 @@ def resume(name: Name, as_json: Json = False) -> None:
     \b
     odvs pipeline resume item_takings
     """
-    print_saved(odvs.open().pipelines.resume(name), "Resumed", as_json)
+    _print_saved(odvs.open().pipelines.resume(name), "Resumed", as_json)
 
 
 @app.command()
@@ -169,7 +173,7 @@ def delete(name: Name, as_json: Json = False) -> None:
     \b
     odvs pipeline delete item_takings
     """
-    print_saved(odvs.open().pipelines.delete(name), "Deleted", as_json)
+    _print_saved(odvs.open().pipelines.delete(name), "Deleted", as_json)
 
 
 @app.command()
@@ -195,15 +199,15 @@ def run(
         moment = None if due is None else datetime.fromisoformat(due)
     except ValueError:
         raise odvs.InputError("--due is no time, as 2024-03-01T06:00 is.") from None
-    found = odvs.open().pipelines.run(name, queue=queue, due=moment, force=force)
-    warn(warning for output in found.outputs for warning in output.warnings)
-    print_json(found.to_dict()) if as_json else print_run(found)
+    result = odvs.open().pipelines.run(name, queue=queue, due=moment, force=force)
+    warn(warning for output in result.outputs for warning in output.warnings)
+    print_json(result.to_dict()) if as_json else _print_run(result)
 
 
 @app.command()
 def status(
-    name: Optional = None,
-    runs: Annotated[int, typer.Option(metavar="N", help="How many of the last runs.")] = 5,
+    name: OptionalName = None,
+    runs: Annotated[int, typer.Option(metavar="N", help="How many recent runs to show.")] = 5,
     as_json: Json = False,
 ) -> None:
     """Show what each pipeline waits for, when it is due, and how its last runs ended.
@@ -214,11 +218,11 @@ def status(
     pipelines = odvs.open().pipelines
     if name is not None:
         one = pipelines.status(name, runs=runs)
-        print_json(one.to_dict()) if as_json else print_status(one)
+        print_json(one.to_dict()) if as_json else _print_status(one)
     elif as_json:
-        print_json([found.to_dict() for found in pipelines.statuses(runs=runs)])
+        print_json([each.to_dict() for each in pipelines.statuses(runs=runs)])
     else:
-        print_statuses(pipelines.statuses())
+        _print_statuses(pipelines.statuses())
 
 
 @app.command()
@@ -228,36 +232,35 @@ def rebuild(revision: Revision, as_json: Json = False) -> None:
     \b
     odvs pipeline rebuild item_takings@HEAD~1
     """
-    found = odvs.open().pipelines.rebuild(revision)
-    warn(found.notes)
-    print_json(found.to_dict()) if as_json else print_rebuilt(found)
-    if not found.same:
+    result = odvs.open().pipelines.rebuild(revision)
+    warn(result.notes)
+    print_json(result.to_dict()) if as_json else _print_rebuilt(result)
+    if not result.same:
         raise odvs.RejectedError(
             "The rebuilt rows differ from the stored ones.",
             "A step depends on more than its inputs, or its application has changed.",
         )
 
 
-NONE_YET = "There are no pipelines. Make one with odvs pipeline create FILE."
-
-
-def print_applications(found: Sequence["pipelines.ApplicationInfo"]) -> None:
+def _print_applications(installed: Sequence["pipelines.ApplicationInfo"]) -> None:
+    """Print a table of the usable applications, and a warning for each that cannot be used."""
     print_table(
         ["Application", "Package", "Engines", "Description"],
         (
             [info.name, info.package, ", ".join(info.engines), info.description.partition("\n")[0]]
-            for info in found
+            for info in installed
             if not info.error
         ),
     )
     warn(
         f"{info.name} of {info.package} cannot be used. {info.error}"
-        for info in found
+        for info in installed
         if info.error
     )
 
 
-def print_application(info: "pipelines.ApplicationInfo") -> None:
+def _print_application(info: "pipelines.ApplicationInfo") -> None:
+    """Print one application's description, engines, inputs and parameters."""
     say(f"{info.name}, of {info.package}\n{info.description}\n")
     print_fields([("Engines", ", ".join(info.engines)), ("Inputs", ", ".join(info.inputs))])
     say("\nParameters")
@@ -271,25 +274,30 @@ def print_application(info: "pipelines.ApplicationInfo") -> None:
     print_fields(fields or [("", "None")])
 
 
-def print_checked(found: "pipelines.Checked") -> None:
+def _print_checked(result: "pipelines.Checked") -> None:
+    """Print what a valid pipeline would publish and wait for, and when it would be due."""
     say("The pipeline is valid.")
-    made = (f"{name}, from {', '.join(read) or 'nothing'}" for name, read in found.upstream.items())
+    made = (
+        f"{name}, from {', '.join(read) or 'nothing'}" for name, read in result.upstream.items()
+    )
     print_fields(
         [
             ("Publishes", "\n".join(made)),
-            ("Would wait for", ", ".join(found.waiting_for)),
-            ("Next due", _time(found.next_due)),
+            ("Would wait for", ", ".join(result.waiting_for)),
+            ("Next due", utc_minute(result.next_due)),
         ]
     )
 
 
-def print_preview(found: "pipelines.Preview") -> None:
-    cells = ([("null", "dim") if cell is None else cell for cell in row] for row in found.rows)
-    print_table([column.name for column in found.columns], cells)
-    say(f"{'The first ' if found.more else ''}{count(len(found.rows), 'row')} of {found.step}")
+def _print_preview(result: "pipelines.Preview") -> None:
+    """Print the first rows of a step's result."""
+    cells = ([("null", "dim") if cell is None else cell for cell in row] for row in result.rows)
+    print_table([column.name for column in result.columns], cells)
+    say(f"{'The first ' if result.more else ''}{count(len(result.rows), 'row')} of {result.step}")
 
 
-def print_saved(pipeline: "pipelines.Pipeline", verb: str, as_json: bool) -> None:
+def _print_saved(pipeline: "pipelines.Pipeline", verb: str, as_json: bool) -> None:
+    """Print that a pipeline was created, saved, paused, resumed or deleted, as `verb` says."""
     warn(pipeline.warnings)
     if as_json:
         print_json(pipeline.to_dict())
@@ -297,7 +305,8 @@ def print_saved(pipeline: "pipelines.Pipeline", verb: str, as_json: bool) -> Non
         say(f"{verb} {pipeline.name}, revision {pipeline.revision}")
 
 
-def listing(pipeline: "pipelines.Pipeline") -> list[str]:
+def _pipeline_row(pipeline: "pipelines.Pipeline") -> list[str]:
+    """Return a pipeline's row for `odvs pipeline list`."""
     definition, reads = pipeline.definition, {t for ts in pipeline.upstream.values() for t in ts}
     when = ["on change"] if definition and definition.on_change else []
     if definition and definition.schedule:
@@ -307,68 +316,76 @@ def listing(pipeline: "pipelines.Pipeline") -> list[str]:
     return [pipeline.name, str(pipeline.revision), ", ".join(sorted(reads)), publishes, runs]
 
 
-def print_run(run: "pipelines.PipelineRun") -> None:
+def _print_run(run: "pipelines.PipelineRun") -> None:
+    """Print the datasets that a run published, or that the run was left to the daemon."""
     if run.state != "succeeded":
         waits = f" It waits for {', '.join(run.waiting_for)}." if run.waiting_for else ""
         say(f"Asked the daemon to run {run.pipeline}.{waits}")
     for output in run.outputs:
-        say(_published(output))
+        say(_describe_output(output))
 
 
-def print_statuses(found: Sequence["pipelines.Status"]) -> None:
-    if not found:
-        say(NONE_YET)
+def _print_statuses(statuses: Sequence["pipelines.Status"]) -> None:
+    """Print a table of every pipeline's state and last run."""
+    if not statuses:
+        say(_NO_PIPELINES)
         return
     print_table(
         ["Pipeline", "State", "Waits for", "Next due", "Last run"],
         (
             [
-                *(one.name, one.state, ", ".join(one.waiting_for), _time(one.next_due)),
-                "".join(f"{run.state}, due {_time(run.due_at)}" for run in one.runs[:1]),
+                *(one.name, one.state, ", ".join(one.waiting_for), utc_minute(one.next_due)),
+                "".join(f"{run.state}, due {utc_minute(run.due_at)}" for run in one.runs[:1]),
             ]
-            for one in found
+            for one in statuses
         ),
     )
-    warn([_NO_DAEMON] if any(one.lacks_daemon for one in found) else [])
+    warn([_NO_DAEMON] if any(one.lacks_daemon for one in statuses) else [])
 
 
-def print_status(found: "pipelines.Status") -> None:
-    say(f"{found.name}, revision {found.revision}: {found.state}")
+def _print_status(status: "pipelines.Status") -> None:
+    """Print one pipeline's state and its recent runs."""
+    say(f"{status.name}, revision {status.revision}: {status.state}")
     runs = []
-    for run in found.runs:
-        details = [*map(_published, run.outputs), *(run.error or "").splitlines()]
-        runs += [f"{_time(run.due_at)}  {run.state} ({run.trigger})", *(f"  {d}" for d in details)]
+    for run in status.runs:
+        details = [*map(_describe_output, run.outputs), *(run.error or "").splitlines()]
+        runs += [
+            f"{utc_minute(run.due_at)}  {run.state} ({run.trigger})",
+            *(f"  {d}" for d in details),
+        ]
     print_fields(
         [
-            ("Publishes", ", ".join(found.publishes)),
-            ("Waits for", ", ".join(found.waiting_for)),
-            ("Next due", _time(found.next_due)),
-            ("Problem", found.problem),
+            ("Publishes", ", ".join(status.publishes)),
+            ("Waits for", ", ".join(status.waiting_for)),
+            ("Next due", utc_minute(status.next_due)),
+            ("Problem", status.problem),
             ("Runs", "\n".join(runs) or "none"),
         ]
     )
-    warn([_NO_DAEMON] if found.lacks_daemon else [])
+    warn([_NO_DAEMON] if status.lacks_daemon else [])
 
 
-def print_rebuilt(found: "pipelines.Rebuilt") -> None:
+def _print_rebuilt(result: "pipelines.Rebuilt") -> None:
+    """Print whether a rebuilt version has the stored fingerprint, and what it was built from."""
     say(
-        f"Rebuilt {found.dataset}@{found.snapshot_id}, {count(found.rows, 'row')}: "
-        f"{'the same' if found.same else 'another'} fingerprint"
+        f"Rebuilt {result.dataset}@{result.snapshot_id}, {count(result.rows, 'row')}: "
+        f"{'the same' if result.same else 'another'} fingerprint"
     )
     print_fields(
         [
-            ("Pipeline", f"{found.pipeline}, revision {found.revision}"),
+            ("Pipeline", f"{result.pipeline}, revision {result.revision}"),
             (
                 "Inputs",
-                "\n".join(f"{r.dataset}@{r.version or r.snapshot_id}" for r in found.inputs),
+                "\n".join(f"{r.dataset}@{r.version or r.snapshot_id}" for r in result.inputs),
             ),
-            ("Stored", found.fingerprint),
-            ("Rebuilt", found.rebuilt_fingerprint),
+            ("Stored", result.fingerprint),
+            ("Rebuilt", result.rebuilt_fingerprint),
         ]
     )
 
 
-def _published(output: "pipelines.Published") -> str:
+def _describe_output(output: "pipelines.Published") -> str:
+    """Describe in one line what a run committed to one dataset."""
     name = f"{output.dataset}@{output.snapshot_id}, {count(output.rows, 'row')}"
     if output.status == "unchanged":
         return f"Unchanged: {name}"
@@ -377,10 +394,7 @@ def _published(output: "pipelines.Published") -> str:
 
 
 def _type_of(schema: dict[str, Any]) -> str:
+    """Name the type that a parameter's JSON schema allows, as in "string or null"."""
     if "enum" in schema:
         return " or ".join(map(str, schema["enum"]))
     return " or ".join(map(_type_of, schema.get("anyOf", ()))) or str(schema.get("type", "object"))
-
-
-def _time(moment: datetime | None) -> str:
-    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else ""

@@ -1,4 +1,4 @@
-"""`odvs remote`, `fetch`, `pull` and `push`."""
+"""`odvs remote`, `fetch`, `pull` and `push`, which share datasets between stores."""
 
 from typing import Annotated
 
@@ -22,7 +22,10 @@ Dataset = Annotated[str, typer.Argument(metavar="DATASET")]
 Remote = Annotated[Text, typer.Option(metavar="NAME", help="By default origin, or the only one.")]
 Skip = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="A name that differs: each side keeps its own from now on."),
+    typer.Option(
+        metavar="NAME",
+        help="Leave out a name that clashes, so that each side keeps its own. Remembered.",
+    ),
 ]
 _MAX_VERSIONS = 12
 
@@ -87,7 +90,7 @@ def fetch(
     """
     result = odvs.open().fetch(dataset, remote=remote, skip=skip or (), dry_run=dry_run)
     done = "Would fetch" if dry_run else "Fetched"
-    _print(result, f"{done} {result.dataset} from {result.remote}", as_json)
+    _print_transfer(result, f"{done} {result.dataset} from {result.remote}", as_json)
 
 
 def pull(
@@ -97,19 +100,24 @@ def pull(
     skip: Skip = None,
     key: Key = None,
     resolutions: Annotated[
-        Text, typer.Option(metavar="FILE", help="The sheet of conflicts, filled in.")
+        Text, typer.Option(metavar="FILE", help="The conflicts file, with your choices filled in.")
     ] = None,
     conflicts: Annotated[
-        Text, typer.Option(metavar="FILE", help="By default DATASET-conflicts.csv.")
+        Text,
+        typer.Option(
+            metavar="FILE", help="Where to write conflicts. By default DATASET-conflicts.csv."
+        ),
     ] = None,
     ours: Annotated[bool, typer.Option("--ours", help="Settle conflicts for this side.")] = False,
     theirs: Annotated[
         bool, typer.Option("--theirs", help="Settle conflicts for the remote.")
     ] = False,
     message: Annotated[
-        Text, typer.Option("-m", "--message", metavar="TEXT", help="For a merge.")
+        Text, typer.Option("-m", "--message", metavar="TEXT", help="The message of a merge commit.")
     ] = None,
-    author: Annotated[Text, typer.Option(metavar="NAME", help="Of a merge.")] = None,
+    author: Annotated[
+        Text, typer.Option(metavar="NAME", help="The author of a merge commit.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Fetch, and bring your branches up to the remote's. The first pull is a clone.
@@ -133,7 +141,7 @@ def pull(
         message=message,
         author=author,
     )
-    _print(result, f"Pulled {result.dataset} from {result.remote}", as_json)
+    _print_transfer(result, f"Pulled {result.dataset} from {result.remote}", as_json)
 
 
 def push(
@@ -145,7 +153,9 @@ def push(
     skip: Skip = None,
     delete: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Delete there a branch or version that is deleted here."),
+        typer.Option(
+            metavar="NAME", help="Delete at the remote a branch or version that you have deleted."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -157,10 +167,11 @@ def push(
     """
     options = {"skip": skip or (), "delete": delete or ()}
     result = odvs.open().push(dataset, remote=remote, branch=branch, **options)
-    _print(result, f"Pushed {result.dataset} to {result.remote}", as_json)
+    _print_transfer(result, f"Pushed {result.dataset} to {result.remote}", as_json)
 
 
-def _print(result: "odvs.Transfer", title: str, as_json: bool) -> None:
+def _print_transfer(result: "odvs.Transfer", title: str, as_json: bool) -> None:
+    """Print what a fetch, pull or push copied, and how each branch compares with the remote."""
     warn(result.warnings)
     if as_json:
         print_json(result.to_dict())
@@ -174,14 +185,15 @@ def _print(result: "odvs.Transfer", title: str, as_json: bool) -> None:
             ("Remote", result.uri),
             ("Commits", f"{result.commits:,} new" if result.commits else None),
             ("Versions", ", ".join(versions) + (f" and {rest:,} more" if rest > 0 else "")),
-            ("Branches", "\n".join(f"{s.name}: {_standing(s)}" for s in result.branches)),
+            ("Branches", "\n".join(f"{s.name}: {_describe_branch(s)}" for s in result.branches)),
             ("Merge", f"snapshot {result.merge['snapshot_id']}" if result.merge else None),
             ("Copied", moved if result.files else None),
         ]
     )
 
 
-def _standing(state: "odvs.BranchState") -> str:
+def _describe_branch(state: "odvs.BranchState") -> str:
+    """Describe how a branch compares with the remote's, as in "2 commits to push"."""
     if state.remote is None:
         return "deleted at the remote"
     if state.local is None:

@@ -20,9 +20,11 @@ def sectioned_app(
     width = max(len(name) for commands in sections.values() for name in commands)
 
     class SectionedGroup(TyperGroup):
+        """A command group whose help prints its commands under the headings."""
+
         def format_commands(self, ctx: Any, formatter: Any) -> None:
             for heading, names in sections.items():
-                # A long first sentence is wrapped, and not cut.
+                # The high limit has a long first sentence wrapped instead of cut.
                 rows = [(n.ljust(width), self.commands[n].get_short_help_str(999)) for n in names]
                 with formatter.section(heading):
                     formatter.write_dl(rows)

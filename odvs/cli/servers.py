@@ -1,4 +1,4 @@
-"""`odvs up`, `odvs serve` and `odvs explore`."""
+"""`odvs up`, `serve` and `explore`, which run the servers."""
 
 import os
 from typing import Annotated
@@ -9,13 +9,13 @@ import odvs
 
 _Port = Annotated[
     int | None,
-    typer.Option(min=1, max=65535, metavar="NUMBER", help="By default it follows --port."),
+    typer.Option(min=1, max=65535, metavar="NUMBER", help="By default chosen from --port."),
 ]
 
 
 def up(
     port: Annotated[
-        int, typer.Option(min=1, max=65535, metavar="NUMBER", help="Of the Dagster UI.")
+        int, typer.Option(min=1, max=65535, metavar="NUMBER", help="The Dagster UI's port.")
     ] = 3000,
     api: Annotated[bool, typer.Option(help="Serve the REST API.")] = True,
     api_port: _Port = None,
@@ -24,8 +24,8 @@ def up(
 ) -> None:
     """Run Dagster, the explorer and the REST API until Ctrl-C.
 
-    The sensors load the datasets that the folder `datasets` declares. All are served on
-    127.0.0.1 alone. Dagster's runs and the servers' logs are kept in the ODVS home.
+    Dagster's sensors load the datasets that are declared in the folder `datasets`. The servers
+    listen on 127.0.0.1 alone. Their logs and Dagster's runs are kept in the ODVS home.
     """
     if os.name != "posix":
         raise odvs.OdvsError("odvs up needs Linux or macOS.", "On Windows, run it under WSL.")
@@ -37,11 +37,15 @@ def up(
 
 def serve(
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs ODVS_API_TOKEN.")
+        str,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Where to listen. Any address but loopback needs ODVS_API_TOKEN.",
+        ),
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="NUMBER")] = 8000,
 ) -> None:
-    """Serve the REST API until Ctrl-C. /docs describes it.
+    """Serve the REST API until Ctrl-C. Its /docs page describes every route.
 
     \b
     odvs serve --port 8000
@@ -53,7 +57,11 @@ def serve(
 
 def explore(
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs ODVS_API_TOKEN.")
+        str,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Where to listen. Any address but loopback needs ODVS_API_TOKEN.",
+        ),
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="NUMBER")] = 8501,
 ) -> None:

@@ -1,4 +1,4 @@
-"""`odvs spark`."""
+"""`odvs spark`, which fetches the jars that Spark needs."""
 
 from typing import Annotated
 
@@ -16,7 +16,9 @@ app = typer.Typer(
 
 @app.command()
 def jars(
-    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="For ODVS_SPARK_JARS.")],
+    folder: Annotated[
+        str, typer.Argument(metavar="FOLDER", help="Where to put them. Set ODVS_SPARK_JARS to it.")
+    ],
     as_json: Json = False,
 ) -> None:
     """Fetch the jars that Spark needs, for a machine that cannot reach Maven.

@@ -1,4 +1,4 @@
-"""`odvs sql`."""
+"""`odvs sql`, which runs a query and prints or exports its result."""
 
 import sys
 from pathlib import Path
@@ -40,14 +40,18 @@ def sql(
     ] = None,
     lock: Annotated[
         str | None,
-        typer.Option("--lock", metavar="FILE", help="A bare name reads what this file pins."),
+        typer.Option(
+            "--lock",
+            metavar="FILE",
+            help="Read a dataset without an @ at the commit that this file pins.",
+        ),
     ] = None,
     engine: Annotated[
         str | None, typer.Option("--engine", metavar="local|spark", help="By default local.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Query datasets at any revision.
+    """Run a SQL query over datasets, at any revision.
 
     \b
     odvs sql 'SELECT country, sum(amount) FROM "sales@v1" GROUP BY ALL'
@@ -55,7 +59,7 @@ def sql(
     """
     if as_json and output == "-":
         raise odvs.InputError("--json and --output - both want standard output.", "Name a file.")
-    text, values = _query_text(query, file), _values(parameters or [])
+    text, values = _query_text(query, file), _parse_parameters(parameters or [])
     result = odvs.open(lock=lock).sql(text, parameters=values, engine=engine)
     if output is not None:
         written = result.export(output, limit)
@@ -76,6 +80,7 @@ def sql(
 
 
 def _query_text(query: str | None, file: str | None) -> str:
+    """Return the query from the argument, standard input or --file. Exactly one must be given."""
     if (query is None) == (file is None):
         raise odvs.InputError(
             "There must be one query.", "Give it as the argument, or as -, or with --file."
@@ -92,7 +97,8 @@ def _query_text(query: str | None, file: str | None) -> str:
         raise odvs.InputError(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from error
 
 
-def _values(parameters: list[str]) -> dict[str, object]:
+def _parse_parameters(parameters: list[str]) -> dict[str, object]:
+    """Turn the --param NAME=VALUE flags into a mapping."""
     values: dict[str, object] = {}
     for text in parameters:
         name, equals, value = text.partition("=")

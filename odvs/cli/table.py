@@ -1,13 +1,13 @@
-"""`odvs table`."""
+"""`odvs table`: the commands that create, alter, inspect, rename, drop and restore tables."""
 
 import shlex
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import odvs
-from odvs.cli.options import Author, DryRun, Json, Message, Revision, Version
+from odvs.cli.options import Author, DryRun, Json, Message, Revision, Version, flag
 from odvs.cli.output import count, print_json, print_table, size
 from odvs.option_text import split_list
 from odvs.terminal import print_fields, printable, say, warn
@@ -30,7 +30,7 @@ def info(
     snapshots: Annotated[bool, typer.Option("--snapshots", help="List the snapshots.")] = False,
     manifests: Annotated[bool, typer.Option("--manifests", help="List the manifests.")] = False,
     files: Annotated[bool, typer.Option("--files", help="List data and delete files.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="List all four.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Show all four lists.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show a table as Iceberg has it: schema, partitioning, history and files.
@@ -39,21 +39,26 @@ def info(
     odvs table info prices --snapshots
     odvs table info prices@v1 --files
     """
-    found = odvs.open().table.info(revision)
+    table = odvs.open().table.info(revision)
     if as_json:
-        print_json(found.to_dict())
+        print_json(table.to_dict())
         return
-    _print_overview(found)
-    lists = [(history, _history), (snapshots, _snapshots), (manifests, _manifests), (files, _files)]
+    _print_overview(table)
+    lists = [
+        (history, _print_history),
+        (snapshots, _print_snapshots),
+        (manifests, _print_manifests),
+        (files, _print_files),
+    ]
     for wanted, show in lists:
         if wanted or everything:
             say()
-            show(found)
+            show(table)
 
 
 def list_tables(
     dropped: Annotated[
-        bool, typer.Option("--dropped", help="List those that can be restored.")
+        bool, typer.Option("--dropped", help="List dropped tables, which can be restored.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -84,104 +89,112 @@ def list_tables(
         warn(f"{t.table} cannot be read. {t.error}" for t in tables if t.error)
 
 
-def _print_overview(found: "TableInfo") -> None:
-    say(found.dataset)
-    deletes = sum(file.content == "deletes" for file in found.files)
-    files = f"{count(len(found.files) - deletes, 'data file')}, {count(deletes, 'delete file')}"
-    layouts = (f"{s.spec_id}: {', '.join(s.fields) or 'unpartitioned'}" for s in found.layouts)
+def _print_overview(table: "TableInfo") -> None:
+    """Print a table's main facts and its columns."""
+    say(table.dataset)
+    deletes = sum(file.content == "deletes" for file in table.files)
+    files = f"{count(len(table.files) - deletes, 'data file')}, {count(deletes, 'delete file')}"
+    specs = (f"{s.spec_id}: {', '.join(s.fields) or 'unpartitioned'}" for s in table.layouts)
     print_fields(
         [
-            ("Comment", found.comment),
-            ("Snapshot", str(found.snapshot_id or "")),
-            ("Rows", f"{found.rows or 0:,}"),
-            ("Schema", found.schema_version),
-            ("Key", ", ".join(found.key)),
-            ("Partitioned by", ", ".join(found.partition_by)),
-            ("Partition specs", "\n".join(layouts) if len(found.layouts) > 1 else None),
-            ("Sorted by", ", ".join(found.sort_by)),
-            ("History", count(len(found.snapshots), "snapshot")),
-            ("Files", f"{files}, {size(found.size_bytes)}"),
-            ("Manifests", f"{len(found.manifests):,}"),
-            ("Location", found.location),
-            ("Metadata", found.metadata_location),
+            ("Comment", table.comment),
+            ("Snapshot", str(table.snapshot_id or "")),
+            ("Rows", f"{table.rows or 0:,}"),
+            ("Schema", table.schema_version),
+            ("Key", ", ".join(table.key)),
+            ("Partitioned by", ", ".join(table.partition_by)),
+            ("Partition specs", "\n".join(specs) if len(table.layouts) > 1 else None),
+            ("Sorted by", ", ".join(table.sort_by)),
+            ("History", count(len(table.snapshots), "snapshot")),
+            ("Files", f"{files}, {size(table.size_bytes)}"),
+            ("Manifests", f"{len(table.manifests):,}"),
+            ("Location", table.location),
+            ("Metadata", table.metadata_location),
         ]
     )
     say()
-    columns = [(str(c.field_id), c.name, c.type, c.comment or "") for c in found.columns]
+    columns = [(str(c.field_id), c.name, c.type, c.comment or "") for c in table.columns]
     print_table(["Id", "Column", "Type", "Comment"], columns, ["Id"])
 
 
-def _history(found: "TableInfo") -> None:
+def _print_history(table: "TableInfo") -> None:
+    """Print each time that main moved to another snapshot."""
     rows = (
         (
             f"{e.made_current_at:{_TIME}}",
             str(e.snapshot_id),
             "yes" if e.is_current_ancestor else "no",
         )
-        for e in found.history
+        for e in table.history
     )
     print_table(["Made current", "Snapshot", "Ancestor of main"], rows)
 
 
-def _snapshots(found: "TableInfo") -> None:
+def _print_snapshots(table: "TableInfo") -> None:
+    """Print a table's snapshots, with their parents, operations and refs."""
     rows = (
         [
             *(str(s.snapshot_id), str(s.parent_id or ""), f"{s.committed_at:{_TIME}}"),
             *(s.summary.get("odvs.action") or s.operation or "", ", ".join(s.refs)),
         ]
-        for s in found.snapshots
+        for s in table.snapshots
     )
     print_table(["Snapshot", "Parent", "Committed", "Operation", "Refs"], rows)
 
 
-def _manifests(found: "TableInfo") -> None:
+def _print_manifests(table: "TableInfo") -> None:
+    """Print the Iceberg manifests of the revision."""
     rows = (
-        (_within(found, m.path), m.content, str(m.spec_id), f"{m.files:,}", size(m.size_bytes))
-        for m in found.manifests
+        (
+            _relative_path(table, m.path),
+            m.content,
+            str(m.spec_id),
+            f"{m.files:,}",
+            size(m.size_bytes),
+        )
+        for m in table.manifests
     )
     print_table(["Manifest", "Content", "Spec", "Files", "Size"], rows, ["Spec", "Files", "Size"])
 
 
-def _files(found: "TableInfo") -> None:
+def _print_files(table: "TableInfo") -> None:
+    """Print the data and delete files of the revision."""
     rows = (
         [
-            *(_within(found, f.path), f.content, str(f.spec_id)),
+            *(_relative_path(table, f.path), f.content, str(f.spec_id)),
             ", ".join(f"{name}={'null' if v is None else v}" for name, v in f.partition.items()),
             *(f"{f.rows:,}", size(f.size_bytes)),
         ]
-        for f in found.files
+        for f in table.files
     )
     headers = ["File", "Content", "Spec", "Partition", "Rows", "Size"]
     print_table(headers, rows, ["Spec", "Rows", "Size"])
 
 
-def _within(found: "TableInfo", path: str) -> str:
-    return path.removeprefix(f"{found.location}/")
+def _relative_path(table: "TableInfo", path: str) -> str:
+    """Shorten a path by the table's location."""
+    return path.removeprefix(f"{table.location}/")
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text)
-
-
-Many = list[str] | None
+Repeatable = list[str] | None
 Name = Annotated[str, typer.Argument(metavar="DATASET")]
-Comment = Annotated[str | None, _option("--comment", "TEXT", "What the table holds.")]
+Comment = Annotated[str | None, flag("--comment", "TEXT", "What the table holds.")]
 
 
-# The extra arguments are the rest of `--columns a:long b:string`.
+# In `--columns a:long b:string`, every column after the first arrives as an extra argument.
 @app.command(context_settings={"allow_extra_args": True})
 def create(
     context: typer.Context,
     dataset: Name,
-    columns: Annotated[Many, _option("--columns", "NAME:TYPE ...", "The columns.")] = None,
+    columns: Annotated[Repeatable, flag("--columns", "NAME:TYPE ...", "The columns.")] = None,
     schema_file: Annotated[
-        str | None, _option("--schema-file", "FILE", "A contract, or an Iceberg schema in JSON.")
+        str | None, flag("--schema-file", "FILE", "A contract, or an Iceberg schema in JSON.")
     ] = None,
     partition_by: Annotated[
-        Many, _option("--partition-by", "a,b", "Columns, or such as month(day).")
+        Repeatable, flag("--partition-by", "a,b", "Columns, or such as month(day).")
     ] = None,
-    sort_by: Annotated[Many, _option("--sort-by", "a,b", "The order of the rows.")] = None,
-    key: Annotated[Many, _option("--key", "a,b", "The columns that identify a row.")] = None,
+    sort_by: Annotated[Repeatable, flag("--sort-by", "a,b", "The order of the rows.")] = None,
+    key: Annotated[Repeatable, flag("--key", "a,b", "The columns that identify a row.")] = None,
     comment: Comment = None,
     version: Version = None,
     message: Message = None,
@@ -203,9 +216,9 @@ def create(
         dataset,
         columns and [*columns, *context.args],
         schema_file=schema_file,
-        partition_by=_items(partition_by),
-        sort_by=_items(sort_by),
-        key=None if key is None else _items(key),
+        partition_by=_split_items(partition_by),
+        sort_by=_split_items(sort_by),
+        key=None if key is None else _split_items(key),
         comment=comment,
         version=version,
         message=message,
@@ -219,25 +232,32 @@ def create(
 def alter(
     dataset: Name,
     add: Annotated[
-        Many, _option("--add-column", "'NAME:TYPE [PLACE]'", "Add one, by default last.")
+        Repeatable, flag("--add-column", "'NAME:TYPE [PLACE]'", "Add a column, by default last.")
     ] = None,
-    rename: Annotated[Many, _option("--rename-column", "OLD=NEW", "Rename one.")] = None,
+    rename: Annotated[Repeatable, flag("--rename-column", "OLD=NEW", "Rename a column.")] = None,
     move: Annotated[
-        Many, _option("--move-column", "'NAME PLACE'", "first, last, after OTHER or before OTHER.")
+        Repeatable,
+        flag(
+            "--move-column",
+            "'NAME PLACE'",
+            "Move a column: first, last, after OTHER or before OTHER.",
+        ),
     ] = None,
-    widen: Annotated[Many, _option("--widen-column", "NAME:TYPE", "Such as int to long.")] = None,
-    drop: Annotated[Many, _option("--drop-column", "NAME", "Drop one.")] = None,
+    widen: Annotated[
+        Repeatable, flag("--widen-column", "NAME:TYPE", "Widen a type, such as int to long.")
+    ] = None,
+    drop: Annotated[Repeatable, flag("--drop-column", "NAME", "Drop a column.")] = None,
     add_partitions: Annotated[
-        Many, _option("--add-partition", "FIELD", "Partition new rows by this too.")
+        Repeatable, flag("--add-partition", "FIELD", "Partition new rows by this too.")
     ] = None,
     drop_partitions: Annotated[
-        Many, _option("--drop-partition", "FIELD", "Stop partitioning by this.")
+        Repeatable, flag("--drop-partition", "FIELD", "Stop partitioning by this.")
     ] = None,
     comment: Comment = None,
     allow_breaking: Annotated[
-        bool, typer.Option("--allow-breaking", help="Let it drop or rename columns.")
+        bool, typer.Option("--allow-breaking", help="Allow dropping or renaming columns.")
     ] = False,
-    branch: Annotated[str | None, _option("--branch", "NAME", "By default main.")] = None,
+    branch: Annotated[str | None, flag("--branch", "NAME", "By default main.")] = None,
     version: Version = None,
     message: Message = None,
     author: Author = None,
@@ -259,9 +279,9 @@ def alter(
         rename_columns=renames,
         move_columns=move or (),
         widen_columns=widen or (),
-        drop_columns=_items(drop),
-        add_partitions=_items(add_partitions),
-        drop_partitions=_items(drop_partitions),
+        drop_columns=_split_items(drop),
+        add_partitions=_split_items(add_partitions),
+        drop_partitions=_split_items(drop_partitions),
         comment=comment,
         branch=branch,
         allow_breaking=allow_breaking,
@@ -338,7 +358,7 @@ def drop(
 @app.command()
 def restore(
     dataset: Name,
-    new_name: Annotated[str | None, _option("--as", "NEW_NAME", "Under another name.")] = None,
+    new_name: Annotated[str | None, flag("--as", "NEW_NAME", "Under another name.")] = None,
     as_json: Json = False,
 ) -> None:
     """Bring back a dropped table.
@@ -351,11 +371,13 @@ def restore(
     _print_renamed(result, f"Restored {result.dataset}", as_json)
 
 
-def _items(given: Many) -> list[str]:
+def _split_items(given: Repeatable) -> list[str]:
+    """Flatten a repeatable flag whose values are comma-separated lists."""
     return [item for text in given or [] for item in split_list(text) or []]
 
 
 def _print_commit(result: "TableCommit", as_json: bool) -> None:
+    """Print the result of creating or altering a table."""
     warn(result.warnings)
     if as_json:
         print_json(result.to_dict())
@@ -376,6 +398,7 @@ def _print_commit(result: "TableCommit", as_json: bool) -> None:
 
 
 def _print_renamed(result: "Renamed", done: str, as_json: bool) -> None:
+    """Print the result of renaming or restoring a table, and any lock file that was updated."""
     warn(result.warnings)
     if as_json:
         print_json(result.to_dict())

@@ -1,17 +1,17 @@
-"""`odvs export`, `odvs log` and `odvs info`."""
+"""`odvs export`, `log` and `info`, which read a dataset's rows and history."""
 
 from typing import Annotated
 
 import typer
 
 import odvs
-from odvs.cli.options import ByLock, Json, Revision
+from odvs.cli.options import Json, ReadLock, Revision
 from odvs.cli.output import count, print_json, print_table, size
 from odvs.ingest_options import READ_OPTIONS
 from odvs.terminal import print_fields, say
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
-# Lists and mappings have lines of their own.
+# `odvs info` shows these under "Read with". Lists and mappings have lines of their own.
 _READ_RULES = [o for o in READ_OPTIONS.values() if o.remembered and o.kind not in (list, dict)]
 
 
@@ -27,9 +27,10 @@ def export(
         bool, typer.Option("--row-hash", help="Add each row's SHA-256 as _odvs_row_hash.")
     ] = False,
     spreadsheet_safe: Annotated[
-        bool, typer.Option("--spreadsheet-safe", help="In CSV, escape text that would run.")
+        bool,
+        typer.Option("--spreadsheet-safe", help="In CSV, escape text that would run as a formula."),
     ] = False,
-    lock: ByLock = None,
+    lock: ReadLock = None,
     as_json: Json = False,
 ) -> None:
     """Write a version to a file.
@@ -53,9 +54,9 @@ def export(
 def log(
     revision: Revision,
     limit: Annotated[
-        int | None, typer.Option("--limit", "-n", min=0, help="The newest N alone.")
+        int | None, typer.Option("--limit", "-n", min=0, help="List only the newest N commits.")
     ] = None,
-    lock: ByLock = None,
+    lock: ReadLock = None,
     as_json: Json = False,
 ) -> None:
     """List a revision and the commits before it, newest first.
@@ -84,32 +85,34 @@ def log(
             say(f"    {line}")
 
 
-def info(revision: Revision, lock: ByLock = None, as_json: Json = False) -> None:
+def info(revision: Revision, lock: ReadLock = None, as_json: Json = False) -> None:
     """Show a version's columns, rules, sources and files.
 
     \b
     odvs info sales@v1
     """
-    found = odvs.open(lock=lock).info(revision)
+    version = odvs.open(lock=lock).info(revision)
     if as_json:
-        print_json(found.to_dict())
+        print_json(version.to_dict())
         return
-    rules, sources = found.rules, (found.provenance or {}).get("sources", [])
+    rules, sources = version.rules, (version.provenance or {}).get("sources", [])
     read_with = {o.name: rules[o.name] for o in _READ_RULES if rules[o.name] != o.default}
-    say(found.dataset + (f"@{found.version}" if found.version else ""))
-    files = f"{count(found.data_files, 'data file')}, {count(found.delete_files, 'delete file')}"
+    say(version.dataset + (f"@{version.version}" if version.version else ""))
+    files = (
+        f"{count(version.data_files, 'data file')}, {count(version.delete_files, 'delete file')}"
+    )
     print_fields(
         [
-            ("Description", found.description),
-            ("Tags", ", ".join(found.tags)),
-            ("Snapshot", str(found.snapshot_id)),
+            ("Description", version.description),
+            ("Tags", ", ".join(version.tags)),
+            ("Snapshot", str(version.snapshot_id)),
             (
                 "Committed",
-                f"{found.time:{_TIME}}" + (f" by {found.author}" if found.author else ""),
+                f"{version.time:{_TIME}}" + (f" by {version.author}" if version.author else ""),
             ),
-            ("Message", found.message),
-            ("Rows", f"{found.rows:,}"),
-            ("Schema", found.schema_version),
+            ("Message", version.message),
+            ("Rows", f"{version.rows:,}"),
+            ("Schema", version.schema_version),
             ("Key", ", ".join(rules["key"])),
             ("Newest by", rules["newest_by"]),
             ("Partitioned by", ", ".join(rules["partition_columns"])),
@@ -122,18 +125,19 @@ def info(revision: Revision, lock: ByLock = None, as_json: Json = False) -> None
             ("Text", {True: "trimmed", False: "kept as it is", None: ""}[rules["trim_text"]]),
             ("Duplicates", "kept" if rules["keep_duplicates"] else "dropped"),
             ("Null values", ", ".join(rules["null_values"])),
-            ("Read with", _pairs(read_with)),
-            ("Types", _pairs(rules["types"])),
-            ("Formats", _pairs(rules["formats"])),
+            ("Read with", _name_value_lines(read_with)),
+            ("Types", _name_value_lines(rules["types"])),
+            ("Formats", _name_value_lines(rules["formats"])),
             ("Sources", "\n".join(source["uri"] or "a frame" for source in sources)),
             ("Notes", "\n".join(note for source in sources for note in source.get("notes", []))),
-            ("Files", f"{files}, {size(found.size_bytes)}, {rules['compression']}"),
-            ("Metadata", found.metadata_location),
+            ("Files", f"{files}, {size(version.size_bytes)}, {rules['compression']}"),
+            ("Metadata", version.metadata_location),
         ]
     )
     say()
-    print_table(["Column", "Type", "Label"], [(c.name, c.type, c.label) for c in found.columns])
+    print_table(["Column", "Type", "Label"], [(c.name, c.type, c.label) for c in version.columns])
 
 
-def _pairs(rules: dict[str, object]) -> str:
+def _name_value_lines(rules: dict[str, object]) -> str:
+    """Format options as one "name: value" line each."""
     return "\n".join(f"{name}: {'no' if v is False else v}" for name, v in rules.items())

@@ -1,4 +1,4 @@
-"""`odvs checkout`, `status` and `commit`."""
+"""`odvs checkout`, `status` and `commit`, for editing a dataset as a file."""
 
 from typing import Annotated
 
@@ -9,17 +9,17 @@ from odvs.cli.options import (
     AllowBreaking,
     AllowShrink,
     Author,
+    ConflictsFile,
     DryRun,
     Json,
     Key,
     Message,
     Ours,
     Resolutions,
-    Sheet,
     Theirs,
     Version,
-    print_landed,
-    settling,
+    conflict_keywords,
+    print_merge_result,
 )
 from odvs.cli.output import count, print_json, print_table
 from odvs.terminal import say, warn
@@ -27,7 +27,8 @@ from odvs.terminal import say, warn
 
 def checkout(
     revision: Annotated[
-        str, typer.Argument(metavar="REV", help="Or a tracked file, to bring it up to date.")
+        str,
+        typer.Argument(metavar="REV", help="A revision, or a tracked file to bring up to date."),
     ],
     output: Annotated[
         str | None,
@@ -99,13 +100,15 @@ def status(as_json: Json = False) -> None:
 
 def commit(
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="Needed if several have edits.")
+        str | None, typer.Argument(metavar="[FILE]", help="Needed if several files have edits.")
     ] = None,
     message: Message = None,
     version: Version = None,
     branch: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Not the file's own. A new one starts at the checkout."),
+        typer.Option(
+            metavar="NAME", help="Commit to another branch. A new one starts at the checkout."
+        ),
     ] = None,
     author: Author = None,
     allow_breaking: AllowBreaking = False,
@@ -113,21 +116,21 @@ def commit(
     dry_run: DryRun = False,
     key: Key = None,
     resolutions: Resolutions = None,
-    sheet: Sheet = None,
+    conflicts_file: ConflictsFile = None,
     ours: Ours = False,
     theirs: Theirs = False,
     as_json: Json = False,
 ) -> None:
     """Commit the edits made to a checked-out file.
 
-    If its branch has moved, they are merged, and the file is written again with the result. In a
-    conflict, ours is the branch and theirs is the file.
+    If the branch has new commits, the edits are merged with them, and the file is written again
+    with the result. In a conflict, ours is the branch and theirs is the file.
 
     \b
     odvs commit -m "Fix labels"
     odvs commit sales.csv --branch relabel --dry-run
     """
-    options = settling(None, resolutions, sheet, ours, theirs, key)
+    options = conflict_keywords(None, resolutions, conflicts_file, ours, theirs, key)
     options |= {"message": message, "version": version, "author": author, "dry_run": dry_run}
     result = odvs.open().commit(
         file, branch=branch, allow_breaking=allow_breaking, allow_shrink=allow_shrink, **options
@@ -138,13 +141,14 @@ def commit(
         if version is not None:
             say(f"Version {version} names the head of {result.branch}")
         return
-    print_landed(result, as_json)
+    print_merge_result(result, as_json)
     if result.merged and not as_json:
         verb = "would be" if dry_run else "were"
         say(f"{result.branch} has moved since the checkout, so the edits {verb} merged into it.")
 
 
 def _status_row(file: "odvs.FileStatus") -> list[str]:
+    """Return a tracked file's row for `odvs status`."""
     counts = {"added": file.added, "removed": file.removed, "changed": file.changed}
     edits = [f"{number:,} {word}" for word, number in counts.items() if number]
     edits += ["reordered"] * file.reordered

@@ -1,1 +1,1 @@
-"""`odvs registry` and `odvs publish`."""
+"""`odvs registry` and `odvs publish`. Read app.py first: it lists the commands."""

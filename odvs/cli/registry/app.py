@@ -1,4 +1,4 @@
-"""`odvs registry`."""
+"""The list of the commands of `odvs registry`, by task."""
 
 from odvs.cli.registry import entries, export, glossary, publishing, schema_versions, search
 from odvs.cli.sections import sectioned_app

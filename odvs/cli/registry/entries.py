@@ -1,4 +1,4 @@
-"""`odvs registry register`, `edit`, `constrain` and `delete`."""
+"""`odvs registry register`, `edit`, `constrain` and `delete`, which change an entry."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import odvs
-from odvs.cli.options import Json
+from odvs.cli.options import Json, flag
 from odvs.cli.output import print_json
 from odvs.cli.registry.search import Dataset, print_entry
 from odvs.option_text import split_list
@@ -17,27 +17,23 @@ if TYPE_CHECKING:
     from odvs.catalog import Entry
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text)
-
-
-Description = Annotated[str | None, _option("--description", "TEXT", "What the dataset holds.")]
-Tags = Annotated[str | None, _option("--tags", "a,b", "All of its tags.")]
-Publisher = Annotated[str | None, _option("--publisher", "TEXT", "Who publishes it.")]
-Contact = Annotated[str | None, _option("--contact", "TEXT", "Where to ask about it.")]
-License = Annotated[str | None, _option("--license", "TEXT", "Such as cc-by-4.0.")]
-SourceUri = Annotated[str | None, _option("--source-uri", "URI", "Where an external dataset is.")]
+Description = Annotated[str | None, flag("--description", "TEXT", "What the dataset holds.")]
+Tags = Annotated[str | None, flag("--tags", "a,b", "All of its tags.")]
+Publisher = Annotated[str | None, flag("--publisher", "TEXT", "Who publishes it.")]
+Contact = Annotated[str | None, flag("--contact", "TEXT", "Where to ask about it.")]
+License = Annotated[str | None, flag("--license", "TEXT", "Such as cc-by-4.0.")]
+SourceUri = Annotated[str | None, flag("--source-uri", "URI", "Where an external dataset is.")]
 SchemaFields = Annotated[
     str | None,
-    _option("--schema-fields", "FILE", "An external dataset's columns: JSON, a list of objects."),
+    flag("--schema-fields", "FILE", "An external dataset's columns: JSON, a list of objects."),
 ]
-Revision = Annotated[
-    int | None, _option("--revision", "N", "Fail unless the entry is still at this revision.")
+EntryRevision = Annotated[
+    int | None, flag("--revision", "N", "Fail unless the entry is still at this revision.")
 ]
 
 
 def register(
-    dataset: Annotated[str, _option("--dataset", "DATASET", "The dataset's name.")],
+    dataset: Annotated[str, flag("--dataset", "DATASET", "The dataset's name.")],
     source_uri: SourceUri = None,
     description: Description = None,
     tags: Tags = None,
@@ -64,9 +60,9 @@ def register(
         publisher=publisher,
         contact=contact,
         license=license,
-        schema_fields=_json_in(schema_fields),
+        schema_fields=_read_json(schema_fields),
     )
-    report(entry, as_json)
+    _print_result(entry, as_json)
 
 
 def edit(
@@ -77,17 +73,17 @@ def edit(
     contact: Contact = None,
     license: License = None,
     describe: Annotated[
-        list[str] | None, _option("--describe", "COLUMN=TEXT", "Describe a column. Repeatable.")
+        list[str] | None, flag("--describe", "COLUMN=TEXT", "Describe a column. Repeatable.")
     ] = None,
     sample_rows: Annotated[
-        str | None, _option("--sample-rows", "FILE", "Rows to show: JSON, a list of objects.")
+        str | None, flag("--sample-rows", "FILE", "Rows to show: JSON, a list of objects.")
     ] = None,
     source_uri: SourceUri = None,
     schema_fields: SchemaFields = None,
-    revision: Revision = None,
+    revision: EntryRevision = None,
     as_json: Json = False,
 ) -> None:
-    """Change an entry. The empty text empties a field.
+    """Change a dataset's registry entry. Pass "" to clear a field.
 
     \b
     odvs registry edit --dataset sales --license cc0-1.0 --describe "amount=In euros, with tax"
@@ -98,38 +94,42 @@ def edit(
         "publisher": publisher,
         "contact": contact,
         "license": license,
-        "describe": dict(_pair(text, "=", "COLUMN=TEXT") for text in describe or ()) or None,
-        "sample_rows": _json_in(sample_rows),
+        "describe": dict(_split_pair(text, "=", "COLUMN=TEXT") for text in describe or ()) or None,
+        "sample_rows": _read_json(sample_rows),
         "source": source_uri,
-        "schema_fields": _json_in(schema_fields),
+        "schema_fields": _read_json(schema_fields),
     }
     given: dict[str, Any] = {name: value for name, value in fields.items() if value is not None}
     if not given:
         raise odvs.InputError("Nothing to change is given.", "See odvs registry edit --help.")
-    report(odvs.open().registry.edit(dataset, revision=revision, **given), as_json)
+    _print_result(odvs.open().registry.edit(dataset, revision=revision, **given), as_json)
 
 
 def constrain(
     dataset: Dataset,
     primary_key: Annotated[
-        str | None, _option("--primary-key", "a,b", "Unique together, and never null.")
+        str | None, flag("--primary-key", "a,b", "Unique together, and never null.")
     ] = None,
-    not_null: Annotated[str | None, _option("--not-null", "a,b", "Never null.")] = None,
+    not_null: Annotated[str | None, flag("--not-null", "a,b", "Never null.")] = None,
     unique: Annotated[
-        list[str] | None, _option("--unique", "a,b", "Unique together. Repeatable.")
+        list[str] | None, flag("--unique", "a,b", "Unique together. Repeatable.")
     ] = None,
     foreign_key: Annotated[
         list[str] | None,
-        _option("--foreign-key", "a=DATASET:b", "Found in another dataset's head. Repeatable."),
+        flag(
+            "--foreign-key",
+            "a=DATASET:b",
+            "Values must exist in another dataset's head. Repeatable.",
+        ),
     ] = None,
     check: Annotated[
-        list[str] | None, _option("--check", "SQL", "False for no row. Repeatable.")
+        list[str] | None, flag("--check", "SQL", "A condition that no row may fail. Repeatable.")
     ] = None,
     drop: Annotated[bool, typer.Option("--drop", help="Remove the given constraints.")] = False,
-    revision: Revision = None,
+    revision: EntryRevision = None,
     as_json: Json = False,
 ) -> None:
-    """Declare keys and constraints. Every commit must keep them.
+    """Declare keys and constraints that every commit must satisfy.
 
     \b
     odvs registry constrain --dataset orders --primary-key id --check "amount >= 0"
@@ -139,16 +139,18 @@ def constrain(
         "primary_key": split_list(primary_key) or [],
         "not_null": split_list(not_null) or [],
         "unique": [split_list(columns) for columns in unique or ()],
-        "foreign_keys": [_foreign_key(text) for text in foreign_key or ()],
+        "foreign_keys": [_parse_foreign_key(text) for text in foreign_key or ()],
         "checks": check or [],
     }
     if not any(rules.values()):
         raise odvs.InputError("No constraint is given.", "See odvs registry constrain --help.")
-    report(odvs.open().registry.constrain(dataset, drop=drop, revision=revision, **rules), as_json)
+    _print_result(
+        odvs.open().registry.constrain(dataset, drop=drop, revision=revision, **rules), as_json
+    )
 
 
-def delete(dataset: Dataset, revision: Revision = None, as_json: Json = False) -> None:
-    """Remove an entry. No data is removed.
+def delete(dataset: Dataset, revision: EntryRevision = None, as_json: Json = False) -> None:
+    """Remove a dataset's registry entry. No data is removed.
 
     \b
     odvs registry delete --dataset telco
@@ -164,7 +166,8 @@ def delete(dataset: Dataset, revision: Revision = None, as_json: Json = False) -
         say(f"Deleted the entry of {entry.name}{kept}")
 
 
-def report(entry: "Entry", as_json: bool) -> None:
+def _print_result(entry: "Entry", as_json: bool) -> None:
+    """Print a changed entry and its warnings."""
     warn(entry.warnings)
     if as_json:
         print_json(entry.to_dict())
@@ -172,17 +175,19 @@ def report(entry: "Entry", as_json: bool) -> None:
         print_entry(entry)
 
 
-def _pair(text: str, mark: str, form: str) -> tuple[str, str]:
+def _split_pair(text: str, mark: str, form: str) -> tuple[str, str]:
+    """Split text at the first `mark`. Without a name and the mark, the error advises `form`."""
     left, found, right = text.partition(mark)
     if not (found and left.strip()):
         raise odvs.InputError(f"{text!r} has no {mark} after a name.", f"Write {form}.")
     return left.strip(), right
 
 
-def _foreign_key(text: str) -> dict[str, Any]:
+def _parse_foreign_key(text: str) -> dict[str, Any]:
+    """Parse a --foreign-key flag of the form COLUMNS=DATASET:COLUMNS."""
     form = "COLUMNS=DATASET:COLUMNS, such as customer_id=customers:id"
-    columns, target = _pair(text, "=", form)
-    dataset, references = _pair(target, ":", form)
+    columns, target = _split_pair(text, "=", form)
+    dataset, references = _split_pair(target, ":", form)
     return {
         "columns": split_list(columns),
         "dataset": dataset,
@@ -190,7 +195,8 @@ def _foreign_key(text: str) -> dict[str, Any]:
     }
 
 
-def _json_in(file: str | None) -> Any:
+def _read_json(file: str | None) -> Any:
+    """Read the JSON file that a flag names. No flag gives None, and "" an empty list."""
     if not file:
         return None if file is None else []
     try:

@@ -1,4 +1,4 @@
-"""`odvs registry export`, `import` and `rebuild`."""
+"""`odvs registry export`, `import` and `rebuild`, which back up and restore the registry."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +19,7 @@ def export(
     ] = "-",
     as_json: Json = False,
 ) -> None:
-    """Write all that the registry holds.
+    """Export the whole registry as JSON.
 
     \b
     odvs registry export --output registry.json
@@ -28,26 +28,28 @@ def export(
     if output == "-":
         print_json(registry.dump())
     else:
-        _print(registry.export(output), "Exported {} to {}", as_json)
+        _print_moved(registry.export(output), "Exported {} to {}", as_json)
 
 
 def import_file(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="What export wrote.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file from odvs registry export.")],
     replace: Annotated[
         bool, typer.Option("--replace", help="Overwrite entries and terms that differ.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Take in an export, all or nothing.
+    """Import a registry export, all or nothing.
 
     \b
     odvs registry import registry.json
     """
-    _print(odvs.open().registry.import_(file, replace=replace), "Imported {} from {}", as_json)
+    _print_moved(
+        odvs.open().registry.import_(file, replace=replace), "Imported {} from {}", as_json
+    )
 
 
 def rebuild(as_json: Json = False) -> None:
-    """Index every dataset of the catalog again.
+    """Rebuild the registry's index from the datasets in the Iceberg catalog.
 
     \b
     odvs registry rebuild
@@ -64,7 +66,8 @@ def rebuild(as_json: Json = False) -> None:
         raise typer.Exit(odvs.StorageError.exit_status)
 
 
-def _print(moved: "Moved", sentence: str, as_json: bool) -> None:
+def _print_moved(moved: "Moved", sentence: str, as_json: bool) -> None:
+    """Print an export's or import's result. `sentence` takes the count and the file's name."""
     warn(moved.warnings)
     if as_json:
         print_json(moved.to_dict())

@@ -1,4 +1,4 @@
-"""`odvs registry glossary`."""
+"""`odvs registry glossary`, which defines terms and attaches them to datasets and columns."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ import typer
 import odvs
 from odvs.cli.options import Json
 from odvs.cli.output import count, print_json
-from odvs.cli.registry.entries import Revision
+from odvs.cli.registry.entries import EntryRevision
 from odvs.cli.registry.search import Dataset
 from odvs.terminal import print_fields, say
 
@@ -18,13 +18,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Term = Annotated[str, typer.Argument(metavar="TERM", help="In any case.")]
-Column = Annotated[str | None, typer.Option(metavar="NAME", help="In place of the whole dataset.")]
+Term = Annotated[str, typer.Argument(metavar="TERM", help="The term, in upper or lower case.")]
+Column = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A column, in place of the whole dataset.")
+]
 
 
 @app.command("list")
 def list_terms(as_json: Json = False) -> None:
-    """List the terms.
+    """List the glossary's terms.
 
     \b
     odvs registry glossary list
@@ -42,7 +44,7 @@ def list_terms(as_json: Json = False) -> None:
 def define(
     term: Term,
     definition: Annotated[str, typer.Argument(metavar="DEFINITION", help="What it means.")],
-    revision: Revision = None,
+    revision: EntryRevision = None,
     as_json: Json = False,
 ) -> None:
     """Add a term, or change its definition.
@@ -51,7 +53,7 @@ def define(
     odvs registry glossary define Revenue "Money taken, before refunds"
     """
     defined = odvs.open().registry.define(term, definition, revision=revision)
-    _print(defined.to_dict(), f"Defined {defined.term}", as_json)
+    _print_result(defined.to_dict(), f"Defined {defined.term}", as_json)
 
 
 @app.command()
@@ -60,42 +62,47 @@ def undefine(
     force: Annotated[bool, typer.Option("--force", help="Also detach it everywhere.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Remove a term.
+    """Remove a term from the glossary.
 
     \b
     odvs registry glossary undefine Revenue
     """
     removed = odvs.open().registry.undefine(term, force=force)
-    _print(removed.to_dict(), f"Removed {removed.term}", as_json)
+    _print_result(removed.to_dict(), f"Removed {removed.term}", as_json)
 
 
 @app.command()
 def attach(term: Term, dataset: Dataset, column: Column = None, as_json: Json = False) -> None:
-    """Put a term on a dataset or a column.
+    """Attach a term to a dataset or a column.
 
     \b
     odvs registry glossary attach Revenue --dataset sales --column amount
     """
     entry = odvs.open().registry.attach(dataset, term, column)
-    _print(entry.to_dict(), f"Attached {term} to {_place(entry.name, column)}", as_json)
+    _print_result(
+        entry.to_dict(), f"Attached {term} to {_describe_target(entry.name, column)}", as_json
+    )
 
 
 @app.command()
 def detach(term: Term, dataset: Dataset, column: Column = None, as_json: Json = False) -> None:
-    """Take a term off a dataset or a column.
+    """Detach a term from a dataset or a column.
 
     \b
     odvs registry glossary detach Revenue --dataset sales --column amount
     """
     entry = odvs.open().registry.detach(dataset, term, column)
-    _print(entry.to_dict(), f"Detached {term} from {_place(entry.name, column)}", as_json)
+    _print_result(
+        entry.to_dict(), f"Detached {term} from {_describe_target(entry.name, column)}", as_json
+    )
 
 
-def _place(dataset: str, column: str | None) -> str:
+def _describe_target(dataset: str, column: str | None) -> str:
     return f"column {column} of {dataset}" if column else dataset
 
 
-def _print(value: object, text: str, as_json: bool) -> None:
+def _print_result(value: object, text: str, as_json: bool) -> None:
+    """Print `value` as JSON, or else `text`."""
     if as_json:
         print_json(value)
     else:

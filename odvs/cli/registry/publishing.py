@@ -1,4 +1,4 @@
-"""`odvs publish`, and the commands of `odvs registry` about versions."""
+"""`odvs publish`, and `odvs registry lineage`, `pipelines`, `profile` and `card`."""
 
 from typing import Annotated
 
@@ -18,14 +18,17 @@ License = Annotated[
 def publish(
     revision: Revision,
     output: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="New, empty, or from an earlier publish.")
+        str | None,
+        typer.Option(
+            metavar="FOLDER", help="The folder to build in: new, empty, or from an earlier publish."
+        ),
     ] = None,
     to: Annotated[
         str | None, typer.Option(metavar="URI", help="Upload it to hf_hub://owner/name.")
     ] = None,
     license: License = None,
     public: Annotated[
-        bool, typer.Option("--public", help="A new repository is private without this.")
+        bool, typer.Option("--public", help="Make a new repository public, not private.")
     ] = False,
     shard_size: Annotated[
         str, typer.Option(metavar="SIZE", help="Start a new Parquet file after about this much.")
@@ -59,11 +62,11 @@ def lineage(
     \b
     odvs registry lineage --dataset sales@v2
     """
-    found = odvs.open().registry.lineage(dataset, depth=depth)
+    graph = odvs.open().registry.lineage(dataset, depth=depth)
     if as_json:
-        print_json(found.to_dict())
+        print_json(graph.to_dict())
     else:
-        say(found.to_tree())
+        say(graph.to_tree())
 
 
 def pipelines(dataset: Dataset, as_json: Json = False) -> None:
@@ -72,11 +75,11 @@ def pipelines(dataset: Dataset, as_json: Json = False) -> None:
     \b
     odvs registry pipelines --dataset sales
     """
-    found = odvs.open().registry.pipelines(dataset)
-    warn(found.warnings)
+    uses = odvs.open().registry.pipelines(dataset)
+    warn(uses.warnings)
     if as_json:
-        print_json(found.to_dict())
-    elif found.pipelines:
+        print_json(uses.to_dict())
+    elif uses.pipelines:
         rows = [
             (
                 use.pipeline,
@@ -85,11 +88,11 @@ def pipelines(dataset: Dataset, as_json: Json = False) -> None:
                 use.revision or "",
                 ", ".join(use.columns or ()),
             )
-            for use in found.pipelines
+            for use in uses.pipelines
         ]
         print_table(["Pipeline", "Kind", "Role", "At", "Columns"], rows)
     else:
-        say(f"No pipeline is known to read or write {found.dataset}")
+        say(f"No pipeline is known to read or write {uses.dataset}")
 
 
 def profile(dataset: Dataset, as_json: Json = False) -> None:
@@ -98,11 +101,11 @@ def profile(dataset: Dataset, as_json: Json = False) -> None:
     \b
     odvs registry profile --dataset sales@v1
     """
-    found = odvs.open().registry.profile(dataset)
+    result = odvs.open().registry.profile(dataset)
     if as_json:
-        print_json(found.to_dict())
+        print_json(result.to_dict())
         return
-    say(f"{found.dataset}@{found.snapshot_id}: {count(found.rows, 'row')}")
+    say(f"{result.dataset}@{result.snapshot_id}: {count(result.rows, 'row')}")
     rows = [
         (
             *(column.name, column.type, f"{column.nulls:,}"),
@@ -110,7 +113,7 @@ def profile(dataset: Dataset, as_json: Json = False) -> None:
             *(column.min or "", column.max or ""),
             "" if column.mean is None else f"{column.mean:.6g}",
         )
-        for column in found.columns
+        for column in result.columns
     ]
     headers = ["Column", "Type", "Nulls", "Distinct", "Min", "Max", "Mean"]
     print_table(headers, rows, ["Nulls", "Distinct", "Mean"])
@@ -119,7 +122,8 @@ def profile(dataset: Dataset, as_json: Json = False) -> None:
 def card(
     dataset: Dataset,
     output: Annotated[
-        str | None, typer.Option(metavar="FILE", help="By default standard output.")
+        str | None,
+        typer.Option(metavar="FILE", help="Where to write it. By default standard output."),
     ] = None,
     license: License = None,
     as_json: Json = False,

@@ -1,4 +1,4 @@
-"""`odvs registry versions`, `major`, `locate` and `location`."""
+"""`odvs registry versions`, `major`, `locate` and `location`, and retirement warnings."""
 
 import warnings
 from collections.abc import Iterator
@@ -24,14 +24,14 @@ Partition = Annotated[
 
 @contextmanager
 def retirements_on_stderr() -> Iterator[None]:
-    """Once each, and worded as the command's other warnings."""
-    told, show = set[str](), warnings.showwarning
+    """Print each distinct RetirementWarning of the block once, like any other command warning."""
+    printed, show = set[str](), warnings.showwarning
 
     def tell(message: Any, category: type[Warning], *rest: Any, **more: Any) -> None:
         if category is not odvs.RetirementWarning:
             show(message, category, *rest, **more)
-        elif str(message) not in told:
-            told.add(str(message))
+        elif str(message) not in printed:
+            printed.add(str(message))
             warn([str(message)])
 
     with warnings.catch_warnings(action="always", category=odvs.RetirementWarning):
@@ -45,12 +45,12 @@ def versions(dataset: Dataset, as_json: Json = False) -> None:
     \b
     odvs registry versions --dataset orders
     """
-    found = odvs.open().registry.versions(dataset)
+    history = odvs.open().registry.versions(dataset)
     if as_json:
-        print_json(found.to_dict())
+        print_json(history.to_dict())
         return
-    if not found.versions:
-        say(f"{found.dataset} {'is external, and ' if found.external else ''}has no versions")
+    if not history.versions:
+        say(f"{history.dataset} {'is external, and ' if history.external else ''}has no versions")
         return
     rows = [
         (
@@ -61,14 +61,14 @@ def versions(dataset: Dataset, as_json: Json = False) -> None:
             "" if entry.rows is None else f"{entry.rows:,}",
             entry.message or "",
         )
-        for entry in found.versions
+        for entry in history.versions
     ]
     print_table(["Version", "Snapshot", "Time (UTC)", "Schema", "Rows", "Message"], rows, ["Rows"])
     say("\nSchemas")
-    print_fields([(schema.number, _changes(schema)) for schema in found.schemas])
-    if found.kept_majors:
+    print_fields([(schema.number, _describe_schema(schema)) for schema in history.schemas])
+    if history.kept_majors:
         say()
-        _print_majors(found.kept_majors)
+        _print_majors(history.kept_majors)
 
 
 def major(
@@ -79,29 +79,32 @@ def major(
     notice: Annotated[
         str | None, typer.Option(metavar="TEXT", help="What its readers are told.")
     ] = None,
-    branch: Annotated[str | None, typer.Option(metavar="NAME", help="By default schema-N.")] = None,
+    branch: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The branch that keeps it. By default schema-N."),
+    ] = None,
     end: Annotated[bool, typer.Option("--end", help="Retire it today.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Keep an old major schema on a branch, end that, or list those that are kept.
+    """Keep an old major schema version on a branch, retire it, or list those that are kept.
 
     \b
     odvs registry major --dataset orders@1.x --retires 2027-06-30 --notice "Use 2.x."
     odvs registry major --dataset orders
     """
-    registry, sets = odvs.open().registry, (retires, notice, branch) != (None, None, None)
-    if end and sets:
+    registry, is_update = odvs.open().registry, (retires, notice, branch) != (None, None, None)
+    if end and is_update:
         raise odvs.InputError("--end takes no date, notice or branch.", "Set those first.")
     if end:
-        found = [registry.end_major(dataset)]
-    elif sets:
-        found = [registry.keep_major(dataset, retires=retires, notice=notice, branch=branch)]
+        majors = [registry.end_major(dataset)]
+    elif is_update:
+        majors = [registry.keep_major(dataset, retires=retires, notice=notice, branch=branch)]
     else:
-        found = registry.kept_majors(dataset)
+        majors = registry.kept_majors(dataset)
     if as_json:
-        print_json(found[0].to_dict() if end or sets else [kept.to_dict() for kept in found])
-    elif found:
-        _print_majors(found)
+        print_json(majors[0].to_dict() if end or is_update else [kept.to_dict() for kept in majors])
+    elif majors:
+        _print_majors(majors)
     else:
         say("No old major is kept. Pass --retires DATE to keep one.")
 
@@ -112,43 +115,53 @@ def locate(dataset: Dataset, partition: Partition = None, as_json: Json = False)
     \b
     odvs registry locate --dataset orders@1.x --partition region=eu
     """
-    # The result has that warning too.
+    # The result carries the same warning, which would otherwise be printed twice.
     with warnings.catch_warnings(action="ignore", category=odvs.RetirementWarning):
-        found = odvs.open().registry.locate(dataset, partition=partition)
-    warn(found.warnings)
+        result = odvs.open().registry.locate(dataset, partition=partition)
+    warn(result.warnings)
     if as_json:
-        print_json(found.to_dict())
+        print_json(result.to_dict())
     else:
-        _print_location(found)
+        _print_location(result)
 
 
 def location(
     dataset: Annotated[
         str, typer.Option("--dataset", metavar="DATASET[@1.2]", help="By default schema 1.0.")
     ],
-    partition: Annotated[str | None, typer.Option(metavar="KEY", help="By default all.")] = None,
-    table: Annotated[str | None, typer.Option(metavar="NAME", help="In its own catalog.")] = None,
-    snapshot_id: Annotated[str | None, typer.Option(metavar="ID", help="Of that table.")] = None,
-    metadata_file: Annotated[str | None, typer.Option(metavar="URI", help="Iceberg's.")] = None,
-    data_file: Annotated[list[str] | None, typer.Option(metavar="URI", help="Repeatable.")] = None,
+    partition: Annotated[
+        str | None, typer.Option(metavar="KEY", help="The partition. By default the whole dataset.")
+    ] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table's name in its own catalog.")
+    ] = None,
+    snapshot_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="A snapshot of that table.")
+    ] = None,
+    metadata_file: Annotated[
+        str | None, typer.Option(metavar="URI", help="The Iceberg metadata file.")
+    ] = None,
+    data_file: Annotated[
+        list[str] | None, typer.Option(metavar="URI", help="A data file. Repeatable.")
+    ] = None,
     delete_file: Annotated[
-        list[str] | None, typer.Option(metavar="URI", help="Repeatable.")
+        list[str] | None, typer.Option(metavar="URI", help="An Iceberg delete file. Repeatable.")
     ] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Forget this location.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Register where an external dataset lies, remove that, or list what is registered.
+    """Register, remove or list the locations of an external dataset's files.
 
     \b
     odvs registry location --dataset telco@1.0 --data-file s3://raw-data/telco.csv
     """
     registry = odvs.open().registry
-    sets = any([table, snapshot_id, metadata_file, data_file, delete_file])
-    if remove and sets:
+    is_update = any([table, snapshot_id, metadata_file, data_file, delete_file])
+    if remove and is_update:
         raise odvs.InputError("--remove takes only --dataset and --partition.")
     if remove:
-        found = [registry.remove_location(dataset, partition=partition)]
-    elif sets := sets or partition is not None:
+        locations = [registry.remove_location(dataset, partition=partition)]
+    elif is_update := is_update or partition is not None:
         registered = registry.register_location(
             dataset,
             partition=partition,
@@ -158,20 +171,23 @@ def location(
             data_files=data_file or (),
             delete_files=delete_file or (),
         )
-        found = [registered]
+        locations = [registered]
     else:
-        found = registry.locations(dataset)
+        locations = registry.locations(dataset)
     if as_json:
-        print_json(found[0].to_dict() if remove or sets else [one.to_dict() for one in found])
+        print_json(
+            locations[0].to_dict() if remove or is_update else [one.to_dict() for one in locations]
+        )
         return
-    for one in found:
-        verb = "Removed" if remove else "Registered" if sets else None
+    for one in locations:
+        verb = "Removed" if remove else "Registered" if is_update else None
         _print_location(one, f"{verb} a location of " if verb else "")
-    if not found:
+    if not locations:
         say("No location is registered")
 
 
-def _changes(schema: "SchemaVersion") -> str:
+def _describe_schema(schema: "SchemaVersion") -> str:
+    """Describe the commit that brought a schema version, and then each change on its own line."""
     place = (
         f"from {schema.version or schema.snapshot_id}" if schema.snapshot_id else "no commit yet"
     )
@@ -184,22 +200,24 @@ def _changes(schema: "SchemaVersion") -> str:
 
 
 def _print_majors(majors: "list[KeptMajor]") -> None:
+    """Print each kept major schema's retirement warning, branch and newest schema version."""
     for kept in majors:
         say(kept.warning)
         print_fields([("Branch", kept.branch), ("Newest schema", kept.schema_version)])
 
 
-def _print_location(found: "AssetLocation", verb: str = "") -> None:
-    say(f"{verb}{found.dataset}")
+def _print_location(located: "AssetLocation", verb: str = "") -> None:
+    """Print the table, snapshot and files of a location. `verb` starts the first line."""
+    say(f"{verb}{located.dataset}")
     print_fields(
         [
-            ("Schema", found.schema_version),
-            ("Partition", found.partition),
-            ("Version", found.version),
-            ("Table", found.table),
-            ("Snapshot", None if found.snapshot_id is None else str(found.snapshot_id)),
-            ("Metadata file", found.metadata_location),
-            ("Data files", "\n".join(found.data_files) or "none"),
-            ("Delete files", "\n".join(found.delete_files)),
+            ("Schema", located.schema_version),
+            ("Partition", located.partition),
+            ("Version", located.version),
+            ("Table", located.table),
+            ("Snapshot", None if located.snapshot_id is None else str(located.snapshot_id)),
+            ("Metadata file", located.metadata_location),
+            ("Data files", "\n".join(located.data_files) or "none"),
+            ("Delete files", "\n".join(located.delete_files)),
         ]
     )

@@ -1,14 +1,13 @@
-"""`odvs registry list`, `search`, `info` and `stats`."""
+"""`odvs registry list`, `search`, `info` and `stats`, which read the registry."""
 
 import json
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import odvs
 from odvs.cli.options import Json
-from odvs.cli.output import count, print_json, print_table, size
+from odvs.cli.output import count, print_json, print_table, size, utc_minute
 from odvs.terminal import print_fields, say
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ def search(
     offset: Offset = 0,
     as_json: Json = False,
 ) -> None:
-    """Find datasets, the best match first.
+    """Search for datasets, the best match first.
 
     \b
     odvs registry search --query "cafe sales" --column order_id
@@ -72,7 +71,7 @@ def search(
 
 
 def info(dataset: Dataset, as_json: Json = False) -> None:
-    """Show a dataset's entry.
+    """Show a dataset's registry entry, with its columns and sample rows.
 
     \b
     odvs registry info --dataset sales
@@ -93,7 +92,7 @@ def info(dataset: Dataset, as_json: Json = False) -> None:
     if sample := entry.sample_rows:
         say()
         names = list(dict.fromkeys(name for row in sample for name in row))
-        print_table(names, ([_cell(row.get(name)) for name in names] for row in sample))
+        print_table(names, ([_cell_text(row.get(name)) for name in names] for row in sample))
 
 
 def stats(as_json: Json = False) -> None:
@@ -102,27 +101,28 @@ def stats(as_json: Json = False) -> None:
     \b
     odvs registry stats
     """
-    found = odvs.open().registry.stats()
+    totals = odvs.open().registry.stats()
     if as_json:
-        print_json(found.to_dict())
+        print_json(totals.to_dict())
         return
-    kinds = f"{found.versioned:,} versioned, {found.external:,} external"
-    say(f"{count(found.datasets, 'dataset')}: {kinds}")
-    tags = list(found.tags.items())[:_MAX_TAGS]
+    kinds = f"{totals.versioned:,} versioned, {totals.external:,} external"
+    say(f"{count(totals.datasets, 'dataset')}: {kinds}")
+    tags = list(totals.tags.items())[:_MAX_TAGS]
     print_fields(
         [
-            ("Described", f"{found.described:,}"),
-            ("Rows", f"{found.rows:,}"),
-            ("Size", size(found.size_bytes)),
-            ("Commits", ", ".join(f"{n:,} {outcome}" for outcome, n in found.commits.items())),
-            ("Last commit", _time(found.last_commit_at)),
-            ("Glossary", count(found.glossary_terms, "term")),
+            ("Described", f"{totals.described:,}"),
+            ("Rows", f"{totals.rows:,}"),
+            ("Size", size(totals.size_bytes)),
+            ("Commits", ", ".join(f"{n:,} {outcome}" for outcome, n in totals.commits.items())),
+            ("Last commit", utc_minute(totals.last_commit_at)),
+            ("Glossary", count(totals.glossary_terms, "term")),
             ("Tags", ", ".join(f"{tag} ({n:,})" for tag, n in tags)),
         ]
     )
 
 
 def print_entry(entry: "Entry") -> None:
+    """Print a registry entry's fields and constraints, without its columns."""
     say(f"{entry.name} ({'external' if entry.external else 'versioned'})")
     print_fields(
         [
@@ -141,14 +141,15 @@ def print_entry(entry: "Entry") -> None:
             ("Columns", f"{len(entry.schema_fields):,}" if entry.schema_fields else None),
             ("Rows", None if entry.rows is None else f"{entry.rows:,}"),
             ("Size", None if entry.size_bytes is None else size(entry.size_bytes)),
-            ("Last commit", _time(entry.committed_at)),
+            ("Last commit", utc_minute(entry.committed_at)),
             ("Key", ",".join(entry.key)),
-            *_constraints(entry.constraints),
+            *_constraint_fields(entry.constraints),
         ]
     )
 
 
-def _constraints(rules: "Constraints") -> list[tuple[str, str]]:
+def _constraint_fields(rules: "Constraints") -> list[tuple[str, str]]:
+    """Return a label and a text for each constraint."""
     return [
         ("Primary key", ",".join(rules.primary_key)),
         ("Not null", ",".join(rules.not_null)),
@@ -159,18 +160,16 @@ def _constraints(rules: "Constraints") -> list[tuple[str, str]]:
 
 
 def _terms(entry: "Entry", column: str | None) -> str:
+    """List the glossary terms on a column, or with None those on the whole dataset."""
     return ", ".join(use.term for use in entry.terms if use.column == column)
 
 
-def _time(moment: datetime | None) -> str | None:
-    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else None
-
-
-def _cell(value: Any) -> str:
+def _cell_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _print_page(page: "Page", as_json: bool) -> None:
+    """Print one page of registry entries, and how many there are in all."""
     if as_json:
         print_json(page.to_dict())
         return
