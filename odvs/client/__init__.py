@@ -1,4 +1,7 @@
-"""The REST API's client. It loads nothing of the store, so that importing it stays light."""
+"""The Python client of the REST API. Read registry.py first.
+
+It imports nothing of the store, so that importing it stays fast.
+"""
 
 from odvs.client.registry import RegistryClient
 from odvs.client.results import RegisteredDataset

@@ -1,4 +1,4 @@
-"""Requests to one server, with its answers and failures as ODVS's own errors."""
+"""HTTP requests to one ODVS server, whose failures are raised as ODVS's own errors."""
 
 import json
 import warnings
@@ -28,12 +28,14 @@ _ERRORS: dict[str, type[OdvsError]] = {
     "internal": StorageError,
     "storage": StorageError,
 }
-_CHECK = "Check the URL, and that odvs serve is running there."
+_CHECK_THE_URL = "Check the URL, and that odvs serve is running there."
 
 
 class Connection:
+    """An HTTP connection to the REST API of one server."""
+
     def __init__(self, url: str, token: str | None, timeout: float) -> None:
-        base = _checked(url)
+        base = _parse_url(url)
         if token and not (token.isascii() and token.isprintable()):
             # httpx would quote the header in its error.
             raise InputError("The token holds a character that is not plain ASCII.")
@@ -47,18 +49,22 @@ class Connection:
         )
 
     def close(self) -> None:
+        """Close the connection's sockets."""
         self._client.close()
 
-    def ask(
+    def request(
         self, method: str, path: str, body: Mapping[str, Any] | None = None, **query: Any
     ) -> Any:
-        """What is None in `query` is left out."""
+        """Send a request to a path under /api/v1, and return the response's JSON.
+
+        Query parameters that are None are left out. A retirement header becomes a warning.
+        """
         try:
             response = self._client.request(
                 method,
                 path,
                 params={name: value for name, value in query.items() if value is not None},
-                content=None if body is None else _encoded(body),
+                content=None if body is None else _to_json(body),
                 headers={} if body is None else {"Content-Type": "application/json"},
             )
         except (UnicodeError, httpx.InvalidURL):
@@ -69,12 +75,13 @@ class Connection:
                 "A change may still have been made. Look, or give a longer timeout.",
             ) from None
         except httpx.HTTPError as error:
-            raise StorageError(f"{self.url} cannot be reached: {error}.", _CHECK) from None
+            raise StorageError(f"{self.url} cannot be reached: {error}.", _CHECK_THE_URL) from None
         if warning := response.headers.get("ODVS-Warning"):
             warnings.warn(unquote(warning), RetirementWarning, stacklevel=3)
-        return self._answer(response)
+        return self._parse_response(response)
 
-    def _answer(self, response: httpx.Response) -> Any:
+    def _parse_response(self, response: httpx.Response) -> Any:
+        """Return a successful response's JSON, or raise the ODVS error that its body describes."""
         try:
             answer = response.json()
             if response.is_success:
@@ -82,11 +89,12 @@ class Connection:
             error = _ERRORS.get(answer["error"], InputError)(answer["cause"], answer["remedy"])
         except (ValueError, KeyError, TypeError):
             cause = f"{self.url} answered {response.status_code}, and not as ODVS does."
-            raise StorageError(cause, _CHECK) from None
+            raise StorageError(cause, _CHECK_THE_URL) from None
         raise error
 
 
-def _checked(url: str) -> httpx.URL:
+def _parse_url(url: str) -> httpx.URL:
+    """Parse a server's URL, which must be HTTP or HTTPS, without credentials, query or fragment."""
     try:
         # urlsplit refuses a stray bracket and a port that is too high, which httpx lets pass.
         base, port = httpx.URL(url), urlsplit(url).port
@@ -101,7 +109,7 @@ def _checked(url: str) -> httpx.URL:
     )
 
 
-def _encoded(body: Mapping[str, Any]) -> str:
+def _to_json(body: Mapping[str, Any]) -> str:
     try:
         return json.dumps(body)
     except (TypeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""An entry, as the client returns it."""
+"""`RegisteredDataset`, a registry entry as the client returns it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
@@ -7,7 +7,10 @@ from typing import Any, Self
 
 @dataclass(frozen=True, repr=False)
 class RegisteredDataset:
-    """The fields of `odvs.catalog.Entry`, as JSON has them: times and ids are text."""
+    """A dataset's registry entry, as the REST API sent it.
+
+    It has the fields of `odvs.catalog.Entry` in their JSON form, so times and ids are text.
+    """
 
     id: str
     name: str
@@ -41,11 +44,12 @@ class RegisteredDataset:
 
     @classmethod
     def of(cls, answer: Mapping[str, Any]) -> Self:
-        """A newer server may send more."""
+        """Build one from a response's JSON, ignoring any fields that a newer server adds."""
         return cls(**{field.name: answer[field.name] for field in fields(cls)})
 
     def __repr__(self) -> str:
         return f"<RegisteredDataset {self.name!r} {self.openlineage_node_id}>"
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the fields as a dictionary."""
         return asdict(self)

@@ -1,6 +1,7 @@
 """The REST API: `create_app` for any ASGI server, and `run` for uvicorn.
 
-See docs/reference/rest.md.
+Read app.py first. A request passes guard.py and then a route in routes/, and problems.py turns
+errors into responses. docs/reference/rest.md describes the API for its users.
 """
 
 from odvs.server.app import create_app

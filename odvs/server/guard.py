@@ -1,4 +1,4 @@
-"""What every request passes before a route sees it: who asks, from where, and with what."""
+"""The middleware that checks each API request's origin, token and body before any route runs."""
 
 import logging
 import re
@@ -10,24 +10,24 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from odvs.access import ForbiddenRequestError, Settings, check_host_and_origin, token_matches
-from odvs.server.problems import Problem, RefusedError, answer
-from odvs.server.request_checks import check_address, check_body
+from odvs.server.problems import Problem, RefusedError, problem_response
+from odvs.server.request_checks import check_body, check_url
 
 _WITHOUT_TOKEN = re.compile(r"/(healthz|openapi\.json|docs|docs/static/[\w.-]+)?")
 _HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
-    # Swagger UI starts from a script in its page.
+    # Inline scripts are allowed because Swagger UI starts from one.
     "Content-Security-Policy": "default-src 'self' 'unsafe-inline' data:; frame-ancestors 'none'",
 }
-_FAILED = Problem(
+_INTERNAL_ERROR = Problem(
     error="internal", cause="The server failed unexpectedly.", remedy="Its log has the details."
 )
 
 _log = logging.getLogger("odvs.server")
 
 
-class Guard:
+class ApiGuard:
     """ASGI middleware that checks each request, adds the security headers and logs the answer."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
@@ -38,7 +38,7 @@ class Guard:
             return await self._app(scope, receive, send)
         began, status = time.monotonic(), 0
 
-        async def answering(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
@@ -47,15 +47,15 @@ class Guard:
 
         try:
             body = await self._admit(Request(scope, receive))
-            await self._app(scope, _replaying(body, receive), answering)
+            await self._app(scope, _replaying(body, receive), send_with_headers)
         except RefusedError as error:
-            await answer(error.problem)(scope, receive, answering)
+            await problem_response(error.problem)(scope, receive, send_with_headers)
         except ClientDisconnect:
             return None
         except Exception:
             _log.exception("The request failed.")
             if not status:
-                await answer(_FAILED)(scope, receive, answering)
+                await problem_response(_INTERNAL_ERROR)(scope, receive, send_with_headers)
         _log_request(scope, status, time.monotonic() - began)
         return None
 
@@ -75,12 +75,13 @@ class Guard:
                     "The token is missing or wrong.",
                     "Send the server's ODVS_API_TOKEN as Authorization: Bearer TOKEN.",
                 )
-        check_address(scope.get("raw_path") or b"", scope["query_string"])
-        if body := await self._body(request):
+        check_url(scope.get("raw_path") or b"", scope["query_string"])
+        if body := await self._read_body(request):
             await run_in_threadpool(check_body, body, headers.get("Content-Type", ""))
         return body
 
-    async def _body(self, request: Request) -> bytes:
+    async def _read_body(self, request: Request) -> bytes:
+        """Read a request's body, and refuse it once it exceeds ODVS_API_BODY_LIMIT."""
         limit, body = self._settings.api_body_limit, bytearray()
         too_large = RefusedError(
             "too_large",
@@ -99,6 +100,7 @@ class Guard:
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:
+    """Return an ASGI `receive` that first hands over the body which the guard has already read."""
     waiting: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:
@@ -108,7 +110,8 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
 
 
 def _log_request(scope: Scope, status: int, seconds: float) -> None:
-    # No query and no path that could be a URI, since either may hold a password.
+    """Log a request's method, path, status and duration, without anything that may be secret."""
+    # The query, and any part of the path that could be a URI, may hold a password.
     path = re.sub(r"[^\w/. -].*", "…", scope["path"][:200], flags=re.S)
     facts = {"method": scope["method"], "path": path, "status": status}
     level = logging.DEBUG if path in ("/healthz", "/metrics") and status == 200 else logging.INFO

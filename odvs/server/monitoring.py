@@ -1,4 +1,7 @@
-"""/healthz, and /metrics from the registry's counters, which every process adds to."""
+"""The /healthz and /metrics routes.
+
+The metrics come from the registry's counters, so they cover every process of the store.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -25,37 +28,41 @@ metrics_router = APIRouter(tags=["Monitoring"])
 
 
 class Health(BaseModel):
+    """The answer of a healthy server."""
+
     status: Literal["ok"]
 
 
 @health_router.head("/healthz", include_in_schema=False)
 @health_router.get("/healthz", responses={503: {"model": Problem}})
 def health(store: Store) -> Health:
-    """Whether the registry answers. It needs no token."""
+    """Check that the server and its registry answer. This needs no token."""
     try:
         store.registry.list(limit=0)
     except odvs.StorageError as error:
         logging.getLogger("odvs.server").error("%s", error.cause)
-        # Anyone may ask, so the answer names no server.
+        # Anyone may call this route, so the response must not name the database server.
         raise RefusedError("storage", "The registry does not answer.", "See the log.") from None
     return Health(status="ok")
 
 
 @metrics_router.get("/metrics", response_class=PlainTextResponse)
 def metrics(store: Store) -> Response:
-    """For Prometheus."""
+    """Get the counts of commits and pipeline runs, and each dataset's size, for Prometheus."""
     registry = CollectorRegistry(auto_describe=False)
-    registry.register(_Counters(store))
+    registry.register(_StoreCollector(store))
     return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")
 
 
-class _Counters(Collector):
+class _StoreCollector(Collector):
+    """A Prometheus collector that reads a store's metrics from its registry at each scrape."""
+
     def __init__(self, store: "odvs.Store") -> None:
         self._store = store
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._commits()
-        yield from self._heads()
+        yield from self._commit_metrics()
+        yield from self._head_metrics()
         runs = CounterMetricFamily(
             "odvs_pipeline_runs", "Runs that have ended.", labels=["pipeline", "outcome"]
         )
@@ -64,7 +71,8 @@ class _Counters(Collector):
                 runs.add_metric([pipeline, outcome], count)
         yield runs
 
-    def _commits(self) -> list[Metric]:
+    def _commit_metrics(self) -> list[Metric]:
+        """Return each dataset's commit counts, durations, changed rows and bytes written."""
         commits = CounterMetricFamily(
             "odvs_commits", "Attempts to commit.", labels=["dataset", "outcome"]
         )
@@ -91,7 +99,8 @@ class _Counters(Collector):
             written.add_metric([name], counts.bytes_written)
         return [commits, duration, rows, written]
 
-    def _heads(self) -> list[GaugeMetricFamily]:
+    def _head_metrics(self) -> list[GaugeMetricFamily]:
+        """Return the row count, size and commit time of each dataset's head of main."""
         gauges = [
             GaugeMetricFamily(f"odvs_dataset_{name}", meaning, labels=["dataset"])
             for name, meaning in [

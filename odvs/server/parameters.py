@@ -1,4 +1,7 @@
-"""What several routes take: the store, a dataset, a revision of it, a page, a precondition."""
+"""The parameters and FastAPI dependencies that several routes share.
+
+These are the store, the dataset in the path, its revisions, paging, and the If-Match header.
+"""
 
 import re
 from collections.abc import Iterator
@@ -17,29 +20,35 @@ from odvs.catalog import Entry, EntryConflictError
 from odvs.server.problems import RefusedError
 
 MAX_ROWS = 10_000
-_LARGEST = 2**31 - 1
+_MAX_INT32 = 2**31 - 1
 
-Offset = Annotated[int, Query(ge=0, le=_LARGEST)]
+Offset = Annotated[int, Query(ge=0, le=_MAX_INT32)]
 Limit = Annotated[int, Query(ge=0, le=1000)]
 RowOffset = Annotated[int, Query(ge=0, le=2**53)]
 RowLimit = Annotated[int, Query(ge=0, le=MAX_ROWS)]
-# With an @ it would name another dataset.
-AT = r"^[^@]+$"
+# A value with an @ in it would name another dataset.
+AT_PATTERN = r"^[^@]+$"
 At = Annotated[
     str | None,
-    Query(pattern=AT, description="A version, branch, snapshot id, time or range such as `1.x`."),
+    Query(
+        pattern=AT_PATTERN,
+        description="A version, branch, snapshot id, time or range such as `1.x`.",
+    ),
 ]
-EditCount = Annotated[
+ExpectedRevision = Annotated[
     int | None,
-    Field(ge=0, le=_LARGEST, description="Refuse with 409 unless it is still at this revision."),
+    Field(ge=0, le=_MAX_INT32, description="Refuse with 409 unless it is still at this revision."),
 ]
 
 
 class Body(BaseModel):
+    """The base of request bodies, which refuses unknown fields."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 async def _store(request: Request) -> "odvs.Store":
+    """Return the store that the app serves."""
     store: odvs.Store = request.app.state.store
     return store
 
@@ -48,6 +57,7 @@ Store = Annotated[odvs.Store, Depends(_store)]
 
 
 def _entry(store: Store, dataset: Annotated[str, Path(description="Its id or name.")]) -> Entry:
+    """Look up the registry entry of the dataset in the path."""
     try:
         return store.registry.info(dataset)
     except odvs.NotFoundError as error:
@@ -61,21 +71,25 @@ Dataset = Annotated[Entry, Depends(_entry)]
 
 @dataclass(frozen=True)
 class _Revisions:
-    """Spells the revisions of the dataset in the path as the library takes them."""
+    """A dependency that turns the path's dataset and an `at` value into a library revision."""
 
     store: Store
     entry: Dataset
     response: Response
 
     def named(self, at: str | None) -> str:
+        """Return DATASET@AT, and add the retirement headers if `at` is an old major's range."""
         if at is None:
             return self.entry.stored_name
         if major := re.match(r"([0-9]{1,9})\.x($|~)", at):
-            self._tell_of_retirement(int(major[1]))
+            self._add_retirement_headers(int(major[1]))
         return f"{self.entry.stored_name}@{at}"
 
-    def fixed(self, at: str | None) -> str:
-        """By snapshot id, so that no later commit moves it and nothing takes it for a file."""
+    def resolved(self, at: str | None) -> str:
+        """Resolve `at` to DATASET@SNAPSHOT_ID, or raise NotFoundError for an external dataset.
+
+        No later commit moves such a revision, and nothing takes it for a file's name.
+        """
         if self.entry.external:
             raise odvs.NotFoundError(
                 f'"{self.entry.name}" is external, and has no versions.',
@@ -83,7 +97,8 @@ class _Revisions:
             )
         return f"{self.entry.stored_name}@{self.store.read(self.named(at)).snapshot_id}"
 
-    def _tell_of_retirement(self, major: int) -> None:
+    def _add_retirement_headers(self, major: int) -> None:
+        """Set the Sunset and ODVS-Warning headers if this major schema has a retirement date."""
         for kept in self.store.registry.kept_majors(self.entry.stored_name):
             if kept.major == major:
                 sunset = datetime.combine(kept.retires, time(), UTC)
@@ -96,13 +111,19 @@ Revisions = Annotated[_Revisions, Depends()]
 
 @dataclass(frozen=True)
 class _Precondition:
+    """A dependency that lets the If-Match header stop an edit from overwriting a newer one."""
+
     if_match: Annotated[
         str | None, Header(description="Refuse with 412 unless this is still its ETag.")
     ] = None
 
     @contextmanager
     def revision(self, stated: int | None = None, of: Entry | None = None) -> Iterator[int | None]:
-        """The one that a change must find: the header's, or else the one that the body states."""
+        """Yield the revision that an edit expects to find: If-Match's, or else `stated`.
+
+        With If-Match, a conflict in the block becomes a 412, unless it is a clash with another
+        entry than `of`.
+        """
         if self.if_match is None or self.if_match == "*":
             yield stated
             return
@@ -126,4 +147,5 @@ Precondition = Annotated[_Precondition, Depends()]
 
 
 def set_etag(response: Response, revision: int) -> None:
+    """Send a revision number as the response's ETag."""
     response.headers["ETag"] = f'"{revision}"'

@@ -1,4 +1,4 @@
-"""How errors become answers."""
+"""The API's error responses: their body, their HTTP statuses, and the handlers that make them."""
 
 import logging
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ _STATUSES: dict[Code, int] = {
     "internal": 500,
     "storage": 503,
 }
-MEANINGS = {
+STATUS_DESCRIPTIONS = {
     401: "The token is missing or wrong",
     403: "A source outside the allowed roots, a cross-site write, or a foreign Host",
     404: "No such dataset, revision, term or pipeline",
@@ -53,9 +53,9 @@ MEANINGS = {
     413: "The body is over ODVS_API_BODY_LIMIT",
     415: "The body is not application/json",
     422: "The request is not valid",
-    503: "The registry, the catalog or the warehouse failed",
+    503: "The registry, the Iceberg catalog or the warehouse failed",
 }
-# The first that fits.
+# An error gets the code of the first class that it is an instance of.
 _CODES: list[tuple[type[odvs.OdvsError], Code]] = [
     (ForbiddenSourceError, "forbidden_source"),
     (odvs.NotFoundError, "not_found"),
@@ -70,17 +70,22 @@ _log = logging.getLogger("odvs.server")
 
 
 class Problem(BaseModel):
-    """`cause` and `remedy` are those that the command line prints."""
+    """The body of every error response.
+
+    `error` is a code for programs. `cause` and `remedy` are what the command line would print.
+    """
 
     error: Code
     cause: str
     remedy: str = ""
-    problems: list[str] = Field(default=[], description="Each mistake, after its field.")
-    entry: Entry | None = Field(default=None, description="The one that is in the way.")
+    problems: list[str] = Field(default=[], description="Each mistake, after its field's name.")
+    entry: Entry | None = Field(
+        default=None, description="The entry that the request clashed with."
+    )
 
 
 class RefusedError(Exception):
-    """An answer that no error of the library stands for."""
+    """An error response for which the library has no exception, such as a missing token."""
 
     def __init__(
         self, error: Code, cause: str, remedy: str = "", entry: Entry | None = None
@@ -89,7 +94,8 @@ class RefusedError(Exception):
         self.problem = Problem(error=error, cause=cause, remedy=remedy, entry=entry)
 
 
-def answer(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
+def problem_response(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    """Build the JSON response for a problem, with the HTTP status of its code."""
     if problem.error == "unauthorized":
         headers = {"WWW-Authenticate": "Bearer"}
     status = _STATUSES[problem.error]
@@ -97,20 +103,22 @@ def answer(problem: Problem, headers: Mapping[str, str] | None = None) -> Respon
 
 
 def handle_errors(app: FastAPI) -> None:
+    """Install the handlers that turn ODVS, validation and routing errors into problem responses."""
+
     @app.exception_handler(RefusedError)
     async def refused(_: Request, error: RefusedError) -> Response:
-        return answer(error.problem)
+        return problem_response(error.problem)
 
     @app.exception_handler(odvs.OdvsError)
-    async def ours(_: Request, error: odvs.OdvsError) -> Response:
+    async def library_error(_: Request, error: odvs.OdvsError) -> Response:
         code = next(code for kind, code in _CODES if isinstance(error, kind))
         if code == "storage":
             _log.error("%s", error.cause)
-        return answer(
+        return problem_response(
             Problem(
                 error=code,
-                cause=_text(error.cause),
-                remedy=_text(error.remedy),
+                cause=_escape_surrogates(error.cause),
+                remedy=_escape_surrogates(error.remedy),
                 problems=error.problems if isinstance(error, DefinitionError) else [],
                 entry=error.entry if isinstance(error, EntryConflictError) else None,
             )
@@ -124,7 +132,9 @@ def handle_errors(app: FastAPI) -> None:
             for found in error.errors()[:_MAX_PROBLEMS]
         ]
         cause, remedy = f"The request is not valid: {problems[0]}.", "/docs describes each route."
-        return answer(Problem(error="invalid", cause=cause, remedy=remedy, problems=problems))
+        return problem_response(
+            Problem(error="invalid", cause=cause, remedy=remedy, problems=problems)
+        )
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
@@ -134,9 +144,9 @@ def handle_errors(app: FastAPI) -> None:
         }
         code, cause = known.get(error.status_code, ("invalid", "The request cannot be read."))
         problem = Problem(error=code, cause=cause, remedy="/docs describes each route.")
-        return answer(problem, error.headers)
+        return problem_response(problem, error.headers)
 
 
-def _text(message: str) -> str:
-    """It may quote a file's name, which need not be text."""
+def _escape_surrogates(message: str) -> str:
+    """Make a message safe for JSON. It may quote a file's name, which need not be valid UTF-8."""
     return message.encode(errors="backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""Serving the API with uvicorn, and its log of text or JSON lines without secrets."""
+"""Running the API under uvicorn, and logging as text or JSON lines with secrets masked."""
 
 import json
 import logging
@@ -21,28 +21,29 @@ _CREDENTIALS = re.compile(r"(?<=://)[^\s/]*:\S*(?=@)|(?<=password=)[^\s&]+", re.
 
 
 def run(store: "odvs.Store", host: str, port: int) -> None:
-    """Until SIGINT or SIGTERM."""
+    """Serve the REST API with uvicorn until SIGINT or SIGTERM."""
     check_binding(store.settings, host)
     config = uvicorn.Config(
         create_app(store),
         log_config=None,
-        # Its lines have the query, which may hold a password. The guard writes ours.
+        # Uvicorn would log the query, which may hold a password. The guard logs requests instead.
         access_log=False,
         proxy_headers=False,
         server_header=False,
         ws="none",
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    with _listening(host, port) as listener, suppress(KeyboardInterrupt):
-        configure(store.settings)
-        # It is for the caller, who gets it in a header.
+    with _listen(host, port) as listener, suppress(KeyboardInterrupt):
+        _configure_logging(store.settings)
+        # A retirement warning is meant for the caller, who gets it in a response header.
         warnings.simplefilter("ignore", odvs.RetirementWarning)
         shown = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         logging.getLogger("odvs.server").info("The API is at %s, and described at /docs.", shown)
         uvicorn.Server(config).run([listener])
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
+    """Open the listening socket, or raise an error that says why the port cannot be used."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -52,13 +53,16 @@ def _listening(host: str, port: int) -> socket.socket:
             f"Port {port} of {host} cannot be used: {reason}.",
             "Choose another with --host or --port.",
         ) from None
-    # Connections inherit it. Without it, each answer on one that is kept open waits for an ACK.
+    # Connections inherit this. Without it, each response on a kept-alive one waits for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
-class Formatter(logging.Formatter):
-    """ODVS's own messages hold no secret, but a library's error may."""
+class MaskingFormatter(logging.Formatter):
+    """A log formatter that masks secrets, and writes text or JSON lines.
+
+    ODVS's own messages hold no secret, but another library's error may.
+    """
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -81,14 +85,16 @@ class Formatter(logging.Formatter):
         return json.dumps(line | facts)
 
     def _masked(self, text: str) -> str:
+        """Replace the settings' secrets, and the credentials in any URI, with asterisks."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return _CREDENTIALS.sub("***", text)
 
 
-def configure(settings: Settings) -> None:
+def _configure_logging(settings: Settings) -> None:
+    """Send all logging to standard error through the masking formatter."""
     handler, level = logging.StreamHandler(), logging.getLevelNamesMapping()[settings.log_level]
-    handler.setFormatter(Formatter(settings))
+    handler.setFormatter(MaskingFormatter(settings))
     # Below WARNING, the S3 and HTTP clients log whole requests, with their keys.
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
     logging.getLogger("odvs").setLevel(level)

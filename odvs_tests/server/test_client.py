@@ -97,7 +97,7 @@ def registers_and_finds(client, bucket, table, monkeypatch):
     with pytest.raises(odvs.ConflictError, match=telco.id):
         client.create_dataset(name="Again", source=f"s3a://{bucket}/raw/telco.csv")
 
-    monkeypatch.setattr(registry, "_PAGE", 2)
+    monkeypatch.setattr(registry, "_PAGE_SIZE", 2)
     assert [d.name for d in client.list_datasets()] == ["Features", "lookup", "Orders", "Telco/EU"]
     assert client.list_datasets(tag="raw") == client.search("calls", column="plan") == [telco]
     assert client.get_dataset("Telco/EU") == client.get_dataset(telco.id) == telco

@@ -12,7 +12,7 @@ from starlette.testclient import TestClient
 
 import odvs
 from odvs import access
-from odvs.server.process import Formatter
+from odvs.server.process import MaskingFormatter
 from odvs_tests.server.conftest import TOKEN, ok, problem
 from odvs_tests.services import free_port
 
@@ -99,7 +99,7 @@ def test_a_fault_is_logged_without_secrets(api, monkeypatch, caplog):
     with caplog.at_level(logging.ERROR):
         assert "unexpectedly" in problem(api.get("/stats"), 500)
 
-    line = Formatter(access.Settings(api_token=TOKEN)).format(caplog.records[0])
+    line = MaskingFormatter(access.Settings(api_token=TOKEN)).format(caplog.records[0])
     assert line.endswith("ValueError: *** at postgres://***@host/db?password=***")
 
 

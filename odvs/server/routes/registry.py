@@ -1,4 +1,4 @@
-"""The registry as a whole: searching, counting, exporting and importing."""
+"""Routes for the registry as a whole: searching, counting, exporting, importing and rebuilding."""
 
 from typing import Annotated, Any
 
@@ -10,11 +10,11 @@ from odvs.server.parameters import Limit, Offset, Store
 
 router = APIRouter(tags=["Registry"])
 
-_Each = Annotated[list[str] | None, Query(description="It must have each.")]
+_AllOf = Annotated[list[str] | None, Query(description="Only datasets with each of these.")]
 
 
 class Export(BaseModel):
-    """As `odvs registry export` writes it."""
+    """The whole registry, as `odvs registry export` writes it."""
 
     odvs_registry: int
     revision: str
@@ -25,14 +25,14 @@ class Export(BaseModel):
 def search(
     store: Store,
     query: str | None = None,
-    tag: _Each = None,
-    column: _Each = None,
-    term: _Each = None,
+    tag: _AllOf = None,
+    column: _AllOf = None,
+    term: _AllOf = None,
     external: bool | None = None,
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> Page:
-    """The entries that have every word, tag, column and term, the best match first."""
+    """Find the datasets that have every word, tag, column and term, the best match first."""
     return store.registry.search(
         query, tag=tag, column=column, term=term, external=external, limit=limit, offset=offset
     )
@@ -40,31 +40,34 @@ def search(
 
 @router.get("/facets")
 def get_facets(store: Store) -> Facets:
+    """Count the datasets that have each tag and each glossary term."""
     return store.registry.facets()
 
 
 @router.get("/stats")
 def get_stats(store: Store) -> Stats:
+    """Count the datasets, their rows and their commits."""
     return store.registry.stats()
 
 
 @router.get("/export")
 def export_registry(store: Store) -> Export:
+    """Export the whole registry as JSON."""
     return Export(**store.registry.dump())
 
 
 @router.post("/import")
 def import_registry(body: Export, store: Store, replace: bool = False) -> Moved:
-    """All or nothing. `replace` lets it overwrite entries that differ."""
+    """Import a registry export, all or nothing. `replace` overwrites entries that differ."""
     return store.registry.load(dict(body), replace=replace)
 
 
-# OpenAPI would tell it from a pipeline's `Rebuilt` by the paths of their modules.
+# Without this subclass, OpenAPI would name the two `Rebuilt` models by their modules' paths.
 class RebuiltIndex(Rebuilt):
-    """What rebuilding the index found."""
+    """The result of rebuilding the registry's index."""
 
 
 @router.post("/rebuild", response_model=RebuiltIndex)
 def rebuild_index(store: Store) -> Rebuilt:
-    """Indexes every dataset of the catalog again. What people have edited stays."""
+    """Rebuild the registry's index from the Iceberg catalog. What people have edited stays."""
     return store.registry.rebuild()

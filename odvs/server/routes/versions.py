@@ -1,4 +1,4 @@
-"""A dataset's history, rows and diffs."""
+"""Routes for a dataset's history, rows and diffs."""
 
 from typing import Annotated, Any
 
@@ -6,7 +6,16 @@ from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field
 
 import odvs
-from odvs.server.parameters import AT, At, Limit, Offset, Revisions, RowLimit, RowOffset, Store
+from odvs.server.parameters import (
+    AT_PATTERN,
+    At,
+    Limit,
+    Offset,
+    Revisions,
+    RowLimit,
+    RowOffset,
+    Store,
+)
 
 router = APIRouter(prefix="/datasets/{dataset}", tags=["Versions"])
 
@@ -15,6 +24,8 @@ _Row = dict[str, Any]
 
 
 class Log(BaseModel):
+    """One page of a dataset's commits, newest first. `more` says whether there is a next page."""
+
     versions: list[odvs.LogEntry]
     offset: int
     limit: int
@@ -22,12 +33,14 @@ class Log(BaseModel):
 
 
 class Column(BaseModel):
+    """A column's name and type."""
+
     name: str
     type: str
 
 
 class Rows(BaseModel):
-    """Dates, decimals, NaN and the infinities are text."""
+    """One page of a version's rows. Dates, decimals, NaN and the infinities are text."""
 
     dataset: str
     snapshot_id: str = Field(description="Give it as `at` for the other pages.")
@@ -39,6 +52,8 @@ class Rows(BaseModel):
 
 
 class ChangedCell(BaseModel):
+    """A cell that differs between two revisions, with the key of its row."""
+
     key: _Row
     column: str
     old: Any
@@ -46,6 +61,8 @@ class ChangedCell(BaseModel):
 
 
 class ChangedColumn(BaseModel):
+    """A change to the schema, such as a column that was added, dropped or renamed."""
+
     change: str
     column: str | None
     old: str | None
@@ -62,7 +79,11 @@ class ChangedRule(BaseModel):
 
 
 class Diff(BaseModel):
-    """The counts are of the whole diff. The page is of added, removed and changed rows alike."""
+    """The difference between two revisions.
+
+    The counts are of the whole diff. `offset` and `limit` apply to the added, the removed and the
+    changed rows alike.
+    """
 
     old: str
     new: str
@@ -86,23 +107,25 @@ class Diff(BaseModel):
 def list_versions(
     revisions: Revisions, store: Store, at: At = None, limit: Limit = 100, offset: Offset = 0
 ) -> Log:
-    """The revision and the commits before it, newest first. An external dataset has none."""
+    """List a revision and the commits before it, newest first. An external dataset has none."""
     end = offset + limit
-    found = [] if revisions.entry.external else store.log(revisions.named(at), limit=end + 1)
-    return Log(versions=found[offset:end], offset=offset, limit=limit, more=len(found) > end)
+    commits = [] if revisions.entry.external else store.log(revisions.named(at), limit=end + 1)
+    return Log(versions=commits[offset:end], offset=offset, limit=limit, more=len(commits) > end)
 
 
 @router.get("/versions/{at:path}")
 def get_version(
-    at: Annotated[str, Path(pattern=AT)], revisions: Revisions, store: Store
+    at: Annotated[str, Path(pattern=AT_PATTERN)], revisions: Revisions, store: Store
 ) -> odvs.Info:
-    return store.info(revisions.fixed(at))
+    """Get a version's columns, rules, sources and file counts."""
+    return store.info(revisions.resolved(at))
 
 
 @router.get("/branches")
 def list_branches(revisions: Revisions, store: Store) -> list[odvs.Ref]:
-    found = [] if revisions.entry.external else store.branch(revisions.named(None))
-    return found if isinstance(found, list) else [found]
+    """List a dataset's branches. An external dataset has none."""
+    branches = [] if revisions.entry.external else store.branch(revisions.named(None))
+    return branches if isinstance(branches, list) else [branches]
 
 
 @router.get("/rows")
@@ -114,10 +137,13 @@ def get_rows(
     limit: RowLimit = 100,
     offset: RowOffset = 0,
 ) -> Rows:
-    """In the version's order. Only the row groups that hold the page are read."""
-    revision = revisions.fixed(at)
+    """Get one page of a version's rows, in their order.
+
+    Only the Parquet row groups that hold the page are read.
+    """
+    revision = revisions.resolved(at)
     version, info = store.read(revision, columns=column), store.info(revision)
-    types = {found.name: found.type for found in info.columns}
+    types = {stored.name: stored.type for stored in info.columns}
     return Rows(
         dataset=info.dataset,
         snapshot_id=str(info.snapshot_id),
@@ -133,12 +159,15 @@ def get_rows(
 def get_diff(
     revisions: Revisions,
     store: Store,
-    old: Annotated[str, Query(pattern=AT)] = "HEAD~1",
-    new: Annotated[str, Query(pattern=AT)] = "HEAD",
+    old: Annotated[str, Query(pattern=AT_PATTERN)] = "HEAD~1",
+    new: Annotated[str, Query(pattern=AT_PATTERN)] = "HEAD",
     key: _Columns = None,
     limit: RowLimit = 100,
     offset: RowOffset = 0,
 ) -> Diff:
-    """Between two revisions of the dataset, by `key` or else by its own."""
-    diff = store.diff(revisions.fixed(old), revisions.fixed(new), key=key)
+    """Compare two revisions of a dataset.
+
+    Rows are paired by `key`, or else by the dataset's key.
+    """
+    diff = store.diff(revisions.resolved(old), revisions.resolved(new), key=key)
     return Diff(**diff.to_dict(limit, offset), offset=offset, limit=limit)
