@@ -1,5 +1,7 @@
 """What `odvs up` does: it starts the servers as processes, watches them and stops them.
 
+Read supervisor.py first. servers.py lists the programs, and processes.py runs them.
+
 It starts the same three Dagster programs as `dagster dev`, and uses Dagster's own manager for the
 code servers. It cannot run that command itself, which always starts all three, and which:
 

@@ -1,4 +1,4 @@
-"""The servers' processes, and their log files."""
+"""Starting, checking and stopping the servers' processes, and rotating their logs."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ _LINES_SHOWN = 12
 
 
 @dataclass(frozen=True)
-class Child:
+class RunningServer:
     """A server that was started, with its process and its log file."""
 
     server: Server
@@ -26,7 +26,7 @@ class Child:
     log: Path
 
 
-class Children:
+class ServerProcesses:
     """The servers' processes, and the watchdog that stops them if `odvs up` is killed.
 
     Each leads a process group, so that what it starts is stopped with it.
@@ -34,9 +34,9 @@ class Children:
 
     def __init__(self, logs: Path, environment: dict[str, str], lock: int) -> None:
         self._logs, self._environment = logs, environment
-        self.started: list[Child] = []
+        self.started: list[RunningServer] = []
         logs.mkdir(exist_ok=True)
-        # It shares the lock, so that no new servers start before the old ones have gone.
+        # The watchdog shares the lock, so that no new servers start before the old ones have gone.
         self._watchdog = subprocess.Popen(
             [sys.executable, "-P", "-m", watchdog.__name__],
             stdin=subprocess.PIPE,
@@ -61,7 +61,7 @@ class Children:
                 env=self._environment,
                 start_new_session=True,
             )
-        self.started.append(Child(server, process, log))
+        self.started.append(RunningServer(server, process, log))
         assert self._watchdog.stdin is not None
         self._watchdog.stdin.write(b"%d\n" % process.pid)
 
@@ -69,7 +69,7 @@ class Children:
         """Raise an error if a server has ended, and rotate the logs that have grown too large."""
         for child in self.started:
             if (status := child.process.poll()) is not None:
-                raise _ended(child, status)
+                raise _exit_error(child, status)
             if child.log.exists() and child.log.stat().st_size > _MAX_LOG_BYTES:
                 _rotate(child.log)
 
@@ -83,12 +83,13 @@ class Children:
 
 
 def _rotate(log: Path) -> None:
-    # Copied and not renamed, because a server may be writing to it.
+    """Move a log's content to NAME.previous.log, and leave the log empty."""
+    # The log is not renamed, because a server may be writing to it.
     shutil.copyfile(log, log.with_suffix(".previous.log"))
     os.truncate(log, 0)
 
 
-def _ended(child: Child, status: int) -> odvs.OdvsError:
+def _exit_error(child: RunningServer, status: int) -> odvs.OdvsError:
     """Return the error for a server that has ended, with the last lines of its log."""
     title = child.server.title
     if status < 0:

@@ -1,4 +1,4 @@
-"""Keeping Dagster's assets up to date with the declarations, the catalog and the pipelines."""
+"""Keeping Dagster's assets up to date with the declarations, the datasets and the pipelines."""
 
 import threading
 from contextlib import suppress
@@ -12,13 +12,13 @@ import odvs
 from odvs.orchestration import entries
 from odvs.terminal import say, warn
 
-_ERROR = "... on PythonError { message errorChain { error { message } } }"
-_LOCATIONS = (
+_ERROR_FRAGMENT = "... on PythonError { message errorChain { error { message } } }"
+_LOCATIONS_QUERY = (
     "{ workspaceOrError { ... on Workspace { locationEntries { name locationOrLoadError { "
-    + _ERROR
+    + _ERROR_FRAGMENT
     + " } } } } }"
 )
-_PROBLEMS = (
+_PROBLEMS_QUERY = (
     '{ assetNodeOrError(assetKey: {path: ["odvs", "problems"]}) { ... on AssetNode { '
     "metadataEntries { ... on TextMetadataEntry { text } } } } }"
 )
@@ -29,35 +29,40 @@ class DagsterApi:
     """A client of Dagster's GraphQL API. A call that gets no answer raises `httpx.HTTPError`."""
 
     def __init__(self, address: str) -> None:
-        # No time limit: a reload takes as long as the code does to load, which Dagster limits.
+        # There is no timeout, because Dagster already limits how long the code may take to load.
         self._client = httpx.Client(base_url=address, timeout=None, trust_env=False)
 
     def reload(self) -> None:
-        self._ask("mutation { reloadWorkspace { __typename } }")
+        """Have Dagster reload all its code locations, and wait until it has."""
+        self._query("mutation { reloadWorkspace { __typename } }")
 
     def asset_keys(self) -> set[str]:
-        nodes = self._ask("{ assetNodes { assetKey { path } } }")["assetNodes"]
+        """Return the keys of Dagster's assets, with their parts joined by slashes."""
+        nodes = self._query("{ assetNodes { assetKey { path } } }")["assetNodes"]
         return {"/".join(node["assetKey"]["path"]) for node in nodes}
 
     def load_errors(self) -> dict[str, str]:
-        """Why each code location that failed did so."""
-        entries = self._ask(_LOCATIONS)["workspaceOrError"].get("locationEntries", [])
-        return {e["name"]: _reason(error) for e in entries if (error := e["locationOrLoadError"])}
+        """Return the error message of each code location that failed to load, by its name."""
+        entries = self._query(_LOCATIONS_QUERY)["workspaceOrError"].get("locationEntries", [])
+        return {
+            e["name"]: _error_message(error) for e in entries if (error := e["locationOrLoadError"])
+        }
 
     def problems(self) -> str:
-        """The mistakes of the declarations and pipelines that cannot run."""
-        entries = self._ask(_PROBLEMS)["assetNodeOrError"].get("metadataEntries", [])
+        """Return the mistakes that keep declarations and pipelines from running, as text."""
+        entries = self._query(_PROBLEMS_QUERY)["assetNodeOrError"].get("metadataEntries", [])
         return "\n".join(entry["text"] for entry in entries if "text" in entry)
 
-    def _ask(self, query: str) -> Any:
+    def _query(self, query: str) -> Any:
+        """Send a GraphQL query and return its data."""
         response = self._client.post("/graphql", json={"query": query}).raise_for_status()
         if errors := response.json().get("errors"):
             raise httpx.HTTPError(errors[0]["message"])
         return response.json()["data"]
 
 
-def _reason(error: dict[str, Any]) -> str:
-    """ODVS's own message if there is one, without Dagster's wrappers. Else the first cause."""
+def _error_message(error: dict[str, Any]) -> str:
+    """Return ODVS's own message from a Dagster error's chain, or else the root cause's."""
     messages: list[str] = [error["message"], *(e["error"]["message"] for e in error["errorChain"])]
     for message in messages:
         kind, _, text = message.partition(": ")
@@ -67,7 +72,7 @@ def _reason(error: dict[str, Any]) -> str:
 
 
 class Reloader:
-    """Reloads Dagster's code locations when the declarations, datasets or pipelines change.
+    """A loop that reloads Dagster's code when the declarations, datasets or pipelines change.
 
     It also says when a code location fails to load, whoever reloaded it.
     """
@@ -80,9 +85,13 @@ class Reloader:
         self._datasets: set[str] = set()
         self._pipelines: set[tuple[str, datetime]] = set()
         self._problems = ""
-        self._files, (self._datasets, self._pipelines) = self._read_files(), self._read_store()
+        self._files, (self._datasets, self._pipelines) = (
+            self._read_declarations(),
+            self._read_store(),
+        )
 
     def run(self) -> None:
+        """Poll for changes and load errors until `stop` is called."""
         while not self._stopped.is_set():
             # If the UI has ended, the supervisor says so. If not, the next round tries again.
             with suppress(httpx.HTTPError):
@@ -91,10 +100,12 @@ class Reloader:
             self._stopped.wait(_INTERVAL_SECONDS)
 
     def stop(self) -> None:
+        """Make `run` return after its current round, and print nothing more."""
         self._stopped.set()
 
     def _reload_if_changed(self) -> None:
-        files, (datasets, pipelines) = self._read_files(), self._read_store()
+        """Reload Dagster if a declaration, a pipeline or the set of datasets has changed."""
+        files, (datasets, pipelines) = self._read_declarations(), self._read_store()
         names = files.keys() | self._files.keys()
         changed = {path.name for path in names if files.get(path) != self._files.get(path)}
         changed |= self._datasets - datasets
@@ -112,6 +123,7 @@ class Reloader:
         self._files, self._datasets, self._pipelines = files, datasets, pipelines
 
     def _report(self, errors: dict[str, str]) -> None:
+        """Print the load errors and mistakes that are new, and the locations that load again."""
         for location, reason in errors.items():
             if self._errors.get(location) != reason:
                 self._say(f"Error: The code location {location} failed to load.\n{reason}")
@@ -126,7 +138,8 @@ class Reloader:
         if not self._stopped.is_set():
             say(text, error=True)
 
-    def _read_files(self) -> dict[Path, bytes]:
+    def _read_declarations(self) -> dict[Path, bytes]:
+        """Return the content of each declaration file."""
         files: dict[Path, bytes] = {}
         for path in self._store.settings.datasets.glob("[!.]*"):
             if path.suffix.lower() in (".yaml", ".yml"):
@@ -136,7 +149,10 @@ class Reloader:
         return files
 
     def _read_store(self) -> tuple[set[str], set[tuple[str, datetime]]]:
-        """The datasets and the pipelines. Those last seen, while the catalog is down."""
+        """Return the datasets' names, and each pipeline's key and time of last change.
+
+        While the store cannot be read, it warns once and returns what it last saw.
+        """
         try:
             datasets = set(entries(self._store))
             pipelines = {(found.key, found.updated_at) for found in self._store.pipelines.list()}

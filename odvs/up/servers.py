@@ -13,10 +13,12 @@ from dotenv import dotenv_values
 import odvs
 
 _PACKAGED = Path(__file__).parent
-# odvs_assets/serving/environment.py reads these.
-_PINNED = "ODVS_PINNED_"
+# Dagster puts `.env` over a code server's environment. odvs_assets/serving/environment.py undoes
+# that from the copies that have this prefix.
+_PINNED_PREFIX = "ODVS_PINNED_"
 # Dagster's UI has no login, so no option moves it to another address.
 HOST = "127.0.0.1"
+# Each front end's title, its module and arguments, and the path that answers once it is ready.
 _FRONT_ENDS = {
     "explorer": ("Explorer", ["odvs.explorer"], "/_stcore/health"),
     # /healthz would keep `odvs up` waiting for as long as the registry is down.
@@ -25,22 +27,24 @@ _FRONT_ENDS = {
 
 
 @dataclass(frozen=True)
-class Site:
+class ServerHome:
     """The folders, configuration files and environment that the servers of one home use."""
 
     home: Path
 
     @property
     def logs(self) -> Path:
+        """The folder of the servers' log files."""
         return self.home / "logs"
 
     @property
     def instance(self) -> Path:
-        """Dagster's home."""
+        """The folder that is Dagster's home, DAGSTER_HOME."""
         return self.home / "dagster"
 
     @property
     def workspace(self) -> Path:
+        """Dagster's workspace.yaml: the working folder's, or else the one that comes with ODVS."""
         return _own_or_packaged("workspace")
 
     def configure_instance(self) -> None:
@@ -56,13 +60,13 @@ class Site:
         if not isinstance(config, dict):
             raise odvs.InputError(f"{source} must be a mapping of Dagster's settings.")
         config["telemetry"] = {"enabled": False}
-        # Private, since the files in it may name a database with its password.
+        # The folder is private, since its files may name a database with its password.
         self.instance.mkdir(mode=0o700, parents=True, exist_ok=True)
         note = "# `odvs up` writes this file at each start, from the working folder's.\n"
         (self.instance / "dagster.yaml").write_text(note + yaml.safe_dump(config), "utf-8")
 
     def environment(self) -> dict[str, str]:
-        """Return the servers' variables: `.env` under the environment, as for every command."""
+        """Return the servers' environment variables, with `.env` filling in any that are unset."""
         in_file = dotenv_values(".env", encoding="utf-8-sig")
         merged = {name: value for name, value in in_file.items() if value is not None}
         merged |= {name: value for name, value in os.environ.items() if value or name not in merged}
@@ -72,11 +76,14 @@ class Site:
             "DAGSTER_DISABLE_TELEMETRY": "1",
         }
         merged |= fixed
-        pinned = {_PINNED + name: merged[name] for name in [*in_file, *fixed] if name in merged}
+        pinned = {
+            _PINNED_PREFIX + name: merged[name] for name in [*in_file, *fixed] if name in merged
+        }
         return merged | pinned | {"PYTHONUNBUFFERED": "1"}
 
 
 def _own_or_packaged(name: str) -> Path:
+    """Return the working folder's NAME.yaml or NAME.yml, or else the one that comes with ODVS."""
     own = (Path.cwd() / f"{name}{suffix}" for suffix in (".yaml", ".yml"))
     return next(filter(Path.is_file, own), _PACKAGED / f"{name}.yaml")
 
@@ -86,40 +93,47 @@ class Server:
     """A program to start, and how to tell that it is ready."""
 
     title: str
-    # Of its log file.
+    # The name of its log file.
     name: str
-    # Called when the servers before it are ready.
+    # This is called only once the servers before it are ready, so it may read what they wrote.
     command: Callable[[], list[str]]
     ready: Callable[[], bool] = lambda: True
     port: int | None = None
 
 
 def address(port: int) -> str:
+    """Return the URL of the local server on a port."""
     return f"http://{HOST}:{port}"
 
 
-def servers(site: Site, port: int) -> list[Server]:
+def dagster_servers(home: ServerHome, port: int) -> list[Server]:
     """Return Dagster's servers, in the order in which they start."""
     # The code servers' process writes these two. The UI and the daemon share its servers, so that
     # one reload reaches both.
-    locations, reference = site.instance / "locations.yaml", site.instance / "instance.json"
+    locations, reference = home.instance / "locations.yaml", home.instance / "instance.json"
     locations.unlink(missing_ok=True)
 
-    def shared() -> list[str]:
+    def shared_arguments() -> list[str]:
         return ["--workspace", str(locations), "--instance-ref", reference.read_text("utf-8")]
 
     return [
         Server(
             "Dagster code servers",
             "code",
-            lambda: _module("odvs_assets.serving", site.workspace, locations, reference),
+            lambda: _python_command("odvs_assets.serving", home.workspace, locations, reference),
             ready=locations.exists,
         ),
-        Server("Dagster daemon", "daemon", lambda: _module("dagster._daemon", "run", *shared())),
+        Server(
+            "Dagster daemon",
+            "daemon",
+            lambda: _python_command("dagster._daemon", "run", *shared_arguments()),
+        ),
         Server(
             "Dagster UI",
             "ui",
-            lambda: _module("dagster_webserver", "--host", HOST, "--port", port, *shared()),
+            lambda: _python_command(
+                "dagster_webserver", "--host", HOST, "--port", port, *shared_arguments()
+            ),
             ready=lambda: _answers(f"{address(port)}/server_info"),
             port=port,
         ),
@@ -134,7 +148,7 @@ def front_ends(ports: Mapping[str, int]) -> list[Server]:
         return Server(
             title,
             name,
-            lambda: _module(*program, "--host", HOST, "--port", port),
+            lambda: _python_command(*program, "--host", HOST, "--port", port),
             ready=lambda: _answers(address(port) + ready_at),
             port=port,
         )
@@ -142,11 +156,13 @@ def front_ends(ports: Mapping[str, int]) -> list[Server]:
     return [server(name, port) for name, port in ports.items()]
 
 
-def _module(name: str, *arguments: object) -> list[str]:
+def _python_command(name: str, *arguments: object) -> list[str]:
+    """Return the command that runs a module with this interpreter."""
     return [sys.executable, "-m", name, *map(str, arguments)]
 
 
 def _answers(url: str) -> bool:
+    """Tell whether a GET of the URL succeeds."""
     try:
         # A proxy that the environment names could not reach this machine's loopback.
         return httpx.get(url, timeout=2, trust_env=False).is_success

@@ -1,4 +1,4 @@
-"""Starting the servers, waiting for a signal, and stopping them."""
+"""The main loop of `odvs up`: locking the home, choosing ports, and running the servers."""
 
 import io
 import os
@@ -16,32 +16,32 @@ from filelock import lock_descriptor
 import odvs
 from odvs.access import check_binding
 from odvs.terminal import print_fields, say
-from odvs.up.processes import Children
+from odvs.up.processes import ServerProcesses
 from odvs.up.reloader import Reloader
-from odvs.up.servers import HOST, Site, address, front_ends, servers
+from odvs.up.servers import HOST, ServerHome, address, dagster_servers, front_ends
 
 _WAIT_SECONDS = 120
-# From 3000, these lead to the ports that the two have by themselves.
-_DISTANCES = {"api": 5000, "explorer": 5501}
+# Added to the UI's default port, 3000, these give the ports of `odvs serve` and `odvs explore`.
+_PORT_OFFSETS = {"api": 5000, "explorer": 5501}
 
 
-def serve(store: odvs.Store, port: int, fronts: Mapping[str, int | None]) -> None:
+def serve(store: odvs.Store, port: int, front_ports: Mapping[str, int | None]) -> None:
     """Run the servers until a signal arrives or one of them ends.
 
-    `fronts` has those of the explorer and the API that are wanted, with any port given.
+    `front_ports` names the wanted front ends, "explorer" and "api", each with its port or None.
     """
-    if fronts:
+    if front_ports:
         check_binding(store.settings, HOST)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A script that waits for the addresses reads them from a pipe.
         sys.stdout.reconfigure(line_buffering=True)
     store.settings.make_home()
-    site = Site(store.settings.home)
-    # Before the code loads, so that what changes meanwhile is noticed.
+    home = ServerHome(store.settings.home)
+    # The reloader is made before Dagster loads the code, so that it notices changes meanwhile.
     reloader = Reloader(store, address(port))
     try:
-        with claim_home(site.home, port) as lock:
-            _serve(site, port, choose_ports(port, fronts), lock, reloader)
+        with claim_home(home.home, port) as lock:
+            _run_servers(home, port, choose_ports(port, front_ports), lock, reloader)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -51,20 +51,23 @@ def serve(store: odvs.Store, port: int, fronts: Mapping[str, int | None]) -> Non
         ) from error
 
 
-def _serve(site: Site, port: int, fronts: Mapping[str, int], lock: int, reloader: Reloader) -> None:
-    wanted = [*servers(site, port), *front_ends(fronts)]
-    site.configure_instance()
-    say(f"Starting. The logs are in {site.logs}.", error=True)
+def _run_servers(
+    home: ServerHome, port: int, front_ports: Mapping[str, int], lock: int, reloader: Reloader
+) -> None:
+    """Start the servers in order, watch them until a signal or a failure, and stop them all."""
+    wanted = [*dagster_servers(home, port), *front_ends(front_ports)]
+    home.configure_instance()
+    say(f"Starting. The logs are in {home.logs}.", error=True)
     with _stop_signals() as signals:
-        environment = site.environment()
-        # One that is set already is where browsers reach the UI, through a tunnel or a proxy.
+        environment = home.environment()
+        # A URL that is already set is kept: browsers may reach the UI through a tunnel or a proxy.
         environment["ODVS_DAGSTER_URL"] = environment.get("ODVS_DAGSTER_URL") or address(port)
-        children = Children(site.logs, environment, lock)
+        processes = ServerProcesses(home.logs, environment, lock)
 
         def reached(condition: Callable[[], bool]) -> bool:
             """Wait for a condition, and return False if a signal comes first."""
             while not signals:
-                children.check()
+                processes.check()
                 if condition():
                     return True
                 time.sleep(0.25)
@@ -72,11 +75,11 @@ def _serve(site: Site, port: int, fronts: Mapping[str, int], lock: int, reloader
 
         try:
             for server in wanted:
-                children.start(server)
+                processes.start(server)
                 if not reached(server.ready):
                     return
-            _announce(children)
-            # A thread, so that neither a slow reload nor a silent catalog delays Ctrl-C.
+            _announce(processes)
+            # In a thread, neither a slow reload nor a silent Iceberg catalog delays Ctrl-C.
             threading.Thread(target=reloader.run, daemon=True).start()
             reached(lambda: False)
         finally:
@@ -84,11 +87,12 @@ def _serve(site: Site, port: int, fronts: Mapping[str, int], lock: int, reloader
             # The terminal may be gone.
             with suppress(OSError):
                 say("Stopping." + (" Ctrl-C again stops at once." if signals else ""), error=True)
-            children.stop(hurried=lambda: len(signals) > 1)
+            processes.stop(hurried=lambda: len(signals) > 1)
 
 
-def _announce(children: Children) -> None:
-    started = children.started
+def _announce(processes: ServerProcesses) -> None:
+    """Print the servers' addresses and log files."""
+    started = processes.started
     addresses = [(c.server.title, address(c.server.port)) for c in started if c.server.port]
     say("ODVS is up. Ctrl-C stops it.")
     print_fields([*addresses, ("Logs", "\n".join(str(child.log) for child in started))])
@@ -99,7 +103,7 @@ def _stop_signals() -> Iterator[list[int]]:
     """Collect the signals that ask to stop. They raise nothing, so no started process is lost."""
     received: list[int] = []
     numbers = [signal.SIGINT, signal.SIGTERM]
-    # `nohup` asks to outlive the terminal by ignoring this one.
+    # `nohup` ignores SIGHUP so that the process outlives the terminal, and that must stay so.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
@@ -122,8 +126,8 @@ def claim_home(home: Path, port: int) -> Iterator[int]:
         while not lock_descriptor(lock.fileno(), blocking=False):
             lock.seek(0)
             pid, _, where = lock.read().partition(" ")
-            # The servers of one that was killed are being stopped, which is worth waiting for.
-            if _exists(pid) or time.monotonic() > deadline:
+            # If the last `odvs up` was killed, its watchdog frees the lock when the servers stop.
+            if _process_exists(pid) or time.monotonic() > deadline:
                 raise odvs.OdvsError(
                     f"odvs up is already running for {home}, as process {pid}.",
                     f"Open {where}, stop that process, or set ODVS_HOME to another folder.",
@@ -135,38 +139,42 @@ def claim_home(home: Path, port: int) -> Iterator[int]:
         yield lock.fileno()
 
 
-def choose_ports(port: int, fronts: Mapping[str, int | None]) -> dict[str, int]:
-    """Check that the given ports are free, and return one for each of `fronts`.
+def choose_ports(port: int, front_ports: Mapping[str, int | None]) -> dict[str, int]:
+    """Check that the given ports are free, and return a port for each front end.
 
-    One that is not given keeps its distance from the UI's, or else is any that is free.
+    A front end without one gets the UI's port plus its usual offset, or else any free port.
     """
-    given = {"--port": port} | {f"--{name}-port": n for name, n in fronts.items() if n}
+    given = {"--port": port} | {f"--{name}-port": n for name, n in front_ports.items() if n}
     if len(set(given.values())) < len(given):
         raise odvs.InputError(f"{' and '.join(given)} must differ.", "Give each its own port.")
-    # All are held until the end, so that none is chosen twice.
+    # Every port stays bound until the end, so that none is chosen twice.
     with ExitStack() as held:
 
-        def take(number: int) -> int:
+        def bind(number: int) -> int:
             return int(held.enter_context(socket.create_server((HOST, number))).getsockname()[1])
 
-        def near(number: int) -> int:
+        def bind_or_any_free(number: int) -> int:
             try:
-                return take(number if number <= 65535 else 0)
+                return bind(number if number <= 65535 else 0)
             except OSError:
-                return take(0)
+                return bind(0)
 
         for option, number in given.items():
             try:
-                take(number)
+                bind(number)
             except OSError as error:
                 raise odvs.OdvsError(
                     f"Port {number} cannot be used: {os.strerror(error.errno or 0)}.",
                     f"Choose another with {option}.",
                 ) from None
-        return {name: n or near(port + _DISTANCES[name]) for name, n in fronts.items()}
+        return {
+            name: n or bind_or_any_free(port + _PORT_OFFSETS[name])
+            for name, n in front_ports.items()
+        }
 
 
-def _exists(pid: str) -> bool:
+def _process_exists(pid: str) -> bool:
+    """Tell whether a process with this id is running."""
     try:
         os.kill(int(pid), 0)
     except (ProcessLookupError, ValueError):

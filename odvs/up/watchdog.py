@@ -16,28 +16,31 @@ _GRACE_SECONDS = 30
 def stop_groups(groups: Sequence[int], hurried: Callable[[], bool] = lambda: False) -> None:
     """Send each process group SIGTERM, and SIGKILL after the grace period.
 
-    The last goes first, so that the daemon starts no run on a code server that is stopping.
+    They are stopped in reverse order, so that the daemon starts no run on a code server that is
+    stopping. The waiting ends early once `hurried` returns True.
     """
     for group in reversed(groups):
-        _send(group, signal.SIGTERM)
+        _signal_group(group, signal.SIGTERM)
         deadline = time.monotonic() + _GRACE_SECONDS
         while _has_members(group) and time.monotonic() < deadline and not hurried():
             time.sleep(0.05)
-        _send(group, signal.SIGKILL)
+        _signal_group(group, signal.SIGKILL)
         deadline = time.monotonic() + 2
         while _has_members(group) and time.monotonic() < deadline:
             time.sleep(0.05)
 
 
 def _has_members(group: int) -> bool:
+    """Tell whether any process of a group is still running."""
     # A child that has ended stays a member until it is waited for.
     with suppress(ChildProcessError):
         while os.waitpid(-group, os.WNOHANG)[0]:
             pass
-    return _send(group, 0)
+    return _signal_group(group, 0)
 
 
-def _send(group: int, number: int) -> bool:
+def _signal_group(group: int, number: int) -> bool:
+    """Send a signal to a process group, and tell whether there was one to receive it."""
     try:
         os.killpg(group, number)
     except (ProcessLookupError, PermissionError):

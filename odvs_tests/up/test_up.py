@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from odvs.up import processes, watchdog
-from odvs.up.servers import Server, Site
+from odvs.up.servers import Server, ServerHome
 from odvs.up.supervisor import choose_ports
 from odvs_tests.conftest import ROOT
 from odvs_tests.services import free_port, wait_for
@@ -74,7 +74,7 @@ def test_a_home_that_cannot_be_made_is_an_error(cli, write):
 
 
 def test_the_instance_follows_the_working_folders_file_at_each_start(write, tmp_path):
-    site, own = Site(tmp_path / "home"), write("dagster.yaml", "telemetry: {enabled: true}")
+    site, own = ServerHome(tmp_path / "home"), write("dagster.yaml", "telemetry: {enabled: true}")
 
     def configured():
         site.configure_instance()
@@ -90,7 +90,7 @@ def test_the_servers_get_dot_env_under_the_environment(write, tmp_path, monkeypa
     monkeypatch.setenv("ODVS_ICEBERG_DB", "")
     monkeypatch.setenv("ODVS_MEMORY_LIMIT", "2GB")
 
-    given = Site(tmp_path).environment()
+    given = ServerHome(tmp_path).environment()
 
     names = ("ODVS_ICEBERG_DB", "ODVS_MEMORY_LIMIT", "OTHER", "BARE")
     assert [given.get(name) for name in names] == ["file", "2GB", "a b", None]
@@ -101,7 +101,7 @@ def test_a_long_log_is_set_aside_and_a_server_that_will_not_stop_is_killed(tmp_p
     monkeypatch.setattr(watchdog, "_GRACE_SECONDS", 0.2)
     log = tmp_path / "stubborn.log"
     with (tmp_path / "lock").open("w") as lock:
-        running = processes.Children(tmp_path, {}, lock.fileno())
+        running = processes.ServerProcesses(tmp_path, {}, lock.fileno())
     try:
         running.start(Server("Stubborn", "stubborn", lambda: [sys.executable, "-c", STUBBORN]))
         wait_for("its output", log.read_text)
