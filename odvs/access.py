@@ -1,4 +1,7 @@
-"""What the servers let in: where they may listen, who may ask, and which sources are read."""
+"""Access rules for the REST API and the explorer.
+
+They say where a server may listen, which requests it answers, and which sources it may read.
+"""
 
 import hmac
 import ipaddress
@@ -45,7 +48,10 @@ class ForbiddenSourceError(InputError):
 
 
 def is_loopback(host: str) -> bool:
-    """Tell whether a host is this machine, by its spelling: a name's owner can repoint it."""
+    """Tell whether a host is spelled as this machine: localhost or a loopback address.
+
+    No name is resolved, because its owner could point it elsewhere later.
+    """
     try:
         return ipaddress.ip_address(host.removeprefix("[").removesuffix("]")).is_loopback
     except ValueError:
@@ -53,7 +59,11 @@ def is_loopback(host: str) -> bool:
 
 
 def check_binding(settings: Settings, host: str) -> None:
-    """Refuse to serve without a token where one is needed, or with roots that cannot be read."""
+    """Raise InputError unless a server may start on `host` with these settings.
+
+    It needs a token in production and on any address but loopback, and ODVS_ALLOWED_SOURCES must be
+    valid.
+    """
     if settings.api_token is None and (settings.env == "production" or not is_loopback(host)):
         where = "With ODVS_ENV=production" if is_loopback(host) else f"On {host or 'every address'}"
         raise InputError(
@@ -73,7 +83,7 @@ def check_host_and_origin(settings: Settings, request: "HTTPConnection") -> None
     one, another site's page may only link to the server.
     """
     has_token = settings.api_token is not None
-    # A page whose own name was pointed at 127.0.0.1 is not cross-site, but its Host shows it.
+    # With DNS rebinding, a page's own name points at 127.0.0.1. Only the Host header shows that.
     host = re.sub(r":\d*$", "", request.headers.get("Host", ""))
     is_local = is_loopback(host) and (request.client is None or is_loopback(request.client.host))
     if not (has_token or is_local):
@@ -106,6 +116,7 @@ def _is_cross_site(request: "HTTPConnection", may_be_proxied: bool) -> bool:
 
 
 def _is_followed_link(request: "HTTPConnection") -> bool:
+    """Tell whether a request is a browser's GET of a whole page, and not of a frame or an image."""
     return (
         request.scope.get("method", "GET") == "GET"
         and request.headers.get("Sec-Fetch-Mode") == "navigate"
@@ -120,7 +131,7 @@ def token_matches(settings: Settings, given: str | None) -> bool:
 
 
 def same_secret(given: str | None, wanted: str) -> bool:
-    """Compare a secret in constant time."""
+    """Tell whether `given` equals a secret, comparing in constant time."""
     return given is not None and hmac.compare_digest(
         given.encode(errors="backslashreplace"), wanted.encode()
     )
@@ -143,10 +154,11 @@ def vet_source(settings: Settings, uri: str) -> None:
 def register_source(
     store: "Store", name: str, source: str | None, *, detect: bool = True, **fields: Any
 ) -> "Entry":
-    """`registry.register` for a source that a server was given.
+    """Register a dataset for a server's caller, reading the source only where that is allowed.
 
-    With no roots set, nothing is read and the entry's warnings say so. With roots, a source that
-    would be read to detect its schema must lie under them, also after links and redirects.
+    Without ODVS_ALLOWED_SOURCES, nothing is read and the entry's warnings say so. With it, a source
+    that would be read to detect its schema must lie under an allowed root, also after links and
+    redirects.
     """
     settings = store.settings
     if source is None or not detect or fields.get("schema_fields"):
@@ -158,7 +170,10 @@ def register_source(
 
 
 def detect_columns(store: "Store", source: str) -> tuple[list["GivenField"], list[str]]:
-    """The columns of a source that `register_source` would read, or else a warning."""
+    """Detect a source's columns for a server's caller, and return them with any warnings.
+
+    The source is read only if `register_source` would read it.
+    """
     from odvs.catalog.register import detect_fields
 
     if not store.settings.allowed_sources:
@@ -169,12 +184,12 @@ def detect_columns(store: "Store", source: str) -> tuple[list["GivenField"], lis
 
 @contextmanager
 def _vetting(settings: Settings, source: str) -> Iterator[Callable[[str], None]]:
-    """Vet the source, and give the function that vets each address that it leads to."""
+    """Check that a source is allowed, and yield the same check for the addresses it leads to."""
     try:
         vet_source(settings, source)
         yield partial(vet_source, settings)
     except ForbiddenSourceError as error:
-        # Where a link or a redirect leads is not for the caller to learn.
+        # The first message is replaced, so that the caller cannot learn where a link leads.
         raise ForbiddenSourceError(
             "The source leads outside those that this server may read.",
             f"{error.remedy} To register it unread, give its schema or turn detection off.",

@@ -23,15 +23,18 @@ from odvs.sources.locations.uris import public_uri
 _TIMEOUT_SECONDS = 3
 _SPARK_PORT = 7077
 MASK = "••••••••"
-# Read by our dependencies. All but the first come from the environment alone.
-_OF_OTHERS = ("OPENLINEAGE_URL", "OPENLINEAGE_API_KEY", "HF_ENDPOINT", "HF_TOKEN")
+# ODVS's dependencies read these variables. Only the first may also come from `.env`.
+_THIRD_PARTY_VARIABLES = ("OPENLINEAGE_URL", "OPENLINEAGE_API_KEY", "HF_ENDPOINT", "HF_TOKEN")
 _SECRET_NAME = re.compile(r"(_KEY|_KEY_ID|_TOKEN)$")
 _LIST_ITEM = re.compile(r",\s*(?=/|~|[A-Za-z][\w+.-]*://)")
 Origin = Literal["environment", ".env", "default"]
 
 
 class Service(Result):
-    """`detail` is the answer, the failure, or why it was not asked."""
+    """The result of checking one service.
+
+    `detail` is its answer, the failure, or the reason why it was not asked.
+    """
 
     name: str
     address: str | None
@@ -39,11 +42,12 @@ class Service(Result):
     detail: str
 
 
-# A service's name and address, and a question for it or the reason that there is none.
+# A service's name and address, and a function that checks it or the reason that there is none.
 _Probe = tuple[str, str | None, Callable[[], str] | str]
 
 
-def services(backend: Backend) -> list[Service]:
+def check_services(backend: Backend) -> list[Service]:
+    """Check the Iceberg catalog, registry, warehouse, web services and Spark, in parallel."""
     settings, config = backend.settings, backend.catalog.config
     registry = settings.registry_uri or str(settings.registry_path or settings.home / "registry")
     events = backend_url()
@@ -54,17 +58,18 @@ def services(backend: Backend) -> list[Service]:
             lambda: counted(len(backend.catalog.names()), "table"),
         ),
         ("Registry", registry, lambda: counted(len(backend.registry.entries()), "dataset")),
-        _warehouse(backend),
-        _web("Dagster", settings.dagster_url, "/server_info", "ODVS_DAGSTER_URL"),
-        _web("Marquez", settings.marquez_url, "/api/v1/namespaces", "MARQUEZ_URL"),
-        _web("OpenLineage events", events, None, "OPENLINEAGE_URL"),
-        _spark(settings),
+        _warehouse_probe(backend),
+        _http_probe("Dagster", settings.dagster_url, "/server_info", "ODVS_DAGSTER_URL"),
+        _http_probe("Marquez", settings.marquez_url, "/api/v1/namespaces", "MARQUEZ_URL"),
+        _http_probe("OpenLineage events", events, None, "OPENLINEAGE_URL"),
+        _spark_probe(settings),
     ]
     with ThreadPoolExecutor(len(probes)) as pool:
-        return list(pool.map(lambda probe: _asked(*probe), probes))
+        return list(pool.map(lambda probe: _run_probe(*probe), probes))
 
 
-def _asked(name: str, address: str | None, ask: Callable[[], str] | str) -> Service:
+def _run_probe(name: str, address: str | None, ask: Callable[[], str] | str) -> Service:
+    """Run one service's check and report it as up or down, or as not asked if it has none."""
     address = address and public_uri(address)
     if isinstance(ask, str):
         return Service(name=name, address=address, state="not asked", detail=ask)
@@ -75,7 +80,8 @@ def _asked(name: str, address: str | None, ask: Callable[[], str] | str) -> Serv
         return Service(name=name, address=address, state="down", detail=str(error))
 
 
-def _warehouse(backend: Backend) -> _Probe:
+def _warehouse_probe(backend: Backend) -> _Probe:
+    """Make the probe that checks that the warehouse's bucket answers or its folder is writable."""
     settings, location = backend.settings, backend.catalog.warehouse
     if location is None:
         return (
@@ -84,7 +90,7 @@ def _warehouse(backend: Backend) -> _Probe:
             "The catalog chooses each table's place.",
         )
 
-    def bucket() -> str:
+    def check_bucket() -> str:
         account = S3Account.from_properties(backend.catalog.config.properties)
         try:
             with account.client(location) as client:
@@ -93,18 +99,21 @@ def _warehouse(backend: Backend) -> _Probe:
             return "The first commit will create the bucket."
         return "The bucket exists."
 
-    def folder() -> str:
+    def check_folder() -> str:
         path = settings.home / "warehouse"
         nearest = next(place for place in (path, *path.parents) if place.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise StorageError(f"{nearest} is no folder that can be written.")
         return "The folder can be written."
 
-    return "Warehouse", location, bucket if settings.s3_bucket else folder
+    return "Warehouse", location, check_bucket if settings.s3_bucket else check_folder
 
 
-def _web(name: str, url: str | None, path: str | None, variable: str) -> _Probe:
-    """Without a `path`, any answer will do: the specification has none to ask."""
+def _http_probe(name: str, url: str | None, path: str | None, variable: str) -> _Probe:
+    """Make the probe that sends a GET to a web service, if its URL is set.
+
+    A service without a standard `path` to ask counts as up on any answer but a server error.
+    """
     if not url:
         return name, None, f"{variable} is not set."
 
@@ -124,16 +133,17 @@ def _web(name: str, url: str | None, path: str | None, variable: str) -> _Probe:
     return name, url, ask
 
 
-def _spark(settings: Settings) -> _Probe:
+def _spark_probe(settings: Settings) -> _Probe:
+    """Make the probe that connects to a Spark master, or that looks for Java in local mode."""
     master = settings.spark_master
 
-    def java() -> str:
+    def check_java() -> str:
         from odvs.engines.spark.jars import find_java
 
         find_java()
         return "Java is installed. Spark starts when it is first used."
 
-    def cluster() -> str:
+    def check_cluster() -> str:
         try:
             first = urlsplit(master.partition(",")[0])
             place = first.hostname, first.port or _SPARK_PORT
@@ -143,12 +153,15 @@ def _spark(settings: Settings) -> _Probe:
         return "The master takes connections."
 
     if master.startswith("spark://"):
-        return "Spark", master, cluster
-    return "Spark", master, java if master.startswith("local") else "Only Spark can ask it."
+        return "Spark", master, check_cluster
+    return "Spark", master, check_java if master.startswith("local") else "Only Spark can ask it."
 
 
 class SettingValue(Result):
-    """`value` is None if it is unset. A `masked` one is shown without its secret."""
+    """One setting's variable, value and origin.
+
+    `value` is None if it is unset. A `masked` value is shown without its secret.
+    """
 
     variable: str
     value: str | None
@@ -157,17 +170,24 @@ class SettingValue(Result):
 
 
 def setting_values(settings: Settings) -> list[SettingValue]:
-    """Of settings that were loaded without keywords, in this working folder."""
+    """List every setting with its value and origin, with secrets masked.
+
+    The origins are right only for settings that were loaded without keywords, in this working
+    folder.
+    """
     in_file = _by_name(dotenv_values(".env", encoding="utf-8-sig"))
     in_environment = _by_name(dict(os.environ))
 
     def in_use(names: list[str]) -> str:
+        """Return which of a setting's variables is set, or else its first."""
         given = (name for source in (in_environment, in_file) for name in names if name in source)
         return next(given, names[0])
 
     values: dict[str, object] = {in_use(variables_of(name)): value for name, value in settings}
-    values |= {name: in_environment.get(name) for name in _OF_OTHERS}
-    values[_OF_OTHERS[0]] = values[_OF_OTHERS[0]] or in_file.get(_OF_OTHERS[0])
+    values |= {name: in_environment.get(name) for name in _THIRD_PARTY_VARIABLES}
+    values[_THIRD_PARTY_VARIABLES[0]] = values[_THIRD_PARTY_VARIABLES[0]] or in_file.get(
+        _THIRD_PARTY_VARIABLES[0]
+    )
 
     def origin(variable: str) -> Origin:
         # `odvs up` hands .env to its servers as their environment.
@@ -175,20 +195,22 @@ def setting_values(settings: Settings) -> list[SettingValue]:
             return "environment"
         return ".env" if variable in in_file and values[variable] is not None else "default"
 
-    found = []
+    listed = []
     for variable, value in values.items():
-        shown, masked = _shown(variable, value)
-        found.append(
+        shown, masked = _display_value(variable, value)
+        listed.append(
             SettingValue(variable=variable, value=shown, origin=origin(variable), masked=masked)
         )
-    return found
+    return listed
 
 
 def _by_name(variables: dict[str, str | None]) -> dict[str, str]:
+    """Return the variables that have a value, by their names in upper case."""
     return {name.upper(): value for name, value in variables.items() if value}
 
 
-def _shown(variable: str, value: object) -> tuple[str | None, bool]:
+def _display_value(variable: str, value: object) -> tuple[str | None, bool]:
+    """Return a setting's value as text without secrets, and whether anything was masked."""
     if value is None or value == {}:
         return None, False
     if isinstance(value, SecretStr) or _SECRET_NAME.search(variable):

@@ -1,6 +1,7 @@
-"""What an interactive front end needs besides the store's methods.
+"""The library operations that the explorer needs besides the store's public methods.
 
-No text that is given to these functions is taken for a path.
+They cover uploads, dry runs, history, diffs and diagnostics. No text that is given to these
+functions is taken for a path.
 """
 
 from collections.abc import Sequence
@@ -49,6 +50,7 @@ __all__ = [
     "as_text",
     "benchmark_upload",
     "benchmark_version",
+    "check_services",
     "commit_dry_run",
     "commits",
     "diff_in_pages",
@@ -56,24 +58,23 @@ __all__ = [
     "dry_run_upload",
     "ingest_command",
     "is_profiled",
-    "pages_elsewhere",
-    "plain",
+    "lineage_urls",
     "private_folder",
     "read_contract",
-    "received",
-    "services",
     "settings_of",
+    "temporary_upload",
     "upload_name",
+    "with_stored_types",
 ]
 
 
-def received(store: Store, name: str, content: IO[bytes]) -> AbstractContextManager[Upload]:
-    """A source that lasts until the block ends."""
+def temporary_upload(store: Store, name: str, content: IO[bytes]) -> AbstractContextManager[Upload]:
+    """Save uploaded content as a source file that is deleted when the block ends."""
     return uploads.received(store.settings, name, content)
 
 
 def read_contract(upload: Upload) -> dict[str, Any]:
-    """For `contract=`, which then needs the file no longer."""
+    """Read an uploaded contract into a mapping for `contract=`, so that the file can be deleted."""
     try:
         return load_contract(upload.path).to_record() or {}
     except InputError as error:
@@ -81,7 +82,7 @@ def read_contract(upload: Upload) -> dict[str, Any]:
 
 
 def private_folder(store: Store) -> AbstractContextManager[Path]:
-    """For a file on its way out. It is removed when the block ends."""
+    """Make a private folder for a download, which is removed when the block ends."""
     return uploads.private_folder(store.settings)
 
 
@@ -89,21 +90,22 @@ def private_folder(store: Store) -> AbstractContextManager[Path]:
 def dry_run_upload(
     store: Store, source: Upload | Path, dataset: str, **options: Unpack[IngestOptions]
 ) -> DryRun:
-    """A dry run, with the first rows and the diff against the head."""
+    """Ingest an upload as a dry run. The result has the first rows and the diff from the head."""
     return dry_run.ingest_dry_run(store._backend, source, dataset, options)
 
 
 @storage_errors()
-def commit_dry_run(store: Store, upload: Upload, seen: DryRun, **notes: Any) -> CommitResult:
-    """Commit what `seen` showed. Raises StalePreviewError if its branch has changed since.
+def commit_dry_run(store: Store, upload: Upload, previewed: DryRun, **details: Any) -> CommitResult:
+    """Commit an upload exactly as its dry run showed it.
 
-    `notes` are the options that change no row: the message, author, description and tags.
+    Raises StalePreviewError if the branch has changed since. `details` are the options that change
+    no row: the message, author, description and tags.
     """
-    return dry_run.commit_as_previewed(store._backend, upload, seen, notes)
+    return dry_run.commit_as_previewed(store._backend, upload, previewed, details)
 
 
 def ingest_command(source: str, dataset: str, **options: Unpack[IngestOptions]) -> str:
-    """The shell command that does what `store.ingest` does with these arguments."""
+    """Return the shell command that does what `store.ingest` does with these arguments."""
     return command_line.ingest_command(source, dataset, options)
 
 
@@ -111,6 +113,7 @@ def ingest_command(source: str, dataset: str, **options: Unpack[IngestOptions]) 
 def benchmark_upload(
     store: Store, upload: Upload, sample_n: int = 100_000, **options: Unpack[ReadKeywords]
 ) -> Benchmark:
+    """Compare the compression codecs on a sample of an uploaded file."""
     return benchmark_command.benchmark_source(
         store._backend, upload, None, None, sample_n, False, options
     )
@@ -118,7 +121,7 @@ def benchmark_upload(
 
 @storage_errors()
 def benchmark_version(store: Store, revision: str, sample_n: int = 100_000) -> Benchmark:
-    """Compare the codecs on a stored version. Only the sample is read."""
+    """Compare the compression codecs on a stored version. Only the sample is read."""
     backend = store._backend
     return benchmark_command.benchmark_snapshot(
         backend, resolve(backend.catalog, revision), sample_n
@@ -127,13 +130,16 @@ def benchmark_version(store: Store, revision: str, sample_n: int = 100_000) -> B
 
 @storage_errors()
 def commits(store: Store, dataset: str) -> list[Commit]:
-    """Those of every branch, newest first."""
+    """List the commits of all of a dataset's branches and versions, newest first."""
     return commit_graph(store._backend, dataset)
 
 
 @storage_errors()
 def diff_versions(store: Store, old: str, new: str, key: Sequence[str] | None = None) -> Diff:
-    """Of two revisions of one dataset. It holds only the rows that differ, so it can be kept."""
+    """Compare two revisions of one dataset.
+
+    The result holds only the rows that differ, so it can be cached.
+    """
     backend = store._backend
     before, after = resolve(backend.catalog, old), resolve(backend.catalog, new)
     if before.table.name != after.table.name:
@@ -143,7 +149,11 @@ def diff_versions(store: Store, old: str, new: str, key: Sequence[str] | None = 
 
 @storage_errors()
 def diff_in_pages(store: Store, old: str, new: str) -> PagedDiff | None:
-    """Of a large commit and its parent, from their keys alone. Otherwise use `diff_versions`."""
+    """Compare a large commit with its parent by keys alone, leaving rows to be read by the page.
+
+    Returns None if the whole diff is cheap, or if the keys cannot tell which rows differ. Use
+    `diff_versions` then.
+    """
     backend = store._backend
     return paged_diff(
         resolve(backend.catalog, old), resolve(backend.catalog, new), backend.workspace()
@@ -152,26 +162,31 @@ def diff_in_pages(store: Store, old: str, new: str) -> PagedDiff | None:
 
 @storage_errors()
 def is_profiled(store: Store, revision: str) -> bool:
-    """Whether the version's profile is kept, so that it and the card cost no pass over the rows."""
+    """Tell whether a version's profile is stored, so that it and the card need read no rows."""
     backend = store._backend
     return profile.is_profiled(backend, resolve(backend.catalog, revision))
 
 
-def plain(rows: pa.Table) -> pa.Table:
-    """The same values in the types that ODVS stores, on which all of Arrow's functions work."""
+def with_stored_types(rows: pa.Table) -> pa.Table:
+    """Cast a table to the types that ODVS stores, on which all of Arrow's functions work."""
     schema = pa.schema([(field.name, stored(canonical(field.type))) for field in rows.schema])
     blocks = (list(map(conform, block.columns, schema.types)) for block in rows.to_batches())
     return pa.Table.from_batches([pa.record_batch(block, schema) for block in blocks], schema)
 
 
 def as_text(rows: pa.Table) -> list[list[str | None]]:
-    """Each row's cells, as an export spells them."""
-    columns = [to_text(column.combine_chunks()).to_pylist() for column in plain(rows).columns]
+    """Return each row's cells as text, spelled as in an export."""
+    columns = [
+        to_text(column.combine_chunks()).to_pylist() for column in with_stored_types(rows).columns
+    ]
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def pages_elsewhere(store: Store, entry: Entry) -> dict[str, str]:
-    """The address of the dataset's lineage in each UI that the settings name, less any password."""
+def lineage_urls(store: Store, entry: Entry) -> dict[str, str]:
+    """Return the URL of a dataset's lineage page in Dagster and in Marquez, where those are set.
+
+    The Marquez URL is given without its password.
+    """
     settings, pages = store.settings, {}
     if settings.dagster_url and not entry.external:
         asset = f"{settings.dagster_url.rstrip('/')}/assets/{quote(entry.stored_name)}"
@@ -184,10 +199,10 @@ def pages_elsewhere(store: Store, entry: Entry) -> dict[str, str]:
 
 
 def settings_of(store: Store) -> list[SettingValue]:
-    """Every setting with its origin, and without secrets."""
+    """List every setting with its value and origin. Secrets are masked."""
     return diagnostics.setting_values(store.settings)
 
 
-def services(store: Store) -> list[Service]:
-    """Ask each service that the settings name whether it is there."""
-    return diagnostics.services(store._backend)
+def check_services(store: Store) -> list[Service]:
+    """Check whether each service that the settings name answers."""
+    return diagnostics.check_services(store._backend)

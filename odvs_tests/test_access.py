@@ -5,8 +5,8 @@ from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
 import odvs
-from odvs.explorer.guard import Guard as ExplorerGuard
-from odvs.server.guard import Guard as ApiGuard
+from odvs.explorer.guard import ExplorerGuard
+from odvs.server.guard import ApiGuard
 
 HERE = "localhost:8000"
 LINK = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "navigate", "Sec-Fetch-Dest": "document"}

@@ -1,4 +1,4 @@
-"""`python -m odvs.explorer`, which is how `odvs up` starts it."""
+"""`python -m odvs.explorer`, by which `odvs up` starts the explorer."""
 
 import argparse
 import sys
@@ -8,6 +8,7 @@ from odvs.explorer.serving import serve
 
 
 def main() -> None:
+    """Serve the explorer on the host and port that the command line gives."""
     parser = argparse.ArgumentParser(prog="python -m odvs.explorer")
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8501)

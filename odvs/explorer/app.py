@@ -1,4 +1,4 @@
-"""The frame around every page."""
+"""The explorer's list of pages, and the frame around each: navigation, logo and style sheet."""
 
 from collections.abc import Callable
 
@@ -19,6 +19,7 @@ PAGES: dict[str, tuple[str, Callable[[], None]]] = {
 
 
 def main() -> None:
+    """Draw the frame and the page that the URL names. Streamlit calls this after every input."""
     pages = [
         st.Page(draw, title=title, url_path=path, default=path == "catalog")
         for path, (title, draw) in PAGES.items()
@@ -27,7 +28,7 @@ def main() -> None:
     st.set_page_config(f"{page.title} · ODVS", style.ICON, layout="wide")
     st.logo(style.LOGO, size="large")
     st.html(f"<style>{style.SHEET}</style>")
-    with session.reported():
+    with session.errors_inline():
         if session.store().settings.api_token is not None:
             st.html(f"<script>{SIGN_IN_AGAIN}</script>", unsafe_allow_javascript=True)
         page.run()

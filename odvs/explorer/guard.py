@@ -17,16 +17,17 @@ from odvs.access import (
 )
 from odvs.explorer.style import sign_in_page
 
-# Says "ok" and nothing more, to whatever supervises the process.
+# This path needs no sign-in, because it only says "ok" to whatever supervises the process.
 HEALTH = "/_stcore/health"
-# For an open page. A restart ends its sign-in, and Streamlit would only show the status 401.
+# This script reloads an open page when a restart has ended its sign-in. Without it, Streamlit
+# would only show the status 401.
 SIGN_IN_AGAIN = """
 window.odvsSignIn ??= setInterval(async () => {
   const answer = await fetch("/_stcore/host-config", {cache: "no-store"}).catch(() => null);
   if (answer?.status === 401) location.reload();
 }, 2000);
 """
-_LONGEST_FORM = 16_384
+_MAX_FORM_BYTES = 16_384
 _POLICY_VIOLATION = 1008
 _HEADERS = {
     # Streamlit, Plotly and Graphviz need the inline and eval parts. No other origin is allowed.
@@ -37,13 +38,13 @@ _HEADERS = {
 }
 
 
-class Guard:
+class ExplorerGuard:
     """ASGI middleware that refuses foreign requests, and asks for the token if one is set."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings = app, settings
-        # Not the token: a browser sends a cookie to every port of the host.
-        self._pass = secrets.token_urlsafe(32)
+        # The cookie does not hold the token, since a browser sends it to every port of the host.
+        self._cookie_secret = secrets.token_urlsafe(32)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or (scope["type"], scope["path"]) == ("http", HEALTH):
@@ -77,30 +78,40 @@ class Guard:
         return None
 
     def _is_signed_in(self, connection: HTTPConnection) -> bool:
+        """Tell whether a request has the sign-in cookie, or no token is set."""
         given = connection.cookies.get(_cookie_name(connection))
-        return self._settings.api_token is None or same_secret(given, self._pass)
+        return self._settings.api_token is None or same_secret(given, self._cookie_secret)
 
     async def _sign_in(self, request: Request) -> Response:
-        """The form is sent to the address that was asked for, so a shared link survives it."""
-        if request.method != "POST" or not token_matches(self._settings, await _token(request)):
+        """Show the sign-in form or, if the right token was posted, set the cookie and redirect.
+
+        The form posts to the URL that was asked for, so a shared link survives the sign-in.
+        """
+        if request.method != "POST" or not token_matches(
+            self._settings, await _posted_token(request)
+        ):
             page = sign_in_page(refused=request.method == "POST")
             return HTMLResponse(page, 401, {"cache-control": "no-store"})
-        # One slash in front, or the browser would take the path for a host.
+        # With two slashes in front, the browser would take the path for another host.
         path, query = request.scope["path"].lstrip("/\\"), request.url.query
         response = RedirectResponse(f"/{path}{'?' if query else ''}{query}", 303)
         secure = request.url.scheme == "https"
-        response.set_cookie(_cookie_name(request), self._pass, httponly=True, secure=secure)
+        response.set_cookie(
+            _cookie_name(request), self._cookie_secret, httponly=True, secure=secure
+        )
         return response
 
 
 def _cookie_name(connection: HTTPConnection) -> str:
+    """Name the cookie after the server's port, so that explorers on one host do not share it."""
     _, port = connection.scope.get("server") or ("", "")
     return f"odvs_explorer_{port}"
 
 
-async def _token(request: Request) -> str | None:
+async def _posted_token(request: Request) -> str | None:
+    """Read the token from a posted sign-in form. A form that is too long gives None."""
     body = b""
     async for chunk in request.stream():
-        if len(body := body + chunk) > _LONGEST_FORM:
+        if len(body := body + chunk) > _MAX_FORM_BYTES:
             return None
     return next(iter(parse_qs(body.decode(errors="replace")).get("token", [])), None)

@@ -1,4 +1,4 @@
-"""The explorer's server: Streamlit behind the guard."""
+"""The explorer's server: Streamlit under uvicorn, behind the access guard."""
 
 import socket
 from contextlib import suppress
@@ -13,9 +13,9 @@ import odvs
 from odvs.access import check_binding
 from odvs.explorer import downloads, style
 from odvs.explorer.app import main
-from odvs.explorer.guard import Guard
+from odvs.explorer.guard import ExplorerGuard
 
-_LARGEST_UPLOAD_MB = 1000
+_MAX_UPLOAD_MB = 1000
 _SHUTDOWN_SECONDS = 3
 # These win over a user's own config.toml and STREAMLIT_ variables.
 OPTIONS = {
@@ -34,23 +34,23 @@ OPTIONS = {
     "server.enableXsrfProtection": True,
     "server.fileWatcherType": "none",
     "server.headless": True,
-    "server.maxUploadSize": _LARGEST_UPLOAD_MB,
+    "server.maxUploadSize": _MAX_UPLOAD_MB,
     "server.runOnSave": False,
     **style.THEME,
 }
 
 
 def serve(store: odvs.Store, host: str, port: int) -> None:
-    """Until a signal ends it."""
+    """Serve the explorer until SIGINT or SIGTERM."""
     check_binding(store.settings, host)
-    with _listening(host, port) as listener:
+    with _listen(host, port) as listener:
         load_config_options(OPTIONS | {"server.address": host, "server.port": port})
         app = st.App(
             main,
             routes=[Route(downloads.PATH, downloads.endpoint(store))],
-            middleware=[Middleware(Guard, store.settings)],
+            middleware=[Middleware(ExplorerGuard, store.settings)],
         )
-        # Not `App.run`: its welcome asks a web service for this machine's public address.
+        # `App.run` is avoided, since it asks a web service for this machine's public address.
         config = uvicorn.Config(
             app,
             log_level="warning",
@@ -63,7 +63,8 @@ def serve(store: odvs.Store, host: str, port: int) -> None:
             uvicorn.Server(config).run([listener])
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
+    """Open the listening socket, or raise an error that says why the port cannot be used."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family)

@@ -1,4 +1,4 @@
-"""What a page has besides its widgets: the store, its address, and messages."""
+"""The state of a browser session: its store, half-filled forms, messages and URL parameters."""
 
 import io
 import logging
@@ -13,24 +13,26 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 import odvs
 from odvs import exploring
 from odvs.explorer import markup
-from odvs.explorer.advice import worded
+from odvs.explorer.rewording import reword
 
 _MESSAGE = "message"
 
 
 def store() -> odvs.Store:
+    """Return this browser session's store, which is opened on first use."""
     if "store" not in st.session_state:
         st.session_state["store"] = odvs.open(progress=False)
     found: odvs.Store = st.session_state["store"]
     return found
 
 
-def received(file: UploadedFile) -> AbstractContextManager[exploring.Upload]:
-    return exploring.received(store(), file.name, io.BytesIO(file.getvalue()))
+def temporary_upload(file: UploadedFile) -> AbstractContextManager[exploring.Upload]:
+    """Save a file from an upload widget as a source that is deleted when the block ends."""
+    return exploring.temporary_upload(store(), file.name, io.BytesIO(file.getvalue()))
 
 
-class Draft:
-    """What is typed into a form. It outlasts a look at another tab or page, until it is discarded.
+class FormDraft:
+    """What has been typed into a form, kept across tabs and pages until it is discarded.
 
     Streamlit's own forms would keep it in the browser, and lose it there.
     """
@@ -39,22 +41,28 @@ class Draft:
         self._counter = f"draft:{subject}"
 
     def key(self, name: str) -> str:
+        """Return the session-state key for one of the form's values. It changes with `discard`."""
         return f"{name}-{self._counter}:{st.session_state.get(self._counter, 0)}"
 
     def box(self, name: str) -> dict[str, Any]:
-        """The options that make a widget part of the draft."""
+        """Return the keyword arguments that make a widget keep its value in this draft."""
         return {"key": self.key(name), "persist_state": "session"}
 
     def get(self, name: str, default: Any) -> Any:
+        """Return what one of the form's widgets holds, or `default` if it has not been drawn."""
         return st.session_state.get(self.key(name), default)
 
     def discard(self) -> None:
+        """Empty the form, by giving all its widgets new keys."""
         st.session_state[self._counter] = st.session_state.get(self._counter, 0) + 1
 
 
 @contextmanager
-def reported(labels: Mapping[str, str] | None = None) -> Iterator[None]:
-    """An error ends the block. It reads as at the command line, but for the page's `labels`."""
+def errors_inline(labels: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Catch an error of the block, and draw it at that place on the page.
+
+    The flags that it names are replaced with the form's `labels`.
+    """
     try:
         yield
     except Exception as error:
@@ -62,40 +70,44 @@ def reported(labels: Mapping[str, str] | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def answered(labels: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Around what a click does. An error becomes the page's message."""
+def errors_as_message(labels: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Catch an error in the handling of a click, and redraw the page with it as the message."""
     try:
         yield
     except Exception as error:
-        answer("bad", _error_text(error, labels))
+        rerun_with_message("bad", _error_text(error, labels))
 
 
 def _error_text(error: Exception, labels: Mapping[str, str] | None) -> str:
+    """Return the text to show for an error. An unexpected one is logged, and not shown."""
     if isinstance(error, odvs.OdvsError):
-        return f"Error: {worded(str(error), labels or {})}"
+        return f"Error: {reword(str(error), labels or {})}"
     logging.getLogger("odvs").error("A page of the explorer failed.", exc_info=error)
     return "Error: This page failed.\nThe explorer's log has the cause."
 
 
-def answer(tone: markup.Tone, *parts: markup.Content, warnings: Sequence[str] = ()) -> NoReturn:
-    """Draw the page anew after a click, with this message. It stays until the next input."""
+def rerun_with_message(
+    tone: markup.Tone, *parts: markup.Content, warnings: Sequence[str] = ()
+) -> NoReturn:
+    """Redraw the page with this message at its top, which stays until the next input."""
     st.session_state[_MESSAGE] = tone, parts, warnings
     st.rerun()
 
 
-def done(*parts: markup.Content, warnings: Sequence[str] = ()) -> NoReturn:
-    answer("good", *parts, warnings=warnings)
+def rerun_with_success(*parts: markup.Content, warnings: Sequence[str] = ()) -> NoReturn:
+    """Redraw the page with a message of success."""
+    rerun_with_message("good", *parts, warnings=warnings)
 
 
 def refuse_stale_form(cause: str) -> NoReturn:
-    """Answer that somebody else's edit came first."""
+    """Redraw the page with the error that somebody else's edit came first."""
     remedy = "Nothing was saved, and your text is still here. Copy it, cancel, and edit again."
-    answer("bad", f"Error: {cause}\n{remedy}")
+    rerun_with_message("bad", f"Error: {cause}\n{remedy}")
 
 
 def show_message() -> None:
-    """Show the answer to the last click. The style sheet keeps it in view on a long page."""
-    # Always there, so that the widgets below keep their places.
+    """Draw the message that the last click left. The style sheet keeps it in view."""
+    # The container is always drawn, so that the widgets below keep their places.
     with st.container(key="answer"):
         if _MESSAGE in st.session_state:
             tone, parts, warnings = st.session_state.pop(_MESSAGE)
@@ -105,15 +117,17 @@ def show_message() -> None:
 
 
 def url(page: str, **parameters: str | None) -> str:
+    """Return the URL of a page of the explorer. Parameters that are None are left out."""
     query = urlencode({name: value for name, value in parameters.items() if value is not None})
     return f"/{page}?{query}" if query else f"/{page}"
 
 
 def dataset_link(text: str, dataset: str, **parameters: str | None) -> markup.Html:
+    """Return a link to a dataset's page, with parameters such as the version and the tab."""
     return markup.link(text, url("dataset", name=dataset, **parameters))
 
 
-def in_url(
+def url_widget(
     widget: Callable[..., Any],
     label: str,
     parameter: str,
@@ -123,7 +137,10 @@ def in_url(
     resets: Sequence[str] = (),
     **options: Any,
 ) -> Any:
-    """A widget whose value is a parameter of the address. A change drops those in `resets`."""
+    """Draw a widget whose value is kept in a URL parameter, and return the value.
+
+    `read` parses the parameter's text. A change removes the parameters in `resets`.
+    """
     key, given = f"url:{parameter}", st.query_params.get_all(parameter)
     value = given if isinstance(default, list) else read(given[-1]) if given else default
 
@@ -140,9 +157,12 @@ def in_url(
 
 
 def tabs(parameter: str, labels: dict[str, str], resets: Sequence[str] = ()) -> str:
-    """The one that is chosen. Unlike `st.tabs`, it lets the caller draw that one alone."""
+    """Draw a tab bar whose choice is kept in the URL, and return the chosen key.
+
+    Unlike `st.tabs`, this lets the caller draw that tab alone.
+    """
     first = next(iter(labels))
-    chosen: str = in_url(
+    chosen: str = url_widget(
         st.segmented_control,
         "Show",
         parameter,
@@ -158,7 +178,10 @@ def tabs(parameter: str, labels: dict[str, str], resets: Sequence[str] = ()) -> 
 
 
 def pager(total: int, size: int, noun: str, parameter: str = "page") -> int:
-    """The offset of the page that the address asks for."""
+    """Draw a page selector whose choice is kept in the URL, and return that page's offset.
+
+    Nothing is drawn if all fits on one page.
+    """
     last = max(1, -(-total // size))
 
     def within(given: str) -> int:
@@ -168,7 +191,7 @@ def pager(total: int, size: int, noun: str, parameter: str = "page") -> int:
         return 0
     with st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
         label = st.container(width="content")
-        page: int = in_url(
+        page: int = url_widget(
             st.number_input,
             "Page",
             parameter,

@@ -1,4 +1,4 @@
-"""Colours, the style sheet and the one page that Streamlit does not draw."""
+"""The colours, logo and style sheet, and the sign-in page, which Streamlit does not draw."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ THEME = {
     "theme.secondaryBackgroundColor": "#f4f6f8",
     "theme.baseFontSize": 15,
     "theme.showWidgetBorder": True,
-    # Streamlit's own, which it serves itself.
+    # These name the fonts that Streamlit serves itself, so none is fetched from another site.
     "theme.font": "sans-serif",
     "theme.headingFont": "sans-serif",
     "theme.codeFont": "monospace",
@@ -23,7 +23,7 @@ _MARK = (
     '<path d="M8 10h16M8 22h16" stroke="#fff" stroke-width="3" stroke-linecap="round"/>'
     '<path d="M8 16h9" stroke="#fcd34d" stroke-width="3" stroke-linecap="round"/>'
 )
-# Drawn here, since Streamlit fetches a page icon of its own set from Google.
+# The icon is drawn here, since Streamlit would fetch one of its own set from Google.
 ICON = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32">{_MARK}</svg>'
 LOGO = (
     f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 116 32" width="116" height="32">{_MARK}'
@@ -34,6 +34,7 @@ SHEET = Path(__file__).with_name("style.css").read_text("utf-8")
 
 
 def sign_in_page(refused: bool) -> str:
+    """Return the HTML of the form that asks for the token, with an error if one was `refused`."""
     refusal = '<p role="alert" style="color:#b42318">That is not the token.</p>' if refused else ""
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">

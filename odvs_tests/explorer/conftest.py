@@ -10,7 +10,7 @@ from streamlit.testing.v1 import AppTest
 def one_page(name):
     from odvs.explorer import app, session
 
-    with session.reported():
+    with session.errors_inline():
         app.PAGES[name][1]()
 
 

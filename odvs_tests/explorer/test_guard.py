@@ -12,7 +12,7 @@ from starlette.websockets import WebSocketDisconnect
 
 import odvs
 from odvs.explorer import downloads
-from odvs.explorer.guard import Guard
+from odvs.explorer.guard import ExplorerGuard
 
 HERE = "127.0.0.1:8501"
 CSV = "/download?revision=t&format=csv"
@@ -29,7 +29,7 @@ def client(store):
 
     def client(**settings):
         routes = [Route(downloads.PATH, downloads.endpoint(store)), WebSocketRoute("/ws", stream)]
-        guard = Middleware(Guard, odvs.open(**settings).settings)
+        guard = Middleware(ExplorerGuard, odvs.open(**settings).settings)
         app = Starlette(routes=routes, middleware=[guard])
         return TestClient(app, f"http://{HERE}", client=("127.0.0.1", 1))
 

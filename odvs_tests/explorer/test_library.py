@@ -18,7 +18,7 @@ from odvs_tests.services import free_port
 
 
 def uploaded(store, name, text):
-    return exploring.received(store, name, io.BytesIO(text.encode()))
+    return exploring.temporary_upload(store, name, io.BytesIO(text.encode()))
 
 
 def test_the_pages_of_a_diff_add_up_to_the_whole(store):
@@ -202,7 +202,7 @@ def test_services_say_whether_they_answer(monkeypatch):
             self.end_headers()
 
     def states(**settings):
-        return {s.name: s.state for s in exploring.services(odvs.open(**settings))}
+        return {s.name: s.state for s in exploring.check_services(odvs.open(**settings))}
 
     assert {name for name, state in states().items() if state == "not asked"} == {
         *("Dagster", "Marquez", "OpenLineage events")
@@ -226,8 +226,8 @@ def test_services_say_whether_they_answer(monkeypatch):
 def test_a_bucket_and_postgresql_answer(stack):
     store = odvs.open()
     store.dataset("t").commit(pa.table({"a": [1]}))
-    found = {s.name: (s.state, s.detail) for s in exploring.services(store)}
+    found = {s.name: (s.state, s.detail) for s in exploring.check_services(store)}
     assert found["Warehouse"] == ("up", "The bucket exists.")
     assert (found["Iceberg catalog"], found["Registry"]) == (("up", "1 table"), ("up", "1 dataset"))
     refused = odvs.open(aws_secret_access_key="wrong")
-    assert {s.name: s.state for s in exploring.services(refused)}["Warehouse"] == "down"
+    assert {s.name: s.state for s in exploring.check_services(refused)}["Warehouse"] == "down"

@@ -8,7 +8,7 @@ import pytest
 import typer
 
 from odvs.cli.ingest import ingest
-from odvs.explorer.advice import worded
+from odvs.explorer.rewording import reword
 from odvs.explorer.views.options import labels
 from odvs_tests.pipelines.conftest import rows
 
@@ -95,7 +95,7 @@ def test_each_option_of_the_command_has_a_box_that_messages_name(visit):
     boxes = {box.label for kind in kinds for box in getattr(page.app, kind)}
     assert flags > WITHOUT_A_BOX
     for flag in flags - WITHOUT_A_BOX - {"-m"}:
-        named = re.fullmatch("Use “(.*?)(: No)?”.", worded(f"Pass {flag}.", labels()))
+        named = re.fullmatch("Use “(.*?)(: No)?”.", reword(f"Pass {flag}.", labels()))
         assert named and named[1] in boxes, flag
 
 
@@ -154,6 +154,6 @@ def test_users_text_and_other_commands_keep_their_dashes():
     message = (
         'a--key.csv has no "--key". Use odvs registry major --branch NEW. Or pass --delimiter " ".'
     )
-    assert worded(message, labels()) == message.replace(
+    assert reword(message, labels()) == message.replace(
         'pass --delimiter " "', 'use “Delimiter: " "”'
     )

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import odvs
-from odvs.exploring import plain
+from odvs.exploring import with_stored_types
 from odvs_tests.services import on_every_backend
 from odvs_tests.stock_readers import assert_stock_readers_agree, exact, stock_table, with_polars
 from odvs_tests.storage.warehouse import read
@@ -78,7 +78,7 @@ def test_values_of_every_arrow_layout_are_kept_and_recognised(store, values):
     assert store.dataset("t").commit(frame).status == "unchanged"
     theirs = with_polars(stock_table(store, "t"), "main")
     assert theirs.to_pylist() == frame.to_pylist()
-    assert exact(theirs.cast(plain(found).schema)) == exact(plain(found))
+    assert exact(theirs.cast(with_stored_types(found).schema)) == exact(with_stored_types(found))
 
 
 @on_every_backend

@@ -1,4 +1,4 @@
-"""The form that makes a pipeline."""
+"""The form that builds a new pipeline, on the Build tab of the Pipelines page."""
 
 from datetime import datetime, time
 from functools import cache
@@ -14,10 +14,11 @@ _SQL = "ExecuteSQL"
 _MAX_STEPS = 20
 _ON_CHANGE, _ON_SCHEDULE = "Whenever an input changes", "On a schedule"
 LABELS = {"odvs pipeline run --queue": "Run now", "odvs pipeline update": "Edit"}
-_DRAFT = session.Draft("new pipeline")
+_DRAFT = session.FormDraft("new pipeline")
 
 
 def form() -> None:
+    """Draw the form for a new pipeline, and save or preview it when asked to."""
     store = session.store()
     datasets = [entry.stored_name for entry in store.registry.list(external=False).entries]
     left, right = st.columns([1, 2])
@@ -28,7 +29,7 @@ def form() -> None:
         "name": name,
         "description": right.text_input("Description", **_DRAFT.box("about")) or None,
     }
-    definition["steps"] = _steps(datasets)
+    definition["steps"] = _step_inputs(datasets)
     markup.heading("Inputs and output")
     first, second, third = st.columns(3)
     definition["requires"] = first.multiselect(
@@ -56,33 +57,37 @@ def form() -> None:
             help="Steps read these rows under the names on the left.",
             **_DRAFT.box("reads"),
         )
-    definition |= _when()
+    definition |= _trigger_inputs()
     with st.container(horizontal=True):
         saved = st.button("Save", type="primary", key=_DRAFT.key("save"))
         previewed = st.button("Preview the result")
-    with session.answered(LABELS):
+    with session.errors_as_message(LABELS):
         if previewed:
             unpublished = {"name": name or "Preview", "publishes": [], "reads": read_yaml(reads)}
             preview(definition | unpublished)
         if saved:
-            made = store.pipelines.create(definition | {"reads": read_yaml(reads)})
+            created = store.pipelines.create(definition | {"reads": read_yaml(reads)})
             st.query_params.clear()
             st.session_state["steps"] = 1
             _DRAFT.discard()
-            session.done(f"Created {made.name}.", warnings=made.warnings)
+            session.rerun_with_success(f"Created {created.name}.", warnings=created.warnings)
 
 
 def preview(definition: Any) -> None:
+    """Run a pipeline's definition without storing anything, and draw the first rows."""
     with st.spinner("Running the steps…"):
-        found = session.store().pipelines.preview(definition)
-    markup.heading(f"Result of {found.step}")
-    headers = [grids.header(column.name, column.type) for column in found.columns]
-    markup.table(headers, ([markup.cell(value) for value in row] for row in found.rows), css="data")
-    amount = markup.count(len(found.rows), "row")
-    markup.hint(f"{'The first ' if found.more else ''}{amount}. Nothing was stored.")
+        result = session.store().pipelines.preview(definition)
+    markup.heading(f"Result of {result.step}")
+    headers = [grids.column_header(column.name, column.type) for column in result.columns]
+    markup.table(
+        headers, ([markup.cell(value) for value in row] for row in result.rows), css="data"
+    )
+    amount = markup.count(len(result.rows), "row")
+    markup.hint(f"{'The first ' if result.more else ''}{amount}. Nothing was stored.")
 
 
-def _steps(datasets: list[str]) -> list[dict[str, Any]]:
+def _step_inputs(datasets: list[str]) -> list[dict[str, Any]]:
+    """Draw the inputs of every step, with buttons to add and remove one, and return the steps."""
     markup.heading("Steps")
     tables = markup.chips(datasets[:30])
     markup.hint("A step reads datasets and earlier steps by name. ", tables)
@@ -91,7 +96,9 @@ def _steps(datasets: list[str]) -> list[dict[str, Any]]:
     with st.container():
         for number in range(1, total + 1):
             with st.container(border=True):
-                steps.append(_step(number, usable, [*(step["name"] for step in steps), *datasets]))
+                steps.append(
+                    _one_step_inputs(number, usable, [*(step["name"] for step in steps), *datasets])
+                )
     with st.container(horizontal=True):
         for label, wanted in (("Add a step", total + 1), ("Remove the last", total - 1)):
             st.button(
@@ -103,7 +110,10 @@ def _steps(datasets: list[str]) -> list[dict[str, Any]]:
     return steps
 
 
-def _step(number: int, usable: dict[str, ApplicationInfo], tables: list[str]) -> dict[str, Any]:
+def _one_step_inputs(
+    number: int, usable: dict[str, ApplicationInfo], tables: list[str]
+) -> dict[str, Any]:
+    """Draw the inputs of one step, and return its part of the definition."""
     key, (left, right) = f"step:{number}", st.columns([1, 3])
     name = left.text_input("Step name", f"step_{number}", **_DRAFT.box(f"{key}:name"))
     info = usable[left.selectbox("Application", list(usable), **_DRAFT.box(f"{key}:application"))]
@@ -119,15 +129,16 @@ def _step(number: int, usable: dict[str, ApplicationInfo], tables: list[str]) ->
         inputs = st.multiselect(
             "Inputs", tables, accept_new_options=True, **_DRAFT.box(f"{key}:inputs")
         )
-        return step | {"inputs": inputs, "parameters": ask(info, _DRAFT.box(key))}
+        return step | {"inputs": inputs, "parameters": _parameter_inputs(info, _DRAFT.box(key))}
 
 
 @cache
-def _zones() -> list[str]:
+def _time_zones() -> list[str]:
     return ["UTC", *sorted(available_timezones() - {"UTC"})]
 
 
-def _when() -> dict[str, Any]:
+def _trigger_inputs() -> dict[str, Any]:
+    """Draw the choice of when the pipeline runs, and return its `on_change` or `schedule`."""
     markup.heading("When it runs")
     choices = ["On request", _ON_CHANGE, _ON_SCHEDULE]
     chosen = st.radio(
@@ -147,33 +158,35 @@ def _when() -> dict[str, Any]:
             "Start date", None, help="Nothing is due before it.", **_DRAFT.box("day")
         )
         hour = boxes[2].time_input("Start time", time(), **_DRAFT.box("hour"))
-        zone = boxes[3].selectbox("Time zone", _zones(), **_DRAFT.box("zone"))
+        zone = boxes[3].selectbox("Time zone", _time_zones(), **_DRAFT.box("zone"))
     start = day and datetime.combine(day, hour).isoformat()
     return {"schedule": {"cron": cron, "start": start, "timezone": zone}}
 
 
 def type_of(schema: dict[str, Any]) -> str:
+    """Name the type that a parameter's JSON schema allows, as in "string or null"."""
     choices = [*map(str, schema.get("enum", ())), *map(type_of, schema.get("anyOf", ()))]
     return " or ".join(choices) or str(schema.get("type", "object"))
 
 
-def ask(info: ApplicationInfo, step: dict[str, Any]) -> dict[str, Any]:
-    """One that is left empty is left out, and so has its default.
+def _parameter_inputs(info: ApplicationInfo, step: dict[str, Any]) -> dict[str, Any]:
+    """Draw an input for each of an application's parameters, and return those that are filled in.
 
-    `step` has the options for the step's boxes, with the start of their keys.
+    `step` has the widget options of the step, with the start of their keys.
     """
     given = {}
     for number, (name, schema) in enumerate(info.parameters.get("properties", {}).items(), 1):
         need = "required" if name in info.parameters.get("required", ()) else "optional"
         markup.say(markup.code(name), markup.muted(f" ({need}) {schema.get('description', '')}"))
         options = {"key": f"{step['key']}:{info.name}:{name}", "label_visibility": "collapsed"}
-        value = _box(schema, f"Parameter {number}", step | options)
+        value = _parameter_input(schema, f"Parameter {number}", step | options)
         if value not in (None, ""):
             given[name] = value
     return given
 
 
-def _box(schema: dict[str, Any], label: str, common: dict[str, Any]) -> Any:
+def _parameter_input(schema: dict[str, Any], label: str, common: dict[str, Any]) -> Any:
+    """Draw the widget that suits a parameter's JSON schema, and return its value."""
     # An optional parameter is its type or null.
     kinds = [one for one in schema.get("anyOf", [schema]) if one.get("type") != "null"]
     only, default = kinds[0] if len(kinds) == 1 else {}, schema.get("default")

@@ -1,4 +1,4 @@
-"""Finding datasets, and registering external ones."""
+"""The Catalog page: searching the registry, and registering external datasets."""
 
 from typing import NoReturn
 
@@ -16,17 +16,19 @@ _FIRST_COMMAND = 'odvs ingest --source sales.csv --dataset-name "Sales" --versio
 
 
 def page() -> None:
+    """Draw the Catalog page."""
     totals = session.store().registry.stats()
     summary = f"{count(totals.datasets, 'dataset')}, {count(totals.rows, 'versioned row')}"
     markup.title("Catalog", summary if totals.datasets else None)
     session.show_message()
     with st.container():
-        _search() if totals.datasets else first_step()
+        _show_search() if totals.datasets else show_welcome()
     with st.expander("Register an external dataset"):
-        _register()
+        _registration_form()
 
 
-def first_step() -> None:
+def show_welcome() -> None:
+    """Draw the welcome for a store without datasets, which tells how to load a first file."""
     markup.notice(
         "info",
         tag("b", "This store has no datasets yet.\n"),
@@ -38,28 +40,29 @@ def first_step() -> None:
     st.code(_FIRST_COMMAND, language="bash")
 
 
-def _search() -> None:
+def _show_search() -> None:
+    """Draw the search filters, which are kept in the URL, and one page of the matches."""
     registry = session.store().registry
     facets, boxes = registry.facets(), st.columns([3, 2, 2, 2, 1.5])
 
-    def field(place: int, label: str, name: str, example: str) -> str:
+    def text_filter(place: int, label: str, name: str, example: str) -> str:
         box = boxes[place].text_input
-        return str(session.in_url(box, label, name, "", resets=["page"], placeholder=example))
+        return str(session.url_widget(box, label, name, "", resets=["page"], placeholder=example))
 
-    def several(place: int, label: str, name: str, known: dict[str, int]) -> list[str]:
+    def choice_filter(place: int, label: str, name: str, known: dict[str, int]) -> list[str]:
         options = list(dict.fromkeys([*known, *st.query_params.get_all(name)]))
         box = boxes[place].multiselect
         return list(
-            session.in_url(
+            session.url_widget(
                 box, label, name, [], resets=["page"], options=options, placeholder="Any"
             )
         )
 
-    query = field(0, "Search", "q", "Name, description, column…")
-    tags = several(1, "Tags", "tag", facets.tags)
-    column = field(2, "Has column", "column", "Its whole name").strip()
-    terms = several(3, "Glossary terms", "term", facets.terms)
-    kind = session.in_url(
+    query = text_filter(0, "Search", "q", "Name, description, column…")
+    tags = choice_filter(1, "Tags", "tag", facets.tags)
+    column = text_filter(2, "Has column", "column", "Its whole name").strip()
+    terms = choice_filter(3, "Glossary terms", "term", facets.terms)
+    kind = session.url_widget(
         boxes[4].selectbox,
         "Kind",
         "kind",
@@ -69,7 +72,7 @@ def _search() -> None:
         options=["Any", *_KINDS],
     )
 
-    def found(limit: int, offset: int = 0) -> tuple[int, tuple[Entry, ...]]:
+    def matches(limit: int, offset: int = 0) -> tuple[int, tuple[Entry, ...]]:
         page = registry.search(
             query,
             tag=tags,
@@ -81,17 +84,18 @@ def _search() -> None:
         )
         return page.total, page.entries
 
-    with session.reported():
-        if not (total := found(0)[0]):
+    with session.errors_inline():
+        if not (total := matches(0)[0]):
             markup.notice("info", "No dataset matches. Try fewer words or filters.")
             return
         place = st.container()
         offset = session.pager(total, _PAGE_ENTRIES, "dataset")
         with place:
-            markup.show(*map(_listed, found(_PAGE_ENTRIES, offset)[1]))
+            markup.show(*map(_search_result, matches(_PAGE_ENTRIES, offset)[1]))
 
 
-def _listed(entry: Entry) -> Html:
+def _search_result(entry: Entry) -> Html:
+    """Return one dataset's search result: its link, tags, description, first columns and size."""
     fields = entry.schema_fields
     columns = [
         tag("span", markup.code(field.name), " ", muted(field.type), css="o-column")
@@ -104,18 +108,19 @@ def _listed(entry: Entry) -> Html:
         chip("external", "warn") if entry.external else None,
         chips(entry.tags),
         chips(dict.fromkeys(use.term for use in entry.terms), "info"),
-        tag("div", markup.cut(entry.description or "", 300) or muted("No description yet.")),
+        tag("div", markup.truncate(entry.description or "", 300) or muted("No description yet.")),
         tag("div", *columns, more, css="o-small"),
     )
     amount = count(len(fields), "column") if entry.rows is None else count(entry.rows, "row")
-    details = markup.cut(entry.version or "", 30), markup.moment(entry.committed_at)
+    details = markup.truncate(entry.version or "", 30), markup.utc_minute(entry.committed_at)
     lines = (tag("div", text, css="o-muted o-small") for text in details)
     return tag("article", about, tag("div", tag("b", amount), *lines), css="o-entry")
 
 
-def _register() -> None:
+def _registration_form() -> None:
+    """Draw the form that registers an external dataset, and register it on a click."""
     markup.hint("A file or table that lives elsewhere. ODVS describes it and keeps no versions.")
-    draft = session.Draft("register")
+    draft = session.FormDraft("register")
     left, right = st.columns(2)
     name = left.text_input("Name", **draft.box("name"))
     source = right.text_input(
@@ -130,7 +135,7 @@ def _register() -> None:
     detect = st.checkbox("Open the source to find its columns", True, **draft.box("detect"))
     if not st.button("Register", type="primary", key=draft.key("register")):
         return
-    with session.answered():
+    with session.errors_as_message():
         try:
             entry = register_source(
                 session.store(),
@@ -145,12 +150,12 @@ def _register() -> None:
             refuse_taken(error)
     draft.discard()
     link = session.dataset_link(entry.name, entry.stored_name)
-    session.done("Registered ", link, warnings=entry.warnings)
+    session.rerun_with_success("Registered ", link, warnings=entry.warnings)
 
 
 def refuse_taken(error: EntryConflictError) -> NoReturn:
-    """Answer that another entry has the name or source, and link to it."""
+    """Redraw the page with the error that another entry has the name or source, linking to it."""
     if (other := error.entry) is None:
         raise error
     link = session.dataset_link(other.name, other.stored_name)
-    session.answer("bad", f"Error: {error.cause}\nChoose another, or edit ", link, ".")
+    session.rerun_with_message("bad", f"Error: {error.cause}\nChoose another, or edit ", link, ".")

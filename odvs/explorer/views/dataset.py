@@ -1,4 +1,4 @@
-"""One dataset. Its address holds the name, version and tab."""
+"""The page of one dataset, and its list of tabs. The URL holds the name, version and tab."""
 
 import streamlit as st
 
@@ -6,7 +6,7 @@ from odvs import exploring
 from odvs.catalog import Entry
 from odvs.explorer import markup, session
 from odvs.explorer.views import catalog, contents, lineage, overview, versions
-from odvs.explorer.views.shown import Shown, pick_version, version_of
+from odvs.explorer.views.selection import Selection, pick_version, version_of
 
 _TABS = {
     "overview": ("Overview", overview.tab),
@@ -18,13 +18,14 @@ _TABS = {
     "card": ("Card", contents.card_tab),
     "download": ("Download", contents.download_tab),
 }
-_OF_EXTERNAL = ("overview", "lineage", "card")
-_OF_ONE_TAB = ("page", "rows", "old", "new", "key")
+_TABS_WITHOUT_COMMITS = ("overview", "lineage", "card")
+_PER_TAB_PARAMETERS = ("page", "rows", "old", "new", "key")
 
 
 def page() -> None:
+    """Draw the dataset that the URL names, with its version picker and the chosen tab."""
     if not (name := st.query_params.get("name")):
-        _choose()
+        _choose_dataset()
         return
     store = session.store()
     entry = store.registry.info(name)
@@ -34,24 +35,25 @@ def page() -> None:
         markup.title(entry.name, external, markup.chips(entry.tags))
     session.show_message()
     commits = [] if entry.external else exploring.commits(store, entry.stored_name)
-    offered = _TABS if commits else _OF_EXTERNAL
-    tab = session.tabs("tab", {key: _TABS[key][0] for key in offered}, resets=_OF_ONE_TAB)
+    offered = _TABS if commits else _TABS_WITHOUT_COMMITS
+    tab = session.tabs("tab", {key: _TABS[key][0] for key in offered}, resets=_PER_TAB_PARAMETERS)
     info = None
     if tab == "diff":
-        # It has two boxes of its own.
+        # The Diff tab has its own two version pickers.
         info = version_of(entry, st.query_params.get("version") or "main")
     elif commits:
         with side:
             info = version_of(entry, pick_version(commits, "Version", "version", "main"))
     with st.container(key=f"tab-{tab}"):
-        _TABS[tab][1](Shown(entry, commits, info))
+        _TABS[tab][1](Selection(entry, commits, info))
 
 
-def _choose() -> None:
+def _choose_dataset() -> None:
+    """Draw a picker of datasets, for a URL that names none."""
     markup.title("Dataset")
     session.show_message()
     if not (entries := session.store().registry.list().entries):
-        catalog.first_step()
+        catalog.show_welcome()
         return
     chosen: Entry | None = st.selectbox(
         "Choose a dataset",

@@ -1,17 +1,18 @@
-"""What each step would do to an uploaded file."""
+"""The preview on the upload page: what each ingest step would do to the file."""
 
 import streamlit as st
 
 from odvs.explorer import grids, markup
-from odvs.explorer.advice import worded
 from odvs.explorer.markup import chip, count, number
+from odvs.explorer.rewording import reword
 from odvs.explorer.views.benchmark import codec_table
 from odvs.explorer.views.options import labels
 from odvs.exploring import DryRun
 
 
-def report(found: DryRun) -> None:
-    result = found.result
+def report(dry_run: DryRun) -> None:
+    """Draw a dry run's counts, transforms, codecs and validation, and its diff or first rows."""
+    result = dry_run.result
     markup.heading("Preview")
     markup.figures(
         ("Rows read", number(result.rows_read)),
@@ -21,29 +22,30 @@ def report(found: DryRun) -> None:
         ("Rows kept", number(result.rows_kept)),
         ("Schema", result.schema_version),
     )
-    # The table below has the contract's.
-    shown = (text for text in result.warnings if not text.startswith("Contract: "))
-    markup.warn(worded(text, labels()) for text in shown)
+    # The contract's warnings are left to the Validation section below.
+    warnings = (text for text in result.warnings if not text.startswith("Contract: "))
+    markup.warn(reword(text, labels()) for text in warnings)
     left, right = st.columns([2, 3], gap="medium")
     with left:
-        _transforms(found)
+        _show_transforms(dry_run)
     with right:
         if result.benchmark:
             markup.heading("Codecs")
             codec_table(result.benchmark)
-        _validation(found)
+        _show_validation(dry_run)
     with st.container():
-        if found.diff is None:
+        if dry_run.diff is None:
             markup.heading("First rows")
             markup.hint(f"{result.dataset} is a new dataset, so there is nothing to compare with.")
-            grids.rows(found.first_rows, [column.type for column in found.columns])
+            grids.show_rows(dry_run.first_rows, [column.type for column in dry_run.columns])
         else:
-            markup.heading(f"Changes against {found.diff.old}")
-            grids.diff(found.diff)
+            markup.heading(f"Changes against {dry_run.diff.old}")
+            grids.show_diff(dry_run.diff)
 
 
-def _transforms(found: DryRun) -> None:
-    result = found.result
+def _show_transforms(dry_run: DryRun) -> None:
+    """Draw how much each transform changed."""
+    result = dry_run.result
     markup.heading("Transforms")
     rows: list[list[markup.Content]] = [
         [markup.code(step.name), count(step.changed, step.unit)]
@@ -57,9 +59,10 @@ def _transforms(found: DryRun) -> None:
         markup.hint("They are off: the file is stored as it is.")
 
 
-def _validation(found: DryRun) -> None:
+def _show_validation(dry_run: DryRun) -> None:
+    """Draw the result of the contract's check, with its warnings."""
     markup.heading("Validation")
-    if (checked := found.result.validation) is None:
+    if (checked := dry_run.result.validation) is None:
         markup.hint("The dataset has no contract. Add one under More options.")
         return
     verdict = f"{count(checked.rules, 'rule')}, {count(len(checked.failures), 'warning')}"

@@ -1,4 +1,7 @@
-"""Where a version came from, what was made of it, and the pipelines that use the dataset."""
+"""The Lineage tab of a dataset.
+
+It shows where a version came from, what was derived from it, and the pipelines that use it.
+"""
 
 from pathlib import PurePosixPath
 
@@ -7,40 +10,45 @@ import streamlit as st
 from odvs import exploring
 from odvs.catalog import Lineage, LineageNode
 from odvs.explorer import markup, session
-from odvs.explorer.markup import chip, cut, graphed, link
+from odvs.explorer.markup import chip, graphviz_label, link, truncate
 from odvs.explorer.style import ACCENT, INK, MUTED
-from odvs.explorer.views.shown import Shown
+from odvs.explorer.views.selection import Selection
 
 _DEPTH = 3
-_LONGEST_LINE = 44
+_MAX_LINE_LENGTH = 44
 _FILLS = {"source": "#fff6dc", "version": "#dff3f1", "external": "#dff3f1"}
 
 
-def tab(shown: Shown) -> None:
+def tab(selection: Selection) -> None:
+    """Draw the Lineage tab: the graph, links to related versions, and the pipelines."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         depth = st.number_input("Versions to follow", 1, 50, _DEPTH, width=170)
-        pages = exploring.pages_elsewhere(session.store(), shown.entry)
+        pages = exploring.lineage_urls(session.store(), selection.entry)
         markup.show(*(link(f"Open in {name}", url, button=True) for name, url in pages.items()))
-    found = session.store().registry.lineage(shown.revision, depth=depth)
+    lineage = session.store().registry.lineage(selection.revision, depth=depth)
     with st.container(border=True, horizontal_alignment="center"):
-        st.graphviz_chart(_dot(found))
-    related = [node for node in found.nodes if node.kind == "version" and node.id != found.root]
-    queries = [node.details["sql"] for node in found.nodes if node.kind == "query"]
+        st.graphviz_chart(_dot(lineage))
+    related = [node for node in lineage.nodes if node.kind == "version" and node.id != lineage.root]
+    queries = [node.details["sql"] for node in lineage.nodes if node.kind == "query"]
     markup.facts(
         ("Related versions", markup.joined(map(_version_link, related)) if related else None),
         *(("Query", markup.code(sql)) for sql in dict.fromkeys(queries)),
     )
-    _pipelines(shown)
+    _show_pipelines(selection)
 
 
 def _version_link(node: LineageNode) -> markup.Html:
+    """Return a link to the Lineage tab of another version in the graph."""
     version = node.details["version"] or node.details["snapshot_id"]
-    found = session.dataset_link(node.label, node.details["table"], version=version, tab="lineage")
-    return markup.tag("span", found, css="o-column")
+    anchor = session.dataset_link(node.label, node.details["table"], version=version, tab="lineage")
+    return markup.tag("span", anchor, css="o-column")
 
 
 def _dot(lineage: Lineage) -> str:
-    """The steps of one commit share a box, or the graph would be too wide to read."""
+    """Write a lineage graph in Graphviz's DOT language.
+
+    The steps of one commit share a box, or the graph would be too wide to read.
+    """
     nodes = {node.id: node for node in lineage.nodes}
     box = {name: number for number, name in enumerate(nodes)}
     for edge in lineage.edges:
@@ -56,7 +64,9 @@ def _dot(lineage: Lineage) -> str:
         f'edge [color="{MUTED}" arrowsize=0.7 fontname=Helvetica fontsize=10]',
     ]
     for number, group in members.items():
-        label = graphed(*(cut(line, _LONGEST_LINE) for node in group for line in _lines(node)))
+        label = graphviz_label(
+            *(truncate(line, _MAX_LINE_LENGTH) for node in group for line in _node_lines(node))
+        )
         root = f'color="{ACCENT}" penwidth=2' if group[0].id == lineage.root else ""
         fill = _FILLS.get(group[0].kind, "#f4f6f8")
         lines.append(f'{number} [label={label} fillcolor="{fill}" {root}]')
@@ -68,18 +78,20 @@ def _dot(lineage: Lineage) -> str:
     return "digraph {\n" + "\n".join(lines) + "\n}"
 
 
-def _lines(node: LineageNode) -> list[str]:
+def _node_lines(node: LineageNode) -> list[str]:
+    """Return the lines of a graph node's label."""
     if node.kind == "step":
         return [f"{node.label}: {node.summary}"]
     label = PurePosixPath(node.label).name if node.kind == "source" else node.label
     return list(filter(None, [label or node.label, node.summary, "and more…" * node.truncated]))
 
 
-def _pipelines(shown: Shown) -> None:
+def _show_pipelines(selection: Selection) -> None:
+    """Draw a table of the pipelines that read or write the dataset."""
     markup.heading("Pipelines that use it")
-    found = session.store().registry.pipelines(shown.entry.stored_name)
-    markup.warn(found.warnings)
-    if not found.pipelines:
+    uses = session.store().registry.pipelines(selection.entry.stored_name)
+    markup.warn(uses.warnings)
+    if not uses.pipelines:
         markup.hint("None yet. ", link("Build one", session.url("pipelines", tab="build")))
         return
     rows = (
@@ -92,6 +104,6 @@ def _pipelines(shown: Shown) -> None:
             use.revision or "main",
             markup.chips(use.columns or ()) or markup.muted("all"),
         ]
-        for use in found.pipelines
+        for use in uses.pipelines
     )
     markup.table(["Pipeline", "Role", "Known from", "Revision", "Columns"], rows)

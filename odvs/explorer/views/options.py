@@ -1,4 +1,4 @@
-"""The boxes for the options of `odvs ingest`, which follow from odvs/ingest_options.py."""
+"""The form inputs for the ingest options, which are generated from odvs/ingest_options.py."""
 
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -8,7 +8,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from odvs.explorer import markup, session
-from odvs.explorer.advice import unquoted
+from odvs.explorer.rewording import unquoted
 from odvs.ingest_options import OPTIONS, READ_OPTIONS, Option
 from odvs.option_text import split_list
 
@@ -18,26 +18,26 @@ _PER_ROW = 4
 
 @cache
 def labels() -> dict[str, str]:
-    """Map each flag and keyword to the label of its box, for `advice.worded`."""
-    found = dict.fromkeys(["dataset", "--dataset-name"], "Dataset")
+    """Map each ingest flag and keyword to the label of its input, for `reword`."""
+    by_name = dict.fromkeys(["dataset", "--dataset-name"], "Dataset")
     for option in OPTIONS.values():
-        found |= dict.fromkeys([option.name, option.flag], option.label)
+        by_name |= dict.fromkeys([option.name, option.flag], option.label)
         if option.opposite:
-            found[option.opposite] = f"{option.label}: No"
-    return found
+            by_name[option.opposite] = f"{option.label}: No"
+    return by_name
 
 
-class Boxes:
-    """Draws the boxes of options, and returns their values. An empty box gives None.
+class OptionInputs:
+    """The inputs of ingest options. Each method draws some and returns their values.
 
-    What is typed is kept for the `subject` alone, such as one file.
+    An empty input gives None. What is typed is kept for the `subject` alone, such as one file.
     """
 
     def __init__(self, subject: str) -> None:
-        self.draft = session.Draft(subject)
+        self.draft = session.FormDraft(subject)
 
     def box(self, place: DeltaGenerator, name: str) -> Any:
-        """Draw the box that suits the kind of an option."""
+        """Draw the input that suits an option's type, and return its value."""
         option = OPTIONS[name]
         common: dict[str, Any] = {"label": option.label, "help": _tooltip(option)}
         common |= self.draft.box(name)
@@ -46,18 +46,18 @@ class Boxes:
         common["placeholder"] = option.placeholder
         if option.kind is bool:
             return _YES_OR_NO[place.selectbox(options=list(_YES_OR_NO), **common)]
-        # Messages advise values for the read options, so those must all be free to type.
+        # Error messages suggest values for the read options, so any text must be typable there.
         if name not in READ_OPTIONS:
             if option.choices:
                 return place.selectbox(options=option.choices, index=None, **common)
             if option.kind is list:
-                return self._several(place, option, common)
+                return self._list_input(place, option, common)
         return place.text_input(**common) or None
 
-    def _several(
+    def _list_input(
         self, place: DeltaGenerator, option: Option, common: dict[str, Any]
     ) -> list[str] | None:
-        """Draw a box of several items. A typed one is a list, as at the command line."""
+        """Draw an input of several items. Typed text is split at commas, as at the command line."""
         offered: Sequence[str] = self.draft.get("columns", []) if option.names_columns else []
         shown = list(dict.fromkeys([*offered, *self.draft.get(option.name, [])]))
         chosen = place.multiselect(options=shown, accept_new_options=True, **common)
@@ -65,14 +65,17 @@ class Boxes:
         return [item for items in lists for item in items] if chosen else None
 
     def grid(self, names: Collection[str]) -> dict[str, Any]:
-        """Draw boxes row by row, as the Tab key and a narrow screen order them, then checkboxes."""
+        """Draw the named options' inputs in a grid, and return their values.
+
+        They go row by row, as the Tab key and a narrow screen order them. Checkboxes come last.
+        """
         boxes = [name for name in names if not _is_checkbox(OPTIONS[name])]
         cells = [place for _ in range(0, len(boxes), _PER_ROW) for place in st.columns(_PER_ROW)]
         places = dict(zip(boxes, cells, strict=False))
         return {name: self.box(places.get(name) or st.container(), name) for name in names}
 
-    def reading(self) -> dict[str, Any]:
-        """Draw the boxes that say how a file is read."""
+    def read_options(self) -> dict[str, Any]:
+        """Draw the inputs that say how a file is read, and return their values."""
         with st.expander("How the file is read"):
             markup.hint(
                 'A dataset remembers all but the format. To clear one, type "". A space is " ".'
@@ -80,15 +83,16 @@ class Boxes:
             return self.grid(READ_OPTIONS)
 
 
-def as_keywords(boxes: dict[str, Any]) -> dict[str, Any]:
-    """Turn the contents of boxes into the library's keywords.
+def as_keywords(values: dict[str, Any]) -> dict[str, Any]:
+    """Parse the values of option inputs into the library's keyword arguments.
 
     Call it after all are drawn, so that a mistake in one does not take the others off the page.
     """
-    return {name: _parsed(OPTIONS[name], content) for name, content in boxes.items()}
+    return {name: _parsed(OPTIONS[name], content) for name, content in values.items()}
 
 
 def _parsed(option: Option, content: Any) -> Any:
+    """Parse what was typed into one option's input. Values of other widgets pass through."""
     if not isinstance(content, str):
         return content
     is_single_rule = option.remembered and option.kind in (str, int)
@@ -96,11 +100,15 @@ def _parsed(option: Option, content: Any) -> Any:
 
 
 def _is_checkbox(option: Option) -> bool:
-    """A remembered switch cannot be one, because it has a third state: as before."""
+    """Tell whether an option is drawn as a checkbox.
+
+    A remembered switch is not, because it has a third state: as before.
+    """
     return option.kind is bool and not option.remembered
 
 
 def _tooltip(option: Option) -> str:
+    """Return an option's help, with the default of a remembered switch added."""
     if option.remembered and isinstance(option.default, bool):
         return f"{option.help} {'Yes' if option.default else 'No'}, for a new dataset."
     return option.help

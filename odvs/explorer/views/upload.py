@@ -1,4 +1,4 @@
-"""Run pipeline: a file goes through the steps in a rehearsal, and then for real."""
+"""The upload page, titled "Run pipeline": a file is ingested as a dry run, and then committed."""
 
 import re
 import threading
@@ -13,26 +13,26 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 import odvs
 from odvs import exploring
 from odvs.explorer import markup, session
-from odvs.explorer.advice import worded
+from odvs.explorer.rewording import reword
 from odvs.explorer.views import dry_run
-from odvs.explorer.views.options import Boxes, as_keywords, labels
+from odvs.explorer.views.options import OptionInputs, as_keywords, labels
 from odvs.exploring import DryRun
 from odvs.ingest_options import OPTIONS
 
-# They are stored with the commit and change no row, so typing them starts no new rehearsal.
-_NOTES = ("message", "author", "description", "tags")
+# These options change no row, so typing into them starts no new dry run.
+_DETAIL_OPTIONS = ("message", "author", "description", "tags")
 # The page previews on the local engine, and always compares the codecs.
-_WITHOUT_A_BOX = ("dry_run", "engine", "skip_benchmark")
+_OPTIONS_WITHOUT_INPUT = ("dry_run", "engine", "skip_benchmark")
 _PREVIEW, _CLICKED = "preview", "commit clicked"
 
 
 @dataclass(eq=False)
 class _Preview:
-    """A rehearsal on the page. It has a Commit button of its own, which commits nothing else."""
+    """A dry run that the page shows. Its own Commit button commits this and nothing else."""
 
     # The file, the dataset and the options.
     request: tuple[str, str, dict[str, Any]]
-    found: DryRun
+    dry_run: DryRun
     id: str = field(default_factory=lambda: uuid4().hex)
     # A second click starts another run of the page while the first is still committing.
     committing: threading.Lock = field(default_factory=threading.Lock)
@@ -40,105 +40,119 @@ class _Preview:
 
 
 def page() -> None:
+    """Draw the upload page: the file, its options, the dry run, and the Commit button."""
     markup.title(
         "Run pipeline",
         "Upload a file, see what each step would do to it, then commit it as a version.",
     )
     session.show_message()
     clicked = st.session_state.pop(_CLICKED, None)
-    uploads = session.Draft("upload")
-    _finish(uploads)
+    uploads = session.FormDraft("upload")
+    _finish_if_committed(uploads)
     file = st.file_uploader(
         "A CSV, Excel, JSON, Parquet, Arrow, Feather or ORC file", key=uploads.key("file")
     )
     if file is None:
         return
-    name, aimed = exploring.upload_name(file.name), st.query_params.get("dataset")
+    name, target = exploring.upload_name(file.name), st.query_params.get("dataset")
     # A corrected file keeps the options. Another file, or any after a commit, starts afresh.
-    boxes = Boxes(uploads.key(repr((name, aimed))))
-    with session.reported(labels()):
-        dataset, options, contract = _options(boxes, aimed or _stem(name))
+    inputs = OptionInputs(uploads.key(repr((name, target))))
+    with session.errors_inline(labels()):
+        dataset, options, contract = _options_form(inputs, target or _stem(name))
         if not dataset.strip():
             markup.notice("info", "Name the dataset: a new one, or one that this is a version of.")
             return
-        notes = {note: options.pop(note) for note in _NOTES}
-        notes["tags"] = notes["tags"] and _with_stored_tags(dataset, notes["tags"])
+        details = {option: options.pop(option) for option in _DETAIL_OPTIONS}
+        details["tags"] = details["tags"] and _with_stored_tags(dataset, details["tags"])
         asked = options | {"contract": _read_contract(contract)}
-        preview, changed = _previewed(file, dataset, asked), "the file, name or options have"
+        preview, changed = _current_preview(file, dataset, asked), "the file, name or options have"
         if clicked is preview:
-            with session.answered(labels()), suppress(exploring.StalePreviewError):
-                _commit(file, preview, notes)
-            _finish(uploads)
-            # It returns only if the preview was out of date.
+            with session.errors_as_message(labels()), suppress(exploring.StalePreviewError):
+                _commit(file, preview, details)
+            _finish_if_committed(uploads)
+            # After a commit the call above reruns the page, so here the preview was out of date.
             del st.session_state[_PREVIEW]
-            preview, changed = _previewed(file, dataset, asked), "the dataset has"
-        # The boxes above offer them, so new ones have the page drawn again.
-        offered, columns = boxes.draft.get("columns", []), [c.name for c in preview.found.columns]
-        st.session_state[boxes.draft.key("columns")] = columns
+            preview, changed = _current_preview(file, dataset, asked), "the dataset has"
+        # The inputs above offer the columns as choices, so new columns need the page drawn again.
+        offered, columns = (
+            inputs.draft.get("columns", []),
+            [c.name for c in preview.dry_run.columns],
+        )
+        st.session_state[inputs.draft.key("columns")] = columns
         if clicked is not None:
-            session.answer(
+            session.rerun_with_message(
                 "warn",
                 f"Nothing was committed, because {changed} changed since the preview. "
                 "The preview is new. Commit again if it is what you want.",
             )
         if columns != offered:
             st.rerun()
-        dry_run.report(preview.found)
-        options |= notes | {"contract": contract and exploring.upload_name(contract.name)}
+        dry_run.report(preview.dry_run)
+        options |= details | {"contract": contract and exploring.upload_name(contract.name)}
         _ask_to_commit(preview, exploring.ingest_command(name, dataset, **options))
 
 
-def _options(boxes: Boxes, suggested: str) -> tuple[str, dict[str, Any], UploadedFile | None]:
+def _options_form(
+    inputs: OptionInputs, suggested: str
+) -> tuple[str, dict[str, Any], UploadedFile | None]:
     """Draw the form, and return the dataset's name, the keywords and the contract's file."""
     first, second, third = st.columns(3)
     dataset = first.text_input(
-        "Dataset", suggested, help="Its first commit creates it.", **boxes.draft.box("dataset")
+        "Dataset", suggested, help="Its first commit creates it.", **inputs.draft.box("dataset")
     )
     places = {"version": second, "key": third, "message": st.container()}
-    given = {name: boxes.box(place, name) for name, place in places.items()}
-    given |= boxes.reading()
+    given = {name: inputs.box(place, name) for name, place in places.items()}
+    given |= inputs.read_options()
     with st.expander("More options"):
         markup.hint("A dataset remembers its key, contract, cleaning and layout.")
-        elsewhere = {*given, "contract", *_WITHOUT_A_BOX}
-        given |= boxes.grid([name for name in OPTIONS if name not in elsewhere])
+        elsewhere = {*given, "contract", *_OPTIONS_WITHOUT_INPUT}
+        given |= inputs.grid([name for name in OPTIONS if name not in elsewhere])
         option = OPTIONS["contract"]
-        contract = st.file_uploader(option.label, help=option.help, key=boxes.draft.key("contract"))
+        contract = st.file_uploader(
+            option.label, help=option.help, key=inputs.draft.key("contract")
+        )
     return dataset or "", as_keywords(given), contract
 
 
 def _with_stored_tags(dataset: str, tags: list[str]) -> list[str]:
-    """The option replaces all of a dataset's tags, but the box does not show those."""
+    """Add a dataset's existing tags to the typed ones.
+
+    The option replaces all of a dataset's tags, but the input does not show those.
+    """
     with suppress(odvs.NotFoundError):
         tags = [*session.store().registry.info(dataset).tags, *tags]
     return list(dict.fromkeys(tags))
 
 
 def _read_contract(file: UploadedFile | None) -> dict[str, Any] | None:
+    """Read an uploaded contract, if there is one."""
     if file is None:
         return None
-    with session.received(file) as upload:
+    with session.temporary_upload(file) as upload:
         return exploring.read_contract(upload)
 
 
-def _previewed(file: UploadedFile, dataset: str, options: dict[str, Any]) -> _Preview:
+def _current_preview(file: UploadedFile, dataset: str, options: dict[str, Any]) -> _Preview:
+    """Return the session's preview, after a new dry run if the file, dataset or options changed."""
     request = file.file_id, dataset, options
     preview: _Preview | None = st.session_state.get(_PREVIEW)
     if preview is None or preview.request != request:
-        with st.spinner("Running the steps…"), session.received(file) as upload:
-            found = exploring.dry_run_upload(session.store(), upload, dataset, **options)
-        preview = st.session_state[_PREVIEW] = _Preview(request, found)
+        with st.spinner("Running the steps…"), session.temporary_upload(file) as upload:
+            result = exploring.dry_run_upload(session.store(), upload, dataset, **options)
+        preview = st.session_state[_PREVIEW] = _Preview(request, result)
     return preview
 
 
 def _ask_to_commit(preview: _Preview, command: str) -> None:
-    result = preview.found.result
+    """Draw what a commit would do, the same as a shell command, and the Commit button."""
+    result = preview.dry_run.result
     markup.heading("Commit")
     markup.hint("The same at the command line:")
     st.code(command, language="bash", wrap_lines=True)
-    if preview.found.diff is None:
+    if preview.dry_run.diff is None:
         markup.say(f"This creates {result.dataset}, with {markup.count(result.rows, 'row')}.")
     else:
-        markup.say(f"This commits to {result.dataset} {_changes(result)}.")
+        markup.say(f"This commits to {result.dataset} {_describe_changes(result)}.")
     st.button(
         "Commit",
         type="primary",
@@ -148,15 +162,19 @@ def _ask_to_commit(preview: _Preview, command: str) -> None:
     )
 
 
-def _commit(file: UploadedFile, preview: _Preview, notes: dict[str, Any]) -> None:
+def _commit(file: UploadedFile, preview: _Preview, details: dict[str, Any]) -> None:
+    """Commit a preview, once only, however often its button is clicked."""
     store = session.store()
-    with st.spinner("Committing…"), session.received(file) as upload, preview.committing:
+    with st.spinner("Committing…"), session.temporary_upload(file) as upload, preview.committing:
         if preview.committed is None:
-            preview.committed = exploring.commit_dry_run(store, upload, preview.found, **notes)
+            preview.committed = exploring.commit_dry_run(store, upload, preview.dry_run, **details)
 
 
-def _finish(uploads: session.Draft) -> None:
-    """Announce a commit and empty the page, even if another run of the page has made it."""
+def _finish_if_committed(uploads: session.FormDraft) -> None:
+    """If the preview has been committed, empty the form and redraw the page with the result.
+
+    Another run of the page may have made that commit.
+    """
     if (preview := st.session_state.get(_PREVIEW)) is None:
         return
     with preview.committing:
@@ -167,14 +185,18 @@ def _finish(uploads: session.Draft) -> None:
     st.query_params.clear()
     version = result.version or str(result.snapshot_id)
     link = session.dataset_link(f"{result.dataset}@{version}", result.table, version=version)
-    warnings = [worded(warning, labels()) for warning in result.warnings]
+    warnings = [reword(warning, labels()) for warning in result.warnings]
     if result.status == "unchanged":
-        session.done("Nothing changed: ", link, " has this content already.", warnings=warnings)
+        session.rerun_with_success(
+            "Nothing changed: ", link, " has this content already.", warnings=warnings
+        )
     diff = session.dataset_link("Read the diff", result.table, tab="diff", new=version)
-    session.done("Committed ", link, f" {_changes(result)}. ", diff, warnings=warnings)
+    session.rerun_with_success(
+        "Committed ", link, f" {_describe_changes(result)}. ", diff, warnings=warnings
+    )
 
 
-def _changes(result: odvs.CommitResult) -> str:
+def _describe_changes(result: odvs.CommitResult) -> str:
     counts = f"{result.added:,} added, {result.removed:,} removed, {result.changed:,} changed"
     return f"on {result.branch}: {counts}"
 

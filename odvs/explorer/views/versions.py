@@ -1,40 +1,43 @@
-"""A dataset's history, and the difference between two of its versions."""
+"""The History and Diff tabs of a dataset."""
 
 import streamlit as st
 
 import odvs
 from odvs import exploring
 from odvs.explorer import charts, grids, markup, session
-from odvs.explorer.charts import name_of
+from odvs.explorer.charts import commit_name
 from odvs.explorer.markup import chips, number
 from odvs.explorer.views.contents import version_rows
-from odvs.explorer.views.shown import Shown, fixed, pick_version, version_of
+from odvs.explorer.views.selection import Selection, pick_version, snapshot_revision, version_of
 
 _PAGE_COMMITS = 50
 
 
 @st.cache_resource(max_entries=4, show_spinner="Comparing…")
 def _diff(old: str, new: str, key: tuple[str, ...]) -> odvs.Diff:
+    """Compare two revisions, through a cache that all sessions share."""
     return exploring.diff_versions(session.store(), old, new, key or None)
 
 
 @st.cache_resource(max_entries=4, show_spinner="Pairing the keys…")
-def _skimmed(old: str, new: str) -> exploring.PagedDiff | None:
+def _paged_diff(old: str, new: str) -> exploring.PagedDiff | None:
+    """Compare a large commit with its parent by keys alone, or return None. This is cached."""
     return exploring.diff_in_pages(session.store(), old, new)
 
 
-def history_tab(shown: Shown) -> None:
-    table, place = shown.entry.stored_name, st.container()
-    offset = session.pager(len(shown.commits), _PAGE_COMMITS, "commit")
-    commits = shown.commits[offset : offset + _PAGE_COMMITS]
-    names = {commit.snapshot_id: name_of(commit) for commit in shown.commits}
+def history_tab(selection: Selection) -> None:
+    """Draw the History tab: the commit graph, and a table of one page of commits."""
+    table, place = selection.entry.stored_name, st.container()
+    offset = session.pager(len(selection.commits), _PAGE_COMMITS, "commit")
+    commits = selection.commits[offset : offset + _PAGE_COMMITS]
+    names = {commit.snapshot_id: commit_name(commit) for commit in selection.commits}
 
     def row(commit: exploring.Commit) -> list[markup.Content]:
-        name, parent = name_of(commit), names.get(commit.parent_id or 0)
+        name, parent = commit_name(commit), names.get(commit.parent_id or 0)
         return [
             session.dataset_link(name, table, version=name),
             chips(commit.branches, "info"),
-            markup.moment(commit.time),
+            markup.utc_minute(commit.time),
             commit.author,
             commit.message or commit.action,
             *map(number, (commit.rows, commit.added, commit.removed, commit.changed)),
@@ -43,23 +46,24 @@ def history_tab(shown: Shown) -> None:
         ]
 
     with place:
-        charts.history(commits, shown.info.snapshot_id)
+        charts.commit_graph(commits, selection.info.snapshot_id)
         markup.hint("Oldest on the left. A filled dot has a version name; the large one is chosen.")
         headers = ["Version", "Branch", "Time", "Author", "Message"]
         headers += ["Rows", "Added", "Removed", "Changed", "Schema", ""]
         markup.table(headers, map(row, commits), right=range(5, 9))
 
 
-def diff_tab(shown: Shown) -> None:
-    entry, commits = shown.entry, shown.commits
-    names = {commit.snapshot_id: name_of(commit) for commit in commits}
+def diff_tab(selection: Selection) -> None:
+    """Draw the Diff tab: pickers for two versions and a key, and the difference between them."""
+    entry, commits = selection.entry, selection.commits
+    names = {commit.snapshot_id: commit_name(commit) for commit in commits}
     parents = {
         name: names.get(commit.parent_id or 0)
         for commit in commits
         for name in (str(commit.snapshot_id), *commit.versions, *commit.branches)
     }
-    asked = st.query_params.get("new") or _name(shown.info)
-    # From follows To, unless somebody has chosen another version than the parent.
+    asked = st.query_params.get("new") or commit_name(selection.info)
+    # "From" follows "To", unless the user has set it to another version than the parent.
     follows = st.query_params.get("old") in (None, parents.get(asked))
     left, middle, right = st.columns(3)
     with middle:
@@ -67,15 +71,15 @@ def diff_tab(shown: Shown) -> None:
     with left:
         parent = names.get(new.parent_id, str(new.parent_id)) if new.parent_id else "(nothing)"
         before = pick_version(commits, "From", "old", parent)
-    # Both sides by name, so that the address shows the same diff after later commits.
+    # Both sides go into the URL by name, so that it shows the same diff after later commits.
     st.query_params.setdefault("new", asked)
     if not (new.parent_id or st.query_params.get("old")):
-        _first_version(shown, new)
+        _show_first_version(selection, new)
         return
     old = version_of(entry, before)
     st.query_params.setdefault("old", before)
     columns = [*(column.name for column in new.columns), *st.query_params.get_all("key")]
-    key = session.in_url(
+    key = session.url_widget(
         right.multiselect,
         "Pair rows by",
         "key",
@@ -84,12 +88,12 @@ def diff_tab(shown: Shown) -> None:
         options=list(dict.fromkeys(columns)),
         placeholder="The dataset's key",
     )
-    sides = fixed(old), fixed(new)
+    sides = snapshot_revision(old), snapshot_revision(new)
     counted = f"counted:{sides}"
-    skimmed = None if key or counted in st.session_state else _skimmed(*sides)
-    with session.reported({"--key": "Pair rows by"}):
-        grids.diff(skimmed or _diff(*sides, tuple(key)))
-    if skimmed and skimmed.changed:
+    paged = None if key or counted in st.session_state else _paged_diff(*sides)
+    with session.errors_inline({"--key": "Pair rows by"}):
+        grids.show_diff(paged or _diff(*sides, tuple(key)))
+    if paged and paged.changed:
         st.button(
             "Count the changed cells",
             help="This reads every part of the dataset that has a change.",
@@ -98,14 +102,11 @@ def diff_tab(shown: Shown) -> None:
         )
 
 
-def _first_version(shown: Shown, version: odvs.Info) -> None:
+def _show_first_version(selection: Selection, version: odvs.Info) -> None:
+    """Draw the diff of a version that has no parent, in which every row is added."""
     markup.figures(
         ("Rows changed", "0"), ("Rows added", f"{version.rows:,}"), ("Rows removed", "0")
     )
-    upload = markup.link("Upload another version", session.url("run", dataset=shown.entry.name))
+    upload = markup.link("Upload another version", session.url("run", dataset=selection.entry.name))
     markup.hint("No version comes before this one, so all its rows are added. ", upload)
     version_rows(version, "added")
-
-
-def _name(info: odvs.Info) -> str:
-    return info.version or str(info.snapshot_id)

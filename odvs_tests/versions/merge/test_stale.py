@@ -272,7 +272,7 @@ def test_showing_a_head_does_not_stand_in_the_way_of_a_file(mine, put, write):
 
     mine.export("d", "download.csv")
     put(**THEIRS)
-    with exploring.received(mine, "d.csv", io.BytesIO(b"id,x,y\n8,a,1\n")) as upload:
+    with exploring.temporary_upload(mine, "d.csv", io.BytesIO(b"id,x,y\n8,a,1\n")) as upload:
         seen = exploring.dry_run_upload(mine, upload, "d")
         assert exploring.commit_dry_run(mine, upload, seen).status == "committed"
 

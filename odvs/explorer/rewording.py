@@ -1,4 +1,7 @@
-"""Messages name the command's options. A page puts the labels of its own boxes in their place."""
+"""Rewording the library's messages for a form.
+
+Errors and warnings name command-line flags. On a page, the labels of its inputs take their place.
+"""
 
 import json
 import re
@@ -16,8 +19,11 @@ _PART = re.compile(
 _VERBS = {None: "", "pass ": "use ", "Pass ": "Use "}
 
 
-def worded(message: str, labels: Mapping[str, str]) -> str:
-    """`labels` has the label for each flag, for an option's name in Python, or for a command."""
+def reword(message: str, labels: Mapping[str, str]) -> str:
+    """Replace the flags, options and commands that a message names with a form's labels.
+
+    `labels` maps a flag, an option's name in Python or a whole command to its label.
+    """
 
     def replaced(part: re.Match[str]) -> str:
         if (label := labels.get(part["flag"] or part["field"] or part["command"])) is None:
@@ -29,7 +35,10 @@ def worded(message: str, labels: Mapping[str, str]) -> str:
 
 
 def _as_typed(value: str) -> str:
-    """A box needs a shell's quotes only around what could not be seen without them."""
+    """Turn a flag's value into what one types into an input.
+
+    Quotes are kept only around empty or blank text, which could not be seen without them.
+    """
     if value.startswith("'"):
         return value[1:-1]
     if not value.startswith('"'):
@@ -42,5 +51,5 @@ def _as_typed(value: str) -> str:
 
 
 def unquoted(typed: str) -> str:
-    """The value of a box that is filled in as `worded` advises: `""` is the empty text."""
+    """Read an input that is filled in as `reword` advises: `""` is empty, and `" "` a space."""
     return json.loads(typed) if re.fullmatch(r'"( |\\t)*"', typed) else typed
