@@ -185,7 +185,7 @@ def as_text(rows: pa.Table) -> list[list[str | None]]:
 def lineage_urls(store: Store, entry: Entry) -> dict[str, str]:
     """Return the URL of a dataset's lineage page in Dagster and in Marquez, where those are set.
 
-    The Marquez URL is given without its password.
+    The URLs hold no password.
     """
     settings, pages = store.settings, {}
     if settings.dagster_url and not entry.external:
