@@ -1,4 +1,7 @@
-"""From a source's headers to the dataset's columns."""
+"""Matching a source's headers to the dataset's columns, and naming the new ones.
+
+A column's name is what the table stores. Its label is the header that it had in the source.
+"""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +13,10 @@ from odvs.storage.metadata.schemas import Column
 
 
 def plain_names(headers: Sequence[str], snake: bool) -> list[str]:
-    """A name for each header. Some may be equal."""
+    """Make a column name from each header, in snake case if `snake`.
+
+    An empty header becomes `column_N`. The names may still repeat.
+    """
     names = map(snake_case, headers) if snake else headers
     return [name if name.strip() else f"column_{at}" for at, name in enumerate(names, 1)]
 
@@ -63,12 +69,8 @@ def match_columns(
     return matches
 
 
-def _bare(name: str) -> str:
-    return snake_case(name).replace("_", "")
-
-
 def renamed_columns(columns: Sequence[Column]) -> set[str]:
-    """The names of the columns that were renamed since they got their labels."""
+    """Name the columns that were renamed since they got their labels."""
     names = {column.name for column in columns}
 
     def follows_label(column: Column) -> bool:
@@ -82,9 +84,9 @@ def renamed_columns(columns: Sequence[Column]) -> set[str]:
 
 
 def column_labels(headers: Sequence[str], matches: Sequence[Column | None]) -> list[str]:
-    """The label for each header's column: the header, unless that is only the stored name.
+    """Choose the label for each header's column: the header, unless that is only the stored name.
 
-    An export then says nothing new. But a column gives up a label that now heads another.
+    So an export keeps the dataset's labels. But a column gives up a label that now heads another.
     """
     pairs = list(zip(headers, matches, strict=True))
     taken = {h for h, match in pairs if h.strip() and (match is None or match.label != h)}
@@ -116,7 +118,10 @@ def refuse_files_that_disagree(
 def check_units(
     labels: Sequence[str], matches: Sequence[Column | None], partial: bool
 ) -> list[str]:
-    """Warn of headers whose unit signs changed. Rows in two units may not share a column."""
+    """Return a warning for each header whose unit signs differ from its column's label.
+
+    With `partial`, stored rows stay, so two different units in one column raise InputError.
+    """
     warnings = []
     for label, column in zip(labels, matches, strict=True):
         if column is None or label == column.name or unit_signs(label) == unit_signs(column.label):
@@ -140,7 +145,10 @@ def unique_names(
     matches: Sequence[Column | None],
     columns: Sequence[Column],
 ) -> list[str]:
-    """Matched columns keep their names. Of the rest, a repeat becomes `name_2`, `name_3`, ..."""
+    """Give each header a distinct column name.
+
+    Matched columns keep their names. Of the rest, a repeat becomes `name_2`, `name_3` and so on.
+    """
     chosen = {at: column.name for at, column in enumerate(matches) if column is not None}
     taken = {column.name for column in columns}
     # A header that needs no change has the first claim to its name.
@@ -153,3 +161,8 @@ def unique_names(
             chosen[at] = next(f"{name}_{n}" for n in count(2) if f"{name}_{n}" not in taken)
             taken.add(chosen[at])
     return [chosen[at] for at in range(len(names))]
+
+
+def _bare(name: str) -> str:
+    """Reduce a name to its letters and digits in lower case, so `OrderID` equals `order_id`."""
+    return snake_case(name).replace("_", "")

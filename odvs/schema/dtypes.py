@@ -1,4 +1,4 @@
-"""The type names of a contract: pandas's and Iceberg's."""
+"""Parsing the type names of a contract and of `--types`, which are pandas's and Iceberg's."""
 
 import re
 from collections.abc import Callable
@@ -21,7 +21,10 @@ from odvs.columnar.types import (
 
 @dataclass(frozen=True)
 class Dtype:
-    """Widths are not told apart: `int32` accepts any integer column."""
+    """What a contract's type name means: the column types that it accepts, and one to read text as.
+
+    Widths are not told apart: `int32` accepts any integer column.
+    """
 
     accepts: Callable[[pa.DataType], bool]
     # What a text source's column is read as, if that is one type.
@@ -29,7 +32,7 @@ class Dtype:
 
 
 def _is_object(kind: pa.DataType) -> bool:
-    """What pandas holds as Python objects."""
+    """Tell whether pandas holds values of this type as Python objects."""
     return not (
         types.is_integer(kind)
         or types.is_floating(kind)
@@ -64,6 +67,7 @@ _BY_PATTERN = {
 
 
 def parse_dtype(spelling: str) -> Dtype:
+    """Parse a contract's type name, such as `int64` or `decimal(10, 2)`, or raise ValueError."""
     name = spelling.lower().replace(" ", "")
     for pattern, dtype in _BY_PATTERN.items():
         if re.fullmatch(pattern, name):

@@ -31,47 +31,10 @@ BREAKING = ("dropped", "renamed", "retyped")
 _MINOR = ("added", "widened", "typed", "annotated")
 
 
-def next_logical(old: Column | None, field: pa.Field, kind: pa.DataType, partial: bool) -> Logical:
-    """`kind` is the column's canonical type from now on. With `partial`, stored rows stay."""
-    stored, given = _stored(old, kind), logical_of(field)
-    if given is not None and stored is not None and pa.types.is_null(given.type):
-        given = None
-    if given is not None and not given.describes(kind):
-        # The dataset's type is the wider one, so only the metadata is the delivery's to give.
-        given = replace(stored or Logical.plain(kind), via=given.via).with_metadata(
-            given.without_type_notes().metadata if kind != JSON else {}
-        )
-    if given is None:
-        found = stored or Logical.plain(kind)
-        return found if partial else replace(found, unchecked=False)
-    if not partial:
-        return replace(given if stored is None else replace_logical(stored, given), unchecked=False)
-    if stored is None:
-        return replace(given.nullable(), extent=None, unchecked=old is not None and old.has_type)
-    if contradicts(stored, given):
-        return replace(given.nullable(), extent=None, unchecked=True)
-    return merge_logical(stored, given)
-
-
-def redefines(old: Column | None, field: pa.Field) -> bool:
-    """Whether the delivery gives the stored values of the column another meaning."""
-    given = logical_of(field)
-    return bool(old and old.has_type and given and contradicts(old.read_as, given))
-
-
-def _stored(old: Column | None, kind: pa.DataType) -> Logical | None:
-    """What is left of the stored logical type under the new canonical one."""
-    if old is None:
-        return None
-    # Nanoseconds are stored as microseconds until a value needs them.
-    if kind == old.type or (old.has_type and kind == canonical(old.read_as.type)):
-        return replace(old.read_as, extent=None)
-    widened = old.has_type and widen(old.type, kind) == kind != JSON
-    return old.read_as.loosened(kind) if widened else None
-
-
 @dataclass(frozen=True)
 class Evolution:
+    """The columns of a new version, and how they differ from the head's."""
+
     columns: list[Column]
     changes: list[SchemaChange]
     # Whether a column with values takes a new field id, so that no stored row can stay.
@@ -98,7 +61,7 @@ def evolve(
     for field, label in zip(rows.schema, labels, strict=True):
         column, given = Column.of_field(field, label), rows.select([field.name])
         if (before := known.get(field.name)) is not None:
-            column = _continued(before, column, stored_values, given, as_given, partial)
+            column = _carry_over(before, column, stored_values, given, as_given, partial)
             rewrites |= column.field_id is None and before.has_type
         # To other engines, a column under a new field id is dropped and added again.
         replaced = before and before.foreign and before.has_type and column.field_id is None
@@ -123,7 +86,10 @@ def evolve(
 
 
 def pair_columns(old: Sequence[Column], new: Sequence[Column]) -> list[tuple[Column, Column]]:
-    """The columns that both sides have, in the new order: by origin, else by name or label."""
+    """Pair the columns that two schemas share, by origin, else by name, else by label.
+
+    The pairs are in the new schema's order.
+    """
     paired: dict[str, Column] = {}
     free = {column.name: column for column in old}
     for attribute in ("origin", "name", "label"):
@@ -145,6 +111,10 @@ def schema_changes(
     new: Sequence[Column],
     stored_values: Callable[[Column], Rows] | None = None,
 ) -> list[SchemaChange]:
+    """List the changes from the `old` columns to the `new` ones.
+
+    With `stored_values`, a wider type counts as widened only if the stored values fit it.
+    """
     pairs = pair_columns(old, new)
     olds, news = {a.name for a, _ in pairs}, {b.name for _, b in pairs}
     changes = [
@@ -181,6 +151,10 @@ def schema_changes(
 
 
 def refuse_breaking(changes: Sequence[SchemaChange], users: Sequence[str] = ()) -> None:
+    """Raise RejectedError if a column is dropped, renamed or retyped.
+
+    The message lists `users`, the pipelines and pins that use those columns.
+    """
     if not any(change.change in BREAKING for change in changes):
         return
     shown = [change for change in changes if change.change in (*BREAKING, "added")]
@@ -194,7 +168,11 @@ def refuse_breaking(changes: Sequence[SchemaChange], users: Sequence[str] = ()) 
 
 
 def next_schema_version(current: str | None, changes: Sequence[SchemaChange], on_main: bool) -> str:
-    """A branch marks its changes as a draft, because numbers are assigned on main."""
+    """Work out the `major.minor` schema version after these changes.
+
+    A breaking change raises the major, and any other but reordering the minor. A branch only marks
+    its changes as a draft, because numbers are assigned on main.
+    """
     kinds = {change.change for change in changes}
     if current is None or not kinds & {*BREAKING, *_MINOR}:
         return current or "1.0"
@@ -204,7 +182,69 @@ def next_schema_version(current: str | None, changes: Sequence[SchemaChange], on
     return f"{major + 1}.0" if kinds & set(BREAKING) else f"{major}.{minor + 1}"
 
 
-def _continued(
+def next_logical(old: Column | None, field: pa.Field, kind: pa.DataType, partial: bool) -> Logical:
+    """Work out a column's logical type after a commit, from the stored one and the delivered.
+
+    `kind` is the column's canonical type from now on. With `partial`, stored rows stay.
+    """
+    stored, given = _adapted_logical(old, kind), logical_of(field)
+    if given is not None and stored is not None and pa.types.is_null(given.type):
+        given = None
+    if given is not None and not given.describes(kind):
+        # The dataset's type is the wider one, so only the metadata is the delivery's to give.
+        given = replace(stored or Logical.plain(kind), via=given.via).with_metadata(
+            given.without_type_notes().metadata if kind != JSON else {}
+        )
+    if given is None:
+        found = stored or Logical.plain(kind)
+        return found if partial else replace(found, unchecked=False)
+    if not partial:
+        return replace(given if stored is None else replace_logical(stored, given), unchecked=False)
+    if stored is None:
+        return replace(given.nullable(), extent=None, unchecked=old is not None and old.has_type)
+    if contradicts(stored, given):
+        return replace(given.nullable(), extent=None, unchecked=True)
+    return merge_logical(stored, given)
+
+
+def redefines(old: Column | None, field: pa.Field) -> bool:
+    """Tell whether the delivery gives the stored values of the column another meaning."""
+    given = logical_of(field)
+    return bool(old and old.has_type and given and contradicts(old.read_as, given))
+
+
+def wider_type(column: Column, field: pa.Field, partial: bool = False) -> pa.DataType | None:
+    """Find the type that may hold both a stored column and a delivered one, or None.
+
+    Objects from JSON must gain no key in it. With `partial` stored objects stay, so they must gain
+    none from a typed delivery either.
+    """
+    if json_spelling(field) and logical_of(field) is None:
+        as_json = bool(column.spelling) or pa.types.is_nested(field.type)
+    else:
+        as_json = partial and bool(column.spelling) and pa.types.is_nested(column.type)
+    wide = (widen_json if as_json else widen)(column.type, field.type)
+    # Most frames have only longs, which is no reason to alter a team's table.
+    if column.foreign and wide is not None and _with_longs(wide) == _with_longs(column.type):
+        return column.type
+    return wide
+
+
+def _adapted_logical(old: Column | None, kind: pa.DataType) -> Logical | None:
+    """Adapt a column's stored logical type to its new canonical type.
+
+    Returns None if the column is new, or nothing of that logical type still applies.
+    """
+    if old is None:
+        return None
+    # Nanoseconds are stored as microseconds until a value needs them.
+    if kind == old.type or (old.has_type and kind == canonical(old.read_as.type)):
+        return replace(old.read_as, extent=None)
+    widened = old.has_type and widen(old.type, kind) == kind != JSON
+    return old.read_as.loosened(kind) if widened else None
+
+
+def _carry_over(
     old: Column,
     new: Column,
     stored_values: Callable[[Column], Rows],
@@ -212,7 +252,10 @@ def _continued(
     as_given: Container[str],
     partial: bool,
 ) -> Column:
-    """The dataset's column under the delivery's name, in a type that takes the delivery."""
+    """Carry a stored column into the new version, with the delivery's name and a type for both.
+
+    It loses its field id if Iceberg cannot promote the old type to the new.
+    """
     kind = new.type
     if kind != old.type:
         kind = _settled_type(old, stored_values, given, as_given, partial)
@@ -235,6 +278,11 @@ def _settled_type(
     as_given: Container[str],
     partial: bool,
 ) -> pa.DataType:
+    """Choose the type of a column whose delivered type differs from the stored one.
+
+    That is mostly a type that holds both sides' values if there is one, and else the delivered
+    type.
+    """
     field = given.schema.field(0)
     if column.has_type and all(values.null_count == len(values) for values in given.arrays()):
         return column.type
@@ -248,27 +296,13 @@ def _settled_type(
     return JSON if column.spelling and json_spelling(field) else field.type
 
 
-def wider_type(column: Column, field: pa.Field, partial: bool = False) -> pa.DataType | None:
-    """The type that may hold a stored column and a delivered one. JSON must gain no key in it.
-
-    With `partial` stored objects stay, so they must gain none from a typed delivery either.
-    """
-    if json_spelling(field) and logical_of(field) is None:
-        as_json = bool(column.spelling) or pa.types.is_nested(field.type)
-    else:
-        as_json = partial and bool(column.spelling) and pa.types.is_nested(column.type)
-    wide = (widen_json if as_json else widen)(column.type, field.type)
-    # Most frames have only longs, which is no reason to alter a team's table.
-    if column.foreign and wide is not None and _with_longs(wide) == _with_longs(column.type):
-        return column.type
-    return wide
-
-
 def _with_longs(kind: pa.DataType) -> pa.DataType:
+    """Replace every 32-bit integer within a type by a 64-bit one."""
     return with_leaves(kind, lambda leaf: pa.int64() if leaf == pa.int32() else leaf)
 
 
 def _fits(values: Rows, kind: pa.DataType) -> bool:
+    """Tell whether all values of a single column can be cast to `kind` without loss."""
     if values.schema.field(0).type != kind:
         try:
             for block in values.batches():

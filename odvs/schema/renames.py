@@ -11,15 +11,16 @@ from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import compare
 from odvs.engines.local.matching import rows_differ
 
-_FIRST_LOOK = 256
+_QUICK_CHECK_ROWS = 256
 
 Pair = tuple[str, str]
 
 
 def find_renames(old: Rows, new: Rows, key: Sequence[str], workspace: Workspace) -> dict[str, str]:
-    """The old name of each new column that has a vanished one's type and values.
+    """Find the new columns that have a vanished column's type and values, and so were renamed.
 
-    The values count in the rows that both have: by key, or else by the columns that both have.
+    Returns the old name for each new one. Values are compared in the rows that both sides have,
+    paired by key or else by the columns that both have.
     """
     if not (pairs := possible_renames(old.schema, new.schema)):
         return {}
@@ -27,12 +28,14 @@ def find_renames(old: Rows, new: Rows, key: Sequence[str], workspace: Workspace)
 
 
 def possible_renames(old: pa.Schema, new: pa.Schema) -> list[Pair]:
+    """List the pairs of a vanished and a new column that have the same type, old name first."""
     gone = [field for field in old if field.name not in new.names]
     fresh = [field for field in new if field.name not in old.names]
     return [(a.name, b.name) for b in fresh for a in gone if a.type == b.type]
 
 
 def pairing_columns(old: Sequence[str], new: Sequence[str], key: Sequence[str]) -> list[str]:
+    """Choose the columns to pair rows by: the key if both sides have it, else all shared ones."""
     shared = [name for name in new if name in old]
     return list(key) if key and set(key) <= set(shared) else shared
 
@@ -40,7 +43,10 @@ def pairing_columns(old: Sequence[str], new: Sequence[str], key: Sequence[str]) 
 def judge_renames(
     old: Rows, new: Rows, key: Sequence[str], workspace: Workspace
 ) -> Callable[[Pair], bool | None]:
-    """Tells whether two columns have the same values. None if they have none to go by."""
+    """Make a test of whether an old and a new column have the same values in the paired rows.
+
+    The test returns None if they have no values to go by.
+    """
     shared = pairing_columns(old.names, new.names, key)
     partner = compare(old.select(shared), new.select(shared), (), workspace).partner
     if not shared and len(old) == len(new):
@@ -49,7 +55,7 @@ def judge_renames(
 
     def judge(pair: Pair) -> bool | None:
         was, now = old.select([pair[0]]), new.select([pair[1]])
-        looks = (rows[:_FIRST_LOOK], rows)
+        looks = (rows[:_QUICK_CHECK_ROWS], rows)
         if any(rows_differ(was.pick(partner[at]), now.pick(at)).any() for at in looks):
             return False
         return any(v.null_count < len(v) for v in now.pick(rows).arrays()) or None
@@ -58,6 +64,7 @@ def judge_renames(
 
 
 def chosen_renames(pairs: Sequence[Pair], judge: Callable[[Pair], bool | None]) -> dict[str, str]:
+    """Map new names to old ones for the pairs that `judge` accepts, using each column once."""
     renames: dict[str, str] = {}
     for before, after in pairs:
         if after not in renames and before not in renames.values() and judge((before, after)):

@@ -1,4 +1,4 @@
-"""Types as people write them: Iceberg's names, and SQL's."""
+"""Parsing column types as people write them, by Iceberg's names or SQL's."""
 
 import re
 from typing import Any
@@ -26,7 +26,7 @@ _DECIMAL = re.compile(r"(?:decimal|numeric) ?\( ?(\d{1,3}) ?(?:, ?(\d{1,3}) ?)?\
 _FIXED = re.compile(r"fixed ?[\[(] ?([1-9]\d{0,5}) ?[\])]")
 _NESTED = re.compile(r"(list|array|map|struct)\s*<(.*)>", re.I | re.S)
 _NAMED = re.compile(r'\s*(?:"((?:[^"]|"")+)"\s*:?|([^:<]+):|(\S+)\s)(.+)', re.S)
-_DEEPEST = 32
+_MAX_DEPTH = 32
 _KNOWN = (
     f"The types are {', '.join(NAMED_TYPES)}, decimal(10,2), fixed[16], list<long>, "
     "map<string,long> and struct<a:long,b:string>."
@@ -34,6 +34,10 @@ _KNOWN = (
 
 
 def parse_type(text: str, depth: int = 0) -> pa.DataType:
+    """Parse a type name such as `bigint` or `list<string>` as an Arrow type.
+
+    Raises InputError for one that ODVS does not store.
+    """
     name = " ".join(text.lower().split())
     for own, kind in NAMED_TYPES.items():
         if name == own or re.fullmatch(_ALIASES.get(own, own), name):
@@ -48,7 +52,7 @@ def parse_type(text: str, depth: int = 0) -> pa.DataType:
         return pa.decimal128(precision, scale)
     if length := _FIXED.fullmatch(name):
         return pa.binary(int(length[1]))
-    if depth < _DEEPEST and (kind := _nested(text.strip(), depth + 1)) is not None:
+    if depth < _MAX_DEPTH and (kind := _nested(text.strip(), depth + 1)) is not None:
         return kind
     raise InputError(
         f"{quoted(text.strip())} is not a type that ODVS stores.",
@@ -57,7 +61,10 @@ def parse_type(text: str, depth: int = 0) -> pa.DataType:
 
 
 def split_column(text: str) -> tuple[str, str]:
-    """`name:type` or `name type`. A name with a colon stands in double quotes."""
+    """Split `name:type` or `name type` into the name and the type's text.
+
+    A name with a colon stands in double quotes.
+    """
     if not (found := _NAMED.fullmatch(text.strip())):
         raise InputError(f"{quoted(text)} is not a column.", "Write NAME:TYPE, as in price:double.")
     name = found[1].replace('""', '"') if found[1] else (found[2] or found[3]).strip()
@@ -65,7 +72,7 @@ def split_column(text: str) -> tuple[str, str]:
 
 
 def split_commas(text: str) -> list[str]:
-    """At the commas outside brackets and double quotes."""
+    """Split text at the commas outside brackets and double quotes, and drop the empty parts."""
     parts, depth, start = [], 0, 0
     for mark in re.finditer(r'"[^"]*"|[<(\[\])>,]', text):
         depth += (mark[0] in "<([") - (mark[0] in ">)]")
@@ -76,10 +83,13 @@ def split_commas(text: str) -> list[str]:
 
 
 def from_iceberg_json(kind: Any, depth: int = 0) -> pa.DataType:
-    """Raises KeyError or TypeError for what is no type of Iceberg's."""
+    """Convert a type in Iceberg's JSON form to an Arrow type.
+
+    Raises KeyError or TypeError for a malformed type, and InputError for an unknown name.
+    """
     if isinstance(kind, str):
         return parse_type(kind)
-    if depth >= _DEEPEST:
+    if depth >= _MAX_DEPTH:
         raise TypeError("it is nested too deeply")
     if kind["type"] == "list":
         return pa.list_(from_iceberg_json(kind["element"], depth + 1))
@@ -89,6 +99,7 @@ def from_iceberg_json(kind: Any, depth: int = 0) -> pa.DataType:
 
 
 def storable(kind: str | pa.DataType) -> pa.DataType:
+    """Turn a type name or Arrow type into the type that ODVS stores it as, or raise InputError."""
     if isinstance(kind, str):
         return parse_type(kind)
     try:
@@ -98,6 +109,7 @@ def storable(kind: str | pa.DataType) -> pa.DataType:
 
 
 def _nested(text: str, depth: int) -> pa.DataType | None:
+    """Parse a list, map or struct type, or return None if the text is none of them."""
     if text.endswith("[]"):
         return pa.list_(parse_type(text[:-2], depth))
     if not (found := _NESTED.fullmatch(text)):
@@ -112,6 +124,7 @@ def _nested(text: str, depth: int) -> pa.DataType | None:
 
 
 def _struct(members: list[tuple[str, pa.DataType]]) -> pa.DataType:
+    """Make a struct type, and refuse one with no fields or with a repeated name."""
     if not members or len(dict(members)) < len(members):
         raise InputError("A struct needs one field or more, each with a name of its own.")
     return pa.struct(members)
