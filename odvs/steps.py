@@ -1,4 +1,4 @@
-"""The pipeline's steps, for orchestrators that run them one at a time.
+"""The six steps of an ingest, for orchestrators that run them one at a time.
 
     job = store.dataset("orders").job("orders.csv", version="v1")
     batch = steps.ingest(job)
@@ -19,9 +19,9 @@ from datetime import datetime
 from typing import Protocol
 
 from odvs.commit.results import CommitResult
-from odvs.ingest import commit as _last
+from odvs.ingest import commit as _commit
 from odvs.ingest.batch import Batch
-from odvs.ingest.commit import Check
+from odvs.ingest.commit import CommitCheck
 from odvs.ingest.engine import ingest as _ingest
 from odvs.ingest.job import Job
 from odvs.lineage.runs import Run
@@ -40,31 +40,35 @@ __all__ = [
 
 
 class Step(Protocol):
+    """An ingest step between reading and committing, which takes a batch and returns the next."""
+
     __name__: str
 
     def __call__(self, job: Job, batch: Batch, lineage: Run | None = None) -> Batch: ...
 
 
 def ingest(job: Job, lineage: Run | None = None) -> Batch:
-    """Read the source."""
+    """Read the job's source into a batch. This is the first of the six steps."""
     with _failure_reported(job, None, lineage):
         return _ingest(job)
 
 
 def commit(
-    job: Job, batch: Batch, lineage: Run | None = None, check: Check | None = None
+    job: Job, batch: Batch, lineage: Run | None = None, check: CommitCheck | None = None
 ) -> CommitResult:
     """Commit the batch. If another writer comes first, compare and validate again on its head.
 
     `check` is given the result before anything is written, for each head that is tried.
     """
-    transaction = _last.transaction_for(job, lineage=lineage)
+    transaction = _commit.transaction_for(job, lineage=lineage)
     transaction.started = datetime.fromisoformat(batch.report.ingested_at)
     transaction.start_run(job.head.table, job.source, batch.report.ingested_at)
-    return _last.commit(job, batch, transaction, check)
+    return _commit.commit(job, batch, transaction, check)
 
 
 def _as_step(plain: Callable[[Job, Batch], Batch]) -> Step:
+    """Wrap an ingest step so that its failure is counted and sent to OpenLineage."""
+
     def step(job: Job, batch: Batch, lineage: Run | None = None) -> Batch:
         with _failure_reported(job, batch, lineage):
             return plain(job, batch)
@@ -73,13 +77,13 @@ def _as_step(plain: Callable[[Job, Batch], Batch]) -> Step:
     return step
 
 
-transform, dedup, validate, benchmark = map(_as_step, _last.STEPS)
+transform, dedup, validate, benchmark = map(_as_step, _commit.STEPS)
 
 
 @contextmanager
 def _failure_reported(job: Job, batch: Batch | None, lineage: Run | None) -> Iterator[None]:
     """Count and report an error of a step as the failure of its commit."""
-    transaction = _last.transaction_for(job, lineage=lineage)
+    transaction = _commit.transaction_for(job, lineage=lineage)
     try:
         yield
     except BaseException as error:
@@ -87,6 +91,6 @@ def _failure_reported(job: Job, batch: Batch | None, lineage: Run | None) -> Ite
             job.head.table, job.source, batch.report.ingested_at if batch else None
         )
         if batch is not None:
-            _last.tell(transaction.lineage, job, batch)
+            _commit.record_progress(transaction.lineage, job, batch)
         transaction.fail(error)
         raise

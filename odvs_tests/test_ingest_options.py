@@ -6,7 +6,7 @@ The explorer's form is checked against the flags in odvs_tests/explorer/test_upl
 import typer
 
 from odvs.cli.main import app
-from odvs.ingest.options import IngestOptions, Request
+from odvs.ingest.options import IngestOptions, IngestRequest
 from odvs.ingest_options import OPTIONS, READ_OPTIONS, DatasetRules, PerCommitOptions, ReadRules
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 
@@ -16,7 +16,7 @@ REMEMBERED = {name: option for name, option in OPTIONS.items() if option.remembe
 def test_each_field_has_one_keyword_and_each_keyword_a_field():
     groups = ReadRules, DatasetRules, PerCommitOptions
     assert sorted(name for group in groups for name in group.__annotations__) == sorted(OPTIONS)
-    assert Request.model_fields.keys() == {"dataset", *IngestOptions.__annotations__}
+    assert IngestRequest.model_fields.keys() == {"dataset", *IngestOptions.__annotations__}
 
 
 def test_each_option_has_a_kind_that_the_front_ends_know():
@@ -38,11 +38,11 @@ def test_each_rule_is_replaced_kept_and_cleared():
         option = OPTIONS[name]
         of_kind = {bool: not option.default, int: 2, str: "'", list: ("a",), dict: {"a": "b"}}
         value = samples.get(name, of_kind[option.kind])
-        rules = Request(dataset="d", **{name: value}).applied_to(DatasetConfig())
+        rules = IngestRequest(dataset="d", **{name: value}).applied_to(DatasetConfig())
         assert getattr(rules, name) == value, name
-        assert Request(dataset="d").applied_to(rules) == rules, name
+        assert IngestRequest(dataset="d").applied_to(rules) == rules, name
         if option.kind is not bool and not option.choices:
-            cleared = Request(dataset="d", **{name: option.parse("")}).applied_to(rules)
+            cleared = IngestRequest(dataset="d", **{name: option.parse("")}).applied_to(rules)
             assert cleared == DatasetConfig(), name
 
 
@@ -72,5 +72,5 @@ def test_each_option_is_a_field_in_dagster():
 def test_a_lone_string_is_a_list_of_one_item():
     from odvs_assets.declarations.parts import Delivery
 
-    assert Request(dataset="d", key="id", only_files="a.csv").key == ("id",)
+    assert IngestRequest(dataset="d", key="id", only_files="a.csv").key == ("id",)
     assert Delivery(version="v1", source="a.csv", key="id").key == ["id"]

@@ -26,22 +26,22 @@ from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 
-Path = tuple[str, ...]
+FieldPath = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The gate's answer for rows that have passed it."""
+    """The gate's answer for rows that passed: the validation report, and a last check to make."""
 
     validation: Validation | None
-    # To call just before the branch moves. Raises CommitConflictError if the answer is outdated.
+    # Call this just before the branch moves. It raises CommitConflictError if the answer is old.
     confirm: Callable[[], None]
 
 
 def check_rows(
     rows: FailingRows,
     columns: Sequence[Column],
-    required: Sequence[Path],
+    required: Sequence[FieldPath],
     contract: dict[str, Any] | None,
     constraints: ConstraintCheck,
 ) -> Verdict:
@@ -54,8 +54,11 @@ def check_rows(
     return Verdict(validation, constraints.confirm)
 
 
-def required_fields(head: Head, columns: Sequence[Column]) -> list[Path]:
-    """Each as the name of a column, and then the names within it."""
+def required_fields(head: Head, columns: Sequence[Column]) -> list[FieldPath]:
+    """List the fields that the table's Iceberg schema requires to be non-null.
+
+    Each is a path: the name of a column, and then the names within it.
+    """
     return [
         (column.name, *path)
         for column, field in zip(columns, definitions(head, columns), strict=True)
@@ -63,10 +66,11 @@ def required_fields(head: Head, columns: Sequence[Column]) -> list[Path]:
     ]
 
 
-def refuse_nulls(evidence: FailingRows, required: Sequence[Path]) -> None:
+def refuse_nulls(failing_rows: FailingRows, required: Sequence[FieldPath]) -> None:
+    """Raise RejectedError if a row has a null in one of the required fields."""
     lines = []
     for path in required:
-        if (bad := evidence.breaking(path[:1], partial(_null_rows, path[1:]), False)).count:
+        if (bad := failing_rows.breaking(path[:1], partial(_null_rows, path[1:]), False)).count:
             rows, first = counted(bad.count, "row"), bad.samples[0][1].place
             lines.append(f"  {quoted('.'.join(path))} is null in {rows}, first in {first}")
     if lines:
@@ -77,32 +81,19 @@ def refuse_nulls(evidence: FailingRows, required: Sequence[Path]) -> None:
         )
 
 
-def _null_rows(path: Path, rows: Rows, _: Workspace) -> Mask:
-    return concat_masks(_has_null(block.column(0), path) for block in rows.batches())
-
-
-def _has_null(array: pa.Array, path: Path) -> Mask:
-    """A field within a null struct, list or map is not missing."""
-    if not path:
-        return to_mask(array.is_null())
-    names = [field.name for field in child_fields(array.type)]
-    if path[0] not in names:
-        return np.zeros(len(array), bool)
-    inside = _has_null(children(array)[names.index(path[0])], path[1:])
-    if pa.types.is_struct(array.type):
-        return inside & to_mask(array.is_valid())
-    return np.diff(starts_of(inside.astype(np.int64))[offsets(array).to_numpy()]) > 0
-
-
 def check_version(
-    evidence: FailingRows, columns: Sequence[Column], contract: dict[str, Any] | None
+    failing_rows: FailingRows, columns: Sequence[Column], contract: dict[str, Any] | None
 ) -> Validation | None:
+    """Check a version's rows against its contract, and raise ContractError if they break it.
+
+    Returns the report, which may hold warnings, or None if there is no contract.
+    """
     if contract is None:
         return None
     # pandera takes long to import, and most commits have no contract.
-    from odvs.contracts.checker import Checker
+    from odvs.contracts.checker import ContractChecker
 
-    checker = Checker(evidence, [column.label for column in columns])
+    checker = ContractChecker(failing_rows, [column.label for column in columns])
     validation = checker.check(Contract.model_validate(contract))
     if validation.errors:
         raise ContractError(validation)
@@ -119,15 +110,36 @@ def check_snapshot(snapshot: Snapshot, constraints: ConstraintCheck) -> None:
     # Another engine may have set these after ODVS committed the rows.
     key, required = head.identifier_key or rules.key, required_fields(head, head.columns)
     if key or rules.contract or constraints or required:
-        evidence = failing_rows_of(snapshot, constraints.backend.workspace())
-        # First, or two missing keys would be reported as one that is shared.
-        refuse_nulls(evidence, required)
-        refuse_shared_keys(evidence.rows, key, lambda row: f"row {row + 1:,}")
-        check_rows(evidence, snapshot.columns, (), rules.contract, constraints)
+        failing_rows = failing_rows_of(snapshot, constraints.backend.workspace())
+        # Nulls are checked first, since two null keys would be reported as one shared key.
+        refuse_nulls(failing_rows, required)
+        refuse_shared_keys(failing_rows.rows, key, lambda row: f"row {row + 1:,}")
+        check_rows(failing_rows, snapshot.columns, (), rules.contract, constraints)
+
+
+def _null_rows(path: FieldPath, rows: Rows, _: Workspace) -> Mask:
+    """Mark the rows whose first column has a null at the nested `path`."""
+    return concat_masks(_has_null(block.column(0), path) for block in rows.batches())
+
+
+def _has_null(array: pa.Array, path: FieldPath) -> Mask:
+    """Mark the values that have a null at the nested `path`.
+
+    A field within a null struct, list or map is not missing.
+    """
+    if not path:
+        return to_mask(array.is_null())
+    names = [field.name for field in child_fields(array.type)]
+    if path[0] not in names:
+        return np.zeros(len(array), bool)
+    inside = _has_null(children(array)[names.index(path[0])], path[1:])
+    if pa.types.is_struct(array.type):
+        return inside & to_mask(array.is_valid())
+    return np.diff(starts_of(inside.astype(np.int64))[offsets(array).to_numpy()]) > 0
 
 
 def _is_unchecked(snapshot: Snapshot) -> bool:
-    """Whether its rows may be as another engine left them."""
+    """Tell whether a snapshot's rows may be as another engine left them, and so never checked."""
     for commit in snapshot.ancestry():
         if commit.summary is None or commit.summary.action not in KEEPING_ROWS:
             return commit.summary is None

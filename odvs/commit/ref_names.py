@@ -1,4 +1,4 @@
-"""The checks on the name of a branch or version that is to exist, or to be free."""
+"""Checking that the name of a branch or version exists, or that it is free."""
 
 from typing import Literal
 
@@ -35,6 +35,7 @@ def require_ref(table: Table, name: str, kind: Kind) -> Snapshot:
 
 
 def name_taken(name: str) -> RejectedError:
+    """Make the error for reusing the name of a deleted version."""
     return RejectedError(
         f"{quoted(name)} was the name of a version that is deleted.",
         "A version's name is never used again. Choose another.",

@@ -8,7 +8,10 @@ from odvs.results import SnapshotId
 
 
 class CommitResult(Report):
-    """`status` is `unchanged` when an existing snapshot has this content already."""
+    """What a commit did: the snapshot that it ended on, and the rows and columns that changed.
+
+    `status` is `unchanged` when an existing snapshot has this content already.
+    """
 
     dataset: str
     table: str
@@ -23,12 +26,17 @@ class CommitResult(Report):
     changed: int
     schema_version: str
     schema_changes: list[SchemaChange]
-    # Of data and delete files.
+    # The size of the new data and delete files.
     bytes_written: int
 
 
 @dataclass(frozen=True)
 class Counts:
+    """How many rows a commit adds, removes and changes, and how many delivered ones it drops.
+
+    A stale row is one that loses to a newer row with its key.
+    """
+
     added: int
     removed: int = 0
     changed: int = 0

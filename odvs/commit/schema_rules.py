@@ -1,4 +1,4 @@
-"""Which schema changes a branch takes, whom a refused one would hurt, and the number it gets."""
+"""Which schema changes a branch allows, who uses the affected columns, and the next number."""
 
 from collections.abc import Sequence
 
@@ -23,8 +23,12 @@ def check_schema_changes(
     changes: Sequence[SchemaChange],
     allow_breaking: bool,
 ) -> None:
-    """Raise RejectedError for a breaking change that is not allowed."""
-    _keeper(head, branch, changes)
+    """Raise RejectedError for a breaking schema change that is not allowed.
+
+    The message names the pipelines and pins that use the columns. `allow_breaking` does not
+    override a foreign key to them, nor a branch that keeps an old major schema version.
+    """
+    _kept_major(head, branch, changes)
     if not allow_breaking and head.table and (broken := _broken_columns(changes)):
         users = [*_pipelines(backend, head.table, broken), *_pins(head, head.table, broken)]
         if len(users) > _MAX_NAMED:
@@ -37,15 +41,22 @@ def check_schema_changes(
 
 
 def schema_version_on(head: Head, branch: str | None, changes: Sequence[SchemaChange]) -> str:
-    """The number of a commit that moves `branch`, or none. A kept major's branch numbers too."""
-    numbered = branch == MAIN or _keeper(head, branch, changes) is not None
+    """Work out the schema version of a commit that makes these changes and moves `branch`.
+
+    Main, and a branch that keeps an old major version, assign numbers. Any other branch, or None,
+    marks a change as a draft.
+    """
+    numbered = branch == MAIN or _kept_major(head, branch, changes) is not None
     return next_schema_version(head.schema_version, changes, numbered)
 
 
-def _keeper(
+def _kept_major(
     head: Head, branch: str | None, changes: Sequence[SchemaChange]
 ) -> KeptMajorProperty | None:
-    """The major that the branch keeps, once it is clear that the commit suits it."""
+    """Return the old major schema version that the branch keeps, or None if it keeps none.
+
+    Raises RejectedError if that version is retired, or if the head or these changes leave it.
+    """
     if head.table is None or (kept := head.table.kept_on(branch)) is None:
         return None
     keeps = f"Branch {quoted(branch)} keeps schema {kept.major}.x"
@@ -69,7 +80,10 @@ def _keeper(
 
 
 def _refuse_reviving(head: Head, changes: Sequence[SchemaChange]) -> None:
-    """An export from before another engine dropped a column would bring its values back."""
+    """Refuse to add a column that another engine has dropped since the head's commit.
+
+    An export from before the drop would bring its values back.
+    """
     left = {column.field_id for column in head.columns}
     fields = head.snapshot.schema.fields if head.snapshot else ()
     dropped = {field.name for field in fields if field.field_id not in left}
@@ -82,14 +96,17 @@ def _refuse_reviving(head: Head, changes: Sequence[SchemaChange]) -> None:
 
 
 def _broken_columns(changes: Sequence[SchemaChange]) -> list[str]:
-    """By the names that readers know."""
+    """List the columns with a breaking change, by the old names that their readers know."""
     renamed = {c.column: c.old for c in changes if c.change == "renamed"}
     names = (renamed.get(c.column, c.column) for c in changes if c.change in BREAKING)
     return [name for name in dict.fromkeys(names) if name is not None]
 
 
 def _refuse_referenced(backend: Backend, table: Table, changes: Sequence[SchemaChange]) -> None:
-    """Without its columns, a foreign key would refuse every commit of the dataset that has it."""
+    """Refuse to drop or rename a column that another dataset's foreign key refers to.
+
+    Without its columns, a foreign key would refuse every commit of the dataset that has it.
+    """
     lost = _broken_columns([c for c in changes if c.change in ("dropped", "renamed")])
     for referrer in referrers_of(backend, table.name, table) if lost else ():
         if needed := [name for name in referrer.key.references if name in lost]:
@@ -100,6 +117,7 @@ def _refuse_referenced(backend: Backend, table: Table, changes: Sequence[SchemaC
 
 
 def _pipelines(backend: Backend, table: Table, broken: Sequence[str]) -> list[str]:
+    """Describe the pipelines that read one of the `broken` columns, a line for each."""
     try:
         uses = read_uses(backend.settings, table.name)
     except StorageError:
@@ -118,6 +136,7 @@ def _pipelines(backend: Backend, table: Table, broken: Sequence[str]) -> list[st
 
 
 def _pins(head: Head, table: Table, broken: Sequence[str]) -> list[str]:
+    """Describe the pins whose commit has one of the `broken` columns, a line for each."""
     lines = []
     for hold, number in sorted(table.holds.items()):
         if hold.startswith(PIN):

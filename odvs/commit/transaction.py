@@ -77,21 +77,24 @@ class TransactionOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Ingested:
-    """What only the commit of an ingest has. `Provenance` and `SnapshotSummary` explain these."""
+class IngestDetails:
+    """The facts that only the commit of an ingest stores.
+
+    `Provenance` and `SnapshotSummary` explain the fields.
+    """
 
     engine: str | None = None
     source: str | None = None
     incremental: bool = False
     window: str | None = None
     delivery: str | None = None
-    # Later versions of its series, which must still be missing when it lands.
+    # Later versions of its series, which must still be missing at the moment of the commit.
     awaited: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Content:
-    """What a new snapshot is to hold."""
+    """What a new snapshot is to hold: its columns, rules and layout, and how to write its rows."""
 
     columns: Sequence[Column]
     rules: DatasetConfig
@@ -101,7 +104,7 @@ class Content:
     write: Callable[[NewFiles], Difference]
     # None only for a commit that changes no row, and so has none to check.
     verdict: Verdict | None
-    ingested: Ingested = Ingested()
+    ingested: IngestDetails = IngestDetails()
 
 
 class Transaction:
@@ -185,6 +188,7 @@ class Transaction:
         return with_warnings(result, self.lineage.close())
 
     def _attempt(self, attempt: Callable[[], AnyResult]) -> AnyResult:
+        """Make one attempt. If another writer wins, abort an OpenLineage run that it began."""
         earlier = self.lineage
         try:
             return attempt()
@@ -208,6 +212,10 @@ class Transaction:
                 logging.getLogger("odvs").warning("Warning: %s", warning)
 
     def _count(self, outcome: Outcome, **amounts: int) -> None:
+        """Add the outcome to the registry's commit counters.
+
+        Dry runs and compactions are left out.
+        """
         if self.dry_run or self.action == COMPACT:
             return
         seconds = max((datetime.now(UTC) - self.started).total_seconds(), 0)
@@ -228,7 +236,7 @@ class Transaction:
         other: int | None = None,
         moves_branch: bool = True,
     ) -> None:
-        """Begin an attempt on `head`. It can land only if the branch has not moved by then.
+        """Begin an attempt on `head`. It can commit only if the branch has not moved by then.
 
         `message` stands in if the user gave none, and `other` is the commit that is brought in.
         Without `moves_branch`, the commit is only tagged.
@@ -239,7 +247,7 @@ class Transaction:
         self.head, self.branch, self.other, self._moves_branch = head, branch, other, moves_branch
         self._message = self._options.get("message") or message
         self._workspace: Workspace | None = None
-        self._contents: SnapshotReader | None = None
+        self._reader: SnapshotReader | None = None
 
     def begin_on(
         self,
@@ -271,32 +279,37 @@ class Transaction:
 
     @property
     def table(self) -> Table:
+        """The Iceberg table as the attempt found it."""
         return self.tip.table
 
     @property
     def workspace(self) -> Workspace:
+        """The attempt's scratch space for rows, made on first use."""
         if self._workspace is None:
             self._workspace = self.backend.workspace()
         return self._workspace
 
     @property
     def contents(self) -> SnapshotReader:
-        """The rows and files of the tip."""
-        if self._contents is None:
-            self._contents = SnapshotReader(self.tip, self.workspace)
-        return self._contents
+        """A reader for the rows and files of the head's commit."""
+        if self._reader is None:
+            self._reader = SnapshotReader(self.tip, self.workspace)
+        return self._reader
 
     # Step 2: the gate. An ingest has passed it already, in its step `validate`.
 
     def check_rows(
         self, rows: FailingRows, columns: Sequence[Column], rules: DatasetConfig
     ) -> Verdict:
-        """Hold all rows of the new version against the gate."""
+        """Check all rows of the new version against required fields, contract and constraints.
+
+        Raises RejectedError if they fail. The caller checks the key.
+        """
         required = gate.required_fields(self.head, columns)
         return gate.check_rows(rows, columns, required, rules.contract, self.constraints())
 
     def check_snapshot(self, snapshot: Snapshot) -> Verdict:
-        """Hold stored rows against the gate, since they may be older than a constraint."""
+        """Check a stored snapshot's rows at the gate, since they may be older than a constraint."""
         constraints = self.constraints()
         gate.check_snapshot(snapshot, constraints)
         return Verdict(None, constraints.confirm)
@@ -315,7 +328,7 @@ class Transaction:
         warnings: Sequence[str] = (),
         validation: Validation | None = None,
     ) -> CommitResult:
-        """Say what the commit would do to the head, and number its schema."""
+        """Make the result that says what the commit would do, with its new schema version."""
         head, failures = self.head, validation.failures if validation else []
         warnings = [*self.report.warnings, *warnings, *(f"Contract: {f}" for f in failures)]
         # A branch that keeps a retired major takes no new rows, but can still be compacted.
@@ -338,7 +351,7 @@ class Transaction:
             bytes_written=0,
         )
 
-    # Step 4: one catalog commit, in one of three ways.
+    # Step 4: one commit to the Iceberg catalog, in one of three ways.
 
     def commit(self, result: AnyResult, content: Content) -> AnyResult:
         """Write a new snapshot, and move the branch and the version to it."""
@@ -376,9 +389,12 @@ class Transaction:
         return self._register(table, result.model_copy(update=landed))
 
     def fast_forward(self, result: AnyResult, snapshot: Snapshot) -> AnyResult:
-        """Move the branch to a stored snapshot that passes the gate, and give that the version."""
+        """Move the branch to a stored snapshot if it passes the gate, and tag it as the version."""
         verdict = self.check_snapshot(snapshot)
-        tags, result = self._new_tags(snapshot), self._naming(result, snapshot, "committed")
+        tags, result = (
+            self._new_tags(snapshot),
+            self._at_stored_snapshot(result, snapshot, "committed"),
+        )
         if self.dry_run:
             return result
         verdict.confirm()
@@ -390,9 +406,12 @@ class Transaction:
         return self._register(table, result)
 
     def unchanged(self, result: AnyResult) -> AnyResult:
-        """Write no snapshot, as the tip has the content. A new version or branch names the tip."""
+        """Finish without a new snapshot, because the head has the content already.
+
+        A new version or branch is pointed at the head's commit.
+        """
         catalog, table, tip = self.backend.catalog, self.table, self.tip
-        tags, result = self._new_tags(tip), self._naming(result, tip, "unchanged")
+        tags, result = self._new_tags(tip), self._at_stored_snapshot(result, tip, "unchanged")
         if self.dry_run:
             return result
         if self._moves_branch and self.branch not in table.branches:
@@ -404,14 +423,14 @@ class Transaction:
         return self._register(table, result)
 
     def _new_tags(self, snapshot: Snapshot) -> dict[str, Snapshot]:
-        """Give the version to tag a stored snapshot with, unless it has that name already."""
+        """Return the version tag to put on a stored snapshot, unless it has that name already."""
         if self.version is None or self.table.tags.get(self.version) == snapshot.id:
             return {}
         require_free(self.table, self.version, "version")
         return {self.version: snapshot}
 
-    def _naming(self, result: AnyResult, snapshot: Snapshot, status: str) -> AnyResult:
-        """Make the result that of a commit which ends on a stored snapshot."""
+    def _at_stored_snapshot(self, result: AnyResult, snapshot: Snapshot, status: str) -> AnyResult:
+        """Point the result at a stored snapshot, for a commit that writes no new one."""
         facts = {
             "status": "dry_run" if self.dry_run else status,
             "snapshot_id": snapshot.id,
@@ -421,7 +440,8 @@ class Transaction:
         }
         return result.model_copy(update=facts)
 
-    def _summary(self, result: CommitResult, ingested: Ingested) -> SnapshotSummary:
+    def _summary(self, result: CommitResult, ingested: IngestDetails) -> SnapshotSummary:
+        """Make the new snapshot's summary: its message, author, action and row counts."""
         return SnapshotSummary(
             message=self._message,
             author=self._options.get("author") or current_user(),
@@ -433,11 +453,12 @@ class Transaction:
             **{name: getattr(result, name) for name in _IN_SUMMARY},
         )
 
-    def _provenance(self, result: CommitResult, ingested: Ingested) -> dict[str, JsonValue]:
+    def _provenance(self, result: CommitResult, ingested: IngestDetails) -> dict[str, JsonValue]:
+        """Make the provenance to store with the commit. A compaction keeps the head's."""
         if self.action == COMPACT:
             # The rows still come from where they came from, which diff and Dagster ask the head.
-            if record := self.tip.commit_metadata:
-                return record.provenance
+            if metadata := self.tip.commit_metadata:
+                return metadata.provenance
             return {"sources": [], "incremental": False, "source": None}
         return Provenance(
             **{name: getattr(result, name) for name in Report.model_fields},
@@ -456,13 +477,14 @@ class Transaction:
         return self._open_committer().new_files
 
     def _open_committer(self) -> Committer:
+        """Return the committer that owns this transaction's files, and make it on first use."""
         if self._committer is None:
             catalog = self.backend.catalog
             self._committer = Committer(catalog, self.name, self._display_name, self.head)
         return self._committer
 
     def discard_files(self) -> None:
-        """Remove the files written so far, unless the catalog may be pointing to them."""
+        """Remove the files written so far, unless the Iceberg catalog may be pointing to them."""
         if self._committer is not None:
             self._committer.abandon()
             self._committer = None
@@ -470,7 +492,10 @@ class Transaction:
     # Step 5: the registry.
 
     def _register(self, table: Table, result: AnyResult) -> AnyResult:
-        """Record the dataset, and index what the commit read. A failure is only a warning."""
+        """Record the dataset in the registry, and index what the commit read.
+
+        A failure is only a warning.
+        """
         self.landed, backend = table, self.backend
         changes = result.schema_changes if result.branch == MAIN else []
         renamed = {c.old: c.new for c in changes if c.change == "renamed" and c.old and c.new}
@@ -499,16 +524,18 @@ class Transaction:
 
 
 def with_warnings(result: AnyResult, warnings: Sequence[str]) -> AnyResult:
+    """Return a copy of a commit's result with these warnings added."""
     return result.model_copy(update={"warnings": [*result.warnings, *warnings]})
 
 
 def new_branch_notice(table: Table | None, branch: str) -> list[str]:
-    """Give the warning for a commit that starts its branch from main, in case it is misspelled."""
+    """Make the warning for a commit that starts a new branch, in case its name is misspelled."""
     is_new = table is not None and branch not in (MAIN, *table.branches)
     return [f"Branch {quoted(branch)} is new. It starts from main."] if is_new else []
 
 
 def current_user() -> str | None:
+    """Return the user's login name, which is the default author, or None if it is unknown."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -516,4 +543,5 @@ def current_user() -> str | None:
 
 
 def _location(head: Head) -> str | None:
+    """Return the folder of the head's table, or None if there is no table yet."""
     return head.table.files.location if head.table else None

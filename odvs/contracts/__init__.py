@@ -1,1 +1,5 @@
-"""Contracts, keys and constraints, and checking rows against them."""
+"""Contracts, keys and constraints, and checking rows against them.
+
+Read contract.py first, which defines a contract, and then checker.py, which checks one.
+constraints.py and keys.py check the rest. failing_rows.py finds the rows at fault.
+"""

@@ -1,4 +1,7 @@
-"""Holding a whole version against its dataset's constraints, and others' foreign keys to it."""
+"""Loading and storing a dataset's constraints, and checking a version against them.
+
+The check includes the foreign keys of other datasets that refer to this one.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,12 +16,12 @@ from odvs.columnar.workspace import Workspace
 from odvs.contracts.failing_rows import (
     FailingRows,
     Failures,
-    Find,
+    MarkFailing,
     any_null,
+    failing_condition,
     failing_rows_of,
     orphans,
     repeated,
-    untrue,
 )
 from odvs.contracts.results import ContractError
 from odvs.engines.local.row_check import columns_absent, columns_checked
@@ -55,20 +58,23 @@ class ConstraintError(ContractError):
 
 @dataclass(frozen=True)
 class Referrer:
-    """Another dataset's foreign key."""
+    """A foreign key that refers to this dataset, with the other dataset's table that has it."""
 
     table: Table
     key: ForeignKey
 
     @property
     def removal(self) -> str:
-        """The command that drops it."""
+        """The `odvs` command that drops this foreign key."""
         dataset, key = self.table.name, quoted(self.key)
         return f"odvs registry constrain --dataset {dataset} --drop --foreign-key {key}"
 
 
 def constraints_of(backend: Backend, name: str, table: Table | None) -> Constraints:
-    """Those in force, also while the registry is down. Refuses an external dataset."""
+    """Load the constraints in force for a dataset, from its table alone if the registry is down.
+
+    Raises RejectedError if the name is that of an external dataset.
+    """
     try:
         constraints = backend.registry.constraints(name, table)
     except NewerFormatError:
@@ -84,6 +90,10 @@ def constraints_of(backend: Backend, name: str, table: Table | None) -> Constrai
 
 
 def declarations_of(backend: Backend, name: str, table: Table | None) -> ConstraintLog:
+    """Load a dataset's log of declared and dropped constraints.
+
+    If its table stores none, the log is made from the constraints in force.
+    """
     if (declarations := declarations_in(table)) is not None:
         return declarations
     return ConstraintLog.of_format_1(constraints_of(backend, name, table))
@@ -96,7 +106,7 @@ def keep_in_table(
 ) -> Table | None:
     """Store a table's constraints in it, also those that only the registry had. No row is checked.
 
-    `name` is the catalog's, so it may be that of a dropped table.
+    `name` is the Iceberg catalog's, so it may be that of a dropped table.
     """
 
     def attempt() -> Table | None:
@@ -113,7 +123,10 @@ def keep_in_table(
 
 
 def referring_names(backend: Backend, table: Table | None, called: str) -> set[str]:
-    """The datasets that may have a foreign key to the table, by its notes and the registry."""
+    """Name the datasets that may have a foreign key to this one, which is `called` so.
+
+    Both the table and the registry record them.
+    """
     names = recorded_referrers(table) if table else set()
     with suppress(StorageError):
         names |= backend.registry.referring_to(called)
@@ -121,7 +134,10 @@ def referring_names(backend: Backend, table: Table | None, called: str) -> set[s
 
 
 def referrers_of(backend: Backend, name: str, table: Table | None) -> list[Referrer]:
-    """The foreign keys to the dataset of this name, whose table is or will be `table`."""
+    """Find the foreign keys of other datasets that refer to the dataset `name`.
+
+    `table` is its table, or will be.
+    """
     names = referring_names(backend, table, name)
     return [
         Referrer(other, key)
@@ -132,11 +148,12 @@ def referrers_of(backend: Backend, name: str, table: Table | None) -> list[Refer
 
 
 def refuse_external(backend: Backend, name: str) -> None:
+    """Raise RejectedError if the registry has an external dataset of this name."""
     constraints_of(backend, name, None)
 
 
 def refuse_losing(dataset: str, constraints: Constraints, columns: Sequence[str]) -> None:
-    """For a change that drops or renames these columns and reads no row."""
+    """Refuse to drop or rename columns that the dataset's constraints use. No row is read."""
     keys = [*constraints.unique, *(key.columns for key in constraints.foreign_keys)]
     keys += [key.references for key in constraints.foreign_keys if key.dataset == dataset]
     checked = [columns_checked(sql, columns) for sql in constraints.checks]
@@ -148,9 +165,26 @@ def refuse_losing(dataset: str, constraints: Constraints, columns: Sequence[str]
         )
 
 
+def keeps_values(
+    old: Snapshot, new: Snapshot, columns: Sequence[str], workspace: Workspace
+) -> bool:
+    """Tell whether `new` is known to have every value that `old` has in these columns."""
+    if _has(old, columns) and _has(new, columns):
+        before, after = (
+            SnapshotReader(snapshot, workspace).rows().select(columns) for snapshot in (old, new)
+        )
+        # If the two types cannot be compared, nothing is known.
+        with suppress(InputError):
+            return not orphans(before, after, workspace).any()
+    return False
+
+
 @dataclass(frozen=True)
 class ConstraintCheck:
-    """What a new head of one branch must keep. It is false if there is nothing to check."""
+    """The constraints and foreign keys that a branch's new head must satisfy, ready to check.
+
+    An instance is false if there is nothing to check.
+    """
 
     backend: Backend
     name: str
@@ -160,12 +194,14 @@ class ConstraintCheck:
     on_main: bool
     # Foreign keys refer to main, so other branches have none of these.
     referrers: Sequence[Referrer] = ()
+    # The head of main that the new one replaces.
     replaced: Snapshot | None = None
 
     @classmethod
     def of_branch(
         cls, backend: Backend, name: str, table: Table | None, branch: str | None
     ) -> "ConstraintCheck":
+        """Make the check for a commit to a branch. On main it includes others' foreign keys."""
         check = cls.of(backend, name, constraints_of(backend, name, table), branch == MAIN)
         if branch != MAIN:
             return check
@@ -176,7 +212,7 @@ class ConstraintCheck:
     def of(
         cls, backend: Backend, name: str, constraints: Constraints, on_main: bool = False
     ) -> "ConstraintCheck":
-        """For these constraints alone."""
+        """Make a check of these constraints alone, without others' foreign keys to the dataset."""
         parents = sorted({key.dataset for key in constraints.foreign_keys} - {name})
         linked = {parent: _head_of(backend, parent) for parent in parents}
         return cls(backend, name, constraints, linked, on_main)
@@ -184,17 +220,24 @@ class ConstraintCheck:
     def with_referrers(
         self, referrers: Sequence[Referrer], replaced: Snapshot | None
     ) -> "ConstraintCheck":
+        """Return a check that also covers these foreign keys of other datasets to this one.
+
+        `replaced` is the head of main that the new one replaces.
+        """
         linked = {**self.linked, **{r.table.name: r.table.ref(MAIN) for r in referrers}}
         return replace(self, linked=linked, referrers=referrers, replaced=replaced)
 
     def between(self, *others: str) -> "ConstraintCheck":
-        """For the foreign keys alone that link the dataset to these, from either end."""
+        """Narrow the check to the foreign keys between this dataset and `others`, either way."""
         keys = tuple(key for key in self.constraints.foreign_keys if key.dataset in others)
         referrers = [referrer for referrer in self.referrers if referrer.table.name in others]
         return replace(self, constraints=Constraints(foreign_keys=keys), referrers=referrers)
 
     def without_absent_parents(self) -> "ConstraintCheck":
-        """Without the foreign keys to datasets that have no main. Their arrival is checked."""
+        """Leave out the foreign keys to datasets that have no main branch here.
+
+        Those keys are checked when such a dataset arrives.
+        """
         absent = self.between(*(name for name, head in self.linked.items() if head is None))
         return replace(self, constraints=self.constraints.minus(absent.constraints))
 
@@ -203,29 +246,35 @@ class ConstraintCheck:
 
     @property
     def stamp(self) -> str:
-        """Stands for all that the verdict depends on, but for the dataset's own rows."""
+        """A text that changes whenever the constraints or the heads of linked datasets do."""
         keys = [(referrer.table.name, referrer.key) for referrer in self.referrers]
         heads = {name: head and head.id for name, head in self.linked.items()}
         return repr((self.constraints, keys, heads)) if self else ""
 
-    def run(self, evidence: FailingRows, contract: Validation | None = None) -> Validation | None:
-        """`contract` is the contract's verdict, which this adds to. Raises ConstraintError."""
+    def run(
+        self, failing_rows: FailingRows, contract: Validation | None = None
+    ) -> Validation | None:
+        """Check a version's rows against the constraints, and raise ConstraintError if they fail.
+
+        Returns the contract's report, `contract`, with these rules added.
+        """
         if not self:
             return contract
         before = contract or Validation(rules=0, failures=[])
         validation = Validation(
             rules=before.rules + len(self.constraints) + len(self.referrers),
-            failures=[*before.failures, *_Checker(self, evidence).failures()],
+            failures=[*before.failures, *_ConstraintChecker(self, failing_rows).failures()],
         )
         if validation.errors:
             raise ConstraintError(validation)
         return validation
 
     def confirm(self) -> None:
-        """Call this just before main moves. Raises CommitConflictError if a linked head has moved.
+        """Raise CommitConflictError if a linked dataset's head has moved since it was checked.
 
-        No catalog commit spans two tables. So each side of a foreign key makes the other's
-        commits start again, and of two that did not see each other, one loses.
+        Call this just before main moves. No Iceberg catalog commit spans two tables. So each side
+        of a foreign key makes the other's commits start again, and of two that did not see each
+        other, one loses.
         """
 
         def attempt(name: str, checked: Snapshot) -> bool:
@@ -240,16 +289,20 @@ class ConstraintCheck:
 
 
 def _head_of(backend: Backend, name: str) -> Snapshot | None:
+    """Load the head of a dataset's main branch, or None if there is none."""
     table = backend.catalog.find(name)
     return table.ref(MAIN) if table else None
 
 
 @dataclass(frozen=True)
-class _Checker:
+class _ConstraintChecker:
+    """Finds the failures of one constraint check on one version's rows."""
+
     check: ConstraintCheck
-    evidence: FailingRows
+    failing_rows: FailingRows
 
     def failures(self) -> Iterator[RuleFailure]:
+        """Check each constraint and each foreign key to the dataset, and yield those that fail."""
         rules = self.check.constraints
         if key := rules.primary_key:
             complaint = "with no value or repeating a key"
@@ -275,7 +328,8 @@ class _Checker:
             yield from self._referred_to(referrer)
 
     def _check(self, sql: str) -> Iterator[RuleFailure]:
-        names, find = self.evidence.schema.names, partial(untrue, sql)
+        """Check one SQL condition, and yield its failure if there is one."""
+        names, find = self.failing_rows.schema.names, partial(failing_condition, sql)
         checked, complaint = columns_checked(sql, names), f"for which {quoted(sql)} is false"
         for failure in self._by_values("check", checked or names[:1], complaint, find):
             # A check that names no row could not run, perhaps for want of a column.
@@ -285,17 +339,26 @@ class _Checker:
                 yield failure
 
     def _by_values(
-        self, rule: str, columns: Sequence[str], complaint: str, find: Find, together: bool = False
+        self,
+        rule: str,
+        columns: Sequence[str],
+        complaint: str,
+        find: MarkFailing,
+        together: bool = False,
     ) -> Iterator[RuleFailure]:
-        breaking = partial(self.evidence.breaking, columns, find, together)
+        """Check a rule whose failing rows `find` marks from the values of these columns."""
+        breaking = partial(self.failing_rows.breaking, columns, find, together)
         return self._rule(rule, columns, complaint, breaking)
 
     def _rule(
         self, rule: str, columns: Sequence[str], complaint: str, find: Callable[[], Failures]
     ) -> Iterator[RuleFailure]:
-        """A rule that cannot be checked has failed."""
+        """Run `find`, and yield the rule's failure if it finds rows.
+
+        A rule that cannot be checked has failed.
+        """
         try:
-            _require(self.evidence.schema.names, columns, "the version")
+            _require(self.failing_rows.schema.names, columns, "the version")
             if not (bad := find()).count:
                 return
             message = f"{counted(bad.count, 'row')} {complaint}"
@@ -311,16 +374,19 @@ class _Checker:
         )
 
     def _orphans(self, key: ForeignKey) -> Failures:
-        head, names = None, self.evidence.schema.names
+        """Find the rows whose foreign key has no match in the dataset that it refers to."""
+        head, names = None, self.failing_rows.schema.names
         if key.dataset != self.check.name:
             if (head := self.check.linked[key.dataset]) is None:
                 raise InputError(f"dataset {quoted(key.dataset)} is not here; pull or restore it")
             names = [column.name for column in head.columns]
         _require(names, key.references, quoted(key.dataset))
-        return self.evidence.orphans(key.columns, head, key.references)
+        return self.failing_rows.orphans(key.columns, head, key.references)
 
     def _referred_to(self, referrer: Referrer) -> Iterator[RuleFailure]:
-        """Only what this change breaks counts, or an old orphan would stop every commit.
+        """Check that the version keeps the values that another dataset's foreign key refers to.
+
+        Only what this change breaks counts, or an old orphan would stop every commit.
 
         A dataset that has had no main must have every value that is referred to.
         """
@@ -334,7 +400,7 @@ class _Checker:
                 head, workspace, f"the row of {quoted(referrer.table.name)}"
             )
             values = referring.values(key.columns)
-            lost = orphans(values, self.evidence.values(key.references), workspace)
+            lost = orphans(values, self.failing_rows.values(key.references), workspace)
             if old and lost.any():
                 before = SnapshotReader(old, workspace).rows().select(key.references)
                 lost &= ~orphans(values, before, workspace)
@@ -344,22 +410,12 @@ class _Checker:
         yield from self._rule("foreign_key", key.references, complaint, stranded)
 
 
-def keeps_values(old: Snapshot, new: Snapshot, columns: Sequence[str], space: Workspace) -> bool:
-    """Whether `new` is known to have every value that `old` has in these columns."""
-    if _has(old, columns) and _has(new, columns):
-        before, after = (
-            SnapshotReader(snapshot, space).rows().select(columns) for snapshot in (old, new)
-        )
-        # Their types may not be comparable.
-        with suppress(InputError):
-            return not orphans(before, after, space).any()
-    return False
-
-
 def _has(snapshot: Snapshot, columns: Sequence[str]) -> bool:
+    """Tell whether the snapshot has all of these columns."""
     return {column.name for column in snapshot.columns}.issuperset(columns)
 
 
 def _require(names: Sequence[str], columns: Sequence[str], owner: str) -> None:
+    """Raise InputError unless all of `columns` are among the `names` that `owner` has."""
     if missing := [name for name in columns if name not in names]:
         raise InputError(f"{owner} has no column {listed(missing)}")

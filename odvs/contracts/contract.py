@@ -17,6 +17,7 @@ from odvs.sources.locations.local import local_path
 
 
 def _as_text(value: object) -> object:
+    """Turn a contract's number, boolean or other scalar into text. Null stays null."""
     if isinstance(value, bool):
         return str(value).lower()
     return value if value is None or isinstance(value, list | dict) else str(value)
@@ -27,16 +28,23 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 
 
 def anchored(pattern: str) -> str:
-    """A pattern must match the whole value. One that starts with ^ says itself where it ends."""
-    # Grouped, or `a|b` would match `xb`.
+    """Anchor a regular expression so that it must match the whole value.
+
+    One that starts with ^ is left to say for itself where it ends.
+    """
+    # Without the group, `a|b` would match `xb`.
     return f"^(?:{pattern}){'' if pattern.startswith('^') else '$'}"
 
 
 class _Strict(BaseModel):
+    """A frozen model that refuses unknown fields."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class ColumnContract(_Strict):
+    """The rules of a contract about one column: its type, and the values that it may hold."""
+
     name: Text
     dtype: Text | None = None
     nullable: bool = True
@@ -52,6 +60,7 @@ class ColumnContract(_Strict):
     @field_validator("severity", mode="before")
     @classmethod
     def _any_case(cls, severity: object) -> object:
+        """Accept a severity in any letter case."""
         return severity.strip().lower() if isinstance(severity, str) else severity
 
     @field_validator("dtype")
@@ -74,16 +83,25 @@ class ColumnContract(_Strict):
 
 
 class Contract(_Strict):
+    """The rules about columns and values that every commit of a dataset must satisfy."""
+
     allow_extra_columns: bool = True
     min_rows: int = Field(default=0, ge=0)
     columns: list[ColumnContract] = []
 
     def to_record(self) -> dict[str, Any] | None:
-        """Without its defaults, so that two spellings of one contract are equal."""
+        """Return the contract as JSON to store, or None if it has no rules.
+
+        Defaults are left out, so that two spellings of one contract are equal.
+        """
         return self.model_dump(mode="json", exclude_defaults=True) or None
 
 
 def load_contract(given: str | os.PathLike[str] | Mapping[str, Any]) -> Contract:
+    """Read a contract from a JSON or YAML file, or from a mapping.
+
+    Raises InputError with every mistake in it.
+    """
     name = "The contract" if isinstance(given, Mapping) else os.fspath(given)
     content = given if isinstance(given, Mapping) else _read(local_path(given))
     if not isinstance(content, Mapping):
@@ -96,6 +114,7 @@ def load_contract(given: str | os.PathLike[str] | Mapping[str, Any]) -> Contract
 
 
 def _describe(problem: Any) -> str:
+    """Write one of pydantic's errors as a line that names the contract's field."""
     *within, last = problem["loc"]
     path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"]).lstrip(".")
     if problem["type"] != "extra_forbidden":
@@ -121,6 +140,7 @@ def _read(path: Path) -> object:
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object from its pairs, and refuse a key that is given twice."""
     keys = [key for key, _ in pairs]
     if twice := [key for key in keys if keys.count(key) > 1]:
         raise ValueError(f"{quoted(twice[0])} is given twice")

@@ -1,4 +1,4 @@
-"""Refusing rows that share a key, with a count and the first few of them."""
+"""Refusing different rows that share a key, and errors that count violations with examples."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,37 +12,41 @@ from odvs.engines.local.matching import first_equal
 from odvs.errors import RejectedError
 from odvs.names import counted
 
-SHOWN = 5
+MAX_EXAMPLES = 5
 
 
 @dataclass(frozen=True)
 class Violations:
-    """Its message is `before`, the count of `noun`, `after`, and a line for each example."""
+    """The rows or keys that break a rule, as a count and examples from which to make an error.
+
+    The message is `before`, the count of `noun`, `after`, and a line for each example.
+    """
 
     before: str
     noun: str
     after: str
     count: int
-    # Each with a number that says which come first.
+    # Each line has its row's position, for sorting.
     examples: list[tuple[int, str]]
     remedy: str
     kind: type[RejectedError] = RejectedError
 
     def error(self) -> RejectedError:
-        lines = (f"  {line}" for _, line in sorted(self.examples)[:SHOWN])
+        """Make the error, and attach these violations for `combine_violations` to find."""
+        lines = (f"  {line}" for _, line in sorted(self.examples)[:MAX_EXAMPLES])
         heading = f"{self.before} {counted(self.count, self.noun)}{self.after}:"
         error = self.kind("\n".join([heading, *lines]), self.remedy)
-        vars(error)["offences"] = self
+        vars(error)["violations"] = self
         return error
 
 
 def combine_violations(errors: Sequence[RejectedError]) -> RejectedError:
-    """The first error, with the offences of all that are like it."""
-    first, *others = (vars(error).get("offences") for error in errors)
+    """Merge the errors of several Spark tasks: the first, with the violations of all like it."""
+    first, *others = (vars(error).get("violations") for error in errors)
     if first is None:
         return errors[0]
     alike: list[Violations] = [first, *(o for o in others if o and o.before == first.before)]
-    examples = [example for offences in alike for example in offences.examples]
+    examples = [example for violations in alike for example in violations.examples]
     return replace(alike[0], count=sum(o.count for o in alike), examples=examples).error()
 
 
@@ -57,7 +61,11 @@ def refuse_key_conflicts(
         "Correct the rows, add a column to --key, or pass --newest-by COLUMN to keep the newest."
     ),
 ) -> None:
-    """`rivals` are the rows that differ from the first row with their key."""
+    """Raise RejectedError, with examples, if there are `rivals`: different rows with one key.
+
+    `keys` has, for each row, the first row with its key. `rivals` are the rows that differ from
+    that one.
+    """
     if not len(rivals):
         return
     _, firsts = np.unique(keys[rivals], return_index=True)
@@ -66,12 +74,13 @@ def refuse_key_conflicts(
             int(keys[row] if order is None else order[keys[row]]),
             f"{cells_of(rows, key, row)}: {place_of(keys[row])} and {place_of(row)}",
         )
-        for row in rivals[firsts[:SHOWN]].tolist()
+        for row in rivals[firsts[:MAX_EXAMPLES]].tolist()
     ]
     raise Violations("Different rows share", "key", "", len(firsts), examples, remedy).error()
 
 
 def refuse_shared_keys(rows: Rows, key: tuple[str, ...], place_of: Callable[[int], str]) -> None:
+    """Raise RejectedError if different rows have the same key. Wholly equal rows may share one."""
     if key:
         keys = first_equal(rows.select(key))
         sharing = np.flatnonzero(np.bincount(keys)[keys] > 1)

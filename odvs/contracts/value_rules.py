@@ -34,6 +34,8 @@ Prepare = Callable[[pa.Array], pa.Array]
 
 @dataclass(frozen=True)
 class ValueRule:
+    """One rule of a contract that each single value of a column must satisfy."""
+
     name: str
     column: str
     contract: ColumnContract
@@ -45,6 +47,8 @@ class ValueRule:
 
 
 def value_rules(contract: ColumnContract, field: pa.Field) -> Iterator[ValueRule]:
+    """Turn one column's contract into its rules about single values, for a column of this type."""
+
     def rule(name: str, complaint: str, check: Any, prepare: Prepare) -> ValueRule:
         column = pandera.Column(checks=check, nullable=check is not None)
         return ValueRule(name, field.name, contract, complaint, column, prepare)
@@ -93,8 +97,8 @@ def value_rules(contract: ColumnContract, field: pa.Field) -> Iterator[ValueRule
         yield rule("regex_pattern", f"not matching {pattern}", pandera.Check.eq(True), matches)
 
 
-def failing_rows(rules: Sequence[ValueRule], rows: Rows, advance: Advance) -> list[Indices]:
-    """For each rule, the rows that break it."""
+def rows_breaking(rules: Sequence[ValueRule], rows: Rows, advance: Advance) -> list[Indices]:
+    """Find, for each rule, the numbers of the rows that break it."""
     schema = pandera.DataFrameSchema({str(at): rule.check for at, rule in enumerate(rules)})
     found: list[list[Indices]] = [[np.zeros(0, np.int64)] for _ in rules]
 
@@ -116,17 +120,23 @@ def failing_rows(rules: Sequence[ValueRule], rows: Rows, advance: Advance) -> li
 
 
 def without_nan(values: pa.Array) -> pa.Array:
-    """To a contract NaN is a missing value, as it is to pandas."""
+    """Replace NaN with null, since to a contract it is a missing value, as it is to pandas."""
     return pc.if_else(pc.is_nan(values), None, values) if types.is_floating(values.type) else values
 
 
 def _text(values: pa.Array) -> pa.Array:
-    """A JSON string is its content, so that a rule on text still holds when its column widens."""
+    """Write values as the text that `allowed_values` and `regex_pattern` are compared with.
+
+    A JSON string is its content, so that a rule on text still holds when its column widens.
+    """
     return unquoted(normalized(values.storage)) if values.type == JSON else to_text(values)
 
 
 def _fit(kind: pa.DataType, wanted: pa.DataType | None) -> Prepare | None:
-    """Tells the values that kept a column from being `wanted`, if single values can have."""
+    """Make a test of whether each value of type `kind` could be of type `wanted`.
+
+    Returns None if single values cannot be to blame for the column's type.
+    """
     if types.is_string(kind):
         likes = [wanted] if wanted else [TIMESTAMP, TIMESTAMP_UTC]
         return lambda text: pc.if_else(
@@ -146,7 +156,7 @@ def _fit(kind: pa.DataType, wanted: pa.DataType | None) -> Prepare | None:
 
 
 def _spellings(text: str, kind: pa.DataType) -> list[str]:
-    """What `to_text` may give for the value that the contract spells as `text`."""
+    """List the texts that `to_text` may give for the value that the contract spells as `text`."""
     if types.is_string(kind):
         # The transforms compose the data, and an editor may have saved the contract decomposed.
         return [text, unicodedata.normalize("NFC", text)]
@@ -157,6 +167,7 @@ def _spellings(text: str, kind: pa.DataType) -> list[str]:
 
 
 def _number(text: str) -> Decimal | None:
+    """Parse text as a number, or return None if it is none or is NaN."""
     try:
         number = Decimal(text)
     except InvalidOperation:
@@ -165,7 +176,10 @@ def _number(text: str) -> Decimal | None:
 
 
 def _bound(text: str, field: pa.Field, lower: bool) -> tuple[Any, Prepare]:
-    """The bound as a value of the column, and the column as values to hold against it."""
+    """Parse a minimum or maximum for a column, and make the cast that lets its values be compared.
+
+    Raises InputError if the text is no value of the column's type.
+    """
     kind, number = field.type, _number(text)
     if kind in (JSON, UUID):
         given = text if kind == JSON else _spellings(text, kind)[0]
@@ -181,13 +195,13 @@ def _bound(text: str, field: pa.Field, lower: bool) -> tuple[Any, Prepare]:
         return whole, lambda values: values.cast(pa.int64())
     if number is not None and types.is_floating(kind):
         return pa.scalar(float(number), kind).as_py(), lambda values: values
-    # Exact, unless the bound has digits that the column cannot hold.
+    # The comparison is exact, unless the bound has digits that the column cannot hold.
     exact = parse(pa.array([text]), kind)
     if exact is None and types.is_timestamp(kind) and kind.tz:
         naive = parse(pa.array([text]), pa.timestamp(kind.unit))
         exact = naive and naive.cast(kind)
     if exact is not None and types.is_temporal(kind):
-        # As numbers, since Python's own times have no nanoseconds.
+        # Times are compared as numbers, since Python's own times have no nanoseconds.
         return comparable(exact)[0].as_py(), comparable
     if exact is not None:
         return exact[0].as_py(), lambda values: values

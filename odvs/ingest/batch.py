@@ -1,4 +1,4 @@
-"""A delivery between two steps."""
+"""The batch that ingest steps pass on: the delivered rows, and the report on them so far."""
 
 import os
 import uuid
@@ -22,12 +22,15 @@ from odvs.sources.manifest import RowPositions
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.schemas import Column, constant
 
-# Rows on Spark's executors cannot be saved. Their batch waits here, under a token in this file.
+# Rows on Spark's executors cannot be saved. Their batch waits in `_held`, and its folder has only
+# the token to find it by, in a file of this name.
 _TOKEN_FILE = "on-spark"
 _held: dict[str, "Batch"] = {}
 
 
-class _Notes(BaseModel, defer_build=True):
+class _SavedFields(BaseModel, defer_build=True):
+    """The fields of a batch that `Batch.save` writes as JSON."""
+
     labels: list[str]
     report: Report
     rules: DatasetConfig
@@ -39,34 +42,42 @@ class _Notes(BaseModel, defer_build=True):
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Rows and the account of them so far. `save` and `load` carry one between processes."""
+    """The rows of an ingest between two steps, with the report on them so far.
+
+    `save` and `load` carry a batch from one process to another.
+    """
 
     rows: Rows
+    # Each column's header in the source.
     labels: list[str]
     report: Report
     rules: DatasetConfig
+    # Where in its file each row that was read stands, for messages.
     places: RowPositions
     # Each row's number among the rows read.
     source_rows: Indices
+    # The job's `basis` at the time of reading. If that has changed, the batch is outdated.
     basis: str
     # For each column that some file lacks or heads otherwise: its header in each file, or None.
     headings: dict[str, list[str | None]] = field(default_factory=dict)
+    # Identifies the head and constraints that the batch was last validated against.
     validated_on: str | None = None
-    # The request's, over the stored name of its column.
+    # The request's window, with its column resolved to the stored name.
     window: Window | None = None
     # Between typing and dedup: the cells of the columns in which a value can have two spellings.
     texts: Rows | None = None
 
     def place_of(self, row: int) -> str:
+        """Say where in the source a row came from, for a message."""
         return self.places.describe(self.source_rows[row], self.report.sources)
 
     @property
-    def uneven(self) -> bool:
-        """Whether some of its files have a column that others lack."""
+    def has_uneven_columns(self) -> bool:
+        """Whether some of the source's files have a column that others lack."""
         return any(None in own and len(set(own)) > 1 for own in self.headings.values())
 
-    def lacking(self) -> list[tuple[list[str], Mask]]:
-        """The groups of columns that the same files lack, each with the rows of those files."""
+    def absent_column_groups(self) -> list[tuple[list[str], Mask]]:
+        """Group the columns that the same files lack, each group with a mask of those rows."""
         groups: dict[tuple[bool, ...], list[str]] = {}
         for name, headers in self.headings.items():
             if None in headers and name in self.rows.names:
@@ -77,7 +88,7 @@ class Batch:
             for files, names in groups.items()
         ]
 
-    def with_absent(self, columns: Sequence[Column]) -> "Batch":
+    def with_absent_columns(self, columns: Sequence[Column]) -> "Batch":
         """Add columns of the dataset that the source lacks, as their defaults or else as nulls."""
         rows = self.rows.with_columns(
             [*self.rows.schema, *(pa.field(column.name, column.type) for column in columns)],
@@ -88,33 +99,42 @@ class Batch:
         headings = self.headings | {column.name: nowhere for column in columns}
         return replace(self, rows=rows, labels=labels, headings=headings)
 
-    def keeping(self, rows: Indices) -> "Batch":
+    def keep_rows(self, rows: Indices) -> "Batch":
+        """Return a batch of only these rows, with `rows_kept` updated in its report."""
         if len(rows) == len(self.rows):
             return self
         kept = replace(self, rows=self.rows.pick(rows), source_rows=self.source_rows[rows])
         texts = None if self.texts is None else self.texts.pick(rows)
-        return replace(kept, texts=texts).reporting(rows_kept=len(rows))
+        return replace(kept, texts=texts).with_report(rows_kept=len(rows))
 
-    def reporting(self, **fields: Any) -> "Batch":
+    def with_report(self, **fields: Any) -> "Batch":
+        """Return a copy of the batch with these fields of its report replaced."""
         return replace(self, report=self.report.model_copy(update=fields))
 
-    def warning(self, *warnings: str) -> "Batch":
-        return self.reporting(warnings=[*self.report.warnings, *warnings])
+    def with_warnings(self, *warnings: str) -> "Batch":
+        """Return a copy of the batch with these warnings added to its report."""
+        return self.with_report(warnings=[*self.report.warnings, *warnings])
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write it into a new folder, as an Arrow file and notes. Not a lasting format."""
+        """Write the batch into a new folder, for `load` to open.
+
+        The format may change between releases, so it is not for keeping.
+        """
         path = Path(folder)
-        notes = _Notes(**{name: getattr(self, name) for name in _Notes.model_fields})
+        saved = _SavedFields(**{name: getattr(self, name) for name in _SavedFields.model_fields})
         with storage_errors():
             path.mkdir(parents=True)
             self.rows.save(path / "rows.arrow")
             if self.texts is not None:
                 self.texts.save(path / "texts.arrow")
             np.savez(path / "places.npz", self.source_rows, self.places.starts, self.places.numbers)
-            (path / "notes.json").write_text(notes.model_dump_json(), encoding="utf-8")
+            (path / "notes.json").write_text(saved.model_dump_json(), encoding="utf-8")
 
     def _hold(self, folder: str | os.PathLike[str]) -> None:
-        """Keep it in memory in place of saving it, so only this process can load it, and once."""
+        """Keep the batch in memory, and write only a token for it into the folder.
+
+        So only this process can load it, and only once.
+        """
         token = uuid.uuid4().hex
         with storage_errors():
             Path(folder).mkdir(parents=True)
@@ -135,12 +155,12 @@ class Batch:
             return held
         with storage_errors(), np.load(path / "places.npz") as arrays:
             source_rows, starts, numbers = arrays.values()
-            notes = _Notes.model_validate_json((path / "notes.json").read_bytes())
+            saved = _SavedFields.model_validate_json((path / "notes.json").read_bytes())
             rows, places = Rows.open(path / "rows.arrow"), RowPositions(starts, numbers)
             texts = Rows.open(path / "texts.arrow") if (path / "texts.arrow").exists() else None
-        return cls(rows=rows, places=places, source_rows=source_rows, texts=texts, **dict(notes))
+        return cls(rows=rows, places=places, source_rows=source_rows, texts=texts, **dict(saved))
 
 
 def constant_pieces(rows: Rows, value: Any, kind: pa.DataType) -> list[Piece]:
-    """A column as long as `rows` that repeats one value."""
+    """Make a column as long as `rows` that repeats one value."""
     return [Computed(partial(constant, value, kind, size)) for size in rows.sizes]

@@ -1,4 +1,7 @@
-"""Step 5: compare the codecs on a sample. The result is advice, and changes nothing."""
+"""Step 5 of ingest: compare the compression codecs on a sample.
+
+The result is advice, and changes nothing.
+"""
 
 import time
 from collections.abc import Sequence
@@ -24,27 +27,34 @@ _SAMPLE_ROWS = 10_000
 _SAMPLE_BYTES = 4 << 20
 _STRETCHES = 4
 # Sizes this close to the smallest count as equal, and speed decides.
-_NEARLY = 1.1
+_SIZE_TOLERANCE = 1.1
 
 
 def benchmark(job: Job, batch: Batch) -> Batch:
-    """Add the codecs' figures to the report, unless the request skips them."""
+    """Compare the compression codecs on a sample of the batch, and add the figures to its report.
+
+    Nothing is measured for a frame, for no rows, or with `skip_benchmark`.
+    """
     if job.request.skip_benchmark or job.frame is not None or not len(batch.rows):
         return batch
     size = max(1, min(_SAMPLE_ROWS, int(_SAMPLE_BYTES / max(batch.rows.row_bytes, 1))))
     with job.step():
         rows = engine_of(job).sample(batch, size)
-        return batch.reporting(benchmark=compare_codecs(rows, CODECS, size, repeats=1))
+        return batch.with_report(benchmark=compare_codecs(rows, CODECS, size, repeats=1))
 
 
 def compare_codecs(rows: Rows, codecs: Sequence[Codec], size: int, repeats: int) -> Benchmark:
+    """Write and read up to `size` rows as Parquet with each codec, and recommend one.
+
+    The recommended codec is the fastest of those within 10% of the smallest output.
+    """
     sample = _sample(rows, size)
     dictionary = repetitive_columns(sample)
     # The first write and read of a process pay for setting up, whatever the codec.
     _measure(sample.slice(0, 1), dictionary, "none", 1)
     results = [_measure(sample, dictionary, codec, repeats) for codec in codecs]
     smallest = min(results, key=lambda result: result.bytes)
-    close = [result for result in results if result.bytes <= _NEARLY * smallest.bytes]
+    close = [result for result in results if result.bytes <= _SIZE_TOLERANCE * smallest.bytes]
     best = min(close, key=lambda result: result.write_seconds + result.read_seconds)
     return Benchmark(
         sample_rows=sample.num_rows,
@@ -56,7 +66,10 @@ def compare_codecs(rows: Rows, codecs: Sequence[Codec], size: int, repeats: int)
 
 
 def _sample(rows: Rows, size: int) -> pa.RecordBatch:
-    """A few stretches from across the table: scattered rows would compress worse than it does."""
+    """Take up to `size` rows, as a few contiguous stretches from across the table.
+
+    Scattered rows would compress worse than the table does.
+    """
     if size < len(rows):
         steps = np.arange(size)
         gaps = steps * _STRETCHES // size * (len(rows) - size) // (_STRETCHES - 1)
@@ -68,6 +81,7 @@ def _sample(rows: Rows, size: int) -> pa.RecordBatch:
 def _measure(
     sample: pa.RecordBatch, dictionary: list[str], codec: Codec, repeats: int
 ) -> CodecResult:
+    """Measure one codec's output size on the sample, and its best write and read times."""
     write = read = float("inf")
     for _ in range(repeats):
         sink, started = pa.BufferOutputStream(), time.perf_counter()

@@ -1,4 +1,4 @@
-"""`odvs benchmark`: try a source with each codec, and optionally the whole pipeline."""
+"""`odvs benchmark`: compare the codecs on a source or a stored commit, and time an ingest."""
 
 import tempfile
 import time
@@ -38,7 +38,8 @@ def benchmark_source(
 ) -> Benchmark:
     """Compare the codecs on a source, read by the rules of `dataset` and then `read_options`.
 
-    Nothing is written to the dataset.
+    With `full_pipeline`, also time each ingest step in a temporary store. Nothing is written to the
+    dataset.
     """
     if unknown := [codec for codec in codecs or () if codec not in CODECS]:
         raise InputError(f"There is no codec {quoted(unknown[0])}.", f"Use {', '.join(CODECS)}.")
@@ -56,13 +57,13 @@ def benchmark_source(
         seconds[step.__name__] = round(time.perf_counter() - started, 6)
         return outcome
 
-    # Under the home, so that the times are those of the warehouse's own disk.
+    # The temporary store is under the home, so that the times are those of the warehouse's disk.
     with tempfile.TemporaryDirectory(dir=cache) as home:
         scratch = backend.scratch(Path(home))
         options = {**read_options, **given.applied_to(rules).model_dump(exclude={"metadata"})}
         request = dataset or "benchmark", source, options
         job = Job(scratch, *request, frame=False)
-        # Read in the real home, whose cache has the downloads and outlasts this trial.
+        # Read in the real home, whose cache has the downloads and outlasts this benchmark.
         reading = Job(backend, *request, frame=False, head=Head())
         batch = timed(ingest, reading)
         for step in STEPS if full_pipeline else [transform]:
@@ -79,6 +80,7 @@ def benchmark_source(
 
 
 def benchmark_snapshot(backend: Backend, snapshot: Snapshot, sample_n: int) -> Benchmark:
+    """Compare the compression codecs on a sample of a stored commit's rows."""
     _check_sample(sample_n)
     rows, name = SnapshotReader(snapshot, backend.workspace()).rows(), snapshot.table.display_name
     if not len(rows):
@@ -87,11 +89,16 @@ def benchmark_snapshot(backend: Backend, snapshot: Snapshot, sample_n: int) -> B
 
 
 def _check_sample(sample_n: int) -> None:
+    """Refuse a sample size of less than one row."""
     if sample_n < 1:
         raise InputError("The sample needs at least one row.", "Raise --sample-n.")
 
 
 def read(job: Job) -> int:
+    """Read back all that the benchmark committed, and return the number of rows.
+
+    This function's name is its key in `step_seconds`.
+    """
     head = job.backend.catalog.load(job.name).ref(MAIN)
-    assert head is not None, "the trial has just committed"
+    assert head is not None, "the benchmark has just committed"
     return sum(SnapshotReader(head, job.workspace).rows().drain(lambda block, _: len(block)))

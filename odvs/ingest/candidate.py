@@ -1,4 +1,7 @@
-"""The version that a delivery would make on the head, and how it differs from that head."""
+"""Building the candidate on the local engine: the version that a delivery would make.
+
+The Spark engine calls `outline_of` and `compare_with_head` too.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,8 +23,8 @@ from odvs.ingest.batch import Batch
 from odvs.ingest.cleaning import has_values
 from odvs.ingest.job import Job
 from odvs.ingest.outline import Candidate, Outline
-from odvs.ingest.row_order import beside_head, in_order, places_in, replacing
-from odvs.ingest.small_increment import add, can_look_up
+from odvs.ingest.row_order import combine_with_head, in_order, places_in, replace_rows
+from odvs.ingest.small_increment import add_small_increment, can_look_up
 from odvs.ingest.window_rules import with_later_columns
 from odvs.names import find_column, listed, quoted
 from odvs.schema.dtypes import parse_dtype
@@ -36,25 +39,36 @@ from odvs.storage.write.difference import Edit, NewRows
 
 @dataclass(frozen=True)
 class LocalCandidate(Candidate):
-    # What the writer takes.
+    """A candidate version whose rows are in this process."""
+
+    # The rows in the form that the writer takes.
     version: NewRows | Edit
 
     @cached_property
     def new(self) -> NewRows:
-        """Every row, which a small addition needs only in order to be validated or shown."""
+        """All rows of the version.
+
+        A small increment reads them only if they are to be validated or shown.
+        """
         version = self.version
         return version.find(np.arange(self.rows))[0] if isinstance(version, Edit) else version
 
     def place_of(self, row: int, batch: Batch) -> str:
+        """Name a row of the version for a message: by its place in the source, or as stored."""
         if (delivered := self.new.delivered[row]) != NONE:
             return batch.place_of(delivered)
         return place_of_stored(self.new.rows, row, batch.rules.key)
 
 
 def build(job: Job, batch: Batch) -> LocalCandidate:
+    """Work out the version that committing the batch would make, and compare it with the head."""
     head, partial = job.head, job.request.partial
     parent = SnapshotReader(head.snapshot, job.workspace) if head.snapshot else None
-    if parent and can_look_up(job, batch, parent) and (found := _looked_up(job, batch, parent)):
+    if (
+        parent
+        and can_look_up(job, batch, parent)
+        and (found := _build_by_lookup(job, batch, parent))
+    ):
         return found
     old = (
         parent.rows(head.columns, head.schema) if parent else Rows.empty(arrow_schema(head.columns))
@@ -62,7 +76,7 @@ def build(job: Job, batch: Batch) -> LocalCandidate:
     batch = with_later_columns(batch, old, head.columns, job.request.allow_breaking)
     renames = {} if partial else find_renames(old, batch.rows, batch.rules.key, job.workspace)
     outline = outline_of(job, batch, old, renames)
-    new, counts = compared(job, batch, old, outline)
+    new, counts = compare_with_head(job, batch, old, outline)
     places = new.parent_place
     if outline.evolution.rewrites:
         new = replace(new, parent_place=np.full(len(new.rows), NONE))
@@ -80,15 +94,18 @@ def build(job: Job, batch: Batch) -> LocalCandidate:
     )
 
 
-def _looked_up(job: Job, batch: Batch, parent: SnapshotReader) -> LocalCandidate | None:
-    """None if a column of the head changes its type, since every row then has a say."""
+def _build_by_lookup(job: Job, batch: Batch, parent: SnapshotReader) -> LocalCandidate | None:
+    """Build the candidate for a small increment, reading only the head's rows that it may match.
+
+    Returns None if a column of the head changes its type, since that depends on every row.
+    """
     old = Rows.empty(arrow_schema(job.head.columns))
     outline = outline_of(job, batch, old, {})
     schema, by, sort_by = outline.schema, outline.partition_by, batch.rules.sort_columns
     if outline.evolution.rewrites or any(schema.field(f.name).type != f.type for f in old.schema):
         return None
     given = arrange(batch.rows, places_in(batch.rows, schema), schema, job.workspace)
-    added, count = add(job, batch, parent, given), len(parent.order)
+    added, count = add_small_increment(job, batch, parent, given), len(parent.order)
     version: NewRows | Edit = Edit(added.places, added.find)
     places = added.places
     if by or sort_by:
@@ -106,7 +123,10 @@ def _looked_up(job: Job, batch: Batch, parent: SnapshotReader) -> LocalCandidate
 
 
 def outline_of(job: Job, batch: Batch, old: Rows, renames: Mapping[str, str]) -> Outline:
-    """`renames` gives the head's name of each renamed column of the batch."""
+    """Work out the new version's columns and partitioning, and refuse changes that are not allowed.
+
+    `old` is the head's rows. `renames` gives the head's name of each renamed column of the batch.
+    """
     new_names = {before: after for after, before in renames.items()}
     evolution = evolve(
         job.head.columns,
@@ -114,7 +134,7 @@ def outline_of(job: Job, batch: Batch, old: Rows, renames: Mapping[str, str]) ->
         lambda column: old.select([column.name]),
         batch.rows,
         batch.labels,
-        # Other engines insert by position.
+        # The stored column order is kept for other engines, which insert by position.
         job.request.partial or any(column.foreign for column in job.head.columns),
         _typed_as_given(job, batch),
         job.request.partial,
@@ -130,18 +150,25 @@ def outline_of(job: Job, batch: Batch, old: Rows, renames: Mapping[str, str]) ->
     return Outline(evolution, partition_by, new_names)
 
 
-def compared(job: Job, batch: Batch, old: Rows, outline: Outline) -> tuple[NewRows, Counts]:
+def compare_with_head(
+    job: Job, batch: Batch, old: Rows, outline: Outline
+) -> tuple[NewRows, Counts]:
+    """Combine the batch with the head's rows `old` into the new version, and count the changes."""
     old, schema, by = outline.renamed(old), outline.schema, outline.partition_by
     given = arrange(batch.rows, places_in(batch.rows, schema), schema, job.workspace)
-    may_be_stale = job.request.incremental and batch.uneven and batch.rules.newest_by
+    may_be_stale = job.request.incremental and batch.has_uneven_columns and batch.rules.newest_by
     if not ((job.request.partial and len(old)) or may_be_stale):
-        return replacing(old, given, by, job, batch)
-    new, counts = beside_head(old, given, by, job, batch)
+        return replace_rows(old, given, by, job, batch)
+    new, counts = combine_with_head(old, given, by, job, batch)
     return in_order(new, by, batch.rules.sort_columns, job.workspace), counts
 
 
 def _typed_as_given(job: Job, batch: Batch) -> set[str]:
-    """A narrower type is taken when the whole state may break the schema, or a contract asks."""
+    """Name the columns that keep the delivery's type even if it is narrower than the stored one.
+
+    These are all columns when a whole state may break the schema, and otherwise those whose
+    contract accepts the delivered type but not the stored one.
+    """
     names, stored = batch.rows.names, {column.name: column.type for column in job.head.columns}
     if job.request.allow_breaking and not job.request.partial:
         return set(names)
@@ -176,6 +203,7 @@ def _refuse_respelling(job: Job, old: Rows, new: pa.Schema) -> None:
 
 
 def _partitioning(job: Job, batch: Batch, columns: Sequence[Column]) -> list[PartitionColumn]:
+    """Parse and check the batch's partition columns. Only a commit to main may change them."""
     by_name = {column.name: column for column in columns}
     names = list(by_name)
     parts = [PartitionColumn.parse(text, names, names) for text in batch.rules.partition_columns]
@@ -198,6 +226,7 @@ def _partitioning(job: Job, batch: Batch, columns: Sequence[Column]) -> list[Par
 
 
 def refuse_unsortable(names: Sequence[str], schema: pa.Schema) -> None:
+    """Raise InputError if one of the named sort columns has a type that cannot be sorted."""
     for field in map(schema.field, names):
         if not is_sortable(field.type):
             raise InputError(

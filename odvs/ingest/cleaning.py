@@ -1,4 +1,4 @@
-"""The transforms that change cells or find empty rows."""
+"""The cleaning that `transform` applies: changing text cells, and finding empty rows."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
 
@@ -14,11 +14,15 @@ from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Piece, Workspace
 from odvs.sources.untyped_text import IN_CELLS, Spelling, spelling_of
 
-# Returns the new cells and how many differ, or None where none can.
+# Changes a piece of a text column. Returns the new cells and how many differ, or None if none do.
 CellChange = Callable[[Piece, pa.Field], tuple[pa.Array, int] | None]
 
 
 def trim_text(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
+    """Strip the whitespace around each cell of a text piece, and count the cells changed.
+
+    Returns None if there is nothing to strip.
+    """
     lowest, highest = piece.byte_range()
     only_ascii = highest < 128
     if only_ascii and lowest > ord(" "):
@@ -29,12 +33,16 @@ def trim_text(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
         return None
     changed = pc.not_equal(trimmed, cells)
     if spelling_of(field) in IN_CELLS:
-        # A cell of spaces is the empty cell of its clean twin.
+        # A cell of spaces becomes null, as the empty cell in a clean copy of the file would.
         trimmed = pc.if_else(pc.and_(changed, pc.equal(trimmed, "")), None, trimmed)
     return trimmed, changed.true_count
 
 
 def unicode_nfc(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
+    """Normalize each cell of a text piece to Unicode NFC, and count the cells changed.
+
+    Returns None if its bytes show that no cell can change.
+    """
     # Nothing below U+0300, whose first byte is 0xCC, changes under NFC.
     if piece.byte_range()[1] < 0xCC:
         return None
@@ -42,8 +50,11 @@ def unicode_nfc(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
     return normal, pc.not_equal(normal, cells).true_count
 
 
-def sparing_layout(change: CellChange, spared: set[str]) -> CellChange:
-    """Make `change` leave cells with a line break or tab whole. `spared` collects their columns."""
+def sparing_line_breaks_and_tabs(change: CellChange, spared: set[str]) -> CellChange:
+    """Wrap `change` so that it leaves cells with a line break or tab as they are.
+
+    The names of the columns with such cells are added to `spared`.
+    """
 
     def sparing(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
         done = change(piece, field)
@@ -60,6 +71,8 @@ def sparing_layout(change: CellChange, spared: set[str]) -> CellChange:
 
 
 def null_words(words: Sequence[str]) -> CellChange:
+    """Make a cell change that turns each cell that equals one of these words into null."""
+
     def change(piece: Piece, field: pa.Field) -> tuple[pa.Array, int]:
         cells = piece.load()
         texts = unquoted(cells) if spelling_of(field) == Spelling.MIXED else cells
@@ -72,7 +85,10 @@ def null_words(words: Sequence[str]) -> CellChange:
 def change_text(
     rows: Rows, change: CellChange, workspace: Workspace, only: Container[str] | None = None
 ) -> tuple[Rows, list[int]]:
-    """Apply `change` to the text columns. Returns the cells changed in each column."""
+    """Apply `change` to every text column, or to those in `only`.
+
+    Returns the new rows, and the number of cells changed in each column.
+    """
 
     def change_column(at: int) -> tuple[Sequence[Piece], int]:
         field, total = rows.schema.field(at), 0
@@ -91,7 +107,10 @@ def change_text(
 
 
 def filled_rows(rows: Rows, empty_text_counts: bool) -> Indices:
-    """The rows with at least one cell that is not null, nor the empty string unless that counts."""
+    """Find the rows that have a value in at least one cell.
+
+    The empty string is a value only with `empty_text_counts`.
+    """
 
     def blanks(cells: Iterable[pa.Array]) -> Mask:
         return concat_masks(to_mask(c.is_null()) if empty_text_counts else _blank(c) for c in cells)
@@ -105,8 +124,8 @@ def filled_rows(rows: Rows, empty_text_counts: bool) -> Indices:
     return np.delete(every, empty) if len(empty) else every
 
 
-def rows_like(rows: Rows, texts: Sequence[str]) -> Indices:
-    """The rows whose cells are these texts."""
+def rows_with_texts(rows: Rows, texts: Sequence[str]) -> Indices:
+    """Find the rows whose cells, from the first column on, are exactly these texts."""
     found = np.arange(len(rows))
     for at, text in enumerate(texts):
         if not len(found) or not pa.types.is_string(rows.schema.field(at).type):
@@ -117,9 +136,11 @@ def rows_like(rows: Rows, texts: Sequence[str]) -> Indices:
 
 
 def has_values(rows: Rows, at: int) -> bool:
+    """Tell whether the column at position `at` has a cell that is neither null nor empty text."""
     return not all(_blank(cells).all() for cells in rows.arrays(at))
 
 
 def _blank(cells: pa.Array) -> np.ndarray:
+    """Mark the cells that are null or empty text."""
     nulls = to_mask(cells.is_null())
     return nulls | to_mask(pc.equal(cells, "")) if pa.types.is_string(cells.type) else nulls

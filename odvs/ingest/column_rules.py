@@ -1,4 +1,4 @@
-"""The rules that name columns: key, newest-by, window, partitioning and sorting."""
+"""Resolving the options that name columns: key, newest-by, window, partitioning and sorting."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,10 +14,11 @@ from odvs.names import listed, quoted, require_column
 from odvs.storage.metadata.partitioning import PartitionColumn
 
 
-def bind_rules(job: Job, batch: Batch, hold_to_window: Callable[[Batch, Window], None]) -> Batch:
-    """Resolve the names given against the delivery's columns, and check the remembered ones.
+def bind_rules(job: Job, batch: Batch, check_window: Callable[[Batch, Window], None]) -> Batch:
+    """Resolve the key, newest-by, window, partition and sort options to the batch's column names.
 
-    An increment may lack a column of the layout, but none by which its rows are chosen.
+    Remembered options are checked too. An increment may lack a partition or sort column, but none
+    by which its rows are chosen. `check_window` refuses rows outside the window.
     """
     request, rules, names, labels = job.request, batch.rules, batch.rows.names, batch.labels
     absent = {name for name, headers in batch.headings.items() if set(headers) == {None}}
@@ -43,7 +44,7 @@ def bind_rules(job: Job, batch: Batch, hold_to_window: Callable[[Batch, Window],
         raise InputError("--newest-by chooses between rows of one key.", "Pass --key too.")
     if (window := request.window) is not None:
         window = replace(window, column=require_column(window.column, *delivered, "the window"))
-        hold_to_window(batch, window)
+        check_window(batch, window)
     if request.partition_columns is None and window and not rules.partition_columns:
         kind = batch.rows.schema.field(window.column).type
         # To Iceberg nanoseconds are a long, which has no days. Files' bounds then find a window.
@@ -66,12 +67,15 @@ def bind_rules(job: Job, batch: Batch, hold_to_window: Callable[[Batch, Window],
     }
     batch = replace(batch, rules=rules.model_copy(update=bound), window=window)
     if newest and pa.types.is_string(batch.rows.schema.field(newest[0]).type):
-        return batch.warning(_check_text_order(job, batch, newest[0]))
+        return batch.with_warnings(_check_text_order(job, batch, newest[0]))
     return batch
 
 
 def _identifier_key(job: Job, delivered: tuple[list[str], list[str]]) -> tuple[str, ...]:
-    """A table's identifier fields are its key, since other engines update its rows by them."""
+    """Return the table's Iceberg identifier fields as its key, and refuse a `--key` that differs.
+
+    They must be the key, since other engines update the table's rows by them.
+    """
     key, asked = job.head.identifier_key, job.request.key
     if job.head.identifier_ids and not key and job.request.incremental:
         raise InputError(
@@ -91,7 +95,10 @@ def _identifier_key(job: Job, delivered: tuple[list[str], list[str]]) -> tuple[s
 
 
 def _check_text_order(job: Job, batch: Batch, name: str) -> str:
-    """Refuse to choose rows by a column that is text only for want of a type. Else warn."""
+    """Return the warning that a newest-by column is text, and so is compared as text.
+
+    Raises InputError instead if the column may be text only because no type was found for it.
+    """
     cause = (
         f"Column {quoted(name)} is text, so the newest row is the one that sorts last: "
         '"9" is newer than "10".'
@@ -117,6 +124,7 @@ def _as_list(name: str | None) -> list[str]:
 
 
 def _require_remembered(remembered: Sequence[str], names: Sequence[str], flag: str) -> None:
+    """Refuse a source that lacks a column which the dataset remembers for `flag`."""
     if missing := [name for name in remembered if name not in names]:
         raise RejectedError(
             f"The source lacks {listed(missing)}, which the dataset remembers for {flag}.",

@@ -1,4 +1,4 @@
-"""The `odvs ingest` command that does what a call of `ingest` does."""
+"""Writing a Python call of `ingest` as the `odvs ingest` command that does the same."""
 
 import os
 import re
@@ -13,7 +13,10 @@ from odvs.sources.locations.uris import public_uri
 
 
 def ingest_command(source: str, dataset: str, options: Mapping[str, Any]) -> str:
-    """Spell the command for a POSIX shell. A contract must be given as its file's name."""
+    """Write the `odvs ingest` command for these arguments, quoted for a POSIX shell.
+
+    A contract must be given as its file's name.
+    """
     refuse_unknown(options, IngestOptions)
     words = ["odvs ingest", _pair("--source", public_uri(source)), _pair("--dataset-name", dataset)]
     for name, value in options.items():
@@ -30,10 +33,12 @@ def ingest_command(source: str, dataset: str, options: Mapping[str, Any]) -> str
 
 
 def _pair(flag: str, value: str) -> str:
+    """Write a flag with its quoted value, joined by `=` if the value starts with a dash."""
     return f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
 
 def _spelled(value: object) -> str:
+    """Write an option's value as its flag takes it. Lists and mappings are joined by commas."""
     if isinstance(value, str | os.PathLike):
         return str(value)
     if isinstance(value, Mapping):
@@ -42,5 +47,6 @@ def _spelled(value: object) -> str:
 
 
 def _item(text: str) -> str:
+    """Double-quote a list item that has a comma, a quote, a parenthesis or outer spaces."""
     plain = text == text.strip() and not re.search(r'[,"()]', text)
     return text if plain else '"' + text.replace('"', '""') + '"'

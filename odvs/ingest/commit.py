@@ -1,4 +1,4 @@
-"""Step 6: commit the batch through a transaction, and all the steps in their order."""
+"""Running the ingest steps in order, and step 6: committing the batch through a transaction."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from odvs.backend import Backend
 from odvs.commit.results import CommitResult
 from odvs.commit.transaction import (
     Content,
-    Ingested,
+    IngestDetails,
     Transaction,
     TransactionOptions,
     new_branch_notice,
@@ -32,8 +32,8 @@ from odvs.sources.locations.find import lasting_uri
 from odvs.storage.files.table_files import NewFiles
 from odvs.storage.metadata.layout import TableLayout
 
-# Sees what a commit would do to the head that it is about to land on, and may raise to stop it.
-Check = Callable[[CommitResult], None]
+# Is shown what a commit would do to the current head, and may raise an error to stop it.
+CommitCheck = Callable[[CommitResult], None]
 
 # The steps between `ingest` and `commit`, in order.
 STEPS = (transform, dedup, validate, benchmark)
@@ -42,16 +42,16 @@ _CONTENT_RULES = ("key", "contract", "metadata", *_LAYOUT_RULES)
 
 
 def prepare(job: Job, lineage: Run | None = None) -> Batch:
-    """Run every step before the commit."""
+    """Run the five ingest steps before the commit, and return the batch to commit."""
     batch = ingest(job)
     for step in STEPS:
-        tell(lineage, job, batch)
+        record_progress(lineage, job, batch)
         batch = step(job, batch)
     return batch
 
 
-def run(job: Job, check: Check | None = None) -> CommitResult:
-    """Run every step, as one OpenLineage run."""
+def run(job: Job, check: CommitCheck | None = None) -> CommitResult:
+    """Run a whole ingest, from reading the source to the commit, as one OpenLineage run."""
     transaction = transaction_for(job)
     transaction.start_run(job.head.table, job.source)
     return commit(job, None, transaction, check)
@@ -83,7 +83,7 @@ def commit(
     job: Job,
     batch: Batch | None,
     transaction: Transaction | None = None,
-    check: Check | None = None,
+    check: CommitCheck | None = None,
 ) -> CommitResult:
     """Commit the batch. If another writer comes first, compare and validate again on its head.
 
@@ -105,17 +105,51 @@ def commit(
                 # Once the dataset's types or rules have changed, the source may read differently.
                 transaction.discard_files()
                 batch = prepare(job, transaction.lineage)
-            tell(transaction.lineage, job, batch)
+            record_progress(transaction.lineage, job, batch)
             batch = validate(job, batch)
-            tell(transaction.lineage, job, batch)
+            record_progress(transaction.lineage, job, batch)
             with job.step():
                 if result := _commit_on_head(job, batch, transaction, writer_for, check):
                     return result
-                job.revise()
+                job.advance_version()
 
     result = transaction.run(attempt)
     job.landed = transaction.landed
     return result
+
+
+@contextmanager
+def refusal_reported(
+    backend: Backend, dataset: str, source: object, options: Mapping[str, object]
+) -> Iterator[None]:
+    """Count and report an error raised while a job is being made, as a failed commit."""
+    is_dry = bool(options.get("dry_run"))
+    transaction = Transaction(backend, table_name(dataset), None, {"dry_run": is_dry})
+    try:
+        with storage_errors():
+            transaction.name = backend.catalog.stored_name(dataset)
+        yield
+    except Exception as error:
+        if isinstance(error, OdvsError) and is_configured() and not is_dry:
+            table = None
+            if not isinstance(error, StorageError):
+                with suppress(OdvsError, OSError):
+                    table = backend.catalog.find(transaction.name)
+            path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+            transaction.start_run(table, path)
+        transaction.fail(error)
+        raise
+
+
+def record_progress(lineage: Run | None, job: Job, batch: Batch) -> None:
+    """Record the batch's progress on the OpenLineage run, in case the next step fails."""
+    if lineage is not None and lineage.emitter.active:
+        names, report = batch.rows.names, batch.report
+        # Until `transform` has named them, the columns go by position.
+        named = (
+            dict(zip(names, batch.labels, strict=True)) if report.transforms or job.frame else {}
+        )
+        lineage.delivery = RunProgress(job.source, report.to_dict(), batch.rules.contract, named)
 
 
 def _commit_on_head(
@@ -123,7 +157,7 @@ def _commit_on_head(
     batch: Batch,
     transaction: Transaction,
     writer_for: Callable[[NewFiles], Writer[Candidate]],
-    check: Check | None,
+    check: CommitCheck | None,
 ) -> CommitResult | None:
     """Commit a validated batch. Returns None for a delivery of a series that needs a new name."""
     request, head, rules = job.request, job.head, batch.rules
@@ -155,7 +189,7 @@ def _commit_on_head(
         candidate.parent,
         lambda new_files: writer_for(new_files)(candidate, layout, rules.compression),
         verdict_on(job, batch),
-        Ingested(
+        IngestDetails(
             engine=job.engine,
             source=None if job.upload else lasting_uri(job.source),
             incremental=request.incremental,
@@ -170,7 +204,7 @@ def _commit_on_head(
 def _describe(
     job: Job, batch: Batch, candidate: Candidate, transaction: Transaction
 ) -> CommitResult:
-    """Complete the batch's report with what the comparison found, and make it the result."""
+    """Make the commit's result from the batch's report and the comparison with the head."""
     request, counts, report = job.request, candidate.counts, batch.report
     warnings = new_branch_notice(job.head.table, request.branch)
     if behind := job.target.behind:
@@ -190,7 +224,10 @@ def _describe(
 
 
 def _check_size(job: Job, candidate: Candidate, result: CommitResult) -> None:
-    """Hold a delivered whole state against the head. A query's result cannot be cut off."""
+    """Refuse a whole state or window that has far fewer rows than the one it replaces.
+
+    A query's result is exempt, since it cannot have been cut off as a file can.
+    """
     request = job.request
     # A later delivery of a series says nothing about the size of an earlier one.
     if request.allow_shrink or request.incremental or result.derivation or job.target.on_later:
@@ -210,8 +247,8 @@ def _same_content(job: Job, batch: Batch, candidate: Candidate) -> bool:
     rules: Sequence[str] = (
         _LAYOUT_RULES if job.version_taken and job.request.series else _CONTENT_RULES
     )
-    changes, record = candidate.evolution.changes, parent.snapshot.commit_metadata
-    if job.version_taken and record and record.format == 1:
+    changes, metadata = candidate.evolution.changes, parent.snapshot.commit_metadata
+    if job.version_taken and metadata and metadata.format == 1:
         # That format kept no logical types, so the same delivery again seems to add them.
         rules = tuple(name for name in rules if name != "metadata")
         changes = [change for change in changes if change.change != "annotated"]
@@ -221,9 +258,14 @@ def _same_content(job: Job, batch: Batch, candidate: Candidate) -> bool:
 
 
 def _repeats_append(job: Job, batch: Batch) -> bool:
-    """Whether these very files made the named version. With duplicates kept they would add rows."""
-    record = job.head.snapshot.commit_metadata if job.version_taken and job.head.snapshot else None
-    if record is None or not job.request.incremental:
+    """Tell whether an incremental ingest of these very files made the existing version.
+
+    Comparing rows cannot show that: with duplicates kept, the same files would add rows again.
+    """
+    metadata = (
+        job.head.snapshot.commit_metadata if job.version_taken and job.head.snapshot else None
+    )
+    if metadata is None or not job.request.incremental:
         return False
     provenance = provenance_of(job.head.snapshot)
     hashes = [source.sha256 for source in batch.report.sources]
@@ -232,39 +274,5 @@ def _repeats_append(job: Job, batch: Batch) -> bool:
         provenance.incremental
         and all(hashes)
         and hashes == made_from
-        and batch.rules == record.rules
+        and batch.rules == metadata.rules
     )
-
-
-@contextmanager
-def refusal_reported(
-    backend: Backend, dataset: str, source: object, options: Mapping[str, object]
-) -> Iterator[None]:
-    """Count and report a request that is refused while its job is made, as a failed commit."""
-    is_dry = bool(options.get("dry_run"))
-    transaction = Transaction(backend, table_name(dataset), None, {"dry_run": is_dry})
-    try:
-        with storage_errors():
-            transaction.name = backend.catalog.stored_name(dataset)
-        yield
-    except Exception as error:
-        if isinstance(error, OdvsError) and is_configured() and not is_dry:
-            table = None
-            if not isinstance(error, StorageError):
-                with suppress(OdvsError, OSError):
-                    table = backend.catalog.find(transaction.name)
-            path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-            transaction.start_run(table, path)
-        transaction.fail(error)
-        raise
-
-
-def tell(lineage: Run | None, job: Job, batch: Batch) -> None:
-    """Let the run know how far the rows have come, in case the next step fails."""
-    if lineage is not None and lineage.emitter.active:
-        names, report = batch.rows.names, batch.report
-        # Until `transform` has named them, the columns go by position.
-        named = (
-            dict(zip(names, batch.labels, strict=True)) if report.transforms or job.frame else {}
-        )
-        lineage.delivery = RunProgress(job.source, report.to_dict(), batch.rules.contract, named)

@@ -1,4 +1,4 @@
-"""Step 3: drop repeats within the delivery, and hold each key to one row."""
+"""Step 3 of ingest: drop duplicate rows within the delivery, and allow one row for each key."""
 
 from dataclasses import dataclass, replace
 
@@ -9,19 +9,19 @@ from odvs.contracts.keys import refuse_key_conflicts
 from odvs.engines.local.matching import first_equal, newest
 from odvs.ingest.batch import Batch
 from odvs.ingest.column_types.collisions import (
-    Collision,
+    SpellingCollision,
     as_text,
     find_collisions,
     find_padded_keys,
     reported_as_text,
-    resolve,
+    resolve_collisions,
 )
 from odvs.ingest.job import Job
 
 
 @dataclass(frozen=True)
 class Repeats:
-    """Which rows equal an earlier one, in all columns or in the key."""
+    """The rows of a batch that equal an earlier row, in all columns or in the key."""
 
     # The rows that repeat another, and for each the first that it equals.
     rows: Indices
@@ -30,7 +30,8 @@ class Repeats:
     keys: Indices
     sharing: Indices
 
-    def collisions(self, batch: Batch) -> list[Collision]:
+    def collisions(self, batch: Batch) -> list[SpellingCollision]:
+        """Find the values that are equal once typed, but were spelled differently in the source."""
         later = self.sharing[self.keys[self.sharing] != self.sharing]
         return [
             *find_collisions(batch, later, self.keys[later], batch.rules.key),
@@ -40,23 +41,31 @@ class Repeats:
 
 
 def dedup(job: Job, batch: Batch) -> Batch:
+    """Drop the batch's duplicate and stale rows on the local engine.
+
+    A column goes back to text if typing it made different rows or keys equal.
+    """
     with job.step():
         repeats = find_repeats(job, batch)
-        if warnings := resolve(job, batch, repeats.collisions(batch)):
+        if warnings := resolve_collisions(job, batch, repeats.collisions(batch)):
             rows, words = as_text(batch, warnings)
             batch = reported_as_text(job, replace(batch, rows=rows), warnings, words)
             repeats = find_repeats(job, batch)
         return without_repeats(job, batch, repeats)
 
 
-def has_work(job: Job, batch: Batch) -> bool:
-    """Whether equal rows have to be found. Even kept ones must have been equal in the source."""
+def needs_dedup(job: Job, batch: Batch) -> bool:
+    """Tell whether the dedup step has to search the batch for equal rows.
+
+    Even duplicates that are kept must have been equal in the source, before they were typed.
+    """
     return bool(batch.rules.key) or batch.texts is not None or not keeps_duplicates(job, batch)
 
 
 def find_repeats(job: Job, batch: Batch) -> Repeats:
+    """Find the rows that equal an earlier row of the batch, and those that share a key."""
     rows, none = batch.rows, np.zeros(0, np.int64)
-    if not has_work(job, batch):
+    if not needs_dedup(job, batch):
         return Repeats(none, none, none, none)
     job.workspace.make_room_for(len(rows))
     if not batch.rules.key:
@@ -87,13 +96,14 @@ def without_repeats(job: Job, batch: Batch, repeats: Repeats) -> Batch:
         refuse_key_conflicts(rows, rules.key, keys, rivals, batch.place_of, batch.source_rows)
     if keeps_duplicates(job, batch):
         repeat[:] = False
-    if request.incremental and batch.uneven:
+    if request.incremental and batch.has_uneven_columns:
         # An older row may have the cells that the newest lacks, so `upsert` drops it later.
         stale[:] = False
     stale &= ~repeat
-    kept = replace(batch, texts=None).keeping(np.flatnonzero(~(repeat | stale)))
-    return kept.reporting(duplicates=int(repeat.sum()), stale_rows=int(stale.sum()))
+    kept = replace(batch, texts=None).keep_rows(np.flatnonzero(~(repeat | stale)))
+    return kept.with_report(duplicates=int(repeat.sum()), stale_rows=int(stale.sum()))
 
 
 def keeps_duplicates(job: Job, batch: Batch) -> bool:
+    """Tell whether equal rows are all kept, as in a frame or with `keep_duplicates`."""
     return job.frame is not None or batch.rules.keep_duplicates

@@ -1,4 +1,4 @@
-"""The work that each engine does in its own way, and the steps that are nothing else."""
+"""The ingest work that differs between the local and the Spark engine, and the choice of one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from odvs.ingest import candidate as candidates
 from odvs.ingest.batch import Batch
 from odvs.ingest.dedup import dedup as local_dedup
 from odvs.ingest.job import Job
-from odvs.ingest.outline import Candidate, Comparison
+from odvs.ingest.outline import CachedComparison, Candidate
 from odvs.ingest.read import ingest as local_ingest
 from odvs.ingest.redelivery import transform_like_head
 from odvs.ingest.transform import transform as local_transform
@@ -31,20 +31,26 @@ Writer = Callable[[OwnCandidate, TableLayout, Codec], Difference]
 
 @dataclass(frozen=True)
 class Engine(Generic[OwnBatch, OwnCandidate]):
-    """One engine's way of doing each step, on the batches and candidates that it has made."""
+    """The functions with which one engine, local or Spark, does each part of an ingest.
+
+    Each takes only the batches and candidates that the same engine has made.
+    """
 
     ingest: Callable[[Job], Batch]
     transform: Callable[[Job, OwnBatch], Batch]
     dedup: Callable[[Job, OwnBatch], Batch]
     candidate: Callable[[Job, OwnBatch], OwnCandidate]
     failing_rows: Callable[[Job, OwnBatch, OwnCandidate], FailingRows]
-    # At least that many rows, if there are, that the driver can look at.
+    # Brings rows into this process for the codec benchmark, given how many it wants.
     sample: Callable[[OwnBatch, int], Rows]
     writer: Callable[[Job, NewFiles], Writer[OwnCandidate]]
 
 
 def ingest(job: Job) -> Batch:
-    """Read the source and write its manifest. Text gets its types in `transform`."""
+    """Read the source into a batch, and list its files in the report.
+
+    Text gets its types later, in `transform`.
+    """
     return engine_of(job).ingest(job)
 
 
@@ -55,33 +61,44 @@ def transform(job: Job, batch: Batch) -> Batch:
 
 
 def dedup(job: Job, batch: Batch) -> Batch:
-    """Keep the first of equal rows. Rows that the head has already are found when comparing."""
+    """Drop duplicate rows, and refuse different rows with one key unless `newest_by` picks one.
+
+    The first of equal rows stays. Rows that the head has already are found later, when the batch is
+    compared with it.
+    """
     return engine_of(job).dedup(job, batch)
 
 
 def candidate_for(job: Job, batch: Batch) -> Candidate:
-    """Compare the batch with the head. Validation and the commit share the job's last result."""
+    """Build the version that the batch would make, compared with the head.
+
+    The job caches the last one, so that validation and the commit share it.
+    """
     last = job.last_comparison
     if last is None or (last.rows, last.head) != (batch.rows, job.head):
-        # Frees its memory for the next.
+        # Drop the old candidate first, so that its memory is free for the new one.
         last = job.last_comparison = None
         candidate = engine_of(job).candidate(job, batch)
-        last = job.last_comparison = Comparison(batch.rows, job.head, candidate)
+        last = job.last_comparison = CachedComparison(batch.rows, job.head, candidate)
     return last.candidate
 
 
 def compared_rows(job: Job) -> Rows:
-    """Give the delivered rows that the job's last candidate was built from."""
+    """Return the delivered rows that the job's last candidate was built from."""
     assert job.last_comparison is not None, "a commit compares before it checks"
     return job.last_comparison.rows
 
 
 def engine_of(job: Job) -> Engine[Batch, Candidate]:
-    """Choose the job's engine. It is given only its own batches, since a job never changes it."""
+    """Return the functions of the job's engine, local or Spark.
+
+    An engine is given only its own batches, since a job never changes its engine.
+    """
     return cast("Engine[Batch, Candidate]", _LOCAL if job.engine == "local" else _spark())
 
 
 def _spark() -> "Engine[SparkBatch, SparkCandidate]":
+    """Import the Spark steps, which load late, and assemble the Spark engine."""
     from odvs.ingest.spark import compare, read, validate, write
     from odvs.ingest.spark import dedup as deduping
     from odvs.ingest.spark import transform as transforming
@@ -98,15 +115,17 @@ def _spark() -> "Engine[SparkBatch, SparkCandidate]":
 
 
 def _failing_rows(job: Job, batch: Batch, candidate: candidates.LocalCandidate) -> FailingRows:
+    """Open a local candidate's rows for checking against the contract and constraints."""
     return LocalFailingRows(
         candidate.new.rows, lambda row: candidate.place_of(row, batch), job.workspace
     )
 
 
 def _writer(job: Job, new_files: NewFiles) -> Writer[candidates.LocalCandidate]:
+    """Make the function that writes a local candidate's data and delete files."""
     writer = DifferenceWriter(new_files, job.workspace)
-    return lambda candidate, shape, codec: writer.write(
-        candidate.version, candidate.parent, shape, codec
+    return lambda candidate, layout, codec: writer.write(
+        candidate.version, candidate.parent, layout, codec
     )
 
 

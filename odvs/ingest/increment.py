@@ -1,6 +1,7 @@
-"""Adding a delivery to the rows of the head.
+"""Adding an increment to the head's rows: an append without a key, an upsert with one.
 
-Each function takes the head's `old` rows followed by the delivery's, and chooses from them.
+The functions take `both`, which is the head's rows followed by the delivered ones, and `old`, the
+number of the head's. They choose the new version's rows from `both`.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,23 +19,28 @@ from odvs.engines.local.matching import first_equal, newest, rows_differ
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 
 
-class Choice(NamedTuple):
+class RowChoice(NamedTuple):
+    """The rows that the new version takes from the head and an increment, in their order."""
+
     rows: Indices
-    # For each, the row of the head in whose place it stands, or `old` for the end.
+    # For each chosen row, the row of the head in whose place it stands, or `old` for the end.
     slots: Indices
     counts: Counts
 
 
-def append(both: Rows, old: int, keep_duplicates: bool) -> Choice:
-    """Without a key: new rows go at the end."""
+def append(both: Rows, old: int, keep_duplicates: bool) -> RowChoice:
+    """Choose the rows for an increment without a key: the head's, and then the new ones.
+
+    A delivered row that the head has already is left out, unless duplicates are kept.
+    """
     keep = np.ones(len(both), bool)
     if not keep_duplicates and 0 < old < len(both):
         keep[old:] = first_equal(both)[old:] >= old
     added, rows = int(keep[old:].sum()), np.flatnonzero(keep)
-    return Choice(rows, np.minimum(rows, old), Counts(added, duplicates=len(both) - old - added))
+    return RowChoice(rows, np.minimum(rows, old), Counts(added, duplicates=len(both) - old - added))
 
 
-def completed(
+def fill_absent_cells(
     both: Rows,
     old: int,
     lacking: Sequence[tuple[list[str], Mask]],
@@ -42,9 +48,10 @@ def completed(
     place_of: Callable[[int], str],
     workspace: Workspace,
 ) -> Rows:
-    """Fill in the cells that delivered rows lack, from the last row of their key to have them.
+    """Return the delivered rows, with the cells that they lack taken from the same key's last row.
 
-    `lacking` has groups of columns, each with the delivered rows that lack them.
+    Only rows that have those cells count. `lacking` has groups of columns, each with the delivered
+    rows that lack them.
     """
     keys, own = first_equal(both.select(rules.key)), np.arange(old, len(both))
     met = np.flatnonzero(np.isin(keys[:old], keys[old:]))
@@ -58,7 +65,7 @@ def completed(
             donors = np.append(met, own[~lacks])
             donors = donors[newest(both.pick(donors), keys[donors], rules.newest_by)]
         else:
-            # The head can hold rivals if the key is new to it.
+            # If the key was declared only now, different rows of the head can share it.
             donors, later = met, met[keys[met] != met]
             rivals = later[rows_differ(cells.pick(later), cells.pick(keys[later]))]
             refuse_key_conflicts(both, rules.key, keys, rivals, place_of)
@@ -77,13 +84,16 @@ def completed(
     return Rows.stage(both.schema, both.pick(own).map_blocks(complete), workspace)
 
 
-def upsert(both: Rows, old: int, rules: DatasetConfig, place_of: Callable[[int], str]) -> Choice:
-    """With a key: an updated row keeps its place, and new keys go at the end."""
+def upsert(both: Rows, old: int, rules: DatasetConfig, place_of: Callable[[int], str]) -> RowChoice:
+    """Choose the rows for an increment with a key: updates replace rows, and new keys are added.
+
+    An updated row keeps its place, and new keys go at the end.
+    """
     keys = first_equal(both.select(rules.key))
     if rules.newest_by:
         wins = newest(both, keys, rules.newest_by)
     else:
-        wins = _latest(both, old, keys, rules.key, place_of)
+        wins = _delivered_wins(both, old, keys, rules.key, place_of)
     copies_in_head = np.bincount(keys[:old][wins[:old]], minlength=len(both))
     winners = old + np.flatnonzero(wins[old:])
     copy = occurrence(keys[winners])
@@ -99,21 +109,24 @@ def upsert(both: Rows, old: int, rules: DatasetConfig, place_of: Callable[[int],
         duplicates=int((~is_new).sum()),
         stale=len(both) - old - len(winners),
     )
-    return Choice(
+    return RowChoice(
         np.append(slots[filled], added), np.append(filled, np.full_like(added, old)), counts
     )
 
 
-def _latest(
+def _delivered_wins(
     both: Rows, old: int, keys: Indices, key: Sequence[str], place_of: Callable[[int], str]
 ) -> Mask:
-    """The delivered row wins its key. So does a row of the head that equals it."""
+    """Mark the rows that stay when each delivered row replaces the head's rows of its key.
+
+    A row of the head that equals the delivered one is marked too.
+    """
     winner_of = np.arange(len(both))
     winner_of[keys[old:]] = np.arange(old, len(both))
     winner = winner_of[keys[:old]]
     challenged = np.flatnonzero(winner != np.arange(old))
     losers = challenged[rows_differ(both.pick(challenged), both.pick(winner[challenged]))]
-    # The head can hold rivals if the key is new to it.
+    # If the key was declared only now, different rows of the head can share it.
     rivals = losers[winner[losers] < old]
     refuse_key_conflicts(both, key, keys, rivals, place_of)
     wins = np.ones(len(both), bool)
@@ -122,5 +135,8 @@ def _latest(
 
 
 def place_in_head(row: int, numbered: bool = True) -> str:
-    """Spark's tasks hold rows from all over the head, and do not know their numbers."""
+    """Name a row of the head for a message, by its number if `numbered`.
+
+    Spark's tasks hold rows from all over the head, and do not know their numbers.
+    """
     return f"row {row + 1:,} of the head" if numbered else "a row of the head"

@@ -1,4 +1,4 @@
-"""A job: one delivery on its way to one dataset, with everything that the steps share."""
+"""The job of an ingest: its source, dataset and options, with all else that the steps share."""
 
 import hashlib
 import os
@@ -13,8 +13,8 @@ from odvs.columnar.workspace import Workspace
 from odvs.contracts.contract import load_contract
 from odvs.errors import InputError, RejectedError, storage_errors
 from odvs.ingest.options import CommitOptions, IngestOptions, make_request
-from odvs.ingest.outline import Comparison
-from odvs.ingest.target import Target, find_target
+from odvs.ingest.outline import CachedComparison
+from odvs.ingest.target import CommitTarget, find_target
 from odvs.names import quoted
 from odvs.provenance import Derivation
 from odvs.sources.arrow.read import read_frame, read_result
@@ -41,17 +41,21 @@ class Frame:
 
     @cached_property
     def made(self) -> tuple["SourceRows | DataFrame", Derivation | None]:
-        # Once, because a stream cannot be read again for a retry.
+        """The rows and their derivation, from the one call of `make`."""
+        # The result is cached, because a stream cannot be read again for a retry.
         return self.make()
 
 
 def is_spark_frame(frame: object) -> TypeGuard["DataFrame"]:
-    """Tell whether it is a Spark DataFrame, without importing pyspark."""
+    """Tell whether an object is a Spark DataFrame, without importing pyspark."""
     return any(kind.__module__ == "pyspark.sql.dataframe" for kind in type(frame).__mro__)
 
 
 class Job:
-    """The request, and the head that the steps work against. Every step takes it first."""
+    """One ingest into one dataset: its source, its options and the head that it works against.
+
+    Every step takes the job as its first argument.
+    """
 
     def __init__(
         self,
@@ -62,10 +66,15 @@ class Job:
         frame: bool,
         head: Head | None = None,
     ) -> None:
-        """A `head` is for reading a source as that version would, not for committing."""
+        """Check the options, and load the head that the ingest builds on.
+
+        With `frame`, `source` is rows in memory. A job that is given a `head` is for reading a
+        source as that version would, not for committing.
+        """
         self.backend, self.only_reads = backend, head is not None
         self.asked = make_request(dataset, options, CommitOptions if frame else IngestOptions)
-        # What was asked, under the name and leave that its place in a series gives it.
+        # `asked` stays as given. In a series, `request` may get another version name, and
+        # permission to break the schema.
         self.request = self.asked
         self.workspace = backend.workspace()
         given = self.request.contract
@@ -83,17 +92,18 @@ class Job:
         self.engine: Literal["local", "spark"] = (
             "spark" if on_spark else self.request.engine or "local"
         )
-        self.last_comparison: Comparison | None = None
+        self.last_comparison: CachedComparison | None = None
         # The table as the commit left it.
         self.landed: Table | None = None
         self._differs: str | None = None
-        self.target = Target(head or Head())
+        self.target = CommitTarget(head or Head())
         with storage_errors():
             self.name = backend.catalog.stored_name(dataset)
             if head is None:
                 self.refresh()
 
     def _as_frame(self, source: object) -> Frame:
+        """Wrap a data frame so that it is converted once, when its rows are first needed."""
         if isinstance(source, Frame):
             return source
         if is_spark_frame(source):
@@ -109,7 +119,10 @@ class Job:
         return Frame(read)
 
     def detached(self) -> Callable[[Workspace], "Job"]:
-        """Can be sent to an executor, and there gives the job as it is now, without a store."""
+        """Return a function that rebuilds the job on a Spark executor, as it is now.
+
+        The rebuilt job has no store, and cannot read its frame.
+        """
         state = {k: v for k, v in vars(self).items() if k not in ("backend", "workspace")}
         state |= {
             "last_comparison": None,
@@ -118,29 +131,37 @@ class Job:
         return partial(_attached, state)
 
     def refresh(self) -> None:
-        """Load the head again. If the version exists, the delivery is held against that."""
+        """Load the head again. If the version to be made exists, its commit serves as the head."""
         self.target = find_target(self.backend.catalog, self.name, self.asked, self._differs)
         allow_breaking = self.asked.allow_breaking or self.target.on_later
         self.request = self.asked.model_copy(
             update={"version": self.target.version, "allow_breaking": allow_breaking}
         )
 
-    def revise(self) -> None:
-        """The delivery differs from its version, and so takes the next name in its series."""
+    def advance_version(self) -> None:
+        """Move on to the next version name in the series, such as `v1.2` after `v1`.
+
+        This is for a delivery that turned out to differ from its existing version.
+        """
         self._differs = self.target.version
         self.refresh()
 
     @property
     def head(self) -> Head:
+        """The state of the dataset that the delivery is compared with."""
         return self.target.head
 
     @property
     def version_taken(self) -> bool:
+        """Whether the version to be made exists already. It is then only compared with."""
         return self.target.taken
 
     @property
     def rules(self) -> DatasetConfig:
-        """The remembered rules under those that the request gives and that name no column."""
+        """The dataset's remembered rules, overridden by those that the request gives.
+
+        The key, newest-by, partition and sort columns are resolved later, by `bind_rules`.
+        """
         rules = self.request.applied_to(self.head.rules)
         if self._contract is None:
             return rules
@@ -148,13 +169,17 @@ class Job:
 
     @property
     def basis(self) -> str:
-        """Stands for all that reading a source depends on. If it changes, read again."""
+        """A hash of the head's columns and the rules, on which reading the source depends.
+
+        If it changes, the source must be read again.
+        """
         columns = [(c.name, c.label, str(c.type), c.spelling) for c in self.head.columns]
         return hashlib.sha256(
             repr((columns, self.rules, self.request.allow_breaking)).encode()
         ).hexdigest()
 
     def taken_error(self) -> RejectedError:
+        """Make the error for a version that exists already with other content."""
         return RejectedError(
             f"Version {quoted(self.request.version)} of {quoted(self.request.dataset)} exists, "
             "and has other content: rows, order, schema, key or contract.",
@@ -163,7 +188,11 @@ class Job:
 
     @contextmanager
     def step(self) -> Iterator[None]:
-        """A delivery that the existing version's own rules refuse cannot be that version."""
+        """Wrap an ingest step, to turn its storage failures and refusals into the right errors.
+
+        If the version exists, a refusal becomes `taken_error`: a delivery that the version's own
+        rules refuse cannot be that version.
+        """
         with storage_errors():
             try:
                 yield
@@ -174,16 +203,19 @@ class Job:
 
 
 def _as_location(source: object) -> str:
+    """Return the source as a path, glob or URI in text, and refuse anything else."""
     if not isinstance(source, str | os.PathLike):
         raise InputError("A source is a path, a glob or a URI.", "For a frame, call commit.")
     return os.fspath(source)
 
 
 def _attached(state: dict[str, object], workspace: Workspace) -> Job:
+    """Rebuild a job from the state that `Job.detached` captured."""
     job = Job.__new__(Job)
     vars(job).update(state, workspace=workspace)
     return job
 
 
 def _elsewhere() -> NoReturn:
+    """Fail in place of reading a frame on a Spark executor, where it does not exist."""
     raise AssertionError("only the driver reads a frame")

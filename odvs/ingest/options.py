@@ -49,24 +49,28 @@ _MARK_NAMES = {mark: name for name, mark in DECIMAL_MARKS.items()}
 
 
 def _mark(text: str) -> str:
+    """Check a quote or escape option: one punctuation mark, or the word for no quoting."""
     if text.lower() not in ("", NO_QUOTE, *string.punctuation):
         raise ValueError(f"it is one punctuation mark, or {NO_QUOTE}")
     return text.lower()
 
 
 def _decimal_mark(text: str) -> str:
+    """Check a decimal mark, given as itself or by its name, and return the mark."""
     if text and text not in (*DECIMAL_MARKS, *_MARK_NAMES):
         raise ValueError('it is "." or ","')
     return DECIMAL_MARKS.get(text, text)
 
 
 def _date_format(text: str) -> str:
+    """Check a date format, and return it. The empty text clears the remembered one."""
     if text:
         check_date_format(text)
     return text
 
 
 def _column_format(text: str) -> str:
+    """Check one column's format: a date format, or a decimal mark, which is returned by name."""
     return (
         _MARK_NAMES.get(text, text)
         if text in (*DECIMAL_MARKS, *_MARK_NAMES)
@@ -75,6 +79,7 @@ def _column_format(text: str) -> str:
 
 
 def _column_type(text: str) -> str:
+    """Check that a `--types` entry names exactly one type, or is empty to clear it."""
     if text and parse_dtype(text).read_as is None:
         raise ValueError(
             f"{text} is not one type. Use one such as string, long, double, boolean, date, "
@@ -98,7 +103,10 @@ class IngestOptions(CommitOptions, ReadKeywords, FileKeywords, total=False):
 
 
 def _as_given(rule: Option) -> Any:
-    """Make the field in which a request gives a rule. The empty text clears a number too."""
+    """Make the pydantic field with which a request gives a remembered option.
+
+    A number's field also takes the empty text, which clears it.
+    """
     annotation = rule.annotation | Literal[""] if rule.kind is int else rule.annotation
     return annotation | None, None
 
@@ -108,7 +116,7 @@ _GivenRules = create_model(
 )
 
 
-class Request(_GivenRules, PerCommitOptions):
+class IngestRequest(_GivenRules, PerCommitOptions):
     """The checked options of one ingest or commit. It has a field for every keyword.
 
     A remembered option is None unless it was given, and an empty value clears it. `Job.rules` has
@@ -156,13 +164,14 @@ class Request(_GivenRules, PerCommitOptions):
     @field_validator("header_row")
     @classmethod
     def _with_a_header(cls, line: int | str | None, info: ValidationInfo) -> int | str | None:
+        """Refuse a header line for a source that is said to have no header."""
         if line and info.data.get("header") is False:
             raise ValueError("there is no header. Name the line of the first row with --first-row")
         return line
 
     @property
     def partial(self) -> bool:
-        """Whether rows of the head stay beside those delivered."""
+        """Whether rows of the head stay beside those delivered, as for an increment or window."""
         return self.incremental or self.window is not None
 
     def applied_to(self, remembered: DatasetConfig) -> DatasetConfig:
@@ -189,7 +198,7 @@ class Request(_GivenRules, PerCommitOptions):
         return remembered.model_copy(update=rules)
 
     def read_options(self, rules: DatasetConfig) -> ReadOptions:
-        """Give the readers their part of the rules in force, and say which are only remembered."""
+        """Make the readers' options from the rules in force, marking those only remembered."""
         values = {field.name: getattr(rules, field.name) for field in fields(ReadRules)}
         remembered = frozenset(
             name
@@ -218,11 +227,13 @@ def refuse_unknown(options: Mapping[str, Any], allowed: type) -> None:
         )
 
 
-def make_request(dataset: str, options: Mapping[str, Any], allowed: type) -> Request:
+def make_request(dataset: str, options: Mapping[str, Any], allowed: type) -> IngestRequest:
     """Check the keywords of an ingest or a commit. Raises InputError for the first mistake."""
     refuse_unknown(options, allowed)
     try:
-        request = Request(dataset=dataset, **{k: v for k, v in options.items() if v is not None})
+        request = IngestRequest(
+            dataset=dataset, **{k: v for k, v in options.items() if v is not None}
+        )
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"The {problem['loc'][0]} is not valid: {problem['msg']}.") from error

@@ -1,4 +1,4 @@
-"""What both engines tell of the version that a delivery would make."""
+"""The types with which both engines describe the version that a delivery would make."""
 
 from dataclasses import dataclass
 
@@ -15,24 +15,29 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 
 @dataclass(frozen=True)
 class Outline:
-    """The columns and layout of the version."""
+    """The columns and partitioning of the version that a delivery would make."""
 
     evolution: Evolution
     partition_by: list[PartitionColumn]
-    # Today's name of each column of the head that is renamed.
+    # The new name of each renamed column, by its name in the head.
     new_names: dict[str, str]
 
     @property
     def schema(self) -> pa.Schema:
+        """The Arrow schema of the new version."""
         return arrow_schema(self.evolution.columns)
 
     def renamed(self, old: Rows) -> Rows:
+        """Give the head's rows the column names of the new version."""
         return old.rename([self.new_names.get(name, name) for name in old.names])
 
 
 @dataclass(frozen=True)
 class Candidate(Outline):
-    """The version as an engine has compared it with the head. Each engine adds its rows."""
+    """The version that a delivery would make, with how it differs from the head.
+
+    Each engine's subclass adds the rows themselves.
+    """
 
     parent: SnapshotReader | None
     counts: Counts
@@ -43,7 +48,7 @@ class Candidate(Outline):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CachedComparison:
     """A candidate, with the delivered rows and the head that it was built from."""
 
     rows: Rows

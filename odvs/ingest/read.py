@@ -1,4 +1,4 @@
-"""Step 1: read the source."""
+"""Step 1 of ingest: read the source."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -22,6 +22,7 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 
 
 def ingest(job: Job) -> Batch:
+    """Read the job's files or frame into a batch, on the local engine."""
     derivation = None
     with job.step():
         if job.frame is not None:
@@ -30,10 +31,11 @@ def ingest(job: Job) -> Batch:
             sources = [frame_entry(len(read.rows))]
         else:
             read, sources = _read_files(job)
-    return as_batch(job, read, sources).reporting(derivation=derivation)
+    return as_batch(job, read, sources).with_report(derivation=derivation)
 
 
 def as_batch(job: Job, read: SourceRows, sources: list[SourceFile]) -> Batch:
+    """Make an ingest's first batch from the rows read, and begin its report."""
     count = sum(source.rows for source in sources)
     report = Report(
         sources=sources,
@@ -51,18 +53,24 @@ def as_batch(job: Job, read: SourceRows, sources: list[SourceFile]) -> Batch:
 
 
 def frame_entry(rows: int) -> SourceFile:
+    """Make the entry that stands for a frame in a report's list of source files."""
     return SourceFile(uri="", format="frame", rows=rows)
 
 
 def source_and_options(job: Job) -> tuple[str, ReadOptions]:
+    """Return the job's source location and the options to read it with.
+
+    A source type that names a kind of location becomes the scheme of the source's URI.
+    """
     options = job.request.read_options(job.rules)
-    options = replace(options, stored=_stored(job), incremental=job.request.incremental)
+    options = replace(options, stored=_stored_columns(job), incremental=job.request.incremental)
     if options.source_type in LOCATION_TYPES:
         return with_scheme(job.source, options.source_type), replace(options, source_type=None)
     return job.source, options
 
 
 def _read_files(job: Job) -> tuple[SourceRows, list[SourceFile]]:
+    """Find or download the job's files, and read them as one table."""
     source, options = source_and_options(job)
     if job.upload is not None:
         found = [FetchedFile(job.upload.path, job.upload.name)]
@@ -73,7 +81,8 @@ def _read_files(job: Job) -> tuple[SourceRows, list[SourceFile]]:
     return replace(read, warnings=[*warnings, *read.warnings]), sources
 
 
-def _stored(job: Job) -> StoredColumns:
+def _stored_columns(job: Job) -> StoredColumns:
+    """Collect what the readers may ask about the head: its columns, table notes and rows."""
     sources = provenance_of(job.head.snapshot).sources
     return StoredColumns(
         names=[column.name for column in job.head.columns],
@@ -84,6 +93,7 @@ def _stored(job: Job) -> StoredColumns:
 
 
 def _head_has_rows(job: Job, cells: Rows) -> bool:
+    """Tell whether these text cells are the head's rows, in order, as in an export of it."""
     snapshot = job.head.snapshot
     if snapshot is None or (snapshot.summary and snapshot.summary.rows != len(cells)):
         return False
@@ -97,6 +107,7 @@ def _head_has_rows(job: Job, cells: Rows) -> bool:
 
 
 def _spells(text: pa.Array, values: pa.Array) -> bool:
+    """Tell whether a column of text spells exactly these values. Null counts as empty."""
     # A workbook has no empty string, and spells numbers and times in its own way.
     wanted = to_text(values).fill_null("")
     try:

@@ -1,4 +1,4 @@
-"""Recognising a source that the head holds already, although it would be trimmed otherwise."""
+"""Trimming text so that ingesting the head's own source, or an export of it, changes nothing."""
 
 import copy
 from collections.abc import Callable
@@ -18,7 +18,11 @@ def transform_like_head(
     transform: Callable[[Job, Batch], Batch],
     candidate: Callable[[Job, Batch], Candidate],
 ) -> Batch:
-    """Transform the source. The head's own source, or an export of it, keeps the head's text."""
+    """Run an engine's `transform`, with the trimming that reproduces the head if there is one.
+
+    So the head's own source, or an export of it, keeps the head's text. `read` is the batch as it
+    was read.
+    """
 
     def trimming(trim_text: bool) -> tuple[Job, Batch]:
         other = copy.copy(job)
@@ -42,7 +46,10 @@ def transform_like_head(
 
 
 def _was_fully_trimmed(job: Job, read: Batch) -> bool:
-    """Whether the head was made from these files before cells with line breaks were spared."""
+    """Tell whether these same files made the head, under a release that trimmed every cell.
+
+    Today cells with line breaks are spared.
+    """
     head = job.head.snapshot
     if (
         head is None
@@ -56,11 +63,14 @@ def _was_fully_trimmed(job: Job, read: Batch) -> bool:
 
 
 def _may_be_export(job: Job, read: Batch, cleaned: Batch) -> bool:
-    """A dataset that trims its CSV files can hold untrimmed text from frames and other formats."""
-    note = job.head.snapshot.summary if job.head.snapshot else None
+    """Tell whether the source may be an export of the head whose cells the cleaning has changed.
+
+    A dataset that trims its CSV files can hold untrimmed text from frames and other formats.
+    """
+    summary = job.head.snapshot.summary if job.head.snapshot else None
     return (
         not job.request.partial
         and any(step.changed for step in cleaned.report.transforms if step.unit == "cell")
         and read.labels == [column.name for column in job.head.columns]
-        and (note is None or note.rows == read.report.rows_read)
+        and (summary is None or summary.rows == read.report.rows_read)
     )

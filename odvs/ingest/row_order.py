@@ -17,16 +17,20 @@ from odvs.engines.local.comparison import compare
 from odvs.errors import RejectedError
 from odvs.ingest.batch import Batch
 from odvs.ingest.dedup import keeps_duplicates
-from odvs.ingest.increment import Choice, append, completed, place_in_head, upsert
+from odvs.ingest.increment import RowChoice, append, fill_absent_cells, place_in_head, upsert
 from odvs.ingest.job import Job
 from odvs.ingest.window_rules import refuse_keys_elsewhere, splice
 from odvs.storage.metadata.partitioning import PartitionColumn, partition_values
 from odvs.storage.write.difference import NewRows
 
 
-def replacing(
+def replace_rows(
     old: Rows, given: Rows, by: Sequence[PartitionColumn], job: Job, batch: Batch
 ) -> tuple[NewRows, Counts]:
+    """Make the version in which the delivered rows `given` replace all of the rows `old`.
+
+    Each row is paired with a stored row that can stand for it, and the changes are counted.
+    """
     unknown = np.full(len(given), NONE)
     new = in_order(
         NewRows(given, unknown, np.arange(len(given))), by, batch.rules.sort_columns, job.workspace
@@ -43,9 +47,14 @@ def replacing(
     return replace(new, parent_place=np.where(stays, found.partner, NONE)), counts
 
 
-def beside_head(
+def combine_with_head(
     old: Rows, given: Rows, by: Sequence[PartitionColumn], job: Job, batch: Batch
 ) -> tuple[NewRows, Counts]:
+    """Make the version in which delivered rows join the head's, as an increment or a window.
+
+    `old` is the head's rows, and `given` the delivered ones. A window replaces the head's rows
+    within it, unless the ingest is also incremental.
+    """
     try:
         old = arrange(old, places_in(old, given.schema), given.schema, job.workspace, retype)
     except LossyCastError as error:
@@ -60,15 +69,18 @@ def beside_head(
     if job.request.incremental:
         return _with_added(old, given, job, batch)
     replaced = np.flatnonzero(inside)
-    new, counts = replacing(old.pick(replaced), given, by, job, batch)
+    new, counts = replace_rows(old.pick(replaced), given, by, job, batch)
     order, kept = splice(inside, after, len(given)), np.arange(len(old))
     places = np.concatenate([kept, np.append(replaced, NONE)[new.parent_place]])
     delivered = np.concatenate([np.full(len(old), NONE), new.delivered])
     return NewRows(Rows.concat(old, new.rows).pick(order), places[order], delivered[order]), counts
 
 
-def added_to(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[Rows, Choice]:
-    """The delivered rows as they would be stored, and the choice among the head's and those."""
+def append_or_upsert(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[Rows, RowChoice]:
+    """Append or upsert the delivered rows `given` to the head's rows `old`.
+
+    Returns the delivered rows as they would be stored, and the choice among the head's and those.
+    """
     both, rules = Rows.concat(old, given), batch.rules
     if not rules.key:
         return given, append(both, len(old), keeps_duplicates(job, batch))
@@ -76,17 +88,18 @@ def added_to(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[Rows, Choi
     # A row must not borrow the time by which it is compared with the stored one.
     lacking = [
         (others, rows)
-        for names, rows in batch.lacking()
+        for names, rows in batch.absent_column_groups()
         if (others := [name for name in names if name != rules.newest_by])
     ]
     if lacking and len(given):
-        given = completed(both, len(old), lacking, rules, place_of, job.workspace)
+        given = fill_absent_cells(both, len(old), lacking, rules, place_of, job.workspace)
         both = Rows.concat(old, given)
     return given, upsert(both, len(old), rules, place_of)
 
 
 def _with_added(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[NewRows, Counts]:
-    given, (chosen, _, counts) = added_to(old, given, job, batch)
+    """Make the version's rows from the head's and an increment, and count the changes."""
+    given, (chosen, _, counts) = append_or_upsert(old, given, job, batch)
     from_head = chosen < len(old)
     places = np.where(from_head, chosen, NONE), np.where(from_head, NONE, chosen - len(old))
     return NewRows(Rows.concat(old, given).pick(chosen), *places), counts
@@ -95,7 +108,7 @@ def _with_added(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[NewRows
 def in_order(
     new: NewRows, by: Sequence[PartitionColumn], sort_by: Sequence[str], workspace: Workspace
 ) -> NewRows:
-    """By partition, then by the sort columns, then as committed."""
+    """Sort a version's rows by partition, then by the sort columns. Ties keep their order."""
     if not by and not sort_by:
         return new
     count = len(new.rows)
@@ -112,5 +125,6 @@ def in_order(
 
 
 def places_in(rows: Rows, schema: pa.Schema) -> list[int | None]:
+    """Find the position in `rows` of each column of the schema, or None if it is not there."""
     places = {name: at for at, name in enumerate(rows.names)}
     return [places.get(name) for name in schema.names]

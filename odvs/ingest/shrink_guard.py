@@ -1,4 +1,4 @@
-"""The guard against a whole state that is cut off, or was meant as an increment."""
+"""Refusing a commit that loses most rows, as when a file is cut off or is only an increment."""
 
 from odvs.errors import RejectedError
 from odvs.ingest.window import Window

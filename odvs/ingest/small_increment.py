@@ -17,7 +17,7 @@ from odvs.commit.results import Counts
 from odvs.ingest.batch import Batch
 from odvs.ingest.dedup import keeps_duplicates
 from odvs.ingest.job import Job
-from odvs.ingest.row_order import added_to, places_in
+from odvs.ingest.row_order import append_or_upsert, places_in
 from odvs.storage.metadata.commit_metadata import COMPACT
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.lookup import rows_like
@@ -25,12 +25,14 @@ from odvs.storage.read.row_order import Runs
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.difference import NewRows
 
-# Every delivered row is held against the bounds of every file. This many pairs cost nothing.
-_FREE_PAIRS = 1 << 22
+# Every delivered row is compared with the bounds of every file. This many pairs cost little.
+_CHEAP_PAIRS = 1 << 22
 
 
 @dataclass(frozen=True)
-class Addition:
+class SmallIncrement:
+    """The version that a small increment makes, described without reading the head's rows."""
+
     parent: SnapshotReader
     given: Rows
     # The version's rows, by their places among the head's followed by the delivered ones.
@@ -39,7 +41,10 @@ class Addition:
     workspace: Workspace
 
     def at(self, places: Indices) -> NewRows:
-        """Only the files of the head that hold one of them are opened."""
+        """Read the rows at these places, counted among the head's followed by the delivered.
+
+        Only the files of the head that hold one of them are opened.
+        """
         order, schema = self.parent.order, self.given.schema
         stored = places < len(order)
         old = self.parent.rows_at(order.at(places[stored]))
@@ -53,11 +58,15 @@ class Addition:
         )
 
     def find(self, rows: Indices) -> tuple[NewRows, Indices]:
+        """Read the version's rows with these numbers, in the form that `Edit.find` returns."""
         return self.at(self.places.at(rows)), np.arange(len(rows))
 
 
 def can_look_up(job: Job, batch: Batch, parent: SnapshotReader) -> bool:
-    """Whether the rest of the head can have no say in the result, and looking up is cheaper."""
+    """Tell whether an increment can be added by reading only the head's rows that it may match.
+
+    The rest of the head must have no effect on the result, and the lookup must be cheap.
+    """
     snapshot, rows = parent.snapshot, batch.rows
     if not job.request.incremental or batch.window or not snapshot.layers:
         return False
@@ -67,21 +76,26 @@ def can_look_up(job: Job, batch: Batch, parent: SnapshotReader) -> bool:
         and all(
             c.name in kinds and widen(c.type, kinds[c.name]) == c.type for c in snapshot.columns
         )
-        and (not batch.rules.key or _holds_to_key(snapshot, batch.rules.key))
+        and (not batch.rules.key or _key_was_checked(snapshot, batch.rules.key))
         and len(rows) * rows.row_bytes <= BLOCK_BYTES
-        and len(rows) * len(parent.files) <= max(parent.starts[-1], _FREE_PAIRS)
+        and len(rows) * len(parent.files) <= max(parent.starts[-1], _CHEAP_PAIRS)
     )
 
 
-def add(job: Job, batch: Batch, parent: SnapshotReader, given: Rows) -> Addition:
-    """`given` has the columns of the head in their types, and maybe more."""
+def add_small_increment(
+    job: Job, batch: Batch, parent: SnapshotReader, given: Rows
+) -> SmallIncrement:
+    """Add a small increment to the head, reading only the stored rows that it may match.
+
+    `given` has the columns of the head in their types, and maybe more.
+    """
     schema, count = given.schema, len(parent.order)
     met, met_places = Rows.empty(schema), np.zeros(0, np.int64)
     if batch.rules.key or not keeps_duplicates(job, batch):
         sought = given.select(batch.rules.key or given.names).block(0, len(given))
         met, met_places = rows_like(parent, sought, job.workspace)
         met = arrange(met, places_in(met, schema), schema, job.workspace)
-    given, (chosen, slots, counts) = added_to(met, given, job, batch)
+    given, (chosen, slots, counts) = append_or_upsert(met, given, job, batch)
     chosen = np.append(met_places, count + np.arange(len(given)))[chosen]
     # Each chosen row follows the rows that were not met and stand before its slot.
     others = Runs.of(met_places).missing(count)
@@ -89,11 +103,14 @@ def add(job: Job, batch: Batch, parent: SnapshotReader, given: Rows) -> Addition
     turns = np.argsort(np.append(others.start, slots), kind="stable")
     runs = others + Runs(chosen, np.ones_like(chosen))
     runs = Runs(runs.start[turns], runs.length[turns])
-    return Addition(parent, given, runs.joined(runs.breaks()), counts, job.workspace)
+    return SmallIncrement(parent, given, runs.joined(runs.breaks()), counts, job.workspace)
 
 
-def _holds_to_key(snapshot: Snapshot, key: tuple[str, ...]) -> bool:
-    """Whether it is known that no different rows share this key: a delivery checked them all."""
+def _key_was_checked(snapshot: Snapshot, key: tuple[str, ...]) -> bool:
+    """Tell whether the snapshot is known to have no different rows that share this key.
+
+    That is known if its last commit, compactions aside, was an ingest with this key and no window.
+    """
     for made in snapshot.ancestry():
         if (
             made.summary is None

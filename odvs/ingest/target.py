@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from odvs.commit.ref_names import name_taken
 from odvs.errors import InputError, RejectedError
-from odvs.ingest.options import Request
+from odvs.ingest.options import IngestRequest
 from odvs.ingest.series import Series
 from odvs.names import is_called, namesake_error, quoted
 from odvs.storage.catalog.table_catalog import TableCatalog
@@ -13,63 +13,77 @@ from odvs.storage.metadata.table import MAIN, Table
 
 
 @dataclass(frozen=True)
-class Target:
+class CommitTarget:
+    """Where a delivery goes: the head that it builds on, and the version name that it gets."""
+
     head: Head
     version: str | None = None
-    # Whether the version exists. It is then the head, which the delivery is held against.
+    # Whether the version exists. Its commit then serves as the head, to compare the delivery with.
     taken: bool = False
-    # The later version for whose sake the branch stays where it is.
+    # The latest version of the series on the branch, if this one is earlier and must not move it.
     behind: str | None = None
     # Whether the head is a later delivery, whose columns this one need not have.
     on_later: bool = False
-    # Later deliveries that must still be missing when the commit lands.
+    # Later deliveries that must still be missing at the moment of the commit.
     awaited: tuple[str, ...] = ()
 
 
-def find_target(catalog: TableCatalog, name: str, request: Request, differs: str | None) -> Target:
-    """`differs` is a version of the delivery that is known to have other content."""
+def find_target(
+    catalog: TableCatalog, name: str, request: IngestRequest, differs: str | None
+) -> CommitTarget:
+    """Load the dataset, and decide which commit the request builds on and which version it makes.
+
+    `differs` is a version of the delivery that is known to have other content.
+    """
     table = catalog.find_stored(name)
     _refuse_misnamed(catalog, table, request)
     if table is None or request.version is None:
-        return Target(Head.of_branch(table, request.branch), request.version)
+        return CommitTarget(Head.of_branch(table, request.branch), request.version)
     if request.series is not None:
         return _in_series(table, request, request.series, request.version, differs)
     tagged, tip = table.ref(request.version), table.ref(request.branch)
     if tagged is None:
-        return Target(Head.of_branch(table, request.branch), request.version)
+        return CommitTarget(Head.of_branch(table, request.branch), request.version)
     if not (tip and tagged.id in tip.reachable()):
         raise RejectedError(
             f"Version {quoted(request.version)} of {quoted(request.dataset)} exists, but is "
             f"no part of branch {quoted(request.branch)}.",
             "A version never moves. Choose a new name with --version-tag.",
         )
-    return Target(Head.at(tagged), request.version, taken=True)
+    return CommitTarget(Head.at(tagged), request.version, taken=True)
 
 
 def _in_series(
-    table: Table, request: Request, series: Series, name: str, differs: str | None
-) -> Target:
+    table: Table, request: IngestRequest, series: Series, name: str, differs: str | None
+) -> CommitTarget:
+    """Find the target for the delivery `name` of a series.
+
+    One that arrives after later ones builds on its nearest version, and does not move the branch.
+    """
+
     def at(version: str) -> Head:
         return Head.at(table.snapshots[table.tags[version]])
 
     newest, free = series.revisions(table, name)
     if newest is not None and newest != differs:
-        return Target(at(newest), newest, taken=True)
+        return CommitTarget(at(newest), newest, taken=True)
     head = Head.of_branch(table, request.branch)
     if request.incremental or head.snapshot is None:
-        return Target(head, free)
+        return CommitTarget(head, free)
     history = head.snapshot.reachable()
     earlier, later = series.around(table, name)
     if not (later := [version for version in later if table.tags[version] in history]):
-        # A delivery with the head's own content is only a tag, and moves no branch to notice.
+        # A later delivery with the head's own content is only a tag. It would not move the branch
+        # and cause a conflict, so the commit must check that these names are still free.
         awaited = (other for other in series.after(name) if table.ref(other) is None)
-        return Target(head, free, awaited=tuple(awaited))
+        return CommitTarget(head, free, awaited=tuple(awaited))
     nearest = newest or (earlier[-1] if earlier else None)
-    return Target(at(nearest or later[0]), free, behind=later[-1], on_later=nearest is None)
+    return CommitTarget(at(nearest or later[0]), free, behind=later[-1], on_later=nearest is None)
 
 
-def _refuse_misnamed(catalog: TableCatalog, table: Table | None, request: Request) -> None:
-    # Not even the stored name will do: `sales` may be meant as a new dataset beside `sales %`.
+def _refuse_misnamed(catalog: TableCatalog, table: Table | None, request: IngestRequest) -> None:
+    """Refuse a dataset, branch or version name that is ambiguous, taken or cannot be made."""
+    # Even the stored name is refused: `sales` may be meant as a new dataset beside `sales %`.
     if table and not is_called(request.dataset, table.name, table.display_name):
         raise namesake_error(request.dataset, table.name, table.display_name)
     dataset, _, name = request.dataset.rpartition("@")

@@ -1,4 +1,4 @@
-"""Step 2: the standard transforms, each reporting what it changed, and then the types."""
+"""Step 2 of ingest: name the columns, clean the cells, assign types, and report each change."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ from odvs.sources.locations.uris import Uri
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.read.snapshot_reader import SnapshotReader
 
-# In the order of the report.
+# Each transform with the unit that it counts, in the order of the report.
 TRANSFORMS = {
     "snake_case_headers": "header",
     "unique_names": "header",
@@ -43,22 +43,32 @@ TRANSFORMS = {
 
 
 def transform(job: Job, batch: Batch) -> Batch:
+    """Name, clean and type the batch's columns on the local engine, and resolve its rules."""
     with job.step():
-        return conclude(job, clean_and_type(job, batch), refuse_rows_outside)
+        return finish_transform(job, clean_and_type(job, batch), refuse_rows_outside)
 
 
 def clean_and_type(job: Job, batch: Batch) -> Batch:
-    """The part that looks at the cells."""
+    """Name the columns, clean the cells, drop empty rows and columns, and assign the types.
+
+    This is the part of `transform` that looks at the cells, so Spark runs it on each block.
+    """
     is_file = job.frame is None
     clean = is_file and batch.rules.transform
     in_cells = _in_cells(batch)
     as_stored = batch.labels == [column.name for column in job.head.columns]
-    batch, matches = _name_columns(job, _check_repeats(batch) if in_cells else batch, clean)
+    batch, matches = _name_columns(
+        job, _warn_of_repeated_header(batch) if in_cells else batch, clean
+    )
     trims = is_file and _trims(batch)
     padded = set(batch.rows.names) if clean and in_cells and not trims else set()
     if trims:
         for change in (cleaning.trim_text, cleaning.unicode_nfc):
-            applied = change if batch.rules.trim_text else cleaning.sparing_layout(change, padded)
+            applied = (
+                change
+                if batch.rules.trim_text
+                else cleaning.sparing_line_breaks_and_tabs(change, padded)
+            )
             batch = _change_text(job, batch, change.__name__, applied)
     words = batch.rules.null_values
     if clean and all(f.read_options.get("quoting") == "all" for f in batch.report.sources):
@@ -67,49 +77,66 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     if clean and in_cells:
         batch, matches = _drop_empty_columns(batch, matches)
         batch = _check_header(batch, matches)
-        # Judged before any word becomes null: a row of NA is not an empty row.
+        # Empty rows are found before any word becomes null, since a row of NA is not empty.
         filled = _filled_rows(job, batch, as_stored, not (trims or "" in words))
     if is_file and words:
         rows, counts = cleaning.change_text(batch.rows, cleaning.null_words(words), job.workspace)
-        batch = replace(batch, rows=rows).reporting(null_words=_by_column(batch, counts))
+        batch = replace(batch, rows=rows).with_report(null_words=_by_column(batch, counts))
     batch = _settle_despite_padding(job, batch, matches, padded, words)
     if filled is None:
         return batch
     empty = len(batch.rows) - len(filled)
-    return _noting(batch.keeping(filled), "drop_empty_rows", empty, {}).reporting(empty_rows=empty)
+    return _report_transform(batch.keep_rows(filled), "drop_empty_rows", empty, {}).with_report(
+        empty_rows=empty
+    )
 
 
-def conclude(job: Job, batch: Batch, hold_to_window: Callable[[Batch, Window], None]) -> Batch:
-    """The part that needs only the columns and the number of rows."""
+def finish_transform(
+    job: Job, batch: Batch, check_window: Callable[[Batch, Window], None]
+) -> Batch:
+    """Finish `transform`: note the time, add absent columns, and resolve the key and other rules.
+
+    This part needs only the columns and the number of rows, so Spark runs it on the driver.
+    `check_window` refuses rows outside the window.
+    """
     if job.frame is None:
-        batch = _noting(batch, "stamp_ingestion_time", 1, {"time": batch.report.ingested_at})
+        batch = _report_transform(
+            batch, "stamp_ingestion_time", 1, {"time": batch.report.ingested_at}
+        )
     if not len(batch.rows):
         emptied = "this window is empty" if job.request.partial else "this version is empty"
         outcome = "nothing is added" if job.request.incremental else emptied
-        batch = batch.warning(f"The source has no rows, so {outcome}.")
+        batch = batch.with_warnings(f"The source has no rows, so {outcome}.")
     batch = _with_absent_columns(job, _remember_text_as_given(job, batch))
-    return bind_rules(job, batch, hold_to_window)
+    return bind_rules(job, batch, check_window)
 
 
 def _in_cells(batch: Batch) -> bool:
-    """Whether the source is CSV files or sheets."""
+    """Tell whether all of the source's files are CSV files or sheets."""
     return all(file.format in ("csv", "excel") for file in batch.report.sources)
 
 
 def trimmed_by_default(batch: Batch) -> bool:
-    """Whether spaces around text are a slip. From databases and the Hub they are data."""
+    """Tell whether the source's text is trimmed by default, as in CSV files and sheets.
+
+    There, spaces around text are a slip. From databases and the Hugging Face Hub they are data.
+    """
     uri = Uri.parse(batch.report.sources[0].uri)
     return _in_cells(batch) and not (uri and uri.kind in ("hf_hub", "postgres"))
 
 
 def _trims(batch: Batch) -> bool:
+    """Tell whether the batch's text is to be trimmed, by its rule or else by default."""
     if batch.rules.trim_text is None:
         return batch.rules.transform and trimmed_by_default(batch)
     return batch.rules.trim_text
 
 
 def _remember_text_as_given(job: Job, batch: Batch) -> Batch:
-    """A dataset that begins with untrimmed text must meet the same text in later CSV files."""
+    """Remember not to trim, if the dataset's first rows come from a source that is not trimmed.
+
+    Later CSV files must then give the same text as is stored.
+    """
     history = job.head.snapshot.ancestry() if job.head.snapshot else ()
     is_first = all(snapshot.summary and not snapshot.summary.rows for snapshot in history)
     asked = job.request.transform or batch.rules.trim_text is not None
@@ -121,7 +148,10 @@ def _remember_text_as_given(job: Job, batch: Batch) -> Batch:
 def _settle_despite_padding(
     job: Job, batch: Batch, matches: list[Column | None], padded: set[str], words: Sequence[str]
 ) -> Batch:
-    """Settle the types. In the `padded` columns ` 5` is a number, but text keeps its spaces."""
+    """Assign the column types, ignoring spaces around values in the `padded` columns.
+
+    There ` 5` is a number, but a column that stays text keeps its spaces.
+    """
     bare, counts = cleaning.change_text(batch.rows, cleaning.trim_text, job.workspace, padded)
     if not (trimmed := _by_column(batch, counts)):
         return settle_types(job, batch, matches)
@@ -137,6 +167,7 @@ def _settle_despite_padding(
 
 
 def _name_columns(job: Job, batch: Batch, clean: bool) -> tuple[Batch, list[Column | None]]:
+    """Turn the headers into distinct column names, and find the dataset's column for each."""
     headers, columns = batch.labels, job.head.columns
     plain = plain_names(headers, snake=clean)
     matches = match_columns(headers, plain, columns)
@@ -151,7 +182,7 @@ def _name_columns(job: Job, batch: Batch, clean: bool) -> tuple[Batch, list[Colu
     batch = replace(batch, rows=batch.rows.rename(names), labels=labels, headings=headings)
     if clean:
         renamed = {n: h for n, h in zip(names, headers, strict=True) if n != h and h.strip()}
-        batch = _noting(batch, "snake_case_headers", len(renamed), renamed)
+        batch = _report_transform(batch, "snake_case_headers", len(renamed), renamed)
     # Iceberg needs a distinct name for every column, with or without the transforms.
     forced = {
         name: header
@@ -159,19 +190,26 @@ def _name_columns(job: Job, batch: Batch, clean: bool) -> tuple[Batch, list[Colu
         if (name != base and plain.count(base) > 1) or not (clean or header.strip())
     }
     if clean or forced:
-        batch = _noting(batch, "unique_names", len(forced), forced)
+        batch = _report_transform(batch, "unique_names", len(forced), forced)
     if forced and not clean:
-        batch = batch.warning(f"Empty or repeated headers were named {listed(forced)}.")
-    return batch.warning(*check_units(labels, matches, job.request.partial)), matches
+        batch = batch.with_warnings(f"Empty or repeated headers were named {listed(forced)}.")
+    return batch.with_warnings(*check_units(labels, matches, job.request.partial)), matches
 
 
 def _change_text(job: Job, batch: Batch, name: str, change: cleaning.CellChange) -> Batch:
+    """Apply a cell change to the text columns, and report it as the transform `name`."""
     rows, counts = cleaning.change_text(batch.rows, change, job.workspace)
-    return _noting(replace(batch, rows=rows), name, sum(counts), _by_column(batch, counts))
+    return _report_transform(
+        replace(batch, rows=rows), name, sum(counts), _by_column(batch, counts)
+    )
 
 
 def _filled_rows(job: Job, batch: Batch, as_stored: bool, empty_text_counts: bool) -> Indices:
-    """A row of NA is stored as nulls and exported empty. In an export of the head, it stays."""
+    """Find the rows to keep when empty rows are dropped.
+
+    An export of the head keeps all of its rows, since a row of NA is stored as nulls and exported
+    empty.
+    """
     filled, snapshot = cleaning.filled_rows(batch.rows, empty_text_counts), job.head.snapshot
     if len(filled) == len(batch.rows) or not as_stored or snapshot is None or job.request.partial:
         return filled
@@ -187,7 +225,10 @@ def _filled_rows(job: Job, batch: Batch, as_stored: bool, empty_text_counts: boo
 def _drop_empty_columns(
     batch: Batch, matches: list[Column | None]
 ) -> tuple[Batch, list[Column | None]]:
-    """A nameless column that the dataset has stays: dropping it would be a breaking change."""
+    """Drop the columns that have neither a header nor a value.
+
+    One that the dataset has stays, since dropping it would be a breaking change.
+    """
     kept = [
         at
         for at, (label, match) in enumerate(zip(batch.labels, matches, strict=True))
@@ -198,11 +239,16 @@ def _drop_empty_columns(
     names = batch.rows.names
     dropped = {names[at]: at + 1 for at in sorted(set(range(len(names))) - set(kept))}
     batch = replace(batch, rows=batch.rows.select(kept), labels=[batch.labels[at] for at in kept])
-    return _noting(batch, "drop_empty_columns", len(dropped), dropped), [matches[at] for at in kept]
+    return _report_transform(batch, "drop_empty_columns", len(dropped), dropped), [
+        matches[at] for at in kept
+    ]
 
 
 def _check_header(batch: Batch, matches: list[Column | None]) -> Batch:
-    """A spreadsheet pads its title with separators, which makes it look like a header."""
+    """Warn of columns without a header, and refuse a header that looks like a title line.
+
+    A spreadsheet pads its title with separators, which makes it look like a header.
+    """
     columns = zip(batch.rows.names, batch.labels, matches, strict=True)
     nameless = [name for name, label, match in columns if not (label.strip() or match)]
     confirmed = batch.rules.header_row is not None
@@ -214,14 +260,16 @@ def _check_header(batch: Batch, matches: list[Column | None]) -> Batch:
         )
     if not nameless:
         return batch
-    return batch.warning(f"Columns with values but no header were named {listed(nameless)}.")
+    return batch.with_warnings(f"Columns with values but no header were named {listed(nameless)}.")
 
 
-def _check_repeats(batch: Batch) -> Batch:
-    """Files that were joined end to end keep their headers."""
-    if len(batch.labels) < 2 or not len(again := cleaning.rows_like(batch.rows, batch.labels)):
+def _warn_of_repeated_header(batch: Batch) -> Batch:
+    """Warn if the header occurs again as a row, as in files that were joined end to end."""
+    if len(batch.labels) < 2 or not len(
+        again := cleaning.rows_with_texts(batch.rows, batch.labels)
+    ):
         return batch
-    return batch.warning(
+    return batch.with_warnings(
         f"The header is repeated on {batch.place_of(again[0])}, and read as a row there. Remove "
         "it, or name the files that were joined with a glob."
     )
@@ -246,19 +294,23 @@ def _with_absent_columns(job: Job, batch: Batch) -> Batch:
         )
     outcome = "stored values stay, and new rows are" if request.incremental else "its rows are"
     filler = "null" if all(column.default is None for column in absent) else "at their defaults"
-    return batch.with_absent(absent).warning(
+    return batch.with_absent_columns(absent).with_warnings(
         f"The source lacks {shown}, so {outcome} {filler} there."
     )
 
 
 def _by_column(batch: Batch, counts: list[int]) -> dict[str, int]:
+    """Map each column's name to its count, leaving out the zeros."""
     return {name: count for name, count in zip(batch.rows.names, counts, strict=True) if count}
 
 
-def _noting(batch: Batch, name: str, changed: int, details: Mapping[str, str | int]) -> Batch:
+def _report_transform(
+    batch: Batch, name: str, changed: int, details: Mapping[str, str | int]
+) -> Batch:
+    """Add what one transform changed to the batch's report, in the order of `TRANSFORMS`."""
     report = TransformReport(
         name=name, changed=changed, unit=TRANSFORMS[name], details=dict(details)
     )
     order = list(TRANSFORMS)
     reports = sorted([*batch.report.transforms, report], key=lambda r: order.index(r.name))
-    return batch.reporting(transforms=reports)
+    return batch.with_report(transforms=reports)

@@ -1,4 +1,4 @@
-"""Step 4: the gate."""
+"""Step 4 of ingest: check the new version's required fields, contract and constraints."""
 
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,11 @@ from odvs.storage.write.refs import CommitConflictError
 
 
 def validate(job: Job, batch: Batch) -> Batch:
-    """Check the version that would result, rows of the head included. Raises ContractError."""
+    """Check the version that the batch would make against the dataset's contract and constraints.
+
+    The rows that stay from the head are checked too. Raises ContractError if a rule fails, and
+    RejectedError for a null in a required field.
+    """
     check = _constraint_check(job)
     stamp = _stamp(job, check)
     has_required = bool(required_fields(job.head, job.head.columns)) and not job.version_taken
@@ -24,15 +28,15 @@ def validate(job: Job, batch: Batch) -> Batch:
         return batch
     with job.step():
         candidate = candidate_for(job, batch)
-        evidence = engine_of(job).failing_rows(job, batch, candidate)
+        failing_rows = engine_of(job).failing_rows(job, batch, candidate)
         columns = candidate.evolution.columns
         required = required_fields(job.head, columns) if has_required else ()
-        verdict = check_rows(evidence, columns, required, batch.rules.contract, check)
-    return replace(batch, validated_on=stamp).reporting(validation=verdict.validation)
+        verdict = check_rows(failing_rows, columns, required, batch.rules.contract, check)
+    return replace(batch, validated_on=stamp).with_report(validation=verdict.validation)
 
 
 def verdict_on(job: Job, batch: Batch) -> Verdict:
-    """Give the verdict on a validated batch, which another process may have reached."""
+    """Make the gate's verdict for a batch that was validated, perhaps in another process."""
     return Verdict(batch.report.validation, partial(_confirm, job, batch))
 
 
@@ -45,6 +49,7 @@ def _confirm(job: Job, batch: Batch) -> None:
 
 
 def _constraint_check(job: Job) -> ConstraintCheck:
+    """Collect the constraints and foreign keys that the job's commit must satisfy."""
     # A version that exists is only compared, and may be older than the constraints.
     if job.version_taken:
         return ConstraintCheck.of(job.backend, job.name, Constraints())
@@ -53,6 +58,7 @@ def _constraint_check(job: Job) -> ConstraintCheck:
 
 
 def _stamp(job: Job, check: ConstraintCheck) -> str:
+    """Make a text that changes whenever a validated batch must be validated again."""
     # Another engine can require a field without making a snapshot.
     required = required_fields(job.head, job.head.columns) or ""
     return f"{job.head.snapshot.id if job.head.snapshot else None}{check.stamp}{required}"

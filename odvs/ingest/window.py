@@ -1,4 +1,4 @@
-"""A stretch of time over one column, and which rows lie in it."""
+"""A time window over one column, and finding the rows that lie in it."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,9 +14,10 @@ from odvs.errors import InputError
 
 @dataclass(frozen=True)
 class Window:
-    """From `start` up to, but not including, `end`. Without a zone they are in UTC.
+    """A time range over one column, from `start` up to but not including `end`.
 
-    Dates, and times without a zone, are held against the wall clock of `start` and `end`.
+    Without a zone, the ends are in UTC. Dates, and times without a zone, are compared with the wall
+    clock of `start` and `end`.
     """
 
     column: str
@@ -36,28 +37,29 @@ class Window:
         return f"from {_spelled(self.start)} up to {_spelled(self.end)}"
 
     def to_text(self) -> str:
-        """As a snapshot's summary holds it."""
+        """Write the window as the text that a snapshot's summary holds."""
         return f"{self.start.isoformat()} {self.end.isoformat()} {self.column}"
 
     @classmethod
     def from_text(cls, text: str) -> "Window":
+        """Parse a window from the text that `to_text` wrote."""
         start, end, column = text.split(" ", 2)
         return cls(column, datetime.fromisoformat(start), datetime.fromisoformat(end))
 
     def bounds(self, kind: pa.DataType) -> tuple[datetime, datetime]:
-        """Its ends, to compare with values of this type."""
+        """Return the start and end in UTC for a type with a zone, or else as wall-clock times."""
         if getattr(kind, "tz", None):
             return self.start.astimezone(UTC), self.end.astimezone(UTC)
         return self.start.replace(tzinfo=None), self.end.replace(tzinfo=None)
 
     def is_apart_from(self, other: "Window") -> bool:
-        """Whether no value lies in both, with a zone or without."""
+        """Tell whether two windows do not overlap, for times with a zone or without."""
         kinds = pa.timestamp("us"), pa.timestamp("us", "UTC")
         ends = ((self.bounds(kind), other.bounds(kind)) for kind in kinds)
         return all(own[1] <= theirs[0] or theirs[1] <= own[0] for own, theirs in ends)
 
     def locate(self, rows: Rows) -> tuple[Mask, Mask]:
-        """Which rows lie within it, and which after it. A null does neither."""
+        """Mark the rows that lie within the window, and those after it. A null is in neither."""
         values = rows.select([self.column])
         if not holds_times(kind := values.schema.field(0).type):
             return np.zeros(len(rows), bool), np.zeros(len(rows), bool)
@@ -70,7 +72,7 @@ class Window:
         return concat_masks(started) & ~concat_masks(ended), concat_masks(ended)
 
     def partitioning(self, kind: pa.DataType) -> str:
-        """The Iceberg partitioning that gives such windows files of their own."""
+        """Choose the Iceberg partitioning, by hour, day or month, that suits the window."""
         length = self.end - self.start
         if length > timedelta(days=27):
             return f"month({self.column})"
@@ -79,12 +81,15 @@ class Window:
 
 
 def holds_times(kind: pa.DataType) -> bool:
+    """Tell whether a type is a date or a timestamp."""
     return bool(pa.types.is_date(kind) or pa.types.is_timestamp(kind))
 
 
 def as_times(values: pa.Array) -> pa.Array:
+    """Cast dates to timestamps at midnight, and return other values as they are."""
     return values.cast(pa.timestamp("us")) if pa.types.is_date(values.type) else values
 
 
 def _spelled(moment: datetime) -> str:
+    """Write a time for a message, to the minute and with its zone."""
     return f"{moment:%Y-%m-%d %H:%M} {moment.tzname()}"

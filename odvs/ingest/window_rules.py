@@ -1,4 +1,4 @@
-"""What a delivery for one window must keep to, and where its rows go among the head's."""
+"""The checks on a delivery for one time window, and where its rows go among the head's."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from odvs.columnar.indices import Indices, Mask, concat_masks, to_mask
 from odvs.columnar.preview import cells_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import type_name
-from odvs.contracts.keys import SHOWN, Violations
+from odvs.contracts.keys import MAX_EXAMPLES, Violations
 from odvs.engines.local.matching import first_equal
 from odvs.errors import RejectedError
 from odvs.ingest.batch import Batch
@@ -20,14 +20,18 @@ from odvs.storage.metadata.schemas import Column
 
 
 class KeyElsewhereError(RejectedError):
-    """The same rows may be taken once the other window has been loaded again."""
+    """A window's rows have a key that a row of another window has already.
+
+    The same rows may be taken once the other window has been loaded again.
+    """
 
 
 def refuse_rows_outside(batch: Batch, window: Window) -> None:
+    """Raise RejectedError, with examples, if a row of the batch lies outside the window."""
     rows = batch.rows
     kind = rows.schema.field(window.column).type
     if not (holds_times(kind) or pa.types.is_null(kind)):
-        raise _untimed(batch, window, kind)
+        raise _not_times_error(batch, window, kind)
     outside = np.flatnonzero(~window.locate(rows)[0])
     if len(outside):
         examples = [
@@ -35,7 +39,7 @@ def refuse_rows_outside(batch: Batch, window: Window) -> None:
                 int(batch.source_rows[row]),
                 f"{batch.place_of(row)}: {cells_of(rows, [window.column], row)}",
             )
-            for row in outside[:SHOWN].tolist()
+            for row in outside[:MAX_EXAMPLES].tolist()
         ]
         remedy = "Nothing was committed. Deliver each row with its own window."
         before = f"The window {window} does not hold"
@@ -43,7 +47,10 @@ def refuse_rows_outside(batch: Batch, window: Window) -> None:
 
 
 def refuse_keys_elsewhere(elsewhere: Rows, given: Rows, batch: Batch, window: Window) -> None:
-    """`elsewhere` are the head's rows outside the window, in the schema of `given`."""
+    """Raise KeyElsewhereError if a delivered row has the key of a row outside its window.
+
+    `elsewhere` are the head's rows outside the window, in the schema of `given`.
+    """
     if not (key := batch.rules.key) or not len(elsewhere):
         return
     firsts = first_equal(Rows.concat(elsewhere, given).select(key))[len(elsewhere) :]
@@ -54,7 +61,7 @@ def refuse_keys_elsewhere(elsewhere: Rows, given: Rows, batch: Batch, window: Wi
                 f"{cells_of(given, key, row)}: {batch.place_of(row)}, and the row with "
                 f"{cells_of(elsewhere, [window.column], int(firsts[row]))}",
             )
-            for row in taken[:SHOWN].tolist()
+            for row in taken[:MAX_EXAMPLES].tolist()
         ]
         raise Violations(
             "Another window already has",
@@ -80,20 +87,21 @@ def with_later_columns(
     if window is None or not lacking or window.column not in old.names:
         return batch
     if allow_breaking:
-        return batch.with_absent(lacking)
+        return batch.with_absent_columns(lacking)
     so_far = old.pick(np.flatnonzero(~window.locate(old)[1]))
     later = [
         column
         for column in lacking
         if all(values.null_count == len(values) for values in so_far.arrays(column.name))
     ]
-    return batch.with_absent(later)
+    return batch.with_absent_columns(later)
 
 
 def splice(inside: Mask, after: Mask, delivered: int) -> Indices:
-    """The new order, as places among the head's rows followed by the delivered ones.
+    """Order the version's rows, with the delivered ones in place of the head's within the window.
 
-    Windows stand in order of time, in whatever order they are loaded.
+    `inside` and `after` mark the head's rows. The result has places among the head's rows followed
+    by the delivered ones. Windows stand in order of time, in whatever order they are loaded.
     """
     order, fresh = np.arange(len(inside)), len(inside) + np.arange(delivered)
     if inside.sum() == delivered:
@@ -105,7 +113,8 @@ def splice(inside: Mask, after: Mask, delivered: int) -> Indices:
     return np.concatenate([order[:at], fresh, order[at:][~inside[at:]]])
 
 
-def _untimed(batch: Batch, window: Window, kind: pa.DataType) -> RejectedError:
+def _not_times_error(batch: Batch, window: Window, kind: pa.DataType) -> RejectedError:
+    """Make the error for a window's column that holds no dates or times."""
     values, example = batch.rows.select([window.column]), ""
     if pa.types.is_string(kind):
         odd = concat_masks(

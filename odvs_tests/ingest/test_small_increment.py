@@ -72,8 +72,8 @@ def test_a_row_of_any_type_is_added_just_if_the_head_lacks_it(store, append, low
 def test_looking_up_gives_what_comparing_with_the_whole_head_gives(
     store, append, low_thresholds, monkeypatch, rules
 ):
-    random, added, add = Random(1), [], candidate.add
-    monkeypatch.setattr(candidate, "add", lambda *a: added.append(1) or add(*a))
+    random, added, add = Random(1), [], candidate.add_small_increment
+    monkeypatch.setattr(candidate, "add_small_increment", lambda *a: added.append(1) or add(*a))
     for number in range(5):
         kinds = [pa.int64(), pa.float64(), pa.string(), pa.bool_()]
         rows = some_rows(random, kinds if number > 2 else kinds[:3], 20)

@@ -16,15 +16,15 @@ from odvs.columnar.types import JSON, UUID, is_number, stored, type_name, widen
 from odvs.columnar.workspace import Piece
 from odvs.errors import InputError
 from odvs.ingest.batch import Batch
-from odvs.ingest.column_types.collisions import keeping_offsets
+from odvs.ingest.column_types.collisions import keep_offsets_as_text
 from odvs.ingest.column_types.plans import (
     MIXED_FORMATS,
-    Plan,
+    ColumnPlan,
     bind_columns,
     plan_columns,
     separators,
 )
-from odvs.ingest.column_types.problems import refuse_misfits, type_warnings
+from odvs.ingest.column_types.problems import refuse_cast_errors, type_warnings
 from odvs.ingest.job import Job
 from odvs.names import quoted
 from odvs.provenance import provenance_of
@@ -40,6 +40,11 @@ from odvs.storage.metadata.schemas import Column
 
 
 def settle_types(job: Job, batch: Batch, matches: Sequence[Column | None]) -> Batch:
+    """Give each column of the batch its type, convert its values, and warn of doubtful cases.
+
+    `matches` has the dataset's column for each, or None. Values that do not fit a declared or
+    stored type are refused.
+    """
     batch = bind_columns(job, batch)
     rows, plans = batch.rows, plan_columns(job, batch, matches)
     inference = Inference(MISSING_MARKS if batch.rules.transform else (), job.workspace)
@@ -53,27 +58,32 @@ def settle_types(job: Job, batch: Batch, matches: Sequence[Column | None]) -> Ba
             done.append(outcome)
             advance(1)
     first = [column for column, _ in done]
-    for at, style in _second_thoughts(job, batch, plans, first).items():
+    for at, style in _revised_formats(job, batch, plans, first).items():
         plans[at] = replace(plans[at], style=style)
         done[at] = settle(at)
     settled = [column for column, _ in done]
-    refuse_misfits(job, batch, plans, settled, inference)
+    refuse_cast_errors(job, batch, plans, settled, inference)
     warnings = [text for _, texts in done for text in texts]
-    return _typed(batch, plans, settled).warning(
+    return _typed(batch, plans, settled).with_warnings(
         *warnings, *type_warnings(batch, plans, settled, inference)
     )
 
 
-def _second_thoughts(
-    job: Job, batch: Batch, plans: Sequence[Plan], settled: Sequence[InferredColumn]
+def _revised_formats(
+    job: Job, batch: Batch, plans: Sequence[ColumnPlan], settled: Sequence[InferredColumn]
 ) -> dict[int, ColumnFormat]:
-    """Give the columns whose style changes with what the other columns have shown of the file.
+    """Find the columns to read again in another format, given what the other columns have shown.
 
-    What is remembered from earlier files breaks a tie only if this file does not speak against it.
+    Returns the new format by column position. What is remembered from earlier files breaks a tie
+    only if this file does not speak against it.
     """
     columns = list(zip(plans, settled, batch.rows.columns, strict=True))
     commas = any(column.format == "comma" for column in settled)
-    refuted = {p.style.date_format for p, c, _ in columns if _rivals(p.style.date_format, c.format)}
+    refuted = {
+        p.style.date_format
+        for p, c, _ in columns
+        if _formats_conflict(p.style.date_format, c.format)
+    }
 
     @cache
     def points() -> bool:
@@ -110,7 +120,7 @@ def _second_thoughts(
 
 
 def _separators_beside(job: Job, mark: str) -> set[str | None]:
-    """The separators of the head's own source files that had this decimal mark."""
+    """Collect the CSV delimiters of the head's own source files that had this decimal mark."""
     return {
         file.read_options.get("delimiter")
         for file in provenance_of(job.head.snapshot).sources
@@ -119,11 +129,12 @@ def _separators_beside(job: Job, mark: str) -> set[str | None]:
 
 
 def _has_decimal_points(texts: Sequence[Piece]) -> bool:
+    """Tell whether a number has a point that cannot group thousands, as in 1.5 or 1.2345."""
     return any(any_matches(text, r"\.(\d\d?|\d{4,})$") for text in loaded(texts))
 
 
-def _rivals(one: str | None, other: str | None) -> bool:
-    """Whether two formats read some text as different values."""
+def _formats_conflict(one: str | None, other: str | None) -> bool:
+    """Tell whether two formats read some text as different values."""
     if one is None or other is None or one == other:
         return False
     day_or_month = (re.sub("%[dm]", "%_", each) for each in (one, other))
@@ -131,8 +142,9 @@ def _rivals(one: str | None, other: str | None) -> bool:
 
 
 def _settle(
-    job: Job, field: pa.Field, pieces: Sequence[Piece], plan: Plan, inference: Inference
+    job: Job, field: pa.Field, pieces: Sequence[Piece], plan: ColumnPlan, inference: Inference
 ) -> tuple[InferredColumn, list[str]]:
+    """Decide one column's type and convert its values. Returns the column and any warnings."""
     if (spelling := spelling_of(field)) is None:
         column = InferredColumn(field.type, pieces)
         # A file has no null type for a column that has held no value, so it says text.
@@ -143,19 +155,19 @@ def _settle(
         elif job.frame is None and field.type in (JSON, UUID) and _stays_text(plan):
             column = _converted(job, column, pa.string(), lambda values, _: to_text(values))
     elif spelling in IN_JSON:
-        column = settle_json(field, pieces, plan, inference, job.request.allow_breaking)
+        column = _settle_json(field, pieces, plan, inference, job.request.allow_breaking)
     elif plan.declared or not job.request.allow_breaking:
         # pandas writes integers as 1.0 beside an empty cell, which is no reason to widen them.
         column = inference.settle_declared(spelling, pieces, plan.wanted, plan.style)
     else:
         column = inference.settle(spelling, pieces, plan.wanted, plan.style)
     if spelling in IN_CELLS:
-        column = keeping_offsets(field.name, column, pieces, plan)
+        column = keep_offsets_as_text(field.name, column, pieces, plan)
     if spelling and (plan.new_words or plan.new_format):
         afresh = (
-            settle_json(field, pieces, replace(plan, wanted=None), inference, True)
+            _settle_json(field, pieces, replace(plan, wanted=None), inference, True)
             if spelling in IN_JSON
-            else keeping_offsets(
+            else keep_offsets_as_text(
                 field.name, inference.settle(spelling, pieces, None, plan.style), pieces, plan
             )
         )
@@ -176,90 +188,17 @@ def _settle(
     return column, []
 
 
-def _stays_text(plan: Plan) -> bool:
-    """Whether the dataset has the column as plain text, and the user asks for nothing else."""
-    return bool(plan.stored == plan.wanted == pa.string() and plan.spelling is None)
-
-
-def _as_stored(job: Job, column: InferredColumn, kind: pa.DataType | None) -> InferredColumn:
-    """Spark and other engines hand over json as its text, and a UUID as text or bytes."""
-
-    def parsed(text: pa.Array, kind: pa.DataType) -> pa.Array:
-        if (values := parse(text, kind)) is None:
-            raise LossyCastError(f"it is no {kind}")
-        return values
-
-    if kind == UUID and column.type == pa.binary():
-        return _converted(job, _converted(job, column, UUID.storage_type, conform), UUID, conform)
-    if column.type == pa.string() and (kind == UUID or (kind == JSON and _is_json(column.pieces))):
-        return _converted(job, column, kind, parsed)
-    return column
-
-
-def _is_json(texts: Sequence[Piece]) -> bool:
-    """Whether all are JSON, and not mere digits that may as well be text."""
-    marked = openers_of(texts) & {OBJECT, ARRAY, STRING}
-    return bool(marked) and not any(is_valid(text).false_count for text in loaded(texts))
-
-
-def _converted(job: Job, column: InferredColumn, kind: pa.DataType, cast: Cast) -> InferredColumn:
-    """The column as `kind` if that loses nothing, and else as it is."""
-    try:
-        return InferredColumn(
-            kind, [job.workspace.keep(cast(v, kind)) for v in loaded(column.pieces)]
-        )
-    except LossyCastError:
-        return column
-
-
-def _typed(batch: Batch, plans: Sequence[Plan], settled: Sequence[InferredColumn]) -> Batch:
-    named = dict(zip(batch.rows.names, settled, strict=True))
-    words = dict(batch.report.null_words)
-    for name, column in named.items():
-        if column.marked:
-            words[name] = words.get(name, 0) + column.marked
-    formats = {name: column.format for name, column in named.items() if column.format}
-    remembered = batch.rules.formats | formats
-    for name, before in batch.rules.formats.items():
-        if before == MIXED_FORMATS or _rivals(before, formats.get(name)):
-            remembered[name] = MIXED_FORMATS
-    fields = list(map(_typed_field, batch.rows.schema, settled))
-    spelled = [
-        at
-        for at, (field, plan) in enumerate(zip(batch.rows.schema, plans, strict=True))
-        if spelling_of(field) in IN_CELLS and not plan.declared and _has_spellings(settled[at])
-    ]
-    return replace(
-        batch,
-        rows=batch.rows.with_columns(fields, [column.pieces for column in settled]),
-        rules=batch.rules.model_copy(update={"formats": remembered}),
-        texts=batch.rows.select(spelled) if spelled else None,
-    ).reporting(
-        null_words=words,
-        sources=[file.model_copy(update={"formats": formats}) for file in batch.report.sources],
-    )
-
-
-def _typed_field(given: pa.Field, column: InferredColumn) -> pa.Field:
-    """The field under its settled type, with its logical type if that still applies."""
-    if spelling_of(given) is None and stored(column.type) == stored(given.type):
-        return given.with_type(column.type)
-    return pa.field(
-        given.name, column.type, metadata=column.spelling and {SPELLING: column.spelling}
-    )
-
-
-def _has_spellings(column: InferredColumn) -> bool:
-    """Whether two texts can be one of its values. Plain integers and ISO dates have one each."""
-    kind = column.type
-    if pa.types.is_integer(kind) or pa.types.is_date(kind):
-        return not column.plain
-    return bool(is_number(kind) or pa.types.is_temporal(kind) or pa.types.is_boolean(kind))
-
-
-def settle_json(
-    field: pa.Field, pieces: Sequence[Piece], plan: Plan, inference: Inference, may_retype: bool
+def _settle_json(
+    field: pa.Field,
+    pieces: Sequence[Piece],
+    plan: ColumnPlan,
+    inference: Inference,
+    may_retype: bool,
 ) -> InferredColumn:
+    """Decide the type of a column of JSON values, and convert them.
+
+    Strings become times or numbers only if the user or the dataset asks for that.
+    """
     workspace, spelling = inference.workspace, spelling_of(field) or Spelling.MIXED
     if spelling == Spelling.MIXED:
         # The null words may have left values of one kind.
@@ -303,7 +242,7 @@ def settle_json(
 
 
 def _is_spelled_as(kind: pa.DataType, spelling: Spelling, pieces: Sequence[Piece]) -> bool:
-    """Whether the values are of the JSON kind in which an export writes this type."""
+    """Tell whether the values are of the JSON kind in which an export writes this type."""
     if spelling != Spelling.STRING:
         return may_spell(pieces, kind)
     if types.is_floating(kind):
@@ -312,9 +251,101 @@ def _is_spelled_as(kind: pa.DataType, spelling: Spelling, pieces: Sequence[Piece
 
 
 def _other_kind(name: str, stored: pa.DataType, given: pa.DataType) -> InputError:
+    """Make the error for JSON values of another type than the dataset stores."""
     convert, keep = (quoted(f"{name}={type_name(kind)}") for kind in (stored, JSON))
     return InputError(
         f"The JSON values of {quoted(name)} are of type {type_name(given)}, but the dataset stores "
         f"the column as {type_name(stored)}.",
         f"To convert them, pass --types {convert}. To keep each as it is, pass --types {keep}.",
     )
+
+
+def _stays_text(plan: ColumnPlan) -> bool:
+    """Tell whether the dataset has the column as plain text, and the user asks for nothing else."""
+    return bool(plan.stored == plan.wanted == pa.string() and plan.spelling is None)
+
+
+def _as_stored(job: Job, column: InferredColumn, kind: pa.DataType | None) -> InferredColumn:
+    """Convert a text or binary column to the dataset's json or UUID type, if its values fit.
+
+    Spark and other engines hand over json as its text, and a UUID as text or bytes.
+    """
+
+    def parsed(text: pa.Array, kind: pa.DataType) -> pa.Array:
+        if (values := parse(text, kind)) is None:
+            raise LossyCastError(f"it is no {kind}")
+        return values
+
+    if kind == UUID and column.type == pa.binary():
+        return _converted(job, _converted(job, column, UUID.storage_type, conform), UUID, conform)
+    if column.type == pa.string() and (kind == UUID or (kind == JSON and _is_json(column.pieces))):
+        return _converted(job, column, kind, parsed)
+    return column
+
+
+def _is_json(texts: Sequence[Piece]) -> bool:
+    """Tell whether all texts are JSON, and not mere digits that may as well be text."""
+    marked = openers_of(texts) & {OBJECT, ARRAY, STRING}
+    return bool(marked) and not any(is_valid(text).false_count for text in loaded(texts))
+
+
+def _converted(job: Job, column: InferredColumn, kind: pa.DataType, cast: Cast) -> InferredColumn:
+    """Cast the column to `kind` if that loses nothing, and otherwise return it as it is."""
+    try:
+        return InferredColumn(
+            kind, [job.workspace.keep(cast(v, kind)) for v in loaded(column.pieces)]
+        )
+    except LossyCastError:
+        return column
+
+
+def _typed(batch: Batch, plans: Sequence[ColumnPlan], settled: Sequence[InferredColumn]) -> Batch:
+    """Put the typed columns into the batch, and record the formats and null words found.
+
+    The source text of values that can have two spellings is kept, for `dedup` to compare.
+    """
+    named = dict(zip(batch.rows.names, settled, strict=True))
+    words = dict(batch.report.null_words)
+    for name, column in named.items():
+        if column.marked:
+            words[name] = words.get(name, 0) + column.marked
+    formats = {name: column.format for name, column in named.items() if column.format}
+    remembered = batch.rules.formats | formats
+    for name, before in batch.rules.formats.items():
+        if before == MIXED_FORMATS or _formats_conflict(before, formats.get(name)):
+            remembered[name] = MIXED_FORMATS
+    fields = list(map(_typed_field, batch.rows.schema, settled))
+    spelled = [
+        at
+        for at, (field, plan) in enumerate(zip(batch.rows.schema, plans, strict=True))
+        if spelling_of(field) in IN_CELLS and not plan.declared and _has_spellings(settled[at])
+    ]
+    return replace(
+        batch,
+        rows=batch.rows.with_columns(fields, [column.pieces for column in settled]),
+        rules=batch.rules.model_copy(update={"formats": remembered}),
+        texts=batch.rows.select(spelled) if spelled else None,
+    ).with_report(
+        null_words=words,
+        sources=[file.model_copy(update={"formats": formats}) for file in batch.report.sources],
+    )
+
+
+def _typed_field(given: pa.Field, column: InferredColumn) -> pa.Field:
+    """Make the field of a typed column, keeping its logical type if that still applies."""
+    if spelling_of(given) is None and stored(column.type) == stored(given.type):
+        return given.with_type(column.type)
+    return pa.field(
+        given.name, column.type, metadata=column.spelling and {SPELLING: column.spelling}
+    )
+
+
+def _has_spellings(column: InferredColumn) -> bool:
+    """Tell whether two different texts can be read as one value of the column.
+
+    Plain integers and ISO dates have one spelling each.
+    """
+    kind = column.type
+    if pa.types.is_integer(kind) or pa.types.is_date(kind):
+        return not column.plain
+    return bool(is_number(kind) or pa.types.is_temporal(kind) or pa.types.is_boolean(kind))

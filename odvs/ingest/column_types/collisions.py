@@ -15,7 +15,7 @@ from odvs.columnar.workspace import Piece
 from odvs.engines.local.matching import rows_differ
 from odvs.errors import InputError
 from odvs.ingest.batch import Batch
-from odvs.ingest.column_types.plans import Plan
+from odvs.ingest.column_types.plans import ColumnPlan
 from odvs.ingest.job import Job
 from odvs.names import quoted
 from odvs.sources.inference.results import Doubt, InferredColumn
@@ -25,10 +25,10 @@ from odvs.storage.metadata.partitioning import PartitionColumn
 _SPARE_ZERO = r"[.,]\d+0$"
 
 
-def keeping_offsets(
-    name: str, column: InferredColumn, texts: Sequence[Piece], plan: Plan
+def keep_offsets_as_text(
+    name: str, column: InferredColumn, texts: Sequence[Piece], plan: ColumnPlan
 ) -> InferredColumn:
-    """Leave times with an offset as text, unless the user or the dataset asks for instants."""
+    """Keep times with a UTC offset as text, unless the user or the dataset asks for instants."""
     in_given_format = plan.style.strict_date and column.format == plan.style.date_format
     asked = plan.declared or plan.orders_by_time or in_given_format
     if not column.moved_to_utc or asked or plan.stored == TIMESTAMP_UTC:
@@ -40,8 +40,8 @@ def keeping_offsets(
 
 
 @dataclass(frozen=True, order=True)
-class Collision:
-    """Two spellings in one column, of rows or keys that differ in spelling alone."""
+class SpellingCollision:
+    """Two spellings of one typed value, which would make different rows or keys equal."""
 
     # The later row's number among the rows read, and the earlier one's.
     rows: tuple[int, int]
@@ -51,8 +51,11 @@ class Collision:
 
 def find_collisions(
     batch: Batch, rows: Indices, firsts: Indices, names: Sequence[str]
-) -> Iterator[Collision]:
-    """Find the first collision in each of the columns, where `rows` equal their `firsts`."""
+) -> Iterator[SpellingCollision]:
+    """Find, in each named column, the first value that two equal rows spelled differently.
+
+    Each of `rows` equals the row at the same position in `firsts`.
+    """
     if batch.texts is None or not len(rows):
         return
     for name in (name for name in batch.texts.names if name in names):
@@ -65,10 +68,10 @@ def find_collisions(
             cells = zip(text.pick(pair).column(name).to_pylist(), pair, strict=True)
             example = " and ".join(f"{quoted(cell)} on {batch.place_of(at)}" for cell, at in cells)
             earlier, later = batch.source_rows[pair].tolist()
-            yield Collision((later, earlier), name, example)
+            yield SpellingCollision((later, earlier), name, example)
 
 
-def find_padded_keys(batch: Batch) -> Iterator[Collision]:
+def find_padded_keys(batch: Batch) -> Iterator[SpellingCollision]:
     """Find a key such as `3.10`, which as a number would replace the `3.1` of another commit."""
     if batch.texts is None:
         return
@@ -82,11 +85,16 @@ def find_padded_keys(batch: Batch) -> Iterator[Collision]:
         for at in np.flatnonzero(padded)[:1].tolist():
             cell, row = text.block(at, at + 1)[0][0].as_py(), int(batch.source_rows[at])
             example = f"{quoted(cell)} on {batch.place_of(at)} and the same with a zero less"
-            yield Collision((row, row), name, example)
+            yield SpellingCollision((row, row), name, example)
 
 
-def resolve(job: Job, batch: Batch, collisions: Iterable[Collision]) -> dict[str, str]:
-    """Give each column that stays text with its warning, or refuse one that needs its type."""
+def resolve_collisions(
+    job: Job, batch: Batch, collisions: Iterable[SpellingCollision]
+) -> dict[str, str]:
+    """Decide which columns with collisions stay text, and return a warning for each by name.
+
+    Raises InputError for a column that needs its type, such as a sort column or a stored one.
+    """
     rules, names = batch.rules, batch.rows.names
     needed = {
         *(PartitionColumn.parse(text, names, names).column for text in rules.partition_columns),
@@ -115,7 +123,10 @@ def resolve(job: Job, batch: Batch, collisions: Iterable[Collision]) -> dict[str
 
 
 def as_text(batch: Batch, names: Iterable[str]) -> tuple[Rows, Counter[str]]:
-    """Put the columns' text back. Also count their words, such as NA, that are no longer null."""
+    """Return the batch's rows with these columns put back to their source text.
+
+    Also count, by column, the words such as NA that are no longer null.
+    """
     assert batch.texts is not None
     fields, columns, words = list(batch.rows.schema), list(batch.rows.columns), Counter[str]()
     for name in names:
@@ -138,7 +149,7 @@ def reported_as_text(
     formats = {n: f for n, f in batch.rules.formats.items() if n not in warnings or n in given}
     read_in = {n: f for n, f in report.sources[0].formats.items() if n not in warnings}
     outdated = tuple(f"Column {quoted(name)} " for name in warnings)
-    return replace(batch, rules=batch.rules.model_copy(update={"formats": formats})).reporting(
+    return replace(batch, rules=batch.rules.model_copy(update={"formats": formats})).with_report(
         null_words=dict(Counter(report.null_words) - words),
         sources=[file.model_copy(update={"formats": read_in}) for file in report.sources],
         warnings=[*(w for w in report.warnings if not w.startswith(outdated)), *warnings.values()],

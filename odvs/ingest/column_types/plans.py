@@ -21,10 +21,13 @@ MIXED_FORMATS = "mixed"
 
 
 @dataclass(frozen=True)
-class Plan:
+class ColumnPlan:
+    """What is known of a column's type and format before its values are looked at."""
+
     # The dataset's type, and the type to try first.
     stored: pa.DataType | None
     wanted: pa.DataType | None
+    # The decimal mark and date format to read it with.
     style: ColumnFormat
     # Whether a contract or `--types` names a type, and what `--types` says.
     declared: bool = False
@@ -32,14 +35,14 @@ class Plan:
     # Whether the dataset may store it as text only for want of a new null word, or a new format.
     new_words: bool = False
     new_format: bool = False
-    # The stored column's, if it began in JSON.
+    # The stored column's JSON spelling, if it first came from JSON.
     spelling: str | None = None
     # Whether the user partitions by its times, chooses the newest by it, or gives a window of it.
     orders_by_time: bool = False
 
 
 def bind_columns(job: Job, batch: Batch) -> Batch:
-    """Put the types and formats under the stored names of their columns."""
+    """Resolve the column names in `--types` and `--formats` to the batch's stored names."""
     request, rules = job.request, batch.rules
     bound = {
         "types": _bound(job, batch, rules.types, request.types or {}, "--types"),
@@ -48,8 +51,11 @@ def bind_columns(job: Job, batch: Batch) -> Batch:
     return replace(batch, rules=rules.model_copy(update=bound))
 
 
-def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> list[Plan]:
-    """The type that `--types` gives outranks the contract's, and that the dataset's."""
+def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> list[ColumnPlan]:
+    """Work out, for each column of the batch, which type and format to try first.
+
+    The type that `--types` gives outranks the contract's, which outranks the dataset's.
+    """
     rules, names = batch.rules, batch.rows.names
     contract = Contract.model_validate(rules.contract).columns if rules.contract else []
     dtypes = {find_column(r.name, names, batch.labels): r.dtype for r in contract if r.dtype}
@@ -72,7 +78,7 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
             points_may_group=commas_likely and not had_points,
         )
         spelling = match.spelling if match else None
-        plan = Plan(stored, stored, style, forced=forced, spelling=spelling)
+        plan = ColumnPlan(stored, stored, style, forced=forced, spelling=spelling)
         plan = replace(plan, orders_by_time=name in times)
         if spelled := forced or dtypes.get(name):
             dtype = parse_dtype(spelled)
@@ -80,12 +86,18 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
             plan = replace(plan, declared=True, wanted=stored if keeps else dtype.read_as)
         # An increment keeps the rows of the head, where the column is still text.
         if plan.wanted == stored == pa.string() and not job.request.partial:
-            plan = _with_news(job, batch, name, plan)
+            plan = _mark_new_options(job, batch, name, plan)
         plans.append(plan)
     return plans
 
 
+def separators(batch: Batch) -> set[str | None]:
+    """Collect the CSV delimiters of the batch's source files. Another format gives None."""
+    return {file.read_options.get("delimiter") for file in batch.report.sources}
+
+
 def _time_columns(job: Job, batch: Batch) -> set[str | None]:
+    """Name the columns that are used for partitioning by time, for newest-by or for a window."""
     request, rules = job.request, batch.rules
     parts = (
         rules.partition_columns if request.partition_columns is None else request.partition_columns
@@ -97,15 +109,12 @@ def _time_columns(job: Job, batch: Batch) -> set[str | None]:
     return {find_column(name, batch.rows.names, batch.labels) for name in named}
 
 
-def separators(batch: Batch) -> set[str | None]:
-    return {file.read_options.get("delimiter") for file in batch.report.sources}
-
-
 def _is_fraction(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
-def _with_news(job: Job, batch: Batch, name: str, plan: Plan) -> Plan:
+def _mark_new_options(job: Job, batch: Batch, name: str, plan: ColumnPlan) -> ColumnPlan:
+    """Mark the plan if this ingest brings a null word or format that could type a text column."""
     old, new = job.head.rules, batch.rules
     if plan.declared:
         return plan
@@ -119,7 +128,10 @@ def _with_news(job: Job, batch: Batch, name: str, plan: Plan) -> Plan:
 
 
 def _style(batch: Batch, own: str | None, given: bool) -> ColumnFormat:
-    """What the user said is strict. What a column's earlier files settled only breaks a tie."""
+    """Choose a column's decimal mark and date format, from its `own` format and the file's.
+
+    What the user said is strict. What a column's earlier files settled only breaks a tie.
+    """
     rules = batch.rules
     style = ColumnFormat(
         decimal=rules.decimal,
@@ -138,6 +150,7 @@ def _style(batch: Batch, own: str | None, given: bool) -> ColumnFormat:
 def _bound(
     job: Job, batch: Batch, merged: Mapping[str, str], given: Mapping[str, str], flag: str
 ) -> dict[str, str]:
+    """Key one per-column option by stored column names, and drop its empty or outdated entries."""
     names = batch.rows.names
     # What is remembered of a column goes when the column does.
     kept = {*names, _EVERY_COLUMN, *(c.name for c in job.head.columns if job.request.partial)}

@@ -13,7 +13,7 @@ from odvs.columnar.types import JSON, NAMED_TYPES, is_number, type_name, widen
 from odvs.columnar.workspace import Held, Piece
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.batch import Batch
-from odvs.ingest.column_types.plans import MIXED_FORMATS, Plan
+from odvs.ingest.column_types.plans import MIXED_FORMATS, ColumnPlan
 from odvs.ingest.job import Job
 from odvs.names import counted, listed, quoted, snake_case
 from odvs.schema.dtypes import parse_dtype
@@ -35,19 +35,24 @@ _NAMES_A_TIME = re.compile(
     r"|(^|_)(fecha|dob|dt|ts|when|since|until|from|due|deadline|expiry|start|end|born"
     r"|created|updated|modified|ordered|shipped|delivered|joined|hired|expires)(_|$)"
 )
-_AGAIN = (
+_IF_COMMITTED = (
     "If the version is committed already, also pass --allow-breaking, and a new --version-tag if "
     "it has one."
 )
 
 
-def refuse_misfits(
+def refuse_cast_errors(
     job: Job,
     batch: Batch,
-    plans: Sequence[Plan],
+    plans: Sequence[ColumnPlan],
     settled: Sequence[InferredColumn],
     inference: Inference,
 ) -> None:
+    """Refuse a column whose values do not fit the type that is asked for or stored.
+
+    The type comes from `--types`, the contract or the dataset. The error names a value at fault if
+    it can.
+    """
     for at, (plan, column) in enumerate(zip(plans, settled, strict=True)):
         name = quoted(batch.rows.schema.field(at).name)
         if plan.forced and column.type != pa.null():
@@ -67,7 +72,7 @@ def refuse_misfits(
             )
         if job.request.allow_breaking or plan.stored is None or plan.wanted != plan.stored:
             continue
-        if _is_misfit(batch.rows.schema.field(at), plan, column) and (
+        if _misses_stored_type(batch.rows.schema.field(at), plan, column) and (
             found := _cause(batch, at, plan, column, inference)
         ):
             stored_as = _IN_WORDS.get(type_name(plan.stored), type_name(plan.stored))
@@ -77,65 +82,13 @@ def refuse_misfits(
             )
 
 
-def _is_misfit(field: pa.Field, plan: Plan, column: InferredColumn) -> bool:
-    """JSON values that do not fit a column from JSON make it json. A cell must be JSON text."""
-    if plan.stored == JSON:
-        return spelling_of(field) in IN_CELLS and column.type not in (JSON, pa.null())
-    return widen(plan.stored, column.type) is None and not (plan.spelling and column.spelling)
-
-
-def _refuse_ignored_type(job: Job, name: str, plan: Plan, column: InferredColumn) -> None:
-    """A narrower type would otherwise be widened to the dataset's without a word."""
-    if plan.stored in (None, column.type) or widen(plan.stored, column.type) != plan.stored:
-        return
-    if plan.wanted != plan.stored and (job.request.partial or not job.request.allow_breaking):
-        raise RejectedError(
-            f"The dataset stores {name} as {type_name(plan.stored)}, which is wider than the "
-            f"{plan.forced} of --types.",
-            "To narrow it, commit the whole state with --allow-breaking.",
-        )
-
-
-def _cause(
-    batch: Batch, at: int, plan: Plan, column: InferredColumn, inference: Inference
-) -> tuple[str, str] | None:
-    """The first half of a sentence about the value at fault, and a remedy."""
-    field, texts, kind = batch.rows.schema.field(at), batch.rows.columns[at], plan.wanted
-    name = quoted(field.name)
-    if column.doubt:
-        return f"Column {name} is text because {column.doubt.reason}", column.doubt.remedy
-    if field.type != pa.string() or spelling_of(field) == Spelling.NESTED or not column.plain:
-        return None
-    if spelling_of(field) == Spelling.MIXED:
-        texts = tuple(Held(unquoted(piece.load())) for piece in texts)
-    if spelling_of(field) in IN_JSON and not plan.declared:
-        inference = replace(inference, marks=())
-    pieces = as_integers(texts) if plan.declared and pa.types.is_integer(kind) else texts
-    misfit = inference.misfit(pieces, kind, plan.style)
-    # In a column of local numbers or dates, the first that is not plain is not the one at fault.
-    if not (plan.style.decimal or plan.style.date_format or kind == JSON):
-        near = near_miss(texts, ("", *inference.marks), field.name)
-        misfit = (near.row, near.text) if isinstance(near, CastErrors) else misfit
-    if misfit is None:
-        return None
-    row, text = misfit
-    remedy = f"To read that as missing, pass --null-values {quoted(text)}."
-    if spelling_of(field) in IN_CELLS and is_worded(text):
-        remedy += " If it is a note below the table, leave it out with --footer-rows."
-    if kind == JSON:
-        remedy = "Correct that JSON."
-    for wider in (k for k in NAMED_TYPES.values() if k not in (kind, JSON) and widen(kind, k) == k):
-        if not is_number(wider) and parse(pa.array([text]), wider) is not None:
-            remedy = f"To hold that too, pass --types {quoted(f'{field.name}={type_name(wider)}')}."
-    days = re.fullmatch(r"(\d{5})(\.\d+)?", text)
-    if pa.types.is_temporal(kind) and days and SERIALS[0] <= int(days[1]) <= SERIALS[1]:
-        remedy = serial_remedy(field.name)
-    return f"Column {name} holds {quoted(text)} on {batch.place_of(row)}", remedy
-
-
 def type_warnings(
-    batch: Batch, plans: Sequence[Plan], settled: Sequence[InferredColumn], inference: Inference
+    batch: Batch,
+    plans: Sequence[ColumnPlan],
+    settled: Sequence[InferredColumn],
+    inference: Inference,
 ) -> list[str]:
+    """Make the warnings about inferred types, mostly for columns that stayed text."""
     marks = ("", *inference.marks)
     stray: dict[str, list[str]] = {}
     doubts: dict[str, dict[str, str]] = {}
@@ -144,7 +97,7 @@ def type_warnings(
     def look(at: int) -> tuple[list[str], CastErrors | Doubt | None, bool]:
         field, texts = batch.rows.schema.field(at), batch.rows.columns[at]
         plan, column, spelling = plans[at], settled[at], spelling_of(field)
-        notes = list(_remarks(batch, field, plan, column))
+        notes = list(_format_warnings(batch, field, plan, column))
         # Strings make json of a typed column that came from JSON.
         widens = spelling == Spelling.STRING and plan.spelling and plan.stored != pa.null()
         if spelling is None or column.type != pa.string() or plan.wanted == pa.string() or widens:
@@ -175,16 +128,88 @@ def type_warnings(
     return warnings + _stray_words_warning(batch, stray)
 
 
+def _misses_stored_type(field: pa.Field, plan: ColumnPlan, column: InferredColumn) -> bool:
+    """Tell whether a delivered column fails to fit the type that the dataset stores.
+
+    JSON values that do not fit a column from JSON only make it json. A cell for a json column must
+    be JSON text.
+    """
+    if plan.stored == JSON:
+        return spelling_of(field) in IN_CELLS and column.type not in (JSON, pa.null())
+    return widen(plan.stored, column.type) is None and not (plan.spelling and column.spelling)
+
+
+def _refuse_ignored_type(job: Job, name: str, plan: ColumnPlan, column: InferredColumn) -> None:
+    """Refuse a `--types` entry that is narrower than the stored type, unless it can take effect.
+
+    It would otherwise be widened to the dataset's type without a word.
+    """
+    if plan.stored in (None, column.type) or widen(plan.stored, column.type) != plan.stored:
+        return
+    if plan.wanted != plan.stored and (job.request.partial or not job.request.allow_breaking):
+        raise RejectedError(
+            f"The dataset stores {name} as {type_name(plan.stored)}, which is wider than the "
+            f"{plan.forced} of --types.",
+            "To narrow it, commit the whole state with --allow-breaking.",
+        )
+
+
+def _cause(
+    batch: Batch, at: int, plan: ColumnPlan, column: InferredColumn, inference: Inference
+) -> tuple[str, str] | None:
+    """Explain why a column lacks its wanted type, as the start of a sentence and a remedy.
+
+    Returns None if no value can be blamed.
+    """
+    field, texts, kind = batch.rows.schema.field(at), batch.rows.columns[at], plan.wanted
+    name = quoted(field.name)
+    if column.doubt:
+        return f"Column {name} is text because {column.doubt.reason}", column.doubt.remedy
+    if field.type != pa.string() or spelling_of(field) == Spelling.NESTED or not column.plain:
+        return None
+    if spelling_of(field) == Spelling.MIXED:
+        texts = tuple(Held(unquoted(piece.load())) for piece in texts)
+    if spelling_of(field) in IN_JSON and not plan.declared:
+        inference = replace(inference, marks=())
+    pieces = as_integers(texts) if plan.declared and pa.types.is_integer(kind) else texts
+    cast_error = inference.misfit(pieces, kind, plan.style)
+    # In a column of local numbers or dates, the first that is not plain is not the one at fault.
+    if not (plan.style.decimal or plan.style.date_format or kind == JSON):
+        near = near_miss(texts, ("", *inference.marks), field.name)
+        cast_error = (near.row, near.text) if isinstance(near, CastErrors) else cast_error
+    if cast_error is None:
+        return None
+    row, text = cast_error
+    remedy = f"To read that as missing, pass --null-values {quoted(text)}."
+    if spelling_of(field) in IN_CELLS and is_worded(text):
+        remedy += " If it is a note below the table, leave it out with --footer-rows."
+    if kind == JSON:
+        remedy = "Correct that JSON."
+    for wider in (k for k in NAMED_TYPES.values() if k not in (kind, JSON) and widen(kind, k) == k):
+        if not is_number(wider) and parse(pa.array([text]), wider) is not None:
+            remedy = f"To hold that too, pass --types {quoted(f'{field.name}={type_name(wider)}')}."
+    days = re.fullmatch(r"(\d{5})(\.\d+)?", text)
+    if pa.types.is_temporal(kind) and days and SERIALS[0] <= int(days[1]) <= SERIALS[1]:
+        remedy = serial_remedy(field.name)
+    return f"Column {name} holds {quoted(text)} on {batch.place_of(row)}", remedy
+
+
 def _stays_text(reasons: dict[str, str], remedy: str) -> str:
-    """One warning for all the columns with one remedy. The first gives the reason."""
+    """Write one warning for all the columns that stay text and share a remedy.
+
+    It gives the reason of the first.
+    """
     one = len(reasons) == 1
     opening = "Column {} stays text" if one else "Columns {} stay text, the first"
-    again = f" {_AGAIN}" if " --" in remedy else ""
+    again = f" {_IF_COMMITTED}" if " --" in remedy else ""
     reason = next(iter(reasons.values()))
     return f"{opening.format(listed(reasons))} because {reason}. {remedy}{again}"
 
 
-def _remarks(batch: Batch, field: pa.Field, plan: Plan, column: InferredColumn) -> Iterator[str]:
+def _format_warnings(
+    batch: Batch, field: pa.Field, plan: ColumnPlan, column: InferredColumn
+) -> Iterator[str]:
+    """Warn of a column whose format differs from earlier files', or that may be serial dates."""
     name, spelling = quoted(field.name), spelling_of(field)
     before = batch.rules.formats.get(field.name)
     if before not in (None, MIXED_FORMATS) and column.format not in (None, before):
@@ -198,10 +223,12 @@ def _remarks(batch: Batch, field: pa.Field, plan: Plan, column: InferredColumn) 
 
 
 def serial_remedy(name: str) -> str:
+    """Write the advice on how to read a column of spreadsheet day numbers as dates."""
     return f"To read such numbers as dates, pass --formats {quoted(f'{name}={SERIAL}')}."
 
 
 def _are_numbers(texts: Sequence[Piece], marks: Sequence[str], inference: Inference) -> bool:
+    """Tell whether a text column would be read as numbers, or nearly, if it were CSV cells."""
     if not all_match(first_values(texts, marks), "|".join(map(number_pattern, ".,"))):
         return False
     as_cells = inference.settle(Spelling.CELL, texts, None)
@@ -209,6 +236,7 @@ def _are_numbers(texts: Sequence[Piece], marks: Sequence[str], inference: Infere
 
 
 def _are_serials(name: str, column: InferredColumn) -> bool:
+    """Tell whether a number column's name and range suggest a spreadsheet's count of days."""
     if not _NAMES_A_TIME.search(snake_case(name)):
         return False
     ranges = [pc.min_max(values).as_py() for values in loaded(column.pieces)]
@@ -217,6 +245,7 @@ def _are_serials(name: str, column: InferredColumn) -> bool:
 
 
 def _stray_words_warning(batch: Batch, stray: dict[str, list[str]]) -> list[str]:
+    """Warn of the words that alone keep columns as text, and suggest them as `--null-values`."""
     if not stray:
         return []
     words = sorted({word for words in stray.values() for word in words})
@@ -225,5 +254,5 @@ def _stray_words_warning(batch: Batch, stray: dict[str, list[str]]) -> list[str]
     return [
         f"{listed(words)} {'keeps' if len(words) == 1 else 'keep'} "
         f"{counted(len(stray), 'column')} as text: {listed(stray)}. "
-        f"To read such cells as missing, pass --null-values {option}. {_AGAIN}"
+        f"To read such cells as missing, pass --null-values {option}. {_IF_COMMITTED}"
     ]

@@ -1,4 +1,4 @@
-"""A delivery whose rows are on the executors."""
+"""The batch whose rows are on Spark's executors, and helpers for the tasks that work on it."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -26,9 +26,10 @@ NO_ROWS = np.zeros(0, np.int64)
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SparkBatch(Batch):
-    """`rows` fetches what is looked at, so the driver asks it only for its schema and length.
+    """A batch whose rows are kept in blocks on Spark's executors.
 
-    Its blocks lack the columns that are added to `rows` after they were made.
+    `rows` fetches whatever is looked at, so the driver asks it only for its schema and length. The
+    blocks lack the columns that are added to `rows` after they were made.
     """
 
     kept: PersistedBlocks
@@ -40,13 +41,17 @@ class SparkBatch(Batch):
     # By name, the value in each column that was added to `rows`.
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
-    def with_absent(self, columns: Sequence[Column]) -> Batch:
+    def with_absent_columns(self, columns: Sequence[Column]) -> Batch:
         defaults = {**self.defaults, **{column.name: column.default for column in columns}}
-        return Batch.with_absent(replace(self, defaults=defaults), columns)
+        return Batch.with_absent_columns(replace(self, defaults=defaults), columns)
 
     def holding(
         self, kept: PersistedBlocks, stored: pa.Schema, schema: pa.Schema | None = None
     ) -> "SparkBatch":
+        """Return a copy of the batch whose rows are the blocks `kept`, of the schema `stored`.
+
+        `schema` may add absent columns after those.
+        """
         rows = _with_absent(kept.rows(stored), stored if schema is None else schema, self.defaults)
         report = self.report.model_copy(update={"rows_kept": len(rows)})
         held = replace(self, kept=kept, stored=stored, rows=rows, report=report)
@@ -55,14 +60,14 @@ class SparkBatch(Batch):
     def holding_typed(
         self, kept: PersistedBlocks, stored: pa.Schema, texts: Rows | None
     ) -> "SparkBatch":
-        """Hold blocks that have the columns of `texts` after those of `stored`."""
+        """Return a copy that holds typed blocks, with the columns of `texts` after `stored`."""
         if texts is None:
             return self.holding(kept, stored)
         own = kept.mapped(lambda b: Block.of(b.cells.select(range(len(stored))), b.tags, b.kind))
         return replace(self.holding(own, stored), texts=texts, with_texts=kept)
 
     def detached(self) -> Callable[[Tagged], Batch]:
-        """Can be sent to an executor, and there makes a batch of some of the rows."""
+        """Return a function that, on an executor, makes a local batch of some of the rows."""
         schema, defaults = self.rows.schema, self.defaults
         empty = Batch(**{name: getattr(self, name) for name in Batch.__dataclass_fields__})
         empty = replace(empty, rows=Rows.empty(schema), texts=None)
@@ -75,20 +80,23 @@ class SparkBatch(Batch):
         return attach
 
     def first_rows(self, count: int) -> Rows:
+        """Fetch up to `count` rows of the first block to the driver."""
         return rows_of(self.kept.fetch(self.kept.held[0], count).cells)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """The rows stay where they are, so only this process can load it, and only once."""
+        """Leave the rows on Spark, and write a token with which this process can load them once."""
         self._hold(folder)
 
 
 def _with_absent(rows: Rows, schema: pa.Schema, defaults: Mapping[str, Any]) -> Rows:
+    """Add the schema's further columns to the rows, filled with their defaults or nulls."""
     absent = list(schema)[len(rows.schema) :]
     filled = [constant_pieces(rows, defaults.get(own.name), own.type) for own in absent]
     return rows.with_columns(list(schema), [*rows.columns, *filled])
 
 
 def rows_of(cells: pa.RecordBatch) -> Rows:
+    """Wrap an Arrow record batch as `Rows`, without copying it."""
     if not len(cells):
         return Rows.empty(cells.schema)
     pieces = tuple((Held(column),) for column in cells.columns)
@@ -96,11 +104,15 @@ def rows_of(cells: pa.RecordBatch) -> Rows:
 
 
 def tagged(block: Block) -> Tagged:
+    """Decode a block into its rows and their tags."""
     return Tagged(rows_of(block.cells), block.tags)
 
 
-def refusing(task: Task) -> Task:
-    """A refusal becomes a note, so that the driver can add up those of all tasks."""
+def yielding_refusals(task: Task) -> Task:
+    """Wrap a Spark task so that it yields its RejectedError in place of raising it.
+
+    The driver can then add up the refusals of all tasks, with `raise_refusals`.
+    """
 
     def run(number: int, items: Iterable[Any], workspace: Workspace) -> Iterator[Any]:
         try:
@@ -111,7 +123,8 @@ def refusing(task: Task) -> Task:
     return run
 
 
-def unless_refused(notes: list[Any]) -> list[Any]:
+def raise_refusals(notes: list[Any]) -> list[Any]:
+    """Raise the refusals among the tasks' notes as one error, or else return the notes."""
     if refusals := [note for note in notes if isinstance(note, RejectedError)]:
         raise combine_violations(refusals)
     return notes

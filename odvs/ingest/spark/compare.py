@@ -15,15 +15,15 @@ from odvs.commit.results import Counts
 from odvs.engines.spark.blocks import ORDER, Block, Tagged, gather_blocks
 from odvs.engines.spark.cluster import PersistedBlocks, Route, by_values
 from odvs.engines.spark.scan import Scan, scan_shares
-from odvs.ingest.candidate import compared, outline_of
+from odvs.ingest.candidate import compare_with_head, outline_of
 from odvs.ingest.job import Job
 from odvs.ingest.outline import Candidate, Outline
 from odvs.ingest.row_order import places_in
-from odvs.ingest.spark.batch import LINE, SparkBatch, refusing, rows_of, unless_refused
+from odvs.ingest.spark.batch import LINE, SparkBatch, raise_refusals, rows_of, yielding_refusals
 from odvs.ingest.spark.type_samples import (
+    cast_error_rows,
     claimed_types,
     common_forms,
-    misfit_rows,
     null_rows,
     type_samples_of,
     typing_rows,
@@ -44,9 +44,13 @@ ADDRESS = "address"
 
 @dataclass(frozen=True)
 class SparkCandidate(Candidate):
-    """A row's order is its address if it comes from the head, and else follows all addresses."""
+    """A candidate version whose rows are on Spark's executors.
+
+    A row's `ORDER` tag is its address if it comes from the head, and else follows all addresses.
+    """
 
     kept: PersistedBlocks
+    # The order of the first delivered row, which is one past the head's last address.
     first_delivered: int
     # For each of the parent's files, how many of its rows stay and how many go.
     staying: Indices
@@ -54,7 +58,12 @@ class SparkCandidate(Candidate):
 
 
 @dataclass(frozen=True)
-class _Share:
+class _TaskCounts:
+    """The counts from one task's comparison.
+
+    `staying` and `going` are file numbers, each with a count of rows.
+    """
+
     counts: Counts
     rows: int
     parent_rows: int
@@ -63,12 +72,13 @@ class _Share:
 
 
 def candidate(job: Job, batch: SparkBatch) -> SparkCandidate:
+    """Work out on Spark the version that the batch would make, and compare it with the head."""
     head, cluster = job.head, batch.kept.cluster
     parent = SnapshotReader(head.snapshot, job.workspace) if head.snapshot else None
     starts = parent.starts if parent else np.zeros(1, np.int64)
     stored = scan_shares(cluster, head, shares_of(parent) if parent else [], _OLD)
-    old, given = _witnesses(job, batch, stored)
-    # In the batch itself too, whose tasks add the absent columns.
+    old, given = _type_samples(job, batch, stored)
+    # The absent columns go into the batch itself, not only its sample, so that its tasks add them.
     later = with_later_columns(batch, old, head.columns, job.request.allow_breaking)
     assert isinstance(later, SparkBatch)
     batch, schema = later, later.rows.schema
@@ -78,8 +88,8 @@ def candidate(job: Job, batch: SparkBatch) -> SparkCandidate:
     tasks = cluster.tasks_for(stored.size + batch.kept.size)
     routes = _routes(job, batch, outline, old, given, tasks)
     met = cluster.exchange(tasks, (stored.blocks, routes[0]), (batch.kept.blocks(), routes[1]))
-    kept = cluster.keep(met, refusing(_comparing(job, batch, outline, starts)))
-    shares: list[_Share] = unless_refused(kept.notes)
+    kept = cluster.keep(met, yielding_refusals(_comparing(job, batch, outline, starts)))
+    shares: list[_TaskCounts] = raise_refusals(kept.notes)
     staying, going = np.zeros((2, len(starts) - 1), np.int64)
     for share in shares:
         np.add.at(staying, *share.staying)
@@ -100,6 +110,10 @@ def candidate(job: Job, batch: SparkBatch) -> SparkCandidate:
 
 
 def _comparing(job: Job, batch: SparkBatch, outline: Outline, starts: Indices) -> Any:
+    """Make the Spark task that compares its share of the delivered rows with the head's.
+
+    It yields its counts, the addresses of the rows that go, and the version's rows.
+    """
     # Rows are put in order when they are written.
     unsorted = replace(batch, rules=batch.rules.model_copy(update={"sort_columns": ()}))
     attach_job, attach, outline = (
@@ -115,7 +129,7 @@ def _comparing(job: Job, batch: SparkBatch, outline: Outline, starts: Indices) -
 
     def run(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
         old, given = gather_blocks(blocks, schemas, workspace)
-        new, counts = compared(attach_job(workspace), attach(given), old.rows, outline)
+        new, counts = compare_with_head(attach_job(workspace), attach(given), old.rows, outline)
         addresses = np.append(old.tags[ORDER], NONE)[new.parent_place]
         order = np.append(given.tags[ORDER] + starts[-1], NONE)[new.delivered]
         tags = {
@@ -125,15 +139,15 @@ def _comparing(job: Job, batch: SparkBatch, outline: Outline, starts: Indices) -
         }
         stay = tags[ADDRESS][tags[ADDRESS] != NONE]
         dead = np.setdiff1d(old.tags[ORDER], stay, assume_unique=True)
-        yield _Share(counts, len(new.rows), len(old.rows), by_file(stay), by_file(dead))
+        yield _TaskCounts(counts, len(new.rows), len(old.rows), by_file(stay), by_file(dead))
         yield Block(b"", {ORDER: dead}, DEAD)
         yield from Tagged(new.rows, tags).blocks(block_bytes, VERSION)
 
     return run
 
 
-def _witnesses(job: Job, batch: SparkBatch, stored: Scan) -> tuple[Rows, Rows]:
-    """Of the head and of the delivery."""
+def _type_samples(job: Job, batch: SparkBatch, stored: Scan) -> tuple[Rows, Rows]:
+    """Collect the type samples of the head and of the delivery: the rows that decide types."""
     cluster, schema, window = batch.kept.cluster, arrow_schema(job.head.columns), batch.window
     wider = wider_types(job.head.columns, batch.rows.schema)
     claimed = claimed_types(job.head.columns, batch.rows.schema, job.request.partial)
@@ -144,7 +158,7 @@ def _witnesses(job: Job, batch: SparkBatch, stored: Scan) -> tuple[Rows, Rows]:
         return [*typing_rows(wider, cells), *_filled_so_far(cells, lacking, window)]
 
     def of_delivery(cells: pa.RecordBatch) -> list[int]:
-        return [*typing_rows(wider, cells), *misfit_rows(claimed, cells)]
+        return [*typing_rows(wider, cells), *cast_error_rows(claimed, cells)]
 
     if wider or lacking:
         old = type_samples_of(cluster, stored.blocks, schema, of_head)
@@ -154,7 +168,10 @@ def _witnesses(job: Job, batch: SparkBatch, stored: Scan) -> tuple[Rows, Rows]:
 
 
 def _filled_so_far(cells: pa.RecordBatch, names: list[str], window: Window | None) -> Iterator[int]:
-    """The rows that show that a column is not one of later windows alone."""
+    """Find, for each named column, one row with a value that is not after the window.
+
+    Such a row shows that the column does not belong to later windows alone.
+    """
     if window is not None and window.column in cells.schema.names:
         so_far = ~window.locate(rows_of(cells))[1]
         for name in names:
@@ -162,6 +179,7 @@ def _filled_so_far(cells: pa.RecordBatch, names: list[str], window: Window | Non
 
 
 def _renames(job: Job, batch: SparkBatch, stored: Scan, old: Rows, given: Rows) -> dict[str, str]:
+    """Find the renamed columns by comparing values on Spark, as a map from new name to old."""
     if not (pairs := possible_renames(old.schema, given.schema)):
         return {}
     cluster, key = batch.kept.cluster, batch.rules.key
@@ -187,7 +205,7 @@ def _renames(job: Job, batch: SparkBatch, stored: Scan, old: Rows, given: Rows) 
 def _routes(
     job: Job, batch: SparkBatch, outline: Outline, old: Rows, given: Rows, tasks: int
 ) -> tuple[Route, Route]:
-    """For the head's blocks and for the delivery's."""
+    """Make the routes that send rows which could match to one task: the head's, and the batch's."""
     schema, old, is_partial = outline.schema, outline.renamed(old), job.request.partial
     given = arrange(given, places_in(given, schema), schema, job.workspace)
     # An increment is compared in all of the version's columns, a whole state in the shared ones.
@@ -202,19 +220,25 @@ def _routes(
         if not is_partial:
             return [form(cells[name]) for form, name in zip(forms, names, strict=True)]
         try:
-            return [_as(cells, name, kind, retype) for name, kind in zip(names, kinds, strict=True)]
+            return [
+                _column_as(cells, name, kind, retype)
+                for name, kind in zip(names, kinds, strict=True)
+            ]
         except LossyCastError:
             # The task that gets these rows refuses the commit.
             return []
 
     def of_delivery(cells: pa.RecordBatch) -> list[pa.Array]:
-        values = [_as(cells, name, kind, conform) for name, kind in zip(names, kinds, strict=True)]
+        values = [
+            _column_as(cells, name, kind, conform) for name, kind in zip(names, kinds, strict=True)
+        ]
         return values if is_partial else [f(v) for f, v in zip(forms, values, strict=True)]
 
     return by_values(tasks, of_head), by_values(tasks, of_delivery)
 
 
-def _as(cells: pa.RecordBatch, name: str, kind: pa.DataType, cast: Any) -> pa.Array:
+def _column_as(cells: pa.RecordBatch, name: str, kind: pa.DataType, cast: Any) -> pa.Array:
+    """Return a block's column cast to `kind`, or nulls if the block lacks it."""
     if name not in cells.schema.names or cells[name].type == pa.null():
         return pa.nulls(len(cells), kind)
     values = cells[name]

@@ -1,4 +1,4 @@
-"""Step 3 on Spark: rows of one key, or else equal rows, meet in one task."""
+"""Step 3 of ingest on Spark: rows of one key, or else equal rows, meet in one task."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -13,21 +13,30 @@ from odvs.engines.spark.blocks import ORDER, Block, Tagged, gather_blocks
 from odvs.engines.spark.cluster import PersistedBlocks, by_values
 from odvs.ingest import dedup as local
 from odvs.ingest.batch import Batch
-from odvs.ingest.column_types.collisions import Collision, as_text, reported_as_text, resolve
+from odvs.ingest.column_types.collisions import (
+    SpellingCollision,
+    as_text,
+    reported_as_text,
+    resolve_collisions,
+)
 from odvs.ingest.job import Job
-from odvs.ingest.spark.batch import SparkBatch, refusing, unless_refused
+from odvs.ingest.spark.batch import SparkBatch, raise_refusals, yielding_refusals
 
 
 def dedup(job: Job, batch: SparkBatch) -> Batch:
-    if not local.has_work(job, batch):
+    """Drop the batch's duplicate and stale rows on Spark.
+
+    A column goes back to text if typing it made different rows or keys equal.
+    """
+    if not local.needs_dedup(job, batch):
         return batch
     with job.step():
         kept = _deduped(job, batch, ())
-        collisions = [note for note in kept.notes if isinstance(note, Collision)]
+        collisions = [note for note in kept.notes if isinstance(note, SpellingCollision)]
         # A column that stays text in one task does so in all.
-        if warnings := resolve(job, batch, collisions):
+        if warnings := resolve_collisions(job, batch, collisions):
             kept = _deduped(job, batch, list(warnings))
-        duplicates, stale, words = zip(*unless_refused(kept.notes), strict=True)
+        duplicates, stale, words = zip(*raise_refusals(kept.notes), strict=True)
     stored, schema = (
         pa.schema(field.with_type(pa.string()) if field.name in warnings else field for field in of)
         for of in (batch.stored, batch.rows.schema)
@@ -35,11 +44,14 @@ def dedup(job: Job, batch: SparkBatch) -> Batch:
     done = reported_as_text(
         job, batch.holding(kept, stored, schema), warnings, sum(words, Counter())
     )
-    return done.reporting(duplicates=sum(duplicates), stale_rows=sum(stale))
+    return done.with_report(duplicates=sum(duplicates), stale_rows=sum(stale))
 
 
 def _deduped(job: Job, batch: SparkBatch, text_columns: Collection[str]) -> PersistedBlocks:
-    """Each task leaves its rows and their counts, or else the collisions that it found."""
+    """Shuffle the rows by key and drop the repeats in each task, with `text_columns` as text.
+
+    Each task leaves its rows and their counts, or else the collisions that it found.
+    """
     source, stored = batch.with_texts or batch.kept, batch.stored
     cluster, width = source.cluster, len(stored)
     attach_job, attach, block_bytes = job.detached(), batch.detached(), cluster.block_bytes
@@ -66,4 +78,4 @@ def _deduped(job: Job, batch: SparkBatch, text_columns: Collection[str]) -> Pers
 
     tasks = cluster.tasks_for(source.size)
     route = by_values(tasks, lambda cells: cells.select(by).columns)
-    return cluster.keep(cluster.exchange(tasks, (source.blocks(), route)), refusing(run))
+    return cluster.keep(cluster.exchange(tasks, (source.blocks(), route)), yielding_refusals(run))

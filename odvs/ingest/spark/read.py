@@ -1,4 +1,4 @@
-"""Step 1 on Spark. Each file is read by one task, with the local engine's readers."""
+"""Step 1 of ingest on Spark. Each file is read by one task, with the local engine's readers."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ from odvs.sources.read import FileRows, concat_parts, read_file, refuse_mixed
 
 
 @dataclass(frozen=True)
-class _Note:
+class _FileDescription:
     """A file without its rows, and the kind of the blocks that have them."""
 
     kind: object
@@ -37,9 +37,10 @@ class _Note:
 
 
 def ingest(job: Job) -> Batch:
+    """Read the job's files or frame on Spark, into a batch whose rows stay on the executors."""
     with job.step():
         kept, warnings = _read_files(job) if job.frame is None else (_read_frame(job), ())
-        notes: list[_Note] = kept.notes
+        notes: list[_FileDescription] = kept.notes
         parts = [note.part for note in notes]
         refuse_mixed(parts, public_uri(job.source))
         read = concat_parts(parts, job.workspace)
@@ -50,12 +51,13 @@ def ingest(job: Job) -> Batch:
         batch = as_batch(job, read, sources)
     else:
         batch = as_batch(job, read, [frame_entry(sum(entry.rows for entry in sources))])
-        batch = batch.reporting(derivation=job.frame.made[1])
+        batch = batch.with_report(derivation=job.frame.made[1])
     by_kind = {note.kind: note.part for note in notes}
     return SparkBatch(**vars(batch), kept=kept, stored=read.rows.schema, parts=by_kind)
 
 
 def _read_files(job: Job) -> tuple[PersistedBlocks, tuple[str, ...]]:
+    """Read the source's files in Spark tasks. Returns their blocks, and the listing's warnings."""
     (source, _), settings, only = (
         source_and_options(job),
         job.backend.settings,
@@ -83,9 +85,9 @@ def _read_files(job: Job) -> tuple[PersistedBlocks, tuple[str, ...]]:
             only_one = alone if group else len(found) == 1
             for member, part in enumerate(read_file(file, options, workspace, only_one)):
                 _refuse_workbook(part.name, part.entry.format == "excel")
-                # With the hash, so that a task that is run again cannot mix in a newer file.
+                # The kind includes the hash, so that a repeated task cannot mix in a newer file.
                 kind = (task, number, member, part.entry.sha256)
-                yield from _taken_apart(part, kind, block_bytes, file.warnings)
+                yield from _description_and_blocks(part, kind, block_bytes, file.warnings)
 
     files = [at_hand.get(uri, uri) for uri in sizes]
     total = sum(sizes.values())
@@ -94,10 +96,11 @@ def _read_files(job: Job) -> tuple[PersistedBlocks, tuple[str, ...]]:
 
 
 def _read_frame(job: Job) -> PersistedBlocks:
+    """Turn the job's frame, a Spark DataFrame or rows on the driver, into blocks on Spark."""
     assert job.frame is not None
     cluster, frame = Cluster(job.backend.settings), job.frame.made[0]
     if isinstance(frame, SourceRows):
-        items = list(_taken_apart(_frame_part(frame), 0, cluster.block_bytes))
+        items = list(_description_and_blocks(_frame_part(frame), 0, cluster.block_bytes))
         groups = group_by_size(
             items, [len(getattr(i, "payload", "")) for i in items], cluster.task_bytes
         )
@@ -106,27 +109,34 @@ def _read_frame(job: Job) -> PersistedBlocks:
 
     def read(task: int, items: Iterable[bytes], workspace: Workspace) -> Iterator[Any]:
         stream = as_stream(items, schema)
-        yield from _taken_apart(_frame_part(read_result(stream, workspace)), task, block_bytes)
+        yield from _description_and_blocks(
+            _frame_part(read_result(stream, workspace)), task, block_bytes
+        )
 
-    # One more task, since a frame without rows may have no partition and still has columns.
+    # One task is added, since a frame without rows may have no partition but still has columns.
     return cluster.keep(payloads.union(cluster.spread([])), read, of_statement=True)
 
 
 def _frame_part(read: SourceRows) -> FileRows:
+    """Describe a frame's rows as if they were one file's."""
     return FileRows(read, "the frame", frame_entry(len(read.rows)), {})
 
 
 def _flattened(_: int, groups: Iterable[list[Any]], __: Workspace) -> Iterator[Any]:
+    """Yield the items of all groups, as a Spark task."""
     return (item for group in groups for item in group)
 
 
-def _taken_apart(
+def _description_and_blocks(
     part: FileRows, kind: object, block_bytes: int, warnings: tuple[str, ...] = ()
 ) -> Iterator[Any]:
-    """Here a row's order is its number within the file."""
+    """Yield a file's description, and then its rows as blocks.
+
+    Here a row's `ORDER` tag is its number within the file.
+    """
     read = part.read
     empty = replace(read, rows=Rows.empty(read.rows.schema), places=RowPositions())
-    yield _Note(kind, replace(part, read=empty), warnings)
+    yield _FileDescription(kind, replace(part, read=empty), warnings)
     numbers = np.arange(len(read.rows))
     tags = {ORDER: numbers, LINE: read.places.of_rows(numbers)}
     yield from Tagged(read.rows, tags).blocks(block_bytes, kind)

@@ -1,6 +1,6 @@
 """Step 2 on Spark: the blocks are transformed until they agree on names and types.
 
-A column's type depends on all of its values, but only through a few telling ones: the one word
+A column's type depends on all of its values, but only through a few decisive ones: the one word
 among numbers, the one date that cannot have the month first. So each block is transformed together
 with a small sample of the delivery. While the blocks come to different decisions, the rows that
 sway them join the sample.
@@ -25,8 +25,8 @@ from odvs.errors import InputError, OdvsError, RejectedError, StorageError
 from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
 from odvs.ingest.read import as_batch
-from odvs.ingest.spark.batch import LINE, NO_ROWS, SparkBatch, rows_of, tagged, unless_refused
-from odvs.ingest.transform import clean_and_type, conclude
+from odvs.ingest.spark.batch import LINE, NO_ROWS, SparkBatch, raise_refusals, rows_of, tagged
+from odvs.ingest.transform import clean_and_type, finish_transform
 from odvs.ingest.window import Window
 from odvs.ingest.window_rules import refuse_rows_outside
 from odvs.provenance import TransformReport
@@ -36,32 +36,19 @@ from odvs.sources.read import FileRows, as_table
 
 _SAMPLE_ROWS = 256
 _SAMPLE_BYTES = 1 << 20
-# A stretch this short is not searched further for the row that tells.
+# A stretch this short is not searched further for the row that decides a type.
 _SHORT = 16
-# Cells or rows by what was done to them, and by column.
+# Counts of changed cells or rows, by the transform's name and the column's.
 Tally = Counter[tuple[str, str]]
 NULL_WORDS = "null_words"
 
 
-def transform(job: Job, batch: SparkBatch) -> Batch:
-    assert batch.parts is not None, "a batch is transformed once"
-    with job.step():
-        delivery = _delivery(job, batch.parts, batch.kept)
-        while True:
-            kept = _typed(batch.kept, delivery)
-            # The first block to come to each decision.
-            firsts = {outcome.decision: start for start, outcome in reversed(kept.notes)}
-            if len(firsts) < 2:
-                break
-            delivery = _with_telling_rows(batch.kept, delivery, set(firsts.values()))
-        outcomes = [outcome for _, outcome in kept.notes]
-        outcomes = outcomes or [Typist(delivery, job.workspace).of_no_rows()]
-        return conclude(job, _reported(batch, kept, outcomes), _refuse_rows_outside)
-
-
 @dataclass(frozen=True)
-class Delivery:
-    """Its files without their rows, by the kind of their blocks and in order."""
+class SparkDelivery:
+    """What a task needs to transform a block: the job, the source's files and a shared sample.
+
+    `parts` has the files in order and without their rows, by the kind of their blocks.
+    """
 
     attach: Callable[[Workspace], Job]
     parts: dict[object, FileRows]
@@ -71,12 +58,47 @@ class Delivery:
     sample: tuple[Block, ...] = ()
 
     def start_of(self, block: Block) -> int:
+        """Return the number of a block's first row among all the rows read."""
         if block.kind not in self.first_rows:
             raise StorageError("The source changed while it was being read.", "Try again.")
         return self.first_rows[block.kind] + int(block.tags[ORDER][0])
 
 
-def _delivery(job: Job, parts: dict[object, FileRows], raw: PersistedBlocks) -> Delivery:
+@dataclass(frozen=True)
+class BlockOutcome:
+    """The result of transforming one block: its names and types, and its counts or its error.
+
+    `batch` has no rows.
+    """
+
+    decision: object
+    batch: Batch | None
+    tally: Tally
+    refusal: OdvsError | None = None
+
+
+def transform(job: Job, batch: SparkBatch) -> Batch:
+    """Name, clean and type the batch's columns on Spark, again until all blocks agree."""
+    assert batch.parts is not None, "a batch is transformed once"
+    with job.step():
+        delivery = _delivery(job, batch.parts, batch.kept)
+        while True:
+            kept = _typed(batch.kept, delivery)
+            # The first block to come to each decision.
+            firsts = {outcome.decision: start for start, outcome in reversed(kept.notes)}
+            if len(firsts) < 2:
+                break
+            delivery = _with_deciding_rows(batch.kept, delivery, set(firsts.values()))
+        outcomes = [outcome for _, outcome in kept.notes]
+        outcomes = outcomes or [BlockTyper(delivery, job.workspace).of_no_rows()]
+        return finish_transform(job, _reported(batch, kept, outcomes), _refuse_rows_outside)
+
+
+def _delivery(job: Job, parts: dict[object, FileRows], raw: PersistedBlocks) -> SparkDelivery:
+    """Describe the source for the tasks.
+
+    If it has several blocks, its first rows are the sample.
+    """
     starts = starts_of([part.entry.rows for part in parts.values()]).tolist()
     shapes = {_shape(part): kind for kind, part in reversed(parts.items())}
     sample: tuple[Block, ...] = ()
@@ -86,24 +108,25 @@ def _delivery(job: Job, parts: dict[object, FileRows], raw: PersistedBlocks) -> 
             raw.fetch(first, min(_SAMPLE_ROWS, first.rows * _SAMPLE_BYTES // first.size + 1)),
         )
     first_rows = dict(zip(parts, starts, strict=False))
-    return Delivery(job.detached(), parts, first_rows, list(shapes.values()), sample)
+    return SparkDelivery(job.detached(), parts, first_rows, list(shapes.values()), sample)
 
 
 def _shape(part: FileRows) -> object:
-    """All of a file that the transforms look at, but for its rows."""
+    """Make a key of all that the transforms look at in a file, apart from its rows."""
     options = part.entry.read_options
     schema = part.read.rows.schema.serialize().to_pybytes()
     spelled = options.get("delimiter"), options.get("quoting")
     return schema, *part.read.headers, part.keys, tuple(part.partition), *spelled
 
 
-def _typed(raw: PersistedBlocks, delivery: Delivery) -> PersistedBlocks:
+def _typed(raw: PersistedBlocks, delivery: SparkDelivery) -> PersistedBlocks:
+    """Transform every block on Spark. The notes are each block's start and outcome, in order."""
     block_bytes = raw.cluster.block_bytes
 
     def run(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
-        typist = Typist(delivery, workspace)
+        typer = BlockTyper(delivery, workspace)
         for block in blocks:
-            outcome, rows = typist.type_block(block)
+            outcome, rows = typer.type_block(block)
             yield delivery.start_of(block), outcome
             yield from () if rows is None else rows.blocks(block_bytes)
 
@@ -112,11 +135,15 @@ def _typed(raw: PersistedBlocks, delivery: Delivery) -> PersistedBlocks:
     return kept
 
 
-def _with_telling_rows(raw: PersistedBlocks, delivery: Delivery, starts: set[int]) -> Delivery:
+def _with_deciding_rows(
+    raw: PersistedBlocks, delivery: SparkDelivery, starts: set[int]
+) -> SparkDelivery:
+    """Add to the sample the rows that decide the types in the blocks that begin at `starts`."""
+
     def run(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Block]:
         for block in blocks:
             if delivery.start_of(block) in starts:
-                yield from Typist(delivery, workspace).telling_rows(block)
+                yield from BlockTyper(delivery, workspace).deciding_rows(block)
 
     if not (found := raw.cluster.collect(raw.evenly(), run)):
         raise InputError(
@@ -126,17 +153,11 @@ def _with_telling_rows(raw: PersistedBlocks, delivery: Delivery, starts: set[int
     return replace(delivery, sample=(*delivery.sample, *found))
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one block. `batch` has no rows."""
+def _reported(batch: SparkBatch, kept: PersistedBlocks, outcomes: list[BlockOutcome]) -> Batch:
+    """Make the transformed batch from blocks that agree, and add up their reports.
 
-    decision: object
-    batch: Batch | None
-    tally: Tally
-    refusal: OdvsError | None = None
-
-
-def _reported(batch: SparkBatch, kept: PersistedBlocks, outcomes: list[Outcome]) -> Batch:
+    If they agree on an error, raise it.
+    """
     if (typed := outcomes[0].batch) is None:
         assert outcomes[0].refusal is not None
         raise outcomes[0].refusal
@@ -158,16 +179,16 @@ def _reported(batch: SparkBatch, kept: PersistedBlocks, outcomes: list[Outcome])
     headings = dict(zip(typed.headings, batch.headings.values(), strict=True))
     held = batch.holding_typed(kept, typed.rows.schema, typed.texts)
     held = replace(held, labels=typed.labels, rules=typed.rules, headings=headings)
-    return held.reporting(
+    return held.with_report(
         sources=[source.model_copy(update=formats) for source in batch.report.sources],
         transforms=list(map(added_up, typed.report.transforms)),
         null_words=by_column(NULL_WORDS),
         empty_rows=tally["drop_empty_rows", ""],
-    ).warning(*_once_each(said))
+    ).with_warnings(*_once_each(said))
 
 
 def _once_each(warnings: Iterable[str]) -> list[str]:
-    """Blocks say the same thing with other values and lines as their examples."""
+    """Drop the warnings that repeat an earlier one with other values or lines as examples."""
     first: dict[tuple[str, ...], str] = {}
     for warning in warnings:
         subject = re.findall(r'[Cc]olumns? ("[^"]*")|as text: ("[^"]*")', warning)[:1]
@@ -177,6 +198,7 @@ def _once_each(warnings: Iterable[str]) -> list[str]:
 
 
 def _refuse_rows_outside(batch: Batch, window: Window) -> None:
+    """Check on Spark that every row lies in the window, and raise one error for all that do not."""
     assert isinstance(batch, SparkBatch)
     attach = batch.detached()
 
@@ -187,18 +209,22 @@ def _refuse_rows_outside(batch: Batch, window: Window) -> None:
             except RejectedError as error:
                 yield error
 
-    unless_refused(batch.kept.cluster.collect(batch.kept.blocks(), run))
+    raise_refusals(batch.kept.cluster.collect(batch.kept.blocks(), run))
 
 
-class Typist:
-    def __init__(self, delivery: Delivery, workspace: Workspace) -> None:
+class BlockTyper:
+    """Transforms blocks of rows one at a time, each together with the delivery's shared sample."""
+
+    def __init__(self, delivery: SparkDelivery, workspace: Workspace) -> None:
         self._delivery, self._job = delivery, delivery.attach(workspace)
         self._sample = list(delivery.sample)
 
-    def of_no_rows(self) -> Outcome:
+    def of_no_rows(self) -> BlockOutcome:
+        """Transform the files' headers alone, for a source that has no rows."""
         return _outcome(self._run([]))
 
-    def type_block(self, block: Block) -> tuple[Outcome, Tagged | None]:
+    def type_block(self, block: Block) -> tuple[BlockOutcome, Tagged | None]:
+        """Transform one block, and return its outcome and its rows. A refusal has no rows."""
         others = self._beside(block)
         done = self._run([*others, block])
         outcome = _outcome(done)
@@ -219,8 +245,8 @@ class Typist:
             rows = rows.with_columns([*rows.schema, *texts.schema], [*rows.columns, *texts.columns])
         return outcome, Tagged(rows.pick(own), {ORDER: start + at, LINE: lines})
 
-    def telling_rows(self, block: Block) -> Iterator[Block]:
-        """Few rows of the block that sway the sample's decision as all of them do."""
+    def deciding_rows(self, block: Block) -> Iterator[Block]:
+        """Find a few rows of the block that change the sample's types as the whole block does."""
         decision = _decision(self._run(self._sample))
         waiting = [block]
         while waiting:
@@ -236,7 +262,7 @@ class Typist:
                 yield stretch
 
     def _beside(self, block: Block) -> list[Block]:
-        """The sample without the block's own rows."""
+        """Return the sample without the block's own rows."""
         first, last = block.tags[ORDER][[0, -1]]
         others = []
         for other in self._sample:
@@ -248,14 +274,18 @@ class Typist:
                 others += [other.take(side) for side in sides if len(side)]
         return others
 
-    def _tally_of(self, others: list[Block], block: Block, outcome: Outcome) -> Tally:
-        """What the sample's rows add under this decision, which alone they may not come to."""
+    def _tally_of(self, others: list[Block], block: Block, outcome: BlockOutcome) -> Tally:
+        """Count what the sample's rows `others` add to a block's tally, so it can be subtracted.
+
+        They are counted under the block's decision, which alone they may not come to.
+        """
         anchor, alone = self._sample, _outcome(self._run(self._sample))
         if alone.decision != outcome.decision:
             anchor, alone = [*others, block], outcome
         return _outcome(self._run([*anchor, *others])).tally - alone.tally
 
     def _run(self, blocks: Sequence[Block]) -> Batch | OdvsError:
+        """Run the local transform on these blocks together, and return its batch or its refusal."""
         delivery, job = self._delivery, self._job
         place = {kind: at for at, kind in enumerate(delivery.parts)}
         placed = [
@@ -275,6 +305,7 @@ class Typist:
 
 
 def _with_rows(part: FileRows, block: Block) -> FileRows:
+    """Return a file's description with one block as its rows."""
     places = RowPositions.of_numbers(np.arange(len(block)), block.tags[LINE])
     read = replace(part.read, rows=rows_of(block.cells), places=places)
     return replace(part, read=read, entry=part.entry.model_copy(update={"rows": len(block)}))
@@ -285,6 +316,7 @@ def _without_rows(part: FileRows) -> FileRows:
 
 
 def _decision(done: Batch | OdvsError) -> object:
+    """Sum up what all blocks must agree on: the names, types and formats, or else the error."""
     if isinstance(done, OdvsError):
         return str(done)
     schema: pa.Schema = done.rows.schema
@@ -294,9 +326,10 @@ def _decision(done: Batch | OdvsError) -> object:
     return (*schema.names, *kinds, *done.labels, *sorted(formats.items()), texts)
 
 
-def _outcome(done: Batch | OdvsError) -> Outcome:
+def _outcome(done: Batch | OdvsError) -> BlockOutcome:
+    """Reduce a transformed batch, or its error, to an outcome that has counts but no rows."""
     if isinstance(done, OdvsError):
-        return Outcome(_decision(done), None, Counter(), done)
+        return BlockOutcome(_decision(done), None, Counter(), done)
     tally: Tally = Counter({(NULL_WORDS, name): n for name, n in done.report.null_words.items()})
     for report in done.report.transforms:
         if report.unit == "cell":
@@ -308,4 +341,4 @@ def _outcome(done: Batch | OdvsError) -> Outcome:
     )
     if done.texts is not None:
         empty = replace(empty, texts=Rows.empty(done.texts.schema))
-    return Outcome(_decision(done), empty.reporting(sources=done.report.sources[:1]), tally)
+    return BlockOutcome(_decision(done), empty.with_report(sources=done.report.sources[:1]), tally)

@@ -30,7 +30,7 @@ Choose = Callable[[pa.RecordBatch], Iterable[int]]
 
 
 def wider_types(old: Sequence[Column], new: pa.Schema) -> dict[str, pa.DataType | None]:
-    """For each column whose type differs, the one that may hold both sides."""
+    """Find, for each column whose type differs, the type that may hold both sides, or None."""
     before = {column.name: column for column in old}
     return {
         field.name: wider_type(before[field.name], field)
@@ -42,7 +42,7 @@ def wider_types(old: Sequence[Column], new: pa.Schema) -> dict[str, pa.DataType 
 def claimed_types(
     old: Sequence[Column], new: pa.Schema, partial: bool
 ) -> list[tuple[str, Logical]]:
-    """The logical types that the delivery may be held against, if some values would not fit."""
+    """List the logical types that delivered columns may get, and that some values may not fit."""
     before, wider, found = {column.name: column for column in old}, wider_types(old, new), []
     for field in new:
         column = before.get(field.name)
@@ -54,6 +54,10 @@ def claimed_types(
 
 
 def typing_rows(wider: Mapping[str, pa.DataType | None], cells: pa.RecordBatch) -> Iterator[int]:
+    """Pick a block's rows that decide whether its columns can take the `wider` types.
+
+    For each column, these are its first value, and its first that does not fit.
+    """
     for name, kind in wider.items():
         if name in cells.schema.names:
             values = cells.column(name)
@@ -62,7 +66,11 @@ def typing_rows(wider: Mapping[str, pa.DataType | None], cells: pa.RecordBatch) 
                 yield first_cast_error(values, partial(_fits, kind=kind))
 
 
-def misfit_rows(claimed: Sequence[tuple[str, Logical]], cells: pa.RecordBatch) -> Iterator[int]:
+def cast_error_rows(claimed: Sequence[tuple[str, Logical]], cells: pa.RecordBatch) -> Iterator[int]:
+    """Pick a block's rows that decide whether its columns fit the `claimed` logical types.
+
+    For each column, these are its first null, and its first value that does not fit.
+    """
     for name, logical in claimed:
         if name in cells.schema.names:
             values, nullable = cells.column(name), logical.nullable()
@@ -72,7 +80,10 @@ def misfit_rows(claimed: Sequence[tuple[str, Logical]], cells: pa.RecordBatch) -
 
 
 def type_samples_of(cluster: Cluster, blocks: Any, schema: pa.Schema, choose: Choose) -> Rows:
-    """The rows that `choose` picks from all, and at least one if there is any."""
+    """Collect on the driver the few rows that `choose` picks from all blocks.
+
+    There is at least one, unless the blocks have no rows.
+    """
 
     def narrowed(batches: Iterable[pa.RecordBatch]) -> list[pa.RecordBatch]:
         found: list[pa.RecordBatch] = []
@@ -89,14 +100,14 @@ def type_samples_of(cluster: Cluster, blocks: Any, schema: pa.Schema, choose: Ch
 
 
 def null_rows(schema: pa.Schema, count: int) -> Rows:
-    """In place of witnesses, where no type changes."""
+    """Make `count` rows of nulls, which serve as the type sample where no type changes."""
     return rows_of(
         pa.record_batch([pa.nulls(count, field.type) for field in schema], schema=schema)
     )
 
 
 def common_forms(old: Rows, new: Rows, names: Sequence[str], workspace: Workspace) -> list[Form]:
-    """For each column, what turns either side's values into those that `compare` looks at."""
+    """Make, for each column, the function that casts either side's values as `compare` does."""
     forms: list[Form] = []
     for name in names:
         sides = old.select([name]), new.select([name])
@@ -114,6 +125,7 @@ def common_forms(old: Rows, new: Rows, names: Sequence[str], workspace: Workspac
 
 
 def _fits(values: pa.Array, kind: pa.DataType) -> bool:
+    """Tell whether all values can be cast to `kind` without loss."""
     with suppress(LossyCastError):
         conform(values, kind)
         return True

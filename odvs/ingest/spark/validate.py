@@ -1,4 +1,4 @@
-"""Step 4 on Spark: each task finds the rows that break a rule, and the driver adds them up."""
+"""Step 4 of ingest on Spark: tasks find the rows that break a rule, and the driver adds them up."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -11,7 +11,13 @@ from odvs.columnar.indices import NONE
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import is_number
 from odvs.columnar.workspace import Workspace
-from odvs.contracts.failing_rows import Bound, Failures, Find, LocalFailingRows, place_of_stored
+from odvs.contracts.failing_rows import (
+    BoundColumns,
+    Failures,
+    LocalFailingRows,
+    MarkFailing,
+    place_of_stored,
+)
 from odvs.engines.spark.blocks import ORDER, Block, gather_blocks
 from odvs.engines.spark.cluster import by_values
 from odvs.engines.spark.scan import Scan, scan_shares
@@ -31,6 +37,8 @@ _PARENT = "parent"
 
 
 class SparkFailingRows:
+    """Finds the rows of a candidate on Spark that break a rule, as `FailingRows` describes."""
+
     def __init__(self, job: Job, batch: SparkBatch, candidate: SparkCandidate) -> None:
         self._sources, self._key, self._candidate = batch.report.sources, batch.rules.key, candidate
         self._workspace, self._cluster = job.workspace, candidate.kept.cluster
@@ -40,7 +48,7 @@ class SparkFailingRows:
     def __len__(self) -> int:
         return self._candidate.rows
 
-    def failing(self, columns: Bound) -> list[Failures]:
+    def failing(self, columns: BoundColumns) -> list[Failures]:
         shares = self._ask(self._blocks, lambda rows, _: rows.failing(columns))
         return [Failures.total(found) for found in zip(*shares, strict=True)]
 
@@ -50,7 +58,7 @@ class SparkFailingRows:
     def repeats(self, name: str) -> Failures:
         return Failures.total(self._ask(self._by([name]), lambda rows, _: rows.repeats(name)))
 
-    def breaking(self, columns: Sequence[str], find: Find, together: bool) -> Failures:
+    def breaking(self, columns: Sequence[str], find: MarkFailing, together: bool) -> Failures:
         blocks = self._by(columns) if together else self._blocks
         return Failures.total(
             self._ask(blocks, lambda rows, _: rows.breaking(columns, find, together))
@@ -79,7 +87,7 @@ class SparkFailingRows:
         return Failures.total(self._ask(met, lambda rows, to: rows.orphans_of(columns, to), kinds))
 
     def values(self, columns: Sequence[str]) -> Rows:
-        """They come to the driver a partition at a time, and spill to its disk."""
+        """Fetch these columns to the driver, a partition at a time, spilling to its disk."""
         names = list(columns)
         blocks = self._blocks.map(lambda block: Block.of(block.cells.select(names), block.tags))
         schemas = {None: pa.schema(map(self.schema.field, names))}
@@ -90,7 +98,7 @@ class SparkFailingRows:
         return rows
 
     def _by(self, columns: Sequence[str]) -> Any:
-        """The blocks, so that rows with equal values are in one task."""
+        """Shuffle the blocks so that rows with equal values in these columns are in one task."""
         if (tasks := self._blocks.getNumPartitions()) == 1:
             return self._blocks
         route = by_values(tasks, lambda cells: cells.select(list(columns)).columns)
@@ -102,6 +110,10 @@ class SparkFailingRows:
         question: Callable[[LocalFailingRows, Rows], Result],
         parent: pa.Schema | None = None,
     ) -> list[Result]:
+        """Call `question` on each task's rows, and collect the answers.
+
+        Its second argument is the task's share of a foreign key's parent, whose schema is `parent`.
+        """
         first, sources, key = self._candidate.first_delivered, self._sources, self._key
         schemas: dict[object, pa.Schema] = {VERSION: self.schema, _PARENT: parent or pa.schema([])}
 
@@ -121,7 +133,10 @@ class SparkFailingRows:
 
 
 def _joinable(both_integers: bool, values: pa.Array) -> pa.Array:
-    """One form for numbers that SQL holds equal, such as 1 and 1.0, or 0.0 and -0.0."""
+    """Cast numbers so that those that SQL holds equal go to one task, such as 1 and 1.0.
+
+    That includes 0.0 and -0.0.
+    """
     if both_integers:
         return values.cast(pa.int64())
     if not is_number(values.type):

@@ -1,4 +1,4 @@
-"""The write on Spark: the executors store data and delete files, and tell the driver of them."""
+"""Writing a commit's files on Spark: executors store them, and tell the driver their names."""
 
 import uuid
 from collections import Counter
@@ -41,13 +41,15 @@ from odvs.storage.write.parquet import write_delete_file
 _MAX_STRETCHES = 1024
 _STRETCHES_PER_FILE = 8
 
-# A partition's values, and then a stretch.
-_Cell = tuple[Any, ...]
+# A bin of rows: a partition's values, and then the number of a stretch of the row order.
+_RowBin = tuple[Any, ...]
 _Write = Callable[[int, Iterable[Block], Workspace, NewFiles], list[Any]]
 
 
 @dataclass(frozen=True)
 class _Written:
+    """What one write task reports: its files, their hashes, and its error if it failed."""
+
     files: list[Any]
     hashes: dict[str, str]
     failure: OdvsError | None = None
@@ -56,18 +58,22 @@ class _Written:
 def writer(
     job: Job, new_files: NewFiles
 ) -> Callable[[SparkCandidate, TableLayout, Codec], Difference]:
+    """Make the function that writes a Spark candidate's data and delete files."""
     return partial(_write, new_files)
 
 
 def _write(
-    new_files: NewFiles, candidate: SparkCandidate, shape: TableLayout, codec: Codec
+    new_files: NewFiles, candidate: SparkCandidate, layout: TableLayout, codec: Codec
 ) -> Difference:
-    """No order is stored. Files are named so that their rows read in the order delivered."""
+    """Write the data and delete files that turn the head into the candidate.
+
+    No row order is stored. Files are named so that their rows read in the order delivered.
+    """
     parent, stem = candidate.parent, uuid.uuid4().hex[:20]
     dropped, starts, removed = np.zeros(0, bool), np.zeros(1, np.int64), set()
     deletes: dict[int, tuple[Share, bool]] = {}
     if parent is not None:
-        dropped, starts = files_to_drop(parent, candidate.staying, shape), parent.starts
+        dropped, starts = files_to_drop(parent, candidate.staying, layout), parent.starts
         removed = set(parent.dangling)
         for at, (file, share) in enumerate(zip(parent.files, shares_of(parent), strict=True)):
             merge = len(file.deletes) >= MAX_DELETE_FILES
@@ -76,19 +82,24 @@ def _write(
             if dropped[at] or (merge and at in deletes):
                 removed |= {entry.data_file.file_path for entry in file.deletes}
             removed |= {file.entry.data_file.file_path} if dropped[at] else set()
-    added, shape = [], replace(shape, metadata=None)
+    added, layout = [], replace(layout, metadata=None)
     if candidate.rows > candidate.staying[~dropped].sum():
-        fresh = candidate.kept.blocks(VERSION).map(partial(_fresh, starts, dropped))
+        fresh = candidate.kept.blocks(VERSION).map(partial(_rows_to_write, starts, dropped))
         fresh = fresh.filter(bool)
-        added += _run(new_files, candidate, *_data(candidate, fresh, shape, codec, stem))
+        added += _run(
+            new_files, candidate, *_plan_data_files(candidate, fresh, layout, codec, stem)
+        )
     if deletes:
         added += _run(
-            new_files, candidate, *_deletes(candidate, deletes, starts, shape, codec, stem)
+            new_files,
+            candidate,
+            *_plan_delete_files(candidate, deletes, starts, layout, codec, stem),
         )
     return Difference(added, removed, ())
 
 
-def _fresh(starts: Indices, dropped: Mask, block: Block) -> Block:
+def _rows_to_write(starts: Indices, dropped: Mask, block: Block) -> Block:
+    """Keep a block's rows that must be written: new ones, and those whose file is dropped."""
     addresses = block.tags[ADDRESS]
     stored = np.flatnonzero(addresses != NONE)
     if not len(stored):
@@ -98,47 +109,50 @@ def _fresh(starts: Indices, dropped: Mask, block: Block) -> Block:
     return block.take(np.flatnonzero(wanted))
 
 
-def _data(
-    candidate: SparkCandidate, fresh: Any, shape: TableLayout, codec: Codec, stem: str
+def _plan_data_files(
+    candidate: SparkCandidate, fresh: Any, layout: TableLayout, codec: Codec, stem: str
 ) -> tuple[Any, _Write]:
+    """Plan the new data files: returns the rows shuffled into tasks, and each task's writer."""
     cluster, schema, by = candidate.kept.cluster, candidate.schema, candidate.partition_by
     version = candidate.kept.rows(schema, VERSION)
-    most = min(rows_per_file(version), max(1, int(cluster.task_bytes / max(version.row_bytes, 1))))
+    max_rows = min(
+        rows_per_file(version), max(1, int(cluster.task_bytes / max(version.row_bytes, 1)))
+    )
     span = candidate.first_delivered + candidate.rows
-    cells_of = partial(_cells, by, max(most // _STRETCHES_PER_FILE, span // _MAX_STRETCHES, 1))
+    bins_of = partial(_bins, by, max(max_rows // _STRETCHES_PER_FILE, span // _MAX_STRETCHES, 1))
 
-    def count(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Counter[_Cell]]:
-        counts: Counter[_Cell] = Counter()
-        for cells, numbers in (cells_of(block, workspace) for block in blocks):
-            counts.update(dict(zip(cells, np.bincount(numbers).tolist(), strict=True)))
+    def count(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Counter[_RowBin]]:
+        counts: Counter[_RowBin] = Counter()
+        for bins, numbers in (bins_of(block, workspace) for block in blocks):
+            counts.update(dict(zip(bins, np.bincount(numbers).tolist(), strict=True)))
         yield counts
 
-    counts: Counter[_Cell] = Counter()
+    counts: Counter[_RowBin] = Counter()
     for share in cluster.collect(fresh, count):
         counts.update(share)
-    refuse_too_many_partitions(len({cell[:-1] for cell in counts}))
-    ordered = sorted(counts, key=lambda cell: [(value is not None, value) for value in cell])
-    groups = group_by_size(ordered, [counts[cell] for cell in ordered], most)
-    task_of = {cell: task for task, group in enumerate(groups) for cell in group}
+    refuse_too_many_partitions(len({row_bin[:-1] for row_bin in counts}))
+    ordered = sorted(counts, key=lambda row_bin: [(value is not None, value) for value in row_bin])
+    groups = group_by_size(ordered, [counts[row_bin] for row_bin in ordered], max_rows)
+    task_of = {row_bin: task for task, group in enumerate(groups) for row_bin in group}
 
     def route(block: Block, workspace: Workspace) -> Indices:
-        cells, numbers = cells_of(block, workspace)
-        return np.array([task_of[cell] for cell in cells], np.int64)[numbers]
+        bins, numbers = bins_of(block, workspace)
+        return np.array([task_of[row_bin] for row_bin in bins], np.int64)[numbers]
 
     def write(task: int, blocks: Iterable[Block], workspace: Workspace, files: NewFiles) -> Any:
         (own,) = gather_blocks(blocks, {VERSION: schema}, workspace)
         every, unknown = np.arange(len(own.rows)), np.full(len(own.rows), NONE)
-        new = in_order(NewRows(own.rows, unknown, unknown), by, shape.sort_by, workspace)
-        name = f"{stem}-{task:06}-{_attempt()}"
-        return DifferenceWriter(files, workspace).write_rows(new, every, shape, codec, name)[0]
+        new = in_order(NewRows(own.rows, unknown, unknown), by, layout.sort_by, workspace)
+        name = f"{stem}-{task:06}-{_random_suffix()}"
+        return DifferenceWriter(files, workspace).write_rows(new, every, layout, codec, name)[0]
 
     return cluster.exchange(len(groups), (fresh, route)), write
 
 
-def _cells(
+def _bins(
     by: Sequence[PartitionColumn], stride: int, block: Block, workspace: Workspace
-) -> tuple[list[_Cell], Indices]:
-    """The block's cells, and which of them each row is in."""
+) -> tuple[list[_RowBin], Indices]:
+    """List the bins that a block's rows fall in, and which of them each row is in."""
     values = (
         partition_values(rows_of(block.cells), by, workspace).block(0, len(block)) if by else None
     )
@@ -152,15 +166,18 @@ def _cells(
     return list(zip(*(a.to_pylist() for a in keys.take(firsts).columns), strict=True)), numbers
 
 
-def _deletes(
+def _plan_delete_files(
     candidate: SparkCandidate,
     wanted: dict[int, tuple[Share, bool]],
     starts: Indices,
-    shape: TableLayout,
+    layout: TableLayout,
     codec: Codec,
     stem: str,
 ) -> tuple[Any, _Write]:
-    """`wanted` has each data file that loses rows, and whether its delete files are merged."""
+    """Plan the delete files: returns the removed rows shuffled into tasks, and each task's writer.
+
+    `wanted` has each data file that loses rows, and whether its delete files are merged.
+    """
     cluster = candidate.kept.cluster
     tasks = min(
         len(wanted),
@@ -173,7 +190,9 @@ def _deletes(
         for at, (low, high) in enumerate(bounds):
             if at in wanted and low < high:
                 share, merge = wanted[at]
-                path = shape.data_path(f"{stem}-{at:05}-{_attempt()}-deletes.parquet", files.files)
+                path = layout.data_path(
+                    f"{stem}-{at:05}-{_random_suffix()}-deletes.parquet", files.files
+                )
                 positions = dead[low:high] - share.start
                 if merge:
                     positions = np.union1d(positions, np.flatnonzero(~share.live(files.files)))
@@ -187,7 +206,10 @@ def _deletes(
 
 
 def _run(new_files: NewFiles, candidate: SparkCandidate, blocks: Any, write: _Write) -> list[Any]:
-    """A task that fails still names its files, so that the driver can take them all back."""
+    """Run `write` in a task for each partition of `blocks`, and return the files written.
+
+    A task that fails still names its files, so that the driver can remove them all.
+    """
     files: TableFiles = new_files.files
 
     def run(task: int, items: Iterable[Block], workspace: Workspace) -> Iterator[_Written]:
@@ -207,6 +229,9 @@ def _run(new_files: NewFiles, candidate: SparkCandidate, blocks: Any, write: _Wr
     return [file for result in results for file in result.files]
 
 
-def _attempt() -> str:
-    """Spark may run a task twice. The files of the run that it discards are orphans."""
+def _random_suffix() -> str:
+    """Make a random suffix for a file's name, because Spark may run a task twice.
+
+    The files of the run that it discards are orphan files.
+    """
     return uuid.uuid4().hex[:6]
