@@ -19,6 +19,8 @@ STORED_ROW = "the stored row"
 
 
 class Sample(Result):
+    """One row that breaks a rule: where it is, and the value at fault."""
+
     place: str
     value: str | None
     # The first cells of its row, cut short.
@@ -26,6 +28,8 @@ class Sample(Result):
 
 
 class RuleFailure(Result):
+    """A rule of a contract, or a constraint, that failed, with a count and sample rows."""
+
     rule: str
     column: str | None
     severity: Literal["error", "warning"]
@@ -35,6 +39,7 @@ class RuleFailure(Result):
 
     @property
     def in_stored_rows(self) -> bool:
+        """Whether one of the samples is a row that the dataset had before this commit."""
         return any(sample.place.startswith(STORED_ROW) for sample in self.samples)
 
     def __str__(self) -> str:
@@ -47,16 +52,22 @@ class RuleFailure(Result):
 
 
 class Validation(Result):
+    """The outcome of checking a contract and constraints: how many rules, and which failed."""
+
     rules: int
     failures: list[RuleFailure]
 
     @property
     def errors(self) -> list[RuleFailure]:
+        """The failures that stop a commit, as opposed to the warnings."""
         return [failure for failure in self.failures if failure.severity == "error"]
 
 
 class SchemaChange(Result):
-    """`annotated` is a change of the logical type alone, as of a zone or of class names."""
+    """One change to a dataset's columns, with the old and new type or name.
+
+    `annotated` is a change of the logical type alone, as of a zone or of class names.
+    """
 
     change: Literal[
         "added", "dropped", "renamed", "widened", "retyped", "typed", "annotated", "reordered"
@@ -73,7 +84,10 @@ class SchemaChange(Result):
 
 
 class TransformReport(Result):
-    """`changed` counts the headers, cells, rows or columns that `unit` names."""
+    """What one cleaning transform of an ingest changed.
+
+    `changed` counts the headers, cells, rows or columns that `unit` names.
+    """
 
     name: str
     changed: int
@@ -82,6 +96,8 @@ class TransformReport(Result):
 
 
 class CodecResult(Result):
+    """The size and speed of one compression codec on a sample of rows."""
+
     codec: str
     bytes: int
     ratio: float
@@ -92,7 +108,10 @@ class CodecResult(Result):
 
 
 class Benchmark(Result):
-    """Ratios and speeds are relative to `raw_bytes`, the sample's size as Arrow."""
+    """A comparison of the compression codecs on a sample of rows, with the one recommended.
+
+    Ratios and speeds are relative to `raw_bytes`, the sample's size as Arrow.
+    """
 
     sample_rows: int
     raw_bytes: int
@@ -104,7 +123,7 @@ class Benchmark(Result):
 
 
 class InputRead(Result):
-    """One dataset as a query read it. `dataset` is its stored name."""
+    """The commit of one dataset that a query read. `dataset` is its stored name."""
 
     dataset: str
     snapshot_id: SnapshotId
@@ -113,7 +132,10 @@ class InputRead(Result):
 
 
 class Derivation(Result):
-    """`columns` gives the dataset and column that each column of the result comes from."""
+    """How a query made a commit's rows: its SQL, and the datasets that it read.
+
+    `columns` gives the dataset and column that each column of the result comes from.
+    """
 
     sql: str
     inputs: list[InputRead]
@@ -128,11 +150,15 @@ class Derivation(Result):
     @field_validator("parameters")
     @classmethod
     def _as_json(cls, given: dict[str, Any]) -> Any:
+        """Convert the parameters to JSON values, as they will read back once stored."""
         return from_json(to_json(given, bytes_mode="hex", inf_nan_mode="strings", fallback=str))
 
 
 class Report(Result):
-    """What became of a delivery: `rows_read` = `rows_kept` + duplicates + empty + stale rows."""
+    """What an ingest read, cleaned, dropped and checked.
+
+    `rows_read` is the sum of `rows_kept` and the duplicate, empty and stale rows.
+    """
 
     sources: list[SourceFile]
     derivation: Derivation | None = None
@@ -151,16 +177,19 @@ class Report(Result):
 
 
 class RunStamp(BaseModel):
-    """Identifies an OpenLineage run. A commit stores it, so that its events can be made again."""
+    """The identity of an OpenLineage run.
+
+    A commit stores it, so that the run's events can be made again.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     run_id: str
     job: str
-    # The job's, if it was sent anywhere at the time.
+    # The job's namespace, if its events were sent anywhere at the time.
     namespace: str | None = None
     started: str | None = None
-    # Of the table, unless the run found none.
+    # The table's location, unless the run found no table.
     location: str | None = None
     parent_run_id: str | None = None
     parent_job: str | None = None
@@ -169,8 +198,8 @@ class RunStamp(BaseModel):
 class Provenance(Report):
     """What a commit stores about how it was made.
 
-    Every field has a default, since records differ by action and by release. A compaction stores
-    the provenance of the commit before it.
+    Every field has a default, since what is stored differs by action and by release. A compaction
+    stores the provenance of the commit before it.
     """
 
     sources: list[SourceFile] = []
@@ -183,13 +212,13 @@ class Provenance(Report):
     # Of an ingest: the engine that ran it, and the path, glob or URI that it was given.
     engine: str | None = None
     source: str | None = None
-    # Those that the commit was given, for a registry that is rebuilt.
+    # The description and tags that the commit was given, from which a registry can be rebuilt.
     description: str | None = None
     tags: Sequence[str] | None = None
     lineage: RunStamp | None = None
 
     def to_record(self) -> dict[str, JsonValue]:
-        """Give the JSON to store. It leaves out the optional parts that the commit has none of."""
+        """Return the JSON to store, without the optional parts that the commit lacks."""
         absent = {name for name in ("engine", "description", "tags") if getattr(self, name) is None}
         record = self.model_dump(mode="json", exclude={*absent, "lineage"})
         if self.lineage is not None:
@@ -198,6 +227,9 @@ class Provenance(Report):
 
 
 def provenance_of(snapshot: Snapshot | None) -> Provenance:
-    """Read a commit's provenance. It is empty for another engine's, or if the record is lost."""
-    record = snapshot.commit_metadata if snapshot else None
-    return Provenance.model_validate(record.provenance if record else {})
+    """Read how a commit was made from its metadata.
+
+    The result is empty for no commit, for another engine's, or if the metadata is lost.
+    """
+    metadata = snapshot.commit_metadata if snapshot else None
+    return Provenance.model_validate(metadata.provenance if metadata else {})
