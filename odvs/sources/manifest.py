@@ -1,4 +1,7 @@
-"""What was read, and where each row stood."""
+"""What the readers return: a source's rows, where each row stood, and the manifest of its files.
+
+A commit's manifest lists the files that were ingested, and is not Iceberg's manifest.
+"""
 
 import posixpath
 from dataclasses import dataclass, field
@@ -15,7 +18,9 @@ Format = Literal["csv", "parquet", "arrow", "orc", "json", "jsonl", "excel", "fr
 
 
 class SourceFile(BaseModel):
-    """One entry of a commit's manifest. A frame has no size or hash.
+    """One file or frame that a commit was ingested from, as the commit's manifest lists it.
+
+    A frame has no size or hash.
 
     Each member of an archive has an entry, with the URI, size and hash of the archive.
     """
@@ -36,7 +41,7 @@ class SourceFile(BaseModel):
 
 @dataclass(frozen=True)
 class RowPositions:
-    """Maps row numbers to the lines or records of their sources.
+    """A map from each row's index to the number of its line or record in the source.
 
     From row `starts[i]` on, rows follow one another from place `numbers[i]`. A new stretch starts
     with each file, after a cell that spans lines, and after skipped lines.
@@ -47,7 +52,10 @@ class RowPositions:
 
     @classmethod
     def of_numbers(cls, rows: Indices, numbers: Indices) -> "RowPositions":
-        """From the places of some rows, which must include the first of every stretch."""
+        """Build the map from some rows' indices and their line or record numbers.
+
+        The rows must include the first of every stretch.
+        """
         if not len(rows):
             return cls()
         jumps = np.concatenate([[True], np.diff(numbers - rows) != 0])
@@ -55,18 +63,21 @@ class RowPositions:
 
     @classmethod
     def concat(cls, parts: list["RowPositions"], first_rows: Indices) -> "RowPositions":
+        """Join the maps of several files, whose rows start at the indices `first_rows`."""
         starts = [part.starts + first_rows[at] for at, part in enumerate(parts)]
         return cls(np.concatenate(starts), np.concatenate([part.numbers for part in parts]))
 
     def number(self, row: int) -> int:
+        """Return the line or record number of one row."""
         return int(self.of_rows(np.array([row]))[0])
 
     def of_rows(self, rows: Indices) -> Indices:
+        """Return the line or record numbers of several rows."""
         stretches = np.searchsorted(self.starts, rows, "right") - 1
         return self.numbers[stretches] + rows - self.starts[stretches]
 
     def describe(self, row: int, files: list[SourceFile]) -> str:
-        """For example `line 4,112 of sales.csv`."""
+        """Say where a row stood in its source, as in `line 4,112 of sales.csv`."""
         file = files[np.searchsorted(np.cumsum([file.rows for file in files]), row, "right")]
         unit = {"csv": "line", "jsonl": "line", "json": "record"}.get(file.format, "row")
         name = "the frame" if file.format == "frame" else PurePosixPath(file.uri).name
@@ -80,7 +91,10 @@ class RowPositions:
 
 @dataclass(frozen=True)
 class SourceRows:
-    """The rows of one source. Columns are named by position, since headers may repeat."""
+    """The rows that were read from a file or a whole source, with their headers and warnings.
+
+    The columns of `rows` are named by position, since headers may repeat.
+    """
 
     rows: Rows
     headers: list[str]
@@ -90,13 +104,15 @@ class SourceRows:
     notes: list[str] = field(default_factory=list)
     # For each column on which several files differ: its header in each, or None where it lacks.
     headings: dict[str, list[str | None]] = field(default_factory=dict)
-    # Of the table as a whole. None if the format has no place for any.
+    # The metadata of the table as a whole, or None if the format has no place for any.
     metadata: dict[str, str] | None = None
 
 
 def positional_names(count: int) -> list[str]:
+    """Return the names `c0`, `c1` and so on, which columns have until ingest names them."""
     return [f"c{at}" for at in range(count)]
 
 
 def unnamed_headers(count: int) -> list[str]:
+    """Return the headers `column_1`, `column_2` and so on, for a table that has none."""
     return [f"column_{at + 1}" for at in range(count)]

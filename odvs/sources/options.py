@@ -12,13 +12,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StoredColumns:
-    """What the dataset holds already. A new one has no names."""
+    """What the readers know of the dataset that a source goes into. A new one has no names."""
 
     names: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
-    # What was set aside from its last source.
+    # The titles and notes that were set aside from its last source.
     notes: list[str] = field(default_factory=list)
-    # Whether these cells of text spell exactly its rows.
+    # Tells whether some cells of text are exactly the dataset's rows, as an export writes them.
     has_rows: Callable[["Rows"], bool] = lambda _: False
 
 
@@ -37,5 +37,5 @@ class ReadOptions(ReadRules):
 
     @property
     def skipped(self) -> int:
-        """The last line that an option names."""
+        """The last line that `--header-row` or `--first-row` names, or 0."""
         return max(self.header_row or 0, self.first_row or 0)

@@ -20,14 +20,14 @@ from odvs.errors import InputError
 from odvs.names import listed, quoted, snake_case, units_differ
 from odvs.sources.arrow.ipc_and_orc import read_arrow, read_orc
 from odvs.sources.arrow.read import read_parquet
-from odvs.sources.containers import Content, unpack
+from odvs.sources.containers import UnpackedFile, unpack
 from odvs.sources.csv.read import read_csv
 from odvs.sources.decoding import read_text
 from odvs.sources.excel.read import read_sheet
 from odvs.sources.formats import binary_format, text_format
 from odvs.sources.json.columns import json_columns, record_keys
 from odvs.sources.json.records import read_json_array, read_json_lines
-from odvs.sources.json.wrappers import unwrapped
+from odvs.sources.json.wrappers import unwrap_records
 from odvs.sources.limits import check_columns
 from odvs.sources.locations.found import FetchedFile
 from odvs.sources.locations.hive import Partition, with_partitions
@@ -51,6 +51,8 @@ _Heading = tuple[str, int]
 
 @dataclass(frozen=True)
 class FileRows:
+    """The rows of one file or archive member, with its manifest entry and its folders' values."""
+
     read: SourceRows
     name: str
     entry: SourceFile
@@ -62,7 +64,10 @@ class FileRows:
 def read_source(
     uri: str, found: list[FetchedFile], options: ReadOptions, workspace: Workspace
 ) -> tuple[SourceRows, list[SourceFile]]:
-    """`uri` is the source's name in messages."""
+    """Read a source's fetched files into one table. Return it and the files' manifest entries.
+
+    `uri` is the source's name in messages.
+    """
     parts: list[FileRows] = []
     for file in found:
         parts += read_file(file, options, workspace, alone=len(found) == 1)
@@ -70,55 +75,13 @@ def read_source(
     return as_table(parts, uri, workspace), [part.entry for part in parts]
 
 
-def refuse_mixed(parts: list[FileRows], uri: str) -> None:
-    formats = sorted({part.entry.format for part in parts})
-    if len(formats) > 1 and formats != ["json", "jsonl"]:
-        raise InputError(
-            f"{uri} matches files of different formats: {', '.join(formats)}.",
-            "Narrow the pattern to one format.",
-        )
-
-
-def as_table(parts: list[FileRows], uri: str, workspace: Workspace) -> SourceRows:
-    whole = concat_parts(parts, workspace)
-    if not _is_json(parts):
-        return whole
-    names = {part.name for part in parts}
-    rows, keys = json_columns(whole.rows, names.pop() if len(names) == 1 else uri, workspace)
-    partitions, counts = [part.partition for part in parts], [len(p.read.rows) for p in parts]
-    name_of = dict(zip(keys, rows.names, strict=True))
-    headings = {name_of[key]: own for key, own in whole.headings.items() if key in name_of}
-    whole = replace(whole, rows=rows, headers=keys, headings=headings)
-    return with_partitions(whole, partitions, counts, {})
-
-
-def concat_parts(parts: list[FileRows], workspace: Workspace) -> SourceRows:
-    """JSON is still one column of records."""
-    reads = [part.read for part in parts]
-    if not _is_json(parts):
-        stored = {h: f for r in reads for h, f in zip(r.headers, r.rows.schema, strict=True)}
-        reads = [with_partitions(p.read, [p.partition], [len(p.read.rows)], stored) for p in parts]
-    whole = unite(reads, [part.name for part in parts], workspace)
-    return replace(whole, headings=_uneven_keys(parts)) if _is_json(parts) else whole
-
-
-def _uneven_keys(parts: list[FileRows]) -> dict[str, list[str | None]]:
-    """For each key that some of the JSON files lack: the key for each file, or None."""
-    own = [set(part.keys) for part in parts]
-    return {
-        key: [key if key in keys else None for keys in own]
-        for key in dict.fromkeys(key for part in parts for key in part.keys)
-        if not all(key in keys for keys in own)
-    }
-
-
-def _is_json(parts: list[FileRows]) -> bool:
-    return parts[0].entry.format in ("json", "jsonl")
-
-
 def read_file(
     file: FetchedFile, options: ReadOptions, workspace: Workspace, alone: bool
 ) -> Iterator[FileRows]:
+    """Unpack, read and hash one fetched file, and yield the rows of each file that it holds.
+
+    `alone` is whether the source has no other file. A file that changes meanwhile is refused.
+    """
     path = file.path
     try:
         before = path.stat()
@@ -129,7 +92,7 @@ def read_file(
         digest = pool.submit(_sha256, path, before.st_size)
         contents = unpack(path, options, workspace)
         alone &= len(contents) == 1
-        reads = [_read_content(content, options, workspace, alone) for content in contents]
+        reads = [_read_unpacked(content, options, workspace, alone) for content in contents]
     after = path.stat()
     if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
         raise InputError(
@@ -153,43 +116,55 @@ def read_file(
         yield FileRows(read, content.path.name, entry, file.partition, keys)
 
 
-def _read_content(
-    content: Content, options: ReadOptions, workspace: Workspace, alone: bool
-) -> tuple[SourceRows, Format]:
-    def read_decoded(path: Path) -> tuple[SourceRows, Format]:
-        kind = text_format(path, options.source_type)
-        read = _READERS[kind](path, options, workspace)
-        if kind == "csv":
-            return read, kind
-        inner = unwrapped(read, path, options, workspace, alone)
-        return inner, "json" if "records_key" in inner.options else kind
-
-    if kind := binary_format(content.path, options.source_type):
-        read = _READERS[kind](content.path, options, workspace)
-    else:
-        (read, kind), encoding = read_text(content.path, options, workspace, read_decoded)
-        read = replace(read, options=read.options | {"encoding": encoding})
-    return replace(read, warnings=content.warnings + read.warnings), kind
+def refuse_mixed(parts: list[FileRows], uri: str) -> None:
+    """Refuse a source whose files differ in format. JSON and JSON Lines count as one."""
+    formats = sorted({part.entry.format for part in parts})
+    if len(formats) > 1 and formats != ["json", "jsonl"]:
+        raise InputError(
+            f"{uri} matches files of different formats: {', '.join(formats)}.",
+            "Narrow the pattern to one format.",
+        )
 
 
-def _sha256(path: Path, size: int) -> str:
-    # Larger reads than hashlib.file_digest makes, because each one waits for the GIL.
-    digest, block = hashlib.sha256(), memoryview(bytearray(min(size, 8 << 20)))
-    with path.open("rb") as file:
-        while length := file.readinto(block):
-            digest.update(block[:length])
-    return digest.hexdigest()
+def as_table(parts: list[FileRows], uri: str, workspace: Workspace) -> SourceRows:
+    """Join the rows of a source's files into one table, splitting JSON records into columns."""
+    whole = concat_parts(parts, workspace)
+    if not _is_json(parts):
+        return whole
+    names = {part.name for part in parts}
+    rows, keys = json_columns(whole.rows, names.pop() if len(names) == 1 else uri, workspace)
+    partitions, counts = [part.partition for part in parts], [len(p.read.rows) for p in parts]
+    name_of = dict(zip(keys, rows.names, strict=True))
+    headings = {name_of[key]: own for key, own in whole.headings.items() if key in name_of}
+    whole = replace(whole, rows=rows, headers=keys, headings=headings)
+    return with_partitions(whole, partitions, counts, {})
 
 
-def unite(parts: list[SourceRows], files: list[str], workspace: Workspace) -> SourceRows:
-    """Join the files, matching columns by header. One that a file lacks is null there."""
+def concat_parts(parts: list[FileRows], workspace: Workspace) -> SourceRows:
+    """Join the rows of a source's files, leaving JSON as one column of records.
+
+    Other formats also gain the columns that their `name=value` folders give.
+    """
+    reads = [part.read for part in parts]
+    if not _is_json(parts):
+        stored = {h: f for r in reads for h, f in zip(r.headers, r.rows.schema, strict=True)}
+        reads = [with_partitions(p.read, [p.partition], [len(p.read.rows)], stored) for p in parts]
+    whole = concat_by_header(reads, [part.name for part in parts], workspace)
+    return replace(whole, headings=_uneven_keys(parts)) if _is_json(parts) else whole
+
+
+def concat_by_header(parts: list[SourceRows], files: list[str], workspace: Workspace) -> SourceRows:
+    """Join the rows of several files, matching columns by header and widening their types.
+
+    A column that a file lacks is null there.
+    """
     if len(parts) == 1:
         return parts[0]
     headings: list[list[_Heading]] = []
     warnings = [warning for part in parts for warning in part.warnings]
     fields: dict[_Heading, pa.Field] = {}
     for part, file in zip(parts, files, strict=True):
-        headings.append(own := _respelled(_headings(part.headers), list(fields)))
+        headings.append(own := _match_earlier(_headings(part.headers), list(fields)))
         warnings += [
             f"The headers {quoted(first)} and {quoted(header)} are read as one column."
             for (first, _), header in zip(own, part.headers, strict=True)
@@ -233,7 +208,54 @@ def unite(parts: list[SourceRows], files: list[str], workspace: Workspace) -> So
     )
 
 
+def _uneven_keys(parts: list[FileRows]) -> dict[str, list[str | None]]:
+    """Map each key that some of the JSON files lack to a list: per file, the key or None."""
+    own = [set(part.keys) for part in parts]
+    return {
+        key: [key if key in keys else None for keys in own]
+        for key in dict.fromkeys(key for part in parts for key in part.keys)
+        if not all(key in keys for keys in own)
+    }
+
+
+def _is_json(parts: list[FileRows]) -> bool:
+    """Tell whether a source's files, which share one format, are JSON or JSON Lines."""
+    return parts[0].entry.format in ("json", "jsonl")
+
+
+def _read_unpacked(
+    content: UnpackedFile, options: ReadOptions, workspace: Workspace, alone: bool
+) -> tuple[SourceRows, Format]:
+    """Detect the format of an unpacked file and read it. Return its rows and that format."""
+
+    def read_decoded(path: Path) -> tuple[SourceRows, Format]:
+        kind = text_format(path, options.source_type)
+        read = _READERS[kind](path, options, workspace)
+        if kind == "csv":
+            return read, kind
+        inner = unwrap_records(read, path, options, workspace, alone)
+        return inner, "json" if "records_key" in inner.options else kind
+
+    if kind := binary_format(content.path, options.source_type):
+        read = _READERS[kind](content.path, options, workspace)
+    else:
+        (read, kind), encoding = read_text(content.path, options, workspace, read_decoded)
+        read = replace(read, options=read.options | {"encoding": encoding})
+    return replace(read, warnings=content.warnings + read.warnings), kind
+
+
+def _sha256(path: Path, size: int) -> str:
+    """Return the SHA-256 of a file of `size` bytes, in hex."""
+    # The reads are larger than those of hashlib.file_digest, because each one waits for the GIL.
+    digest, block = hashlib.sha256(), memoryview(bytearray(min(size, 8 << 20)))
+    with path.open("rb") as file:
+        while length := file.readinto(block):
+            digest.update(block[:length])
+    return digest.hexdigest()
+
+
 def _shared_field(first: pa.Field, other: pa.Field, header: str, file: str) -> pa.Field:
+    """Return the field for a column that two files share, or refuse contradicting logical types."""
     old, new = logical_of(first), logical_of(other)
     if first is other or old is None or new is None:
         return shared_spelling(first, other)
@@ -247,13 +269,14 @@ def _shared_field(first: pa.Field, other: pa.Field, header: str, file: str) -> p
 
 
 def _shared_metadata(own: list[dict[str, str] | None]) -> dict[str, str] | None:
-    """What all the files agree on."""
+    """Return the entries of table metadata on which all the files agree."""
     if own[0] is None:
         return None
     return {k: v for k, v in own[0].items() if all((each or {}).get(k) == v for each in own)}
 
 
 def _headings(headers: list[str]) -> list[_Heading]:
+    """Pair each header with the number of equal ones before it, so that repeats stay apart."""
     seen: Counter[str] = Counter()
     headings = []
     for header in headers:
@@ -262,8 +285,11 @@ def _headings(headers: list[str]) -> list[_Heading]:
     return headings
 
 
-def _respelled(own: list[_Heading], earlier: list[_Heading]) -> list[_Heading]:
-    """`order_id` goes under an earlier file's `Order ID`, as it would in a later version."""
+def _match_earlier(own: list[_Heading], earlier: list[_Heading]) -> list[_Heading]:
+    """Replace a file's headings with those of earlier files that differ only in spelling.
+
+    `order_id` goes under an earlier file's `Order ID`, as it would in a later version.
+    """
     free: dict[str, list[_Heading]] = {}
     known, present = set(earlier), set(own)
     for heading in earlier:

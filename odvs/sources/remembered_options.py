@@ -15,10 +15,10 @@ from odvs.ingest_options import OPTIONS
 from odvs.names import listed, snake_case
 from odvs.sources.manifest import SourceRows
 from odvs.sources.options import ReadOptions
-from odvs.sources.table_bounds.footers import is_lone, is_total, is_worded
-from odvs.sources.table_bounds.lines import Record, Sample, figure_columns
+from odvs.sources.table_bounds.footers import is_single_text, is_total, is_worded
+from odvs.sources.table_bounds.lines import Record, RecordSample, figure_columns
 
-_EXPORT: dict[str, Any] = {
+_EXPORT_OPTIONS: dict[str, Any] = {
     "delimiter": ",",
     "quote": '"',
     "escape": None,
@@ -31,16 +31,24 @@ _EXPORT: dict[str, Any] = {
 Reader = Callable[[ReadOptions], SourceRows]
 
 
-def read_under_stored_names(read: Reader, options: ReadOptions, name: str) -> SourceRows:
-    """Read a file that starts as an export does, with the names of the dataset's columns."""
-    unlike = {n for n in options.remembered & _EXPORT.keys() if getattr(options, n) != _EXPORT[n]}
+def read_possible_export(read: Reader, options: ReadOptions, name: str) -> SourceRows:
+    """Read a file whose first line names the dataset's columns, and which so may be an export.
+
+    The remembered options are set aside where the file proves to be one. A file is refused if a
+    remembered quote or escape gives it other values than an export would have.
+    """
+    unlike = {
+        n
+        for n in options.remembered & _EXPORT_OPTIONS.keys()
+        if getattr(options, n) != _EXPORT_OPTIONS[n]
+    }
     if len(options.stored.names) == 1:
         unlike.discard("delimiter")
     # Where the sources start in another way, this is none of them.
     if unlike & {"delimiter", "header", "header_row"}:
-        options = _without(options, _EXPORT)
+        options = _forgetting(options, _EXPORT_OPTIONS)
     elif options.stored.labels != options.stored.names:
-        options = _without(options, ["first_row", "footer_rows"])
+        options = _forgetting(options, ["first_row", "footer_rows"])
     if options.header:
         options = replace(options, header_row=options.header_row or 1)
     try:
@@ -53,7 +61,7 @@ def read_under_stored_names(read: Reader, options: ReadOptions, name: str) -> So
     if (unlike or found.notes or found.warnings) and (export := _as_export(read, options)):
         return export
     for option in sorted(unlike & {"quote", "escape"}):
-        other = _attempt(read, _without(options, [option]))
+        other = _try_read(read, _forgetting(options, [option]))
         if other and not _same_cells(found, other):
             raise InputError(
                 f"{name} has the header of an export, but the remembered --{option} gives it "
@@ -63,7 +71,7 @@ def read_under_stored_names(read: Reader, options: ReadOptions, name: str) -> So
     return found
 
 
-def check_remembered_header(header: Record, sample: Sample, options: ReadOptions) -> None:
+def check_remembered_header(header: Record, sample: RecordSample, options: ReadOptions) -> None:
     """Refuse a file whose header is not on the remembered line."""
     known = set(map(snake_case, [*options.stored.names, *options.stored.labels]))
     if known and known.isdisjoint(map(snake_case, header.filled.values())):
@@ -76,9 +84,16 @@ def check_remembered_header(header: Record, sample: Sample, options: ReadOptions
 
 
 def check_remembered_notes(
-    option: str, notes: Sequence[Record], body: Sequence[Record], sample: Sample, known: list[str]
+    option: str,
+    notes: Sequence[Record],
+    body: Sequence[Record],
+    sample: RecordSample,
+    known: list[str],
 ) -> None:
-    """Refuse a file that has rows where `option` expects notes, such as the `known` ones."""
+    """Refuse a file in which a remembered `option` would leave out lines that look like data.
+
+    Lines that are worded as the `known` notes of the last source pass.
+    """
     figures = figure_columns(body or notes)
     wordings = {_wording(note) for note in known if any(map(str.isalpha, note))}
     width = max((len(record.cells) for record in body or notes), default=0)
@@ -87,7 +102,7 @@ def check_remembered_notes(
         words = record.words_in(figures)
         if is_total(record) or record.first in words:
             return True
-        lone = is_lone(record, width) and is_worded(record.first)
+        lone = is_single_text(record, width) and is_worded(record.first)
         return not record.numbers_in(figures) and (bool(words) or lone)
 
     texts = sample.texts([record for record in notes if record.filled and not is_note(record)])
@@ -101,30 +116,33 @@ def check_remembered_notes(
 
 
 def _wording(note: str) -> str:
+    """Replace each number in a note with 0, so that notes that differ only in numbers are equal."""
     return re.sub(r"\d+(\.\d+)?", "0", note)
 
 
-def _without(options: ReadOptions, names: Collection[str]) -> ReadOptions:
-    """The options as they would be if those of `names` were not remembered."""
+def _forgetting(options: ReadOptions, names: Collection[str]) -> ReadOptions:
+    """Return the options with those of `names` that are only remembered reset to their defaults."""
     defaults = {n: getattr(ReadOptions(), n) for n in names if n in options.remembered}
     return replace(options, remembered=options.remembered - defaults.keys(), **defaults)
 
 
 def _as_export(read: Reader, options: ReadOptions) -> SourceRows | None:
-    """The file as an export is read, if it then has exactly the dataset's rows."""
-    given = _without(options, _EXPORT)
-    unset = {name: value for name, value in _EXPORT.items() if getattr(given, name) is None}
-    found = _attempt(read, replace(given, cleaning=False, **unset))
+    """Read a file as an export, and return None unless it then has exactly the dataset's rows."""
+    given = _forgetting(options, _EXPORT_OPTIONS)
+    unset = {name: value for name, value in _EXPORT_OPTIONS.items() if getattr(given, name) is None}
+    found = _try_read(read, replace(given, cleaning=False, **unset))
     return replace(found, warnings=[]) if found and options.stored.has_rows(found.rows) else None
 
 
-def _attempt(read: Reader, options: ReadOptions) -> SourceRows | None:
+def _try_read(read: Reader, options: ReadOptions) -> SourceRows | None:
+    """Read a file under these options, or return None if it is refused."""
     with suppress(InputError):
         return read(options)
     return None
 
 
 def _same_cells(one: SourceRows, other: SourceRows) -> bool:
+    """Tell whether two readings of a file gave the same rows."""
     return len(one.rows) == len(other.rows) and all(
         block.equals(other.rows.block(start, start + len(block)))
         for start, block in one.rows.map_blocks(lambda block, start: (start, block))

@@ -8,6 +8,8 @@ _MARK = b"odvs.untyped"
 
 
 class Spelling(StrEnum):
+    """Where a column of untyped text came from, which decides the types that it may be given."""
+
     CELL = "cell"  # from CSV, so it may be anything
     VALUE = "value"  # a sheet's typed values, which no locale spelled, and words
     TEXT = "text"  # a worksheet's text cells, which are taken for numbers only on request
@@ -17,20 +19,25 @@ class Spelling(StrEnum):
     MIXED = "mixed"  # JSON text of several kinds of value
 
 
-# Where a cell is missing by being blank or by a word such as NA, for want of a null.
+# CSV and sheets have no null, so a value is missing there if it is blank or a word such as NA.
 IN_CELLS = (Spelling.CELL, Spelling.VALUE, Spelling.TEXT)
 IN_JSON = (Spelling.STRING, Spelling.LITERAL, Spelling.NESTED, Spelling.MIXED)
 
 
 def untyped_field(name: str, spelling: Spelling) -> pa.Field:
+    """Return a string field that is marked as text whose type is still to be inferred."""
     return pa.field(name, pa.string(), metadata={_MARK: spelling.value})
 
 
 def spelling_of(field: pa.Field) -> Spelling | None:
+    """Return where a field's untyped text came from, or None if the field has its type."""
     mark = (field.metadata or {}).get(_MARK)
     return None if mark is None else Spelling(mark.decode())
 
 
 def shared_spelling(first: pa.Field, other: pa.Field) -> pa.Field:
-    """The field for one column of two files. One workbook may have no number in it."""
+    """Choose the field for a column that two files share, preferring a sheet's typed values.
+
+    One of two workbooks may have only text in a column in which the other has numbers.
+    """
     return other if spelling_of(other) == Spelling.VALUE else first

@@ -17,6 +17,7 @@ _END_OF_STREAM = ARROW_STREAM + bytes(4)
 
 
 def read_arrow(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
+    """Read an Arrow IPC file or stream, or a Feather file, with its own types."""
     with reading_as(path, "Arrow"), path.open("rb") as file:
         has_footer = file.read(len(ARROW_FILE)) == ARROW_FILE
         file.seek(0)
@@ -26,12 +27,13 @@ def read_arrow(path: Path, options: ReadOptions, workspace: Workspace) -> Source
             batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
             reader = pa.ipc.open_stream(file)
-            batches = _to_the_end(reader, file)
-        read = stage(reader.schema, map(_checked, batches), path.name, workspace)
+            batches = _whole_stream(reader, file)
+        read = stage(reader.schema, map(_validated, batches), path.name, workspace)
         return with_pandas_index(read, reader.schema, path.name)
 
 
 def read_orc(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
+    """Read an ORC file with its own types, one stripe at a time."""
     from pyarrow import orc
 
     with reading_as(path, "ORC"), path.open("rb") as file:
@@ -41,15 +43,21 @@ def read_orc(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRo
         return with_pandas_index(read, reader.schema, path.name)
 
 
-def _to_the_end(batches: Iterable[pa.RecordBatch], file: IO[bytes]) -> Iterator[pa.RecordBatch]:
-    """Arrow stops without a word where a stream is cut between batches, or another one follows."""
+def _whole_stream(batches: Iterable[pa.RecordBatch], file: IO[bytes]) -> Iterator[pa.RecordBatch]:
+    """Yield an Arrow stream's batches, then check that the file ends with the stream's end marker.
+
+    Arrow stops silently where a stream is cut between batches, or where another one follows.
+    """
     yield from batches
     file.seek(file.tell() - len(_END_OF_STREAM))
     if file.read(len(_END_OF_STREAM) + 1) != _END_OF_STREAM:
         raise pa.ArrowInvalid("the stream is cut short, or more follows its end.")
 
 
-def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The buffers are the file's own bytes, so a damaged offset would point anywhere in memory."""
+def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Return a batch after a full check of its buffers.
+
+    They are the file's own bytes, so a damaged offset could point anywhere in memory.
+    """
     batch.validate(full=True)
     return batch

@@ -1,4 +1,4 @@
-"""The index of the pandas frame that a Parquet file was written from."""
+"""Restoring as columns the index of the pandas frame that a Parquet, Arrow or ORC file holds."""
 
 from dataclasses import replace
 from functools import partial
@@ -15,36 +15,47 @@ from odvs.names import quoted
 from odvs.sources.manifest import SourceRows, positional_names
 
 
-class _Range(BaseModel, defer_build=True):
+class _RangeIndex(BaseModel, defer_build=True):
+    """A pandas RangeIndex, which a file describes in its metadata instead of storing it."""
+
     name: Any
     start: int
     stop: int
     step: int
 
 
-class _Column(BaseModel, defer_build=True):
+class _PandasColumn(BaseModel, defer_build=True):
+    """A column's name in the pandas frame, and the name of its field in the file."""
+
     name: Any
     field_name: Any = None
 
 
-class _Notes(BaseModel, defer_build=True):
-    """A level of the index is the name of a stored column, or a range that is only noted."""
+class _PandasMetadata(BaseModel, defer_build=True):
+    """The description of a frame that pandas puts in a file's schema metadata.
 
-    index_columns: list[str | _Range]
-    columns: list[_Column]
+    A level of the index is either the name of a stored column or a range.
+    """
+
+    index_columns: list[str | _RangeIndex]
+    columns: list[_PandasColumn]
 
 
 def with_pandas_index(read: SourceRows, given: pa.Schema, source: str) -> SourceRows:
-    """As for a frame, the index is data, unless it is unnamed integers or repeats a column."""
+    """Put the index of the pandas frame that a file was written from in front of its columns.
+
+    As for a frame, a level is dropped if it is unnamed integers or repeats a column. The rows of a
+    file without pandas metadata are returned as they are.
+    """
     try:
-        notes = _Notes.model_validate_json((given.metadata or {})[b"pandas"])
+        metadata = _PandasMetadata.model_validate_json((given.metadata or {})[b"pandas"])
     except (KeyError, ValidationError):
         return read
     rows, warnings = read.rows, list(read.warnings)
-    names = {str(column.field_name): column.name for column in notes.columns}
-    data = [(h, at) for at, h in enumerate(read.headers) if h not in notes.index_columns]
+    names = {str(column.field_name): column.name for column in metadata.columns}
+    data = [(h, at) for at, h in enumerate(read.headers) if h not in metadata.index_columns]
     levels: list[tuple[Any, int]] = []
-    for level in notes.index_columns:
+    for level in metadata.index_columns:
         if isinstance(level, str):
             if level in read.headers:
                 name, at = names.get(level, level), read.headers.index(level)
@@ -62,7 +73,7 @@ def with_pandas_index(read: SourceRows, given: pa.Schema, source: str) -> Source
     index = []
     for name, at in levels:
         namesakes = [other for header, other in data if name is not None and header == str(name)]
-        if not any(_equal(rows, at, other) for other in namesakes):
+        if not any(_columns_equal(rows, at, other) for other in namesakes):
             index.append(("index" if name is None or namesakes else str(name), at))
     if not (kept := index + data):
         return read
@@ -70,8 +81,11 @@ def with_pandas_index(read: SourceRows, given: pa.Schema, source: str) -> Source
     return replace(read, rows=rows, headers=[header for header, _ in kept], warnings=warnings)
 
 
-def _with_range(rows: Rows, level: _Range) -> Rows | None:
-    """None if the range is not of these rows: each file of a partitioned frame notes the whole."""
+def _with_range(rows: Rows, level: _RangeIndex) -> Rows | None:
+    """Append a range index to the rows as a column, or return None if its length is not theirs.
+
+    The lengths differ in a partitioned frame, where each file describes the whole range.
+    """
     if not level.step or max(0, -((level.start - level.stop) // level.step)) != len(rows):
         return None
     starts = starts_of(rows.sizes)
@@ -83,7 +97,9 @@ def _with_range(rows: Rows, level: _Range) -> Rows | None:
     return rows.with_columns([*rows.schema, pa.field("range", pa.int64())], [*rows.columns, pieces])
 
 
-def _equal(rows: Rows, one: int, other: int) -> bool:
+def _columns_equal(rows: Rows, one: int, other: int) -> bool:
+    """Tell whether the columns at two positions hold the same values, ignoring integer width."""
+
     def same(block: pa.RecordBatch, _: int) -> bool:
         left, right = block.columns
         if pa.types.is_integer(left.type) and pa.types.is_integer(right.type):

@@ -1,4 +1,4 @@
-"""Reading sources that bring their own types: Parquet files and frames."""
+"""Reading Parquet files, frames and query results, and staging the batches of any typed source."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -36,7 +36,7 @@ _MAX_DECODED_ROWS = 1 << 13
 
 @contextmanager
 def reading_as(path: Path, kind: str) -> Iterator[None]:
-    """Refuse the file if Arrow fails on it."""
+    """Turn Arrow's failures inside the block into an InputError that names the file and format."""
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -47,6 +47,7 @@ def reading_as(path: Path, kind: str) -> Iterator[None]:
 
 
 def read_parquet(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
+    """Read a Parquet file with its own types."""
     with reading_as(path, "Parquet"), pq.ParquetFile(path) as file:
         _refuse_wrapped_int96(path, file)
         read = stage(file.schema_arrow, parquet_batches(file), path.name, workspace, "parquet")
@@ -73,7 +74,10 @@ def read_frame(
 
 
 def read_result(result: Any, workspace: Workspace) -> SourceRows:
-    """The result of a query or of Spark, whose types say nothing of the logical ones."""
+    """Read the result of a SQL query or of Spark, keeping its values and dropping its metadata.
+
+    An engine chose its Arrow types, so they are not recorded as the columns' logical types.
+    """
     read = read_frame(result, workspace)
     fields = [field.remove_metadata() for field in read.rows.schema]
     return replace(read, rows=read.rows.with_columns(fields, read.rows.columns), metadata=None)
@@ -86,11 +90,16 @@ def stage(
     workspace: Workspace,
     via: Literal["frame", "parquet"] | None = None,
 ) -> SourceRows:
-    """Keep the values in their canonical types, and mark each field with its logical type."""
+    """Store Arrow batches in the workspace as a source's rows, in types that Iceberg can hold.
+
+    Each field is marked with its logical type, which is the type that it came with. `source` names
+    the input in messages. `via` says that the batches came through a frame or a Parquet file,
+    neither of which can express every type.
+    """
     if not len(given):
         raise InputError(f"There are no columns in {source}.")
     check_columns(len(given), source)
-    kinds = [_storable(field) for field in given]
+    kinds = [_stored_type(field) for field in given]
     schema = pa.schema(zip(positional_names(len(given)), kinds, strict=True))
     categories: list[dict[tuple[str, ...], pa.Array]] = [{} for _ in given]
 
@@ -105,16 +114,58 @@ def stage(
     blocks = (_validated(block, given) for block in join_small(map(plain, cut_large(batches))))
     rows = Rows.stage(schema, blocks, workspace)
     via = "frame" if via and b"pandas" in (given.metadata or {}) else via
-    logicals = [_logical(*pair, via) for pair in zip(given, categories, strict=True)]
+    logicals = [_logical_type(*pair, via) for pair in zip(given, categories, strict=True)]
     columns = list(map(_coarsened, schema, rows.columns))
     fields = list(map(marked, (f for f, _ in columns), with_column_metadata(logicals, given)))
     rows = rows.with_columns(fields, [pieces for _, pieces in columns])
     return SourceRows(rows, list(given.names), metadata=table_metadata(given))
 
 
-def _logical(
+def parquet_batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
+    """Read a Parquet file in batches that take at most about one block of memory each.
+
+    The first rows are decoded to measure them: the footer has only encoded sizes, which a
+    dictionary can make a thousandth of the real ones.
+    """
+    if not (rows := file.metadata.num_rows):
+        return iter(())
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    step = _block_rows(rows, sum(group.total_byte_size for group in groups))
+    if (probe := next(file.iter_batches(min(step, _PROBE_ROWS)), None)) is not None:
+        step = min(step, _block_rows(probe.num_rows, _decoded_bytes(probe)))
+    if not all(map(pa.types.is_primitive, file.schema_arrow.types)):
+        step = min(step, _MAX_DECODED_ROWS)
+    return iter(file.iter_batches(step))
+
+
+def cut_large(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Slice each batch that exceeds a block's rows or bytes into smaller ones."""
+    for batch in batches:
+        step = _block_rows(batch.num_rows, _decoded_bytes(batch))
+        yield from (batch.slice(at, step) for at in range(0, batch.num_rows, step))
+
+
+def join_small(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Join consecutive small batches, up to a block's rows and bytes."""
+    waiting: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        own = batch.nbytes
+        if waiting and (rows + batch.num_rows > BLOCK_ROWS or size + own > BLOCK_BYTES):
+            yield from _joined(waiting)
+            waiting, rows, size = [], 0, 0
+        waiting.append(batch)
+        rows, size = rows + batch.num_rows, size + own
+    yield from _joined(waiting)
+
+
+def _logical_type(
     field: pa.Field, categories: dict[tuple[str, ...], pa.Array], via: str | None
 ) -> Logical:
+    """Describe the type that a column came with, including its categories.
+
+    An unordered column with too many categories is described as its plain values.
+    """
     logical = Logical(_without_ids(field).with_name(""), categories, via=via)
     too_many = any(len(listed) > MAX_CATEGORIES for listed in categories.values())
     if too_many and not getattr(field.type, "ordered", False):
@@ -123,14 +174,14 @@ def _logical(
 
 
 def _without_ids(field: pa.Field) -> pa.Field:
-    """Drop what depends on the file: Parquet's field ids, and the name of a list's items."""
+    """Drop what depends on the file from a field: Parquet's field ids and list items' names."""
     kind = with_fields_replaced(field.type, list(map(_without_ids, child_fields(field.type))))
     metadata = {key: value for key, value in (field.metadata or {}).items() if key != FIELD_ID}
     return pa.field(field.name, kind, field.nullable, metadata or None)
 
 
 def _coarsened(field: pa.Field, pieces: tuple[Piece, ...]) -> tuple[pa.Field, list[Piece]]:
-    """Nanoseconds that are all whole microseconds become those, which Iceberg has a type for."""
+    """Convert a column from nanoseconds to microseconds, which Iceberg has, if nothing is lost."""
     kind = in_microseconds(field.type)
 
     def load(piece: Piece) -> pa.Array:
@@ -144,12 +195,13 @@ def _coarsened(field: pa.Field, pieces: tuple[Piece, ...]) -> tuple[pa.Field, li
     return field, list(pieces)
 
 
-def _storable(field: pa.Field) -> pa.DataType:
+def _stored_type(field: pa.Field) -> pa.DataType:
+    """Return the type in which a column is stored, or refuse one that Iceberg cannot hold."""
     named = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
     try:
         if name := next((n for n in _PANDAS_ONLY if n == named or f"<{n}<" in str(field.type)), ""):
             raise UnsupportedTypeError(name)
-        return _checked(canonical(field.type))
+        return _supported(canonical(field.type))
     except UnsupportedTypeError as error:
         raise InputError(
             f"Column {quoted(field.name)} holds {error}, which Iceberg cannot store.",
@@ -157,18 +209,22 @@ def _storable(field: pa.Field) -> pa.DataType:
         ) from error
 
 
-def _checked(kind: pa.DataType) -> pa.DataType:
-    """Iceberg has no field without a name, and Parquet no bytes of fixed length 0."""
+def _supported(kind: pa.DataType) -> pa.DataType:
+    """Return a type, or raise UnsupportedTypeError if any part of it cannot be written.
+
+    Iceberg has no field without a name, and Parquet has no bytes of fixed length 0.
+    """
     for inner in child_fields(kind):
         if not inner.name:
             raise UnsupportedTypeError("a field without a name")
-        _checked(inner.type)
+        _supported(inner.type)
     if kind == pa.binary(0):
         raise UnsupportedTypeError(kind)
     return kind
 
 
 def _conformed(array: pa.Array, field: pa.Field, kind: pa.DataType) -> pa.Array:
+    """Cast a column's values to their stored type, or refuse them if any would change."""
     try:
         return conform(array, kind)
     except pa.ArrowException as error:
@@ -181,7 +237,10 @@ def _conformed(array: pa.Array, field: pa.Field, kind: pa.DataType) -> pa.Array:
 
 
 def _validated(block: pa.RecordBatch, given: pa.Schema) -> pa.RecordBatch:
-    """Nothing before this point checks that text is UTF-8."""
+    """Return a block after refusing invalid Arrow data, UTF-8 or JSON in it.
+
+    Nothing before this point checks that text is UTF-8.
+    """
     for values, field in zip(block.columns, given, strict=True):
         try:
             values.validate(full=True)
@@ -192,6 +251,7 @@ def _validated(block: pa.RecordBatch, given: pa.Schema) -> pa.RecordBatch:
 
 
 def _refuse_invalid_json(values: pa.Array, field: pa.Field) -> None:
+    """Refuse a value of type json, at any depth, that is not JSON or is nested too deeply."""
     if values.type == JSON:
         check_depth(values.storage.drop_null(), f"A value of {quoted(field.name)}")
         if (valid := is_valid(values.storage)).false_count:
@@ -206,11 +266,15 @@ def _refuse_invalid_json(values: pa.Array, field: pa.Field) -> None:
 
 
 def _unreadable(field: pa.Field, error: Exception) -> InputError:
+    """Build the error for a column whose values Arrow cannot read."""
     return InputError(f"Column {quoted(field.name)} cannot be read: {error}.")
 
 
 def _refuse_wrapped_int96(path: Path, file: pq.ParquetFile) -> None:
-    """Arrow reads INT96 as nanoseconds, which wrap around silently outside 1677 to 2262."""
+    """Refuse a Parquet file whose INT96 timestamps cannot be read exactly.
+
+    Arrow reads INT96 as nanoseconds, which wrap around silently outside 1677 to 2262.
+    """
     schema = file.schema
     paths = [schema[at].path for at in range(len(schema)) if schema[at].physical_type == "INT96"]
     if not paths:
@@ -227,50 +291,20 @@ def _refuse_wrapped_int96(path: Path, file: pq.ParquetFile) -> None:
                 )
 
 
-def parquet_batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
-    """The footer has only encoded sizes, and a dictionary can make those a thousandth."""
-    if not (rows := file.metadata.num_rows):
-        return iter(())
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    step = _block_rows(rows, sum(group.total_byte_size for group in groups))
-    if (probe := next(file.iter_batches(min(step, _PROBE_ROWS)), None)) is not None:
-        step = min(step, _block_rows(probe.num_rows, _plain_bytes(probe)))
-    if not all(map(pa.types.is_primitive, file.schema_arrow.types)):
-        step = min(step, _MAX_DECODED_ROWS)
-    return iter(file.iter_batches(step))
-
-
-def cut_large(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        step = _block_rows(batch.num_rows, _plain_bytes(batch))
-        yield from (batch.slice(at, step) for at in range(0, batch.num_rows, step))
-
-
-def join_small(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    waiting: list[pa.RecordBatch] = []
-    rows = size = 0
-    for batch in batches:
-        own = batch.nbytes
-        if waiting and (rows + batch.num_rows > BLOCK_ROWS or size + own > BLOCK_BYTES):
-            yield from _joined(waiting)
-            waiting, rows, size = [], 0, 0
-        waiting.append(batch)
-        rows, size = rows + batch.num_rows, size + own
-    yield from _joined(waiting)
-
-
 def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    """Merge batches into as few as Arrow's offsets allow."""
     if len(batches) < 2:
         return batches
     return list(pa.Table.from_batches(batches).combine_chunks().to_batches())
 
 
 def _block_rows(rows: int, size: int) -> int:
+    """Return how many rows fit in a block, given that `rows` of them take `size` bytes."""
     return max(1, min(BLOCK_ROWS, BLOCK_BYTES * rows // max(size, 1)))
 
 
-def _plain_bytes(batch: pa.RecordBatch) -> int:
-    """About what the batch takes once its dictionaries are decoded."""
+def _decoded_bytes(batch: pa.RecordBatch) -> int:
+    """Estimate the size of a batch once its dictionaries are decoded."""
     return sum(
         len(array) * array.dictionary.nbytes // max(len(array.dictionary), 1)
         if pa.types.is_dictionary(array.type)

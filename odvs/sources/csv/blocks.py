@@ -22,18 +22,19 @@ from odvs.progress import Advance
 from odvs.sources import limits
 from odvs.sources.csv.errors import (
     check_quotes,
-    long_row,
     quotes_pair_up,
     refuse_long_row,
+    too_many_cells,
     unclosed_quote,
 )
-from odvs.sources.csv.layout import Layout
+from odvs.sources.csv.layout import CsvLayout
 from odvs.sources.csv.records import split_records
 from odvs.sources.decoding import NotUtf8Error
 from odvs.sources.manifest import positional_names
 
 BLOCK_BYTES = 8 << 20
-# No separator can be a part of it, and no cell that swallowed it can equal it.
+# The last cell of the marker row. No separator can be a part of it, since separators are ASCII,
+# and a quoted cell that ran on over the row cannot equal it.
 _MARKER = "∎"
 # Where a block starts and stops in the file, and its bytes after one line end of padding.
 _Block = tuple[int, int, bytearray]
@@ -41,17 +42,33 @@ _QUOTE, _SPACE, _CR, _LF = b'" \r\n'
 
 
 @dataclass(frozen=True)
-class _Parsed:
+class RecordSpans:
+    """Where each record of a block starts, where its line end starts, and how many cells it has."""
+
+    starts: Indices
+    ends: Indices
+    cells: Indices
+
+
+@dataclass(frozen=True)
+class _ParsedBlock:
+    """The records of one block, and the indices of those that lacked cells."""
+
     records: pa.RecordBatch
     short: Indices
 
 
-def read_blocks(layout: Layout, advance: Advance, short: list[Indices]) -> Iterator[pa.RecordBatch]:
-    """Parse the records, and add to `short` the numbers of those that lack cells."""
+def read_blocks(
+    layout: CsvLayout, advance: Advance, short: list[Indices]
+) -> Iterator[pa.RecordBatch]:
+    """Parse a CSV file's records in parallel, and yield them in order as batches of text.
+
+    The indices of the records that lack cells are appended to `short`.
+    """
     position, done = layout.start, 0
     while position < layout.stop:
-        cuts = _cut(layout, position)
-        for stop, parsed in in_parallel(lambda b: (b[1], _parse(b[2], b[0], layout)), cuts):
+        cuts = _cut_blocks(layout, position)
+        for stop, parsed in in_parallel(lambda b: (b[1], _parse_block(b[2], b[0], layout)), cuts):
             guessed_wrong = parsed is None
             if parsed is None:
                 stop, parsed = _parse_slowly(layout, position, stop)
@@ -63,7 +80,8 @@ def read_blocks(layout: Layout, advance: Advance, short: list[Indices]) -> Itera
                 break
 
 
-def _read(layout: Layout, start: int, size: int) -> bytearray:
+def _read_block(layout: CsvLayout, start: int, size: int) -> bytearray:
+    """Read up to `size` bytes of the rows from offset `start`, behind one line end of padding."""
     # The padding keeps Arrow from taking a first character for a byte order mark.
     content = bytearray(1 + min(size, layout.stop - start))
     content[0] = ord("\n")
@@ -73,10 +91,11 @@ def _read(layout: Layout, start: int, size: int) -> bytearray:
     return content
 
 
-def _cut(layout: Layout, start: int) -> Iterator[_Block]:
+def _cut_blocks(layout: CsvLayout, start: int) -> Iterator[_Block]:
+    """Cut the file, from offset `start` on, into blocks that probably end where a record does."""
     size = BLOCK_BYTES
     while start < layout.stop:
-        content = _read(layout, start, size)
+        content = _read_block(layout, start, size)
         end = len(content) if start + size >= layout.stop else _likely_end(content)
         if end > 1:
             del content[end:]
@@ -88,7 +107,11 @@ def _cut(layout: Layout, start: int) -> Iterator[_Block]:
 
 
 def _likely_end(content: bytearray) -> int:
-    """The end of the last line that has an even number of quotes before it, or of the last line."""
+    """Guess the offset at which the last whole record of a block ends.
+
+    It is the end of the last line with an even number of quotes before it, or else of the last
+    line.
+    """
     # The last byte is left out, in case it is the first half of CR LF.
     line_end = b"\n" if content.find(b"\n", 1) > 0 else b"\r"
     last = end = content.rfind(line_end, 1, -1) + 1
@@ -103,39 +126,39 @@ def _likely_end(content: bytearray) -> int:
     return end if quotes % 2 == 0 and end > 1 else last
 
 
-@dataclass(frozen=True)
-class Shapes:
-    """For each record: where it starts, where its line end starts, and its number of cells."""
+def _parse_block(
+    content: bytearray, start: int, layout: CsvLayout, spans: RecordSpans | None = None
+) -> _ParsedBlock | None:
+    """Parse one block, filling short records with nulls.
 
-    starts: Indices
-    ends: Indices
-    cells: Indices
-
-
-def _parse(
-    content: bytearray, start: int, layout: Layout, shapes: Shapes | None = None
-) -> _Parsed | None:
-    """None if the block is not whole records, or if it takes `_parse_slowly` to find their ends."""
-    if shapes is None and len(content) > limits.MAX_ROW_BYTES:
+    Return None if the block is not whole records, or if it takes `_parse_slowly` to find their
+    ends.
+    """
+    if spans is None and len(content) > limits.MAX_ROW_BYTES:
         return None
     content += b"" if content.endswith((b"\n", b"\r")) else b"\n"
     size, short = len(content), np.zeros(0, np.int64)
     if (records := _as_batch(content, layout)) is None:
         content = content[:size]
         regular = content.count(b'"') % 2 == 0 and quotes_pair_up(content, layout.delimiter)
-        shapes = shapes or (shapes_of(content, layout.delimiter) if regular else None)
-        if shapes is None or shapes.cells.max(initial=0) > layout.width:
+        spans = spans or (record_spans(content, layout.delimiter) if regular else None)
+        if spans is None or spans.cells.max(initial=0) > layout.width:
             return None
-        short = short_records(content, shapes, layout.width)
-        records = _as_batch(padded(content, shapes, layout.width, layout.delimiter), layout)
+        short = short_records(content, spans, layout.width)
+        records = _as_batch(
+            pad_short_records(content, spans, layout.width, layout.delimiter), layout
+        )
     if records is None:
         return None
     check_quotes(content, start - 1, layout)
-    return _Parsed(records, short)
+    return _ParsedBlock(records, short)
 
 
-def _as_batch(content: bytearray, layout: Layout) -> pa.RecordBatch | None:
-    """Adds the marker row to `content`, which saves copying it."""
+def _as_batch(content: bytearray, layout: CsvLayout) -> pa.RecordBatch | None:
+    """Parse a block with Arrow, or return None unless it is whole records of the table's width.
+
+    The marker row is appended to `content` itself, which saves copying it.
+    """
     names, ascii_only = positional_names(layout.width), content.isascii()
     content += layout.delimiter.encode() * (layout.width - 1) + _MARKER.encode() + b"\n"
     try:
@@ -161,8 +184,11 @@ def _as_batch(content: bytearray, layout: Layout) -> pa.RecordBatch | None:
     return batch.slice(1, len(batch) - 2)
 
 
-def _parse_slowly(layout: Layout, start: int, least: int) -> tuple[int, _Parsed]:
-    """Follow the records one by one to a true end at or after `least`, or to the fault."""
+def _parse_slowly(layout: CsvLayout, start: int, min_stop: int) -> tuple[int, _ParsedBlock]:
+    """Parse record by record from `start` to the first record end at or after `min_stop`.
+
+    Return that offset and the records, or raise the error for the first faulty one.
+    """
     position, stop, line_end = start, start, 0
     found: list[tuple[int, int, int]] = []
 
@@ -180,18 +206,20 @@ def _parse_slowly(layout: Layout, start: int, least: int) -> tuple[int, _Parsed]
             if unclosed:
                 raise unclosed_quote(layout, stop)
             if len(record) > layout.width:
-                raise long_row(layout, stop, len(record))
+                raise too_many_cells(layout, stop, len(record))
             found.append((stop - start + 1, line_end - start + 1, max(len(record), 1)))
-            if (stop := position) >= least:
+            if (stop := position) >= min_stop:
                 break
-    shapes = Shapes(*np.array(found, np.int64).reshape(-1, 3).T)
-    if (parsed := _parse(_read(layout, start, stop - start), start, layout, shapes)) is None:
+    spans = RecordSpans(*np.array(found, np.int64).reshape(-1, 3).T)
+    if (
+        parsed := _parse_block(_read_block(layout, start, stop - start), start, layout, spans)
+    ) is None:
         raise InputError(f"{layout.name} cannot be read as CSV.", "Check its quotes.")
     return stop, parsed
 
 
-def shapes_of(content: bytearray, delimiter: str) -> Shapes:
-    """For a block in which each quote opens or closes a quoted cell."""
+def record_spans(content: bytearray, delimiter: str) -> RecordSpans:
+    """Locate the records of a block in which each quote opens or closes a quoted cell."""
     data = np.frombuffer(content, np.uint8)
     quotes = np.flatnonzero(data == _QUOTE)
 
@@ -204,17 +232,19 @@ def shapes_of(content: bytearray, delimiter: str) -> Shapes:
     ends = breaks[~second_half][1:]
     starts = breaks[np.append(~second_half[1:], True)][:-1] + 1
     separators = np.searchsorted(unquoted(data == ord(delimiter)), ends)
-    return Shapes(starts, ends, np.diff(separators, prepend=0) + 1)
+    return RecordSpans(starts, ends, np.diff(separators, prepend=0) + 1)
 
 
-def padded(content: bytearray, shapes: Shapes, width: int, delimiter: str) -> bytearray:
-    """With empty cells at the end of each short record."""
-    places = np.repeat(shapes.ends, width - shapes.cells)
+def pad_short_records(
+    content: bytearray, spans: RecordSpans, width: int, delimiter: str
+) -> bytearray:
+    """Return a copy of a block with empty cells added to the end of each short record."""
+    places = np.repeat(spans.ends, width - spans.cells)
     return bytearray(np.insert(np.frombuffer(content, np.uint8), places, ord(delimiter)))
 
 
-def short_records(content: bytearray, shapes: Shapes, width: int) -> Indices:
-    """Which records lack cells. A blank line is an empty row, and lacks nothing."""
+def short_records(content: bytearray, spans: RecordSpans, width: int) -> Indices:
+    """Return the indices of the records with fewer than `width` cells, not counting blank lines."""
     printed = np.cumsum(np.frombuffer(content, np.uint8) > _SPACE, dtype=np.int32)
-    blank = printed[shapes.ends] == printed[shapes.starts - 1]
-    return np.flatnonzero((shapes.cells < width) & ~blank)
+    blank = printed[spans.ends] == printed[spans.starts - 1]
+    return np.flatnonzero((spans.cells < width) & ~blank)

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from odvs.errors import InputError
 from odvs.names import quoted
-from odvs.sources.csv.layout import Head
+from odvs.sources.csv.layout import CsvHead
 from odvs.sources.options import ReadOptions
 from odvs.sources.table_bounds.lines import Record, is_number
 from odvs.sources.table_bounds.titles import find_header
@@ -15,26 +15,30 @@ from odvs.sources.table_bounds.titles import find_header
 _DELIMITERS = ",;\t|"
 
 
-def find_delimiter(head: Head, name: str, options: ReadOptions) -> str:
-    """The separator that is given, that a `sep=` line states, or that splits the lines best."""
+def find_delimiter(head: CsvHead, name: str, options: ReadOptions) -> str:
+    """Return the separator of a CSV file: the one given, the one on a `sep=` line, or the best fit.
+
+    A `sep=` line wins over a remembered separator. A file that two separators fit equally well is
+    refused.
+    """
     stated = head.stated_delimiter
     given = options.delimiter
     if named := (stated or given) if "delimiter" in options.remembered else (given or stated):
-        return _checked(named, options)
+        return _valid_delimiter(named, options)
     start = options.header_row or (None if options.header else options.first_row) or 1
-    heads = {
+    looks_like_header = {
         delimiter: head.as_standard(head.dialect(delimiter, options))
         for delimiter in _DELIMITERS
         if delimiter not in (options.quote, options.escape)
     }
     found = {
         d: [record for record in each.records(d, options.skipped) if record.line >= start]
-        for d, each in heads.items()
+        for d, each in looks_like_header.items()
     }
     placed = options.header_row is not None or not options.header
-    headers = {d: _header(records, placed) for d, records in found.items() if _filled(records)}
+    headers = {d: _header(records, placed) for d, records in found.items() if _non_blank(records)}
     splitting = [d for d, header in headers.items() if len(header.cells) > 1]
-    ranks = {d: _rank(heads[d], headers[d], _filled(found[d]), d) for d in splitting}
+    ranks = {d: _rank(looks_like_header[d], headers[d], _non_blank(found[d]), d) for d in splitting}
     ranked = sorted(ranks, key=ranks.__getitem__, reverse=True)
     if len(ranked) > 1 and _is_tie(ranked[0], ranks[ranked[0]], ranks[ranked[1]]):
         raise InputError(
@@ -47,11 +51,14 @@ def find_delimiter(head: Head, name: str, options: ReadOptions) -> str:
         return "\t"
     if not ranked and not placed:
         _refuse_title(found, name)
-    return ranked[0] if ranked else next(iter(heads))
+    return ranked[0] if ranked else next(iter(looks_like_header))
 
 
 def check_one_column(records: Sequence[Record], name: str) -> None:
-    """Refuse a file of one column whose lines all have the same parts, as `"1,2"` may be 1.2."""
+    """Refuse a CSV file that was read as one column, if all its lines seem to have several cells.
+
+    Splitting them would be a guess, since `"1,2"` may be the number 1.2.
+    """
     header, *rows = (record.first for record in records if record.filled or record is records[0])
     confirm = 'If it is one column, pass --delimiter ",".'
     for mark in _DELIMITERS:
@@ -69,7 +76,8 @@ def check_one_column(records: Sequence[Record], name: str) -> None:
         )
 
 
-def _checked(delimiter: str, options: ReadOptions) -> str:
+def _valid_delimiter(delimiter: str, options: ReadOptions) -> str:
+    """Return the character that a given separator stands for, or refuse one that cannot be used."""
     character = "\t" if delimiter in ("tab", "\\t") else delimiter
     if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
         raise InputError(
@@ -83,16 +91,21 @@ def _checked(delimiter: str, options: ReadOptions) -> str:
     return character
 
 
-def _filled(records: list[Record]) -> list[Record]:
+def _non_blank(records: list[Record]) -> list[Record]:
+    """Return the records that have some text or more than one cell."""
     return [record for record in records if record.filled or len(record.cells) > 1]
 
 
 def _header(records: list[Record], placed: bool) -> Record:
-    return _filled(records)[0] if placed else find_header(records)
+    """Return the header record: the first if the options say where it is, or else the likeliest."""
+    return _non_blank(records)[0] if placed else find_header(records)
 
 
-def _rank(head: Head, header: Record, records: list[Record], delimiter: str) -> tuple[int, ...]:
-    """The right separator leaves quotes whole, splits the most lines, and splits them alike."""
+def _rank(head: CsvHead, header: Record, records: list[Record], delimiter: str) -> tuple[int, ...]:
+    """Score a candidate separator, higher being better.
+
+    The right one splits the most lines in a row, leaves quotes whole, and splits the lines alike.
+    """
     line = head.lines[header.line - head.line].decode("latin-1").rstrip("\r\n")
     mark = re.escape(delimiter)
     cell = rf'(?: ?"(?:[^"]|"")*+"? *|[^"{mark}]*+)'
@@ -103,15 +116,21 @@ def _rank(head: Head, header: Record, records: list[Record], delimiter: str) -> 
 
 
 def _is_tie(best: str, rank: tuple[int, ...], next_rank: tuple[int, ...]) -> bool:
-    """More cells do not speak for the comma, which also parts `Length, m` and `1,5`."""
+    """Tell whether the two best separators score too alike to choose between them.
+
+    More cells do not speak for the comma, which also splits `Length, m` and `1,5`.
+    """
     has_rows = rank[0] > 1
     return rank[:-1] == next_rank[:-1] if best == "," and has_rows else rank == next_rank
 
 
 def _refuse_title(found: dict[str, list[Record]], name: str) -> None:
-    """A table below a title that `find_header` is unsure of would pass for one column."""
+    """Refuse a file whose first line has one cell while most lines have several.
+
+    A table below a title that `find_header` is unsure of would otherwise pass for one column.
+    """
     for delimiter, records in found.items():
-        rows = _filled(records)
+        rows = _non_blank(records)
         table = [row for row in rows if len(row.cells) > 1]
         widths = Counter(len(row.cells) for row in table)
         if len(table) > max(1, len(rows) // 2) and len(widths) == 1:

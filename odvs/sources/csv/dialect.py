@@ -17,7 +17,10 @@ BLOCK_CHARACTERS = 1 << 22
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a file marks its cells. An empty `quote` or `escape` means that it has none."""
+    """How a CSV file separates, quotes and escapes its cells.
+
+    An empty `quote` or `escape` means that the file has none.
+    """
 
     delimiter: str
     quote: str = '"'
@@ -27,10 +30,11 @@ class Dialect:
 
     @property
     def is_standard(self) -> bool:
+        """Whether the parser can read this dialect without a rewritten copy."""
         return self == Dialect(self.delimiter)
 
     def copy_as_standard(self, path: Path, start: int, copy: Path) -> None:
-        """Write the file to `copy`, rewritten from byte `start` on."""
+        """Copy a file to `copy`, rewriting it as standard CSV from byte `start` on."""
         # Latin-1 passes any bytes through, and every mark is ASCII.
         with (
             path.open(encoding="latin-1", newline="") as source,
@@ -41,7 +45,10 @@ class Dialect:
             target.writelines(self.as_standard(blocks))
 
     def as_standard(self, blocks: Iterable[str]) -> Iterator[str]:
-        """Rewrite blocks of whole lines. A cell that reaches the end of one waits for the next."""
+        """Rewrite blocks of whole lines as standard CSV.
+
+        A cell that reaches the end of one block is held back until the next.
+        """
         waiting = ""
 
         def rewritten(cell: re.Match[str]) -> str:
@@ -59,7 +66,10 @@ class Dialect:
 
     @cached_property
     def _cells(self) -> re.Pattern[str]:
-        """The cells to rewrite: quoted ones, and those with an escape or a leading `"`."""
+        """The regex for cells to rewrite: those with quotes around them or an escape in them.
+
+        A cell that starts with `"` counts too, since that would be a quote in standard CSV.
+        """
         ends = re.escape(self.delimiter) + r"\r\n"
         quote, escape = (re.escape(mark) or r"\uffff" for mark in (self.quote, self.escape))
         quoted = (
@@ -70,6 +80,7 @@ class Dialect:
         return re.compile(rf"(?<![^{ends}])(?:{quoted}|{bare})", re.S)
 
     def _standard_cell(self, cell: re.Match[str]) -> str:
+        """Rewrite one matched cell in double quotes, with its own double quotes doubled."""
         is_quoted = cell["quoted"] is not None
         text = cell["quoted"] if is_quoted else cell[0]
         if (self.escape and self.escape in text) or (is_quoted and self.quote in text):
@@ -77,13 +88,13 @@ class Dialect:
         text = '"' + text.replace('"', '""')
         if not is_quoted:
             return text + '"'
-        # A fault stays one, for the parser to report.
+        # An unclosed quote, or text after a closing one, is kept for the parser to report.
         after = cell["after"].strip(" ")
         return text + ('"' if cell["closed"] else "") + (after and f" {after}")
 
     @cached_property
     def _escapes(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
-        """The pairs that stand for their second character, outside quotes and inside them.
+        """The regexes for pairs that stand for their second character, outside and inside quotes.
 
         Before an ordinary character the escape is text, as in `C:\\temp` and `\\N`.
         """

@@ -9,29 +9,31 @@ import pyarrow.compute as pc
 from odvs.errors import InputError
 from odvs.names import counted, quoted
 from odvs.sources import limits
-from odvs.sources.csv.layout import Layout
+from odvs.sources.csv.layout import CsvLayout
 
-_QUOTING = (
+_QUOTING_REMEDY = (
     'Put the whole cell in quotes and write each quote in it as "", or pass --quote none if the '
     "file's quotes are all plain text."
 )
 
 
 class QuotingError(InputError):
-    """A file is not valid with quoting, and may be without it."""
+    """A CSV file is invalid when its quotes enclose cells, but may be valid if they are text."""
 
 
-def unclosed_quote(layout: Layout, offset: int) -> InputError:
-    return _backslashes(layout, offset) or QuotingError(
-        f"A quote opens in the row on {_line(layout, offset)} and never closes.",
-        f"Check that the file is complete. {_QUOTING}",
+def unclosed_quote(layout: CsvLayout, offset: int) -> InputError:
+    """Build the error for a quote that never closes, in the row that starts at byte `offset`."""
+    return _backslash_error(layout, offset) or QuotingError(
+        f"A quote opens in the row on {_describe_line(layout, offset)} and never closes.",
+        f"Check that the file is complete. {_QUOTING_REMEDY}",
     )
 
 
-def long_row(layout: Layout, offset: int, cells: int) -> InputError:
-    return _backslashes(layout, offset) or QuotingError(
-        f"{_line(layout, offset, 'Line')} has {counted(cells, 'cell')}, but the header has "
-        f"{layout.width}.",
+def too_many_cells(layout: CsvLayout, offset: int, cells: int) -> InputError:
+    """Build the error for a row, at byte `offset`, that has more cells than the header."""
+    return _backslash_error(layout, offset) or QuotingError(
+        f"{_describe_line(layout, offset, 'Line')} has {counted(cells, 'cell')}, but the header "
+        f"has {layout.width}.",
         "Correct the line and its quotes. Pass --header-row if the header is another line, "
         f"--delimiter if the cells are not separated by {quoted(layout.delimiter)}, --quote if "
         'they are not enclosed in ", --footer-rows if the line is a note below the table, or '
@@ -39,12 +41,13 @@ def long_row(layout: Layout, offset: int, cells: int) -> InputError:
     )
 
 
-def refuse_long_row(layout: Layout, offset: int, size: int) -> None:
+def refuse_long_row(layout: CsvLayout, offset: int, size: int) -> None:
+    """Refuse the row at byte `offset` if its `size` in bytes is over the limit."""
     if size > limits.MAX_ROW_BYTES:
-        raise limits.row_too_long(_line(layout, offset))
+        raise limits.row_too_long(_describe_line(layout, offset))
 
 
-def check_quotes(content: bytearray, offset: int, layout: Layout) -> None:
+def check_quotes(content: bytearray, offset: int, layout: CsvLayout) -> None:
     """Refuse a block in which a cell goes on after its closing quote.
 
     Parsers drop the quotes of such a cell. It is also how a stray quote shows: it runs on to the
@@ -59,27 +62,34 @@ def check_quotes(content: bytearray, offset: int, layout: Layout) -> None:
         return
     sound = re.match(f"(?:{cell})*+".encode(), content)
     offset += sound.end() if sound else 0
-    raise _backslashes(layout, offset) or QuotingError(
-        f"A quote opens on {_line(layout, offset)} and closes in the middle of a cell.", _QUOTING
+    raise _backslash_error(layout, offset) or QuotingError(
+        f"A quote opens on {_describe_line(layout, offset)} and closes in the middle of a cell.",
+        _QUOTING_REMEDY,
     )
 
 
-def lines_are_rows(layout: Layout, most_short: int) -> bool:
-    """Whether each line would be a row if quotes were text. Some may be short, and any blank."""
+def lines_are_rows(layout: CsvLayout, max_short: int) -> bool:
+    """Tell whether each line of a CSV file would be a valid row if quotes were plain text.
+
+    Up to `max_short` lines may lack cells, and any may be blank.
+    """
     position = layout.start
     with layout.path.open(encoding="latin-1", newline="") as text:
         text.seek(position)
         while position < layout.stop and (line := text.readline()):
             position += len(line)
             cells = line.count(layout.delimiter) + 1
-            most_short -= cells < layout.width and not line.isspace()
-            if cells > layout.width or most_short < 0:
+            max_short -= cells < layout.width and not line.isspace()
+            if cells > layout.width or max_short < 0:
                 return False
     return True
 
 
-def joined_lines(layout: Layout, line: int, is_valid: bool) -> InputError:
-    """The refusal where `lines_are_rows`. `is_valid` is whether quoting gives full rows too."""
+def ambiguous_quote(layout: CsvLayout, line: int, is_valid: bool) -> InputError:
+    """Build the error for a quote that makes one cell of lines that could each be a row.
+
+    `is_valid` is whether every row has all its cells under quoting too.
+    """
     return (InputError if is_valid else QuotingError)(
         f"A quote on line {line:,} of {layout.name} makes one cell of several lines, but each "
         "line could also be a row.",
@@ -88,15 +98,18 @@ def joined_lines(layout: Layout, line: int, is_valid: bool) -> InputError:
 
 
 def quotes_pair_up(content: bytearray, delimiter: str) -> bool:
-    """A quick proof for well-formed blocks, which start and end with a line end."""
+    """Tell quickly whether every quote of a block is at the edge of a cell, or is doubled.
+
+    The block must start and end with a line end. False does not prove that it is invalid.
+    """
     data = np.frombuffer(content, np.uint8)
     quotes = np.flatnonzero(data == ord('"'))
     outside = data[quotes[::2] - 1].tobytes() + data[1:][quotes[1::2]].tobytes()
     return not outside.translate(None, f'"\r\n{delimiter}'.encode())
 
 
-def _backslashes(layout: Layout, offset: int) -> InputError | None:
-    """The refusal for a faulty row that is sound if a backslash escapes what follows it."""
+def _backslash_error(layout: CsvLayout, offset: int) -> InputError | None:
+    """Build the error that suggests `--escape`, if backslashes explain the row at `offset`."""
     with layout.path.open("rb") as file:
         file.seek(offset)
         text = file.read(1 << 20).decode("latin-1")
@@ -106,14 +119,15 @@ def _backslashes(layout: Layout, offset: int) -> InputError | None:
     if row is None or not re.search(rf'\\["{mark}]', row[0]):
         return None
     return InputError(
-        f"{_line(layout, offset, 'Line')} seems to escape quotes or separators with a backslash.",
+        f"{_describe_line(layout, offset, 'Line')} seems to escape quotes or separators with a "
+        "backslash.",
         "If it does, pass --escape '\\'. If quotes and backslashes are plain text, pass --quote "
         "none, or correct the line.",
     )
 
 
-def _line(layout: Layout, offset: int, word: str = "line") -> str:
-    """The line that holds the byte at `offset`."""
+def _describe_line(layout: CsvLayout, offset: int, word: str = "line") -> str:
+    """Name the line that holds the byte at `offset`, as in `line 7 of sales.csv`."""
     line, position = 1, 0
     with layout.path.open(encoding="latin-1", newline="") as text:
         while position <= offset and (content := text.readline(offset - position + 2)):

@@ -14,8 +14,8 @@ from odvs.sources.csv.records import split_records
 from odvs.sources.decoding import NotUtf8Error
 from odvs.sources.limits import check_columns
 from odvs.sources.options import ReadOptions
-from odvs.sources.table_bounds.find import Bounds, find_bounds
-from odvs.sources.table_bounds.lines import SAMPLE_RECORDS, Record, Sample
+from odvs.sources.table_bounds.find import TableBounds, find_bounds
+from odvs.sources.table_bounds.lines import SAMPLE_RECORDS, Record, RecordSample
 
 _SAMPLE_BYTES = 1 << 16
 # Excel's way of naming the separator, on a line of its own.
@@ -24,8 +24,11 @@ _TAIL_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Head:
-    """Whole lines from the start of a file, after any byte order mark and `sep=` line."""
+class CsvHead:
+    """The first whole lines of a CSV file, after any byte order mark and `sep=` line.
+
+    They start at byte `offset`, on line number `line`.
+    """
 
     lines: list[bytes]
     offset: int
@@ -34,7 +37,10 @@ class Head:
     is_whole_file: bool
 
     def dialect(self, delimiter: str, options: ReadOptions) -> Dialect:
-        """It is spaced if a space follows each separator of the first line that has any."""
+        """Return the file's dialect under this separator and the options' quote and escape.
+
+        It is spaced if a space follows each separator of the first line that has any.
+        """
         quote = "" if options.quote == NO_QUOTE else options.quote or '"'
         # A quote that escapes itself is the standard.
         escape = "" if options.escape in (NO_QUOTE, quote) else options.escape or ""
@@ -43,14 +49,15 @@ class Head:
         first = next((line for line in bare if mark in line), b"")
         return Dialect(delimiter, quote, escape, 0 < first.count(mark + b" ") == first.count(mark))
 
-    def as_standard(self, dialect: Dialect) -> "Head":
+    def as_standard(self, dialect: Dialect) -> "CsvHead":
+        """Return these lines rewritten from `dialect` as standard CSV."""
         if dialect.is_standard:
             return self
         text = "".join(dialect.as_standard([b"".join(self.lines).decode("latin-1")]))
         return replace(self, lines=text.encode("latin-1").splitlines(keepends=True))
 
     def records(self, delimiter: str, skipped: int) -> list[Record]:
-        """The sample, which reaches well past the first `skipped` lines."""
+        """Split these lines into a sample of records that goes well past the first `skipped`."""
         found = _records(self.lines, self.offset, self.line, delimiter)
         records = list(islice(found, skipped + SAMPLE_RECORDS))
         # The last line may be the middle of a quoted cell.
@@ -58,7 +65,59 @@ class Head:
         return records[:-1] if cut and len(records) > 1 else records
 
 
-def read_head(path: Path, skipped: int) -> Head:
+@dataclass(frozen=True)
+class CsvLayout:
+    """Where the rows of a standard CSV file in UTF-8 are, and how they split into cells.
+
+    They run from byte `start`, on line number `line`, to byte `stop`, and have `width` cells.
+    """
+
+    path: Path
+    start: int
+    stop: int
+    line: int
+    delimiter: str
+    width: int
+
+    @property
+    def name(self) -> str:
+        """The file's name, for messages."""
+        return self.path.name
+
+    def of(self, record: Record) -> "CsvLayout":
+        """Return the layout that covers just one record of the file."""
+        width = len(record.cells)
+        return replace(self, start=record.start, stop=record.stop, line=record.line, width=width)
+
+
+def find_layout(path: Path, delimiter: str, options: ReadOptions) -> tuple[CsvLayout, TableBounds]:
+    """Locate the rows in a file of standard CSV, and the header, titles and notes around them."""
+    head = read_head(path, skipped := options.skipped)
+    records = list(dropwhile(_is_blank_line, head.records(delimiter, skipped)))
+    if not records:
+        raise InputError(f"{path.name} is empty.", "A file with no rows still needs its header.")
+    check_columns(max(len(record.cells) for record in records), path.name)
+    end = _end_of_rows(path, delimiter)
+    tail = tail_records(path, records[0].start, end, delimiter, options.footer_rows or 0)
+    # The block parser has the message for a quote that never closes.
+    tail = [] if tail and tail[-1].unclosed and not options.footer_rows else tail
+    bounds = find_bounds(RecordSample(path.name, records, tail, "line", delimiter), options)
+    if re.search("[\udc80-\udcff]", "".join(bounds.notes)):
+        raise NotUtf8Error(path)
+    header, body = bounds.header, bounds.body
+    width = _width(header, body)
+    # With one column a blank line is a null value. With more it is no row at the end of a file.
+    stop = bounds.end.start if bounds.end else end if width > 1 else path.stat().st_size
+    if body:
+        start, line = body[0].start, body[0].line
+    else:
+        # A sample of very long records may end above the rows.
+        start, line = stop if bounds.end else records[-1].stop, records[-1].line + 1
+    return CsvLayout(path, start, max(start, stop), line, delimiter, width), bounds
+
+
+def read_head(path: Path, skipped: int) -> CsvHead:
+    """Read the first lines of a CSV file: `skipped` of them, and enough more for a sample."""
     size, whole = _SAMPLE_BYTES, path.stat().st_size
     with path.open("rb") as file:
         while True:
@@ -68,7 +127,7 @@ def read_head(path: Path, skipped: int) -> Head:
             longest = max(lines, key=len, default=b"")
             if len(longest) > limits.MAX_ROW_BYTES:
                 raise limits.row_too_long(f"line {lines.index(longest) + 1:,} of {path.name}")
-            # Of long rows a few must do.
+            # If the rows are very long, a few of them are sample enough.
             wanted = skipped + (SAMPLE_RECORDS if size < 16 * _SAMPLE_BYTES else 4)
             if size >= whole or (len(lines) > wanted and content.strip()):
                 break
@@ -77,12 +136,12 @@ def read_head(path: Path, skipped: int) -> Head:
     lines = lines if size >= whole else lines[:-1]
     lines[:1] = [first[offset:] for first in lines[:1]]
     if lines and (stated := re.fullmatch(_SEP_LINE, lines[0])):
-        return Head(lines[1:], offset + len(lines[0]), 2, stated[1].decode(), size >= whole)
-    return Head(lines, offset, 1, None, size >= whole)
+        return CsvHead(lines[1:], offset + len(lines[0]), 2, stated[1].decode(), size >= whole)
+    return CsvHead(lines, offset, 1, None, size >= whole)
 
 
 def tail_records(path: Path, start: int, stop: int, delimiter: str, skipped: int) -> list[Record]:
-    """The last records between two offsets, without true line numbers.
+    """Return the last records between two byte offsets of a CSV file, without true line numbers.
 
     They start at a line with an even number of quotes after it. Stray quotes can make that the
     wrong line, and then reading the blocks finds that a quote does not close.
@@ -118,59 +177,16 @@ def _records(lines: list[bytes], offset: int, line: int, delimiter: str) -> Iter
         offset, line = position, next_line
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Records of `width` cells, from byte `start` on `line` to byte `stop` of a file in UTF-8."""
-
-    path: Path
-    start: int
-    stop: int
-    line: int
-    delimiter: str
-    width: int
-
-    @property
-    def name(self) -> str:
-        return self.path.name
-
-    def of(self, record: Record) -> "Layout":
-        """The layout of one record alone."""
-        width = len(record.cells)
-        return replace(self, start=record.start, stop=record.stop, line=record.line, width=width)
-
-
-def find_layout(path: Path, delimiter: str, options: ReadOptions) -> tuple[Layout, Bounds]:
-    """The layout of the rows in a file of standard CSV, and what stands around them."""
-    head = read_head(path, skipped := options.skipped)
-    records = list(dropwhile(_is_blank_line, head.records(delimiter, skipped)))
-    if not records:
-        raise InputError(f"{path.name} is empty.", "A file with no rows still needs its header.")
-    check_columns(max(len(record.cells) for record in records), path.name)
-    end = _end_of_rows(path, delimiter)
-    tail = tail_records(path, records[0].start, end, delimiter, options.footer_rows or 0)
-    # The block parser has the message for a quote that never closes.
-    tail = [] if tail and tail[-1].unclosed and not options.footer_rows else tail
-    bounds = find_bounds(Sample(path.name, records, tail, "line", delimiter), options)
-    if re.search("[\udc80-\udcff]", "".join(bounds.notes)):
-        raise NotUtf8Error(path)
-    header, body = bounds.header, bounds.body
-    width = _width(header, body)
-    # With one column a blank line is a null value. With more it is no row at the end of a file.
-    stop = bounds.end.start if bounds.end else end if width > 1 else path.stat().st_size
-    if body:
-        start, line = body[0].start, body[0].line
-    else:
-        # A sample of very long records may end above the rows.
-        start, line = stop if bounds.end else records[-1].stop, records[-1].line + 1
-    return Layout(path, start, max(start, stop), line, delimiter, width), bounds
-
-
 def _is_blank_line(record: Record) -> bool:
     return len(record.cells) < 2 and not record.filled and not record.unclosed
 
 
 def _width(header: Record | None, body: Sequence[Record]) -> int:
-    """The header's, unless every row ends in a separator that the header lacks."""
+    """Return the number of cells to parse in each row.
+
+    It is the header's, unless every row ends in a separator that the header lacks. Without a header
+    it is that of the widest sampled row.
+    """
     widths = {len(row.cells) for row in body if row.filled}
     if header is None:
         return max(widths, default=1)
@@ -181,7 +197,7 @@ def _width(header: Record | None, body: Sequence[Record]) -> int:
 
 
 def _end_of_rows(path: Path, delimiter: str) -> int:
-    """Before the blank lines at the end, and before the Ctrl-Z that DOS programs add."""
+    """Return the offset at which a file's rows end, before blank lines and DOS's Ctrl-Z."""
     with path.open("rb") as file:
         start = file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
         tail = file.read()

@@ -21,26 +21,28 @@ from odvs.names import counted, quoted
 from odvs.sources.csv.blocks import read_blocks
 from odvs.sources.csv.delimiters import check_one_column, find_delimiter
 from odvs.sources.csv.dialect import NO_QUOTE
-from odvs.sources.csv.errors import QuotingError, joined_lines, lines_are_rows
-from odvs.sources.csv.layout import Layout, find_layout, read_head
+from odvs.sources.csv.errors import QuotingError, ambiguous_quote, lines_are_rows
+from odvs.sources.csv.layout import CsvLayout, find_layout, read_head
 from odvs.sources.decoding import copy_path
 from odvs.sources.manifest import RowPositions, SourceRows, positional_names, unnamed_headers
 from odvs.sources.options import ReadOptions
-from odvs.sources.remembered_options import read_under_stored_names
-from odvs.sources.table_bounds.find import Bounds
+from odvs.sources.remembered_options import read_possible_export
+from odvs.sources.table_bounds.find import TableBounds
 from odvs.sources.untyped_text import Spelling, untyped_field
 
 _LINE_END = r"\r\n|\r|\n"
 
 
 def read_csv(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
+    """Read a CSV file in UTF-8 as columns of untyped text, finding its separator and header."""
     read = partial(_read_dialect, path, workspace)
     if _starts_as_export(path, options.stored.names):
-        return read_under_stored_names(read, options, path.name)
+        return read_possible_export(read, options, path.name)
     return read(options)
 
 
 def _starts_as_export(path: Path, names: list[str]) -> bool:
+    """Tell whether a file's first line is the header that an export of these columns would have."""
     if not names:
         return False
     head = read_head(path, 0)
@@ -51,7 +53,7 @@ def _starts_as_export(path: Path, names: list[str]) -> bool:
 
 
 def _read_dialect(path: Path, workspace: Workspace, options: ReadOptions) -> SourceRows:
-    """Find the separator and read the file, by way of a standard copy if it needs one."""
+    """Find a CSV file's separator and read the file, by way of a standard copy if it needs one."""
     head = read_head(path, options.skipped)
     delimiter = find_delimiter(head, path.name, options)
 
@@ -72,7 +74,7 @@ def _read_dialect(path: Path, workspace: Workspace, options: ReadOptions) -> Sou
 def _read_tabs(
     read: Callable[[ReadOptions], tuple[SourceRows, bool]], options: ReadOptions, path: Path
 ) -> SourceRows:
-    """Read tab-separated lines as they stand if only that gives each the header's cells.
+    """Read a tab-separated file with quoting, or with its quotes as text if only that fits.
 
     Many writers of such files know no quoting, since a cell seldom holds a tab.
     """
@@ -97,7 +99,10 @@ def _read_tabs(
 
 
 def _mixes_quotes(path: Path) -> bool:
-    """Whether some cells start with a quote, and others have one that no quoting writer leaves."""
+    """Tell whether some cells of a tab-separated file start with a quote and others contain one.
+
+    A writer that quotes would not leave a quote in the middle of an unquoted cell.
+    """
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         opens = content.find(b'\t"') >= 0 or content.find(b'\n"') >= 0
         return opens and re.search(rb'[\t\n] *+[^"\t\n]++"', content) is not None
@@ -106,7 +111,7 @@ def _mixes_quotes(path: Path) -> bool:
 def _read_standard(
     path: Path, delimiter: str, options: ReadOptions, workspace: Workspace
 ) -> tuple[SourceRows, bool]:
-    """The table, and whether any of its rows lacks cells."""
+    """Read a file of standard CSV. Return the table, and whether any of its rows lacks cells."""
     layout, bounds = find_layout(path, delimiter, options)
     if layout.width == 1 < len(options.stored.names) and "delimiter" in options.remembered:
         raise InputError(
@@ -123,7 +128,7 @@ def _read_standard(
     if len(short):
         vouched = options.footer_rows is not None and "footer_rows" not in options.remembered
         if not vouched and list(short) == [len(rows) - 1]:
-            _refuse_cut(layout, places.number(short[0]))
+            _refuse_truncated(layout, places.number(short[0]))
         warnings.append(
             f"{counted(len(short), 'row')} of {path.name}, from line {places.number(short[0]):,} "
             f"on, {'has' if len(short) == 1 else 'have'} fewer than {layout.width} cells. "
@@ -135,7 +140,7 @@ def _read_standard(
         rows=_without_spare_columns(rows, len(headers), places, path.name),
         headers=headers,
         places=places,
-        options=used | bounds.options | _quoting(layout, bounds, rows),
+        options=used | bounds.options | _quoting_option(layout, bounds, rows),
         warnings=warnings,
         notes=bounds.notes,
     )
@@ -143,30 +148,34 @@ def _read_standard(
 
 
 def _read_records(
-    layout: Layout, options: ReadOptions, workspace: Workspace
+    layout: CsvLayout, options: ReadOptions, workspace: Workspace
 ) -> tuple[Rows, RowPositions, Indices]:
-    """The records, their lines, and those that lack cells."""
+    """Parse the records of a layout.
+
+    Return them, their line numbers, and the indices of those that lack cells.
+    """
     schema = pa.schema([untyped_field(n, Spelling.CELL) for n in positional_names(layout.width)])
     lacking: list[Indices] = []
     with workspace.track("Reading", layout.stop - layout.start) as advance:
         rows = Rows.stage(schema, read_blocks(layout, advance, lacking), workspace)
     spanning, extra = _extra_lines(rows)
     short = np.concatenate([spanning[:0], *lacking])
-    # A record's extra lines move the record after it.
+    # A record that spans lines shifts the line numbers of the records after it.
     at = np.append(0, spanning + 1)
     lines, inside = layout.line + at + np.cumsum(np.append(0, extra)), at < max(len(rows), 1)
     places = RowPositions.of_numbers(at[inside], lines[inside])
     in_doubt = len(spanning) and not (options.quote or options.escape)
     in_doubt = in_doubt and lines_are_rows(layout, len(short))
-    if in_doubt and (len(short) or not _is_quoted(layout, rows)):
-        raise joined_lines(layout, places.number(spanning[0]), is_valid=not len(short))
+    if in_doubt and (len(short) or not _line_breaks_are_meant(layout, rows)):
+        raise ambiguous_quote(layout, places.number(spanning[0]), is_valid=not len(short))
     return rows, places, short
 
 
-def _is_quoted(layout: Layout, rows: Rows) -> bool:
-    """Whether cells of several lines are meant, as they are in CSV unless a quote stands alone.
+def _line_breaks_are_meant(layout: CsvLayout, rows: Rows) -> bool:
+    """Tell whether the cells that span lines were meant to, rather than made by stray quotes.
 
-    Many files with tabs, and many lists of one column, know no quoting.
+    In CSV they are meant unless a quote stands alone. Many files with tabs, and many lists of one
+    column, know no quoting.
     """
     if layout.delimiter == "\t" or (layout.width == 1 and not layout.name.lower().endswith(".csv")):
         return False
@@ -176,7 +185,7 @@ def _is_quoted(layout: Layout, rows: Rows) -> bool:
 
 
 def _extra_lines(records: Rows) -> tuple[Indices, Indices]:
-    """The records that span lines, and the number of line breaks in each."""
+    """Return the indices of the records that span lines, and the number of line breaks in each."""
     broken = [
         column
         for column, pieces in enumerate(records.columns)
@@ -196,8 +205,11 @@ def _extra_lines(records: Rows) -> tuple[Indices, Indices]:
     return at, extra
 
 
-def _quoting(layout: Layout, bounds: Bounds, rows: Rows) -> dict[str, str]:
-    """A writer that quotes every cell, even a plain word, has only `""` for a missing value."""
+def _quoting_option(layout: CsvLayout, bounds: TableBounds, rows: Rows) -> dict[str, str]:
+    """Return the read option `quoting: all` if the file's writer quotes every cell, or else none.
+
+    Such a writer, which quotes even a plain word, has only `""` for a missing value.
+    """
     sample = [record for record in (bounds.header, *bounds.body) if record and record.cells]
     if not sample or not any(cell.isalnum() for record in sample for cell in record.cells):
         return {}
@@ -213,7 +225,8 @@ def _quoting(layout: Layout, bounds: Bounds, rows: Rows) -> dict[str, str]:
     return {"quoting": "all"} if len(nulls) == 1 else {}
 
 
-def _refuse_cut(layout: Layout, line: int) -> None:
+def _refuse_truncated(layout: CsvLayout, line: int) -> None:
+    """Refuse a file as cut short if its last row, which lacks cells, also lacks a line end."""
     with layout.path.open("rb") as file:
         file.seek(layout.stop - 1)
         if file.read(1) not in b"\r\n":
@@ -225,7 +238,10 @@ def _refuse_cut(layout: Layout, line: int) -> None:
 
 
 def _without_spare_columns(rows: Rows, named: int, places: RowPositions, name: str) -> Rows:
-    """Rows may end in a separator that the header lacks, but not in a value."""
+    """Drop the columns beyond the `named` ones of the header, or refuse a value in any of them.
+
+    Such columns come from rows that end in a separator.
+    """
     for at in range(named, len(rows.schema)):
         cells = rows.arrays(at)
         filled = concat_masks(to_mask(pc.not_equal(pc.utf8_trim_whitespace(c), "")) for c in cells)

@@ -10,7 +10,7 @@ _QUOTED_TEXT = re.compile(r'(?:[^"]++|"")*+')
 
 
 def split_records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], bool]]:
-    """Yield each record's cells, and whether a quote in it never closes.
+    """Split lines of CSV into records. Yield each one's cells, and whether a quote never closes.
 
     The lines keep their line ends, and none is taken before its record is asked for. A blank line
     has no cells. A quote is text unless it starts a cell, and so is what follows a closing quote.
@@ -43,10 +43,12 @@ def split_records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[s
 
 
 def _end_of(pattern: re.Pattern[str], line: str, start: int) -> int:
+    """Return the offset at which a pattern's match from `start` ends."""
     found = pattern.match(line, start)
     assert found is not None, "the pattern matches the empty text too"
     return found.end()
 
 
 def _unescaped(parts: list[str]) -> str:
+    """Join the parts of a quoted cell, with each doubled quote made single."""
     return "".join(parts).replace('""', '"')

@@ -19,54 +19,60 @@ from odvs.names import listed, quoted
 from odvs.sources import limits
 from odvs.sources.manifest import RowPositions, SourceRows, positional_names, unnamed_headers
 from odvs.sources.options import ReadOptions
-from odvs.sources.remembered_options import read_under_stored_names
-from odvs.sources.table_bounds.find import Bounds, find_bounds
-from odvs.sources.table_bounds.lines import SAMPLE_RECORDS, Record, Sample
+from odvs.sources.remembered_options import read_possible_export
+from odvs.sources.table_bounds.find import TableBounds, find_bounds
+from odvs.sources.table_bounds.lines import SAMPLE_RECORDS, Record, RecordSample
 from odvs.sources.untyped_text import Spelling, untyped_field
 
 _PROGRAM = Path(__file__).with_name("sheet_dump.py")
 # What that program puts before a cell that is not text.
-_VALUE = "="
+_VALUE_PREFIX = "="
 
 
 def read_sheet(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
+    """Read the table on one sheet of a workbook as columns of untyped text.
+
+    The sheet is the one that the options name, or else the only one with a table.
+    """
     dumped = workspace.new_path(".csv")
     found = _dump(path, dumped, options)
     limits.check_columns(found["width"], path.name)
-    cells = _load(dumped, found["width"], workspace)
+    cells = _load_dump(dumped, found["width"], workspace)
     read = partial(_read_cells, cells, found, path.name, workspace)
     (first,) = _records(cells, 0, 1, found["first_row"])
     if first.line == 1 and list(first.cells) == options.stored.names:
-        return read_under_stored_names(read, options, path.name)
+        return read_possible_export(read, options, path.name)
     # Only an export may lack the remembered sheet.
     if options.sheet and found["chosen"]:
-        raise _refusal(found | {"fault": "absent"}, path.name, options)
+        raise _dump_error(found | {"fault": "absent"}, path.name, options)
     return read(options)
 
 
 def _read_cells(
     cells: Rows, found: dict[str, Any], name: str, workspace: Workspace, options: ReadOptions
 ) -> SourceRows:
+    """Cut the table out of a sheet's dumped cells, setting aside its titles and notes."""
     top = found["first_row"]
     last = len(cells) - 2 * (options.footer_rows or 0) - SAMPLE_RECORDS
     head = _records(cells, 0, options.skipped + SAMPLE_RECORDS, top)
     tail = _records(cells, max(last, 0), len(cells), top)
-    bounds = find_bounds(Sample(name, head, tail, "row", ", "), options)
+    bounds = find_bounds(RecordSample(name, head, tail, "row", ", "), options)
     _refuse_unsaved(found["unsaved"], bounds, name)
     start = bounds.body[0].start if bounds.body else len(cells)
     return SourceRows(
-        rows=_unmarked(
+        rows=_as_untyped(
             cells.trim(start, bounds.end.start if bounds.end else len(cells)), workspace
         ),
         headers=list(bounds.header.cells) if bounds.header else unnamed_headers(found["width"]),
         places=RowPositions(numbers=np.array([top + start])),
         options={"sheet": found["sheet"], **bounds.options},
-        warnings=_warnings(found, name) + bounds.warnings,
+        warnings=_sheet_warnings(found, name) + bounds.warnings,
         notes=bounds.notes,
     )
 
 
 def _dump(path: Path, output: Path, options: ReadOptions) -> dict[str, Any]:
+    """Run sheet_dump.py to write a sheet to `output`. Return its report, or raise its fault."""
     request = {
         "path": str(path),
         "output": str(output),
@@ -83,11 +89,14 @@ def _dump(path: Path, output: Path, options: ReadOptions) -> dict[str, Any]:
         fault = "large" if b"memory allocation" in done.stderr else "crash"
         found = {"fault": fault, "reason": f"its reader ended with status {done.returncode}"}
     if "fault" in found:
-        raise _refusal(found, path.name, options)
+        raise _dump_error(found, path.name, options)
     return found
 
 
-def _refusal(found: dict[str, Any], name: str, options: ReadOptions) -> InputError | StorageError:
+def _dump_error(
+    found: dict[str, Any], name: str, options: ReadOptions
+) -> InputError | StorageError:
+    """Build the error for a fault that sheet_dump.py reported."""
     sheets = found.get("sheets")
     choose = f"Pass --sheet with one of {listed(sheets)}." if sheets else ""
     match found["fault"]:
@@ -114,7 +123,8 @@ def _refusal(found: dict[str, Any], name: str, options: ReadOptions) -> InputErr
     )
 
 
-def _load(dumped: Path, width: int, workspace: Workspace) -> Rows:
+def _load_dump(dumped: Path, width: int, workspace: Workspace) -> Rows:
+    """Load the CSV file that sheet_dump.py wrote into the workspace, and delete it."""
     names = positional_names(width)
     schema = pa.schema([(name, pa.string()) for name in names])
     reading = pyarrow.csv.ReadOptions(column_names=names, block_size=16 << 20)
@@ -133,30 +143,37 @@ def _load(dumped: Path, width: int, workspace: Workspace) -> Rows:
 
 
 def _records(cells: Rows, start: int, stop: int, top: int) -> list[Record]:
+    """Return the dumped rows from `start` to `stop` as records. Row 0 is the sheet's row `top`."""
     columns = (
-        _text(column).fill_null("").to_pylist() for column in cells.block(start, stop).columns
+        _without_prefix(column).fill_null("").to_pylist()
+        for column in cells.block(start, stop).columns
     )
     rows = enumerate(zip(*columns, strict=True), start)
     return [Record(top + at, at, at + 1, row) for at, row in rows]
 
 
-def _text(marked: pa.Array) -> pa.Array:
+def _without_prefix(marked: pa.Array) -> pa.Array:
+    """Strip from dumped cells the first character, which says whether each is text or a value."""
     return pc.utf8_slice_codeunits(marked, 1)
 
 
-def _unmarked(cells: Rows, workspace: Workspace) -> Rows:
+def _as_untyped(cells: Rows, workspace: Workspace) -> Rows:
+    """Strip the dumped cells' prefixes, and mark each column as typed values or as text alone."""
     fields = []
     for name, pieces in zip(cells.names, cells.columns, strict=True):
-        typed = any(pc.starts_with(piece.load(), _VALUE).true_count for piece in pieces)
-        fields.append(untyped_field(name, Spelling.VALUE if typed else Spelling.TEXT))
+        parse_postgres_text = any(
+            pc.starts_with(piece.load(), _VALUE_PREFIX).true_count for piece in pieces
+        )
+        fields.append(untyped_field(name, Spelling.VALUE if parse_postgres_text else Spelling.TEXT))
     columns = [
-        [workspace.keep(_text(piece.load())) for piece in pieces] for pieces in cells.columns
+        [workspace.keep(_without_prefix(piece.load())) for piece in pieces]
+        for pieces in cells.columns
     ]
     return cells.with_columns(fields, columns)
 
 
-def _refuse_unsaved(formulas: dict[str, str], bounds: Bounds, name: str) -> None:
-    """Refuse a formula without a result, unless it is among the titles or notes."""
+def _refuse_unsaved(formulas: dict[str, str], bounds: TableBounds, name: str) -> None:
+    """Refuse a formula without a saved result, unless it is among the titles or notes."""
     first = bounds.header or next(iter(bounds.body), None)
     for row, cell in formulas.items():
         if (not first or int(row) >= first.line) and (not bounds.end or int(row) < bounds.end.line):
@@ -166,7 +183,8 @@ def _refuse_unsaved(formulas: dict[str, str], bounds: Bounds, name: str) -> None
             )
 
 
-def _warnings(found: dict[str, Any], name: str) -> list[str]:
+def _sheet_warnings(found: dict[str, Any], name: str) -> list[str]:
+    """Return a warning if ODVS chose the sheet itself and passed over other visible ones."""
     others = [sheet for sheet in found["visible"] if sheet != found["sheet"]]
     if not (found["chosen"] and others):
         return []

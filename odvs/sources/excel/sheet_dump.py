@@ -28,12 +28,17 @@ _SUSPECT = re.compile(rb't="e"|<(?:\w+:)?f[\s>]|v>-')
 _RESULT = re.compile(rb"<(?:\w+:)?v>([^<]+)<")
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _ODS_KIND = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}value-type"
-_ABOUT_THE_BOOK = re.compile(
+_NOTES_SHEET_NAME = re.compile(
     r"read ?me|about|info(rmation)?|notes?|cover|contents|instructions|help|licen[cs]e", re.I
 )
 
 
 def dump(path: str, output: str, wanted: str, required: bool, most_cells: int) -> dict[str, Any]:
+    """Write one sheet of the workbook at `path` to `output` as CSV, and return a report on it.
+
+    `wanted` names the sheet, or is empty to have it chosen. Unless it is `required`, a workbook
+    with one visible sheet may lack it. If no sheet can be written, the report's `fault` says why.
+    """
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with open(path, "rb") as file:  # noqa: PTH123
@@ -42,7 +47,7 @@ def dump(path: str, output: str, wanted: str, required: bool, most_cells: int) -
     names = [sheet.name for sheet in sheets]
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     found: dict[str, Any] = {"sheets": names, "visible": visible}
-    named = _named(wanted, names, visible)
+    named = _find_sheet(wanted, names, visible)
     if wanted and named is None and (required or len(visible) > 1):
         return found | {"fault": "absent"}
     candidates = _candidates(book, [named] if named else visible)
@@ -58,31 +63,33 @@ def dump(path: str, output: str, wanted: str, required: bool, most_cells: int) -
         writer = csv.writer(text)
         for row, cells in enumerate(sheet.iter_rows()):
             if row >= top:
-                writer.writerow(map(_spelled, lost.restored(cells, row, left)))
+                writer.writerow(map(_cell_text, lost.restored(cells, row, left)))
     size = {"first_row": top + 1, "width": sheet.width}
     return found | size | {"sheet": sheet.name, "chosen": named is None, "unsaved": lost.unsaved}
 
 
-def _named(wanted: str, names: list[str], visible: list[str]) -> str | None:
+def _find_sheet(wanted: str, names: list[str], visible: list[str]) -> str | None:
+    """Return the sheet that `wanted` means: by name in any case, or by its visible position."""
     numbered = {str(number): name for number, name in enumerate(visible, 1)}
     alike = {name.strip().casefold(): name for name in names}
     return wanted if wanted in names else (numbered | alike).get(wanted.strip().casefold())
 
 
 def _candidates(book: Any, names: list[str]) -> list[Any]:
-    """The first two sheets with a table, or for want of those, with one row or with notes."""
+    """Return the first two sheets with a table, or else the first two with one row or notes."""
     tables: list[Any] = []
     others: list[Any] = []
     for sheet in map(book.get_sheet_by_name, names):
         if sheet.start is not None:
-            is_notes = sheet.width == 1 and _ABOUT_THE_BOOK.fullmatch(sheet.name.strip())
+            is_notes = sheet.width == 1 and _NOTES_SHEET_NAME.fullmatch(sheet.name.strip())
             (others if sheet.height == 1 or is_notes else tables).append(sheet)
         if len(tables) > 1:
             break
     return tables or others[:2]
 
 
-def _spelled(value: object) -> str:
+def _cell_text(value: object) -> str:
+    """Write a cell's value as text, behind the prefix that says whether it is text or a value."""
     if isinstance(value, str):
         return TEXT + value if value else ""
     if isinstance(value, float):
@@ -97,7 +104,10 @@ def _spelled(value: object) -> str:
 
 
 class _LostCells:
-    """Finds the cells of a sheet that calamine gives as empty or as midnight."""
+    """The cells of a sheet that calamine wrongly gives as empty or as midnight.
+
+    They are errors, formulas without a result, and dates before the workbook's calendar starts.
+    """
 
     def __init__(self, path: str, sheet: str) -> None:
         self._rows: dict[int, dict[int, str | float]] = {}
@@ -111,12 +121,13 @@ class _LostCells:
         else:
             with zipfile.ZipFile(path) as archive:
                 if "xl/workbook.xml" in archive.namelist():
-                    for block in self._blocks(archive, sheet):
-                        self._search(block)
+                    for block in self._xlsx_blocks(archive, sheet):
+                        self._search_xlsx(block)
                 elif "content.xml" in archive.namelist():
                     self._search_ods(archive, sheet)
 
     def restored(self, cells: list[Any], row: int, left: int) -> list[Any]:
+        """Put the lost values back into one row's cells, which start at column `left`."""
         for column, value in self._rows.get(row, {}).items():
             if 0 <= (at := column - left) < len(cells):
                 if isinstance(value, str):
@@ -126,7 +137,8 @@ class _LostCells:
                     cells[at] = moment if value % 1 else moment.date()
         return cells
 
-    def _blocks(self, archive: zipfile.ZipFile, sheet: str) -> Iterator[bytes]:
+    def _xlsx_blocks(self, archive: zipfile.ZipFile, sheet: str) -> Iterator[bytes]:
+        """Yield an .xlsx sheet's XML in blocks of whole rows, after noting the workbook's epoch."""
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
         if any(part.get("date1904") in ("1", "true") for part in book.iterfind("{*}workbookPr")):
             self._epoch = datetime(1904, 1, 1)
@@ -141,7 +153,8 @@ class _LostCells:
                 whole, end, rest = (rest + block).rpartition(b"row>")
                 yield whole + end
 
-    def _search(self, block: bytes) -> None:
+    def _search_xlsx(self, block: bytes) -> None:
+        """Collect the errors, negative numbers and unsaved formulas in a block of .xlsx XML."""
         for cell in _CELL.finditer(block) if _SUSPECT.search(block) else ():
             attributes, letters, number, inside = cell.groups()
             result = _RESULT.search(inside)
@@ -157,6 +170,7 @@ class _LostCells:
                 self._rows.setdefault(int(number) - 1, {})[column] = value
 
     def _search_xls(self, path: str, name: str) -> None:
+        """Collect the errors and the dates before the epoch in a sheet of an .xls file."""
         import xlrd
 
         book = xlrd.open_workbook(path, logfile=sys.stderr, on_demand=True, ragged_rows=True)
@@ -169,6 +183,7 @@ class _LostCells:
                     self._rows.setdefault(row, {})[column] = cell.value
 
     def _search_ods(self, archive: zipfile.ZipFile, sheet: str) -> None:
+        """Collect the errors in a sheet of an .ods file."""
         row, is_wanted = 0, False
         with archive.open("content.xml") as file:
             for event, element in ElementTree.iterparse(file, ("start", "end")):
@@ -183,6 +198,7 @@ class _LostCells:
 
 
 def _ods_errors(row: ElementTree.Element) -> dict[int, str | float]:
+    """Return the text of each error cell in a row of an .ods sheet, by column."""
     errors: dict[int, str | float] = {}
     column = 0
     for cell in row:
@@ -194,6 +210,7 @@ def _ods_errors(row: ElementTree.Element) -> dict[int, str | float]:
 
 
 def main() -> None:
+    """Dump the sheet that the JSON on standard input asks for, under a limit on memory."""
     with suppress(ImportError, ValueError, OSError):
         import resource
 

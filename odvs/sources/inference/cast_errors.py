@@ -11,7 +11,7 @@ from odvs.columnar.indices import to_mask
 from odvs.columnar.workspace import Piece
 from odvs.names import quoted
 from odvs.sources.inference.numbers import BOTH_MARKS, number_pattern
-from odvs.sources.inference.parsing import all_match, any_matches, without
+from odvs.sources.inference.parsing import all_match, any_matches, without_marks
 from odvs.sources.inference.results import Doubt, first_values, loaded
 
 _CLOCK = r"([T ,]+\d\d?:\d\d.*)?$"
@@ -24,7 +24,7 @@ _LOCAL_DATE = (
 _AMOUNT = r"[-(]?\d[\d.,' ]*\)?"
 _SIGN = r"(\p{Sc}|%)"
 _WITH_UNIT = rf"^(-?{_SIGN} ?{_AMOUNT}|{_AMOUNT} ?{_SIGN}|{_AMOUNT} [\pL°/]{{1,4}})$"
-# `1 Main` is an address.
+# A capitalized word after a number is no unit: `1 Main` is an address.
 _NAME_AT_END = r" \p{Lu}\p{Ll}{2,}$"
 # A word, or a spreadsheet's error.
 _WORD = r"^(\PN+|#DIV/0!)$"
@@ -33,7 +33,10 @@ _MAX_WORDS = 3
 
 @dataclass(frozen=True)
 class CastErrors:
-    """The few values that keep a column from its type. `words` is empty unless all are words."""
+    """The few values that keep a text column from being numbers or dates.
+
+    `row` and `text` give the first. `words` lists them all if all are words, and else is empty.
+    """
 
     row: int
     text: str
@@ -43,17 +46,21 @@ class CastErrors:
 def near_miss(
     pieces: Sequence[Piece], marks: Sequence[str], name: str
 ) -> CastErrors | Doubt | None:
-    """None for ordinary text, which its first values show."""
+    """Explain why a column that looks like numbers or dates was left as text.
+
+    Return the few values that are to blame, or else a reason about the whole column. Return None
+    for ordinary text, which its first values show.
+    """
     probe = first_values(pieces, marks)
     if not any_matches(probe, r"^[^\pL]*\d|" + _LOCAL_DATE):
         return None
     point, comma = number_pattern("."), number_pattern(",")
     for pattern in (point, comma, _ISO_DATE, _LOCAL_DATE):
-        if any_matches(probe, pattern) and (misfits := _misfits(pieces, marks, pattern)):
-            return misfits
+        if any_matches(probe, pattern) and (errors := _cast_errors(pieces, marks, pattern)):
+            return errors
 
     def every(pattern: str) -> bool:
-        values = (without(text, marks) for text in loaded(pieces))
+        values = (without_marks(text, marks) for text in loaded(pieces))
         return all_match(probe, pattern) and all(all_match(text, pattern) for text in values)
 
     if every(point) or every(comma):
@@ -84,12 +91,15 @@ def near_miss(
     return None
 
 
-def _misfits(pieces: Sequence[Piece], marks: Sequence[str], pattern: str) -> CastErrors | None:
-    """Words must be fewer than the values, and anything else a tenth at most."""
+def _cast_errors(pieces: Sequence[Piece], marks: Sequence[str], pattern: str) -> CastErrors | None:
+    """Find the values that do not match `pattern`, or return None if there are none or too many.
+
+    A few distinct words must be rarer than the matching values, and anything else a tenth at most.
+    """
     first, others, fitting, done = None, 0, 0, 0
     distinct: dict[str, None] = {}
     for text in loaded(pieces):
-        fits = pc.match_substring_regex(without(text, marks), pattern)
+        fits = pc.match_substring_regex(without_marks(text, marks), pattern)
         places = np.flatnonzero(to_mask(pc.invert(fits)))
         if len(places) and first is None:
             first = done + int(places[0])
@@ -102,7 +112,7 @@ def _misfits(pieces: Sequence[Piece], marks: Sequence[str], pattern: str) -> Cas
     texts = pa.array(list(distinct))
     if len(texts) <= _MAX_WORDS and fitting > others and all_match(texts, _WORD):
         return CastErrors(first, texts[0].as_py(), list(distinct))
-    # Codes such as 008, and signs, are no mishaps.
+    # Codes such as 008, and signs such as +5, were written on purpose and are not typing errors.
     if fitting >= 9 * others and not any_matches(texts, r"^[-+(]?0\d+$|^[+(]\d|\d-$"):
         return CastErrors(first, texts[0].as_py(), [])
     return None

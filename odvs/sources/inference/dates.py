@@ -14,18 +14,18 @@ from odvs.columnar.text import joined_text
 from odvs.columnar.types import TIMESTAMP, TIMESTAMP_UTC
 from odvs.columnar.workspace import Piece, Workspace
 from odvs.names import quoted
-from odvs.sources.inference.parsing import all_match, all_of, parse, without
+from odvs.sources.inference.parsing import all_match, all_of, parse, without_marks
 from odvs.sources.inference.results import ColumnFormat, Doubt, Respelled, first_values, loaded
 
 # Days since 1900, as a spreadsheet shows a date that has lost its format.
 SERIAL = "serial"
-_NAMES = (
+_MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june", "july"),
     *("august", "september", "october", "november", "december"),
 )
 _MONTHS = {
     spelling: f"{number:02}"
-    for number, name in enumerate(_NAMES, 1)
+    for number, name in enumerate(_MONTH_NAMES, 1)
     for spelling in (name, name[:3], "sept" if number == 9 else name)
 }
 _FIELDS = {
@@ -46,37 +46,109 @@ _CLOCK = r"(?:(?:T|,? +){H}:{M}(?::{S}(?:\.{f})?)?(?: ?{p})?(?: ?{z})?)?".format
 _PIVOT = "69"
 _SERIAL_OF_1970 = 25_569
 _YEAR = r"(?P<year>\d{4}|\d\d)(?![\d:.])"
-_NAME = r"[A-Za-z]{3,9}\.?"
+_MONTH_NAME = r"[A-Za-z]{3,9}\.?"
 # The shape of a column's first value, and the formats that it may be in.
-_SHAPES = {
-    # With points only if padded, since 2024.1.5 and 1.2.10 are version numbers.
+_CANDIDATE_FORMATS = {
+    # Points count only in a padded date, since 2024.1.5 and 1.2.10 are version numbers.
     r"\d{4}(?P<a>[-/]|\.(?=\d\d\.\d\d))\d\d?(?P=a)\d": ["%Y{a}%m{a}%d"],
     rf"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)\d\d?(?P<a>[-/.]|\. )\d\d?(?P=a){_YEAR}": [
         "%d{a}%m{a}{year}",
         "%m{a}%d{a}{year}",
     ],
-    rf"\d\d?(?P<a>\. |[- /]?){_NAME}(?P<b>, |[- /]?){_YEAR}": ["%d{a}%b{b}{year}"],
-    rf"{_NAME}(?P<a>[- /])\d\d?(?P<b>, |[- /]){_YEAR}": ["%b{a}%d{b}{year}"],
+    rf"\d\d?(?P<a>\. |[- /]?){_MONTH_NAME}(?P<b>, |[- /]?){_YEAR}": ["%d{a}%b{b}{year}"],
+    rf"{_MONTH_NAME}(?P<a>[- /])\d\d?(?P<b>, |[- /]){_YEAR}": ["%b{a}%d{b}{year}"],
 }
 _WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*(,? )", re.I)
 _ISO = "%Y-%m-%d"
 
 
 def check_date_format(text: str) -> None:
+    """Raise ValueError unless `text` is `serial` or a `strptime` format that ODVS can read."""
     if text != SERIAL:
-        _pattern(text)
+        _format_regex(text)
 
 
 def as_iso(text: pa.Array, date_format: str) -> pa.Array | None:
-    """None if a value is not in the format. Whether the dates exist is not checked."""
+    """Rewrite dates from `date_format` as ISO 8601 text, or return None if one is not in it.
+
+    Whether the dates exist is not checked.
+    """
     encoded = pc.dictionary_encode(text)
     values = encoded.dictionary
-    iso = _of_serials(values) if date_format == SERIAL else _rewritten(values, date_format)
+    iso = (
+        _serials_as_iso(values) if date_format == SERIAL else _formatted_as_iso(values, date_format)
+    )
     return None if iso is None else iso.take(encoded.indices)
 
 
+def respell_in_format(
+    pieces: Sequence[Piece], marks: Sequence[str], date_format: str, workspace: Workspace
+) -> Respelled | None:
+    """Rewrite a column of dates from one given format as ISO 8601 text.
+
+    Return None unless every value is a real date in that format.
+    """
+    probe = first_values(pieces, marks)
+    if not len(probe) or _as_real_dates(probe, date_format) is None:
+        return None
+    plain = []
+    for text in loaded(pieces):
+        if (iso := _as_real_dates(without_marks(text, marks), date_format)) is None:
+            return None
+        plain.append(workspace.keep(pc.coalesce(iso, text)))
+    return Respelled(plain, None if date_format == _ISO else date_format)
+
+
+def respell_dates(
+    pieces: Sequence[Piece], marks: Sequence[str], style: ColumnFormat, workspace: Workspace
+) -> Respelled | Doubt | None:
+    """Find the one date format that fits a text column, and rewrite the column as ISO 8601 text.
+
+    Return a Doubt if the dates are ambiguous or defy a strict format, and None if they are no
+    dates.
+    """
+    if not len(probe := first_values(pieces, marks)):
+        return None
+    value = probe[0].as_py()
+    candidates = formats_like(value)
+    readings = {f: r for f in candidates if (r := respell_in_format(pieces, marks, f, workspace))}
+    if not readings:
+        return None
+    options = " or ".join(f"--date-format {quoted(each)}" for each in readings)
+    if style.strict_date and style.date_format in candidates:
+        reason = f"its dates do not all fit {style.date_format}"
+        return Doubt(reason, f"Correct them, or pass {options}.")
+    if "%y" in candidates[0]:
+        return Doubt(
+            f"{quoted(value)} has no century",
+            f"If 69 to 99 are in the 1900s and the rest in the 2000s, pass {options}.",
+        )
+    first, *others = readings.values()
+    if not others:
+        return first
+    if all(map(pa.Array.equals, loaded(first.pieces), loaded(others[0].pieces))):
+        return Respelled(first.pieces, None)
+    return Doubt(f"{quoted(value)} may have the day or the month first", f"Pass {options}.")
+
+
+def formats_like(value: str) -> list[str]:
+    """Return the `strptime` formats that a date may be in, judging by its shape alone."""
+    weekday = _WEEKDAY.match(value)
+    lead, value = (f"%a{weekday[2]}", value[weekday.end() :]) if weekday else ("", value)
+    for shape, formats in _CANDIDATE_FORMATS.items():
+        if found := re.match(shape, value):
+            parts = found.groupdict()
+            parts["year"] = "%y" if len(parts.get("year", "")) == 2 else "%Y"
+            return [lead + each.format(**parts) for each in formats]
+    return []
+
+
 @cache
-def _pattern(date_format: str) -> str:
+def _format_regex(date_format: str) -> str:
+    """Translate a `strptime` format into a regex with a group for each field, or raise ValueError.
+
+    A format without a time also matches a date that is followed by one.
+    """
     parts = re.findall(r"%-?.?|[^%]", date_format, re.S)
     pattern = ""
     for before, part, after in zip(["", *parts], parts, [*parts[1:], ""], strict=False):
@@ -98,8 +170,9 @@ def _pattern(date_format: str) -> str:
     return f"^{pattern}{'' if 'H' in names else _CLOCK}$"
 
 
-def _rewritten(values: pa.Array, date_format: str) -> pa.Array | None:
-    found = pc.extract_regex(values, _pattern(date_format))
+def _formatted_as_iso(values: pa.Array, date_format: str) -> pa.Array | None:
+    """Rewrite dates in a `strptime` format as ISO 8601, or return None if one does not match."""
+    found = pc.extract_regex(values, _format_regex(date_format))
     if found.null_count:
         return None
     part = {field.name: found.field(field.name) for field in found.type}
@@ -125,7 +198,10 @@ def _rewritten(values: pa.Array, date_format: str) -> pa.Array | None:
 
 
 def _hours(hours: pa.Array, half: pa.Array) -> pa.Array | None:
-    """On the 24-hour clock. `half` is a, p or empty."""
+    """Convert hours to the 24-hour clock, where `half` is a, p or empty for each.
+
+    Return None if an hour with AM or PM is not from 1 to 12.
+    """
     number, plain = hours.cast(pa.int32()), pc.equal(half, "")
     if not all_of(pc.or_(plain, pc.and_(pc.greater(number, 0), pc.less(number, 13)))):
         return None
@@ -134,8 +210,9 @@ def _hours(hours: pa.Array, half: pa.Array) -> pa.Array | None:
     return pc.if_else(plain, hours, pc.ascii_lpad(moved.cast(pa.string()), 2, "0"))
 
 
-def _of_serials(values: pa.Array) -> pa.Array | None:
-    # From March 1900, before which a spreadsheet's calendar is wrong.
+def _serials_as_iso(values: pa.Array) -> pa.Array | None:
+    """Rewrite a spreadsheet's serial day numbers as ISO 8601 text, or return None if one is not."""
+    # Only days from March 1900 on are read, because a spreadsheet's calendar is wrong before that.
     if not all_match(values, r"^(6[1-9]|[7-9]\d|[1-9]\d{2,5})(\.\d+)?$"):
         return None
     days = pc.subtract(values.cast(pa.float64()), _SERIAL_OF_1970)
@@ -144,61 +221,8 @@ def _of_serials(values: pa.Array) -> pa.Array | None:
     return pc.replace_substring(moments, " 00:00:00.000000", "")
 
 
-def in_format(
-    pieces: Sequence[Piece], marks: Sequence[str], date_format: str, workspace: Workspace
-) -> Respelled | None:
-    """None unless every value is a real date in that format."""
-    probe = first_values(pieces, marks)
-    if not len(probe) or _checked(probe, date_format) is None:
-        return None
-    plain = []
-    for text in loaded(pieces):
-        if (iso := _checked(without(text, marks), date_format)) is None:
-            return None
-        plain.append(workspace.keep(pc.coalesce(iso, text)))
-    return Respelled(plain, None if date_format == _ISO else date_format)
-
-
-def respell_dates(
-    pieces: Sequence[Piece], marks: Sequence[str], style: ColumnFormat, workspace: Workspace
-) -> Respelled | Doubt | None:
-    """The column in the one format that fits it. None if it is not dates."""
-    if not len(probe := first_values(pieces, marks)):
-        return None
-    value = probe[0].as_py()
-    shapes = formats_like(value)
-    readings = {f: r for f in shapes if (r := in_format(pieces, marks, f, workspace))}
-    if not readings:
-        return None
-    options = " or ".join(f"--date-format {quoted(each)}" for each in readings)
-    if style.strict_date and style.date_format in shapes:
-        reason = f"its dates do not all fit {style.date_format}"
-        return Doubt(reason, f"Correct them, or pass {options}.")
-    if "%y" in shapes[0]:
-        return Doubt(
-            f"{quoted(value)} has no century",
-            f"If 69 to 99 are in the 1900s and the rest in the 2000s, pass {options}.",
-        )
-    first, *others = readings.values()
-    if not others:
-        return first
-    if all(map(pa.Array.equals, loaded(first.pieces), loaded(others[0].pieces))):
-        return Respelled(first.pieces, None)
-    return Doubt(f"{quoted(value)} may have the day or the month first", f"Pass {options}.")
-
-
-def formats_like(value: str) -> list[str]:
-    weekday = _WEEKDAY.match(value)
-    lead, value = (f"%a{weekday[2]}", value[weekday.end() :]) if weekday else ("", value)
-    for shape, formats in _SHAPES.items():
-        if found := re.match(shape, value):
-            parts = found.groupdict()
-            parts["year"] = "%y" if len(parts.get("year", "")) == 2 else "%Y"
-            return [lead + each.format(**parts) for each in formats]
-    return []
-
-
-def _checked(text: pa.Array, date_format: str) -> pa.Array | None:
+def _as_real_dates(text: pa.Array, date_format: str) -> pa.Array | None:
+    """Rewrite dates as ISO 8601 text, or return None unless all are in the format and exist."""
     iso = as_iso(text, date_format)
     exists = iso is not None and any(parse(iso, k) is not None for k in (TIMESTAMP, TIMESTAMP_UTC))
     return iso if exists else None

@@ -10,19 +10,19 @@ from pyarrow import types
 
 from odvs.columnar.types import JSON, TIME, TIMESTAMP, TIMESTAMP_UTC, is_bytes, is_number
 from odvs.columnar.workspace import Computed, Piece, Workspace
-from odvs.sources.inference.dates import as_iso, in_format, respell_dates
+from odvs.sources.inference.dates import as_iso, respell_dates, respell_in_format
 from odvs.sources.inference.json_types import JsonTypes
 from odvs.sources.inference.numbers import (
     all_like_thousands,
     as_plain,
-    beside_typed_numbers,
+    respell_mixed_numbers,
     respell_numbers,
 )
 from odvs.sources.inference.parsing import (
     any_matches,
     first_cast_error,
     parse,
-    without,
+    without_marks,
     without_zero_fraction,
 )
 from odvs.sources.inference.results import (
@@ -45,14 +45,17 @@ _CANDIDATES = {
     Spelling.STRING: _TEMPORAL,
     Spelling.LITERAL: _LITERAL,
 }
-# What a person or a locale may have spelled. The rest was spelled by a program.
-_LOCAL = (Spelling.CELL, Spelling.TEXT, Spelling.STRING)
+# Text of these kinds may follow a locale's conventions. The other kinds were written by a program.
+_LOCALE_SPELLINGS = (Spelling.CELL, Spelling.TEXT, Spelling.STRING)
 _NO_STYLE = ColumnFormat()
 
 
 @dataclass(frozen=True)
 class Inference:
-    """`marks` are the words that mean "missing" in a column that is otherwise not text."""
+    """The type inference for columns of text, which keeps the typed values in `workspace`.
+
+    `marks` are the words that mean "missing" in a column that is otherwise not text.
+    """
 
     marks: tuple[str, ...]
     workspace: Workspace
@@ -64,7 +67,10 @@ class Inference:
         known: pa.DataType | None,
         style: ColumnFormat = _NO_STYLE,
     ) -> InferredColumn:
-        """Give a column the `known` type if it fits, or else the narrowest that does."""
+        """Convert a text column to the `known` type if it fits, or else to the narrowest that does.
+
+        A locale's numbers and dates are read too. A column that fits no type stays text.
+        """
         known = None if known is None or types.is_null(known) else known
         if known == pa.string() or _all_null(pieces):
             return self._settle_plain(spelling, pieces, known)
@@ -73,14 +79,14 @@ class Inference:
             return nested or self._settle_plain(spelling, pieces, None)
         marks = self._marks(spelling)
         if style.date_format and (known is None or types.is_temporal(known)):
-            dates = in_format(pieces, marks, style.date_format, self.workspace)
+            dates = respell_in_format(pieces, marks, style.date_format, self.workspace)
             if dates and (settled := self._of_respelled(dates, pieces, known)).type in _TEMPORAL:
                 return settled
         settled = self._settle_plain(spelling, pieces, known)
         if spelling == Spelling.VALUE and settled.type == pa.string():
-            mixed = beside_typed_numbers(pieces, marks, style, self.workspace)
+            mixed = respell_mixed_numbers(pieces, marks, style, self.workspace)
             return self._of_respelled(mixed, pieces, known) if mixed else settled
-        if spelling not in _LOCAL or not (
+        if spelling not in _LOCALE_SPELLINGS or not (
             settled.type == pa.string() or _may_be_grouped(pieces, marks, settled, style)
         ):
             return settled
@@ -97,7 +103,10 @@ class Inference:
         kind: pa.DataType | None,
         style: ColumnFormat,
     ) -> InferredColumn:
-        """`settle` for a type that is asked for, under which `1.0` is an integer."""
+        """Convert a text column as `settle` does, but to a type that the user asked for.
+
+        For an integer type, `1.0` then counts as an integer.
+        """
         settled = self.settle(spelling, pieces, kind, style)
         if kind is None or not types.is_integer(kind) or settled.type in (kind, pa.null()):
             return settled
@@ -106,13 +115,13 @@ class Inference:
         if not settled.plain:
             local = respell_numbers(pieces, ("", *self.marks), style, self.workspace)
             pieces = local.pieces if isinstance(local, Respelled) else pieces
-        whole = self._attempt(as_integers(pieces), kind, ("", *self.marks))
+        whole = self._try_type(as_integers(pieces), kind, ("", *self.marks))
         return replace(whole, plain=False, format=settled.format) if whole else settled
 
     def misfit(
         self, pieces: Sequence[Piece], kind: pa.DataType, style: ColumnFormat
     ) -> tuple[int, str] | None:
-        """The first row, and its text, that keeps a column from being `kind`."""
+        """Return the index and text of the first value that is not of type `kind`, or None."""
 
         def fits(text: pa.Array) -> bool:
             plain: pa.Array | None = None
@@ -124,7 +133,7 @@ class Inference:
 
         done = 0
         for text in loaded(pieces):
-            values = without(text, _marks_for(kind, ("", *self.marks)))
+            values = without_marks(text, _marks_for(kind, ("", *self.marks)))
             if not fits(values):
                 at = first_cast_error(values, fits)
                 return done + at, text[at].as_py()
@@ -132,24 +141,29 @@ class Inference:
         return None
 
     def for_text(self) -> "Inference":
-        """For strings that the user asks to have converted, of which the empty one is missing."""
+        """Return a copy of this inference that also takes the empty string for missing.
+
+        It is for strings that the user asks to have converted.
+        """
         return replace(self, marks=("", *self.marks))
 
     def _marks(self, spelling: Spelling) -> tuple[str, ...]:
+        """Return the words that mean "missing", which in CSV and sheets include the empty one."""
         return ("", *self.marks) if spelling in IN_CELLS else self.marks
 
     def _settle_plain(
         self, spelling: Spelling, pieces: Sequence[Piece], known: pa.DataType | None
     ) -> InferredColumn:
+        """Convert a column to the first type that reads its text as it stands, `known` first."""
         if _all_null(pieces):
             return as_nulls(pieces)
         if known == pa.string():
             return InferredColumn(pa.string(), pieces)
         marks = self._marks(spelling)
-        if known is not None and (settled := self._attempt(pieces, known, marks)):
+        if known is not None and (settled := self._try_type(pieces, known, marks)):
             return settled
         for kind in _CANDIDATES[spelling]:
-            settled = self._attempt(pieces, kind, marks)
+            settled = self._try_type(pieces, kind, marks)
             if settled and _convincing(pieces, settled, spelling):
                 return settled
         return InferredColumn(pa.string(), pieces)
@@ -157,6 +171,7 @@ class Inference:
     def _of_respelled(
         self, local: Respelled | Doubt, texts: Sequence[Piece], known: pa.DataType | None
     ) -> InferredColumn:
+        """Convert respelled numbers or dates to their type, or else keep the original `texts`."""
         if isinstance(local, Doubt):
             return InferredColumn(pa.string(), texts, doubt=local)
         settled = self._settle_plain(Spelling.CELL, local.pieces, known)
@@ -164,9 +179,10 @@ class Inference:
             return InferredColumn(pa.string(), texts)
         return replace(settled, plain=False, format=local.format)
 
-    def _attempt(
+    def _try_type(
         self, pieces: Sequence[Piece], kind: pa.DataType, marks: tuple[str, ...]
     ) -> InferredColumn | None:
+        """Convert a column to `kind`, with its marks as nulls, or return None unless all fit."""
         marks = _marks_for(kind, marks)
         parsed, marked, moved = [], 0, False
         # Arrow is slow to refuse many values, so a few go first, until one of them has fitted.
@@ -174,14 +190,14 @@ class Inference:
         for text in loaded(pieces):
             if not promising:
                 probe = text[:PROBE_ROWS]
-                clean = without(probe, marks)
+                clean = without_marks(probe, marks)
                 if parse(clean, kind) is None:
                     return None
                 promising = clean.null_count < len(clean)
                 has_marks = clean.null_count > probe.null_count
             values = None if has_marks else parse(text, kind)
             if values is None:
-                if (values := parse(without(text, marks), kind)) is None:
+                if (values := parse(without_marks(text, marks), kind)) is None:
                     return None
                 has_marks = True
                 marked += values.null_count - text.null_count - pc.equal(text, "").true_count
@@ -192,6 +208,8 @@ class Inference:
 
 
 def as_integers(pieces: Sequence[Piece]) -> list[Piece]:
+    """Return a text column with `1.0` rewritten as `1`, so that it can be read as integers."""
+
     def load(piece: Piece) -> pa.Array:
         return without_zero_fraction(piece.load())
 
@@ -203,7 +221,10 @@ def _all_null(pieces: Sequence[Piece]) -> bool:
 
 
 def _convincing(pieces: Sequence[Piece], settled: InferredColumn, spelling: Spelling) -> bool:
-    """Whether text that could be read as a type also gives reason to."""
+    """Tell whether text that can be read as a type also gives reason to read it so.
+
+    Marks alone give none, and neither do codes such as `1E5` that only happen to be floats.
+    """
     if _all_null(settled.pieces):
         return False
     if not types.is_floating(settled.type) or spelling not in IN_CELLS:
@@ -219,7 +240,7 @@ def _convincing(pieces: Sequence[Piece], settled: InferredColumn, spelling: Spel
 def _may_be_grouped(
     pieces: Sequence[Piece], marks: Sequence[str], settled: InferredColumn, style: ColumnFormat
 ) -> bool:
-    """Whether the points of what was read as fractions may be between thousands."""
+    """Tell whether the points in a column that was read as fractions may separate thousands."""
     if not (types.is_floating(settled.type) or types.is_decimal(settled.type)):
         return False
     unsettled = style.points_may_group and not style.trusted_decimal
@@ -227,7 +248,10 @@ def _may_be_grouped(
 
 
 def _marks_for(kind: pa.DataType, marks: tuple[str, ...]) -> tuple[str, ...]:
-    """Among floating-point numbers NaN is a value, and any word may be base64 or JSON."""
+    """Return those of the words for "missing" that cannot be values of type `kind`.
+
+    Among floating-point numbers NaN is a value, and any word may be base64 or JSON.
+    """
     if is_bytes(kind):
         return ()
     if kind == JSON:

@@ -54,12 +54,12 @@ class _IrregularError(Exception):
 
 @dataclass(frozen=True)
 class JsonTypes:
-    """Types one column of JSON values.
+    """The type inference for one column of JSON values.
 
     `known` is the type that the dataset has. If the column began in JSON, `spelling` says how, and
-    a value must be spelled so to take that type. Otherwise a string may stand for a date, a
-    decimal or bytes, as it does in an export. With `loose`, the user has asked for a struct or a
-    list, so absent keys are null and whole numbers may stand among fractions.
+    a value must be spelled so to take that type. Otherwise a string may stand for a date, a decimal
+    or bytes, as it does in an export. With `loose`, the user has asked for a struct or a list, so
+    absent keys are null and whole numbers may stand among fractions.
     """
 
     workspace: Workspace
@@ -68,6 +68,7 @@ class JsonTypes:
     loose: bool = False
 
     def settle(self, spelling: Spelling, pieces: Sequence[Piece]) -> InferredColumn:
+        """Convert a column of JSON values to a type that gives them back the same, or to json."""
         known = pa.null() if self.known is None else self.known
         if spelling == Spelling.STRING and known != JSON:
             column = self._strings(pieces, known)
@@ -85,7 +86,10 @@ class JsonTypes:
         return replace(column, spelling=None if self.loose else column.spelling or AS_JSON)
 
     def of_cells(self, pieces: Sequence[Piece]) -> InferredColumn | None:
-        """Read cells that hold JSON, as an export writes nested values. None if they do not."""
+        """Convert text cells that hold JSON, as an export writes nested values.
+
+        Return None unless all are arrays, for a known list type, or objects, for any other.
+        """
         minified = []
         for text in loaded(pieces):
             if not all_of(evaluate("json_valid(c0)", text)):
@@ -99,12 +103,15 @@ class JsonTypes:
         return self.settle(Spelling.NESTED, minified)
 
     def _strings(self, texts: Sequence[Piece], known: pa.DataType) -> InferredColumn:
-        """A whole column's strings are dates or timestamps only if an export gives the same."""
+        """Convert a column of JSON strings to dates or timestamps, or else keep it as text.
+
+        They are converted only if an export would give the same strings back.
+        """
         sample = first_values(texts, ())
         if not len(sample):
             return as_nulls(texts)
         dates = self._parsed(texts, pa.date32()) if known in (pa.null(), pa.date32()) else None
-        if dates and _spells(dates, texts):
+        if dates and _round_trips(dates, texts):
             return dates
         if types.is_null(known) or types.is_timestamp(known):
             own = self.spelling if types.is_timestamp(known) else None
@@ -114,13 +121,18 @@ class JsonTypes:
         return InferredColumn(pa.string(), texts)
 
     def _timestamps(self, texts: Sequence[Piece], form: TimestampSpelling) -> InferredColumn | None:
+        """Convert strings to timestamps, or return None unless `form` writes each back the same."""
         kind = pa.timestamp("us", "UTC" if form.zone else None)
         times = self._parsed(texts, kind)
-        if times is None or not _spells(times, texts, form.spell):
+        if times is None or not _round_trips(times, texts, form.spell):
             return None
         return replace(times, spelling=str(form))
 
     def _values(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> InferredColumn:
+        """Convert JSON values that lie `level` deep to lists, structs, maps or scalars.
+
+        Raise _IrregularError if no type but json would give them back.
+        """
         if not (openers := openers_of(pieces)):
             return as_nulls(pieces)
         if known == JSON and level and self.spelling is None:
@@ -131,7 +143,7 @@ class JsonTypes:
             lists = [self.workspace.keep(items_of(text)) for text in loaded(pieces)]
             item = known.value_type if is_list(known) else pa.null()
             inside = [self._values(self._items(lists), item, level + 1)]
-            return self._built(pa.list_(pa.null()), ["element"], lists, inside)
+            return self._assembled(pa.list_(pa.null()), ["element"], lists, inside)
         if openers == {OBJECT}:
             build = self._map if types.is_map(known) else self._struct
             return build(pieces, known, level + 1)
@@ -141,6 +153,7 @@ class JsonTypes:
         return self._scalars(bare, known, level)
 
     def _struct(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> InferredColumn:
+        """Convert JSON objects to structs. Unless `loose` is set, all must have the same keys."""
         knowns = {inner.name: inner.type for inner in known} if types.is_struct(known) else {}
         found: dict[str, None] = {}
         counts = set()
@@ -158,22 +171,26 @@ class JsonTypes:
         split = [list(map(self.workspace.keep, members_of(text, keys))) for text in loaded(pieces)]
         members = zip(keys, zip(*split, strict=True), strict=True)
         inside = [self._values(parts, knowns.get(key, pa.null()), level) for key, parts in members]
-        return self._built(pa.struct([]), keys, pieces, inside)
+        return self._assembled(pa.struct([]), keys, pieces, inside)
 
     def _map(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> InferredColumn:
+        """Convert JSON objects to maps, with the key and value types of `known` where they fit."""
         names = [self.workspace.keep(evaluate("json_keys(c0)", text)) for text in loaded(pieces)]
         entries = [self.workspace.keep(values_of(text)) for text in loaded(pieces)]
         texts = [self.workspace.keep(children(each)[0]) for each in loaded(names)]
         keys = self._parsed(texts, known.key_type) or InferredColumn(pa.string(), texts)
         values = self._values(self._items(entries), known.item_type, level)
-        return self._built(known, ["key", "value"], names, [keys, values])
+        return self._assembled(known, ["key", "value"], names, [keys, values])
 
     def _scalars(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> InferredColumn:
+        """Convert JSON scalars to the `known` type, or else to text, booleans or numbers."""
         openers = openers_of(pieces)
         if self.spelling is None and not types.is_null(known) and may_spell(pieces, known):
             texts = [self.workspace.keep(unquoted(text)) for text in loaded(pieces)]
             column = self._parsed(texts, known)
-            if column and (self.loose or not types.is_temporal(known) or _spells(column, texts)):
+            if column and (
+                self.loose or not types.is_temporal(known) or _round_trips(column, texts)
+            ):
                 return column
         if openers == {STRING}:
             return InferredColumn(
@@ -189,6 +206,7 @@ class JsonTypes:
         return InferredColumn(pa.float64(), doubles)
 
     def _parsed(self, texts: Sequence[Piece], kind: pa.DataType) -> InferredColumn | None:
+        """Parse a text column as `kind`, or return None if any value does not fit exactly."""
         pieces = []
         for text in loaded(texts):
             # Arrow is slow to refuse many values, so the first goes alone.
@@ -198,25 +216,31 @@ class JsonTypes:
         return InferredColumn(kind, pieces)
 
     def _items(self, lists: Sequence[Piece]) -> list[Piece]:
+        """Flatten a column of lists of JSON text into their items, with JSON's null as null."""
         return [self.workspace.keep(without_nulls(children(each)[0])) for each in loaded(lists)]
 
-    def _built(
+    def _assembled(
         self,
         like: pa.DataType,
         names: list[str],
-        shapes: Sequence[Piece],
+        parents: Sequence[Piece],
         inside: list[InferredColumn],
     ) -> InferredColumn:
+        """Assemble a list, struct or map column, as `like` is, from its typed children.
+
+        `parents` give each row's length, and say which rows are null.
+        """
         fields = [pa.field(name, child.type) for name, child in zip(names, inside, strict=True)]
         kind = with_child_fields(like, fields)
         arrays = (
-            rebuild(shape, [child.pieces[at].load() for child in inside], kind)
-            for at, shape in enumerate(loaded(shapes))
+            rebuild(parent, [child.pieces[at].load() for child in inside], kind)
+            for at, parent in enumerate(loaded(parents))
         )
         return InferredColumn(kind, [self.workspace.keep(array) for array in arrays])
 
 
 def _as_json(text: pa.Array) -> pa.Array:
+    """Wrap JSON text as values of type json, or refuse text that is not valid JSON."""
     text = bare_numbers(text)
     if (valid := is_valid(text)).false_count:
         raise InputError(
@@ -226,16 +250,16 @@ def _as_json(text: pa.Array) -> pa.Array:
     return JSON.wrap_array(text)
 
 
-def _spells(
+def _round_trips(
     column: InferredColumn, texts: Sequence[Piece], spell: Callable[[pa.Array], pa.Array] = to_text
 ) -> bool:
-    """Whether an export would give these very texts back."""
+    """Tell whether an export of a typed column would give these very texts back."""
     pairs = zip(loaded(column.pieces), loaded(texts), strict=True)
     return all(spell(values).equals(text) for values, text in pairs)
 
 
 def may_spell(pieces: Sequence[Piece], kind: pa.DataType) -> bool:
-    """Whether the values are strings, or are none, as those of this type are in an export."""
+    """Tell whether JSON values are quoted, or unquoted, as an export writes values of `kind`."""
     if types.is_decimal(kind):
         return True
     if not (is_number(kind) or types.is_boolean(kind)):
@@ -245,7 +269,10 @@ def may_spell(pieces: Sequence[Piece], kind: pa.DataType) -> bool:
 
 
 def _doubles(numbers: pa.Array, wholes: bool) -> pa.Array:
-    """`wholes` allows whole numbers, as long as a double holds them."""
+    """Convert JSON numbers to doubles, or raise _IrregularError if one would change.
+
+    `wholes` allows whole numbers, as long as a double holds them.
+    """
     others = numbers.filter(pc.invert(pc.match_substring(numbers, ".")))
     whole = others.filter(pc.ascii_is_decimal(pc.ascii_ltrim(others, "-")))
     doubtful = pc.or_(
@@ -264,7 +291,7 @@ def _doubles(numbers: pa.Array, wholes: bool) -> pa.Array:
 
 
 def _can_name_fields(keys: list[str]) -> bool:
-    """Whether Iceberg, and an engine that ignores letter case, can have a struct of these."""
+    """Tell whether JSON keys can name a struct's fields, even for an engine that ignores case."""
     folded = {key.casefold() for key in keys}
     return len(folded) == len(keys) > 0 and not any(
         not key or re.search(r"[\x00-\x1f]", key) or key[: max(key.find("."), 0)] in folded
@@ -273,4 +300,5 @@ def _can_name_fields(keys: list[str]) -> bool:
 
 
 def _field_count(kind: pa.DataType) -> int:
+    """Count the fields inside a type, at every depth."""
     return sum(1 + _field_count(field.type) for field in child_fields(kind))

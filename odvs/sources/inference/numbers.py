@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from odvs.columnar.text import joined_text
 from odvs.columnar.workspace import Held, Piece, Workspace
 from odvs.names import quoted
-from odvs.sources.inference.parsing import NOT_FINITE, all_match, any_matches, without
+from odvs.sources.inference.parsing import NOT_FINITE, all_match, any_matches, without_marks
 from odvs.sources.inference.results import (
     PROBE_ROWS,
     ColumnFormat,
@@ -20,7 +20,7 @@ from odvs.sources.inference.results import (
 
 # Each decimal mark by the name under which it is remembered.
 DECIMAL_MARKS = {"point": ".", "comma": ","}
-# What is a thousand with a decimal comma, and about one without.
+# A number such as 1.234, which is in the thousands if the decimal mark is a comma.
 LIKE_THOUSANDS = r"-?[1-9]\d{0,2}\.\d{3}"
 BOTH_MARKS = Doubt("it has both decimal points and decimal commas", "Correct the source.")
 
@@ -29,6 +29,10 @@ _MINUS = "\u2212"
 
 
 def number_pattern(mark: str, loose_signs: bool = False) -> str:
+    """Return the regex for a number with the decimal mark `mark`, and perhaps grouped thousands.
+
+    With `loose_signs` it also matches `+5`, `(5)` and `5-`.
+    """
     groups = _SPACES + ("," if mark == "." else ".")
     wholes = [r"0|[1-9]\d*", *(rf"[1-9]\d{{0,2}}([{group}]\d{{3}})+" for group in groups)]
     if mark == ".":
@@ -41,11 +45,11 @@ def number_pattern(mark: str, loose_signs: bool = False) -> str:
 
 
 def all_like_thousands(pieces: Sequence[Piece], marks: Sequence[str]) -> bool:
-    """Whether there are points, and each of them could be grouping thousands."""
+    """Tell whether a text column has points, and each could separate thousands, as in 1.234."""
     points = 0
     for text in loaded(pieces):
         for part in (text[:PROBE_ROWS], text):
-            pointed = without(part.filter(pc.match_substring(part, ".")), marks).drop_null()
+            pointed = without_marks(part.filter(pc.match_substring(part, ".")), marks).drop_null()
             if not all_match(pointed, f"^{LIKE_THOUSANDS}$"):
                 return False
             points += len(pointed)
@@ -55,11 +59,14 @@ def all_like_thousands(pieces: Sequence[Piece], marks: Sequence[str]) -> bool:
 def respell_numbers(
     pieces: Sequence[Piece], marks: Sequence[str], style: ColumnFormat, workspace: Workspace
 ) -> Respelled | Doubt | None:
-    """None if the column is not numbers."""
+    """Find the decimal mark of a text column, and rewrite numbers such as `1.234,5` as `1234.5`.
+
+    Return a Doubt if the mark is ambiguous or defies a strict one, and None if they are no numbers.
+    """
     probe = first_values(pieces, marks)
 
     def values() -> Iterator[pa.Array]:
-        return (without(text, marks) for text in loaded(pieces))
+        return (without_marks(text, marks) for text in loaded(pieces))
 
     def fits(mark: str) -> bool:
         pattern = number_pattern(mark, style.loose_signs)
@@ -69,7 +76,7 @@ def respell_numbers(
         return None
     example = next((v for t in values() for v in t.filter(_has_mark(t))[:1].to_pylist()), None)
     if len(fitting) > 1 and example is not None and not style.trusted_decimal:
-        return _either_mark(example)
+        return _ambiguous_mark(example)
     if style.decimal in fitting:
         mark = style.decimal
     elif style.strict_decimal:
@@ -86,10 +93,13 @@ def respell_numbers(
     return Respelled(plain, None if example is None else name)
 
 
-def beside_typed_numbers(
+def respell_mixed_numbers(
     pieces: Sequence[Piece], marks: Sequence[str], style: ColumnFormat, workspace: Workspace
 ) -> Respelled | Doubt | None:
-    """`respell_numbers` where some values were typed. Of those, 1.234 is never a thousand."""
+    """Respell the numbers of a sheet's column in which some cells are numbers and some are text.
+
+    It works as `respell_numbers` does, but a number cell's 1.234 is never a thousand.
+    """
     local = respell_numbers(pieces, marks, style, workspace)
     commas = isinstance(local, Respelled) and local.format == "comma"
     if commas and any(any_matches(text, f"^{LIKE_THOUSANDS}$") for text in loaded(pieces)):
@@ -103,11 +113,12 @@ def beside_typed_numbers(
 
 
 def as_plain(text: pa.Array, mark: str, loose_signs: bool) -> pa.Array | None:
-    """None if a value is not a number with that decimal mark."""
+    """Rewrite numbers with the decimal mark `mark` in plain form, or return None if one is not."""
     return _plain(text, mark, ()) if all_match(text, number_pattern(mark, loose_signs)) else None
 
 
-def _either_mark(example: str) -> Doubt:
+def _ambiguous_mark(example: str) -> Doubt:
+    """Build the Doubt for a number whose point or comma may be decimal or separate thousands."""
     return Doubt(
         f"{quoted(example)} may have a decimal mark or be grouping thousands",
         'Name the decimal mark with --decimal "." or --decimal ",".',
@@ -116,19 +127,26 @@ def _either_mark(example: str) -> Doubt:
 
 
 def _has_mark(text: pa.Array) -> pa.Array:
+    """Flag the values that contain a point or a comma."""
     return pc.match_substring_regex(text, "[.,]")
 
 
 def _like_codes(values: Iterable[pa.Array]) -> bool:
-    """Addresses such as 192.168.100.200, and phone numbers, all have as many groups."""
-    shapes = {rf"^\d+([{_SPACES}.]\d{{3}}){{{count}}}$" for count in (2, 3)}
+    """Tell whether all values have three groups of digits, or all four, as codes do.
+
+    Phone numbers and addresses such as 192.168.100.200 are not grouped thousands.
+    """
+    patterns = {rf"^\d+([{_SPACES}.]\d{{3}}){{{count}}}$" for count in (2, 3)}
     for text in values:
-        shapes = {shape for shape in shapes if all_match(text, shape)}
-    return bool(shapes)
+        patterns = {each for each in patterns if all_match(text, each)}
+    return bool(patterns)
 
 
 def _plain(text: pa.Array, mark: str, marks: Sequence[str]) -> pa.Array:
-    """Marks for missing values stay as they are."""
+    """Rewrite numbers without grouping, with a decimal point and with any minus in front.
+
+    The `marks` for missing values stay as they are.
+    """
     plain = pc.replace_substring(text, "," if mark == "." else ".", "")
     plain = pc.replace_substring(plain, mark, ".")
     if any_matches(plain, rf"[{_SPACES}{_MINUS}(]|^\+|-$"):

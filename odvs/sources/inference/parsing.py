@@ -30,7 +30,7 @@ _SAFE_DIGITS = 15
 
 
 def parse(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    """The values as `kind`, or None if even one does not fit exactly."""
+    """Parse text as values of type `kind`, or return None if even one does not fit exactly."""
     if text.null_count == len(text):
         return pa.nulls(len(text), kind)
     try:
@@ -40,7 +40,7 @@ def parse(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 
 def first_cast_error(text: pa.Array, fit: Callable[[pa.Array], bool]) -> int:
-    """The place of the first value that does not fit, given that there is one."""
+    """Find by bisection the index of the first value that `fit` rejects. There must be one."""
     low, high = 0, len(text)
     while high - low > 1:
         middle = (low + high) // 2
@@ -49,7 +49,10 @@ def first_cast_error(text: pa.Array, fit: Callable[[pa.Array], bool]) -> int:
 
 
 def resembles(text: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Which values look like `kind`. Looser than `parse`, and for reports alone."""
+    """Flag the text values that look like type `kind`.
+
+    It is looser than `parse`, and is for reports alone.
+    """
     if types.is_boolean(kind):
         return pc.is_in(text, _BOOLEANS)
     if types.is_integer(kind):
@@ -64,7 +67,10 @@ def resembles(text: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def fits(text: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Which values a contract's `kind` would take. Closer than `resembles`, and for reports."""
+    """Flag the text values that a contract's column of type `kind` would accept.
+
+    It is closer to `parse` than `resembles` is, and is for reports.
+    """
     if types.is_decimal(kind):
         whole = rf"0*\d{{0,{kind.precision - kind.scale}}}"
         room = pc.match_substring_regex(text, rf"^-?{whole}(\.\d{{0,{kind.scale}}}0*)?$")
@@ -88,28 +94,33 @@ def fits(text: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def without_zero_fraction(text: pa.Array) -> pa.Array:
-    """`1.0` as `1`: pandas writes integers so in a column that has a missing value."""
+    """Rewrite `1.0` as `1`. pandas writes integers so in a column that has a missing value."""
     whole = pc.match_substring_regex(text, r"^-?\d+\.0+$")
     return pc.if_else(whole, pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), "."), text)
 
 
-def without(text: pa.Array, marks: Sequence[str]) -> pa.Array:
+def without_marks(text: pa.Array, marks: Sequence[str]) -> pa.Array:
+    """Replace with null each value that is one of the `marks` for a missing value."""
     return pc.if_else(pc.is_in(text, pa.array(marks, pa.string())), None, text)
 
 
 def any_matches(text: pa.Array, pattern: str) -> bool:
+    """Tell whether a regex is found in any of the values."""
     return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
 
 
 def all_match(text: pa.Array, pattern: str) -> bool:
+    """Tell whether a regex is found in every value that is not null."""
     return all_of(pc.match_substring_regex(text, pattern))
 
 
 def all_of(flags: pa.Array) -> bool:
+    """Tell whether every flag that is not null is true, as it is when there are none."""
     return bool(pc.all(flags, min_count=0).as_py())
 
 
 def _parse(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Parse text by the rule for its type. A value that does not fit gives None or raises."""
     if types.is_boolean(kind):
         places = pc.index_in(text, _BOOLEANS)
         return pc.less(places, _FIRST_FALSE) if places.null_count == text.null_count else None
@@ -142,9 +153,10 @@ def _parse(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 
 def _plainly_spelled(text: pa.Array, lowest: str) -> bool:
-    """A quick proof for most numbers, given that Arrow reads them.
+    """Tell quickly whether numbers that Arrow can read are also written in the plain way.
 
-    They have only the characters from `lowest` to 9, no leading zero and no point at the end.
+    They then have only the characters from `lowest` to 9, no leading zero and no point at the end.
+    False proves nothing.
     """
     content = text_bytes(text)
     if not len(content) or content.min() < ord(lowest) or content.max() > ord("9"):
@@ -163,6 +175,7 @@ def _plainly_spelled(text: pa.Array, lowest: str) -> bool:
 
 
 def _floats(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Parse text as floating-point numbers, or return None if one is no number or loses digits."""
     plain = _plainly_spelled(text, lowest="-")
     if not (plain or all_match(text, _DOUBLE)):
         return None
@@ -182,7 +195,7 @@ def _floats(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 
 def _same_digits(text: pa.Array, numbers: pa.Array) -> bool:
-    """Whether each number, printed at its shortest or as long as its text, gives that text."""
+    """Tell whether each float, printed at its shortest or as long as its text, gives that text."""
     large = text.filter(pc.greater_equal(pc.abs(numbers), 2.0**53))
     if pc.any(pc.ascii_is_decimal(pc.ascii_ltrim(large, "-"))).as_py():
         return False
@@ -192,18 +205,19 @@ def _same_digits(text: pa.Array, numbers: pa.Array) -> bool:
     # Most programs print the shortest form, which settles it.
     shortest = numbers.cast(pa.string())
     other = pc.and_(finite, pc.not_equal(text, shortest))
-    digits, numbers = _digits(text.filter(other)), numbers.filter(other)
-    longer = pc.not_equal(digits, _digits(shortest.filter(other)))
+    digits, numbers = _significant_digits(text.filter(other)), numbers.filter(other)
+    longer = pc.not_equal(digits, _significant_digits(shortest.filter(other)))
     if not pc.any(longer).as_py():
         return True
     digits, numbers = digits.filter(longer), numbers.filter(longer)
     printed = evaluate(
         "printf('%.*e', least(length(c0), 60)::INT - 1, c1::DOUBLE)", digits, numbers
     )
-    return bool(_digits(printed).equals(digits))
+    return bool(_significant_digits(printed).equals(digits))
 
 
-def _digits(text: pa.Array) -> pa.Array:
+def _significant_digits(text: pa.Array) -> pa.Array:
+    """Return the digits of each number without its sign, point, exponent and outer zeros."""
     # A regular expression would take several times as long.
     mantissas = pc.list_element(pc.split_pattern(pc.ascii_lower(text), "e"), 0)
     return pc.ascii_trim(pc.replace_substring(mantissas, ".", ""), "-0")

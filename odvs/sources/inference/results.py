@@ -1,4 +1,4 @@
-"""What goes into settling the type of a column, and what comes out."""
+"""The inputs and results of type inference, and helpers that load a column's values."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,15 +7,18 @@ from functools import partial
 import pyarrow as pa
 
 from odvs.columnar.workspace import Computed, Piece
-from odvs.sources.inference.parsing import without
+from odvs.sources.inference.parsing import without_marks
 
-# Refusing is much slower than accepting, so this many rows decide how to try the rest.
+# Arrow is much slower to fail a cast than to pass it, so this many rows are tried before the rest.
 PROBE_ROWS = 256
 
 
 @dataclass(frozen=True)
 class ColumnFormat:
-    """How a column is said to be written. What is not `strict` only breaks a tie."""
+    """How the numbers and dates of a text column are said to be written.
+
+    A decimal mark or date format that is not `strict` only breaks a tie.
+    """
 
     decimal: str | None = None
     strict_decimal: bool = False
@@ -31,7 +34,7 @@ class ColumnFormat:
 
 @dataclass(frozen=True)
 class Doubt:
-    """Why a column stays text, to follow "because", and what would settle it."""
+    """The reason why a column stays text, worded to follow "because", and what would settle it."""
 
     reason: str
     remedy: str
@@ -41,7 +44,7 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Respelled:
-    """Local numbers or dates in plain spelling, and the format to remember."""
+    """A locale's numbers or dates rewritten as plain text, and the format to remember."""
 
     pieces: Sequence[Piece]
     format: str | None
@@ -49,12 +52,14 @@ class Respelled:
 
 @dataclass(frozen=True)
 class InferredColumn:
+    """One column after type inference: its type, its values, and how they were read."""
+
     type: pa.DataType
     pieces: Sequence[Piece]
     # Cells that held one of the marks and became null.
     marked: int = 0
     moved_to_utc: bool = False
-    # Whether its text was read as it stood, and else the local format, if that is one.
+    # Whether its text was read as it stood. If not, `format` may name the locale's format.
     plain: bool = True
     format: str | None = None
     doubt: Doubt | None = None
@@ -63,20 +68,21 @@ class InferredColumn:
 
 
 def as_nulls(pieces: Sequence[Piece]) -> InferredColumn:
-    """A column that has no value, and so no type yet."""
+    """Return an all-null column as long as `pieces`, for a column with no value and so no type."""
     return InferredColumn(
         pa.null(), [Computed(partial(pa.nulls, len(text))) for text in loaded(pieces)]
     )
 
 
 def loaded(pieces: Sequence[Piece]) -> Iterator[pa.Array]:
+    """Load the pieces of a column, one array at a time."""
     return (piece.load() for piece in pieces)
 
 
 def first_values(pieces: Sequence[Piece], marks: Sequence[str]) -> pa.Array:
-    """A few of the first values that are neither null nor a mark."""
+    """Return a few of a column's first values that are neither null nor a mark for missing."""
     for text in loaded(pieces):
         for part in (text[:PROBE_ROWS], text):
-            if len(values := without(part, marks).drop_null()):
+            if len(values := without_marks(part, marks).drop_null()):
                 return values[:PROBE_ROWS]
     return pa.array([], pa.string())

@@ -7,7 +7,7 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
-from odvs.sources.formats import NO_RECORDS
+from odvs.sources.formats import NO_RECORDS_REMEDY
 from odvs.sources.json.values import as_untyped, keys_of, members_of, shield_numbers
 from odvs.sources.limits import check_columns, check_row
 from odvs.sources.manifest import positional_names
@@ -21,7 +21,10 @@ def record_keys(records: Rows) -> tuple[str, ...]:
 
 
 def json_columns(records: Rows, name: str, workspace: Workspace) -> tuple[Rows, list[str]]:
-    """The columns of all records, in order of first appearance, and their keys."""
+    """Split JSON records into a column of untyped text for each key. Return these and the keys.
+
+    The keys are in order of first appearance.
+    """
     found: dict[str, None] = {}
     with workspace.track("Reading", 2 * len(records)) as advance:
 
@@ -36,7 +39,7 @@ def json_columns(records: Rows, name: str, workspace: Workspace) -> tuple[Rows, 
             check_columns(len(found), name, "Keys that are data belong in an object under one key.")
         if not (keys := list(found)):
             raise InputError(
-                f"{name} holds no record with a field, so it has no columns.", NO_RECORDS
+                f"{name} holds no record with a field, so it has no columns.", NO_RECORDS_REMEDY
             )
         schema = pa.schema([(name, pa.string()) for name in positional_names(len(keys))])
 

@@ -24,10 +24,11 @@ from odvs.sources.options import ReadOptions
 _SCHEMA = pa.schema([("record", pa.string())])
 _BLOCK_BYTES = 16 << 20
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
-_SHAPE = "Each row must be a JSON object: in one array, or one to a line."
+_OBJECTS_REMEDY = "Each row must be a JSON object: in one array, or one to a line."
 
 
 def read_json_lines(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
+    """Read a JSON Lines file as one column, with the text of each line that is not blank."""
     numbers: list[Indices] = [np.zeros(0, np.int64)]
 
     def records() -> Iterator[pa.RecordBatch]:
@@ -42,7 +43,9 @@ def read_json_lines(path: Path, options: ReadOptions, workspace: Workspace) -> S
             if not good.all():
                 line = numbers[-1][good.argmin()]
                 _refuse_half_pair(lines[good.argmin()].as_py(), f"Line {line:,} of {path.name}")
-                raise InputError(f"Line {line:,} of {path.name} is not a JSON object.", _SHAPE)
+                raise InputError(
+                    f"Line {line:,} of {path.name} is not a JSON object.", _OBJECTS_REMEDY
+                )
             yield pa.record_batch([lines], schema=_SCHEMA)
 
     rows = Rows.stage(_SCHEMA, records(), workspace)
@@ -51,6 +54,10 @@ def read_json_lines(path: Path, options: ReadOptions, workspace: Workspace) -> S
 
 
 def read_json_array(path: Path, options: ReadOptions, workspace: Workspace) -> SourceRows:
+    """Read a JSON file as one column, with the text of each object in its array.
+
+    A file that is a single object gives one row.
+    """
     import duckdb
 
     # DuckDB would take the user's path for a glob, and refuses a byte order mark.
@@ -66,7 +73,7 @@ def read_json_array(path: Path, options: ReadOptions, workspace: Workspace) -> S
             batches: pa.RecordBatchReader = records.to_arrow_reader(BLOCK_ROWS // 8)
             rows = Rows.stage(_SCHEMA, batches, workspace)
     except (duckdb.Error, pa.ArrowException, OSError) as error:
-        raise _explain(copy, path, error) from error
+        raise _parse_error(copy, path, error) from error
     finally:
         copy.unlink()
     for start, stop in rows.spans():
@@ -77,27 +84,32 @@ def read_json_array(path: Path, options: ReadOptions, workspace: Workspace) -> S
 
 
 def check_objects(records: pa.Array, before: int, name: str) -> None:
+    """Refuse a record that is not a JSON object. `before` counts the file's earlier records."""
     if not (objects := to_mask(pc.starts_with(records, "{"))).all():
         number = before + objects.argmin() + 1
-        raise InputError(f"Record {number:,} of {name} is not a JSON object.", _SHAPE)
+        raise InputError(f"Record {number:,} of {name} is not a JSON object.", _OBJECTS_REMEDY)
 
 
 def check_depth(records: pa.Array, name: str) -> None:
-    most = limits.MAX_JSON_DEPTH
-    long = records.filter(pc.greater(pc.binary_length(records), 2 * most))
+    """Refuse JSON texts that are nested more deeply than the limit."""
+    limit = limits.MAX_JSON_DEPTH
+    long = records.filter(pc.greater(pc.binary_length(records), 2 * limit))
     opened = pc.add(pc.count_substring(long, "["), pc.count_substring(long, "{"))
-    if not len(suspects := long.filter(pc.greater(opened, most))):
+    if not len(suspects := long.filter(pc.greater(opened, limit))):
         return
     # With the escapes blanked, every quote opens or closes a string.
     text = text_bytes(suspects).tobytes().replace(b"\\\\", b"__").replace(b'\\"', b"__")
     signs = np.frombuffer(text.translate(None, _NOT_STRUCTURE), np.uint8)
     brackets = signs[~np.logical_xor.accumulate(signs == ord('"')) & (signs != ord('"'))]
     steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
-    if np.cumsum(steps, dtype=np.int32).max(initial=0) > most:
-        raise InputError(f"{name} is nested deeper than the limit of {most} levels.", "Flatten it.")
+    if np.cumsum(steps, dtype=np.int32).max(initial=0) > limit:
+        raise InputError(
+            f"{name} is nested deeper than the limit of {limit} levels.", "Flatten it."
+        )
 
 
 def _lines(path: Path) -> Iterator[pa.Array]:
+    """Yield the lines of a UTF-8 file in blocks, each line without the white space around it."""
     with path.open("rb") as file:
         mark = codecs.BOM_UTF8
         while block := file.read(_BLOCK_BYTES).removeprefix(mark):
@@ -129,6 +141,7 @@ def _refuse_half_pair(text: str, place: str) -> None:
 
 
 def _too_large(path: Path) -> InputError:
+    """Build the error for a JSON object that is over the size limit."""
     return InputError(
         f"A JSON object in {path.name} is larger than the limit of "
         f"{limits.MAX_DOCUMENT_BYTES >> 20:,} MiB.",
@@ -136,7 +149,8 @@ def _too_large(path: Path) -> InputError:
     )
 
 
-def _explain(copy: Path, path: Path, error: Exception) -> InputError:
+def _parse_error(copy: Path, path: Path, error: Exception) -> InputError:
+    """Build the error for a file that DuckDB could not parse, naming the faulty line if known."""
     if "maximum_object_size" in str(error) and copy.stat().st_size > limits.MAX_DOCUMENT_BYTES:
         return _too_large(path)
     try:
@@ -153,4 +167,4 @@ def _explain(copy: Path, path: Path, error: Exception) -> InputError:
     except (RecursionError, ValueError):
         pass
     reason = str(error).splitlines()[0].replace(str(copy), path.name)
-    return InputError(f"{path.name} cannot be read as JSON: {reason}", _SHAPE)
+    return InputError(f"{path.name} cannot be read as JSON: {reason}", _OBJECTS_REMEDY)

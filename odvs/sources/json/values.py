@@ -23,44 +23,50 @@ _LONG_NUMBER = 16
 _LONG_EXPONENT = 3
 _ANY_DOUBTFUL = r"[:,\[]\s*-?(?:\d[\d.]{15}|[\d.]+[eE][-+]?\d{3})"
 _IN_NUMBER = bytes(byte in b"0123456789+-.eE" for byte in range(256))
-# Random, so that no real string starts with it, and fixed, because rows pass between processes.
-_OPENER = '"7c1e94d0b35fa862'
+# The tag of a shielded number is random, so that no real string starts with it, and fixed,
+# because rows pass between processes.
+_SHIELD_PREFIX = '"7c1e94d0b35fa862'
 OBJECT, ARRAY, STRING = "{", "[", '"'
 
 
 def shield_numbers(values: pa.Array) -> pa.Array:
-    """Put each such number within a JSON object or array inside a tagged string."""
+    """Wrap in a tagged string each number inside JSON text that a double might round.
+
+    DuckDB can then take the objects and arrays apart exactly. `bare_numbers` undoes it.
+    """
     if not (doubtful := pc.match_substring_regex(values, _ANY_DOUBTFUL)).true_count:
         return values
     records = values.filter(doubtful)
-    # On bytes, because replacing by a regular expression costs microseconds for each number.
+    # This works on bytes, because replacing by a regex costs microseconds for each number.
     content = text_bytes(records)
-    edges = _doubtful_edges(content.tobytes())
-    # JSON has no raw control bytes, so one can stand for the opener.
+    edges = _long_number_offsets(content.tobytes())
+    # JSON has no raw control bytes, so one can stand in for the tag until the end.
     marked = np.insert(content, edges, np.tile(np.frombuffer(b'\x01"', np.uint8), len(edges) // 2))
     offsets = starts_of(pc.binary_length(records).to_numpy())
     offsets = (offsets + np.searchsorted(edges, offsets)).astype(np.int32)
     text = pa.StringArray.from_buffers(len(records), pa.py_buffer(offsets), pa.py_buffer(marked))
-    return pc.replace_with_mask(values, doubtful, pc.replace_substring(text, "\x01", _OPENER))
+    return pc.replace_with_mask(
+        values, doubtful, pc.replace_substring(text, "\x01", _SHIELD_PREFIX)
+    )
 
 
 def bare_numbers(values: pa.Array) -> pa.Array:
-    """Undo `shield_numbers` in JSON text."""
-    if pc.any(shielded := pc.starts_with(values, _OPENER)).as_py():
-        inside = pc.binary_slice(values.view(pa.binary()), len(_OPENER), -1)
+    """Turn the tagged strings that `shield_numbers` put in JSON text back into numbers."""
+    if pc.any(shielded := pc.starts_with(values, _SHIELD_PREFIX)).as_py():
+        inside = pc.binary_slice(values.view(pa.binary()), len(_SHIELD_PREFIX), -1)
         values = pc.if_else(shielded, inside.view(pa.string()), values)
-    if _OPENER.encode() not in text_bytes(values).tobytes():
+    if _SHIELD_PREFIX.encode() not in text_bytes(values).tobytes():
         return values
-    return pc.replace_substring_regex(values, f'{_OPENER}([^"]*)"', r"\1")
+    return pc.replace_substring_regex(values, f'{_SHIELD_PREFIX}([^"]*)"', r"\1")
 
 
 def holds_strings(text: bytes) -> bool:
-    """Whether JSON text has any string but shielded numbers."""
-    return b'"' in text and text.count(b'"') > 2 * text.count(_OPENER.encode())
+    """Tell whether JSON text has any string other than those that `shield_numbers` made."""
+    return b'"' in text and text.count(b'"') > 2 * text.count(_SHIELD_PREFIX.encode())
 
 
-def _doubtful_edges(text: bytes) -> Indices:
-    """Where each such number starts and stops, in turn."""
+def _long_number_offsets(text: bytes) -> Indices:
+    """Return the start and stop offsets, in turn, of each number that a double might round."""
     # With the escapes blanked, every quote opens or closes a string.
     if b"\\" in text:
         text = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
@@ -82,12 +88,16 @@ def _doubtful_edges(text: bytes) -> Indices:
 
 
 def openers_of(pieces: Sequence[Piece]) -> set[str]:
+    """Return the distinct first characters of a column's JSON values, which tell their kinds."""
     firsts = (pc.utf8_slice_codeunits(piece.load(), 0, 1) for piece in pieces)
     return {first for each in firsts for first in pc.unique(each).drop_null().to_pylist()}
 
 
 def as_untyped(pieces: Sequence[Piece], workspace: Workspace) -> tuple[Spelling, Sequence[Piece]]:
-    """Tell what kind of JSON values a column has. Where all are strings, they lose their quotes."""
+    """Return the kind of JSON values that a column has, and the column as untyped text.
+
+    Where all are strings, they lose their quotes.
+    """
     if openers_of(pieces) in ({OBJECT}, {ARRAY}):
         return Spelling.NESTED, pieces
     bare = [workspace.keep(bare_numbers(piece.load())) for piece in pieces]
@@ -97,6 +107,7 @@ def as_untyped(pieces: Sequence[Piece], workspace: Workspace) -> tuple[Spelling,
 
 
 def keys_of(objects: pa.Array) -> list[str]:
+    """List the keys of JSON objects in order of first appearance, and refuse a repeated key."""
     keys = evaluate("json_keys(c0)", objects)
     if pc.any(repeats := evaluate("len(c0) > len(list_distinct(c0))", keys)).as_py():
         names, text = keys.filter(repeats)[0].as_py(), objects.filter(repeats)[0]
@@ -109,6 +120,10 @@ def keys_of(objects: pa.Array) -> list[str]:
 
 
 def members_of(objects: pa.Array, keys: list[str]) -> list[pa.Array]:
+    """Return for each key an array with its value, as JSON text, in each of the objects.
+
+    A missing key and JSON's null both give null.
+    """
     if not keys:
         return []
     pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in keys]
@@ -119,12 +134,13 @@ def members_of(objects: pa.Array, keys: list[str]) -> list[pa.Array]:
 
 
 def values_of(objects: pa.Array) -> pa.Array:
-    """A list of each object's values, in the order of its keys."""
+    """Return for each JSON object the list of its values as JSON text, in the order of its keys."""
     return evaluate("json_extract(c0, '$.*')::VARCHAR[]", objects)
 
 
 def items_of(arrays: pa.Array) -> pa.Array:
-    # These have no spaces. If they are flat and hold no text, each comma parts items.
+    """Return for each minified JSON array the list of its items as JSON text."""
+    # The arrays have no spaces, so if they are flat and hold no text, each comma separates items.
     text = text_bytes(arrays).tobytes()
     flat = b"{" not in text and text.count(b"[") == len(arrays) - arrays.null_count
     if flat and b"[]" not in text and not holds_strings(text):
@@ -133,5 +149,6 @@ def items_of(arrays: pa.Array) -> pa.Array:
 
 
 def without_nulls(values: pa.Array) -> pa.Array:
+    """Replace the JSON text `null` with a real null."""
     nulls = pc.equal(values, "null")
     return pc.if_else(nulls, None, values) if nulls.true_count else values

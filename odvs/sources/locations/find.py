@@ -16,35 +16,40 @@ from odvs.sources.locations.uris import Uri, public_uri
 def find_files(
     uri: str, settings: Settings, workspace: Workspace, only: Collection[str] | None = None
 ) -> list[FetchedFile]:
-    """The file of that name, or else those of the folder or glob, in order of name.
+    """Return the files that a URI names, downloaded if need be, in order of name.
 
-    `only` narrows them to those with these URIs, each of which must be among them. A remote file
-    is fetched into the workspace, and lasts as long as that does.
+    The URI may name a file, a folder, a glob or a database table.
+
+    `only` narrows them to those with these URIs, each of which must be among them. A remote file is
+    fetched into the workspace, and lasts as long as that does.
     """
-    if (remote := _remote(uri)) is None:
+    if (remote := _remote_uri(uri)) is None:
         return find_local(uri, only)
     if remote.kind == "s3":
-        from odvs.sources.locations.s3 import find_objects
+        from odvs.sources.locations.s3 import fetch_objects
 
-        return find_objects(remote, settings, workspace, only)
+        return fetch_objects(remote, settings, workspace, only)
     if remote.kind == "http":
-        from odvs.sources.locations.web import find_url
+        from odvs.sources.locations.web import fetch_url
 
-        return find_url(remote, settings, workspace, only)
+        return fetch_url(remote, settings, workspace, only)
     if remote.kind == "hf_hub":
-        from odvs.sources.locations.hub.fetch import find_hub_files
+        from odvs.sources.locations.hub.fetch import fetch_hub_files
 
-        return find_hub_files(remote, settings, workspace, only)
-    from odvs.sources.locations.postgres.fetch import find_table
+        return fetch_hub_files(remote, settings, workspace, only)
+    from odvs.sources.locations.postgres.fetch import fetch_table
 
-    return find_table(remote, workspace, only)
+    return fetch_table(remote, workspace, only)
 
 
 def survey_files(
     uri: str, settings: Settings, only: Collection[str] | None
 ) -> tuple[dict[str, int], tuple[str, ...]] | None:
-    """The size of each file of `find_files`, and the warnings. None where only fetching tells."""
-    if (remote := _remote(uri)) is None:
+    """Return the size of each of a source's files by URI, and any warnings, without fetching.
+
+    Return None for a source that is neither local nor in S3, where only fetching tells.
+    """
+    if (remote := _remote_uri(uri)) is None:
         found = find_local(uri, only)
         return {file.uri: file.path.stat().st_size for file in found}, found[0].warnings
     if remote.kind != "s3":
@@ -55,8 +60,11 @@ def survey_files(
 
 
 def list_files(pattern: str, settings: Settings) -> list[Listed]:
-    """The files that `find_files` would give, on a disk or in a bucket. No match is no error."""
-    if (remote := _remote(pattern)) is None:
+    """List the files of a path, folder or glob, on a disk or in S3, without reading them.
+
+    No match is no error.
+    """
+    if (remote := _remote_uri(pattern)) is None:
         return list_local(pattern)
     if remote.kind != "s3":
         raise InputError(
@@ -69,10 +77,24 @@ def list_files(pattern: str, settings: Settings) -> list[Listed]:
 
 
 def is_local(uri: str) -> bool:
-    return _remote(uri) is None
+    """Tell whether a source is on this machine's disk. An unknown scheme is refused."""
+    return _remote_uri(uri) is None
 
 
-def _remote(text: str) -> Uri | None:
+def lasting_uri(source: str) -> str | None:
+    """Return a source as it can be stored: without secrets, and valid from any working folder.
+
+    Return None for a frame, and for a path that is not text and so cannot be stored.
+    """
+    uri = _absolute(source) if source else None
+    return uri if uri and uri.encode(errors="ignore").decode() == uri else None
+
+
+def _remote_uri(text: str) -> Uri | None:
+    """Parse the URI of a remote source, or return None for a local one.
+
+    An unknown scheme is refused.
+    """
     if (uri := Uri.parse(text)) is None or uri.kind == "file":
         return None
     if uri.kind is None:
@@ -85,16 +107,8 @@ def _remote(text: str) -> Uri | None:
     return uri
 
 
-def lasting_uri(source: str) -> str | None:
-    """It names the same files from any working folder, and holds no secret.
-
-    None for a frame, and for a path that is not text and so cannot be stored.
-    """
-    uri = _absolute(source) if source else None
-    return uri if uri and uri.encode(errors="ignore").decode() == uri else None
-
-
 def _absolute(source: str) -> str:
+    """Make a local path or glob absolute, or strip the secrets from a URI."""
     if re.match(r"[A-Za-z][\w+.-]+://", source):
         return public_uri(source)
     path = local_path(source)

@@ -19,21 +19,24 @@ class FetchedFile:
     uri: str
     # The values in the `name=value` folders from the first wildcard on.
     partition: Partition = field(default_factory=dict)
-    # About the whole source, so its files repeat them.
+    # These are about the whole source, so each of its files has the same ones.
     warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Listed:
-    """A file that has not been read. Its `stamp` changes whenever it is written."""
+    """A source's file that was listed but not read. Its `stamp` changes whenever it is written."""
 
     uri: str
     size: int
     stamp: str
 
 
-def narrowed(by_uri: Mapping[str, File], only: Collection[str] | None) -> dict[str, File]:
-    """The files with these URIs, each of which must be there."""
+def narrow_files(by_uri: Mapping[str, File], only: Collection[str] | None) -> dict[str, File]:
+    """Keep the files whose URIs are in `only`, or all if it is None.
+
+    A URI that is not among the files is refused, and so is an empty `only`.
+    """
     wanted = set(by_uri if only is None else only)
     if gone := wanted - by_uri.keys():
         raise InputError(f"There is no file {min(gone)}.", "It was moved or removed.")

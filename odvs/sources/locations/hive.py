@@ -22,6 +22,7 @@ _NULLS = ("__HIVE_DEFAULT_PARTITION__", "")
 
 
 def partition_of(folders: Iterable[str]) -> Partition:
+    """Return the column values that `name=value` folders give. Other folders are ignored."""
     pairs = (folder.split("=", 1) for folder in folders if folder.find("=") > 0)
     return {_decoded(name): None if text in _NULLS else _decoded(text) for name, text in pairs}
 
@@ -32,7 +33,9 @@ def with_partitions(
     counts: Sequence[int],
     stored: Mapping[str, pa.Field],
 ) -> SourceRows:
-    """Add the columns that `read` lacks. It has `counts[i]` rows from `partitions[i]`.
+    """Add a column for each name of a `name=value` folder that the rows do not have already.
+
+    `read` has `counts[i]` rows from `partitions[i]`.
 
     `stored` has the columns of the source's other files, whose types the folders must share.
     """
@@ -49,8 +52,8 @@ def with_partitions(
     for name in added:
         values = pa.array([partition.get(name) for partition in partitions], pa.string())
         field = untyped_field(name, Spelling.CELL)
-        if name in stored and (typed := parse(values, stored[name].type)) is not None:
-            field, values = stored[name], typed
+        if name in stored and (parse_postgres_text := parse(values, stored[name].type)) is not None:
+            field, values = stored[name], parse_postgres_text
         fields.append(field)
         columns.append(
             tuple(Computed(partial(repeated, values, n)) for n in range(len(rows.sizes)))
@@ -60,4 +63,5 @@ def with_partitions(
 
 
 def _decoded(text: str) -> str:
+    """Undo the percent-encoding of a folder's name or value, escaping bytes that are not UTF-8."""
     return unquote_to_bytes(os.fsencode(text)).decode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""HTTP requests: redirects, statuses and broken connections."""
+"""HTTP for downloads: sending requests, following redirects, checking statuses, saving bodies."""
 
 import logging
 import re
@@ -20,7 +20,7 @@ from odvs.io.retry import TransientError
 from odvs.progress import Advance
 from odvs.sources.locations import transfer
 from odvs.sources.locations.patterns import is_data
-from odvs.sources.locations.transfer import TRY_LATER, save
+from odvs.sources.locations.transfer import TRY_LATER, save_chunks
 from odvs.sources.locations.uris import without_path_parameters
 
 _MAX_REDIRECTS = 20
@@ -31,7 +31,7 @@ _requesting = ContextVar("requesting", default=False)
 _CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd", "br": "brotli"}
 _CHUNK_BYTES = 1 << 20
 _LEAD = rb"(\xef\xbb\xbf)?\s*"
-_PAGE = re.compile(
+_HTML_PAGE = re.compile(
     _LEAD + rb"(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<(!doctype\s+html|html|head|body)[\s>]",
     re.I | re.S,
 )
@@ -62,19 +62,21 @@ def requesting(
     shown: str,
     etag_at: Callable[[httpx.URL], str | None] = lambda url: None,
 ) -> Iterator[httpx.Response]:
-    """Send a request, and yield the last answer after redirects, unread.
+    """Send an HTTP request, and yield the response after any redirects, with its body unread.
+
+    `shown` is the address for messages, without secrets.
 
     `etag_at` gives the ETag of a copy from a URL. A broken connection raises a TransientError.
     """
     token = _requesting.set(True)
     try:
-        with closing(_follow(client, request, shown, etag_at)) as response:
+        with closing(_follow_redirects(client, request, shown, etag_at)) as response:
             try:
                 yield response
             except httpx.TransportError as error:
                 raise TransientError(f"the download was cut short ({_reason(error)})") from None
     except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
-        # Their words may quote a header or a URL.
+        # The original error is left out, because it may quote a secret in a header or a URL.
         raise InputError(f"No valid request can be made for {shown}.", "Check the URL.") from None
     except httpx.TransportError as error:
         if (refusal := _certificate_error(error)) is not None:
@@ -88,10 +90,13 @@ def requesting(
 
 
 def check_status(status: int, headers: Mapping[str, str], shown: str, when_refused: str) -> None:
-    """Raise the error for a status that brings no file: a TransientError if it may pass."""
+    """Raise the error for an HTTP status that brings no file: a TransientError if it may pass.
+
+    `when_refused` is the remedy for 401 and 403.
+    """
     if status in (200, 203):
         return
-    # The server's own phrase could be anything.
+    # The standard phrase is shown, because the server's own could be any text.
     answer = f"{status} {next((s.phrase for s in HTTPStatus if s == status), '')}".strip()
     if status in (408, 425, 429) or status >= 500:
         raise TransientError(f"the server answered {answer}", asked_wait(status, headers))
@@ -104,7 +109,57 @@ def check_status(status: int, headers: Mapping[str, str], shown: str, when_refus
     raise StorageError(f"The server answered {answer} for {shown}, and sent no file.", TRY_LATER)
 
 
-def time_in(headers: Mapping[str, str], name: str) -> datetime | None:
+def save_body(response: httpx.Response, path: Path, advance: Advance) -> Path:
+    """Save a response's body with its Content-Encoding undone, and return the file's path.
+
+    httpx checks the length of what is sent, but its decoder takes half a gzip stream for the whole.
+    """
+    save_chunks(response.iter_raw(), path, advance)
+    encodings = response.headers.get("Content-Encoding", "").lower().replace(",", " ").split()
+    codecs = [_CODECS[word] for word in reversed(encodings) if word in _CODECS]
+    for codec in codecs:
+        _decompress(path, codec)
+    # Some servers call a .gz file's own compression its encoding.
+    if "gzip" in codecs and path.suffix == ".gz" and not _head(path).startswith(b"\x1f\x8b"):
+        return path.rename(path.with_suffix(""))
+    return path
+
+
+def file_name(response: httpx.Response, asked: httpx.URL) -> str:
+    """Choose the name for a downloaded file, preferring one whose suffix tells a data format.
+
+    The candidates are, in order, the server's, that of the URL asked for, and that of the last URL.
+    """
+    paths = (without_path_parameters(url.path) for url in (asked, response.url))
+    names = [_attachment_name(response), *paths]
+    names = [re.split(r"[/\\]", name)[-1] for name in names]
+    return next(filter(is_data, names), None) or next(filter(None, names), asked.host)
+
+
+def refuse_web_page(response: httpx.Response, path: Path, shown: str) -> None:
+    """Refuse a download that is an HTML page, judging by its first bytes.
+
+    The media type alone says little, since scripts often send CSV as text/html.
+    """
+    head, media = _head(path), response.headers.get("Content-Type", "").lower()
+    if _HTML_PAGE.match(head) or ("html" in media and re.match(_LEAD + rb"<[!a-zA-Z]", head)):
+        raise InputError(
+            f"{shown} is a web page, not a data file.",
+            'Use the link that downloads the file, often called "raw". The site may want a login.',
+        )
+
+
+def asked_wait(status: int, headers: Mapping[str, str]) -> float:
+    """Return the seconds that a response asks the client to wait, by Retry-After or RateLimit."""
+    # RateLimit comes with every answer. Each quota has `r` requests left for `t` whole seconds.
+    quotas = headers.get("RateLimit", "").split(",") if status == 429 else []
+    numbers = (dict(re.findall(r";\s*([rt])\s*=\s*([0-9]{1,15})", quota)) for quota in quotas)
+    resets = [int(n["t"]) + 1 for n in numbers if "t" in n and int(n.get("r", 0)) == 0]
+    return max([_retry_after(headers), *resets])
+
+
+def header_time(headers: Mapping[str, str], name: str) -> datetime | None:
+    """Return the time in the HTTP header `name`, or None if it is missing or invalid."""
     try:
         time = parsedate_to_datetime(headers.get(name, ""))
     except (ValueError, OverflowError):
@@ -112,13 +167,13 @@ def time_in(headers: Mapping[str, str], name: str) -> datetime | None:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def _follow(
+def _follow_redirects(
     client: httpx.Client,
     request: httpx.Request,
     shown: str,
     etag_at: Callable[[httpx.URL], str | None],
 ) -> httpx.Response:
-    """Send the request and each that httpx makes of a redirect, all through the client's hooks.
+    """Send a request and follow its redirects one by one, all through the client's hooks.
 
     With `follow_redirects`, httpx would read each redirect's body into memory, however large.
     """
@@ -137,23 +192,16 @@ def _follow(
     raise StorageError(f"{shown} redirects more than {_MAX_REDIRECTS} times.", TRY_LATER)
 
 
-def asked_wait(status: int, headers: Mapping[str, str]) -> float:
-    """The seconds that an answer asks to wait, by Retry-After or by RateLimit."""
-    # RateLimit comes with every answer. Each quota has `r` requests left for `t` whole seconds.
-    quotas = headers.get("RateLimit", "").split(",") if status == 429 else []
-    numbers = (dict(re.findall(r";\s*([rt])\s*=\s*([0-9]{1,15})", quota)) for quota in quotas)
-    resets = [int(n["t"]) + 1 for n in numbers if "t" in n and int(n.get("r", 0)) == 0]
-    return max([_retry_after(headers), *resets])
-
-
 def _retry_after(headers: Mapping[str, str]) -> float:
+    """Return the seconds that Retry-After asks for, as a number or as a date, or 0 without it."""
     if (text := headers.get("Retry-After", "").strip()).isdecimal():
         return float(text)
-    now = time_in(headers, "Date") or datetime.now(UTC)
-    return ((time_in(headers, "Retry-After") or now) - now).total_seconds()
+    now = header_time(headers, "Date") or datetime.now(UTC)
+    return ((header_time(headers, "Retry-After") or now) - now).total_seconds()
 
 
 def _reason(error: httpx.TransportError) -> str:
+    """Describe a failed connection in a few words, for a message."""
     if isinstance(error, httpx.TimeoutException):
         return "the server did not answer in time"
     if isinstance(error, httpx.RemoteProtocolError):
@@ -162,46 +210,14 @@ def _reason(error: httpx.TransportError) -> str:
 
 
 def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    """Return the failed certificate check among an exception's causes, if there is one."""
     while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__cause__ or error.__context__
     return error
 
 
-def save_body(response: httpx.Response, path: Path, advance: Advance) -> Path:
-    """Save a body with its Content-Encoding undone, and return the file's path.
-
-    httpx checks the length of what is sent, but its decoder takes half a gzip stream for the whole.
-    """
-    save(response.iter_raw(), path, advance)
-    encodings = response.headers.get("Content-Encoding", "").lower().replace(",", " ").split()
-    codecs = [_CODECS[word] for word in reversed(encodings) if word in _CODECS]
-    for codec in codecs:
-        _decode(path, codec)
-    # Some servers call a .gz file's own compression its encoding.
-    if "gzip" in codecs and path.suffix == ".gz" and not _head(path).startswith(b"\x1f\x8b"):
-        return path.rename(path.with_suffix(""))
-    return path
-
-
-def file_name(response: httpx.Response, asked: httpx.URL) -> str:
-    """The first name that tells a format: the server's, the one asked for, or the last URL's."""
-    paths = (without_path_parameters(url.path) for url in (asked, response.url))
-    names = [_attachment(response), *paths]
-    names = [re.split(r"[/\\]", name)[-1] for name in names]
-    return next(filter(is_data, names), None) or next(filter(None, names), asked.host)
-
-
-def refuse_page(response: httpx.Response, path: Path, shown: str) -> None:
-    """The media type alone says little: scripts often send CSV as text/html."""
-    head, media = _head(path), response.headers.get("Content-Type", "").lower()
-    if _PAGE.match(head) or ("html" in media and re.match(_LEAD + rb"<[!a-zA-Z]", head)):
-        raise InputError(
-            f"{shown} is a web page, not a data file.",
-            'Use the link that downloads the file, often called "raw". The site may want a login.',
-        )
-
-
-def _attachment(response: httpx.Response) -> str:
+def _attachment_name(response: httpx.Response) -> str:
+    """Return the file name in a response's Content-Disposition, or the empty string."""
     message = Message()
     message["Content-Disposition"] = response.headers.get("Content-Disposition", "")
     given = message.get_params([], header="Content-Disposition")
@@ -210,19 +226,21 @@ def _attachment(response: httpx.Response) -> str:
     return names[-1] if names else ""
 
 
-def _decode(path: Path, codec: str) -> None:
+def _decompress(path: Path, codec: str) -> None:
+    """Decompress a downloaded file in place, or raise TransientError if it is cut or damaged."""
     packed = path.rename(path.parent.with_suffix(".packed"))
     try:
         if not packed.stat().st_size:
             raise TransientError("the compressed download is empty")
         with pa.input_stream(packed, compression=codec) as stream, path.open("wb") as file:
-            while chunk := _read(stream):
+            while chunk := _read_chunk(stream):
                 file.write(chunk)
     finally:
         packed.unlink()
 
 
-def _read(stream: pa.NativeFile) -> bytes:
+def _read_chunk(stream: pa.NativeFile) -> bytes:
+    """Read the next chunk of a decompressed download, or raise TransientError if that fails."""
     try:
         return bytes(stream.read(_CHUNK_BYTES))
     except (OSError, pa.ArrowException):
@@ -230,5 +248,6 @@ def _read(stream: pa.NativeFile) -> bytes:
 
 
 def _head(path: Path) -> bytes:
+    """Return the first 4 KiB of a file."""
     with path.open("rb") as file:
         return file.read(4096)

@@ -10,14 +10,24 @@ from urllib.parse import unquote
 
 from odvs.errors import InputError
 from odvs.names import quoted
-from odvs.sources.locations.found import FetchedFile, Listed, narrowed
-from odvs.sources.locations.patterns import UNDERSCORE, WILDCARDS, Pattern, Selection, marks
+from odvs.sources.locations.found import FetchedFile, Listed, narrow_files
+from odvs.sources.locations.patterns import (
+    UNDERSCORE,
+    WILDCARDS,
+    FileSelection,
+    PathPattern,
+    ignore_reasons,
+)
 from odvs.sources.locations.uris import public_uri
 
 
 def find_local(uri: str, only: Collection[str] | None) -> list[FetchedFile]:
+    """Return the files that a local path, folder or glob names, and refuse one that names none.
+
+    `only` narrows them to those with these URIs.
+    """
     shown = public_uri(uri)
-    with _readable(shown):
+    with _read_errors(shown):
         selection, is_folder = _select(uri)
     if is_folder:
         cause, remedy = f"The folder {shown} has no data file.", "Check the path."
@@ -31,13 +41,14 @@ def find_local(uri: str, only: Collection[str] | None) -> list[FetchedFile]:
     found = [
         FetchedFile(path, file_uri(path), partition, warnings) for path, partition in paths.items()
     ]
-    wanted = narrowed({file.uri: file for file in found}, only)
+    wanted = narrow_files({file.uri: file for file in found}, only)
     return [file for file in found if file.uri in wanted]
 
 
 def list_local(uri: str) -> list[Listed]:
+    """List the files that a local path, folder or glob names, with their sizes and stamps."""
     listed = []
-    with _readable(public_uri(uri)):
+    with _read_errors(public_uri(uri)):
         for path in (Path(name).absolute() for name in _select(uri)[0].files):
             try:
                 status = path.stat()
@@ -50,17 +61,19 @@ def list_local(uri: str) -> list[Listed]:
 
 
 def file_uri(path: Path) -> str:
-    # A file's name need not be text.
+    """Return a path as a `file://` URI, without percent-encoding."""
+    # A file's name need not be valid UTF-8, so other bytes are escaped.
     return f"file://{os.fsencode(path.as_posix()).decode(errors='backslashreplace')}"
 
 
 def local_path(text: str | os.PathLike[str]) -> Path:
+    """Return a path that a user gave, with a leading `~` expanded if it names a home folder."""
     # Path.expanduser raises for a name such as Excel's `~$sales.csv`.
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
-def _select(uri: str) -> tuple[Selection, bool]:
-    """The files, and whether `uri` is a folder."""
+def _select(uri: str) -> tuple[FileSelection, bool]:
+    """Select the files of a local path, folder or glob. Return them, and whether it is a folder."""
     text = re.sub(r"(?i)^file://", "", uri)
     if not text or "\0" in text:
         raise InputError(
@@ -68,21 +81,24 @@ def _select(uri: str) -> tuple[Selection, bool]:
         )
     for path in map(local_path, [text] if text == uri else [text, unquote(text)]):
         if path.is_file():
-            return Selection({path.as_posix(): {}}), False
+            return FileSelection({path.as_posix(): {}}), False
         if path.is_dir():
             folder = path.absolute()
-            return Pattern.of_folder(folder.as_posix()).select(_walk(folder, set())), True
+            return PathPattern.of_folder(folder.as_posix()).select(_walk(folder, set())), True
         if path.exists():
             raise InputError(f"{uri} is not a regular file.", "Save the data to a file first.")
     spelled = local_path(text).as_posix() + ("/" if text.endswith("/") else "")
-    pattern = Pattern.of_glob(spelled)
+    pattern = PathPattern.of_glob(spelled)
     # pathlib cannot glob an absolute pattern.
     matches = glob.glob(pattern.base + "/".join(pattern.segments), recursive=True)  # noqa: PTH207
     return pattern.select(path.as_posix() for path in map(Path, matches) if path.is_file()), False
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:
-    """Unlike a glob, it reports a folder that cannot be read and enters a linked one once."""
+    """Yield the paths of the files below a folder, without entering ignored folders.
+
+    Unlike a glob, it reports a folder that cannot be read and enters a linked one once.
+    """
     if (real := folder.resolve()) in seen:
         return
     seen.add(real)
@@ -94,15 +110,16 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:
     for path in paths:
         if path.is_file():
             yield path.as_posix()
-        elif path.is_dir() and marks(path.name, folder=True) <= {UNDERSCORE}:
+        elif path.is_dir() and ignore_reasons(path.name, folder=True) <= {UNDERSCORE}:
             yield from _walk(path, seen)
         elif path.is_dir():
-            # Its name alone, which may show that the folder is a table.
+            # An ignored folder's name is still given, since it may be the sign of a table format.
             yield f"{path.as_posix()}/"
 
 
 @contextmanager
-def _readable(shown: str) -> Iterator[None]:
+def _read_errors(shown: str) -> Iterator[None]:
+    """Turn an OSError inside the block into an InputError that names the file."""
     try:
         yield
     except OSError as error:

@@ -13,7 +13,7 @@ from odvs.sources.locations.saved_datasets import SPLIT, saved_datasets
 
 # Hadoop, Spark and Arrow pass over such a name, but a person may have meant it as data.
 UNDERSCORE = "underscore"
-_MARKS = {
+_IGNORE_PATTERNS = {
     "hidden": r"^\.",
     UNDERSCORE: r"^_",
     "lock": r"^~\$|\.lock$",
@@ -24,7 +24,7 @@ _MARKS = {
     "system": r"^(__macosx|__pycache__|_temporary|_delta_log|_spark_metadata|thumbs\.db"
     r"|desktop\.ini|lost\+found|\$recycle\.bin)$|_\$folder\$$",
 }
-_ANY_MARK = re.compile("|".join(_MARKS.values()), re.I)
+_ANY_IGNORED = re.compile("|".join(_IGNORE_PATTERNS.values()), re.I)
 _PACKED = r"(\.(gz|bz2|xz|zst))?"
 _DATA = re.compile(
     rf"\.(csv|tsv|jsonl?|ndjson|parquet|pq|arrows?|feather|ipc|orc|xls[xmb]?|ods|zip){_PACKED}$",
@@ -41,23 +41,30 @@ _TABLE_FORMATS = {
 }
 
 
-def marks(name: str, folder: bool) -> set[str]:
-    """The ways in which a name says that it is no data. A glob has those that it spells out."""
-    if not _ANY_MARK.search(name) or (folder and "=" in name and not name.startswith(".")):
+def ignore_reasons(name: str, folder: bool) -> set[str]:
+    """Return the reasons to ignore a file or folder of this name, such as `hidden` or `backup`.
+
+    A glob has the reasons that it spells out, and then matches such names.
+    """
+    if not _ANY_IGNORED.search(name) or (folder and "=" in name and not name.startswith(".")):
         return set()
-    return {mark for mark, pattern in _MARKS.items() if re.search(pattern, name, re.I)}
+    return {
+        reason for reason, pattern in _IGNORE_PATTERNS.items() if re.search(pattern, name, re.I)
+    }
 
 
 def is_data(path: str) -> bool:
+    """Tell whether a path has the suffix of a format that ODVS reads, compressed or not."""
     return bool(_DATA.search(path))
 
 
 def is_prose(path: str) -> bool:
+    """Tell whether a path is a README, licence, notice or changelog."""
     return not is_data(path) and bool(_PROSE.fullmatch(path.rpartition("/")[2]))
 
 
 def data_files(paths: list[str]) -> list[str]:
-    """Those with the suffix of a data format; failing that, those that may be data."""
+    """Return the paths with the suffix of a data format, or else those that may be data."""
     return [path for path in paths if is_data(path)] or [
         path
         for path in paths
@@ -66,14 +73,18 @@ def data_files(paths: list[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Paths in order of name, and those that were passed over though they might be data."""
+class FileSelection:
+    """The files that a path, folder or glob selects, in order of name, with their folders' values.
+
+    `left_out` has those that were passed over though they might be data.
+    """
 
     files: dict[str, Partition] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        """The warning that names the files that were left out, if any were."""
         if not self.left_out:
             return ()
         return (
@@ -82,7 +93,10 @@ class Selection:
         )
 
     def require(self, source: str, cause: str, remedy: str) -> None:
-        """Refuse a selection of nothing, in these words unless there is more to tell."""
+        """Refuse a selection that has no files.
+
+        The error names the files that were left out or, if none were, has `cause` and `remedy`.
+        """
         if self.files:
             return
         if self.left_out:
@@ -94,8 +108,11 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Pattern:
-    """`base` is empty or ends in a slash, and each of `segments` matches names below it."""
+class PathPattern:
+    """A glob or a folder, as a pattern that selects from a list of paths.
+
+    `base` is empty or ends in a slash, and each of `segments` matches names below it.
+    """
 
     base: str
     segments: tuple[str, ...]
@@ -103,7 +120,8 @@ class Pattern:
     folder: bool
 
     @classmethod
-    def of_glob(cls, text: str) -> "Pattern":
+    def of_glob(cls, text: str) -> "PathPattern":
+        """Parse a glob. One that ends in a slash stands for the data files of its folders."""
         *folders, last = text.split("/")
         fixed = list(takewhile(WILDCARDS.isdisjoint, folders))
         ending = ["**", "*"] if last in ("", "**") else [last]
@@ -111,16 +129,18 @@ class Pattern:
         return cls(base, (*folders[len(fixed) :], *ending), folder=not last)
 
     @classmethod
-    def of_folder(cls, text: str) -> "Pattern":
+    def of_folder(cls, text: str) -> "PathPattern":
+        """Return the pattern for all the data files in a folder, at any depth."""
         return cls(text and f"{text.removesuffix('/')}/", ("**", "*"), folder=True)
 
-    def select(self, paths: Iterable[str]) -> Selection:
+    def select(self, paths: Iterable[str]) -> FileSelection:
+        """Select the paths that match, passing over hidden, temporary and other ignored files."""
         below = sorted({p.removeprefix(self.base) for p in paths if p.startswith(self.base)})
         splits: dict[str, str] = {}
         if self.folder:
             self._refuse_table(below)
-            books, splits = saved_datasets(below, self.base)
-            below = [path for path in below if path not in books]
+            bookkeeping, splits = saved_datasets(below, self.base)
+            below = [path for path in below if path not in bookkeeping]
         matched = [path for path in below if self._matches(path, ())]
         kept = data_files(matched) if self.folder else matched
         left_out = {path for path in set(matched) - set(kept) if not is_prose(path)}
@@ -132,15 +152,19 @@ class Pattern:
         files = {self.base + path: partition_of(path.split("/")[:-1]) for path in kept}
         for path in splits.keys() & kept:
             files[self.base + path] = {**files[self.base + path], SPLIT: splits[path]}
-        return Selection(files, sorted(left_out))
+        return FileSelection(files, sorted(left_out))
 
     def _matches(self, path: str, tolerated: Collection[str]) -> bool:
+        """Tell whether a path below the base matches and is not ignored.
+
+        The `tolerated` reasons to ignore a name do not count.
+        """
         names, segments = path.split("/"), self.segments
         # The segments that the next name may be held against.
         waiting = {0}
         for number, name in enumerate(names, 1):
             folder, reached = number < len(names), set()
-            own = marks(name, folder).difference(tolerated)
+            own = ignore_reasons(name, folder).difference(tolerated)
             for at, segment in enumerate(segments):
                 if at not in waiting:
                     continue
@@ -148,12 +172,13 @@ class Pattern:
                     waiting.add(at + 1)
                     if not own:
                         reached.add(at)
-                elif fnmatchcase(name, segment) and own <= marks(segment, folder):
+                elif fnmatchcase(name, segment) and own <= ignore_reasons(segment, folder):
                     reached.add(at + 1)
             waiting = reached
         return len(segments) in waiting
 
     def _refuse_table(self, paths: list[str]) -> None:
+        """Refuse a folder that holds a Delta Lake, Hudi or Iceberg table."""
         for kind, sign in _TABLE_FORMATS.items():
             if any(map(sign.search, paths)):
                 raise InputError(
@@ -163,10 +188,10 @@ class Pattern:
                 )
 
 
-def select(text: str, paths: Collection[str]) -> Selection:
-    """The path `text`, or else the folder of that name, or else what it matches as a glob."""
+def select(text: str, paths: Collection[str]) -> FileSelection:
+    """Select from `paths` what `text` names: one file, or else a folder, or else a glob."""
     if text in paths:
-        return Selection({text: {}})
-    folder = Pattern.of_folder(text)
+        return FileSelection({text: {}})
+    folder = PathPattern.of_folder(text)
     is_folder = any(path.startswith(folder.base) for path in paths)
-    return (folder if is_folder else Pattern.of_glob(text)).select(paths)
+    return (folder if is_folder else PathPattern.of_glob(text)).select(paths)

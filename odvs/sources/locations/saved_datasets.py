@@ -15,22 +15,26 @@ from odvs.sources.manifest import SourceRows
 
 SPLIT = "split"
 
-_OF_A_DATASET = {"state.json", "dataset_info.json"}
-_OF_SPLITS = "dataset_dict.json"
+_DATASET_FILES = {"state.json", "dataset_info.json"}
+_SPLITS_FILE = "dataset_dict.json"
 _SHARD = re.compile(r"data-\d{5}-of-(\d{5})\.arrow")
 # `map` and `filter` leave their results beside the data that they read.
 _CACHE = re.compile(r"cache-.*\.arrow")
 
 
 def saved_datasets(paths: Sequence[str], base: str) -> tuple[set[str], dict[str, str]]:
-    """Give the paths that only keep the books of a saved dataset, and the split of each shard."""
+    """Find the folders among `paths` that Hugging Face's `save_to_disk` wrote.
+
+    Return the paths in them that are no data, and the split of each shard. A folder with missing or
+    extra shards is refused.
+    """
     folders: dict[str, set[str]] = defaultdict(set)
     for folder, name in map(posixpath.split, paths):
         folders[folder].add(name)
-    books: set[str] = set()
+    bookkeeping: set[str] = set()
     splits: dict[str, str] = {}
     for folder, names in folders.items():
-        if not _OF_A_DATASET.issubset(names):
+        if not _DATASET_FILES.issubset(names):
             continue
         shards = sorted(filter(_SHARD.fullmatch, names))
         if any(int(shard[-11:-6]) != len(shards) for shard in shards):
@@ -39,17 +43,20 @@ def saved_datasets(paths: Sequence[str], base: str) -> tuple[set[str], dict[str,
                 f"save: {listed(shards, 5)}.",
                 "Save it to an empty folder, or name the files with a glob.",
             )
-        own = _OF_A_DATASET.union(filter(_CACHE.fullmatch, names))
-        books |= {posixpath.join(folder, name) for name in own}
+        own = _DATASET_FILES.union(filter(_CACHE.fullmatch, names))
+        bookkeeping |= {posixpath.join(folder, name) for name in own}
         parent, split = posixpath.split(folder)
-        if folder and _OF_SPLITS in folders.get(parent, ()):
-            books.add(posixpath.join(parent, _OF_SPLITS))
+        if folder and _SPLITS_FILE in folders.get(parent, ()):
+            bookkeeping.add(posixpath.join(parent, _SPLITS_FILE))
             splits |= {posixpath.join(folder, name): split for name in names - own}
-    return books, splits
+    return bookkeeping, splits
 
 
 def refuse_other_split(file: FetchedFile, read: SourceRows) -> None:
-    """Refuse a split whose name would be lost, since its own column `split` says otherwise."""
+    """Refuse a saved dataset's split if its own column `split` has values other than its name.
+
+    The name of the split would be lost, since it goes into that column.
+    """
     split = file.partition.get(SPLIT)
     if split is None or file.uri.split("/")[-2:-1] != [split]:
         return

@@ -25,8 +25,8 @@ MAX_BYTES = 64 << 20
 _BUFFER_BYTES = 1 << 18
 
 
-class _Ranges(io.RawIOBase):
-    """A file whose parts are fetched by `fetch(start, stop)`."""
+class _RangeReader(io.RawIOBase):
+    """A seekable remote file, whose parts are fetched on demand by `fetch(start, stop)`."""
 
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         self._size, self._fetch, self._at = size, fetch, 0
@@ -53,7 +53,11 @@ class _Ranges(io.RawIOBase):
 def first_file(
     source: str, settings: Settings, vet: Vet
 ) -> Iterator[tuple[str, io.BufferedIOBase]]:
-    """Its name, and a file that can seek unless its server sends no ranges."""
+    """Open the first file of a source without downloading it whole, and yield its name and it.
+
+    The file can seek unless its server sends no ranges. `vet` is called with each address before it
+    is opened, and raises to forbid that.
+    """
     uri = Uri.parse(source)
     if uri is None or uri.kind == "file":
         path = find_local(source, None)[0].path
@@ -61,14 +65,15 @@ def first_file(
         with real.open("rb") as file:
             yield path.name, file
     elif uri.kind in ("s3", "http"):
-        with (_object if uri.kind == "s3" else _url)(uri, settings, vet) as (name, raw):
+        with (_open_object if uri.kind == "s3" else _open_url)(uri, settings, vet) as (name, raw):
             yield name, io.BufferedReader(raw, _BUFFER_BYTES)
     else:
         raise InputError(f"ODVS cannot look into {uri.scheme}:// sources.")
 
 
 @contextmanager
-def _object(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIOBase]]:
+def _open_object(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIOBase]]:
+    """Open the first object of an s3:// source for reading by ranges, and yield its name and it."""
     from odvs.sources.locations.s3 import open_bucket
 
     with open_bucket(uri, settings) as bucket:
@@ -76,10 +81,12 @@ def _object(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.Ra
         if not objects:
             raise InputError(f"There is no object or data file at {uri.public}.")
         vet((first := objects[0]).uri)
-        yield Path(first.key).name, _Ranges(first.size, partial(bucket.read_range, first.key))
+        yield Path(first.key).name, _RangeReader(first.size, partial(bucket.read_range, first.key))
 
 
-class _Stream(io.RawIOBase):
+class _StreamReader(io.RawIOBase):
+    """A file that reads from an iterator of chunks, and cannot seek."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._rest = chunks, b""
 
@@ -94,14 +101,15 @@ class _Stream(io.RawIOBase):
 
 
 @contextmanager
-def _url(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIOBase]]:
+def _open_url(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIOBase]]:
+    """Open a URL for reading by ranges, or else as a stream, and yield its file name and it."""
     from odvs.sources.locations.http import check_status, file_name, http_client, requesting
     from odvs.sources.locations.web import authorization, checked_url
 
     url, shown = checked_url(uri), uri.public
     headers = authorization(uri) | {"Accept-Encoding": "identity"}
     with http_client() as client:
-        # Before every request, so also before each redirect is followed.
+        # The hook runs before every request, so each redirect is vetted before it is followed.
         client.event_hooks["request"] = [lambda request: vet(str(request.url))]
 
         def ask(start: int, stop: int) -> "AbstractContextManager[httpx.Response]":
@@ -120,8 +128,8 @@ def _url(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIO
                 size = re.fullmatch(r"bytes 0-0/(\d+)", first.headers.get("Content-Range", ""))
                 if first.status_code != 206 or size is None:
                     check_status(first.status_code, first.headers, shown, "")
-                    yield name, _Stream(first.iter_raw())
+                    yield name, _StreamReader(first.iter_raw())
                     return
-            yield name, _Ranges(int(size[1]), fetch)
+            yield name, _RangeReader(int(size[1]), fetch)
         except TransientError as error:
             raise InputError(f"{shown} could not be fetched: {error}.") from None

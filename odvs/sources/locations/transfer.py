@@ -43,18 +43,22 @@ def retry_transfer(attempt: Callable[[], Outcome], shown: str, verb: str = "fetc
 
 
 def sleep(seconds: float) -> None:
-    """Wait, unless Ctrl-C or another download's failure calls this one off."""
+    """Wait between attempts, unless Ctrl-C or another download's failure calls this one off."""
     if (_stopped.get() or threading.Event()).wait(seconds):
         raise CancelledError
 
 
-def tracked(label: str, total: float, workspace: Workspace) -> AbstractContextManager[Advance]:
+def progress_bar(label: str, total: float, workspace: Workspace) -> AbstractContextManager[Advance]:
+    """Show a progress bar while the block runs. A total of 0 or less means that it is unknown."""
     # Without a total, rich draws a bar that pulses.
     return workspace.track(label, cast(float, total if total > 0 else None))
 
 
-def save(chunks: Iterable[bytes], path: Path, advance: Advance) -> int:
-    """Write the chunks to a file and return its size. A failure takes its progress back."""
+def save_chunks(chunks: Iterable[bytes], path: Path, advance: Advance) -> int:
+    """Write chunks to a file and return its size.
+
+    A failure deletes the file and takes its progress back.
+    """
     size = 0
     try:
         with path.open("wb") as file:
@@ -71,9 +75,12 @@ def save(chunks: Iterable[bytes], path: Path, advance: Advance) -> int:
 def fetch_all(
     items: Sequence[Item], fetch: Callable[[Item, Advance], Path], size: int, workspace: Workspace
 ) -> list[Path]:
-    """Fetch several items at a time, under one bar. The first failure, or Ctrl-C, stops all."""
+    """Download several items at a time, under one progress bar, and return their paths in order.
+
+    The first failure, or Ctrl-C, stops them all.
+    """
     lock, stopped = threading.Lock(), threading.Event()
-    with tracked("Downloading", size, workspace) as bar:
+    with progress_bar("Downloading", size, workspace) as bar:
 
         def advance(amount: float) -> None:
             if stopped.is_set():

@@ -1,4 +1,4 @@
-"""A file that was sent, and not named. Its name is a label, and never a place to read from."""
+"""Files that a user uploads. An upload's name is a label, and never a place to read from."""
 
 import re
 import shutil
@@ -13,27 +13,27 @@ from odvs.errors import storage_errors
 from odvs.settings import Settings
 
 # File systems take 255 bytes. The end is kept, since it tells the format.
-_LONGEST_NAME = 200
+_MAX_NAME_BYTES = 200
 
 
 @dataclass(frozen=True)
 class Upload:
-    """Stands for a source. A commit records `name`, and nothing of `path`."""
+    """An uploaded file that serves as a source. A commit records `name`, and nothing of `path`."""
 
     name: str
     path: Path
 
 
 def upload_name(given: str) -> str:
-    """Without folders and control characters."""
+    """Make an uploaded file's name safe: short, and without folders or control characters."""
     last = "".join(filter(str.isprintable, re.split(r"[/\\]", given)[-1])).strip()
-    name = last.encode()[-_LONGEST_NAME:].decode(errors="ignore")
+    name = last.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore")
     return name if name.strip(".") else "upload"
 
 
 @contextmanager
 def received(settings: Settings, name: str, content: IO[bytes]) -> Iterator[Upload]:
-    """The content lies in a folder that only this user can open, until the block ends."""
+    """Save an uploaded file in a folder that only this user can open, until the block ends."""
     with private_folder(settings) as folder:
         path = folder / upload_name(name)
         with storage_errors(), path.open("xb") as file:
@@ -43,6 +43,7 @@ def received(settings: Settings, name: str, content: IO[bytes]) -> Iterator[Uplo
 
 @contextmanager
 def private_folder(settings: Settings) -> Iterator[Path]:
+    """Yield a temporary folder in the ODVS home that only this user can open."""
     settings.make_home()
     parent = settings.home / "cache" / "scratch"
     with storage_errors():

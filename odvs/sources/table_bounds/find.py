@@ -7,8 +7,8 @@ from odvs.errors import InputError
 from odvs.names import counted, listed, quoted
 from odvs.sources.options import ReadOptions
 from odvs.sources.remembered_options import check_remembered_header, check_remembered_notes
-from odvs.sources.table_bounds.footers import is_total, trailing_notes, unparted_notes
-from odvs.sources.table_bounds.lines import Record, Sample
+from odvs.sources.table_bounds.footers import is_total, note_like_rows, trailing_notes
+from odvs.sources.table_bounds.lines import Record, RecordSample
 from odvs.sources.table_bounds.titles import (
     check_header,
     check_leading_notes,
@@ -18,7 +18,9 @@ from odvs.sources.table_bounds.titles import (
 
 
 @dataclass(frozen=True)
-class Bounds:
+class TableBounds:
+    """Where a table starts and ends in a CSV file or sheet, and the titles and notes around it."""
+
     header: Record | None
     # The first rows. The table has none if this is empty.
     body: Sequence[Record]
@@ -29,7 +31,11 @@ class Bounds:
     options: dict[str, str] = field(default_factory=dict)
 
 
-def find_bounds(sample: Sample, options: ReadOptions) -> Bounds:
+def find_bounds(sample: RecordSample, options: ReadOptions) -> TableBounds:
+    """Find a table's header, first rows and end, from the options and a sample of its records.
+
+    A line that may or may not be data gives a warning or is refused.
+    """
     name, unit = sample.name, sample.unit
     header = _header(sample, options)
     first = options.first_row or (header.line + 1 if header else 1)
@@ -72,10 +78,13 @@ def find_bounds(sample: Sample, options: ReadOptions) -> Bounds:
         if option in options.remembered:
             check_remembered_notes(option, records, body, sample, options.stored.notes)
     used = {"header_row": str(header.line)} if header and titles else {}
-    return Bounds(header, body, next(iter(footer), None), titles + notes, warnings + hints, used)
+    return TableBounds(
+        header, body, next(iter(footer), None), titles + notes, warnings + hints, used
+    )
 
 
-def _header(sample: Sample, options: ReadOptions) -> Record | None:
+def _header(sample: RecordSample, options: ReadOptions) -> Record | None:
+    """Return the header that the options name or that is found, or None for `--no-header`."""
     if not options.header:
         return None
     if options.header_row is None:
@@ -90,9 +99,9 @@ def _header(sample: Sample, options: ReadOptions) -> Record | None:
 
 
 def _footer(
-    sample: Sample, body: Sequence[Record], width: int, options: ReadOptions
+    sample: RecordSample, body: Sequence[Record], width: int, options: ReadOptions
 ) -> tuple[Sequence[Record], list[str]]:
-    """The records below the table, and hints about rows that may be no data."""
+    """Return the records below the table, and warnings about last rows that may be no data."""
     tail = [record for record in sample.tail if body and record.start >= body[0].start]
     if options.footer_rows is not None:
         return _last_filled(tail, options.footer_rows, sample), []
@@ -102,7 +111,7 @@ def _footer(
     if not options.cleaning and all(len(record.cells) == width for record in tail[cut:]):
         cut = len(tail)
     footer, count = tail[cut:], sum(bool(record.filled) for record in tail[cut:])
-    if more := unparted_notes(tail[:cut], first_rows, width):
+    if more := note_like_rows(tail[:cut], first_rows, width):
         return footer, [
             f"{sample.name} ends in what looks like {counted(more, 'note')}, read as rows. To "
             f"leave that out, pass --footer-rows {count + more}; to confirm it, --footer-rows "
@@ -118,8 +127,8 @@ def _footer(
     return footer, []
 
 
-def _last_filled(tail: Sequence[Record], count: int, sample: Sample) -> Sequence[Record]:
-    """The last `count` filled records, with the blank ones around them."""
+def _last_filled(tail: Sequence[Record], count: int, sample: RecordSample) -> Sequence[Record]:
+    """Return the last `count` records that are not blank, with the blank ones around them."""
     filled = [at for at, record in enumerate(tail) if record.filled]
     if count > len(filled):
         raise InputError(

@@ -19,11 +19,11 @@ _TOTAL = re.compile(
 
 
 def trailing_notes(tail: Sequence[Record], body: Sequence[Record], width: int) -> int:
-    """How many of the last records are notes, or blank among them. `body` is the first rows.
+    """Count the last records of a table that are notes, or blank lines among the notes.
 
-    Only a blank line or a shorter shape parts a note from the table.
+    `body` is the first rows. Only a blank line or fewer cells set a note apart from the table.
     """
-    run, rows = _lone_run(tail, body, width)
+    run, rows = _trailing_texts(tail, body, width)
     above = tail[: len(tail) - len(run)]
     # Some writers put a blank line after every row.
     spaced_out = len(rows) > 1 and not any(a.filled and b.filled for a, b in pairwise(above))
@@ -39,20 +39,21 @@ def trailing_notes(tail: Sequence[Record], body: Sequence[Record], width: int) -
     return 0
 
 
-def unparted_notes(tail: Sequence[Record], body: Sequence[Record], width: int) -> int:
-    """How many of the last rows read like notes, though nothing parts them from the table."""
-    run, rows = _lone_run(tail, body, width)
+def note_like_rows(tail: Sequence[Record], body: Sequence[Record], width: int) -> int:
+    """Count the last rows that read like notes, though nothing sets them apart from the table."""
+    run, rows = _trailing_texts(tail, body, width)
     filled = [record for record in run if record.filled]
     first = (at for at, record in enumerate(filled) if _out_of_place(record, rows, width))
     return len(filled) - next(first, len(filled))
 
 
 def is_total(record: Record) -> bool:
+    """Tell whether a record is a row of totals: a word such as Total, followed by values."""
     return len(record.filled) > 1 and bool(_TOTAL.fullmatch(record.first))
 
 
-def is_lone(record: Record, width: int) -> bool:
-    """One cell, or a sentence whose commas were not quoted."""
+def is_single_text(record: Record, width: int) -> bool:
+    """Tell whether a record is one filled cell, or one sentence whose commas were not quoted."""
     if len(record.filled) == 1:
         return True
     commas = all(cell.startswith(" ") for cell in record.cells[1:])
@@ -60,35 +61,41 @@ def is_lone(record: Record, width: int) -> bool:
 
 
 def is_worded(text: str) -> bool:
-    """Whether it is a sentence, or is labelled or marked as a note."""
+    """Tell whether a text reads like a note: a sentence, or behind a label or a comment sign."""
     prose = len(re.findall(r"[^\W\d_]{2,}", text)) > 2 or ": " in text
     return prose or bool(_MARKED.fullmatch(text) or _LABELLED.fullmatch(text))
 
 
-def _lone_run(
+def _trailing_texts(
     tail: Sequence[Record], body: Sequence[Record], width: int
 ) -> tuple[list[Record], list[Record]]:
-    """The blank and lone records at the end of a table, and its first rows above those."""
-    run = list(takewhile(lambda r: not r.filled or is_lone(r, width), reversed(tail)))[::-1]
+    """Return the blank and single-text records at the end of a table, and its first rows above."""
+    run = list(takewhile(lambda r: not r.filled or is_single_text(r, width), reversed(tail)))[::-1]
     if width < 2 or not run or not any(record.filled for record in tail[: -len(run)]):
         return [], []
     return run, [row for row in body if row.filled and row.start < run[0].start]
 
 
 def _column_of(record: Record, rows: Sequence[Record]) -> list[str]:
+    """Return the values that `rows` have in the column of a record's first filled cell."""
     column = min(record.filled)
     return [row.filled[column] for row in rows if column in row.filled]
 
 
 def _is_unlike(record: Record, rows: Sequence[Record], width: int) -> bool:
-    """Whether it is worded as no cell of its column is, in a table without lone cells."""
-    if any(is_lone(row, width) for row in rows) or any(map(is_worded, _column_of(record, rows))):
+    """Tell whether a record reads like a note while no cell of its column does.
+
+    It is never so in a table that has rows of a single text.
+    """
+    if any(is_single_text(row, width) for row in rows) or any(
+        map(is_worded, _column_of(record, rows))
+    ):
         return False
     return is_worded(record.first)
 
 
 def _out_of_place(record: Record, rows: Sequence[Record], width: int) -> bool:
-    """Whether a record right below the rows is unlike anything in its column."""
+    """Tell whether a record right below the rows is unlike anything in its column."""
     if _LABELLED.fullmatch(record.first):
         return not any(map(_LABELLED.fullmatch, _column_of(record, rows)))
     marked = len(record.cells) != width and bool(_MARKED.fullmatch(record.first))

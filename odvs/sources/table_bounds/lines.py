@@ -19,7 +19,10 @@ _FIGURE = re.compile(rf"{_NUMBER.pattern}|\d[\d.,:/ TZ+-]*")
 
 @dataclass(frozen=True)
 class Record:
-    """A CSV record or a sheet's row. `start` and `stop` are byte offsets or row indices."""
+    """One record of a CSV file or one row of a sheet, as text.
+
+    `start` and `stop` are byte offsets in a file, and row indices in a sheet.
+    """
 
     line: int
     start: int
@@ -30,6 +33,7 @@ class Record:
 
     @cached_property
     def filled(self) -> dict[int, str]:
+        """The stripped text of each cell that is not blank, by column index."""
         return {at: text for at, cell in enumerate(self.cells) if (text := cell.strip())}
 
     @property
@@ -39,19 +43,22 @@ class Record:
 
     @property
     def first(self) -> str:
+        """The text of the first cell that is not blank, or the empty string."""
         return next(iter(self.filled.values()), "")
 
     def words_in(self, columns: set[int]) -> list[str]:
+        """Return the cells in these columns that are no number, date, time or mark for missing."""
         cells = (cell for at, cell in self.filled.items() if at in columns)
         return [cell for cell in cells if not is_figure(cell) and cell not in MISSING_MARKS]
 
     def numbers_in(self, columns: set[int]) -> list[str]:
+        """Return the cells in these columns that look like numbers."""
         return [cell for at, cell in self.filled.items() if at in columns and is_number(cell)]
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The first and the last records of a table, which overlap in a short one."""
+class RecordSample:
+    """The first and the last records of a CSV file or sheet, which overlap in a short one."""
 
     name: str
     head: Sequence[Record]
@@ -61,20 +68,23 @@ class Sample:
     separator: str
 
     def texts(self, records: Sequence[Record]) -> list[str]:
+        """Return each record that is not blank as one line of text, as a note is shown."""
         spans = (r.cells[min(r.filled) : r.extent] for r in records if r.filled)
         return [self.separator.join(cells).strip() for cells in spans]
 
 
 def is_number(cell: str) -> bool:
+    """Tell whether a cell looks like a number in any locale, perhaps with a currency or %."""
     return bool(_NUMBER.fullmatch(cell))
 
 
 def is_figure(cell: str) -> bool:
+    """Tell whether a cell looks like a number, a date or a time."""
     return bool(_FIGURE.fullmatch(cell))
 
 
 def figure_columns(rows: Sequence[Record]) -> set[int]:
-    """The columns in which nearly every value is a number, date or time."""
+    """Return the indices of the columns in which most values are numbers, dates or times."""
     balance: Counter[int] = Counter()
     for row in rows:
         for at, cell in row.filled.items():
@@ -83,7 +93,7 @@ def figure_columns(rows: Sequence[Record]) -> set[int]:
 
 
 def is_series(record: Record) -> bool:
-    """Whether its numbers count up, as the years of a header do."""
+    """Tell whether a record's numbers are rising years or count from 0, as a header's may."""
     figures = [cell for cell in record.filled.values() if is_figure(cell)]
     if len(figures) < 2 or not all(cell.isdecimal() and len(cell) < 5 for cell in figures):
         return False
@@ -94,7 +104,7 @@ def is_series(record: Record) -> bool:
 
 
 def is_series_above(record: Record, below: Sequence[Record]) -> bool:
-    """Whether its numbers count up, above values that are mostly no such years or counts."""
+    """Tell whether a record's numbers are a series of years or counts, unlike most values below."""
     if not is_series(record):
         return False
     numbers = {at: cell for at, cell in record.filled.items() if is_figure(cell)}
@@ -104,11 +114,12 @@ def is_series_above(record: Record, below: Sequence[Record]) -> bool:
 
 
 def has_only_names(record: Record) -> bool:
+    """Tell whether every cell of a record could name a column: no figures, or else a series."""
     return not any(map(is_figure, record.filled.values())) or is_series(record)
 
 
-def heads(record: Record, below: Sequence[Record]) -> bool:
-    """Whether it has names where the rows below have figures, as only a header does."""
+def looks_like_header(record: Record, below: Sequence[Record]) -> bool:
+    """Tell whether a record has names where the rows below have figures, as only a header does."""
     figures = figure_columns(below)
     if is_series(record):
         return bool(figures)

@@ -1,1 +1,1 @@
-"""Datasets on the Hugging Face Hub as sources."""
+"""Datasets on the Hugging Face Hub as sources. Start with fetch.py."""

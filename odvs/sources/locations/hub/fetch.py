@@ -1,4 +1,4 @@
-"""Datasets on the Hugging Face Hub.
+"""Listing and downloading the files of a dataset on the Hugging Face Hub.
 
 huggingface_hub finds the token and reads the card, but the requests are made here. `HfApi` and
 `hf_hub_download` send telemetry unless a setting of the whole process forbids it. The library also
@@ -28,11 +28,11 @@ from odvs.io.retry import TransientError
 from odvs.names import listed, quoted
 from odvs.progress import Advance
 from odvs.settings import Settings
-from odvs.sources.locations.cache import Copy, Downloads, named_path
-from odvs.sources.locations.found import FetchedFile, narrowed
+from odvs.sources.locations.cache import CachedFile, DownloadCache, named_path
+from odvs.sources.locations.found import FetchedFile, narrow_files
 from odvs.sources.locations.hive import Partition, partition_of
 from odvs.sources.locations.http import check_status, http_client, requesting, save_body
-from odvs.sources.locations.hub.layout import CONVERTED, Layout, refuse_partial, unreadable_card
+from odvs.sources.locations.hub.layout import CONVERTED, HubLayout, refuse_partial, unreadable_card
 from odvs.sources.locations.patterns import select
 from odvs.sources.locations.transfer import fetch_all, retry_transfer
 from odvs.sources.locations.uris import Uri, public_uri
@@ -50,16 +50,17 @@ _FORM = "Write hf_hub://owner/name?config=NAME&split=NAME&revision=NAME."
 _WHEN_REFUSED = "Set HF_TOKEN to a token that may read it, and accept its terms on the Hub."
 
 
-def find_hub_files(
+def fetch_hub_files(
     uri: Uri, settings: Settings, workspace: Workspace, only: Collection[str] | None
 ) -> list[FetchedFile]:
-    source, cache = HubSource.parse(uri), Downloads(settings, workspace)
+    """Download the files that a Hub URI names, all from one commit of the dataset."""
+    source, cache = HubSource.parse(uri), DownloadCache(settings, workspace)
     with http_client() as client:
-        commit = Commit(source, client, cache, workspace)
-        files, warnings = _choose(source, commit, uri.public)
+        commit = HubCommit(source, client, cache, workspace)
+        files, warnings = _choose_files(source, commit, uri.public)
         refuse_partial(source.repository, files, f"{source.split or ''}/{source.path}")
-        wanted = list(narrowed({commit.uri(path): path for path in files}, only).values())
-        cache.keep_only(commit.key(uri.public), map(commit.key, files))
+        wanted = list(narrow_files({commit.uri(path): path for path in files}, only).values())
+        cache.keep_only(commit.cache_key(uri.public), map(commit.cache_key, files))
         size = sum(commit.files[path].size for path in wanted)
         saved = fetch_all(wanted, commit.fetch, size, workspace)
     return [
@@ -70,6 +71,8 @@ def find_hub_files(
 
 @dataclass(frozen=True)
 class HubSource:
+    """The parts of a Hub URI: the repository, a path or glob in it, and its options."""
+
     repository: str
     path: str
     config: str | None = None
@@ -78,6 +81,7 @@ class HubSource:
 
     @classmethod
     def parse(cls, uri: Uri) -> "HubSource":
+        """Take an `hf_hub://` or `hf://datasets/` URI apart, and refuse one that is malformed."""
         if uri.credentials is not None:
             raise InputError(
                 f"{uri.public} is given with a token in the URI.", "Set HF_TOKEN instead."
@@ -103,11 +107,11 @@ class HubSource:
         return cls(parts["repository"], parts["path"] or "", **options)
 
 
-class Commit:
+class HubCommit:
     """One commit of a dataset on the Hub: its hash, the list of its files, and their download."""
 
     def __init__(
-        self, source: HubSource, client: httpx.Client, cache: Downloads, workspace: Workspace
+        self, source: HubSource, client: httpx.Client, cache: DownloadCache, workspace: Workspace
     ) -> None:
         self._repository, self._revision = source.repository, source.revision
         self._client, self._cache, self._workspace = client, cache, workspace
@@ -127,20 +131,22 @@ class Commit:
             raise not_the_hub() from None
 
     def uri(self, path: str) -> str:
+        """Return the `hf://` URI of a file at this commit."""
         return f"hf://datasets/{self._repository}@{self.hash}/{path}"
 
-    def key(self, path: str) -> str:
+    def cache_key(self, path: str) -> str:
+        """Return the key of a path in the download cache, which is the same at every commit."""
         return f"{public_uri(self._endpoint)} {self._shown}/{path}"
 
     def fetch(self, path: str, advance: Advance) -> Path:
-        """A file that a new commit left as it was is not fetched again."""
+        """Download one file of the commit, unless the cache has the same content already."""
         file = self.files[path]
         version = {"content": file.lfs.sha256 if file.lfs else file.blob_id}
-        if copy := self._cache.get(self.key(path), version):
+        if copy := self._cache.get(self.cache_key(path), version):
             advance(file.size)
             return copy.path
         saved = retry_transfer(partial(self._download, file, advance), self.uri(path))
-        self._cache.put(self.key(path), Copy(saved, version))
+        self._cache.put(self.cache_key(path), CachedFile(saved, version))
         return saved
 
     def _resolve(self) -> str:
@@ -194,6 +200,7 @@ class Commit:
         check_status(status, headers, shown, _WHEN_REFUSED)
 
     def _download(self, file: RepoFile, advance: Advance) -> Path:
+        """Download one file in a single attempt, and check it against the Hub's hash."""
         place = {"repo_type": "dataset", "revision": self.hash, "endpoint": self._endpoint}
         url, shown = hf_hub_url(self._repository, file.path, **place), self.uri(file.path)
         headers = self._headers | {"Accept-Encoding": "identity"}
@@ -213,16 +220,17 @@ def hub_endpoint() -> str:
 
 
 def not_the_hub() -> StorageError:
+    """Build the error for a server whose answers are not those of the Hub's API."""
     return StorageError(
         f"{public_uri(hub_endpoint())} does not answer as the Hub does.",
         "Check HF_ENDPOINT and any proxy.",
     )
 
 
-def _choose(
-    source: HubSource, commit: Commit, shown: str
+def _choose_files(
+    source: HubSource, commit: HubCommit, shown: str
 ) -> tuple[dict[str, Partition], tuple[str, ...]]:
-    """The files, and warnings about them."""
+    """Return the files that a source's path, config and split select, and warnings about them."""
     if not source.path:
         paths = _layout(source, commit).files(source.config, source.split)
         return {path: partition_of(path.split("/")[:-1]) for path in paths}, ()
@@ -233,31 +241,33 @@ def _choose(
         members = set(_layout(source, commit).files(source.config, source.split))
         if not (files := {path: files[path] for path in files if path in members}):
             raise InputError(f"No file of that split matches {shown}.", "Leave out one of the two.")
-    elif len(files) > 1 and (mixed := _mixed(source, commit, files)):
+    elif len(files) > 1 and (mixed := _mixed_splits(source, commit, files)):
         warnings += (f"These files mix the splits {listed(mixed)}.",)
     return files, warnings
 
 
-def _mixed(source: HubSource, commit: Commit, files: Collection[str]) -> list[str]:
+def _mixed_splits(source: HubSource, commit: HubCommit, files: Collection[str]) -> list[str]:
+    """Return the splits that these files come from, or nothing if one split has them all."""
     try:
         return _layout(source, commit).mixed(files)
     except InputError:
         # Naming the files is the way round a broken card, so their names must do.
-        return Layout(source.repository, {}, files, converted=False).mixed(files)
+        return HubLayout(source.repository, {}, files, converted=False).mixed(files)
 
 
-def _layout(source: HubSource, commit: Commit) -> Layout:
+def _layout(source: HubSource, commit: HubCommit) -> HubLayout:
+    """Read a dataset's card, if it has one, and return its configs and splits."""
     card: dict[str, Any] = {}
     if _CARD in commit.files:
         try:
             card = metadata_load(commit.fetch(_CARD, lambda amount: None)) or {}
         except (yaml.YAMLError, ValueError):
             raise unreadable_card(source.repository) from None
-    return Layout(source.repository, card, commit.files, source.revision == CONVERTED)
+    return HubLayout(source.repository, card, commit.files, source.revision == CONVERTED)
 
 
 def _is_whole(path: Path, file: RepoFile) -> bool:
-    """Large files are known by their SHA-256, and the rest by their id in Git."""
+    """Tell whether a download has the Hub's hash: a large file's SHA-256, or else its id in Git."""
     wanted = file.lfs.sha256 if file.lfs else file.blob_id
     lead = b"" if file.lfs else b"blob %d\0" % file.size
     digest = hashlib.new("sha256" if len(wanted) == 64 else "sha1", lead)

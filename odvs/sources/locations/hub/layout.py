@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from odvs.errors import InputError
 from odvs.names import listed, quoted, suggestion
-from odvs.sources.locations.patterns import Pattern, data_files, select
+from odvs.sources.locations.patterns import PathPattern, data_files, select
 
 Splits = dict[str, list[str]]
 Choice = TypeVar("Choice")
@@ -32,6 +32,8 @@ _NOT_DATA = re.compile(r"(config|dataset_infos?|dataset_dict)\.json|dummy_data\.
 
 
 class _Split(BaseModel, defer_build=True):
+    """One split in a dataset card, with the globs of its files."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     split: str
@@ -39,6 +41,8 @@ class _Split(BaseModel, defer_build=True):
 
 
 class _Config(BaseModel, defer_build=True):
+    """One config in a dataset card: a named subset of the dataset, and where its files are."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     config_name: str = "default"
@@ -46,17 +50,22 @@ class _Config(BaseModel, defer_build=True):
     data_files: str | list[str] | list[_Split] | dict[str, str | list[str]] | None = None
 
 
-class Layout:
+class HubLayout:
+    """The configs and splits of a dataset on the Hub, by its card or by the names of its files."""
+
     def __init__(
         self, repository: str, card: Mapping[str, Any], paths: Collection[str], converted: bool
     ) -> None:
         self._repository, self._paths = repository, paths
         # A commit of the Hub's copy can also be named by its hash.
         converted = converted or any(map(_PARTIAL.fullmatch, paths))
-        self._configs = _by_folder(paths) if converted else _declared(card, repository)
+        self._configs = _folder_configs(paths) if converted else _card_configs(card, repository)
 
     def files(self, config: str | None, split: str | None) -> list[str]:
-        """A name may be left out only where there is no choice."""
+        """Return the paths of one split of one config.
+
+        A name may be left out only where there is no choice.
+        """
         splits = self._splits(_choose("config", config, self._configs, self._repository))
         if not splits:
             raise InputError(
@@ -64,7 +73,7 @@ class Layout:
                 f"If the Hub has converted it to Parquet, add ?revision={CONVERTED}.",
             )
         if split not in splits and f"partial-{split}" in splits:
-            raise _only_partial(self._repository, f"partial-{split}")
+            raise _partial_error(self._repository, f"partial-{split}")
         if not (files := _choose("split", split, splits, self._repository)):
             raise InputError(
                 f"The card of {self._repository} names no existing data file for that split.",
@@ -73,7 +82,7 @@ class Layout:
         return files
 
     def mixed(self, files: Collection[str]) -> list[str]:
-        """The splits that these files come from, unless one split has them all."""
+        """Return the splits that these files come from, or nothing if one split has them all."""
         touched: dict[str, set[str]] = {}
         for name, config in self._configs.items():
             for split, members in self._splits(config).items():
@@ -83,10 +92,11 @@ class Layout:
         return [] if everything in touched.values() else list(touched)
 
     def _splits(self, config: _Config) -> Splits:
+        """Return the paths of each split of a config."""
         folder, given = _tidy(config.data_dir or ""), config.data_files
         if not given:
-            visible = Pattern.of_folder(folder).select(self._paths).files
-            return _by_name([path for path in visible if _may_be_data(path)], folder)
+            visible = PathPattern.of_folder(folder).select(self._paths).files
+            return _splits_by_name([path for path in visible if _may_be_data(path)], folder)
         if isinstance(given, dict):
             patterns = given
         elif declared := [item for item in given if isinstance(item, _Split)]:
@@ -96,6 +106,7 @@ class Layout:
         return {split: self._matching(folder, globs) for split, globs in patterns.items()}
 
     def _matching(self, folder: str, globs: str | list[str]) -> list[str]:
+        """Return the data files that a card's globs match below a folder, in the globs' order."""
         files: list[str] = []
         for glob in [globs] if isinstance(globs, str) else globs:
             # In a card, `**.csv` descends into folders.
@@ -105,7 +116,26 @@ class Layout:
         return list(dict.fromkeys(files))
 
 
-def _declared(card: Mapping[str, Any], repository: str) -> dict[str, _Config]:
+def unreadable_card(repository: str) -> InputError:
+    """Build the error for a dataset card whose configs cannot be parsed."""
+    return InputError(
+        f"The configs in the README.md of {repository} cannot be read.",
+        "Name the files in the URI, as in hf_hub://owner/name/data/*.parquet.",
+    )
+
+
+def refuse_partial(repository: str, files: Collection[str], asked: str) -> None:
+    """Refuse files that are only the first part of a split in the Hub's Parquet copy.
+
+    They pass if the split or path that was `asked` for says `partial-` itself.
+    """
+    if not re.search(r"(^|/)partial-", asked):
+        for found in filter(None, map(_PARTIAL.fullmatch, files)):
+            raise _partial_error(repository, _PART.sub("", found[1]))
+
+
+def _card_configs(card: Mapping[str, Any], repository: str) -> dict[str, _Config]:
+    """Return the configs that a dataset card declares, by name, or else one default config."""
     given = card.get("configs")
     # Older cards list bare names there, for a loading script.
     if not given or (isinstance(given, list) and not any(isinstance(c, dict) for c in given)):
@@ -117,21 +147,8 @@ def _declared(card: Mapping[str, Any], repository: str) -> dict[str, _Config]:
     return {config.config_name: config for config in configs}
 
 
-def unreadable_card(repository: str) -> InputError:
-    return InputError(
-        f"The configs in the README.md of {repository} cannot be read.",
-        "Name the files in the URI, as in hf_hub://owner/name/data/*.parquet.",
-    )
-
-
-def refuse_partial(repository: str, files: Collection[str], asked: str) -> None:
-    """Refuse the files of a split's first part, unless the split or path `asked` names them so."""
-    if not re.search(r"(^|/)partial-", asked):
-        for found in filter(None, map(_PARTIAL.fullmatch, files)):
-            raise _only_partial(repository, _PART.sub("", found[1]))
-
-
-def _only_partial(repository: str, name: str) -> InputError:
+def _partial_error(repository: str, name: str) -> InputError:
+    """Build the error for a split of which the Hub has converted only the first part."""
     return InputError(
         f"The Hub's Parquet copy of {repository} has only the first part of the split "
         f"{quoted(name.removeprefix('partial-'))}, about 5 GB.",
@@ -139,7 +156,8 @@ def _only_partial(repository: str, name: str) -> InputError:
     )
 
 
-def _by_folder(paths: Collection[str]) -> dict[str, _Config]:
+def _folder_configs(paths: Collection[str]) -> dict[str, _Config]:
+    """Return the configs of the Hub's Parquet copy, whose folders are named CONFIG/SPLIT."""
     folders: dict[str, Splits] = {}
     for folder in sorted({posixpath.dirname(path) for path in paths if path.count("/") == 2}):
         config, split = folder.split("/")
@@ -148,8 +166,11 @@ def _by_folder(paths: Collection[str]) -> dict[str, _Config]:
     return configs or {"default": _Config()}
 
 
-def _by_name(paths: list[str], folder: str) -> Splits:
-    """Numbered shards name their splits; else folders do; else file names; else all is `train`."""
+def _splits_by_name(paths: list[str], folder: str) -> Splits:
+    """Group files into splits by their names, for a config that does not list its files.
+
+    Numbered shards name their splits; else folders do; else file names; else all is `train`.
+    """
     inner = {path: posixpath.relpath(f"/{path}", f"/{folder}") for path in paths}
     splits: Splits = {}
     for path in paths:
@@ -166,6 +187,7 @@ def _by_name(paths: list[str], folder: str) -> Splits:
 
 
 def _choose(what: str, wanted: str | None, choices: dict[str, Choice], repository: str) -> Choice:
+    """Return the config or split called `wanted`, or the only one if none is named, or refuse."""
     if wanted in choices:
         return choices[wanted]
     if wanted is None and len(choices) == 1:
@@ -182,8 +204,10 @@ def _choose(what: str, wanted: str | None, choices: dict[str, Choice], repositor
 
 
 def _may_be_data(path: str) -> bool:
+    """Tell whether a path is none of the metadata files that `datasets` keeps beside data."""
     return not _NOT_DATA.fullmatch(posixpath.basename(path))
 
 
 def _tidy(path: str) -> str:
+    """Drop the empty and `.` segments of a path."""
     return "/".join(name for name in path.split("/") if name not in ("", "."))

@@ -1,1 +1,1 @@
-"""Tables and views in PostgreSQL as sources."""
+"""Tables and views in PostgreSQL as sources. Start with fetch.py."""

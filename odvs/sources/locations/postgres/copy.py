@@ -21,7 +21,10 @@ _POLL_SECONDS = 0.1
 def copy_text(
     connection: Connection, query: sql.Composable, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
-    """`schema` has a string field for each column of the query."""
+    """Run a query through COPY, and yield its rows in batches, with every value as text.
+
+    `schema` has a string field for each column of the query.
+    """
     # With every value in quotes, an empty cell can only be null.
     command = sql.SQL("COPY ({}) TO STDOUT (FORMAT csv, FORCE_QUOTE *)").format(query)
     parsing = csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
@@ -31,13 +34,13 @@ def copy_text(
         strings_can_be_null=True,
         quoted_strings_can_be_null=False,
     )
-    for block in _blocks(_arrivals(connection, command.as_bytes(connection))):
+    for block in _blocks(_receive_rows(connection, command.as_bytes(connection))):
         reading = csv.ReadOptions(column_names=schema.names, block_size=len(block) + 1)
         yield from csv.read_csv(pa.BufferReader(block), reading, parsing, converting).to_batches()
 
 
-def _arrivals(connection: Connection, command: bytes) -> Iterator[list[memoryview]]:
-    """The rows, as many at a time as have arrived.
+def _receive_rows(connection: Connection, command: bytes) -> Iterator[list[memoryview]]:
+    """Send a COPY command, and yield its rows, as many at a time as have arrived.
 
     libpq hands them over one by one. psycopg's `Copy` runs Python for each; these iterators do not.
     """
@@ -65,7 +68,10 @@ def _arrivals(connection: Connection, command: bytes) -> Iterator[list[memoryvie
 
 
 def _blocks(arrivals: Iterable[list[memoryview]]) -> Iterator[bytearray]:
-    """Whole rows, cut at places that do not depend on the network, so that a file's hash holds."""
+    """Regroup rows into blocks of bytes, cut at places that do not depend on the network.
+
+    The same table then gives the same Parquet file, with the same hash.
+    """
     block = bytearray()
     for rows in arrivals:
         while rows:

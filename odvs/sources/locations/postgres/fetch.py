@@ -18,10 +18,10 @@ from odvs.io.postgres import IDENTIFY, Connection, Transaction
 from odvs.names import quoted
 from odvs.sources.locations import transfer
 from odvs.sources.locations.cache import named_path
-from odvs.sources.locations.found import FetchedFile, narrowed
+from odvs.sources.locations.found import FetchedFile, narrow_files
 from odvs.sources.locations.postgres.copy import copy_text
-from odvs.sources.locations.postgres.table import Table, TableSource, table_uri
-from odvs.sources.locations.postgres.types import Column, typed
+from odvs.sources.locations.postgres.table import PostgresTable, TableSource, table_uri
+from odvs.sources.locations.postgres.types import PostgresColumn, parse_postgres_text
 from odvs.sources.locations.uris import Uri
 from odvs.sources.manifest import positional_names
 
@@ -40,7 +40,7 @@ _REFUSED = re.compile(
     r"|definition of service"
 )
 # Classes of SQLSTATE: bad data, a view that writes, refused access or a bad name, an unfilled view.
-_USERS_FAULTS = ("22", "25", "28", "3D", "3F", "42", "55000")
+_USER_ERROR_STATES = ("22", "25", "28", "3D", "3F", "42", "55000")
 _UNSTORABLE = {
     "numeric": "NaN, infinity or more than 38 digits",
     "time": "24:00",
@@ -61,16 +61,17 @@ _COLUMNS = """
     FROM information_schema.columns WHERE table_schema = %s AND table_name = %s
     ORDER BY ordinal_position
 """
-# Any other could name another server, or a file.
+# Any other connection parameter could name another server, or a file.
 _PLAIN_PARAMETERS = {"user", "password", "sslmode", "application_name"}
 
 
-def find_table(uri: Uri, workspace: Workspace, only: Collection[str] | None) -> list[FetchedFile]:
+def fetch_table(uri: Uri, workspace: Workspace, only: Collection[str] | None) -> list[FetchedFile]:
+    """Copy a PostgreSQL table or view into one Parquet file in the workspace."""
     source, texts = TableSource.parse(uri), workspace.new_path(".arrow")
     with connected(source, uri.public) as connection:
-        table, server = Table.find(connection, source, uri.public), connection.info
+        table, server = PostgresTable.find(connection, source, uri.public), connection.info
         shown = table_uri(server.host, server.port, server.dbname, table.schema, table.name)
-        narrowed({shown: table}, only)
+        narrow_files({shown: table}, only)
         _save_text(connection, table, texts, workspace)
     path = named_path(f"{table.name}.parquet", workspace)
     warnings = _save_typed(table.columns, texts, path)
@@ -78,9 +79,26 @@ def find_table(uri: Uri, workspace: Workspace, only: Collection[str] | None) -> 
     return [FetchedFile(path, shown, warnings=warnings)]
 
 
+def table_columns(uri: Uri, plain: bool) -> list[tuple[str, str, str | None]]:
+    """Return the name, type and comment of each column of a PostgreSQL table, reading no rows.
+
+    With `plain`, parameters that could lead elsewhere than the public URI says are refused.
+    """
+    items = uri.address.partition("?")[2].split("&")
+    if plain and {unquote(item.partition("=")[0]) for item in items if item} - _PLAIN_PARAMETERS:
+        raise InputError(f"{uri.public} has connection parameters that are not allowed here.")
+    source = TableSource.parse(uri)
+    schemas = source.schema.spellings if source.schema else ["public"]
+    with connected(source, uri.public) as connection:
+        for names in product(schemas, source.table.spellings):
+            if columns := connection.execute(_COLUMNS, names).fetchall():
+                return columns
+    raise InputError(f"There is no table or view {uri.public} that this user may see.")
+
+
 @contextmanager
 def connected(source: TableSource, shown: str) -> Iterator[Connection]:
-    """Connect, and begin a transaction that only reads."""
+    """Connect to a source's database, and begin a transaction that only reads."""
     with _postgres_errors(shown), closing(_connect(source)) as connection:
         connection.execute(_BEGIN)
         [row] = connection.execute(IDENTIFY.format(idle_seconds=_IDLE_SECONDS))
@@ -89,30 +107,36 @@ def connected(source: TableSource, shown: str) -> Iterator[Connection]:
 
 
 def _connect(source: TableSource) -> Connection:
+    """Open a connection with the URI's parameters, and ODVS's timeouts where it gives none."""
     defaults = {
         "fallback_application_name": "odvs",
         "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT") or int(transfer.CONNECT_SECONDS),
-        # They keep a firewall from dropping the connection during a long sort.
+        # Keepalives stop a firewall from dropping the connection during a long sort.
         "keepalives_idle": int(transfer.READ_SECONDS),
     }
     fixed = {"client_encoding": "UTF8", "autocommit": True}
     return Connection.open(defaults | source.connection | fixed)
 
 
-def _save_text(connection: Connection, table: Table, path: Path, workspace: Workspace) -> None:
-    """Text first, because a column's last value can decide its type."""
+def _save_text(
+    connection: Connection, table: PostgresTable, path: Path, workspace: Workspace
+) -> None:
+    """Save a table's rows to an Arrow file, with every value as text.
+
+    The types are chosen afterwards, because a column's last value can decide its type.
+    """
     schema = pa.schema([(name, pa.string()) for name in positional_names(len(table.columns))])
     with (
         pa.ipc.new_file(str(path), schema) as writer,
-        transfer.tracked("Reading the table", table.estimated_rows, workspace) as advance,
+        transfer.progress_bar("Reading the table", table.estimated_rows, workspace) as advance,
     ):
         for block in copy_text(connection, table.query, schema):
             writer.write_batch(block)
             advance(block.num_rows)
 
 
-def _save_typed(columns: list[Column], texts: Path, path: Path) -> tuple[str, ...]:
-    """Returns a warning for each column that had to stay text."""
+def _save_typed(columns: list[PostgresColumn], texts: Path, path: Path) -> tuple[str, ...]:
+    """Convert the saved text to a typed Parquet file, and warn of each column that stays text."""
     kinds = [
         column.exact_type(block.column(at) for block in _blocks(texts))
         for at, column in enumerate(columns)
@@ -121,13 +145,16 @@ def _save_typed(columns: list[Column], texts: Path, path: Path) -> tuple[str, ..
     schema = pa.schema([(column.name, kind or pa.string()) for column, kind in fields])
     with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
         for block in _blocks(texts):
-            arrays = list(map(typed, block.columns, schema.types))
+            arrays = list(map(parse_postgres_text, block.columns, schema.types))
             writer.write_batch(pa.record_batch(arrays, schema=schema))
     return tuple(_text_warning(column) for column, kind in fields if kind is None)
 
 
 def _blocks(path: Path) -> Iterator[pa.RecordBatch]:
-    """The file is mapped anew for each block, so that its pages leave with the block."""
+    """Yield the batches of an Arrow file.
+
+    The file is mapped anew for each batch, so that its pages leave memory with the batch.
+    """
     for at in count():
         with pa.memory_map(str(path)) as file:
             if at == (reader := pa.ipc.open_file(file)).num_record_batches:
@@ -135,7 +162,8 @@ def _blocks(path: Path) -> Iterator[pa.RecordBatch]:
             yield reader.get_batch(at)
 
 
-def _text_warning(column: Column) -> str:
+def _text_warning(column: PostgresColumn) -> str:
+    """Return the warning for a column that stays text because a value does not fit its type."""
     if column.is_array:
         example = "an array of several dimensions or of infinite values"
     else:
@@ -148,6 +176,7 @@ def _text_warning(column: Column) -> str:
 
 @contextmanager
 def _postgres_errors(shown: str) -> Iterator[None]:
+    """Turn psycopg's errors inside the block into InputError, if the user's, or StorageError."""
     try:
         yield
     except (psycopg.Error, UnicodeError) as error:
@@ -155,21 +184,7 @@ def _postgres_errors(shown: str) -> Iterator[None]:
         words = (str(error).strip() or type(error).__name__).splitlines()[0]
         reason = re.sub(r"^.*FATAL: +|^connection failed: ", "", words).rstrip(".")
         cause = f"{shown} cannot be read: {reason}."
-        mistaken = state.startswith(_USERS_FAULTS) if state else _REFUSED.search(words)
+        mistaken = state.startswith(_USER_ERROR_STATES) if state else _REFUSED.search(words)
         if mistaken or not isinstance(error, psycopg.Error):
             raise InputError(cause, "Check the URI, the PG variables and the grants.") from None
         raise StorageError(cause, transfer.TRY_LATER) from None
-
-
-def table_columns(uri: Uri, plain: bool) -> list[tuple[str, str, str | None]]:
-    """The name, type and comment of each. `plain` connects only where the public URI says."""
-    items = uri.address.partition("?")[2].split("&")
-    if plain and {unquote(item.partition("=")[0]) for item in items if item} - _PLAIN_PARAMETERS:
-        raise InputError(f"{uri.public} has connection parameters that are not allowed here.")
-    source = TableSource.parse(uri)
-    schemas = source.schema.spellings if source.schema else ["public"]
-    with connected(source, uri.public) as connection:
-        for names in product(schemas, source.table.spellings):
-            if columns := connection.execute(_COLUMNS, names).fetchall():
-                return columns
-    raise InputError(f"There is no table or view {uri.public} that this user may see.")

@@ -42,12 +42,14 @@ _WHOLE_DIGITS = 18
 _ELEMENT = r'(?s)("(?:[^"\\]|\\.)*"|[^,]+),'
 
 
-class _LossError(ValueError):
-    """Some value has no equal in the type."""
+class _InexactValueError(ValueError):
+    """Some value from PostgreSQL has no equal in the Arrow type."""
 
 
 @dataclass(frozen=True)
-class Column:
+class PostgresColumn:
+    """A column of a PostgreSQL table, with its type as the server describes it."""
+
     name: str
     # The type's name, under any domain; for an array, that of its elements.
     base: str
@@ -56,10 +58,11 @@ class Column:
 
     @property
     def has_order(self) -> bool:
+        """Whether the column is sorted by its values, and not by their text."""
         return not self.is_array and (self.base in _TYPES or self.base in _DECIMALS)
 
     def exact_type(self, blocks: Iterable[pa.Array]) -> pa.DataType | None:
-        """The type that holds each of these values. None if only text does."""
+        """Return the Arrow type that holds all the column's values, or None if only text does."""
         kind = (_TYPES | _UNORDERED_TYPES).get(self.base, pa.string())
         can_fail = pa.types.is_temporal(kind) or kind == JSON
         if not (self.is_array or can_fail or self.base in _DECIMALS):
@@ -69,29 +72,31 @@ class Column:
             for texts in blocks:
                 values = _elements(texts).values if self.is_array else texts
                 if self.base in _DECIMALS:
-                    whole, scale = map(max, zip((whole, scale), _digits(values), strict=True))
+                    whole, scale = map(max, zip((whole, scale), _max_digits(values), strict=True))
                 elif can_fail:
-                    typed(values, kind)
+                    parse_postgres_text(values, kind)
             if self.base in _DECIMALS:
                 kind = self._decimal(whole, scale)
-        except (_LossError, pa.ArrowInvalid):
+        except (_InexactValueError, pa.ArrowInvalid):
             return None
         return pa.list_(kind) if self.is_array else kind
 
     def _decimal(self, whole: int, scale: int) -> pa.DataType:
+        """Return the declared decimal type, or else one for so many digits around the point."""
         # The modifier packs both, after an offset of 4. A negative scale shows as a large one.
         precision, declared = divmod(self.modifier - 4, 1 << 16)
         if 0 <= declared <= precision <= MAX_DIGITS and self.modifier >= 4:
             return pa.decimal128(precision, declared)
         if whole + scale > MAX_DIGITS:
-            raise _LossError
+            raise _InexactValueError
         return pa.decimal128(min(max(whole, _WHOLE_DIGITS) + scale, MAX_DIGITS), scale)
 
 
-def typed(texts: pa.Array, kind: pa.DataType) -> pa.Array:
+def parse_postgres_text(texts: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Convert values from the text that PostgreSQL prints to the Arrow type `kind`."""
     if pa.types.is_list(kind):
         lists = _elements(texts)
-        values = typed(lists.values, kind.value_type)
+        values = parse_postgres_text(lists.values, kind.value_type)
         return pa.ListArray.from_arrays(lists.offsets, values, mask=texts.is_null())
     if kind == pa.bool_():
         return pc.equal(texts, "t")
@@ -101,7 +106,7 @@ def typed(texts: pa.Array, kind: pa.DataType) -> pa.Array:
         return parse_uuids(texts)
     if kind == JSON:
         if is_valid(texts).false_count:
-            raise _LossError
+            raise _InexactValueError
         return JSON.wrap_array(texts)
     if pa.types.is_duration(kind):
         return _durations(texts).cast(kind)
@@ -111,10 +116,10 @@ def typed(texts: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _durations(intervals: pa.Array) -> pa.Array:
-    """In microseconds, with days of 24 hours."""
+    """Convert ISO 8601 intervals to microseconds, with days of 24 hours. Months are an error."""
     parts = pc.extract_regex(intervals, _INTERVAL)
     if parts.null_count > intervals.null_count:
-        raise _LossError
+        raise _InexactValueError
     total = pa.scalar(0)
     for text, unit in zip(parts.flatten(), _MICROSECONDS, strict=True):
         number = pc.if_else(pc.equal(text, ""), "0", text).cast(pa.decimal128(20, 6))
@@ -122,11 +127,11 @@ def _durations(intervals: pa.Array) -> pa.Array:
     return total
 
 
-def _digits(numbers: pa.Array) -> tuple[int, int]:
-    """The most before the point, and after it."""
+def _max_digits(numbers: pa.Array) -> tuple[int, int]:
+    """Return the most digits that any of the numbers has before the point, and after it."""
     plain = pc.ascii_ltrim(numbers, "-0")
     if pc.any(pc.ascii_is_alpha(plain)).as_py():
-        raise _LossError
+        raise _InexactValueError
     length, point = pc.binary_length(plain), pc.find_substring(plain, ".")
     whole = pc.if_else(pc.less(point, 0), length, point)
     most_whole, rest = pc.max(whole).as_py(), pc.max(pc.subtract(length, whole)).as_py()
@@ -134,11 +139,14 @@ def _digits(numbers: pa.Array) -> tuple[int, int]:
 
 
 def _elements(literals: pa.Array) -> pa.ListArray:
-    """`{a,"b,c",NULL}` as a list of text. A null gives an empty list."""
+    """Parse array literals such as `{a,"b,c",NULL}` as lists of text.
+
+    A null gives an empty list.
+    """
     literals = literals.fill_null("{}")
     # More dimensions than one, or a first index other than 1.
     if pc.any(pc.match_substring_regex(literals, r"^(\[|\{\{)")).as_py():
-        raise _LossError
+        raise _InexactValueError
     inner = pc.utf8_slice_codeunits(literals, 1, -1)
     # PostgreSQL's text never holds a NUL, so that can stand for the commas between elements.
     ended = pc.replace_substring_regex(
@@ -153,6 +161,7 @@ def _elements(literals: pa.Array) -> pa.ListArray:
 
 
 def _from_hex(texts: pa.Array) -> pa.Array:
+    """Decode bytea values from PostgreSQL's hex format."""
     digits = pc.utf8_slice_codeunits(texts.fill_null(""), 2)
     offsets = np.frombuffer(digits.buffers()[1], np.int32, len(digits) + 1)
     content = bytes.fromhex(digits.buffers()[2][: offsets[-1]].to_pybytes().decode())
