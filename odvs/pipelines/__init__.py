@@ -1,4 +1,10 @@
-"""`store.pipelines`: derived datasets, made by steps that call applications."""
+"""Saved pipelines (`store.pipelines`), which build datasets from other datasets in steps.
+
+Read api.py first, then definition.py. A definition is tied to its inputs in wiring.py, checked in
+check.py and stored by save.py. A run (run.py) fixes its inputs to snapshots (inputs.py), runs the
+steps (execute.py) and commits their results (build.py). The daemon starts runs through
+dispatcher.py.
+"""
 
 from odvs.pipelines.api import Pipelines
 from odvs.pipelines.applications import Application, ApplicationInfo, Context, ExecuteSQL

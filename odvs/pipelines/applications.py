@@ -15,12 +15,16 @@ from odvs.results import Result
 from odvs.sql.query import Origins
 
 Engine = Literal["local", "spark"]
-GROUP = "odvs.applications"
+_ENTRY_POINT_GROUP = "odvs.applications"
 
 
 @dataclass(frozen=True)
 class Context:
-    """`due` stands in for the clock: a rebuild gets the same. `spark` is the session, on Spark."""
+    """What an application is told about the run that calls it.
+
+    Use `due`, the time of the run, in place of the clock: a rebuild gets the same value. `spark` is
+    the Spark session, if the step runs on Spark.
+    """
 
     due: datetime
     engine: Engine
@@ -28,20 +32,33 @@ class Context:
 
 
 class Application(BaseModel):
-    """Its fields are the parameters, and its docstring is the description."""
+    """The base class of the code that a pipeline's step calls.
+
+    Subclass it and write `run`. The subclass's fields are the step's parameters, and its docstring
+    is the description that users see. A package offers it through the entry point group
+    `odvs.applications`.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    # What it calls the tables that a step gives it, in the step's order.
+    # The application's own names for its input tables, in the order of the step's `inputs`.
     inputs: ClassVar[tuple[str, ...]] = ("rows",)
     engines: ClassVar[tuple[Engine, ...]] = ("local",)
 
     def run(self, tables: Mapping[str, Any], context: Context) -> Any:
-        """From Arrow tables to any frame that `commit` takes. On Spark, DataFrames both ways."""
+        """Compute the step's result from its input tables, keyed by the names in `inputs`.
+
+        On the local engine they are Arrow tables, and the result may be any frame that `commit`
+        takes. On Spark, the tables and the result are DataFrames.
+        """
         raise NotImplementedError
 
     def origins(self, columns: Mapping[str, Sequence[str]], result: Sequence[str]) -> Origins:
-        """The column lineage, from the columns of each input and of the result."""
+        """Map each column of the result to the `(input, column)` pairs that it comes from.
+
+        `columns` has the column names of each input, and `result` those of the result. By default
+        no lineage is recorded.
+        """
         return {}
 
 
@@ -57,11 +74,15 @@ class ExecuteSQL(Application):
     )
 
 
-SQL = "ExecuteSQL"
+SQL_APPLICATION = "ExecuteSQL"
 
 
 class ApplicationInfo(Result):
-    """`parameters` is a JSON schema. `error` says why a package's application cannot be used."""
+    """The description of an application that a pipeline's steps can call.
+
+    `parameters` is the JSON schema of its parameters, and `inputs` names the tables that it takes.
+    If it cannot be used, `error` says why.
+    """
 
     name: str
     package: str
@@ -72,24 +93,28 @@ class ApplicationInfo(Result):
     error: str | None = None
 
 
-def applications() -> list[ApplicationInfo]:
-    built_in = _describe(SQL, f"odvs {version('odvs')}", ExecuteSQL)
-    points = sorted(entry_points(group=GROUP), key=lambda point: point.name)
-    return [built_in, *(_load(point, points)[0] for point in points)]
+def list_applications() -> list[ApplicationInfo]:
+    """Describe the built-in application, and then those of installed packages by name."""
+    built_in = _describe(SQL_APPLICATION, f"odvs {version('odvs')}", ExecuteSQL)
+    points = sorted(entry_points(group=_ENTRY_POINT_GROUP), key=lambda point: point.name)
+    return [built_in, *(_load_entry_point(point, points)[0] for point in points)]
 
 
 def find_application(name: str) -> tuple[ApplicationInfo, type[Application]]:
-    """Imports no other application's package."""
-    if name == SQL:
-        return _describe(SQL, f"odvs {version('odvs')}", ExecuteSQL), ExecuteSQL
-    points = list(entry_points(group=GROUP))
+    """Load the application of this name, and return its description and class.
+
+    No other application's package is imported.
+    """
+    if name == SQL_APPLICATION:
+        return _describe(SQL_APPLICATION, f"odvs {version('odvs')}", ExecuteSQL), ExecuteSQL
+    points = list(entry_points(group=_ENTRY_POINT_GROUP))
     if (point := next((point for point in points if point.name == name), None)) is None:
-        names = [SQL, *sorted({point.name for point in points})]
+        names = [SQL_APPLICATION, *sorted({point.name for point in points})]
         raise NotFoundError(
             f"There is no application {quoted(name)}.",
             f"{suggestion(name, names)}Those installed are {listed(names)}.",
         )
-    info, found = _load(point, points)
+    info, found = _load_entry_point(point, points)
     if found is None:
         raise InputError(
             f"The application {quoted(name)} of {info.package} cannot be used: {info.error}",
@@ -98,11 +123,15 @@ def find_application(name: str) -> tuple[ApplicationInfo, type[Application]]:
     return info, found
 
 
-def _load(
+def _load_entry_point(
     point: EntryPoint, points: list[EntryPoint]
 ) -> tuple[ApplicationInfo, type[Application] | None]:
+    """Import an application.
+
+    If it cannot be used, the class is None and the description says why.
+    """
     package = f"{point.dist.name} {point.dist.version}" if point.dist else point.module
-    if point.name == SQL or sum(other.name == point.name for other in points) > 1:
+    if point.name == SQL_APPLICATION or sum(other.name == point.name for other in points) > 1:
         error = "Another package has an application of this name."
     else:
         try:
@@ -117,6 +146,7 @@ def _load(
 
 
 def _describe(name: str, package: str, kind: type[Application]) -> ApplicationInfo:
+    """Describe an application from its class: its docstring, engines, inputs and parameters."""
     return ApplicationInfo(
         name=name,
         package=package,

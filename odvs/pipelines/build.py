@@ -18,7 +18,7 @@ from odvs.ingest.window import Window
 from odvs.maintenance.holds import hold_inputs, table_with
 from odvs.names import quoted, table_name
 from odvs.pipelines.definition import Output, Reading, as_definition
-from odvs.pipelines.execute import Execution
+from odvs.pipelines.execute import StepRunner
 from odvs.pipelines.results import Published, Rebuilt
 from odvs.pipelines.wiring import Wiring
 from odvs.provenance import Derivation, InputRead
@@ -40,11 +40,14 @@ _OPTIONS_AS_FIELDS = (
 
 
 class Recipe(Result):
-    """All that it takes to make a version again. It is stored in the version's own record."""
+    """The steps, inputs and time from which a version can be built again.
+
+    It is stored in the metadata of the version's commit.
+    """
 
     format: int = RECIPE_FORMAT
     revision: int
-    # With every parameter, since a package may change its defaults.
+    # The definition has every parameter filled in, since a package may change its defaults.
     definition: dict[str, Any]
     step: str
     due: datetime
@@ -52,7 +55,7 @@ class Recipe(Result):
     packages: dict[str, str]
 
 
-def publish(
+def publish_outputs(
     backend: Backend,
     wiring: Wiring,
     inputs: Mapping[Reading, FixedInput],
@@ -61,18 +64,21 @@ def publish(
     run_id: str | None,
     force: bool,
 ) -> Iterator[Published]:
-    """Every result is made and validated before the first is committed."""
+    """Run a pipeline's steps, commit each output, and yield the result of each commit.
+
+    Every output is made and validated before the first is committed.
+    """
     check = None if force else partial(_refuse_dropping_edits, backend, wiring.definition.name)
-    definition, execution = wiring.definition, Execution(backend, wiring, inputs, due)
+    definition, runner = wiring.definition, StepRunner(backend, wiring, inputs, due)
     frames = {}
     for output in definition.publishes:
         step = definition.step_of(output)
-        made = execution.result(step)
+        made = runner.result(step)
         read = {reading: inputs[reading] for reading in wiring.readings([step])}
-        derivation = _derivation(wiring, execution, step, read, revision, due)
-        frames[output.table] = _frame(made.result, derivation)
+        derivation = _derivation(wiring, runner, step, read, revision, due)
+        frames[output.table] = _as_commit_source(made.result, derivation)
 
-    def committed(output: Output, dry_run: bool) -> CommitResult:
+    def commit_output(output: Output, dry_run: bool) -> CommitResult:
         options = output.model_dump(exclude={"dataset", "step"})
         message = f"Pipeline {definition.name}, revision {revision}"
         options |= {"message": message, "run_id": run_id, "dry_run": dry_run}
@@ -86,9 +92,9 @@ def publish(
             raise
 
     for output in definition.publishes[1:]:
-        committed(output, dry_run=True)
+        commit_output(output, dry_run=True)
     for output in definition.publishes:
-        result = committed(output, dry_run=False)
+        result = commit_output(output, dry_run=False)
         warnings = list(result.warnings)
         if result.status == "committed" and result.snapshot_id and result.derivation:
             try:
@@ -98,6 +104,38 @@ def publish(
                 warnings.append(f"The version is stored, but gc may take its inputs. {error.cause}")
         facts = result.model_dump(include=set(Published.model_fields))
         yield Published(**facts | {"dataset": result.table, "warnings": warnings})
+
+
+def rebuild_version(backend: Backend, revision: str) -> Rebuilt:
+    """Run a version's recipe again, and compare the fingerprints. Nothing is committed."""
+    snapshot = resolve(backend.catalog, revision)
+    recipe = _require_recipe(snapshot, revision)
+    wiring = Wiring(as_definition(recipe.definition)[0])
+    inputs = {reading: _recorded_input(backend, read) for reading, read in recipe.inputs}
+    runner = StepRunner(backend, wiring, inputs, recipe.due)
+    read = runner.local_result(recipe.step)
+    try:
+        candidate = _as_candidate(backend, snapshot, read, allow_breaking=False)
+    except RejectedError:
+        candidate = _as_candidate(backend, snapshot, read, allow_breaking=True)
+    stored = fingerprint(backend, snapshot)
+    again = fingerprint_of_rows(candidate.new.rows, candidate.evolution.columns)
+    return Rebuilt(
+        dataset=snapshot.table.display_name,
+        snapshot_id=snapshot.id,
+        pipeline=wiring.definition.name,
+        revision=recipe.revision,
+        inputs=[read for _, read in recipe.inputs],
+        same=stored == again,
+        fingerprint=stored,
+        rebuilt_fingerprint=again,
+        rows=len(candidate.new.rows),
+        notes=[
+            f"Step {quoted(step)} ran with {package}, and now with {runner.calls[step].package}."
+            for step, package in recipe.packages.items()
+            if package != runner.calls[step].package
+        ],
+    )
 
 
 def recipe_in(snapshot: Snapshot) -> dict[str, Any] | None:
@@ -127,61 +165,32 @@ def _refuse_dropping_edits(backend: Backend, pipeline: str, result: CommitResult
         )
 
 
-def rebuild(backend: Backend, revision: str) -> Rebuilt:
-    snapshot = resolve(backend.catalog, revision)
-    recipe = _recipe_of(snapshot, revision)
-    wiring = Wiring(as_definition(recipe.definition)[0])
-    inputs = {reading: _recorded(backend, read) for reading, read in recipe.inputs}
-    execution = Execution(backend, wiring, inputs, recipe.due)
-    read = execution.local_result(recipe.step)
-    try:
-        candidate = _as_stored(backend, snapshot, read, allow_breaking=False)
-    except RejectedError:
-        candidate = _as_stored(backend, snapshot, read, allow_breaking=True)
-    stored = fingerprint(backend, snapshot)
-    again = fingerprint_of_rows(candidate.new.rows, candidate.evolution.columns)
-    return Rebuilt(
-        dataset=snapshot.table.display_name,
-        snapshot_id=snapshot.id,
-        pipeline=wiring.definition.name,
-        revision=recipe.revision,
-        inputs=[read for _, read in recipe.inputs],
-        same=stored == again,
-        fingerprint=stored,
-        rebuilt_fingerprint=again,
-        rows=len(candidate.new.rows),
-        notes=[
-            f"Step {quoted(step)} ran with {package}, and now with {execution.calls[step].package}."
-            for step, package in recipe.packages.items()
-            if package != execution.calls[step].package
-        ],
-    )
-
-
-def _as_stored(
+def _as_candidate(
     backend: Backend, snapshot: Snapshot, read: SourceRows, allow_breaking: bool
 ) -> LocalCandidate:
-    """A commit gives the columns the dataset's own types, and so must the rebuilding of one."""
-    options, frame = {"allow_breaking": allow_breaking}, _frame(read, None)
+    """Convert rebuilt rows as a commit would, so that the columns get the dataset's own types."""
+    options, frame = {"allow_breaking": allow_breaking}, _as_commit_source(read, None)
     job = Job(backend, snapshot.table.name, frame, options, frame=True, head=Head.at(snapshot))
     return build(job, transform(job, ingest(job)))
 
 
-def _frame(result: Any, derivation: Derivation | None) -> Frame:
+def _as_commit_source(result: Any, derivation: Derivation | None) -> Frame:
+    """Wrap a step's result and its derivation as the source of a commit."""
     return Frame(lambda: (result, derivation), on_spark=is_spark_frame(result))
 
 
 def _derivation(
     wiring: Wiring,
-    execution: Execution,
+    runner: StepRunner,
     step: str,
     inputs: Mapping[Reading, FixedInput],
     revision: int,
     due: datetime,
 ) -> Derivation:
+    """Describe how a step's result was made: its SQL, inputs, column lineage and recipe."""
     steps, texts, names = [], [], wiring.leading_to([step])
     for name in names:
-        wired, call = wiring.steps[name], execution.calls[name]
+        wired, call = wiring.steps[name], runner.calls[name]
         every = call.application.model_dump(mode="json", by_alias=True, round_trip=True)
         filled = {"parameters": every | wired.step.parameters, "engine": call.engine}
         steps.append(wired.step.model_copy(update=filled))
@@ -193,13 +202,13 @@ def _derivation(
         step=step,
         due=due,
         inputs=[(reading, fixed.record) for reading, fixed in inputs.items()],
-        packages={name: execution.calls[name].package for name in names},
+        packages={name: runner.calls[name].package for name in names},
     )
     timed = any(s.has_parameters for name in names if (s := wiring.steps[name].statement))
     return Derivation(
         sql=";\n".join(texts),
         inputs=[read for _, read in recipe.inputs],
-        columns=execution.result(step).origins,
+        columns=runner.result(step).origins,
         recipe=recipe.to_dict(),
         parameters={"due": due.astimezone(wiring.definition.zone).replace(tzinfo=None)}
         if timed
@@ -207,9 +216,10 @@ def _derivation(
     )
 
 
-def _recipe_of(snapshot: Snapshot, revision: str) -> Recipe:
+def _require_recipe(snapshot: Snapshot, revision: str) -> Recipe:
+    """Read the recipe of a commit's rows. Raises an error if there is none, or it is unreadable."""
     # Compaction changes only files, so the commit before it tells how the rows were made.
-    maker = next((s for s in snapshot.ancestry() if not _compacts(s)), snapshot)
+    maker = next((s for s in snapshot.ancestry() if not _is_compaction(s)), snapshot)
     if not (stored := recipe_in(maker)):
         raise InputError(
             f"No pipeline made {quoted(revision)}.",
@@ -227,13 +237,15 @@ def _recipe_of(snapshot: Snapshot, revision: str) -> Recipe:
     )
 
 
-def _compacts(snapshot: Snapshot) -> bool:
+def _is_compaction(snapshot: Snapshot) -> bool:
+    """Tell whether a commit is a compaction whose parent has not expired."""
     return bool(
         snapshot.summary and snapshot.summary.action == "compact" and not snapshot.parent_expired
     )
 
 
-def _recorded(backend: Backend, read: InputRead) -> FixedInput:
+def _recorded_input(backend: Backend, read: InputRead) -> FixedInput:
+    """Find the snapshot and window that a recipe recorded as an input."""
     if (table := table_with(backend.catalog, read.dataset, read.snapshot_id)) is None:
         raise NotFoundError(
             f"Its input {read.dataset}@{read.snapshot_id} is not in this store.",

@@ -1,4 +1,4 @@
-"""All that can be found wrong with a definition before it runs."""
+"""Finding the mistakes in a pipeline's definition, and its risks, before it is saved or run."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -15,11 +15,11 @@ from odvs.ingest.job import Job
 from odvs.names import quoted, require_column, suggestion
 from odvs.pipelines.build import recipe_in
 from odvs.pipelines.definition import Definition, DefinitionError, Output, Reading
-from odvs.pipelines.execute import Call
+from odvs.pipelines.execute import ApplicationCall
 from odvs.pipelines.graph import DependencyGraph, Publisher, read_graph
-from odvs.pipelines.inputs import fix_inputs
+from odvs.pipelines.inputs import resolve_inputs
 from odvs.pipelines.results import Checked, Pipeline
-from odvs.pipelines.wiring import Wired, Wiring
+from odvs.pipelines.wiring import WiredStep, Wiring
 from odvs.provenance import SchemaChange
 from odvs.schema.evolution import refuse_breaking, wider_type
 from odvs.sql.query import FixedInput, run_select
@@ -37,14 +37,16 @@ def check(backend: Backend, definition: Definition, saved: Iterable[Pipeline]) -
         return Checked(valid=False, problems=error.problems)
     now = datetime.now(UTC)
     graph = read_graph(backend.settings.datasets, saved, without=definition.key)
-    problems = _external(backend, wiring) or _unknown(backend, wiring, graph)
+    problems = _external_dataset_problems(backend, wiring) or _unknown_dataset_problems(
+        backend, wiring, graph
+    )
     fixed: dict[Reading, FixedInput] = {}
     missing: list[str] = []
     try:
-        fixed, missing = fix_inputs(backend, wiring.needs, now.astimezone(definition.zone))
+        fixed, missing = resolve_inputs(backend, wiring.needs, now.astimezone(definition.zone))
     except InputError as error:
         problems.append(f"reads: {error}")
-    in_steps, shapes = _checked_steps(backend, wiring, fixed)
+    in_steps, empty_results = _check_steps(backend, wiring, fixed)
     problems += in_steps
     problems += graph.conflicts(Publisher.of_pipeline(definition.name, wiring.upstream))
     if not definition.publishes:
@@ -52,7 +54,7 @@ def check(backend: Backend, definition: Definition, saved: Iterable[Pipeline]) -
     return Checked(
         valid=not problems,
         problems=problems,
-        warnings=_warnings(backend, wiring, shapes),
+        warnings=_warnings(backend, wiring, empty_results),
         upstream=wiring.upstream,
         waiting_for=missing,
         next_due=definition.schedule.next_due(now) if definition.schedule else None,
@@ -62,45 +64,21 @@ def check(backend: Backend, definition: Definition, saved: Iterable[Pipeline]) -
 def step_problems(
     backend: Backend, wiring: Wiring, fixed: Mapping[Reading, FixedInput]
 ) -> list[str]:
-    """List the steps' mistakes. Local SQL is also held against the columns that are known."""
-    return _checked_steps(backend, wiring, fixed)[0]
+    """List the mistakes in a pipeline's steps and in the column options of its outputs.
+
+    SQL for the local engine is also checked against the columns of the inputs in `fixed`.
+    """
+    return _check_steps(backend, wiring, fixed)[0]
 
 
-def _checked_steps(
-    backend: Backend, wiring: Wiring, fixed: Mapping[Reading, FixedInput]
-) -> tuple[list[str], dict[str | Reading, Rows]]:
-    """Find the problems, and the columns of each step for which they can be told."""
-    definition, problems = wiring.definition, []
-    shapes: dict[str | Reading, Rows] = {
-        reading: Rows.empty(Version(backend, found.snapshot, None).schema)
-        for reading, found in fixed.items()
-    }
-    for name, wired in wiring.steps.items():
-        try:
-            engine = Call.of(definition, wired.step).engine
-            if (shape := _check_sql(backend, wired, engine == "local", shapes)) is not None:
-                shapes[name] = shape
-        except InputError as error:
-            problems.append(f"steps.{wired.step.name}: {error}")
-        except Exception as error:
-            if wired.statement:
-                raise
-            # From the application's own validators.
-            problems.append(f"steps.{wired.step.name}: {type(error).__name__}: {error}")
-    for output in definition.publishes:
-        if (shape := shapes.get(definition.step_of(output))) is not None:
-            try:
-                _check_layout(output, shape)
-            except InputError as error:
-                problems.append(f"publishes.{output.table}: {error}")
-    return problems, shapes
+def columns_used(backend: Backend, wiring: Wiring) -> dict[str, list[str] | None]:
+    """Find the columns that a pipeline's steps use of each revision that it reads.
 
-
-def columns_read(backend: Backend, wiring: Wiring) -> dict[str, list[str] | None]:
-    """Find the columns that the steps use of each revision. None is all, or that it is unknown."""
+    None stands for all columns, or for unknown ones.
+    """
     now = datetime.now(wiring.definition.zone)
     whole = {r: r.model_copy(update={"partition": None, "column": None}) for r in wiring.needs}
-    fixed, _ = fix_inputs(backend, whole.values(), now)
+    fixed, _ = resolve_inputs(backend, whole.values(), now)
     used: dict[str, set[str] | None] = {str(reading): set() for reading in wiring.needs}
     for wired in wiring.steps.values():
         readings = {name: s for name, s in wired.sources.items() if isinstance(s, Reading)}
@@ -117,8 +95,45 @@ def columns_read(backend: Backend, wiring: Wiring) -> dict[str, list[str] | None
     return {name: None if columns is None else sorted(columns) for name, columns in used.items()}
 
 
-def _check_layout(output: Output, shape: Rows) -> None:
-    names = shape.names
+def _check_steps(
+    backend: Backend, wiring: Wiring, fixed: Mapping[Reading, FixedInput]
+) -> tuple[list[str], dict[str | Reading, Rows]]:
+    """Check the steps and outputs, and return the problems and the columns that were found.
+
+    The columns of each input, and of each step for which they are known, come as a table without
+    rows.
+    """
+    definition, problems = wiring.definition, []
+    empty_results: dict[str | Reading, Rows] = {
+        reading: Rows.empty(Version(backend, found.snapshot, None).schema)
+        for reading, found in fixed.items()
+    }
+    for name, wired in wiring.steps.items():
+        try:
+            engine = ApplicationCall.of(definition, wired.step).engine
+            if (
+                empty_result := _check_sql(backend, wired, engine == "local", empty_results)
+            ) is not None:
+                empty_results[name] = empty_result
+        except InputError as error:
+            problems.append(f"steps.{wired.step.name}: {error}")
+        except Exception as error:
+            if wired.statement:
+                raise
+            # An application's own validators may raise anything.
+            problems.append(f"steps.{wired.step.name}: {type(error).__name__}: {error}")
+    for output in definition.publishes:
+        if (empty_result := empty_results.get(definition.step_of(output))) is not None:
+            try:
+                _check_layout(output, empty_result)
+            except InputError as error:
+                problems.append(f"publishes.{output.table}: {error}")
+    return problems, empty_results
+
+
+def _check_layout(output: Output, empty_result: Rows) -> None:
+    """Refuse an output whose key, sort or partition columns are not in its step's result."""
+    names = empty_result.names
     for use, columns in (("the key", output.key), ("sort_columns", output.sort_columns)):
         for column in columns or ():
             require_column(column, names, names, use)
@@ -127,9 +142,12 @@ def _check_layout(output: Output, shape: Rows) -> None:
 
 
 def _check_sql(
-    backend: Backend, wired: Wired, local: bool, shapes: Mapping[str | Reading, Rows]
+    backend: Backend, wired: WiredStep, local: bool, empty_results: Mapping[str | Reading, Rows]
 ) -> Rows | None:
-    """Check a step's SQL, and give the columns of its result if they can be told."""
+    """Check a step's SQL, and return its result without rows.
+
+    Returns None for a step that is not local SQL, or whose inputs' columns are not known.
+    """
     from odvs.sql.analysis import check_query
 
     if (statement := wired.statement) is None:
@@ -141,18 +159,21 @@ def _check_sql(
         confined.check_query(statement.sql, list(wired.sources))
         return None
     check_query(statement.sql, wired.sources, ["due"])
-    if not all(source in shapes for source in wired.sources.values()):
+    if not all(source in empty_results for source in wired.sources.values()):
         return None
-    tables = {name: shapes[source] for name, source in wired.sources.items()}
+    tables = {name: empty_results[source] for name, source in wired.sources.items()}
     due = {"due": datetime(2000, 1, 1)} if statement.has_parameters else {}
     # The query starts on the first line, so that DuckDB's messages number its lines rightly.
-    trial = f"FROM ({statement.body}\n) LIMIT 0"
-    read = run_select(trial, tables, due, backend.settings, backend.workspace())
+    no_rows = f"FROM ({statement.body}\n) LIMIT 0"
+    read = run_select(no_rows, tables, due, backend.settings, backend.workspace())
     return read.rows.rename(read.headers)
 
 
-def _external(backend: Backend, wiring: Wiring) -> list[str]:
-    """List the external datasets that it names. A run would wait for one for ever, or fail."""
+def _external_dataset_problems(backend: Backend, wiring: Wiring) -> list[str]:
+    """List a problem for each external dataset that the pipeline reads or publishes.
+
+    A run would wait for such a dataset for ever, or fail.
+    """
     fields = dict.fromkeys((reading.table for reading in wiring.needs), "reads")
     return [
         f"{field}: {quoted(table)} is an external dataset, whose rows ODVS does not hold. Use "
@@ -163,8 +184,10 @@ def _external(backend: Backend, wiring: Wiring) -> list[str]:
     ]
 
 
-def _unknown(backend: Backend, wiring: Wiring, graph: DependencyGraph) -> list[str]:
-    """List the datasets read that neither exist nor are expected."""
+def _unknown_dataset_problems(
+    backend: Backend, wiring: Wiring, graph: DependencyGraph
+) -> list[str]:
+    """List a problem for each dataset read that does not exist and that nothing announces."""
     stored = backend.catalog.names() if backend.catalog.exists() else []
     required = (reading.table for reading in wiring.definition.requires)
     known = {*stored, *graph.datasets, *required, *wiring.upstream}
@@ -180,7 +203,10 @@ def _unknown(backend: Backend, wiring: Wiring, graph: DependencyGraph) -> list[s
     ]
 
 
-def _warnings(backend: Backend, wiring: Wiring, shapes: Mapping[str | Reading, Rows]) -> list[str]:
+def _warnings(
+    backend: Backend, wiring: Wiring, empty_results: Mapping[str | Reading, Rows]
+) -> list[str]:
+    """Warn of unused steps and inputs, and of outputs that their datasets would refuse."""
     definition, readings = wiring.definition, wiring.readings()
     used = wiring.leading_to(map(definition.step_of, definition.publishes))
     warnings = [
@@ -194,8 +220,8 @@ def _warnings(backend: Backend, wiring: Wiring, shapes: Mapping[str | Reading, R
     for output in definition.publishes if backend.catalog.exists() else ():
         table = backend.catalog.find_stored(backend.catalog.stored_name(output.dataset))
         if table and (head := table.ref(MAIN)):
-            if (shape := shapes.get(definition.step_of(output))) is not None:
-                warnings += _refused_columns(backend, output, shape)
+            if (empty_result := empty_results.get(definition.step_of(output))) is not None:
+                warnings += _schema_warnings(backend, output, empty_result)
             if recipe_in(head):
                 continue
             warnings.append(
@@ -205,16 +231,18 @@ def _warnings(backend: Backend, wiring: Wiring, shapes: Mapping[str | Reading, R
     return warnings
 
 
-def _refused_columns(backend: Backend, output: Output, shape: Rows) -> list[str]:
+def _schema_warnings(backend: Backend, output: Output, empty_result: Rows) -> list[str]:
     """Warn if the output's dataset would refuse a result with these columns."""
     options = output.model_dump(exclude={"dataset", "step"})
     try:
-        job = Job(backend, output.dataset, pa.Table.from_batches([], shape.schema), options, True)
+        job = Job(
+            backend, output.dataset, pa.Table.from_batches([], empty_result.schema), options, True
+        )
         stored = Rows.empty(arrow_schema(job.head.columns))
         batch = transform(job, ingest(job))
         outline_of(job, batch, stored, {})
         if not output.allow_breaking:
-            refuse_breaking(_retyped(job.head.columns, batch.rows.schema))
+            refuse_breaking(_retyped_columns(job.head.columns, batch.rows.schema))
     except (InputError, RejectedError) as error:
         return [
             f"A run will fail to publish {quoted(output.dataset)}. {error.cause}\n"
@@ -224,8 +252,11 @@ def _refused_columns(backend: Backend, output: Output, shape: Rows) -> list[str]
     return []
 
 
-def _retyped(stored: Sequence[Column], result: pa.Schema) -> list[SchemaChange]:
-    """List the columns whose type would change. A result without rows would fit any type."""
+def _retyped_columns(stored: Sequence[Column], result: pa.Schema) -> list[SchemaChange]:
+    """List the stored columns whose type the result would change, other than by widening.
+
+    A trial commit cannot find them, because a result without rows fits any type.
+    """
     fields = {field.name: field for field in result}
     return [
         SchemaChange(

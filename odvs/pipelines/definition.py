@@ -1,6 +1,6 @@
-"""What is said about one pipeline, in YAML, JSON or Python.
+"""The definition of a pipeline: its models, and how it is read from YAML, JSON or Python.
 
-docs/reference/pipelines.md has the fields.
+docs/reference/pipelines.md describes the fields.
 """
 
 import json
@@ -29,12 +29,13 @@ from odvs.errors import InputError
 from odvs.io.cron import Cron
 from odvs.io.yaml import YamlError, parse_yaml, read_text
 from odvs.names import table_name
-from odvs.pipelines.applications import SQL, Engine
+from odvs.pipelines.applications import SQL_APPLICATION, Engine
 
 FORMAT = 1
 
 
-def _usable(name: str) -> str:
+def _valid_name(name: str) -> str:
+    """Strip the spaces around a name, and refuse one that is empty, unprintable or too long."""
     if not name.strip() or not name.isprintable():
         raise ValueError("it is empty or holds a control character")
     try:
@@ -44,20 +45,25 @@ def _usable(name: str) -> str:
     return name.strip()
 
 
-Name = Annotated[str, AfterValidator(_usable)]
+Name = Annotated[str, AfterValidator(_valid_name)]
 Names = Annotated[
     list[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
 
 
-class _Part(BaseModel):
+class _DefinitionPart(BaseModel):
+    """The base of a definition's models, which are frozen and refuse unknown fields."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True
     )
 
 
-class Reading(_Part):
-    """Which rows of a dataset a table has. Text stands for `DATASET` or `DATASET@REVISION`."""
+class Reading(_DefinitionPart):
+    """The rows of a dataset that a pipeline reads: a revision, or one partition of it.
+
+    The text `DATASET` or `DATASET@REVISION` may be given in its place.
+    """
 
     dataset: Name
     revision: Name | None = Field(default=None, description="A version, a branch, 1.x, ...")
@@ -76,24 +82,33 @@ class Reading(_Part):
 
     @property
     def table(self) -> str:
+        """The dataset's stored name."""
         return table_name(self.dataset)
 
     def __str__(self) -> str:
         return self.table + (f"@{self.revision}" if self.revision else "")
 
 
-class Step(_Part):
-    """`inputs` are datasets, names in `reads` or earlier steps. SQL names its own."""
+class Step(_DefinitionPart):
+    """One step of a pipeline: a call of an application, which by default runs a SQL query.
+
+    `inputs` names datasets, entries of `reads` or earlier steps. A SQL step has none, since its
+    query names its own tables.
+    """
 
     name: Name
-    application: str = SQL
+    application: str = SQL_APPLICATION
     parameters: dict[str, JsonValue] = {}
     inputs: Names = []
     engine: Engine | None = None
 
 
-class Output(_Part):
-    """A dataset that is published. Text stands for its name. The step is by default the last."""
+class Output(_DefinitionPart):
+    """A dataset that a pipeline publishes, with the options of its commits.
+
+    Its rows are the result of `step`, by default the last. The dataset's name may be given in place
+    of the whole object.
+    """
 
     dataset: Name
     step: Name | None = None
@@ -112,7 +127,7 @@ class Output(_Part):
 
     @field_validator("contract")
     @classmethod
-    def _sound(cls, contract: dict[str, JsonValue] | None) -> dict[str, JsonValue] | None:
+    def _valid_contract(cls, contract: dict[str, JsonValue] | None) -> dict[str, JsonValue] | None:
         try:
             load_contract(contract or {})
         except InputError as error:
@@ -121,11 +136,16 @@ class Output(_Part):
 
     @property
     def table(self) -> str:
+        """The dataset's stored name."""
         return table_name(self.dataset)
 
 
-class Schedule(_Part):
-    """A `start` without a zone is in `timezone`. Text stands for the cron expression."""
+class Schedule(_DefinitionPart):
+    """The times at which a pipeline runs: a cron expression, a time zone and an optional start.
+
+    A `start` without a zone is in `timezone`. The cron expression may be given in place of the
+    whole object.
+    """
 
     cron: str
     start: datetime | None = None
@@ -138,13 +158,13 @@ class Schedule(_Part):
 
     @field_validator("cron")
     @classmethod
-    def _is_cron(cls, cron: str) -> str:
+    def _valid_cron(cls, cron: str) -> str:
         Cron(cron)
         return cron
 
     @field_validator("start", mode="before")
     @classmethod
-    def _no_number(cls, start: Any) -> Any:
+    def _refuse_numeric_start(cls, start: Any) -> Any:
         # pydantic would take 2030 for seconds since 1970, and the pipeline would be due at once.
         if isinstance(start, int | float | str) and re.fullmatch(r"[-+\d][\d.]*", str(start)):
             raise ValueError("it is no date or time, as 2030-01-01 and 2030-01-01T06:00 are")
@@ -152,14 +172,14 @@ class Schedule(_Part):
 
     @field_validator("start")
     @classmethod
-    def _near(cls, start: datetime | None) -> datetime | None:
+    def _start_in_range(cls, start: datetime | None) -> datetime | None:
         if start and not 1970 <= start.year <= 2999:
             raise ValueError("its year must be from 1970 to 2999")
         return start
 
     @field_validator("timezone")
     @classmethod
-    def _known(cls, name: str) -> str:
+    def _valid_timezone(cls, name: str) -> str:
         try:
             ZoneInfo(name)
         except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -167,24 +187,34 @@ class Schedule(_Part):
         return name
 
     def next_due(self, after: datetime) -> datetime | None:
-        """Find the first time that is due after that one."""
+        """Find the first scheduled time that is later than `after`, and not before the start."""
         since = max(after, self.before_start or after)
         return Cron(self.cron).after(since, ZoneInfo(self.timezone))
 
     def last_due(self, after: datetime, now: datetime) -> datetime | None:
-        """Find the latest time that fell due between the two, if any did."""
+        """Find the latest scheduled time that is later than `after` and not later than `now`.
+
+        Returns None if there is none since the start.
+        """
         due = Cron(self.cron).at_or_before(now, ZoneInfo(self.timezone))
         return due if due and due > max(after, self.before_start or after) else None
 
     @property
     def before_start(self) -> datetime | None:
+        """The instant just before `start`, in UTC, so that the start itself can be due."""
         if self.start is None:
             return None
         start = self.start.replace(tzinfo=self.start.tzinfo or ZoneInfo(self.timezone))
         return start.astimezone(UTC) - timedelta(microseconds=1)
 
 
-class Definition(_Part):
+class Definition(_DefinitionPart):
+    """A pipeline as you write it: what it reads, its steps, what it publishes and when it runs.
+
+    `reads` gives names to revisions and partitions, for the steps to use. `requires` lists datasets
+    that a run waits for, which need not exist yet.
+    """
+
     format: Literal[1] = 1
     name: Name
     description: str | None = None
@@ -202,7 +232,8 @@ class Definition(_Part):
         return [given] if isinstance(given, str | dict) else given
 
     @model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def _check_names(self) -> Self:
+        """Refuse repeated names of steps, tables or outputs, and an output of an unknown step."""
         steps = [step.name.lower() for step in self.steps]
         tables = [*map(str.lower, self.reads), *steps]
         if twice := [name for name in tables if tables.count(name) > 1]:
@@ -217,28 +248,33 @@ class Definition(_Part):
 
     @property
     def key(self) -> str:
-        """The name under which it is stored."""
+        """The name under which the pipeline is stored."""
         return table_name(self.name)
 
     @property
     def zone(self) -> ZoneInfo:
+        """The time zone of the schedule, or UTC if there is no schedule."""
         return ZoneInfo(self.schedule.timezone if self.schedule else "UTC")
 
     def step_of(self, output: Output) -> str:
+        """Return the name, in lower case, of the step whose result an output publishes."""
         return (output.step or self.steps[-1].name).lower()
 
     def to_dict(self) -> dict[str, Any]:
-        """As it is stored: its format, and what differs from the defaults."""
+        """Return the definition as it is stored: its format, and what differs from defaults."""
         fields = self.model_dump(mode="json", exclude_defaults=True)
         return {"format": FORMAT} | fields
 
 
 # A definition, its fields, or the path of its YAML file. Text is never taken for a path.
-Given = Definition | Mapping[str, Any] | os.PathLike[str]
+DefinitionInput = Definition | Mapping[str, Any] | os.PathLike[str]
 
 
 class DefinitionError(InputError):
-    """`problems` has each mistake, after the field that holds it."""
+    """A pipeline's definition is not valid.
+
+    `problems` lists each mistake, after the name of the field that holds it.
+    """
 
     def __init__(self, problems: Sequence[str]) -> None:
         listing = "\n".join(f"  {problem}".replace("\n", "\n    ") for problem in problems)
@@ -247,11 +283,14 @@ class DefinitionError(InputError):
         self.args = (self.problems,)
 
 
-def as_definition(given: Given) -> tuple[Definition, int | None]:
-    """Validate a definition, and give the revision that it says it was made from, if any."""
+def as_definition(given: DefinitionInput) -> tuple[Definition, int | None]:
+    """Turn a mapping or a YAML file into a validated definition.
+
+    Also returns the `revision` that it says it was edited from, if any.
+    """
     if isinstance(given, Definition):
         return given, None
-    fields = _read_file(Path(given)) if isinstance(given, os.PathLike) else given
+    fields = _read_yaml_file(Path(given)) if isinstance(given, os.PathLike) else given
     if not isinstance(fields, Mapping):
         raise DefinitionError(["It must be a mapping with name, steps and publishes."])
     fields = {name: value for name, value in fields.items() if value is not None}
@@ -265,13 +304,14 @@ def as_definition(given: Given) -> tuple[Definition, int | None]:
             definition.model_dump(), allow_nan=False, ensure_ascii=False, default=str
         ).encode()
     except ValidationError as error:
-        raise DefinitionError(problems_of(error)) from None
+        raise DefinitionError(validation_problems(error)) from None
     except ValueError:
         raise DefinitionError(["It holds a number or text that JSON cannot store."]) from None
     return definition, revision
 
 
-def problems_of(error: ValidationError, within: str = "") -> list[str]:
+def validation_problems(error: ValidationError, within: str = "") -> list[str]:
+    """Turn a pydantic error into lines of `field: message`, with `within` before each field."""
     problems = []
     for problem in error.errors():
         place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
@@ -290,7 +330,8 @@ def read_yaml(text: str) -> Any:
         raise DefinitionError([f"It cannot be read as YAML: {error}"]) from None
 
 
-def _read_file(path: Path) -> Any:
+def _read_yaml_file(path: Path) -> Any:
+    """Read and parse a definition's YAML file."""
     try:
         text = read_text(path.expanduser())
     except YamlError as error:

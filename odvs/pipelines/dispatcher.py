@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from odvs.backend import Backend
 from odvs.errors import InputError, StorageError, storage_errors
-from odvs.pipelines.inputs import fix_inputs, has_changed
+from odvs.pipelines.inputs import has_changed, resolve_inputs
 from odvs.pipelines.results import PipelineRun
-from odvs.pipelines.run import fail, fall_due, is_at_work, run_here, run_queued, wiring_of
-from odvs.pipelines.save import PENDING, as_pipeline
+from odvs.pipelines.run import fail_run, is_running, make_run_due, run_now, run_queued, wiring_of
+from odvs.pipelines.save import PENDING_STATES, as_pipeline
 from odvs.registry.database import exists
 from odvs.registry.pipelines import PipelineRows, Row, pipeline_rows, read_pipelines
 from odvs.sql.query import FixedInput
@@ -26,55 +26,64 @@ class Dispatcher:
 
     @storage_errors()
     def tick(self, now: datetime | None = None) -> list[PipelineRun]:
-        """Bring every pipeline up to `now`. Returns the runs that have not ended."""
+        """Create the runs that are due by `now`, and queue those whose inputs exist.
+
+        Returns all the runs that have not ended.
+        """
         now = (now or datetime.now(UTC)).astimezone(UTC)
         if not exists(self._settings):
             return []
         for row in read_pipelines(self._settings):
             self._advance(row["key"], now)
         with pipeline_rows(self._settings) as rows:
-            return [PipelineRun(**row) for row in rows.runs([*PENDING, "running"])]
+            return [PipelineRun(**row) for row in rows.runs([*PENDING_STATES, "running"])]
 
     @storage_errors()
     def execute(self, run_id: str, dagster_run_id: str) -> PipelineRun | None:
-        """Carry out a queued run. None if it is no longer wanted. A failure is raised."""
+        """Carry out a queued run within a Dagster run.
+
+        Returns None if it is no longer wanted, or must wait again. A failure is recorded, and then
+        raised.
+        """
         return run_queued(self._backend, run_id, dagster_run_id)
 
     @storage_errors()
     def execute_now(self, pipeline: str, dagster_run_id: str) -> PipelineRun:
-        return run_here(self._backend, pipeline, None, dagster_run_id)
+        """Run a pipeline at once, within a Dagster run that no queued run asked for."""
+        return run_now(self._backend, pipeline, None, dagster_run_id)
 
     @storage_errors()
     def fail(self, run_id: str, reason: str) -> None:
-        """End a run whose process did not live to. One that has ended stays as it is."""
+        """Mark a run as failed after its process has died. One that has ended stays as it is."""
         with pipeline_rows(self._settings) as rows:
-            fail(rows, run_id, reason)
+            fail_run(rows, run_id, reason)
 
     def _advance(self, key: str, now: datetime) -> None:
-        """Make a pipeline's run due if it is, and queue it once its inputs exist."""
+        """Create a pipeline's run if its schedule or a change calls for one; queue it if ready."""
         with pipeline_rows(self._settings) as rows:
             if (row := next(iter(rows.pipelines(key=key)), None)) is None:
                 return
-            pipeline, busy = as_pipeline(row), is_at_work(rows, key)
+            pipeline, busy = as_pipeline(row), is_running(rows, key)
             rows.change(key, checked_at=now)
             definition = None if pipeline.paused else pipeline.definition
             schedule = definition.schedule if definition else None
             if schedule and (due := schedule.last_due(row["scheduled_until"], now)):
-                fall_due(rows, row, "schedule", due)
+                make_run_due(rows, row, "schedule", due)
                 rows.change(key, scheduled_until=due)
-            pending = next(iter(rows.runs(PENDING, pipeline=key)), None)
+            pending = next(iter(rows.runs(PENDING_STATES, pipeline=key)), None)
             last = _last_run(rows, key)
         watches = definition and definition.on_change and not pending and not busy
         if not (watches or (pending and pending["state"] == "waiting")):
             return
-        # Without the lock, since the catalog may be slow.
+        # The inputs are resolved without the registry's lock, since the Iceberg catalog may be
+        # slow.
         inputs: list[Row] = []
         missing: list[str] = []
         error, is_stale = None, False
         try:
             wiring = wiring_of(pipeline)
             due = (pending["due_at"] if pending else now).astimezone(wiring.definition.zone)
-            fixed, missing = fix_inputs(self._backend, wiring.needs, due)
+            fixed, missing = resolve_inputs(self._backend, wiring.needs, due)
             inputs = [found.record.to_dict() for found in fixed.values()]
             if not (pending or missing):
                 is_stale = _is_stale(self._backend, last, pipeline.revision, fixed.values())
@@ -89,9 +98,9 @@ class Dispatcher:
                 return
             if pending is None and not (is_stale and _last_run(rows, key) == last):
                 return
-            run = pending["id"] if pending else fall_due(rows, row, "change", now)
+            run = pending["id"] if pending else make_run_due(rows, row, "change", now)
             if error:
-                fail(rows, run, error)
+                fail_run(rows, run, error)
             elif missing or busy:
                 rows.change_run(run, ["waiting"], waiting_for=missing or ["the run before it"])
             else:
@@ -107,7 +116,7 @@ def _last_run(rows: PipelineRows, key: str) -> PipelineRun | None:
 def _is_stale(
     backend: Backend, last: PipelineRun | None, revision: int, inputs: Collection[FixedInput]
 ) -> bool:
-    """Say whether the pipeline or one of its inputs has changed since its last run."""
+    """Tell whether the pipeline or one of its inputs has changed since its last run."""
     if last is None or last.revision != revision:
         return True
     return [read.window for read in last.inputs] != [i.record.window for i in inputs] or any(

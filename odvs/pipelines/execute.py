@@ -1,4 +1,7 @@
-"""Running steps over fixed inputs. Nothing here commits."""
+"""Running a pipeline's steps, locally or on Spark, over inputs that are fixed to snapshots.
+
+Nothing here commits.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,8 +18,8 @@ from odvs.columnar.types import physical
 from odvs.errors import InputError, OdvsError, StorageError
 from odvs.names import counted, listed, quoted
 from odvs.pipelines.applications import Application, Context, Engine, find_application
-from odvs.pipelines.definition import Definition, Reading, Step, problems_of
-from odvs.pipelines.wiring import Wired, Wiring
+from odvs.pipelines.definition import Definition, Reading, Step, validation_problems
+from odvs.pipelines.wiring import WiredStep, Wiring
 from odvs.settings import Settings
 from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import SourceRows
@@ -26,15 +29,16 @@ from odvs.versions.windows import time_column
 
 
 @dataclass(frozen=True)
-class Call:
-    """A step's application, with its parameters."""
+class ApplicationCall:
+    """A step's application with its parameters filled in, and the engine that will run it."""
 
     application: Application
     engine: Engine
     package: str
 
     @classmethod
-    def of(cls, definition: Definition, step: Step) -> "Call":
+    def of(cls, definition: Definition, step: Step) -> "ApplicationCall":
+        """Load a step's application, and check the step's engine, inputs and parameters for it."""
         info, kind = find_application(step.application)
         usual = definition.engine if definition.engine in kind.engines else kind.engines[0]
         if (engine := step.engine or usual) not in kind.engines:
@@ -46,20 +50,23 @@ class Call:
             return cls(kind.model_validate(step.parameters), engine, info.package)
         except ValidationError as error:
             raise InputError(
-                "\n".join(problems_of(error, "parameters")),
+                "\n".join(validation_problems(error, "parameters")),
                 f"The parameters of {info.name} are {listed(kind.model_fields) or 'none'}.",
             ) from None
 
 
 @dataclass(frozen=True)
 class StepResult:
-    """What a step made: a `SourceRows`, or a Spark DataFrame. `origins` name datasets."""
+    """The rows that a step made, and the dataset columns that each of their columns comes from.
+
+    `result` is a `SourceRows`, or a Spark DataFrame.
+    """
 
     result: Any
     origins: Origins
 
 
-class Execution:
+class StepRunner:
     """Runs a pipeline's steps over fixed inputs, each once and only when it is needed."""
 
     def __init__(
@@ -70,34 +77,40 @@ class Execution:
         self._workspace = backend.workspace()
         self._made: dict[str, StepResult] = {}
         self._limits: dict[str, int] = {}
-        self.calls: dict[str, Call] = {}
+        self.calls: dict[str, ApplicationCall] = {}
 
     def result(self, name: str) -> StepResult:
-        """Run a step, after those that it reads."""
+        """Return a step's result, after running it and the steps that it reads, once each."""
         for needed in self._wiring.leading_to([name]):
             if needed not in self._made:
                 wired = self._wiring.steps[needed]
-                with failure_of(wired.step):
-                    self.calls[needed] = call = Call.of(self._wiring.definition, wired.step)
+                with _step_errors(wired.step):
+                    self.calls[needed] = call = ApplicationCall.of(
+                        self._wiring.definition, wired.step
+                    )
                     self._made[needed] = self._run(wired, call)
         return self._made[name]
 
     def local_result(self, name: str) -> SourceRows:
-        """Run a step, and bring its rows here if they are on Spark."""
+        """Return a step's rows, and bring them into this process if they are on Spark."""
         if isinstance(result := self.result(name).result, SourceRows):
             return result
         from odvs.engines.spark.frames import stream_to_driver
 
-        with failure_of(self._wiring.steps[name].step):
+        with _step_errors(self._wiring.steps[name].step):
             frame = result.limit(self._limits[name]) if name in self._limits else result
             return read_result(stream_to_driver(frame), self._workspace)
 
     def first_rows(self, name: str, count: int) -> SourceRows:
-        """Run a step until it has given so many rows. No later step may be run after this."""
+        """Run a step, and stop after `count` rows where its engine can.
+
+        The result may be cut short, so no later step may be run after this.
+        """
         self._limits[name] = count
         return self.local_result(name)
 
-    def _run(self, wired: Wired, call: Call) -> StepResult:
+    def _run(self, wired: WiredStep, call: ApplicationCall) -> StepResult:
+        """Run one step on its engine, and trace its result's columns back to datasets."""
         from odvs.sql.analysis import column_origins
 
         application, statement, sources = call.application, wired.statement, wired.sources
@@ -105,7 +118,7 @@ class Execution:
             given = (wired.sources[name] for name in wired.step.inputs)
             sources = dict(zip(application.inputs, given, strict=True))
         is_local = call.engine == "local"
-        fetch = self._rows if is_local else self._spark_frame
+        fetch = self._local_input if is_local else self._spark_input
         tables: dict[str, Any] = {name: fetch(source) for name, source in sources.items()}
         run = self._run_local if is_local else self._run_on_spark
         result: Any = run(wired, application, tables)
@@ -122,8 +135,9 @@ class Execution:
         return StepResult(result, trace_origins(nearest, behind))
 
     def _run_local(
-        self, wired: Wired, application: Application, tables: Mapping[str, Any]
+        self, wired: WiredStep, application: Application, tables: Mapping[str, Any]
     ) -> SourceRows:
+        """Run a step's query in DuckDB, or call its application with Arrow tables."""
         if statement := wired.statement:
             due = {"due": self._due.replace(tzinfo=None)} if statement.has_parameters else {}
             limit = self._limits.get(wired.step.name.lower())
@@ -132,8 +146,9 @@ class Execution:
         return read_result(application.run(whole, Context(self._due, "local")), self._workspace)
 
     def _run_on_spark(
-        self, wired: Wired, application: Application, tables: Mapping[str, Any]
+        self, wired: WiredStep, application: Application, tables: Mapping[str, Any]
     ) -> Any:
+        """Run a step's query on Spark, or call its application with DataFrames."""
         from pyspark.sql import DataFrame
 
         from odvs.engines.spark import confined
@@ -148,7 +163,8 @@ class Execution:
             raise InputError(f"It returned a {type(result).__name__}, not a Spark DataFrame.")
         return result
 
-    def _rows(self, source: str | Reading) -> Rows:
+    def _local_input(self, source: str | Reading) -> Rows:
+        """Return a dataset input or an earlier step's result as rows in this process."""
         if isinstance(source, Reading):
             return self._inputs[source].rows(self._workspace)
         read = self.local_result(source)
@@ -156,17 +172,21 @@ class Execution:
             raise InputError(f"{quoted(source)} has two columns called {quoted(twice[0])}.")
         return read.rows.rename(read.headers)
 
-    def _spark_frame(self, source: str | Reading) -> Any:
+    def _spark_input(self, source: str | Reading) -> Any:
+        """Return a dataset input or an earlier step's result as a Spark DataFrame."""
         if isinstance(source, Reading):
             return read_on_spark(self._settings, self._inputs[source])
         if isinstance(result := self._made[source].result, SourceRows):
-            return _send_to_spark(self._settings, as_table(self._rows(source)))
+            return _send_to_spark(self._settings, as_table(self._local_input(source)))
         return result
 
 
 @contextmanager
-def failure_of(step: Step) -> Iterator[None]:
-    """Name the step in any error. An application may raise anything, or call sys.exit."""
+def _step_errors(step: Step) -> Iterator[None]:
+    """Turn any error in the block into an ODVS error that names the step.
+
+    An application may raise anything, or call sys.exit.
+    """
     lead = f"Step {quoted(step.name)} failed:"
     try:
         yield
@@ -193,7 +213,8 @@ def read_on_spark(settings: Settings, fixed: FixedInput) -> Any:
     if physical(column.type) == pa.int64():
         start, end = (functions.lit(pa.scalar(edge, column.type).value) for edge in bounds)
     else:
-        # As text, because Spark reads a datetime without a zone in that of this machine.
+        # The bounds go as text, because Spark would read a datetime without a zone in this
+        # machine's zone.
         kind = "timestamp" if getattr(column.type, "tz", None) else "timestamp_ntz"
         start, end = (functions.lit(edge.isoformat()).cast(kind) for edge in bounds)
         times = times.cast(kind)

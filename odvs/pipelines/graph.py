@@ -27,30 +27,39 @@ class Publisher:
 
     @classmethod
     def of_pipeline(cls, name: str, upstream: dict[str, list[str]]) -> "Publisher":
+        """Describe a pipeline, given the datasets that each of its outputs depends on."""
         inputs = {table for tables in upstream.values() for table in tables}
         return cls(f"the pipeline {quoted(name)}", list(upstream), sorted(inputs))
 
     @classmethod
     def of_declaration(cls, origin: str, table: str, inputs: Iterable[str]) -> "Publisher":
+        """Describe the declaration in the file `origin`, which makes `table` from `inputs`."""
         return cls(f"the declaration {origin}", [table], list(inputs))
 
 
 class DependencyGraph:
-    """The publisher of each dataset. Of two that claim one, the first to be added keeps it."""
+    """The pipeline or declaration that publishes each dataset, and the inputs that it needs.
+
+    If two claim one dataset, the first to be added keeps it.
+    """
 
     def __init__(self, publishers: Iterable[Publisher] = ()) -> None:
         self._publishers: dict[str, Publisher] = {}
-        # Those that are published, and those that are declared to come from outside.
+        # The datasets that are published, and those that are declared as external.
         self.datasets: set[str] = set()
         for publisher in publishers:
             self.add(publisher)
 
     def add(self, publisher: Publisher) -> None:
+        """Add a publisher, for those of its outputs that have none yet."""
         self._publishers = dict.fromkeys(publisher.outputs, publisher) | self._publishers
         self.datasets.update(publisher.outputs)
 
     def inputs_first(self, tables: Iterable[str]) -> list[str]:
-        """Sort these datasets and all that they depend on. Raises CycleError."""
+        """List these datasets and all that they depend on, each after its inputs.
+
+        Raises CycleError if there is no such order.
+        """
         inputs: dict[str, Collection[str]] = {}
         reached = list(tables)
         for table in reached:
@@ -76,9 +85,10 @@ class DependencyGraph:
 
 
 def read_graph(folder: Path, pipelines: Iterable[Pipeline], without: str) -> DependencyGraph:
-    """Make the graph of a folder's declarations and of every pipeline but the one of that key.
+    """Build the dependency graph of a folder's declarations and of the saved pipelines.
 
-    Dagster reports the mistakes in those files. A faulty one keeps its dataset, as it does there.
+    The pipeline whose key is `without` is left out. A faulty declaration still claims its dataset,
+    as it does in Dagster, which reports the mistake.
     """
     graph = DependencyGraph()
     for path in declaration_files(folder):
@@ -115,7 +125,7 @@ def legible_fields(path: Path) -> dict[str, Any]:
 
 
 def declared_name(path: Path, fields: dict[str, Any]) -> str:
-    """Name the dataset of a declaration: as its fields do, or else after its file."""
+    """Return the name of a declaration's dataset: its `name` field, or else its file's name."""
     return next(filter(_is_name, (fields.get("name"), path.stem)), None) or "unnamed"
 
 

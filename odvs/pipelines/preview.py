@@ -1,4 +1,4 @@
-"""A step's first rows. A process of its own makes them, so that any step can be stopped."""
+"""Previewing the first rows of a step, in a child process so that any step can be stopped."""
 
 import os
 import pickle
@@ -16,22 +16,26 @@ from odvs.errors import InputError, NotFoundError, OdvsError, storage_errors
 from odvs.names import listed, quoted
 from odvs.pipelines.check import step_problems
 from odvs.pipelines.definition import Definition, DefinitionError, Reading, as_definition
-from odvs.pipelines.execute import Execution
-from odvs.pipelines.inputs import fix_inputs
+from odvs.pipelines.execute import StepRunner
+from odvs.pipelines.inputs import resolve_inputs
 from odvs.pipelines.results import Preview, PreviewColumn
 from odvs.pipelines.wiring import Wiring
 from odvs.sql.query import FixedInput
 
 MAX_ROWS = 10_000
-_LONGEST_WAIT = 3600
-_LONGEST_CELL = 1000
+_MAX_SECONDS = 3600
+_MAX_CELL_LENGTH = 1000
 
 
-def preview(
+def preview_step(
     backend: Backend, definition: Definition, step: str | None, rows: int, seconds: float
 ) -> Preview:
-    if not (0 <= rows <= MAX_ROWS and 0 < seconds <= _LONGEST_WAIT):
-        raise InputError(f"A preview has up to {MAX_ROWS:,} rows, and {_LONGEST_WAIT} seconds.")
+    """Run a pipeline up to a step in a child process, and return that step's first rows.
+
+    The process is killed after `seconds`.
+    """
+    if not (0 <= rows <= MAX_ROWS and 0 < seconds <= _MAX_SECONDS):
+        raise InputError(f"A preview has up to {MAX_ROWS:,} rows, and {_MAX_SECONDS} seconds.")
     names = [one.name.lower() for one in definition.steps]
     if (name := (step or names[-1]).lower()) not in names:
         raise NotFoundError(f"There is no step {quoted(step)}.", f"The steps are {listed(names)}.")
@@ -39,7 +43,7 @@ def preview(
     begun = {"steps": definition.steps[: names.index(name) + 1], "publishes": []}
     definition = definition.model_copy(update=begun)
     # What can be refused at once does not wait for a process to start.
-    _inputs(backend, Wiring(definition), datetime.now(definition.zone))
+    _require_inputs(backend, Wiring(definition), datetime.now(definition.zone))
     process = subprocess.Popen(
         [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
         stdin=subprocess.PIPE,
@@ -67,9 +71,12 @@ def preview(
 
 
 def serve() -> None:
-    """The other process: a request on standard input, and its answer on standard output."""
+    """Answer one request for a preview, as the child process.
+
+    The pickled request comes on standard input, and the answer goes to standard output.
+    """
     settings, fields, rows, seconds = pickle.load(sys.stdin.buffer)
-    # In case the process that asked has gone.
+    # The child ends itself after the time limit, in case the process that asked has gone.
     watchdog = threading.Timer(seconds + 5, _kill_group, [os.getpid()])
     watchdog.daemon = True
     watchdog.start()
@@ -85,17 +92,17 @@ def serve() -> None:
 
 
 def _first_rows(backend: Backend, definition: Definition, count: int) -> Preview:
-    """Run the steps as far as the first rows of the last."""
+    """Run the steps that the last one needs, and return its first `count` rows as text."""
     wiring, now = Wiring(definition), datetime.now(definition.zone)
     step = definition.steps[-1].name
-    inputs = _inputs(backend, wiring, now)
+    inputs = _require_inputs(backend, wiring, now)
     if problems := step_problems(backend, wiring, inputs):
         raise DefinitionError(problems)
-    execution = Execution(backend, wiring, inputs, now.astimezone(UTC))
-    read = execution.first_rows(step.lower(), count + 1)
-    block, origins = read.rows.block(0, count), execution.result(step.lower()).origins
+    runner = StepRunner(backend, wiring, inputs, now.astimezone(UTC))
+    read = runner.first_rows(step.lower(), count + 1)
+    block, origins = read.rows.block(0, count), runner.result(step.lower()).origins
     texts = (
-        [cell and cell[:_LONGEST_CELL] for cell in to_text(c).to_pylist()] for c in block.columns
+        [cell and cell[:_MAX_CELL_LENGTH] for cell in to_text(c).to_pylist()] for c in block.columns
     )
     return Preview(
         step=step,
@@ -109,8 +116,9 @@ def _first_rows(backend: Backend, definition: Definition, count: int) -> Preview
     )
 
 
-def _inputs(backend: Backend, wiring: Wiring, now: datetime) -> dict[Reading, FixedInput]:
-    inputs, missing = fix_inputs(backend, wiring.readings(list(wiring.steps)[-1:]), now)
+def _require_inputs(backend: Backend, wiring: Wiring, now: datetime) -> dict[Reading, FixedInput]:
+    """Resolve the inputs that the last step needs, or raise NotFoundError if one is missing."""
+    inputs, missing = resolve_inputs(backend, wiring.readings(list(wiring.steps)[-1:]), now)
     if missing:
         raise NotFoundError(
             f"There is nothing to preview without {', '.join(missing)}.",

@@ -1,4 +1,4 @@
-"""What the operations on pipelines report."""
+"""The results that the methods of `store.pipelines` return."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
@@ -13,13 +13,15 @@ from odvs.results import Result, SnapshotId
 State = Literal["waiting", "queued", "running", "succeeded", "failed", "cancelled"]
 Trigger = Literal["schedule", "change", "request", "direct", "dagster"]
 
-_DAEMON_SILENCE = timedelta(minutes=2)
+_DAEMON_TIMEOUT = timedelta(minutes=2)
 
 
 class Pipeline(Result):
-    """`key` is its stored name. `upstream` has the datasets behind each that it publishes.
+    """A saved pipeline.
 
-    `definition` is None if this release cannot read it, and `problem` then says why.
+    `key` is its stored name, and `revision` rises with each change to its definition. `upstream`
+    maps each dataset that it publishes to the datasets that this depends on. If this release cannot
+    read the definition, `definition` is null and `problem` says why.
     """
 
     name: str
@@ -39,13 +41,21 @@ class Pipeline(Result):
         return definition.to_dict() if definition else None
 
     def to_yaml(self) -> str:
-        """With its revision, which `update` holds against the stored one."""
+        """Return the definition as YAML, to edit and pass to `update`.
+
+        The text includes the revision, by which `update` notices someone else's change.
+        """
         fields = self.definition.to_dict() if self.definition else {"name": self.name}
         return format_yaml({"revision": self.revision} | fields)
 
 
 class Checked(Result):
-    """`problems` keep it from being saved. `waiting_for` is what a run would wait for now."""
+    """The result of checking a pipeline's definition without saving it.
+
+    `problems` prevent saving, and `warnings` do not. `upstream` maps each dataset that it would
+    publish to the datasets that this depends on. `waiting_for` lists the inputs that do not exist
+    yet.
+    """
 
     valid: bool
     problems: list[str] = Field(default_factory=list)
@@ -56,14 +66,19 @@ class Checked(Result):
 
 
 class PreviewColumn(Result):
+    """A column of a step's result, with the dataset columns that its values come from."""
+
     name: str
     type: str
-    # Each is a dataset and its column.
+    # Each origin is a pair of a dataset's name and a column's.
     origins: list[tuple[str, str]]
 
 
 class Preview(Result):
-    """The first rows of a step's result, as text. `more` says that there are others."""
+    """The first rows of a step's result, as text.
+
+    `more` is true if further rows exist, and `inputs` lists the commits that were read.
+    """
 
     step: str
     columns: list[PreviewColumn]
@@ -73,7 +88,11 @@ class Preview(Result):
 
 
 class Published(Result):
-    """`status` is `unchanged` if the dataset had these rows already."""
+    """What a pipeline's run committed to one dataset.
+
+    `status` is `committed`, or `unchanged` if the dataset had these rows already. `rows` is the
+    total, and `added`, `removed` and `changed` count the rows that differ from the commit before.
+    """
 
     dataset: str
     snapshot_id: SnapshotId
@@ -86,7 +105,11 @@ class Published(Result):
 
 
 class PipelineRun(Result):
-    """`revision` is that of the definition which ran, or which was current when it fell due."""
+    """One run of a pipeline: what started it, its state, and what it read and published.
+
+    `revision` is that of the definition which ran or, before the run starts, which was current when
+    it fell due.
+    """
 
     id: str
     pipeline: str
@@ -104,7 +127,11 @@ class PipelineRun(Result):
 
 
 class Status(Result):
-    """`problem` is what would refuse it now. `checked_at` is when a daemon last looked at it."""
+    """The present state of a pipeline, with its latest runs, newest first.
+
+    `problem` says why its definition would be refused now, and `checked_at` is when a daemon last
+    looked at it.
+    """
 
     name: str
     key: str
@@ -120,13 +147,17 @@ class Status(Result):
 
     @property
     def lacks_daemon(self) -> bool:
-        """Whether it has work for a daemon, and none has looked at it lately."""
-        silent = not self.checked_at or datetime.now(UTC) - self.checked_at > _DAEMON_SILENCE
+        """Whether the pipeline has work for a daemon, and none has looked at it for two minutes."""
+        silent = not self.checked_at or datetime.now(UTC) - self.checked_at > _DAEMON_TIMEOUT
         return silent and bool(self.next_due or self.state in ("waiting", "queued"))
 
 
 class Rebuilt(Result):
-    """`notes` say what has changed since, such as the version of an application."""
+    """The result of building a version again from its recorded steps and inputs.
+
+    `same` is true if the rebuilt rows have the version's fingerprint. `notes` name the steps whose
+    application now comes from another package or release.
+    """
 
     dataset: str
     snapshot_id: SnapshotId

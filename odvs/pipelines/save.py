@@ -1,4 +1,4 @@
-"""Making, changing, pausing and deleting saved pipelines."""
+"""Creating, reading, updating, pausing and deleting saved pipelines in the registry."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -7,31 +7,37 @@ from odvs.backend import Backend
 from odvs.commit.transaction import current_user
 from odvs.errors import ConflictError, InputError, NotFoundError, RejectedError
 from odvs.names import listed, quoted, refers_to, suggestion, table_name
-from odvs.pipelines.check import check, columns_read
-from odvs.pipelines.definition import Definition, DefinitionError, Given, as_definition
+from odvs.pipelines.check import check, columns_used
+from odvs.pipelines.definition import Definition, DefinitionError, DefinitionInput, as_definition
 from odvs.pipelines.graph import Publisher, read_graph
 from odvs.pipelines.results import Checked, Pipeline
 from odvs.pipelines.wiring import Wiring
 from odvs.registry.pipelines import PipelineRows, Row, pipeline_rows, read_pipelines
 from odvs.registry.usage import forget_usage, record_usage
 
-PENDING = ("waiting", "queued")
-_KIND = "pipeline"
+PENDING_STATES = ("waiting", "queued")
+_USAGE_KIND = "pipeline"
 
 
 def as_pipeline(row: Row) -> Pipeline:
-    """One that cannot be read must still be listed, changed and deleted."""
+    """Turn a row of the registry into a `Pipeline`.
+
+    A definition that cannot be read gives a `problem` and no error, so that its pipeline can still
+    be listed, changed and deleted.
+    """
     try:
         return Pipeline(**row | {"definition": as_definition(row["definition"])[0]})
     except DefinitionError as error:
         return Pipeline(**row | {"definition": None, "problem": "\n".join(error.problems)})
 
 
-def saved(backend: Backend) -> list[Pipeline]:
+def list_pipelines(backend: Backend) -> list[Pipeline]:
+    """Read all the saved pipelines."""
     return [as_pipeline(row) for row in read_pipelines(backend.settings)]
 
 
-def row_named(rows: list[Row], name: str) -> Row:
+def require_pipeline_row(rows: list[Row], name: str) -> Row:
+    """Pick the row of the pipeline that has this name, or raise NotFoundError."""
     key = table_name(name) if name.strip() else ""
     if row := next(
         (row for row in rows if row["key"] == key and refers_to(name, key, row["name"])), None
@@ -42,21 +48,26 @@ def row_named(rows: list[Row], name: str) -> Row:
     raise NotFoundError(f"There is no pipeline {quoted(name)}.", suggestion(key, keys) + known)
 
 
-def get(backend: Backend, name: str) -> Pipeline:
-    return as_pipeline(row_named(read_pipelines(backend.settings), name))
+def get_pipeline(backend: Backend, name: str) -> Pipeline:
+    """Read one saved pipeline by its name."""
+    return as_pipeline(require_pipeline_row(read_pipelines(backend.settings), name))
 
 
-def checked(backend: Backend, given: Given) -> Checked:
+def check_definition(backend: Backend, given: DefinitionInput) -> Checked:
+    """Parse a definition and check it against the store. Mistakes are listed, not raised."""
     try:
         definition, _ = as_definition(given)
     except DefinitionError as error:
         return Checked(valid=False, problems=error.problems)
-    return check(backend, definition, saved(backend))
+    return check(backend, definition, list_pipelines(backend))
 
 
-def create(backend: Backend, given: Given, paused: bool, author: str | None) -> Pipeline:
+def create_pipeline(
+    backend: Backend, given: DefinitionInput, paused: bool, author: str | None
+) -> Pipeline:
+    """Check a definition, and save it as revision 1 of a new pipeline."""
     definition, _ = as_definition(given)
-    values, reads, warnings = _prepared(backend, definition, author)
+    values, reads, warnings = _prepare_save(backend, definition, author)
     now, schedule = values["updated_at"], definition.schedule
     # A start in the past makes its latest time due at once.
     since = (schedule.before_start if schedule else None) or now
@@ -68,32 +79,37 @@ def create(backend: Backend, given: Given, paused: bool, author: str | None) -> 
             )
         first = {"created_at": now, "scheduled_until": min(since, now), "paused": paused}
         rows.add(key=definition.key, revision=1, **first, **values)
-        return _finished(backend, rows, definition.key, reads, warnings)
+        return _finish_save(backend, rows, definition.key, reads, warnings)
 
 
-def update(
+def update_pipeline(
     backend: Backend,
-    given: Given,
+    given: DefinitionInput,
     name: str | None,
     revision: int | None,
     force: bool,
     author: str | None,
 ) -> Pipeline:
+    """Check a definition, and save it as the next revision of the pipeline of its name.
+
+    Without `force`, the stored pipeline must be at `revision`, or else at the one that the
+    definition states. An unchanged definition makes no new revision.
+    """
     definition, stated = as_definition(given)
     if name is not None and table_name(name) != definition.key:
         raise InputError(
             f"The definition is of {quoted(definition.name)}, not of {quoted(name)}.",
             "A pipeline cannot be renamed. Delete it, and create one with the new name.",
         )
-    get(backend, definition.name)
+    get_pipeline(backend, definition.name)
     if (revision := stated if revision is None else revision) is None and not force:
         raise InputError(
             "A change must say which revision it was made from.",
             "Start from odvs pipeline show, give --revision, or overwrite with --force.",
         )
-    values, reads, warnings = _prepared(backend, definition, author)
+    values, reads, warnings = _prepare_save(backend, definition, author)
     with pipeline_rows(backend.settings) as rows:
-        old = as_pipeline(row_named(rows.pipelines(), definition.name))
+        old = as_pipeline(require_pipeline_row(rows.pipelines(), definition.name))
         if old.revision != revision and not force:
             raise ConflictError(
                 f"The pipeline {quoted(old.name)} is at revision {old.revision}, saved by "
@@ -105,25 +121,27 @@ def update(
         if old.definition != definition:
             rows.change(old.key, revision=old.revision + 1, **values)
             _cancel_unscheduled(rows, definition)
-        return _finished(backend, rows, old.key, reads, warnings)
+        return _finish_save(backend, rows, old.key, reads, warnings)
 
 
 def set_paused(backend: Backend, name: str, paused: bool) -> Pipeline:
-    key, now = get(backend, name).key, datetime.now(UTC)
+    """Pause or resume a pipeline. Pausing cancels its run that has not started."""
+    key, now = get_pipeline(backend, name).key, datetime.now(UTC)
     with pipeline_rows(backend.settings) as rows:
-        if row_named(rows.pipelines(), name)["paused"] != paused:
+        if require_pipeline_row(rows.pipelines(), name)["paused"] != paused:
             # What fell due during the pause is not made up for.
             rows.change(key, paused=paused, scheduled_until=now)
-        for run in rows.runs(PENDING, pipeline=key) if paused else ():
+        for run in rows.runs(PENDING_STATES, pipeline=key) if paused else ():
             rows.change_run(run["id"], state="cancelled", ended_at=now, waiting_for=[])
         return as_pipeline(rows.pipelines(key=key)[0])
 
 
-def delete(backend: Backend, name: str) -> Pipeline:
-    pipeline = get(backend, name)
+def delete_pipeline(backend: Backend, name: str) -> Pipeline:
+    """Delete a pipeline and its runs. The result warns of pipelines that read its datasets."""
+    pipeline = get_pipeline(backend, name)
     with pipeline_rows(backend.settings) as rows:
         rows.remove(pipeline.key)
-        forget_usage(rows.connection, rows.namespace, pipeline.key, _KIND)
+        forget_usage(rows.connection, rows.namespace, pipeline.key, _USAGE_KIND)
         warnings = [
             f"The pipeline {quoted(row['name'])} reads {quoted(table)}, which nothing makes now."
             for row in rows.pipelines()
@@ -134,19 +152,22 @@ def delete(backend: Backend, name: str) -> Pipeline:
 
 
 def _cancel_unscheduled(rows: PipelineRows, definition: Definition) -> None:
-    """A run that waits must not outlive the schedule that made it due, or precede its new start."""
+    """Cancel a pending scheduled run if the schedule is gone, or now starts after its time."""
     schedule = definition.schedule
-    for run in rows.runs(PENDING, pipeline=definition.key, trigger="schedule"):
+    for run in rows.runs(PENDING_STATES, pipeline=definition.key, trigger="schedule"):
         if schedule is None or ((before := schedule.before_start) and run["due_at"] <= before):
             ended = datetime.now(UTC)
             rows.change_run(run["id"], state="cancelled", ended_at=ended, waiting_for=[])
 
 
-def _prepared(
+def _prepare_save(
     backend: Backend, definition: Definition, author: str | None
 ) -> tuple[dict[str, Any], dict[str, list[str] | None], list[str]]:
-    """Its row, the columns that it reads, and the warnings. This takes too long for a lock."""
-    found = checked(backend, definition)
+    """Check a definition, and return its row's values, the columns that it reads, and warnings.
+
+    This takes too long to do under the registry's lock.
+    """
+    found = check_definition(backend, definition)
     if not found.valid:
         raise DefinitionError(found.problems)
     values = {
@@ -156,20 +177,25 @@ def _prepared(
         "updated_at": datetime.now(UTC),
         "updated_by": author or current_user(),
     }
-    return values, columns_read(backend, Wiring(definition)), found.warnings
+    return values, columns_used(backend, Wiring(definition)), found.warnings
 
 
-def _finished(
+def _finish_save(
     backend: Backend,
     rows: PipelineRows,
     key: str,
     reads: dict[str, list[str] | None],
     warnings: list[str],
 ) -> Pipeline:
-    """Another pipeline may have been saved since the check. A refusal undoes the transaction."""
+    """Check the saved pipeline for conflicts once more, and index what it reads and writes.
+
+    Another pipeline may have been saved since the first check. A refusal undoes the transaction.
+    """
     every = {row["key"]: as_pipeline(row) for row in rows.pipelines()}
     graph = read_graph(backend.settings.datasets, every.values(), without=key)
     if problems := graph.conflicts(Publisher.of_pipeline(key, every[key].upstream)):
         raise DefinitionError(problems)
-    record_usage(rows.connection, rows.namespace, key, _KIND, reads, list(every[key].upstream))
+    record_usage(
+        rows.connection, rows.namespace, key, _USAGE_KIND, reads, list(every[key].upstream)
+    )
     return every[key].model_copy(update={"warnings": warnings})

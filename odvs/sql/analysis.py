@@ -1,4 +1,7 @@
-"""What a query reads: the revisions that it names, and where its columns come from."""
+"""Analysing SQL with sqlglot: the tables and columns that a query reads, and column lineage.
+
+It also rewrites a query so that the order of its rows is repeatable.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,20 +24,21 @@ _HIDES_COLUMNS = (exp.Columns, exp.Pivot, exp.PositionalColumn, exp.TableColumn)
 
 @dataclass(frozen=True)
 class NamedRevision:
-    """As it is spelled in the statement, after a namespace or alone."""
+    """A table's name as a statement spells it, with its namespace if it has one."""
 
     name: str
     namespace: str = ""
 
     def revision(self, default_namespace: str) -> str:
+        """Return the revision that the name stands for, without the default namespace."""
         is_default = self.namespace.lower() in ("", default_namespace.lower())
         return self.name if is_default else f"{self.namespace}.{self.name}"
 
 
 def revisions_named(sql: str, dialect: str) -> list[NamedRevision] | None:
-    """Each once, or None if sqlglot cannot read the text.
+    """List the tables that a SQL text names, each once, or return None if sqlglot cannot read it.
 
-    Left out are common table expressions, table functions and the engine's own tables.
+    Common table expressions, table functions and the engine's own tables are left out.
     """
     try:
         statements = [found for found in sqlglot.parse(sql, dialect) if found]
@@ -53,9 +57,10 @@ def revisions_named(sql: str, dialect: str) -> list[NamedRevision] | None:
 
 
 def tables_in(query: exp.Expr) -> list[exp.Table]:
-    """In the text's order, with table functions.
+    """List the tables and table functions that a query reads, in the order of its text.
 
-    sqlglot's own scopes heed the case of a CTE's name, and miss the table of a PIVOT.
+    Common table expressions are left out. sqlglot's own scopes would not do: they heed the case of
+    a CTE's name, and miss the table of a PIVOT.
     """
     tables = [
         table
@@ -66,7 +71,10 @@ def tables_in(query: exp.Expr) -> list[exp.Table]:
 
 
 def _is_cte(table: exp.Table) -> bool:
-    """A CTE sees those before it, and itself only under RECURSIVE."""
+    """Tell whether a table's name refers to a common table expression.
+
+    A CTE sees those before it, and itself only under RECURSIVE.
+    """
     below: exp.Expr = table
     while (node := below.parent) is not None:
         if isinstance(node, exp.With):
@@ -82,7 +90,7 @@ def _is_cte(table: exp.Table) -> bool:
 
 
 def check_query(sql: str, tables: Collection[str], parameters: Collection[str]) -> None:
-    """Refuse all but one SELECT over these tables and parameters."""
+    """Refuse SQL that is not one SELECT, or that uses other tables or parameters than these."""
     if unknown := sorted(one_select(sql).named_parameters - set(parameters)):
         known = ", ".join(f"${name}" for name in parameters)
         raise InputError(
@@ -96,8 +104,8 @@ def check_query(sql: str, tables: Collection[str], parameters: Collection[str]) 
         )
 
 
-def in_lasting_order(sql: str) -> str:
-    """Sort the query by all its columns, if its own order would be an accident."""
+def with_repeatable_order(sql: str) -> str:
+    """Make a query sort by all its columns, if the order of its rows could otherwise vary."""
     query = _parse(sql)
     if query is not None and (query.args.get("order") or not query.find(*_LOSES_ORDER)):
         return sql
@@ -114,9 +122,12 @@ def without_semicolon(sql: str, dialect: str = _DIALECT) -> str:
 def column_origins(
     sql: str, tables: Mapping[str, Collection[str]], results: Sequence[str]
 ) -> dict[str, list[tuple[str, str]]]:
-    """The table and column behind each of `results`. Empty if the query cannot be followed."""
+    """Map each column of a query's result to the `(table, column)` pairs that it comes from.
+
+    `results` names those columns in order. The map is empty if the query cannot be followed.
+    """
     stored = {(t.lower(), c.lower()): (t, c) for t, columns in tables.items() for c in columns}
-    schema = _schema(tables)
+    schema = _sqlglot_schema(tables)
     if (query := _parse(sql)) is None:
         return {}
     try:
@@ -139,8 +150,11 @@ def column_origins(
 
 
 def columns_read(sql: str, tables: Mapping[str, Collection[str]]) -> dict[str, list[str] | None]:
-    """Each table's columns that the query names anywhere. None if it cannot be followed."""
-    schema = _schema(tables)
+    """Find the columns of each table that a query names anywhere.
+
+    A table gets None if the query selects `*`, or cannot be followed.
+    """
+    schema = _sqlglot_schema(tables)
     if (query := _parse(sql)) is None:
         return dict.fromkeys(tables)
     try:
@@ -160,22 +174,28 @@ def columns_read(sql: str, tables: Mapping[str, Collection[str]]) -> dict[str, l
 
 
 def has_star(query: exp.Expr) -> bool:
-    """Say whether the query selects `*` anywhere. `count(*)` reads no column."""
+    """Tell whether the query selects `*` anywhere.
+
+    `count(*)` reads no column, and does not count.
+    """
     return any(not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star))
 
 
 def _hides_columns(node: exp.Expr) -> bool:
+    """Tell whether a node uses columns without naming them, as a NATURAL JOIN does."""
     if isinstance(node, exp.Join):
         return node.method == "NATURAL"
     return isinstance(node, exp.Table) and bool(node.alias_column_names)
 
 
 def _tables_read(sql: str) -> set[str]:
+    """Return the names, in lower case, of the tables that a query reads."""
     tables = tables_in(query) if (query := _parse(sql)) else []
     return {table.name.lower() for table in tables if table.name}
 
 
 def _parse(sql: str) -> exp.Query | None:
+    """Parse a text's first statement as a DuckDB query, or return None if it is not one."""
     try:
         query = sqlglot.parse(sql, _DIALECT)[0]
     except SqlglotError:
@@ -183,12 +203,13 @@ def _parse(sql: str) -> exp.Query | None:
     return query if isinstance(query, exp.Query) else None
 
 
-def _schema(tables: Mapping[str, Collection[str]]) -> dict[str, object]:
+def _sqlglot_schema(tables: Mapping[str, Collection[str]]) -> dict[str, object]:
+    """Describe tables and their columns as sqlglot's schema, with unknown types."""
     return {
-        _name(table): dict.fromkeys(map(_name, columns), "UNKNOWN")
+        _quoted_identifier(table): dict.fromkeys(map(_quoted_identifier, columns), "UNKNOWN")
         for table, columns in tables.items()
     }
 
 
-def _name(text: str) -> str:
+def _quoted_identifier(text: str) -> str:
     return exp.to_identifier(text, quoted=True).sql(_DIALECT)

@@ -1,4 +1,4 @@
-"""A query's rows as text and as files. They may have types that no dataset has."""
+"""Turning a query's rows into text, JSON and files, also for types that no dataset can have."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,13 +17,16 @@ from odvs.versions.export import format_suffix
 from odvs.versions.export_formats import FORMATS
 from odvs.versions.user_files import open_output
 
-# What DuckDB makes of the sum of integers.
+# DuckDB gives a sum of integers this type.
 _HUGE_INTEGER = pa.decimal128(38, 0)
-_SHEET_ROWS = 1_048_575
+_MAX_SHEET_ROWS = 1_048_575
 
 
-class Preview(Result):
-    """`numbers` names the columns that hold them. `truncated` if there are more rows."""
+class QueryPreview(Result):
+    """The first rows of a query's result, as text.
+
+    `numbers` names the numeric columns, and `truncated` is true if further rows exist.
+    """
 
     columns: list[str]
     numbers: list[str]
@@ -31,15 +34,18 @@ class Preview(Result):
     truncated: bool
 
 
-class Written(Result):
+class QueryExport(Result):
+    """The file that a query's result was written to, and its number of rows."""
+
     rows: int
     output: str
 
 
-def preview(table: pa.Table, limit: int) -> Preview:
-    blocks = (_plain(batch) for batch in table[:limit].to_batches())
+def preview_rows(table: pa.Table, limit: int) -> QueryPreview:
+    """Render a table's first `limit` rows as text."""
+    blocks = (_with_plain_types(batch) for batch in table[:limit].to_batches())
     texts = ([to_text(column).to_pylist() for column in block.columns] for block in blocks)
-    return Preview(
+    return QueryPreview(
         columns=table.column_names,
         numbers=[field.name for field in table.schema if is_number(field.type)],
         rows=[list(row) for columns in texts for row in zip(*columns, strict=True)],
@@ -47,22 +53,24 @@ def preview(table: pa.Table, limit: int) -> Preview:
     )
 
 
-def as_json(batch: pa.RecordBatch) -> list[dict[str, Any]]:
-    return python_values(json_objects(batch.schema.names, _plain(batch).columns))
+def json_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """Convert a batch to one dict for each row, with values as an export to .jsonl has them."""
+    return python_values(json_objects(batch.schema.names, _with_plain_types(batch).columns))
 
 
-def write(schema: pa.Schema, batches: Iterator[pa.RecordBatch], target: str) -> Written:
+def write_rows(schema: pa.Schema, batches: Iterator[pa.RecordBatch], target: str) -> QueryExport:
+    """Write batches to a file, in the format that its suffix names."""
     suffix, written = format_suffix(target), 0
-    prepare = _for_parquet if suffix == ".parquet" else _plain
+    prepare = _for_parquet if suffix == ".parquet" else _with_plain_types
     empty = pa.record_batch([pa.nulls(0, kind) for kind in schema.types], names=schema.names)
 
     def blocks(render: Callable[[pa.RecordBatch], Any]) -> Iterator[Any]:
         nonlocal written
         for batch in batches:
             written += batch.num_rows
-            if suffix == ".xlsx" and written > _SHEET_ROWS:
+            if suffix == ".xlsx" and written > _MAX_SHEET_ROWS:
                 raise InputError(
-                    f"A worksheet holds {_SHEET_ROWS:,} rows, and the query gives more.",
+                    f"A worksheet holds {_MAX_SHEET_ROWS:,} rows, and the query gives more.",
                     "Write .csv or .parquet.",
                 )
             if batch.num_rows:
@@ -70,11 +78,11 @@ def write(schema: pa.Schema, batches: Iterator[pa.RecordBatch], target: str) -> 
 
     with open_output(target) as file:
         FORMATS[suffix](file, prepare(empty).schema, 0, blocks)
-    return Written(rows=written, output=target)
+    return QueryExport(rows=written, output=target)
 
 
-def _plain(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """In the types that ODVS can spell, and otherwise as text."""
+def _with_plain_types(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Convert each column to a type that ODVS can export, or else to text."""
 
     def plain(array: pa.Array) -> pa.Array:
         with suppress(UnsupportedTypeError, LossyCastError):
@@ -87,7 +95,10 @@ def _plain(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _for_parquet(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """By type alone, since every block must have the same."""
+    """Convert the columns whose type ODVS does not support to text.
+
+    The values play no part in the choice, since every block of a file must have the same types.
+    """
 
     def storable(array: pa.Array) -> pa.Array:
         try:

@@ -33,7 +33,7 @@ Origins = dict[str, list[tuple[str, str]]]
 
 @dataclass(frozen=True)
 class Input:
-    """A revision, or only its rows within a window."""
+    """An input of a declared query: a revision, or only its rows within a window."""
 
     revision: str
     window: Window | None = None
@@ -48,7 +48,7 @@ class Query:
     parameters: Mapping[str, object] = field(default_factory=dict)
 
     def check(self) -> None:
-        """Raise InputError for what is wrong with it whatever the inputs hold."""
+        """Refuse anything but one SELECT over the inputs and parameters. No data is read."""
         from odvs.sql.analysis import check_query
 
         check_query(self.sql, self.inputs, self.parameters)
@@ -58,6 +58,7 @@ class Query:
         return Frame(lambda: self._run(backend))
 
     def _run(self, backend: Backend) -> tuple[SourceRows, Derivation]:
+        """Resolve the inputs, run the query, and return its rows and the record of what it read."""
         self.check()
         inputs = {
             name: FixedInput(resolve(backend.catalog, given.revision), given.window, given.revision)
@@ -72,7 +73,10 @@ class Query:
 
 @dataclass(frozen=True)
 class FixedInput:
-    """An input at one snapshot. `revision` is the text that asked for it, where a query did."""
+    """An input of a query or a pipeline, resolved to one snapshot and perhaps a window of it.
+
+    `revision` is the text that named it, if a query did.
+    """
 
     snapshot: Snapshot
     window: Window | None = None
@@ -80,7 +84,7 @@ class FixedInput:
 
     @property
     def record(self) -> InputRead:
-        """The input as a commit or a run records it."""
+        """The dataset, snapshot, version and window, as a commit or a run records them."""
         return InputRead(
             dataset=self.snapshot.table.name,
             snapshot_id=self.snapshot.id,
@@ -90,20 +94,20 @@ class FixedInput:
 
     @property
     def origins(self) -> Origins:
-        """Its columns, each of which comes from its own dataset."""
+        """The column lineage of the input, in which each column comes from itself."""
         return {c.name: [(self.snapshot.table.name, c.name)] for c in self.snapshot.columns}
 
     def rows(self, workspace: Workspace) -> Rows:
         """Read the snapshot's rows, or those within the window."""
         snapshot, window = self.snapshot, self.window
-        contents = SnapshotReader(snapshot, workspace)
-        if window and len(contents.addresses) and not time_column(snapshot, window.column):
+        reader = SnapshotReader(snapshot, workspace)
+        if window and len(reader.addresses) and not time_column(snapshot, window.column):
             raise InputError(
                 f"Dataset {quoted(snapshot.table.display_name)} has no column of dates or times "
                 f"called {quoted(window.column)}.",
                 "Name the column by which its window is chosen.",
             )
-        rows = contents.rows_at(rows_in_window(contents, contents.addresses, window))
+        rows = reader.rows_at(rows_in_window(reader, reader.addresses, window))
         untyped = {f.name: stored(f.type) for f in rows.schema if stored(f.type) != f.type}
         return cast_columns(rows, untyped, workspace)
 
@@ -117,15 +121,19 @@ def run_select(
     limit: int | None = None,
 ) -> SourceRows:
     """Run a query so that the same tables always give the same rows, in the same order."""
-    from odvs.sql.analysis import in_lasting_order
+    from odvs.sql.analysis import with_repeatable_order
 
     memory = settings.memory_limit // 2
-    with run_query(in_lasting_order(sql), tables, parameters, memory, workspace) as stream:
+    with run_query(with_repeatable_order(sql), tables, parameters, memory, workspace) as stream:
         return read_result(stream if limit is None else _first_rows(stream, limit), workspace)
 
 
 def trace_origins(nearest: Origins, tables: Mapping[str, Origins]) -> Origins:
-    """Follow a step's column lineage back to datasets, by that of its own `tables`."""
+    """Follow a step's column lineage back to datasets.
+
+    `nearest` leads from the step's columns to those of its input tables, and `tables` from each of
+    those to datasets.
+    """
     return {
         name: sorted({end for table, column in found for end in tables[table].get(column, ())})
         for name, found in nearest.items()
@@ -138,9 +146,10 @@ def describe_query(
     parameters: Mapping[str, object],
     result: Sequence[str] | None,
 ) -> Derivation:
-    """Make a commit's record of a query, with the lineage of the columns of its `result`.
+    """Describe a query for a commit's provenance: its SQL, inputs, parameters and column lineage.
 
-    `result` is None for SQL that is not DuckDB's, whose columns are not followed.
+    `result` names the result's columns. It is None for SQL that is not DuckDB's, whose columns are
+    not followed.
     """
     from odvs.sql.analysis import column_origins, columns_read
 
@@ -153,21 +162,21 @@ def describe_query(
         reads[revision] = None if known is None or own is None else sorted({*known, *own, *window})
     return Derivation(
         sql=sql,
-        inputs=records_of(inputs.values()),
+        inputs=input_records(inputs.values()),
         columns=trace_origins(column_origins(sql, tables, result), tables) if result else {},
         reads=reads,
         parameters=dict(parameters),
     )
 
 
-def records_of(inputs: Iterable[FixedInput]) -> list[InputRead]:
-    """List what was read, once each, under however many names."""
+def input_records(inputs: Iterable[FixedInput]) -> list[InputRead]:
+    """List the records of these inputs, each once, however many names it was read under."""
     records = (fixed.record for fixed in inputs)
     return list({(r.dataset, r.snapshot_id, r.window): r for r in records}.values())
 
 
 def _indexed_as(fixed: FixedInput) -> str:
-    """Spell an input's revision with its dataset's stored name."""
+    """Spell an input as the usage index does: a stored name, with `@X` if the query named one."""
     name, (dataset, _, at) = fixed.snapshot.table.name, fixed.revision.rpartition("@")
     # An orchestrator fixes the head to its id for the length of one run.
     is_named = dataset.strip() and own_part(dataset, name) and at != str(fixed.snapshot.id)
@@ -175,6 +184,7 @@ def _indexed_as(fixed: FixedInput) -> str:
 
 
 def _first_rows(stream: pa.RecordBatchReader, count: int) -> pa.Table:
+    """Read a stream only as far as its first `count` rows."""
     batches = []
     for batch in stream:
         batches.append(batch.slice(0, count))

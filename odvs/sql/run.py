@@ -1,4 +1,4 @@
-"""`sql`: one query over datasets at any revision."""
+"""`store.sql`: running a query over datasets at any revision, in DuckDB or on Spark."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,24 +36,29 @@ def run_sql(
     engine: str | None,
     lock: Path | None,
 ) -> QueryResult:
+    """Start a query on the chosen engine.
+
+    Datasets that are pinned in `lock` are read at the pin.
+    """
     if not isinstance(query, str) or not query.strip():
         raise InputError("There is no query.", 'Give text, such as SELECT * FROM "orders@v1".')
     if is_spark(engine):
         from odvs.sql.spark import run_on_spark
 
         return run_on_spark(backend, query, parameters, lock)
-    return _on_local(backend, query, parameters, lock)
+    return _run_on_duckdb(backend, query, parameters, lock)
 
 
-def _on_local(
+def _run_on_duckdb(
     backend: Backend, query: str, parameters: Mapping[str, object], lock: Path | None
 ) -> QueryResult:
+    """Resolve the revisions that a SELECT names, and start it in DuckDB over their snapshots."""
     from odvs.engines.local.query import SnapshotTable
     from odvs.sql.analysis import NamedRevision, revisions_named
 
     if _SHOW_TABLES.match(query):
         raise InputError("A query sees only the datasets that it names.", "Use odvs table list.")
-    values, namespace = _checked(query, parameters), backend.settings.iceberg_db
+    values, namespace = _parameter_values(query, parameters), backend.settings.iceberg_db
     if (named := revisions_named(query, "duckdb")) is None:
         names = sorted(table_names(query))
         named = [NamedRevision(name, within) for name in names for within in ("", namespace)]
@@ -67,9 +72,10 @@ def _on_local(
     for table, revision in revisions.items():
         name = spellings[revision]
         if table.namespace:
-            _refuse_hidden(table, named)
-            # Under another name, or the view would refer to itself.
-            view = _folded(table.namespace), _folded(table.name)
+            _refuse_shadowed(table, named)
+            # The table is registered under another name, since the view would otherwise refer to
+            # itself.
+            view = _ascii_lower(table.namespace), _ascii_lower(table.name)
             name = views[view] = f"{view[0]}..{view[1]}"
         registered[name] = snapshots[revision]
 
@@ -83,18 +89,21 @@ def _on_local(
     return QueryResult(start, query, snapshots, values)
 
 
-def _refuse_hidden(table: "NamedRevision", named: "Sequence[NamedRevision]") -> None:
-    """DuckDB keeps the tables that have no namespace in `main`, and would find those first."""
-    bare = {_folded(other.name) for other in named if not other.namespace}
-    if _folded(table.namespace) == "main" and _folded(table.name) in bare:
+def _refuse_shadowed(table: "NamedRevision", named: "Sequence[NamedRevision]") -> None:
+    """Refuse a query that names both `main.X` and plain `X`.
+
+    DuckDB keeps the tables that have no namespace in `main`, and would find those first.
+    """
+    bare = {_ascii_lower(other.name) for other in named if not other.namespace}
+    if _ascii_lower(table.namespace) == "main" and _ascii_lower(table.name) in bare:
         raise InputError(
             f"SQL cannot tell {table.name} from main.{table.name}.",
             f"Put the whole name in quotes: {quoted(f'main.{table.name}')}.",
         )
 
 
-def _checked(query: str, parameters: Mapping[str, object]) -> dict[str, object]:
-    """The values of the parameters that the query has."""
+def _parameter_values(query: str, parameters: Mapping[str, object]) -> dict[str, object]:
+    """Check that the query is one SELECT, and return the value of each of its parameters."""
     try:
         wanted = one_select(query, _OTHER_STATEMENTS).named_parameters
     except InputError as error:
@@ -113,18 +122,21 @@ def _checked(query: str, parameters: Mapping[str, object]) -> dict[str, object]:
 
 
 def _one_spelling_each(snapshots: Mapping[str, Snapshot]) -> dict[str, str]:
-    """SQL ignores the case of names, and versions do not."""
+    """Map revisions that differ only in case to one spelling, or refuse them if they differ.
+
+    SQL ignores the case of names, and versions do not.
+    """
     first: dict[str, str] = {}
     for text, snapshot in snapshots.items():
-        other = first.setdefault(_folded(text), text)
+        other = first.setdefault(_ascii_lower(text), text)
         if snapshots[other].id != snapshot.id:
             raise InputError(
                 f"SQL cannot tell {quoted(other)} from {quoted(text)}.",
                 f"Name one by its snapshot: {quoted(f'{snapshot.table.name}@{snapshot.id}')}.",
             )
-    return {text: first[_folded(text)] for text in snapshots}
+    return {text: first[_ascii_lower(text)] for text in snapshots}
 
 
-def _folded(name: str) -> str:
-    """As DuckDB does it, for ASCII letters alone."""
+def _ascii_lower(name: str) -> str:
+    """Put a name in lower case as DuckDB does, which changes ASCII letters alone."""
     return name.encode().lower().decode()

@@ -1,4 +1,4 @@
-"""`sql` on Spark: statements, with revisions and display names where tables stand."""
+"""`store.sql` on Spark: running a script whose tables may be revisions and display names."""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class SparkResult(QueryResult):
-    """A commit takes its rows from the executors."""
+    """The result of a statement on Spark. A commit of it takes the rows from the executors."""
 
     def __init__(
         self,
@@ -34,18 +34,22 @@ class SparkResult(QueryResult):
         self._frame, self._statement = frame, sql
 
     def to_spark(self) -> "DataFrame":
-        self._store.add(self._sightings, ReadKind.GLIMPSED)
+        """Return the rows as a Spark DataFrame."""
+        self._read_log.add(self._reads, ReadKind.GLIMPSED)
         return self._frame
 
     def as_frame(self, backend: Backend) -> Frame:
-        derivation = describe_query(self._statement, self._fixed, self._parameters, None)
+        derivation = describe_query(self._statement, self._fixed_inputs, self._parameters, None)
         return Frame(lambda: (self._frame.toDF(*self.schema.names), derivation), on_spark=True)
 
 
 def run_on_spark(
     backend: Backend, script: str, parameters: Mapping[str, object], lock: Path | None
 ) -> SparkResult:
-    """The statements run in turn, each as a commit of its own. The last one gives the result."""
+    """Run a script's statements on Spark in turn, and return the result of the last.
+
+    Each statement that changes a table is a commit of its own, and stands if a later one fails.
+    """
     if not (every := statements(script)):
         raise InputError("There is no query.", 'Give text, such as SELECT * FROM "orders@v1".')
     for number, statement in enumerate(every, 1):

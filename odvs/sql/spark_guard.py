@@ -24,7 +24,7 @@ from odvs.engines.spark.statements import Use, table_names, tokens
 from odvs.errors import RejectedError, StorageError
 from odvs.names import listed, own_part, quoted
 from odvs.pins.lock_file import lock_path
-from odvs.sql.spark_names import dataset_called, spelled
+from odvs.sql.spark_names import dataset_called, with_spark_names
 from odvs.storage.catalog.config import REST
 from odvs.storage.catalog.table_catalog import DROPPED
 from odvs.storage.maintenance.lifecycle import set_properties
@@ -39,14 +39,14 @@ from odvs.tables.create import refuse_revision
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# They change no table.
+# These kinds of statement change no table.
 _READS = re.compile(
     rf"{QUERY}|(Show|Describe|Cache|Uncache|Refresh)\w+|ClearCacheCommand"
     r"|(Set|Reset|SetCatalog|SetNamespace|CreateView)Command|SetCatalogAndNamespace|DropView"
     r"|(Create|Set|Drop)Variable|CreateNamespace|ancestors_of|create_changelog_view"
 )
 # These procedures rewrite files or statistics, and change no row.
-_UPKEEP = (
+_MAINTENANCE = (
     *("rewrite_data_files", "rewrite_manifests", "rewrite_position_delete_files"),
     *("compute_table_stats", "compute_partition_stats"),
 )
@@ -55,7 +55,7 @@ _CHANGE_ROWS = (
     *("MergeIntoTable", "TruncateTable"),
 )
 _ROLLBACKS = ("rollback_to_snapshot", "rollback_to_timestamp", "set_current_snapshot")
-# They lose no column and no version, but cannot be tried on a branch first.
+# These lose no column and no version, but cannot be tried on a branch first.
 _UNCHECKABLE = (
     *("AddColumns", "AddPartitionField", "DropPartitionField", "ReplacePartitionField"),
     *(EVOLVING_MERGE, *_ROLLBACKS),
@@ -76,7 +76,10 @@ _INSTEAD = (
 
 @dataclass(frozen=True)
 class GuardedStatement:
-    """`text` is as the user wrote it, with revisions and display names."""
+    """One Spark SQL statement, which runs only if it cannot bypass a dataset's rules.
+
+    `text` is as the user wrote it, with revisions and display names.
+    """
 
     backend: Backend
     text: str
@@ -84,26 +87,33 @@ class GuardedStatement:
     lock: Path | None
 
     def run(self) -> tuple["DataFrame", dict[str, Snapshot]]:
-        """The result, and for a query the snapshot of each revision that it reads."""
-        sql, read = spelled(self.backend, self.text, self.lock)
+        """Run the statement, or raise RejectedError if it is not allowed.
+
+        Returns its result and, for a query, the snapshot of each revision that it reads.
+        """
+        sql, read = with_spark_names(self.backend, self.text, self.lock)
         plan = self._plan(sql)
         if _READS.fullmatch(plan.kind):
             return self._execute(sql), read
-        if plan.kind in _UPKEEP or (plan.kind in _CHANGES and self._is_elsewhere(plan)):
+        if plan.kind in _MAINTENANCE or (plan.kind in _CHANGES and self._is_in_other_catalog(plan)):
             frame = self._execute(sql)
         elif plan.kind in _CHANGES:
-            frame = retry_on_conflict(lambda: self._change(plan, sql))
+            frame = retry_on_conflict(lambda: self._run_change(plan, sql))
         else:
             raise self._refusal()
         if found := self._target(plan):
-            # The statement stands, and odvs registry rebuild mends the index.
+            # A failure to index is ignored: the statement stands, and odvs registry rebuild mends
+            # the index.
             with suppress(StorageError):
                 if table := self.backend.catalog.find_stored(found[0]):
                     self.backend.registry.record(table, None, None)
         return frame, read
 
     def _target(self, plan: Plan) -> tuple[str, str] | None:
-        """The stored name and the branch that the statement acts on, in the store's catalog."""
+        """Find the stored name and the branch of the table that the statement acts on.
+
+        Returns None if that is not in the store's Iceberg catalog.
+        """
         catalog, parts, branch = self.backend.catalog, list(plan.target[1:]), MAIN
         if len(parts) < 2 or plan.target[0] != catalog.config.name:
             return None
@@ -115,6 +125,10 @@ class GuardedStatement:
         return (name, branch) if is_known and not DROPPED.fullmatch(name) else None
 
     def _plan(self, sql: str) -> Plan:
+        """Find a statement's kind and target table with Spark's parser.
+
+        An EXPLAIN that is safe counts as a query, and a CALL as its procedure.
+        """
         plan = parse(self.backend.settings, sql, self.parameters)
         if plan.kind == "ExplainCommand":
             # Spark runs some statements, such as EXECUTE IMMEDIATE, as it plans them.
@@ -123,9 +137,10 @@ class GuardedStatement:
             )
             kind = self._plan(sql[inner.start :]).kind
             return Plan(QUERY) if kind in (QUERY, *_CHANGE_ROWS) else plan
-        return self._procedure(sql) if plan.kind == "Call" else plan
+        return self._procedure_plan(sql) if plan.kind == "Call" else plan
 
-    def _change(self, plan: Plan, sql: str) -> "DataFrame":
+    def _run_change(self, plan: Plan, sql: str) -> "DataFrame":
+        """Make one attempt at a statement that changes a table, in a way that is safe for it."""
         kind, catalog = plan.kind, self.backend.catalog
         if (found := self._target(plan)) is None:
             raise self._refusal()
@@ -145,9 +160,9 @@ class GuardedStatement:
             if not (rules.key or rules.contract or transaction.constraints()):
                 if kind in _ROLLBACKS:
                     return self._roll_back(table, sql)
-                return self._as_own(table, self._execute(sql))
+                return self._note_own_commits(table, self._execute(sql))
             if kind in _CHANGE_ROWS and branch in table.branches:
-                return self._as_own(table, self._through_gate(table, branch))
+                return self._note_own_commits(table, self._run_checked(table, branch))
             raise RejectedError(
                 f"Dataset {quoted(table.display_name)} has a key, a contract or constraints, "
                 "which this statement cannot be checked against.",
@@ -187,8 +202,11 @@ class GuardedStatement:
         retry_on_conflict(keep_latecomers)
         return frame
 
-    def _as_own(self, before: Table, result: "DataFrame") -> "DataFrame":
-        """Tell the store which commits the statement made, so that they do not make it stale."""
+    def _note_own_commits(self, before: Table, result: "DataFrame") -> "DataFrame":
+        """Log the commits that the statement made as this store's own, and pass on its result.
+
+        The store's earlier reads then do not count as stale because of them.
+        """
         application = result.sparkSession.sparkContext.applicationId
         with suppress(StorageError):
             self.backend.read_log.own_commits.update(
@@ -200,6 +218,7 @@ class GuardedStatement:
         return result
 
     def _create(self, name: str, sql: str) -> "DataFrame":
+        """Run a CREATE TABLE if the name and folder are allowed, and store the name as typed."""
         given = self._typed_name("create")
         if (shown := own_part(given.strip(), name)) is None:
             raise self._refusal()
@@ -211,7 +230,10 @@ class GuardedStatement:
         return frame
 
     def _require_folder(self, name: str) -> None:
-        """Spark knows one warehouse, and must not put a team's table anywhere but beside theirs."""
+        """Refuse to create a table that Spark would put outside its namespace's folder.
+
+        Spark knows only one warehouse, and a namespace may have its own.
+        """
         catalog = self.backend.catalog
         folder = (namespace := catalog.namespace_of(name)).claim_folder()
         of_spark = f"{catalog.config.warehouse or catalog.warehouse}/{namespace.name}"
@@ -221,22 +243,22 @@ class GuardedStatement:
                 "Nothing was changed. Make the table with odvs table create.",
             )
 
-    def _through_gate(self, table: Table, branch: str) -> "DataFrame":
+    def _run_checked(self, table: Table, branch: str) -> "DataFrame":
         """Run the statement on a hidden branch, and move `branch` there if the rows pass."""
         backend, base = self.backend, table.snapshots[table.branches[branch]]
         with staging(backend.catalog, branch, base) as stage:
-            sql, _ = spelled(backend, self.text, self.lock, stage.name)
+            sql, _ = with_spark_names(backend, self.text, self.lock, stage.name)
             if self._target(self._plan(sql)) != (table.name, stage.name):
                 raise self._refusal()
             frame = self._execute(sql)
             if (written := stage.written()).id != base.id:
-                warnings = self._check(written, branch)
+                warnings = self._check_rows(written, branch)
                 stage.publish(written)
                 _warn(warnings)
         return frame
 
-    def _check(self, snapshot: Snapshot, branch: str) -> list[str]:
-        """Hold the rows against the key, the contract and the constraints. Returns warnings."""
+    def _check_rows(self, snapshot: Snapshot, branch: str) -> list[str]:
+        """Check a snapshot's rows against the key, contract and constraints; return warnings."""
         backend, table, head = self.backend, snapshot.table, Head.at(snapshot)
         workspace = backend.workspace()
         rows = SnapshotReader(snapshot, workspace).rows()
@@ -245,28 +267,29 @@ class GuardedStatement:
             return f"row {row + 1:,} of the result"
 
         refuse_shared_keys(rows, head.rules.key, place_of)
-        evidence = LocalFailingRows(rows, place_of, workspace)
-        # On the table as it is now, which may have gained a constraint while Spark was writing.
-        verdict = self._begin(table, branch).check_rows(evidence, head.columns, head.rules)
+        failing_rows = LocalFailingRows(rows, place_of, workspace)
+        # The check uses the table as it is now, which may have gained a constraint while Spark was
+        # writing.
+        verdict = self._begin(table, branch).check_rows(failing_rows, head.columns, head.rules)
         verdict.confirm()
         failures = verdict.validation.failures if verdict.validation else []
         return [f"Contract: {failure}" for failure in failures]
 
     def _begin(self, table: Table, branch: str) -> Transaction:
-        """Begin the statement's attempt on the branch."""
+        """Begin a transaction on the branch, to get the rules that a commit there must satisfy."""
         transaction = Transaction(self.backend, table.name, "sql", {})
         transaction.begin(Head.of_branch(table, branch), branch)
         return transaction
 
-    def _is_elsewhere(self, plan: Plan) -> bool:
-        """Whether the table's name starts with a catalog that is not the store's."""
+    def _is_in_other_catalog(self, plan: Plan) -> bool:
+        """Tell whether the target table is in one of Spark's catalogs other than the store's."""
         if len(plan.target) < 2 or (catalog := plan.target[0]) == self.backend.settings.catalog:
             return False
         conf = spark_session(self.backend.settings).conf
         return catalog == "spark_catalog" or bool(conf.get(f"spark.sql.catalog.{catalog}", None))
 
-    def _procedure(self, sql: str) -> Plan:
-        """A CALL as a plan whose kind is the procedure's name."""
+    def _procedure_plan(self, sql: str) -> Plan:
+        """Parse a CALL into a plan whose kind is the procedure's name."""
         settings = self.backend.settings
         call = _CALL.fullmatch(" ".join(token.text for token in tokens(sql)))
         if not call or (call[1] or settings.catalog).lower() != settings.catalog.lower():
@@ -279,7 +302,10 @@ class GuardedStatement:
         return Plan(call[2].lower(), parts if has_catalog else (settings.catalog, *parts))
 
     def _typed_name(self, use: Use) -> str:
-        """The name of a new or renamed table as the user spelled it, with another namespace."""
+        """Return the name of a new or renamed table as the user typed it.
+
+        It includes the namespace, unless that is the default.
+        """
         for parts, found in table_names(self.text):
             if found == use and (
                 name := dataset_called(self.backend, [p.name or "" for p in parts])
@@ -288,10 +314,12 @@ class GuardedStatement:
         raise self._refusal()
 
     def _execute(self, sql: str) -> "DataFrame":
+        """Hand SQL to Spark as it is, with the statement's parameters."""
         with spark_errors(of_statement=True):
             return spark_session(self.backend.settings).sql(sql, dict(self.parameters) or None)
 
     def _refusal(self) -> RejectedError:
+        """Make the error for a statement that ODVS does not run."""
         return RejectedError(
             f"The statement {quoted(' '.join(self.text.split()))} could lose a version or bypass "
             "a dataset's rules, so ODVS does not run it.",

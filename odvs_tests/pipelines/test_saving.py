@@ -4,7 +4,7 @@ import pytest
 
 import odvs
 from odvs.pipelines import DefinitionError, read_yaml
-from odvs.pipelines.statements import Statement
+from odvs.pipelines.statements import StepQuery
 from odvs.registry.pipelines import pipeline_rows
 from odvs.registry.usage import uses_of
 from odvs_tests.pipelines.conftest import commit, pipeline, rows, sql
@@ -79,7 +79,7 @@ def test_the_tables_of_a_query_are_found_as_the_engine_finds_them(pipelines, sal
     ):
         found = pipelines.check(pipeline(**fields))
         assert (found.problems, found.upstream) == ([], {"totals": ["sales"]})
-    assert Statement("SELECT /*+ BROADCAST(s) */ * FROM sales s", "spark").tables == ["sales"]
+    assert StepQuery("SELECT /*+ BROADCAST(s) */ * FROM sales s", "spark").tables == ["sales"]
 
 
 def test_an_external_dataset_is_neither_awaited_nor_published(store, pipelines, sales):
