@@ -1,4 +1,8 @@
-"""The data catalog behind `store.registry`: entries, search, schema versions, lineage and cards."""
+"""The data catalog behind `store.registry`: entries, search, schema versions, lineage and cards.
+
+This is not the Iceberg catalog, which is in odvs/storage/catalog/. Read api.py first: each of its
+methods calls one module here or in odvs/registry/, which holds the database.
+"""
 
 from odvs.catalog.api import Catalog
 from odvs.catalog.export import Moved

@@ -1,4 +1,4 @@
-"""Reading, changing and deleting one entry."""
+"""Reading, editing and deleting one entry of the registry, and validating the edits."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -37,17 +37,18 @@ from odvs.registry.entry import (
     entry_of,
 )
 from odvs.registry.model import is_storable
-from odvs.registry.records import Records, label_key, source_columns
+from odvs.registry.records import EntryRows, label_key, source_columns
 from odvs.storage.files.file_io import UnreadableTableError
 from odvs.storage.metadata.table import MAIN, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.refs import CommitConflictError, retry_on_conflict
 
-Reference = str | UUID
-_TEXTS = ("description", "publisher", "contact", "license")
+NameOrId = str | UUID
+_TEXT_FIELDS = ("description", "publisher", "contact", "license")
 
 
-def get(backend: Backend, dataset: Reference) -> Entry:
+def get_entry(backend: Backend, dataset: NameOrId) -> Entry:
+    """Read a dataset's entry by its name or id, or raise NotFoundError."""
     try:
         with backend.registry.reading() as records:
             return entry_of(records.require(dataset))
@@ -57,7 +58,10 @@ def get(backend: Backend, dataset: Reference) -> Entry:
 
 
 def _refuse_unreadable(backend: Backend, dataset: str) -> None:
-    """A table that cannot be loaded gets no entry, and the cause says more than that."""
+    """Raise UnreadableTableError if the dataset has a table that cannot be loaded.
+
+    Such a table gets no entry, and its own error says more than "not found".
+    """
     try:
         if is_storable(dataset):
             backend.catalog.find(dataset)
@@ -67,7 +71,8 @@ def _refuse_unreadable(backend: Backend, dataset: str) -> None:
         pass
 
 
-def lookup(backend: Backend, source: str) -> Entry:
+def entry_with_source(backend: Backend, source: str) -> Entry:
+    """Read the entry that has this source, or raise NotFoundError."""
     check_source(source)
     with backend.registry.reading() as records:
         row = records.with_source(source)
@@ -80,6 +85,7 @@ def lookup(backend: Backend, source: str) -> Entry:
 
 
 def check_source(source: object) -> None:
+    """Refuse a source that is empty, is not text, or names a server but no table."""
     if not (isinstance(source, str) and source.strip() and is_storable(source)):
         raise InputError("The source is empty, or is not text.", "Give a path or a URI.")
     if not identify(source).name:
@@ -89,26 +95,28 @@ def check_source(source: object) -> None:
         )
 
 
-def edit(
+def edit_entry(
     backend: Backend,
-    dataset: Reference,
+    dataset: NameOrId,
     change: Callable[[Entry], Mapping[str, Any]],
     revision: int | None,
 ) -> Entry:
-    """`change` gives the edits for the entry as it stands, and again if another edit comes first.
+    """Validate and store the edits that `change` returns for a dataset's entry.
 
-    Rows are checked before the registry's lock is taken, because that can take long.
+    `change` is called again if another edit comes first. With `revision`, the entry must be at that
+    one. New constraints are checked against the rows before the registry's lock is taken, because
+    that can take long.
     """
 
     def attempt() -> Entry:
-        seen, table = _with_table(backend, get(backend, dataset))
+        seen, table = _with_table(backend, get_entry(backend, dataset))
         _require_revision(seen, revision)
         edits = Edits.given(change(seen))
         values, declarations = stored_values(backend, seen, edits), None
         if "constraints" in values and not seen.external:
             table = table or backend.catalog.load(seen.stored_name)
             wanted = Constraints.model_validate(values["constraints"])
-            declarations = checked_declarations(backend, table, wanted)
+            declarations = checked_constraint_log(backend, table, wanted)
             values["constraints"] = declarations.in_force.to_dict()
         with backend.registry.writing() as records:
             row = records.require(str(seen.id))
@@ -116,8 +124,9 @@ def edit(
                 raise CommitConflictError
             if edits.source is not None and "source" in values:
                 refuse_taken_source(records, edits.source, seen.id)
-            entry = records.update(row, {}, values | spelled_terms(records, values))
-            # Last within the transaction, so that the entry changes only if the table does.
+            entry = records.update(row, {}, values | glossary_spellings(records, values))
+            # The table is changed last within the transaction, so that the entry changes only if
+            # the table does.
             if table is not None and declarations is not None:
                 stored = store_declarations(backend.catalog, table, declarations)
                 records.update(
@@ -129,7 +138,10 @@ def edit(
 
 
 def _with_table(backend: Backend, entry: Entry) -> tuple[Entry, Table | None]:
-    """The entry with the constraints that its table has now. A table out of reach is None."""
+    """Load an entry's table, and refresh the entry if the table's constraints differ.
+
+    The table is None if the dataset is external, or the table is out of reach.
+    """
     table = None
     with suppress(StorageError, OSError):
         table = None if entry.external else backend.catalog.find(entry.stored_name)
@@ -140,9 +152,11 @@ def _with_table(backend: Backend, entry: Entry) -> tuple[Entry, Table | None]:
 
 
 def stored_values(backend: Backend, entry: Entry, edits: Edits) -> dict[str, Any]:
-    """The columns that the edits set. It refuses those that do not suit the dataset."""
+    """Turn edits into values for the entry's row, and refuse those that do not suit the dataset."""
     given = edits.model_fields_set
-    values: dict[str, Any] = {name: getattr(edits, name) or None for name in given & set(_TEXTS)}
+    values: dict[str, Any] = {
+        name: getattr(edits, name) or None for name in given & set(_TEXT_FIELDS)
+    }
     if not entry.external and (fixed := sorted(given & {"source", "schema_fields"})):
         raise InputError(f"The {fixed[0]} of a versioned dataset follows its commits.")
     if "source" in given:
@@ -160,9 +174,10 @@ def stored_values(backend: Backend, entry: Entry, edits: Edits) -> dict[str, Any
         values["schema_fields"] = plain
         entry = entry.model_copy(update={"schema_fields": [SchemaField(**f) for f in plain]})
     if given & {"column_descriptions", "describe", "schema_fields"}:
-        # One of a column that is gone is kept, since a restore can bring the column back.
+        # The description of a column that is gone is kept, since a restore can bring the column
+        # back.
         described = {
-            column_of(entry, name, "the description", name in entry.column_descriptions): text
+            resolve_column(entry, name, "the description", name in entry.column_descriptions): text
             for name, text in [*described.items(), *(edits.describe or {}).items()]
         }
         values["column_descriptions"] = {name: text for name, text in described.items() if text}
@@ -171,22 +186,28 @@ def stored_values(backend: Backend, entry: Entry, edits: Edits) -> dict[str, Any
     if "sample_rows" in given:
         values["sample_rows"] = edits.model_dump(mode="json")["sample_rows"]
     if "terms" in given:
-        values["terms"] = [_bound_use(entry, use).to_dict() for use in edits.terms or ()]
+        values["terms"] = [_resolve_term_column(entry, use).to_dict() for use in edits.terms or ()]
     if "constraints" in given:
-        values["constraints"] = bound(backend, entry, edits.constraints or Constraints()).to_dict()
+        values["constraints"] = resolve_constraints(
+            backend, entry, edits.constraints or Constraints()
+        ).to_dict()
     return values
 
 
-def spelled_terms(records: Records, values: Mapping[str, Any]) -> dict[str, Any]:
-    """The terms among `values`, as the glossary spells them and each once."""
+def glossary_spellings(records: EntryRows, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the `terms` among a row's values as the glossary spells them, each use once.
+
+    The result is to be merged into the values. A term that is not defined is refused.
+    """
     if not values.get("terms"):
         return {}
-    known = glossary.terms(records)
+    known = glossary.list_terms(records)
     uses = ((glossary.require_term(known, u["term"]).term, u["column"]) for u in values["terms"])
     return {"terms": [{"term": term, "column": column} for term, column in dict.fromkeys(uses)]}
 
 
-def refuse_taken_source(records: Records, source: str, own: UUID | None) -> None:
+def refuse_taken_source(records: EntryRows, source: str, own: UUID | None) -> None:
+    """Raise EntryConflictError if an entry other than the one with the id `own` has this source."""
     if (row := records.with_source(source)) and row["id"] != own:
         first = entry_of(row)
         raise EntryConflictError(
@@ -196,10 +217,13 @@ def refuse_taken_source(records: Records, source: str, own: UUID | None) -> None
         )
 
 
-def constrained(backend: Backend, entry: Entry, given: Constraints, drop: bool) -> Constraints:
+def changed_constraints(
+    backend: Backend, entry: Entry, given: Constraints, drop: bool
+) -> Constraints:
+    """Return an entry's constraints with the given ones added or, with `drop`, removed."""
     if not drop:
         return entry.constraints.plus(given)
-    given = bound(backend, entry, given, lenient=True)
+    given = resolve_constraints(backend, entry, given, lenient=True)
     if unknown := given.minus(entry.constraints):
         kinds = ", ".join(name for name, rules in unknown if rules)
         raise NotFoundError(
@@ -210,7 +234,8 @@ def constrained(backend: Backend, entry: Entry, given: Constraints, drop: bool) 
 
 
 def without_term(entry: Entry, use: TermUse) -> list[TermUse]:
-    column = use.column and column_of(entry, use.column, "the term", lenient=True)
+    """Return an entry's glossary terms less one use, which it must have."""
+    column = use.column and resolve_column(entry, use.column, "the term", lenient=True)
     unwanted = label_key(use.term), column
     kept = [other for other in entry.terms if (label_key(other.term), other.column) != unwanted]
     if len(kept) == len(entry.terms):
@@ -219,8 +244,11 @@ def without_term(entry: Entry, use: TermUse) -> list[TermUse]:
     return kept
 
 
-def delete(backend: Backend, dataset: Reference, revision: int | None) -> Entry:
-    """A versioned dataset keeps its constraints, and its rows in the registry's other tables."""
+def delete_entry(backend: Backend, dataset: NameOrId, revision: int | None) -> Entry:
+    """Delete a dataset's entry, and return it.
+
+    A versioned dataset keeps its constraints, and its rows in the registry's other tables.
+    """
     with backend.registry.reading() as records:
         seen = entry_of(records.require(dataset))
     if seen.constraints and not seen.external:
@@ -237,23 +265,26 @@ def delete(backend: Backend, dataset: Reference, revision: int | None) -> Entry:
     return entry
 
 
-def sample(backend: Backend, dataset: Reference, count: int) -> list[dict[str, Any]]:
+def sample_rows(backend: Backend, dataset: NameOrId, count: int) -> list[dict[str, Any]]:
+    """Return up to `count` of an entry's sample rows, or else the first rows of main as text."""
     if not 0 <= count <= MAX_SAMPLE_ROWS:
         raise InputError(f"A sample has 0 to {MAX_SAMPLE_ROWS} rows.")
-    entry = get(backend, dataset)
+    entry = get_entry(backend, dataset)
     if entry.sample_rows or entry.external:
         return list(entry.sample_rows[:count])
     head = backend.catalog.load(entry.stored_name).ref(MAIN)
     return preview(SnapshotReader(head, backend.workspace()).rows(), count) if head else []
 
 
-def _bound_use(entry: Entry, use: TermUse) -> TermUse:
+def _resolve_term_column(entry: Entry, use: TermUse) -> TermUse:
+    """Return the use of a term with its column under the stored name."""
     if use.column is None or use in entry.terms:
         return use
-    return TermUse(term=use.term, column=column_of(entry, use.column, "the term"))
+    return TermUse(term=use.term, column=resolve_column(entry, use.column, "the term"))
 
 
 def _require_revision(entry: Entry, revision: int | None) -> None:
+    """Raise EntryConflictError if a revision is given and the entry is at another."""
     if revision not in (None, entry.revision):
         raise EntryConflictError(
             f"The entry of {quoted(entry.name)} is at revision {entry.revision}, not {revision}.",
@@ -262,8 +293,12 @@ def _require_revision(entry: Entry, revision: int | None) -> None:
         )
 
 
-def column_of(entry: Entry, wanted: str, use: str, lenient: bool = False) -> str:
-    """By name or label. Any name will do while the columns are not known."""
+def resolve_column(entry: Entry, wanted: str, use: str, lenient: bool = False) -> str:
+    """Find the stored name of an entry's column, given its name or label.
+
+    An unknown column is refused, in an error that mentions `use`, unless `lenient` is set or the
+    entry's columns are not known.
+    """
     names = [field.name for field in entry.schema_fields]
     labels = [field.label or field.name for field in entry.schema_fields]
     if lenient or not names:
@@ -271,12 +306,18 @@ def column_of(entry: Entry, wanted: str, use: str, lenient: bool = False) -> str
     return require_column(wanted, names, labels, use)
 
 
-def bound(backend: Backend, entry: Entry, given: Constraints, lenient: bool = False) -> Constraints:
-    """With stored names. What the entry has already passes, even if its columns are gone."""
+def resolve_constraints(
+    backend: Backend, entry: Entry, given: Constraints, lenient: bool = False
+) -> Constraints:
+    """Rewrite constraints with the stored names of columns and datasets, and refuse invalid ones.
+
+    A rule that the entry has already passes, even if its columns are gone. `lenient` also lets
+    unknown columns pass, for rules that are to be dropped.
+    """
     had = entry.constraints
 
     def columns(owner: Entry, names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(column_of(owner, name, "the constraint", lenient) for name in names)
+        return tuple(resolve_column(owner, name, "the constraint", lenient) for name in names)
 
     def distinct(names: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(columns(entry, names)))
@@ -312,8 +353,11 @@ def bound(backend: Backend, entry: Entry, given: Constraints, lenient: bool = Fa
     return Constraints().plus(rules)
 
 
-def checked_declarations(backend: Backend, table: Table, wanted: Constraints) -> ConstraintLog:
-    """The table's, changed to `wanted`. The head of main must keep the rules that are new."""
+def checked_constraint_log(backend: Backend, table: Table, wanted: Constraints) -> ConstraintLog:
+    """Return a table's constraint log changed to `wanted`, once main's rows pass the new rules.
+
+    The tables that new foreign keys refer to are told of them. The log itself is not stored.
+    """
     old = declarations_of(backend, table.name, table)
     if (new := wanted.minus(old.in_force)) and (head := table.ref(MAIN)):
         check = ConstraintCheck.of(backend, table.name, new, on_main=True)

@@ -1,4 +1,4 @@
-"""`odvs registry export` and `odvs registry import`."""
+"""`odvs registry export` and `import`: the whole registry as a JSON file, and back."""
 
 import json
 from contextlib import suppress
@@ -14,13 +14,16 @@ from odvs.names import listed
 from odvs.registry import archive
 from odvs.registry.constraints import ConstraintLog, Constraints
 from odvs.registry.entry import entry_of
-from odvs.registry.model import Model
+from odvs.registry.model import RegistryModel
 from odvs.registry.tables import datasets
 from odvs.versions.user_files import Location, file_path
 
 
-class Moved(Model):
-    """Of an export or an import. `tables` has the number of rows of each."""
+class Moved(RegistryModel):
+    """The result of exporting or importing the registry.
+
+    `datasets` counts the entries, and `tables` the rows of each of the registry's tables.
+    """
 
     file: str | None = None
     datasets: int
@@ -28,20 +31,26 @@ class Moved(Model):
     warnings: tuple[str, ...] = ()
 
 
-def dump(backend: Backend) -> dict[str, Any]:
+def dump_registry(backend: Backend) -> dict[str, Any]:
+    """Read the whole registry as one document that JSON can hold."""
     with backend.registry.reading() as records:
         return archive.dump(records)
 
 
-def export(backend: Backend, output: Location) -> Moved:
-    path, document = file_path(output), dump(backend)
+def export_file(backend: Backend, output: Location) -> Moved:
+    """Write the whole registry to a JSON file."""
+    path, document = file_path(output), dump_registry(backend)
     with write_user_file(path) as file:
         file.write(f"{json.dumps(document, indent=1)}\n".encode())
     counts = {name: len(rows) for name, rows in document["tables"].items()}
     return Moved(file=str(path), datasets=counts[datasets.name], tables=counts)
 
 
-def load(backend: Backend, document: object, replace: bool) -> Moved:
+def import_document(backend: Backend, document: object, replace: bool) -> Moved:
+    """Import an exported document, and bring its entries and their tables into agreement.
+
+    Imported constraints are stored in the tables, and the entries are indexed again.
+    """
     contents = archive.parse(document)
     present = set(backend.catalog.names() if backend.catalog.exists() else ())
     rows = contents[datasets]
@@ -57,9 +66,11 @@ def load(backend: Backend, document: object, replace: bool) -> Moved:
             # A table that cannot be read is named by the indexing below.
             with suppress(StorageError):
                 imported = entry_of(row).constraints
-                keep_in_table(backend, row["name"], partial(_taken, imported, replace))
+                keep_in_table(
+                    backend, row["name"], partial(_with_imported_constraints, imported, replace)
+                )
     versioned = [row["name"] for row in rows if not row.get("external")]
-    # The export's index may be older than the catalog.
+    # The entries are indexed again, since the export may be older than the Iceberg catalog.
     warnings = list(reindex(backend, [name for name in versioned if name in present]).values())
     shown = {row["name"] for row in rows if not row.get("hidden")}
     if absent := [name for name in versioned if name in shown - present]:
@@ -68,13 +79,19 @@ def load(backend: Backend, document: object, replace: bool) -> Moved:
     return Moved(datasets=len(rows), tables=counts, warnings=tuple(warnings))
 
 
-def _taken(imported: Constraints, replace: bool, own: ConstraintLog) -> ConstraintLog:
-    """An export may be older than a table's constraints, so only `replace` drops any."""
+def _with_imported_constraints(
+    imported: Constraints, replace: bool, own: ConstraintLog
+) -> ConstraintLog:
+    """Add imported constraints to a table's own log or, with `replace`, put them in its place.
+
+    An export may be older than a table's constraints, so only `replace` drops any.
+    """
     wanted = imported if replace else imported.plus(own.in_force)
     return own if wanted == own.in_force else own.changed_to(wanted)
 
 
 def import_file(backend: Backend, source: Location, replace: bool) -> Moved:
+    """Read a JSON file that an export wrote, and import it into the registry."""
     path = file_path(source)
     try:
         document = json.loads(path.read_bytes())
@@ -84,4 +101,4 @@ def import_file(backend: Backend, source: Location, replace: bool) -> Moved:
         raise InputError(
             f"{path.name} is not JSON: {error}", "Name a file that odvs registry export wrote."
         ) from error
-    return load(backend, document, replace).model_copy(update={"file": str(path)})
+    return import_document(backend, document, replace).model_copy(update={"file": str(path)})

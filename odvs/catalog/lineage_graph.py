@@ -13,7 +13,13 @@ from odvs.backend import Backend
 from odvs.errors import InputError
 from odvs.names import counted
 from odvs.provenance import provenance_of
-from odvs.registry.derived import derivation_of, derived_from, ingested_from, input_names, origins
+from odvs.registry.derived import (
+    derivation_of,
+    derived_from,
+    ingested_from,
+    input_names,
+    source_identities,
+)
 from odvs.results import Result
 from odvs.sources.locations.uris import public_uri
 from odvs.storage.metadata.table import Snapshot
@@ -22,14 +28,18 @@ from odvs.versions.log import log_entry
 from odvs.versions.revisions import short_name
 
 NodeKind = Literal["source", "query", "step", "version", "external", "missing"]
-DEEPEST = 200
-_OTHER = {"merge": "merged", "revert": "reverted"} | dict.fromkeys(
+_MAX_DEPTH = 200
+_RELATION_OF_ACTION = {"merge": "merged", "revert": "reverted"} | dict.fromkeys(
     ["restore", "undo", "redo"], "restored"
 )
 
 
 class LineageNode(Result):
-    """A `missing` version has expired, or its dataset is gone. `truncated` has more beyond it."""
+    """A source, query, step, version or external dataset in a lineage graph.
+
+    A version is of kind `missing` if it has expired, or its dataset is gone. `truncated` is true if
+    the graph goes on beyond this node, past the depth that was asked for.
+    """
 
     id: str
     kind: NodeKind
@@ -40,7 +50,7 @@ class LineageNode(Result):
 
 
 class LineageEdge(Result):
-    """Rows flow from `source` to `target`."""
+    """A link in a lineage graph: rows flow from the node with the id `source` to `target`."""
 
     source: str
     target: str
@@ -48,7 +58,10 @@ class LineageEdge(Result):
 
 
 class Lineage(Result):
-    """`root` is the id of the node that was asked for."""
+    """The graph of what a version was made from, and of what was derived from it.
+
+    `root` is the id of the node that was asked for.
+    """
 
     dataset: str
     root: str
@@ -56,63 +69,23 @@ class Lineage(Result):
     edges: list[LineageEdge]
 
     def to_tree(self) -> str:
-        """What each version came from, with its steps in order, and then what was derived."""
-        return "\n".join(_Tree(self).lines())
+        """Draw the graph as text: each version's sources and steps, and then what was derived."""
+        return "\n".join(_TreeDrawing(self).lines())
 
 
-# A word for how it relates to the line above, the node, and whether it lies downstream.
-_Branch = tuple[str, LineageNode, bool]
-
-
-class _Tree:
-    def __init__(self, lineage: Lineage) -> None:
-        self._nodes = {node.id: node for node in lineage.nodes}
-        self._root, self._seen = self._nodes[lineage.root], {lineage.root}
-        self._into: dict[str, list[LineageEdge]] = defaultdict(list)
-        self._out: dict[str, list[LineageEdge]] = defaultdict(list)
-        for edge in lineage.edges:
-            self._into[edge.target].append(edge)
-            self._out[edge.source].append(edge)
-
-    def lines(self) -> Iterator[str]:
-        yield _text(self._root)
-        yield from self._draw([*self._before(self._root), *self._after(self._root)], "")
-
-    def _draw(self, branches: list[_Branch], margin: str) -> Iterator[str]:
-        for at, (word, node, downstream) in enumerate(branches):
-            last, again = at == len(branches) - 1, node.id in self._seen
-            self._seen.add(node.id)
-            end = " (see above)" if again else " (and more)" if node.truncated else ""
-            yield f"{margin}{'└─' if last else '├─'} {word} {_text(node)}{end}"
-            if node.kind == "version" and not again:
-                inner = self._after(node) if downstream else self._before(node)
-                yield from self._draw(inner, margin + ("   " if last else "│  "))
-
-    def _before(self, node: LineageNode) -> list[_Branch]:
-        found: list[_Branch] = []
-        for edge in self._into[node.id]:
-            source = self._nodes[edge.source]
-            if source.kind in ("query", "step"):
-                found += [*self._before(source), ("then", source, False)]
-            else:
-                word = "from" if edge.relation in ("read", "made") else edge.relation
-                found.append((word, source, False))
-        return found
-
-    def _after(self, node: LineageNode) -> list[_Branch]:
-        found: list[_Branch] = []
-        for edge in self._out[node.id]:
-            target = self._nodes[edge.target]
-            if target.kind in ("query", "step"):
-                found += self._after(target)
-            elif edge.relation == "made":
-                found.append(("feeds", target, True))
-        return found
-
-
-def _text(node: LineageNode) -> str:
-    line = f"{node.label}: {node.summary}" if node.summary else node.label
-    return " ".join(line.splitlines())
+def trace_lineage(backend: Backend, revision: str, depth: int) -> Lineage:
+    """Build the lineage graph of a revision or an external dataset, `depth` versions each way."""
+    if not 1 <= depth <= _MAX_DEPTH:
+        raise InputError(f"The depth must be from 1 to {_MAX_DEPTH}.")
+    subject, walk = resolve_any_dataset(backend, revision), _GraphBuilder(backend)
+    if isinstance(subject, External):
+        shown, (root, fed) = subject.shown, walk.add_external(subject)
+        walk.follow(fed, depth - 1, walk.add_downstream, walk.has_downstream)
+    else:
+        shown, root = subject.table.display_name, walk.add_version(subject)
+        walk.follow([subject], depth, walk.add_upstream, walk.has_upstream)
+        walk.follow([subject], depth, walk.add_downstream, walk.has_downstream)
+    return Lineage(dataset=shown, root=root, nodes=[*walk.nodes.values()], edges=[*walk.edges])
 
 
 def sources_of(snapshot: Snapshot) -> list[LineageNode]:
@@ -131,15 +104,14 @@ def sources_of(snapshot: Snapshot) -> list[LineageNode]:
     ]
 
 
-def _as_stored(part: BaseModel) -> dict[str, Any]:
-    return part.model_dump(mode="json", exclude_unset=True)
-
-
 def steps_of(snapshot: Snapshot) -> list[LineageNode]:
-    """List a commit's steps in their order, also those that found nothing to change."""
-    if (record := snapshot.commit_metadata) is None:
+    """List a commit's query, cleaning and validation steps in order, as nodes of the graph.
+
+    Steps that found nothing to change are included.
+    """
+    if (metadata := snapshot.commit_metadata) is None:
         return []
-    done, rules = provenance_of(snapshot), record.rules
+    done, rules = provenance_of(snapshot), metadata.rules
     steps: list[tuple[str, str, dict[str, Any]]] = []
     if derivation := done.derivation:
         given = derivation.parameters.items()
@@ -171,7 +143,11 @@ def steps_of(snapshot: Snapshot) -> list[LineageNode]:
 
 
 def builds_on_parent(snapshot: Snapshot) -> bool:
-    """A whole delivery, or a restore, replaces every row, so its parent is no source of them."""
+    """Tell whether a commit's rows come partly from its parent.
+
+    A whole delivery, a restore, an undo or a redo replaces every row, so its parent is no source of
+    them.
+    """
     if snapshot.summary is None or snapshot.commit_metadata is None:
         return True
     if snapshot.summary.action is not None:
@@ -179,22 +155,76 @@ def builds_on_parent(snapshot: Snapshot) -> bool:
     return bool(snapshot.summary.window or provenance_of(snapshot).incremental)
 
 
-def lineage(backend: Backend, revision: str, depth: int) -> Lineage:
-    """`depth` counts versions, in each direction."""
-    if not 1 <= depth <= DEEPEST:
-        raise InputError(f"The depth must be from 1 to {DEEPEST}.")
-    subject, walk = resolve_any_dataset(backend, revision), _Walk(backend)
-    if isinstance(subject, External):
-        shown, (root, fed) = subject.shown, walk.external(subject)
-        walk.follow(fed, depth - 1, walk.on, walk.has_future)
-    else:
-        shown, root = subject.table.display_name, walk.version(subject)
-        walk.follow([subject], depth, walk.back, walk.has_past)
-        walk.follow([subject], depth, walk.on, walk.has_future)
-    return Lineage(dataset=shown, root=root, nodes=[*walk.nodes.values()], edges=[*walk.edges])
+def _as_stored(part: BaseModel) -> dict[str, Any]:
+    """Return the fields that a part of a commit's provenance was stored with, as JSON values."""
+    return part.model_dump(mode="json", exclude_unset=True)
 
 
-class _Walk:
+# A word for how it relates to the line above, the node, and whether it lies downstream.
+_TreeLine = tuple[str, LineageNode, bool]
+
+
+class _TreeDrawing:
+    """Draws a lineage graph as an indented tree, in which each version is expanded once."""
+
+    def __init__(self, lineage: Lineage) -> None:
+        self._nodes = {node.id: node for node in lineage.nodes}
+        self._root, self._seen = self._nodes[lineage.root], {lineage.root}
+        self._into: dict[str, list[LineageEdge]] = defaultdict(list)
+        self._out: dict[str, list[LineageEdge]] = defaultdict(list)
+        for edge in lineage.edges:
+            self._into[edge.target].append(edge)
+            self._out[edge.source].append(edge)
+
+    def lines(self) -> Iterator[str]:
+        """Yield the root's line, then the lines of what is upstream and downstream of it."""
+        yield _node_text(self._root)
+        yield from self._draw([*self._upstream(self._root), *self._downstream(self._root)], "")
+
+    def _draw(self, branches: list[_TreeLine], margin: str) -> Iterator[str]:
+        """Yield a line for each child at this indentation, followed by that child's own tree."""
+        for at, (word, node, downstream) in enumerate(branches):
+            last, again = at == len(branches) - 1, node.id in self._seen
+            self._seen.add(node.id)
+            end = " (see above)" if again else " (and more)" if node.truncated else ""
+            yield f"{margin}{'└─' if last else '├─'} {word} {_node_text(node)}{end}"
+            if node.kind == "version" and not again:
+                inner = self._downstream(node) if downstream else self._upstream(node)
+                yield from self._draw(inner, margin + ("   " if last else "│  "))
+
+    def _upstream(self, node: LineageNode) -> list[_TreeLine]:
+        """List what leads into a node, with its queries and steps in the order of running."""
+        found: list[_TreeLine] = []
+        for edge in self._into[node.id]:
+            source = self._nodes[edge.source]
+            if source.kind in ("query", "step"):
+                found += [*self._upstream(source), ("then", source, False)]
+            else:
+                word = "from" if edge.relation in ("read", "made") else edge.relation
+                found.append((word, source, False))
+        return found
+
+    def _downstream(self, node: LineageNode) -> list[_TreeLine]:
+        """List what a node feeds, skipping the queries and steps between."""
+        found: list[_TreeLine] = []
+        for edge in self._out[node.id]:
+            target = self._nodes[edge.target]
+            if target.kind in ("query", "step"):
+                found += self._downstream(target)
+            elif edge.relation == "made":
+                found.append(("feeds", target, True))
+        return found
+
+
+def _node_text(node: LineageNode) -> str:
+    """Put a node's label and summary on one line."""
+    line = f"{node.label}: {node.summary}" if node.summary else node.label
+    return " ".join(line.splitlines())
+
+
+class _GraphBuilder:
+    """Collects the nodes and edges of a lineage graph while walking from version to version."""
+
     def __init__(self, backend: Backend) -> None:
         self._settings, self._find = backend.settings, cache(backend.catalog.find)
         self._external = cache(backend.registry.external_at)
@@ -209,58 +239,76 @@ class _Walk:
         step: Callable[[Snapshot], list[Snapshot]],
         goes_on: Callable[[Snapshot], bool],
     ) -> None:
+        """Walk from `start` for `depth` levels, with `step` giving each version's neighbours.
+
+        A version of the last level is marked as truncated if `goes_on` is true of it.
+        """
         level, seen = start, {snapshot.id for snapshot in start}
         for _ in range(depth):
             found = {other.id: other for snapshot in level for other in step(snapshot)}
             level = [snapshot for number, snapshot in found.items() if number not in seen]
             seen.update(found)
         for snapshot in filter(goes_on, level):
-            node = self.nodes[self.version(snapshot)]
+            node = self.nodes[self.add_version(snapshot)]
             self.nodes[node.id] = node.model_copy(update={"truncated": True})
 
-    def has_past(self, snapshot: Snapshot) -> bool:
+    def has_upstream(self, snapshot: Snapshot) -> bool:
+        """Tell whether anything is known of what a commit was made from."""
         return snapshot.summary is not None or snapshot.parent is not None
 
-    def has_future(self, snapshot: Snapshot) -> bool:
+    def has_downstream(self, snapshot: Snapshot) -> bool:
+        """Tell whether any commit's query read this one."""
         return bool(derived_from(self._settings, snapshot))
 
-    def external(self, external: External) -> tuple[str, list[Snapshot]]:
-        """Add it, its source and the versions that were ingested from that, which it returns."""
+    def add_external(self, external: External) -> tuple[str, list[Snapshot]]:
+        """Add an external dataset, its source, and the versions that were ingested from that.
+
+        Returns the id of the dataset's node, and those versions.
+        """
         node = LineageNode(id=f"external:{external.name}", kind="external", label=external.shown)
         own, uri = self._add(node), public_uri(external.entry.source or "")
         source = LineageNode(id="source", kind="source", label=uri, details={"uri": uri})
         self._link(self._add(source), own, "made")
-        return own, self._fed(own, ingested_from(self._settings, uri))
+        return own, self._add_readers(own, ingested_from(self._settings, uri))
 
-    def back(self, snapshot: Snapshot) -> list[Snapshot]:
-        """Add how it was made. Returns the versions that it was made from."""
-        own, table, note = self.version(snapshot), snapshot.table, snapshot.summary
-        inputs = [self._add(self._registered(node)) for node in sources_of(snapshot)]
+    def add_upstream(self, snapshot: Snapshot) -> list[Snapshot]:
+        """Add a commit's sources, inputs and steps, and return the commits that it came from."""
+        own, table, commit_summary = self.add_version(snapshot), snapshot.table, snapshot.summary
+        inputs = [self._add(self._with_external_name(node)) for node in sources_of(snapshot)]
         earlier = []
         if derivation := derivation_of(snapshot):
             renamed = input_names(self._settings, snapshot)
             for given in derivation.inputs:
                 number = given.snapshot_id
                 name = renamed.get(number, given.dataset)
-                if read := self._snapshot(name, number):
+                if read := self._find_snapshot(name, number):
                     earlier.append(read)
-                inputs.append(self.version(read) if read else self._missing(name, number))
-        self._chain(inputs, snapshot)
+                inputs.append(self.add_version(read) if read else self._add_missing(name, number))
+        self._link_through_steps(inputs, snapshot)
         if snapshot.parent and builds_on_parent(snapshot):
             earlier.append(snapshot.parent)
-            self._link(self.version(snapshot.parent), own, "parent")
-        if note and note.other is not None and (relation := _OTHER.get(note.action or "")):
-            if other := self._snapshot(table.name, note.other):
+            self._link(self.add_version(snapshot.parent), own, "parent")
+        if (
+            commit_summary
+            and commit_summary.other is not None
+            and (relation := _RELATION_OF_ACTION.get(commit_summary.action or ""))
+        ):
+            if other := self._find_snapshot(table.name, commit_summary.other):
                 earlier.append(other)
-            name = self.version(other) if other else self._missing(table.name, note.other)
+            name = (
+                self.add_version(other)
+                if other
+                else self._add_missing(table.name, commit_summary.other)
+            )
             self._link(name, own, relation)
         return earlier
 
-    def on(self, snapshot: Snapshot) -> list[Snapshot]:
-        """Add and return the versions whose queries read it."""
-        return self._fed(self.version(snapshot), derived_from(self._settings, snapshot))
+    def add_downstream(self, snapshot: Snapshot) -> list[Snapshot]:
+        """Add and return the commits whose queries read this one."""
+        return self._add_readers(self.add_version(snapshot), derived_from(self._settings, snapshot))
 
-    def version(self, snapshot: Snapshot) -> str:
+    def add_version(self, snapshot: Snapshot) -> str:
+        """Add a commit's node if it is new, and return the node's id."""
         if (name := f"version:{snapshot.table.name}:{snapshot.id}") in self.nodes:
             return name
         entry = log_entry(snapshot)
@@ -276,35 +324,39 @@ class _Walk:
         )
         return self._add(node)
 
-    def _fed(self, node: str, readers: list[tuple[str, int]]) -> list[Snapshot]:
-        found = (self._snapshot(*pair) for pair in readers)
+    def _add_readers(self, node: str, readers: list[tuple[str, int]]) -> list[Snapshot]:
+        """Link a node to the commits that read it, and return those of them that still exist."""
+        found = (self._find_snapshot(*pair) for pair in readers)
         derived = sorted(filter(None, found), key=lambda s: (s.table.name, s.time))
         for other in derived:
-            self._chain([node], other)
+            self._link_through_steps([node], other)
         return derived
 
-    def _registered(self, source: LineageNode) -> LineageNode:
-        """With the name of the external dataset that it is, or lies in."""
-        found = (self._external(origin) for origin in origins([source.details["uri"]]))
+    def _with_external_name(self, source: LineageNode) -> LineageNode:
+        """Add to a source's node the name of the external dataset that it is, or lies in."""
+        found = (self._external(origin) for origin in source_identities([source.details["uri"]]))
         if (name := next(filter(None, found), None)) is None:
             return source
         summary = f"{source.summary}, registered as {name}"
         details = source.details | {"dataset": name}
         return source.model_copy(update={"summary": summary, "details": details})
 
-    def _chain(self, inputs: list[str], snapshot: Snapshot) -> None:
-        chain = [*map(self._add, steps_of(snapshot)), self.version(snapshot)]
+    def _link_through_steps(self, inputs: list[str], snapshot: Snapshot) -> None:
+        """Add a commit's steps, and link its input nodes through them to its own node."""
+        chain = [*map(self._add, steps_of(snapshot)), self.add_version(snapshot)]
         for name in inputs:
             self._link(name, chain[0], "read" if len(chain) > 1 else "made")
         for source, target in pairwise(chain):
             self._link(source, target, "made" if target == chain[-1] else "step")
 
-    def _snapshot(self, dataset: str, number: int) -> Snapshot | None:
+    def _find_snapshot(self, dataset: str, number: int) -> Snapshot | None:
+        """Find a dataset's snapshot by its id, or return None if it is gone or has expired."""
         table = self._find(dataset)
         snapshot = table.snapshots.get(number) if table else None
         return None if snapshot is None or snapshot.expired else snapshot
 
-    def _missing(self, dataset: str, number: int) -> str:
+    def _add_missing(self, dataset: str, number: int) -> str:
+        """Add a node for a commit that has expired or is not in this store, and return its id."""
         node = LineageNode(
             id=f"version:{dataset}:{number}",
             kind="missing",
@@ -315,7 +367,9 @@ class _Walk:
         return self._add(node)
 
     def _add(self, node: LineageNode) -> str:
+        """Add a node unless one has its id, and return the id."""
         return self.nodes.setdefault(node.id, node).id
 
     def _link(self, source: str, target: str, relation: Any) -> None:
+        """Add an edge between the nodes that have these ids."""
         self.edges[LineageEdge(source=source, target=target, relation=relation)] = None

@@ -1,4 +1,4 @@
-"""From an asset path, a dataset with a schema range and a partition, to its files."""
+"""Finding the files of a revision or a partition, and registering those of external datasets."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,13 +26,15 @@ from odvs.versions.revisions import range_major, resolve_in
 from odvs.versions.windows import rows_in_window
 
 Partition = str | Mapping[str, object]
-_NUMBER = re.compile(r"([0-9]{1,9})\.([0-9]{1,9})")
+_SCHEMA_VERSION = re.compile(r"([0-9]{1,9})\.([0-9]{1,9})")
 
 
 class AssetLocation(Result):
-    """The rows are those of `data_files` less the positions in `delete_files`.
+    """Where the rows of a revision, or of one of its partitions, are stored.
 
-    `partitions` lists the values that could be asked for.
+    The rows are those of `data_files`, less the positions in `delete_files`. `table`, `snapshot_id`
+    and `metadata_location` identify them to an Iceberg reader. `partitions` lists the partitions
+    that can be asked for.
     """
 
     dataset: str
@@ -50,14 +52,18 @@ class AssetLocation(Result):
 
 
 def locate(backend: Backend, table: Table, at: str, partition: Partition | None) -> AssetLocation:
+    """Find the snapshot and files of a table at the revision `at`, or of one partition of it.
+
+    A partition is a delivery's name, a window's start, or values of the table's partition fields.
+    """
     snapshot, text = resolve_in(table, at), partition_text(partition)
-    delivery = None if text is None else _delivery(snapshot, at, text)
-    contents = SnapshotReader(delivery or snapshot, backend.workspace())
-    snapshot, files = contents.snapshot, contents.files
-    partitions = [partition_of(contents, file) for file in files]
+    delivery = None if text is None else _find_delivery(snapshot, at, text)
+    reader = SnapshotReader(delivery or snapshot, backend.workspace())
+    snapshot, files = reader.snapshot, reader.files
+    partitions = [partition_of(reader, file) for file in files]
     warnings = []
     if text is not None and delivery is None:
-        files, exact = _files_in(contents, partitions, text)
+        files, exact = _files_of_partition(reader, partitions, text)
         if not exact:
             warnings.append(f"These files also hold rows outside {quoted(text)}. Filter them.")
     kept = table.kept_majors.get(range_major(at) or 0)
@@ -70,18 +76,20 @@ def locate(backend: Backend, table: Table, at: str, partition: Partition | None)
         snapshot_id=snapshot.id,
         metadata_location=table.metadata_location,
         data_files=[file.entry.data_file.file_path for file in files],
-        delete_files=delete_files_of(contents, files),
-        partitions=sorted({_spelled(values) for values in partitions if values}),
+        delete_files=delete_files_of(reader, files),
+        partitions=sorted({_partition_path(values) for values in partitions if values}),
         warnings=[*([kept.warning(table.name)] if kept else []), *warnings],
     )
 
 
 def partition_text(partition: Partition | None) -> str | None:
-    """`{"day": "2024-03-01", "shop": 7}` is `day=2024-03-01/shop=7`."""
-    return (_spelled(partition) if isinstance(partition, Mapping) else partition) or None
+    """Spell a partition as text: `{"day": "2024-03-01", "shop": 7}` is `day=2024-03-01/shop=7`."""
+    return (_partition_path(partition) if isinstance(partition, Mapping) else partition) or None
 
 
-def _spelled(values: Mapping[str, object]) -> str:
+def _partition_path(values: Mapping[str, object]) -> str:
+    """Join partition values as `field=value/...`, with `/`, `=` and `%` escaped."""
+
     def escaped(value: object) -> str:
         text = "null" if value is None else str(value)
         text = text.lower() if isinstance(value, bool) else text
@@ -90,8 +98,11 @@ def _spelled(values: Mapping[str, object]) -> str:
     return "/".join(f"{escaped(name)}={escaped(value)}" for name, value in values.items())
 
 
-def _delivery(snapshot: Snapshot, at: str, name: str) -> Snapshot | None:
-    """The version of that name, which is what a Dagster partition by delivery is."""
+def _find_delivery(snapshot: Snapshot, at: str, name: str) -> Snapshot | None:
+    """Find the version of this name, which is what a Dagster partition by delivery is.
+
+    Returns None if there is none, and raises NotFoundError if it lies outside the revision `at`.
+    """
     table = snapshot.table
     if name not in table.tags:
         return None
@@ -106,19 +117,19 @@ def _delivery(snapshot: Snapshot, at: str, name: str) -> Snapshot | None:
     return found
 
 
-def _files_in(
-    contents: SnapshotReader, partitions: list[dict[str, str]], text: str
+def _files_of_partition(
+    reader: SnapshotReader, partitions: list[dict[str, str]], text: str
 ) -> tuple[list[LiveFile], bool]:
-    """The files, and whether they hold no other rows."""
-    if (window := _window(contents.snapshot, text)) is not None:
-        inside = rows_in_window(contents, contents.addresses, window)
-        chosen = np.unique(contents.file_of(inside))
-        held = np.isin(contents.file_of(contents.addresses), chosen).sum()
-        return [contents.files[at] for at in chosen], bool(held == len(inside))
-    wanted = _values(contents.snapshot, text, partitions)
-    pairs = [p for p in zip(contents.files, partitions, strict=True) if may_belong(p[1], wanted)]
+    """Find the files of a window or Iceberg partition, and whether they hold no other rows."""
+    if (window := _find_window(reader.snapshot, text)) is not None:
+        inside = rows_in_window(reader, reader.addresses, window)
+        chosen = np.unique(reader.file_of(inside))
+        held = np.isin(reader.file_of(reader.addresses), chosen).sum()
+        return [reader.files[at] for at in chosen], bool(held == len(inside))
+    wanted = _parse_partition(reader.snapshot, text, partitions)
+    pairs = [p for p in zip(reader.files, partitions, strict=True) if may_belong(p[1], wanted)]
     if not pairs:
-        known = sorted({_spelled(values) for values in partitions})
+        known = sorted({_partition_path(values) for values in partitions})
         raise NotFoundError(
             f"There is no partition {quoted(text)}.",
             f"{suggestion(text, known)}The partitions are {listed(known)}.",
@@ -126,8 +137,8 @@ def _files_in(
     return [file for file, _ in pairs], all(wanted.keys() <= values.keys() for _, values in pairs)
 
 
-def _window(snapshot: Snapshot, key: str) -> Window | None:
-    """The window that starts at this time, if a run has filled it."""
+def _find_window(snapshot: Snapshot, key: str) -> Window | None:
+    """Find the window that starts at the time `key`, if a commit has loaded it."""
     try:
         # Dagster spells an hour as 2024-03-01-05:00.
         start = datetime.fromisoformat(key)
@@ -141,7 +152,13 @@ def _window(snapshot: Snapshot, key: str) -> Window | None:
     return None
 
 
-def _values(snapshot: Snapshot, text: str, partitions: list[dict[str, str]]) -> dict[str, str]:
+def _parse_partition(
+    snapshot: Snapshot, text: str, partitions: list[dict[str, str]]
+) -> dict[str, str]:
+    """Parse `field=value/...` into values by field.
+
+    A table with one field takes a bare value too.
+    """
     fields = list(dict.fromkeys(name for values in partitions for name in values))
     if not fields:
         raise NotFoundError(
@@ -171,8 +188,11 @@ def register_location(
     data_files: Sequence[str],
     delete_files: Sequence[str],
 ) -> AssetLocation:
-    """It replaces the one of the same schema version and partition."""
-    external, key = _key(backend, path, partition)
+    """Store where one schema version and partition of an external dataset lies.
+
+    This replaces any location that they had. Credentials are removed from the addresses.
+    """
+    external, key = _location_key(backend, path, partition)
     if not (table or metadata_location or data_files):
         raise InputError("The location is empty.", "Give a table, a metadata file or data files.")
     if snapshot_id is not None and not (
@@ -180,73 +200,79 @@ def register_location(
     ):
         raise InputError(f"{quoted(snapshot_id)} is not a snapshot id.", "Give a 64-bit number.")
     row = key | {
-        "table_name": _public(table) if table else None,
+        "table_name": _without_credentials(table) if table else None,
         "snapshot_id": None if snapshot_id is None else int(snapshot_id),
-        "metadata_location": _public(metadata_location) if metadata_location else None,
-        "data_files": _all_public(data_files),
-        "delete_files": _all_public(delete_files),
+        "metadata_location": _without_credentials(metadata_location) if metadata_location else None,
+        "data_files": _public_uris(data_files),
+        "delete_files": _public_uris(delete_files),
     }
     with transaction(backend.settings) as connection:
         connection.execute(locations.delete().filter_by(**key))
         connection.execute(locations.insert().values(row))
-    return _describe(external, row)
+    return _location_of_row(external, row)
 
 
 def remove_location(backend: Backend, path: str, partition: Partition | None) -> AssetLocation:
-    external, key = _key(backend, path, partition)
+    """Delete the location of one schema version and partition of an external dataset."""
+    external, key = _location_key(backend, path, partition)
     with transaction(backend.settings) as connection:
         row = connection.execute(locations.select().filter_by(**key)).mappings().first()
         connection.execute(locations.delete().filter_by(**key))
     if row is None:
-        raise _missing(backend, external)
-    return _describe(external, dict(row))
+        raise _no_location_error(backend, external)
+    return _location_of_row(external, dict(row))
 
 
 def locations_of(backend: Backend, external: External) -> list[AssetLocation]:
-    """Newest schema first."""
+    """List the locations that are registered for an external dataset, newest schema first."""
     query = locations.select().filter_by(namespace=backend.settings.scope, dataset=external.name)
     with reading(backend.settings) as connection:
         rows = [dict(row) for row in connection.execute(query.order_by("partition")).mappings()]
     rows.sort(key=lambda row: [int(n) for n in row["schema_version"].split(".")], reverse=True)
-    return [_describe(external, row) for row in rows]
+    return [_location_of_row(external, row) for row in rows]
 
 
 def locate_external(
     backend: Backend, external: External, partition: Partition | None
 ) -> AssetLocation:
-    """Of the newest schema in the range. With none registered, the source is the location."""
+    """Find an external dataset's location for a partition, at the newest schema in its range.
+
+    If none is registered, the dataset's source is its location.
+    """
     known, at, text = locations_of(backend, external), external.at, partition_text(partition)
-    if at is not None and range_major(at) is None and not _NUMBER.fullmatch(at):
+    if at is not None and range_major(at) is None and not _SCHEMA_VERSION.fullmatch(at):
         raise InputError(f"{quoted(at)} is not a schema range.", "Write it as 1.x or 1.2.")
     if not known and at is None and text is None and (source := external.entry.source):
         return AssetLocation(dataset=external.shown, external=True, data_files=[public_uri(source)])
     start = f"{(at or '').removesuffix('.x')}.".lstrip(".")
     in_range = [one for one in known if f"{one.schema_version}.".startswith(start)]
     if (found := next((one for one in in_range if one.partition == text), None)) is None:
-        raise _missing(backend, external)
+        raise _no_location_error(backend, external)
     partitions = sorted({one.partition for one in in_range if one.partition})
     return found.model_copy(update={"partitions": partitions})
 
 
-def _key(
+def _location_key(
     backend: Backend, path: str, partition: Partition | None
 ) -> tuple[External, dict[str, Any]]:
+    """Find the external dataset of `DATASET@MAJOR.MINOR`, and the primary key of its location."""
     if not isinstance(external := dataset_of(backend, path), External):
         raise InputError(
             f"{quoted(external[0].display_name)} is versioned by ODVS, which knows where it lies.",
             "Only an external dataset takes a location.",
         )
-    if (number := _NUMBER.fullmatch((external.at or "1.0").replace(".x", ".0"))) is None:
+    if (number := _SCHEMA_VERSION.fullmatch((external.at or "1.0").replace(".x", ".0"))) is None:
         raise InputError(f"{quoted(external.at)} is not a schema version.", "Write it as 1.2.")
     return external, {
         "namespace": backend.settings.scope,
         "dataset": external.name,
         "schema_version": f"{int(number[1])}.{int(number[2])}",
-        "partition": _printable(partition_text(partition) or ""),
+        "partition": _require_printable(partition_text(partition) or ""),
     }
 
 
-def _missing(backend: Backend, external: External) -> NotFoundError:
+def _no_location_error(backend: Backend, external: External) -> NotFoundError:
+    """Make the error for a location that is not registered, which lists those that are."""
     known = [
         f"{one.schema_version} {one.partition or ''}".strip()
         for one in locations_of(backend, external)
@@ -257,22 +283,26 @@ def _missing(backend: Backend, external: External) -> NotFoundError:
     )
 
 
-def _all_public(uris: Sequence[str]) -> list[str]:
-    return [_public(uri) for uri in ([uris] if isinstance(uris, str) else uris)]
+def _public_uris(uris: Sequence[str]) -> list[str]:
+    return [_without_credentials(uri) for uri in ([uris] if isinstance(uris, str) else uris)]
 
 
-def _public(uri: str) -> str:
+def _without_credentials(uri: str) -> str:
+    """Remove the credentials from an address, and refuse one that has control characters."""
     # A JDBC driver may take its password after a semicolon.
-    return _printable(public_uri(uri.partition(";")[0] if uri.lower().startswith("jdbc:") else uri))
+    return _require_printable(
+        public_uri(uri.partition(";")[0] if uri.lower().startswith("jdbc:") else uri)
+    )
 
 
-def _printable(text: str) -> str:
+def _require_printable(text: str) -> str:
     if not text.isprintable():
         raise InputError(f"{quoted(text)} holds a control character.")
     return text
 
 
-def _describe(external: External, row: dict[str, Any]) -> AssetLocation:
+def _location_of_row(external: External, row: dict[str, Any]) -> AssetLocation:
+    """Turn a row of the registry's locations into the result that users see."""
     same = ("schema_version", "snapshot_id", "metadata_location", "data_files", "delete_files")
     return AssetLocation(
         dataset=external.shown,

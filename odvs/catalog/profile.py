@@ -28,25 +28,30 @@ from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 
 _BINS = 20
-_LONGEST_VALUE = 200
-# Not approx_count_distinct, which rests on a hash that collides on ordinary text.
-_COMMONEST = """
+_MAX_VALUE_LENGTH = 200
+# The count is exact, since approx_count_distinct rests on a hash that collides on ordinary text.
+_TOP_VALUES_SQL = """
     SELECT v, n, count(*) OVER () AS different
     FROM (SELECT v, count(*) AS n FROM input WHERE v IS NOT NULL GROUP BY v)
     ORDER BY n DESC, v LIMIT 10
 """
-_FORMAT = 2
+_CACHE_FORMAT = 2
 # DuckDB cannot start a query in less.
 _MIN_MEMORY = 64 << 20
 
 
 class ValueCount(Result):
+    """One of a column's commonest values, as text, and the number of rows that have it."""
+
     value: str
     count: int
 
 
 class Bin(Result):
-    """From `low` up to `high`, which the last bin includes. Dates and times are text."""
+    """One bar of a histogram: the number of values from `low` up to `high`.
+
+    Only the last bin includes `high`. Dates and times are given as text.
+    """
 
     low: float | str
     high: float | str
@@ -54,16 +59,18 @@ class Bin(Result):
 
 
 class ColumnProfile(Result):
-    """Values are text, as an export spells them. A nested column has only its nulls counted.
+    """The exact statistics of one column.
 
-    NaN and the infinities are counted in `not_finite`, and left out from `min` to `histogram`.
+    Values are text, as an export spells them. `size_bytes` is the size in memory, as Arrow, and
+    `std` is the population's standard deviation. NaN and the infinities are counted in
+    `not_finite`, and left out of `min`, `max`, `mean`, `std` and `histogram`. A nested column has
+    only `nulls` and `size_bytes`.
     """
 
     name: str
     label: str
     type: str
     nulls: int
-    # In memory, as Arrow.
     size_bytes: int
     distinct: int | None = None
     top_values: list[ValueCount] = Field(default_factory=list)
@@ -71,13 +78,37 @@ class ColumnProfile(Result):
     min: str | None = None
     max: str | None = None
     mean: float | None = None
-    # Of the population.
     std: float | None = None
     histogram: list[Bin] = Field(default_factory=list)
 
 
+class Profile(Result):
+    """The exact statistics of every column of one commit."""
+
+    dataset: str
+    snapshot_id: SnapshotId
+    rows: int
+    columns: list[ColumnProfile]
+
+
+def profile_snapshot(backend: Backend, snapshot: Snapshot) -> Profile:
+    """Return the statistics of a snapshot's columns from the cache, or compute and cache them."""
+    table, path = snapshot.table, _cache_path(backend, snapshot)
+    if (found := _read_cached(path)) is None:
+        found = _compute_profile(backend, snapshot)
+        # A cache that cannot be written is no error.
+        with suppress(OSError), atomic_write(path, durable=False) as file:
+            file.write(_with_checksum(path, found.model_dump_json().encode()))
+    return found.model_copy(update={"dataset": table.display_name})
+
+
+def is_profiled(backend: Backend, snapshot: Snapshot) -> bool:
+    """Tell whether a snapshot's statistics are cached, so that no row need be read for them."""
+    return _read_cached(_cache_path(backend, snapshot)) is not None
+
+
 def profile_column(column: Column, rows: Rows, workspace: Workspace, memory: int) -> ColumnProfile:
-    """`rows` has that column alone."""
+    """Compute the statistics of one column from `rows`, which must hold that column alone."""
     blocks = [(block.column(0).null_count, block.nbytes) for block in rows.batches()]
     kind, nulls = column.type, sum(count for count, _ in blocks)
     facts: dict[str, Any] = {"nulls": nulls, "size_bytes": sum(size for _, size in blocks)}
@@ -86,29 +117,31 @@ def profile_column(column: Column, rows: Rows, workspace: Workspace, memory: int
     if nulls < len(rows) and not (
         pa.types.is_nested(kind) or is_bytes(kind) or kind in (JSON, UUID)
     ):
-        ends, finite = _ends(rows, kind)
+        ends, finite = _min_max_count(rows, kind)
         facts["not_finite"] = len(rows) - nulls - finite
         if finite:
-            facts["min"], facts["max"] = _texts(ends)
+            facts["min"], facts["max"] = _short_texts(ends)
         if finite and (is_number(kind) or pa.types.is_temporal(kind)):
             facts |= _distribution(rows, ends, finite)
     return ColumnProfile(name=column.name, label=column.label, type=type_name(kind), **facts)
 
 
 def _frequencies(rows: Rows, workspace: Workspace, memory: int) -> dict[str, Any]:
+    """Count a column's distinct values, and find the ten commonest."""
     rows, kind = rows.rename(["v"]), rows.schema.field(0).type
     # DuckDB would round nanoseconds, and tell two spellings of one JSON value apart.
     rows = cast_columns(rows, {"v": physical(kind)}, workspace, lambda array, _: comparable(array))
-    with run_query(_COMMONEST, {"input": rows}, {}, memory, workspace) as stream:
+    with run_query(_TOP_VALUES_SQL, {"input": rows}, {}, memory, workspace) as stream:
         found = stream.read_all()
     values = found["v"].combine_chunks()
     values = values.view(kind) if pa.types.is_temporal(kind) else values
-    pairs = zip(_texts(values), found["n"].to_pylist(), strict=True)
+    pairs = zip(_short_texts(values), found["n"].to_pylist(), strict=True)
     top = [ValueCount(value=value, count=count) for value, count in pairs]
     return {"distinct": found["different"][0].as_py(), "top_values": top}
 
 
-def _values(rows: Rows) -> Iterator[pa.Array]:
+def _finite_values(rows: Rows) -> Iterator[pa.Array]:
+    """Yield a column's values block by block, without nulls, NaN and infinities."""
     for block in rows.batches():
         values = block.column(0).drop_null()
         if pa.types.is_floating(values.type):
@@ -117,111 +150,99 @@ def _values(rows: Rows) -> Iterator[pa.Array]:
             yield values
 
 
-def _ends(rows: Rows, kind: pa.DataType) -> tuple[pa.Array, int]:
-    """The least and greatest value, and how many there are."""
+def _min_max_count(rows: Rows, kind: pa.DataType) -> tuple[pa.Array, int]:
+    """Return a column's least and greatest finite value as an array, and count such values."""
     # Arrow has no minimum of durations.
     ordered = pa.int64() if pa.types.is_duration(kind) else kind
     ends, count = pa.array([], ordered), 0
-    for values in _values(rows):
+    for values in _finite_values(rows):
         found = pc.min_max(pa.chunked_array([ends, values.view(ordered)]))
         ends, count = pa.array([found["min"], found["max"]], ordered), count + len(values)
     return ends.view(kind), count
 
 
 def _distribution(rows: Rows, ends: pa.Array, count: int) -> dict[str, Any]:
-    kind, (low, high) = ends.type, _floats(ends)
-    # A power of two, which loses nothing, so that sums of huge values do not overflow.
+    """Compute a column's histogram and, for numbers, its mean and standard deviation.
+
+    `ends` holds the least and the greatest of its `count` finite values.
+    """
+    kind, (low, high) = ends.type, _as_floats(ends)
+    # The values are scaled so that sums of huge ones do not overflow. A power of two loses no
+    # precision.
     scale = np.ldexp(1.0, int(np.frexp(max(abs(low), abs(high)))[1]) - 1)
     edges = np.linspace(low / scale, high / scale, _BINS + 1)
     if pa.types.is_integer(kind) or pa.types.is_temporal(kind):
         edges = np.ceil(edges * scale) / scale
     edges = np.unique(edges) if low < high else edges[:2]
     counts, seen, mean, squares = np.zeros(len(edges) - 1, np.int64), 0, 0.0, 0.0
-    for values in _values(rows):
-        numbers = _floats(values) / scale
+    for values in _finite_values(rows):
+        numbers = _as_floats(values) / scale
         counts += np.bincount(np.searchsorted(edges[1:-1], numbers, "right"), minlength=len(counts))
         shift, share = numbers.mean() - mean, len(numbers) / (seen + len(numbers))
         squares += numbers.var() * len(numbers) + shift**2 * seen * share
         seen, mean = seen + len(numbers), mean + shift * share
     bounds, facts = (edges * scale).tolist(), {}
     if pa.types.is_temporal(kind):
-        inner = pa.array([int(edge) for edge in bounds[1:-1]], _storage(kind)).view(kind)
-        bounds = _texts(pa.concat_arrays([ends[:1], inner, ends[1:]]))
+        inner = pa.array([int(edge) for edge in bounds[1:-1]], _integer_type(kind)).view(kind)
+        bounds = _short_texts(pa.concat_arrays([ends[:1], inner, ends[1:]]))
     else:
         facts = {"mean": mean * scale, "std": min(np.sqrt(squares / count), 2 - 2**-52) * scale}
     bins = zip(bounds, bounds[1:], counts.tolist(), strict=False)
     return {"histogram": [Bin(low=a, high=b, count=n) for a, b, n in bins], **facts}
 
 
-def _floats(values: pa.Array) -> NDArray[np.float64]:
+def _as_floats(values: pa.Array) -> NDArray[np.float64]:
+    """Convert numbers, dates or times to 64-bit floats, rounding if need be."""
     if pa.types.is_temporal(values.type):
-        values = values.view(_storage(values.type))
+        values = values.view(_integer_type(values.type))
     return np.asarray(values.cast(pa.float64(), safe=False))
 
 
-def _storage(kind: pa.DataType) -> pa.DataType:
+def _integer_type(kind: pa.DataType) -> pa.DataType:
+    """Return the integer type in which a date or time type is stored."""
     return pa.int32() if kind.bit_width == 32 else pa.int64()
 
 
-def _texts(values: pa.Array) -> list[str]:
+def _short_texts(values: pa.Array) -> list[str]:
+    """Spell values as text, and cut those that are long."""
     texts = to_text(values).to_pylist()
-    return [t if len(t) <= _LONGEST_VALUE else t[:_LONGEST_VALUE] + "…" for t in texts]
-
-
-class Profile(Result):
-    dataset: str
-    snapshot_id: SnapshotId
-    rows: int
-    columns: list[ColumnProfile]
-
-
-def profile(backend: Backend, snapshot: Snapshot) -> Profile:
-    table, path = snapshot.table, _cache_path(backend, snapshot)
-    if (found := _cached(path)) is None:
-        found = _computed(backend, snapshot)
-        # A cache that cannot be written is no error.
-        with suppress(OSError), atomic_write(path, durable=False) as file:
-            file.write(_sealed(path, found.model_dump_json().encode()))
-    return found.model_copy(update={"dataset": table.display_name})
-
-
-def is_profiled(backend: Backend, snapshot: Snapshot) -> bool:
-    """Whether `profile` would answer without reading the rows."""
-    return _cached(_cache_path(backend, snapshot)) is not None
+    return [t if len(t) <= _MAX_VALUE_LENGTH else t[:_MAX_VALUE_LENGTH] + "…" for t in texts]
 
 
 def _cache_path(backend: Backend, snapshot: Snapshot) -> Path:
-    name = f"{snapshot.table.raw.metadata.table_uuid}-{snapshot.id}-{_FORMAT}.json"
+    name = f"{snapshot.table.raw.metadata.table_uuid}-{snapshot.id}-{_CACHE_FORMAT}.json"
     return backend.settings.home / "cache" / "profiles" / name
 
 
-def _sealed(path: Path, body: bytes) -> bytes:
-    """With a checksum, since a changed digit leaves the JSON valid."""
+def _with_checksum(path: Path, body: bytes) -> bytes:
+    """Put a checksum before a cache file's body, since a changed digit leaves the JSON valid."""
     return hashlib.sha256(path.name.encode() + body).hexdigest().encode() + b"\n" + body
 
 
-def _cached(path: Path) -> Profile | None:
+def _read_cached(path: Path) -> Profile | None:
+    """Read a cached profile, or return None if it is missing or damaged."""
     try:
         content = path.read_bytes()
-        if content != _sealed(path, body := content.partition(b"\n")[2]):
+        if content != _with_checksum(path, body := content.partition(b"\n")[2]):
             return None
         found = Profile.model_validate_json(body)
     except (OSError, ValidationError):
         return None
-    # So that gc sees that it is in use.
+    # The file is touched so that gc sees that it is in use.
     with suppress(OSError):
         os.utime(path)
     return found
 
 
-def _computed(backend: Backend, snapshot: Snapshot) -> Profile:
+def _compute_profile(backend: Backend, snapshot: Snapshot) -> Profile:
+    """Read a snapshot one column at a time, and compute the statistics of each."""
     workspace, memory = backend.workspace(), max(backend.settings.memory_limit // 2, _MIN_MEMORY)
-    contents, columns = SnapshotReader(snapshot, workspace), []
-    # As they lie in the files, since their order changes no statistic.
-    addresses = np.sort(contents.addresses)
+    reader, columns = SnapshotReader(snapshot, workspace), []
+    # The rows are read as they lie in the files, since their order changes no statistic.
+    addresses = np.sort(reader.addresses)
     with workspace.track("Profiling", len(snapshot.columns)) as advance:
         for column in snapshot.columns:
-            rows = contents.rows_at(addresses, [column])
+            rows = reader.rows_at(addresses, [column])
             columns.append(profile_column(column, rows, workspace, memory))
             advance(1)
     return Profile(

@@ -1,4 +1,4 @@
-"""`odvs registry rebuild`: the index, and entries that are lost, from the catalog."""
+"""`odvs registry rebuild`: restoring the index and lost entries from the Iceberg catalog."""
 
 from typing import Any
 
@@ -7,14 +7,18 @@ from odvs.contracts.constraints import keep_in_table
 from odvs.errors import OdvsError, storage_errors
 from odvs.names import quoted
 from odvs.provenance import provenance_of
-from odvs.registry.model import Model
+from odvs.registry.model import RegistryModel
 from odvs.registry.tables import datasets
 from odvs.storage.maintenance.lifecycle import COMMENT
 from odvs.storage.metadata.table import Table
 
 
-class Rebuilt(Model):
-    """`added` had no entry, `hidden` have no table, and `failed` could not be read."""
+class Rebuilt(RegistryModel):
+    """The result of rebuilding the registry's index from the Iceberg catalog.
+
+    `indexed` counts the datasets that were read. `added` names those that had no entry, `hidden`
+    those whose table is gone, and `failed` those that could not be read.
+    """
 
     indexed: int
     added: tuple[str, ...]
@@ -23,16 +27,19 @@ class Rebuilt(Model):
     warnings: tuple[str, ...]
 
 
-def rebuild(backend: Backend) -> Rebuilt:
+def rebuild_registry(backend: Backend) -> Rebuilt:
+    """Index every table of the Iceberg catalog again, and hide the entries that have no table."""
     registry = backend.registry
-    # Before the listing, so that a dataset which is made meanwhile is not taken for gone.
+    # The entries are read before the tables are listed, so that a dataset which is made meanwhile
+    # is not taken for gone.
     before = {name for name, entry in registry.entries().items() if not entry.external}
-    # With the datasets of other namespaces that have an entry here.
+    # Datasets of other namespaces are included if they have an entry here.
     namespaces = {backend.catalog.namespace_of(name) for name in before}
     elsewhere = before.intersection(n for one in namespaces for n in backend.catalog.names(one))
     names = sorted({*backend.catalog.names(), *elsewhere})
     with registry.writing() as records:
-        # A catalog that was restored from a backup is behind the index.
+        # The sequence numbers are reset, since an Iceberg catalog that was restored from a backup
+        # is behind the index.
         reset = datasets.update().where(datasets.c.namespace == records.namespace)
         records.connection.execute(reset.values(sequence_number=0))
     failures = reindex(backend, names)
@@ -48,7 +55,10 @@ def rebuild(backend: Backend) -> Rebuilt:
 
 
 def reindex(backend: Backend, names: list[str]) -> dict[str, str]:
-    """A warning for each that failed. One damaged table does not stop the others."""
+    """Index the named tables again, and return a warning by name for each that failed.
+
+    One damaged table does not stop the others.
+    """
     failures = {}
     for name in names:
         try:
@@ -60,14 +70,18 @@ def reindex(backend: Backend, names: list[str]) -> dict[str, str]:
 
 
 def index_table(backend: Backend, table: Table) -> None:
+    """Bring a table's entry up to date, and store the dataset's constraints in the table.
+
+    A new entry takes its description and tags from the commits.
+    """
     registry = backend.registry
-    given = {} if registry.entry(table.name).id else _given_at_commits(table)
+    given = {} if registry.entry(table.name).id else _description_and_tags(table)
     registry.record(table, given.get("description"), given.get("tags"))
     keep_in_table(backend, table.name)
 
 
-def _given_at_commits(table: Table) -> dict[str, Any]:
-    """The last description and the last tags that a commit on any branch was given."""
+def _description_and_tags(table: Table) -> dict[str, Any]:
+    """Find the last description and the last tags that a commit on any branch was given."""
     given: dict[str, Any] = {}
     for snapshot in sorted(table.snapshots.values(), key=lambda s: -(s.raw.sequence_number or 0)):
         provenance = provenance_of(snapshot)

@@ -25,7 +25,11 @@ from odvs.versions.revisions import newest_of_major, range_major, resolve_in, sp
 
 
 class SchemaVersion(Result):
-    """A schema and the commit that brought it. An alteration that awaits a commit has none."""
+    """One version of a dataset's columns, what changed in it, and the commit that brought it.
+
+    `number` is its `major.minor`, and `breaking` is true if the major changed. If another engine
+    altered the table and nothing has been committed since, `snapshot_id` and `time` are null.
+    """
 
     number: str
     snapshot_id: SnapshotId | None
@@ -41,7 +45,12 @@ class SchemaVersion(Result):
 
 
 class KeptMajor(Result):
-    """`snapshot_id` is what its range resolves to, and `warning` what readers are told."""
+    """An old major schema version that a dataset keeps on a branch, for readers who still need it.
+
+    `snapshot_id` is the commit that `DATASET@MAJOR.x` reads, and `warning` is what its readers are
+    told. `ended` is true once it has been retired, and `overdue` if its date has passed without
+    that.
+    """
 
     dataset: str
     major: int
@@ -56,7 +65,10 @@ class KeptMajor(Result):
 
 
 class Versions(Result):
-    """Each list is newest first. An external dataset's are empty."""
+    """A dataset's commits, schema versions and kept major versions, each newest first.
+
+    The lists of an external dataset are empty.
+    """
 
     dataset: str
     external: bool = False
@@ -65,8 +77,12 @@ class Versions(Result):
     kept_majors: list[KeptMajor] = Field(default_factory=list)
 
 
-def versions(backend: Backend, revision: str) -> Versions:
-    """Of a revision: its own line. Of a dataset: main, the kept majors and every named version."""
+def list_versions(backend: Backend, revision: str) -> Versions:
+    """List the commits, schema versions and kept majors of a dataset or a revision.
+
+    For a revision, the commits are itself and its ancestors. For a dataset, they are those of main
+    and of the kept majors, and every named version.
+    """
     if isinstance(found := dataset_of(backend, revision), External):
         resolve_any_dataset(backend, revision)
         return Versions(dataset=found.shown, external=True)
@@ -81,16 +97,17 @@ def versions(backend: Backend, revision: str) -> Versions:
     named = table.tags.values() if whole else ()
     commits = [table.snapshots[number] for number in {*lines, *named}]
     commits.sort(key=lambda snapshot: (snapshot.time, snapshot.raw.sequence_number), reverse=True)
-    schemas = (_brought_by(s, lines[s.id]) for s in commits if s.id in lines)
+    schemas = (_schema_version_at(s, lines[s.id]) for s in commits if s.id in lines)
     return Versions(
         dataset=table.display_name,
         versions=[log_entry(snapshot) for snapshot in commits],
-        schemas=[s for s in [_awaiting(table) if whole else None, *schemas] if s],
-        kept_majors=majors_of(table),
+        schemas=[s for s in [_uncommitted_schema_version(table) if whole else None, *schemas] if s],
+        kept_majors=list_kept_majors(table),
     )
 
 
-def _brought_by(snapshot: Snapshot, branch: str | None) -> SchemaVersion | None:
+def _schema_version_at(snapshot: Snapshot, branch: str | None) -> SchemaVersion | None:
+    """Describe the schema version that a commit brought, or return None if it changed no column."""
     parent, number = snapshot.parent, snapshot.schema_version
     changes: list[SchemaChange] = []
     foreign: list[SchemaChange] = []
@@ -100,7 +117,7 @@ def _brought_by(snapshot: Snapshot, branch: str | None) -> SchemaVersion | None:
         if same and not number.endswith(DRAFT):
             return None
         if snapshot.commit_metadata is None:
-            changes = foreign = _altered(parent.columns, snapshot.columns)
+            changes = foreign = _changes_by_other_engine(parent.columns, snapshot.columns)
         elif snapshot.parent_expired:
             changes = schema_changes(parent.columns, snapshot.columns)
         else:
@@ -121,17 +138,20 @@ def _brought_by(snapshot: Snapshot, branch: str | None) -> SchemaVersion | None:
         breaking=parent is not None and major_of(parent.schema_version) != major_of(number),
         changes=changes,
         by_other_engine=foreign,
-        columns=_described(snapshot.columns),
+        columns=_column_infos(snapshot.columns),
     )
 
 
-def _awaiting(table: Table) -> SchemaVersion | None:
-    """Another engine can alter a table without making a snapshot."""
+def _uncommitted_schema_version(table: Table) -> SchemaVersion | None:
+    """Describe a change of columns that came after main's last commit, if there is one.
+
+    Another engine can alter a table without making a snapshot.
+    """
     head = Head.of_branch(table, MAIN)
     if head.snapshot is None or head.schema == head.snapshot.schema:
         return None
     number = head.schema_version or "1.0"
-    if not (changes := _altered(head.snapshot.columns, head.columns)):
+    if not (changes := _changes_by_other_engine(head.snapshot.columns, head.columns)):
         return None
     return SchemaVersion(
         number=number,
@@ -141,12 +161,15 @@ def _awaiting(table: Table) -> SchemaVersion | None:
         breaking=major_of(head.snapshot.schema_version) != major_of(number),
         changes=changes,
         by_other_engine=changes,
-        columns=_described(head.columns),
+        columns=_column_infos(head.columns),
     )
 
 
-def _altered(old: Sequence[Column], new: Sequence[Column]) -> list[SchemaChange]:
-    """To another engine every column has a type, and a new field id is a new column."""
+def _changes_by_other_engine(old: Sequence[Column], new: Sequence[Column]) -> list[SchemaChange]:
+    """List the changes that another engine made between two sets of columns.
+
+    To another engine every column has a type, and a new field id is a new column.
+    """
     changes = [change for change in schema_changes(old, new) if change.change != "typed"]
     for before, after in pair_columns(old, new):
         if before.origin != after.origin:
@@ -155,12 +178,16 @@ def _altered(old: Sequence[Column], new: Sequence[Column]) -> list[SchemaChange]
     return changes
 
 
-def _described(columns: Sequence[Column]) -> list[ColumnInfo]:
+def _column_infos(columns: Sequence[Column]) -> list[ColumnInfo]:
     return [ColumnInfo(name=c.name, label=c.label, type=type_name(c.type)) for c in columns]
 
 
-def majors_of(table: Table) -> list[KeptMajor]:
-    return [_describe(table, kept) for _, kept in sorted(table.kept_majors.items(), reverse=True)]
+def list_kept_majors(table: Table) -> list[KeptMajor]:
+    """Describe the major schema versions that a table keeps, newest first."""
+    return [
+        _describe_kept_major(table, kept)
+        for _, kept in sorted(table.kept_majors.items(), reverse=True)
+    ]
 
 
 def keep_major(
@@ -170,12 +197,16 @@ def keep_major(
     notice: str | None,
     branch: str | None,
 ) -> KeptMajor:
-    """What is None stays as it was. The branch and the property land in one catalog commit."""
-    day = None if retires is None else _day(retires)
+    """Keep the major schema version `DATASET@N.x` on a branch, or change how it is kept.
+
+    An argument that is None stays as it was. The branch and the table's property land in one commit
+    to the Iceberg catalog.
+    """
+    day = None if retires is None else _parse_date(retires)
 
     def attempt() -> KeptMajor:
-        table, major = _range(backend, revision)
-        newest, old = _newest(table, major), table.kept_majors.get(major)
+        table, major = _parse_major(backend, revision)
+        newest, old = _newest_of_old_major(table, major), table.kept_majors.get(major)
         if (when := day or (old.retires if old and not old.ended else None)) is None:
             raise InputError(f"Schema {major}.x needs a retirement date.", "Pass --retires DATE.")
         kept = KeptMajorProperty(
@@ -185,38 +216,45 @@ def keep_major(
             notice=(old.notice if old else None) if notice is None else notice.strip() or None,
         )
         if kept.branch in table.branches:
-            _require_fit(table, kept, newest)
-            return _store(backend, table, kept, {})
+            _require_branch_of_major(table, kept, newest)
+            return _store_kept_major(backend, table, kept, {})
         require_free(table, kept.branch, "branch")
-        return _store(backend, table, kept, {kept.branch: newest.id})
+        return _store_kept_major(backend, table, kept, {kept.branch: newest.id})
 
     return retry_on_conflict(attempt)
 
 
 def end_major(backend: Backend, revision: str) -> KeptMajor:
-    """The branch stays, so that the range does not fall back to older rows."""
+    """Retire the kept major schema version `DATASET@N.x` today.
+
+    Its branch stays, so that the range does not fall back to older rows.
+    """
 
     def attempt() -> KeptMajor:
-        table, major = _range(backend, revision)
+        table, major = _parse_major(backend, revision)
         if (kept := table.kept_majors.get(major)) is None:
             raise NotFoundError(
                 f"Schema {major}.x of {quoted(table.display_name)} is not kept on a branch.",
                 f"odvs registry major --dataset {table.name} lists those that are.",
             )
         ending = {"ended": True, "retires": datetime.now(UTC).date()}
-        return _store(backend, table, kept if kept.ended else kept.model_copy(update=ending), {})
+        return _store_kept_major(
+            backend, table, kept if kept.ended else kept.model_copy(update=ending), {}
+        )
 
     return retry_on_conflict(attempt)
 
 
-def _range(backend: Backend, revision: str) -> tuple[Table, int]:
+def _parse_major(backend: Backend, revision: str) -> tuple[Table, int]:
+    """Split `DATASET@N.x` into the dataset's table and the major number."""
     table, at = split_revision(backend.catalog, revision)
     if (major := range_major(at)) is None:
         raise InputError(f"{quoted(revision)} names no major schema.", f"Write {table.name}@1.x.")
     return table, major
 
 
-def _newest(table: Table, major: int) -> Snapshot:
+def _newest_of_old_major(table: Table, major: int) -> Snapshot:
+    """Find the newest commit of a major schema version, and refuse the one that main still has."""
     current = Head.of_branch(table, MAIN).schema_version or "1.0"
     if (newest := newest_of_major(table, major)) is None:
         raise NotFoundError(
@@ -231,8 +269,11 @@ def _newest(table: Table, major: int) -> Snapshot:
     return newest
 
 
-def _require_fit(table: Table, kept: KeptMajorProperty, newest: Snapshot) -> None:
-    """Any other branch would give out a minor number twice."""
+def _require_branch_of_major(table: Table, kept: KeptMajorProperty, newest: Snapshot) -> None:
+    """Refuse a branch that is main, or does not go on from the major's newest commit and schema.
+
+    Any other branch would give out a minor number twice.
+    """
     tip = table.snapshots[table.branches[kept.branch]]
     fits = tip.schema_version == newest.schema_version and newest.id in tip.reachable()
     if kept.branch == MAIN or not fits:
@@ -243,15 +284,17 @@ def _require_fit(table: Table, kept: KeptMajorProperty, newest: Snapshot) -> Non
         )
 
 
-def _store(
+def _store_kept_major(
     backend: Backend, table: Table, kept: KeptMajorProperty, branches: dict[str, int]
 ) -> KeptMajor:
+    """Write a kept major's property and any new branch to the table in one commit."""
     described = {f"{KEPT_MAJOR}{kept.major}": kept.model_dump_json()}
     names = RefChanges(branches={**branches}, properties={**described})
-    return _describe(apply_ref_changes(backend.catalog, table, names), kept)
+    return _describe_kept_major(apply_ref_changes(backend.catalog, table, names), kept)
 
 
-def _day(given: date | str) -> date:
+def _parse_date(given: date | str) -> date:
+    """Turn a date, a time or ISO text into a plain date, or raise InputError."""
     if isinstance(given, date):
         return date(given.year, given.month, given.day)
     try:
@@ -260,7 +303,8 @@ def _day(given: date | str) -> date:
         raise InputError(f"{quoted(given)} is not a date.", "Write it as 2027-06-30.") from None
 
 
-def _describe(table: Table, kept: KeptMajorProperty) -> KeptMajor:
+def _describe_kept_major(table: Table, kept: KeptMajorProperty) -> KeptMajor:
+    """Turn a table's property for a kept major into the result that users see."""
     newest = newest_of_major(table, kept.major)
     return KeptMajor(
         dataset=table.display_name,

@@ -1,4 +1,4 @@
-"""Which pipelines and declared queries read or write a dataset."""
+"""Finding the pipelines, queries and jobs that use a dataset, and indexing declared queries."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -13,23 +13,32 @@ from odvs.registry.usage import forget_kind, read_uses, record_usage
 from odvs.results import Result
 from odvs.versions.external_datasets import External, dataset_of
 
-_KIND = "declaration"
+_USAGE_KIND = "declaration"
 
 
 class PipelineUse(Result):
-    """`revision` is None for the head of main, and `columns` for all, or if they are unknown."""
+    """One pipeline, query, ingest or job that reads or writes a dataset.
+
+    `pipeline` is its name, and `kind` is `pipeline`, `declaration`, `query`, `dagster`, `ingest` or
+    `marquez`. `revision` is null for the head of main. `columns` is null if it reads all of them,
+    or if they are unknown.
+    """
 
     pipeline: str
     kind: str
     role: Literal["read", "write"]
     revision: str | None = None
     columns: list[str] | None = None
-    # Of a job in Marquez.
+    # Only a job that Marquez reports has a namespace.
     namespace: str | None = None
 
 
 class PipelineUses(Result):
-    """`job_namespaces` are those of the jobs that Marquez knows."""
+    """Everything that is known to read or write a dataset.
+
+    `job_namespaces` lists the namespaces of the jobs that Marquez reported. If Marquez could not be
+    asked, `warnings` says why.
+    """
 
     dataset: str
     pipelines: list[PipelineUse]
@@ -37,7 +46,8 @@ class PipelineUses(Result):
     warnings: list[str]
 
 
-def discover(backend: Backend, dataset: str) -> PipelineUses:
+def find_uses(backend: Backend, dataset: str) -> PipelineUses:
+    """List what reads or writes a dataset, from the registry and, if it is set up, from Marquez."""
     settings, warnings = backend.settings, []
     ingesting: set[str] = set()
     if isinstance(found := dataset_of(backend, dataset), External):
@@ -69,7 +79,11 @@ def discover(backend: Backend, dataset: str) -> PipelineUses:
 
 @dataclass(frozen=True)
 class DeclaredQuery:
-    """`inputs` has, by stored name, the columns that are used outside the SQL, as by a window."""
+    """The SQL query from which a declaration builds a dataset.
+
+    `inputs` maps the stored name of each dataset that it reads to the columns that are used outside
+    the SQL, such as a window's.
+    """
 
     dataset: str
     sql: str
@@ -77,17 +91,21 @@ class DeclaredQuery:
 
 
 def declare_queries(backend: Backend, queries: Sequence[DeclaredQuery]) -> None:
-    """They replace those declared before. A store that does not exist yet is not created."""
+    """Index what the declared queries read and write, in place of those declared before.
+
+    A store that does not exist yet is not created.
+    """
     if not backend.catalog.exists():
         return
-    namespace, reads = backend.settings.scope, [_reads(backend, query) for query in queries]
+    namespace, reads = backend.settings.scope, [_columns_used(backend, query) for query in queries]
     with transaction(backend.settings) as connection:
-        forget_kind(connection, namespace, _KIND)
+        forget_kind(connection, namespace, _USAGE_KIND)
         for query, read in zip(queries, reads, strict=True):
-            record_usage(connection, namespace, query.dataset, _KIND, read, [query.dataset])
+            record_usage(connection, namespace, query.dataset, _USAGE_KIND, read, [query.dataset])
 
 
-def _reads(backend: Backend, query: DeclaredQuery) -> dict[str, list[str] | None]:
+def _columns_used(backend: Backend, query: DeclaredQuery) -> dict[str, list[str] | None]:
+    """Find the columns that a declared query uses of each input. None is all, or unknown ones."""
     from odvs.sql.analysis import columns_read
 
     tables = {name: table for name in query.inputs if (table := backend.catalog.find(name))}

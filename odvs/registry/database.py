@@ -14,7 +14,7 @@ from odvs.settings import Settings
 # Alembic keeps the running migration in module state.
 _MIGRATING = threading.Lock()
 _ADVISORY_LOCK = int.from_bytes(b"odvs.reg")
-# That of the first release, where the migrations start.
+# This is the format of the first release, where the migrations start.
 _BASELINE = 6
 
 
@@ -55,25 +55,30 @@ def reading(settings: Settings) -> Iterator[sa.Connection]:
         if (found := _revision(connection, database)) == REVISION:
             yield connection
             return
-    with _empty() if found == "0" else transaction(settings) as connection:
+    with _empty_registry() if found == "0" else transaction(settings) as connection:
         yield connection
 
 
 @contextmanager
-def _empty() -> Iterator[sa.Connection]:
+def _empty_registry() -> Iterator[sa.Connection]:
+    """Open a registry that has the tables but no rows, in memory."""
     with sa.create_engine("sqlite://", poolclass=sa.NullPool).connect() as connection:
         metadata.create_all(connection, checkfirst=False)
         yield connection
 
 
 def _database(settings: Settings) -> Database:
+    """Locate the registry's database: the server that the settings name, or a SQLite file."""
     path = settings.registry_path or settings.home / "registry"
     file = path if path.suffix in (".db", ".sqlite", ".sqlite3") else path / "registry.db"
     return Database(settings, "registry", "ODVS_REGISTRY_URI", settings.registry_uri, file)
 
 
 def _revision(connection: sa.Connection, database: Database) -> str:
-    """Return the registry's revision, or "0" if it has no tables. Refuse one that is unknown."""
+    """Return the number of the registry's format, or "0" if it has no tables.
+
+    A format that this release cannot read is refused.
+    """
     found = "0"
     if sa.inspect(connection).has_table(VERSION_TABLE):
         found = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar_one()
@@ -95,6 +100,7 @@ def _revision(connection: sa.Connection, database: Database) -> str:
 
 
 def _migrate(connection: sa.Connection, database: Database) -> None:
+    """Create the registry's tables, or upgrade them if they are in an older format."""
     found = _revision(connection, database)
     if found == "0":
         _create(connection)

@@ -1,4 +1,4 @@
-"""The registry's record of each dataset, as commits and tables keep it."""
+"""`Registry`, through which commits and table operations read and update datasets' entries."""
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from odvs.registry.constraints import Constraints, constraints_in, declarations_
 from odvs.registry.database import exists, reading, transaction
 from odvs.registry.dataset_rows import forget_rows, rename_rows
 from odvs.registry.entry import Entry, EntryConflictError, entry_of
-from odvs.registry.records import Records, Row, source_columns
+from odvs.registry.records import EntryRows, Row, source_columns
 from odvs.registry.tables import datasets
 from odvs.settings import Settings
 from odvs.storage.metadata.head import Head
@@ -23,30 +23,39 @@ from odvs.storage.metadata.table import MAIN, Table
 
 __all__ = ["Entry", "Registry"]
 
-# With its table's id, the stored name of a dropped dataset whose own name is taken again.
-_ASIDE = "dropped:"
+# When a dropped dataset's name is taken again, its rows move to this prefix and its table's id.
+_SET_ASIDE_PREFIX = "dropped:"
 _HAS_FOREIGN_KEY = sa.cast(datasets.c.constraints, sa.Text).contains("dataset")
 
 
 class Registry:
-    """Its methods take stored names."""
+    """The registry as the rest of the library uses it, to keep entries in step with tables.
+
+    Its methods take stored names. Users have `odvs.catalog.Catalog` instead.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._namespace = settings.scope
 
     @contextmanager
-    def reading(self) -> Iterator[Records]:
+    def reading(self) -> Iterator[EntryRows]:
+        """Open a consistent view of the entries, for reading."""
         with reading(self._settings) as connection:
-            yield Records(connection, self._namespace)
+            yield EntryRows(connection, self._namespace)
 
     @contextmanager
-    def writing(self) -> Iterator[Records]:
+    def writing(self) -> Iterator[EntryRows]:
+        """Open a write transaction on the entries, which holds the registry's lock."""
         with transaction(self._settings) as connection:
-            yield Records(connection, self._namespace)
+            yield EntryRows(connection, self._namespace)
 
     def refuse_newer(self) -> None:
-        """Before a change that the registry only follows. One that is down does not stop it."""
+        """Raise NewerFormatError if a later release wrote the registry.
+
+        Call it before a change that the registry only follows. A registry that is down raises
+        nothing, since it does not stop such a change.
+        """
         try:
             self._row("")
         except NewerFormatError:
@@ -55,32 +64,38 @@ class Registry:
             pass
 
     def entry(self, name: str) -> Entry:
+        """Return a dataset's entry, even a hidden one, or an empty `Entry` if it has none."""
         row = self._row(name)
         return entry_of(row) if row else Entry()
 
     def indexed_key(self, table: Table) -> list[str]:
-        """The key of the table's `main`, when the registry last heard of it."""
+        """Return the key columns that the registry last recorded for the table's main branch."""
         row = self._row(table.name)
         is_same = row and row["table_id"] == str(table.raw.metadata.table_uuid)
         return list(row["row_key"] or ()) if row and is_same else []
 
     def entries(self) -> dict[str, Entry]:
+        """Return all the entries that are not hidden, by stored name."""
         if not exists(self._settings):
             return {}
         with self.reading() as records:
             return {row["name"]: entry_of(row) for row in records.where(~datasets.c.hidden)}
 
     def constraints(self, name: str, table: Table | None) -> Constraints | None:
-        """Those that a commit must keep. None if the name is an external dataset's."""
+        """Return the constraints that a commit to a dataset must satisfy.
+
+        They are the table's own, or the entry's if the table has no constraint log. Returns None
+        for an external dataset that has no table.
+        """
         row = self._row(name)
         if row and row["external"]:
             return None if table is None else constraints_in(table)
-        if row is None or _is_of_another(row, table) or declarations_in(table) is not None:
+        if row is None or _is_of_dropped_table(row, table) or declarations_in(table) is not None:
             return constraints_in(table)
         return Constraints.model_validate(row["constraints"] or {})
 
     def name_of(self, entry_id: str) -> str | None:
-        """None if the text is no entry's id."""
+        """Return the stored name of the entry that has this id, or None if there is none."""
         try:
             number = uuid.UUID(entry_id)
         except ValueError:
@@ -90,7 +105,7 @@ class Registry:
         return next((row["name"] for row in rows if not row["hidden"]), None)
 
     def external_at(self, identity: Identity) -> str | None:
-        """The name, as it was typed, of the external dataset that has this source."""
+        """Return the display name of the external dataset that has this source, if any."""
         if not exists(self._settings):
             return None
         with self.reading() as records:
@@ -98,7 +113,7 @@ class Registry:
         return row["display_name"] if row and row["external"] else None
 
     def referring_to(self, name: str) -> set[str]:
-        """The versioned datasets whose entries have a foreign key to a dataset."""
+        """Find the versioned datasets whose entries have a foreign key to this dataset."""
         if not exists(self._settings):
             return set()
         with self.reading() as records:
@@ -115,23 +130,25 @@ class Registry:
         tags: Sequence[str] | None,
         renamed: Mapping[str, str] | None = None,
     ) -> None:
-        """Note a dataset after a commit. A description or tags of None stay as they are.
+        """Create or update a dataset's entry from its table, as after a commit.
 
-        `renamed` has the new name of each column of main that the commit renamed.
+        A description or tags of None stay as they are. `renamed` has the new name of each column of
+        main that the commit renamed.
         """
         edits: dict[str, Any] = {} if description is None else {"description": description}
         edits |= {} if tags is None else {"tags": list(tags)}
         names = {"display_name": table.display_name, "hidden": False}
         try:
-            index = _index(table)
+            index = _head_values(table)
         except InputError as error:
-            # Such as another engine's type. Callers take a StorageError alone for a warning.
+            # The table may have another engine's type. Callers turn only a StorageError into a
+            # warning.
             raise StorageError(error.cause) from error
         with self.writing() as records:
-            known = _claim(records, table.name, index["table_id"])
+            known = _claim_row(records, table.name, index["table_id"])
             if known is None:
                 first = {
-                    "id": _id_for(records, table),
+                    "id": _new_entry_id(records, table),
                     "constraints": constraints_in(table).to_dict(),
                 }
                 records.insert(table.name, first | names | edits | index)
@@ -141,17 +158,20 @@ class Registry:
                     f"The registry has an external dataset called {quoted(table.name)}.",
                     "Delete that entry, and run odvs registry rebuild.",
                 )
-            edits |= _following(known, renamed) if renamed else {}
+            edits |= _follow_renamed_columns(known, renamed) if renamed else {}
             # A writer that was overtaken must not set the index back.
             overtaken = table.sequence_number < known["sequence_number"]
             overtaken &= known["table_id"] in (None, index["table_id"])
             declared = declarations_in(table) is not None
-            if _is_of_another(known, table) or (declared and not overtaken):
+            if _is_of_dropped_table(known, table) or (declared and not overtaken):
                 edits["constraints"] = constraints_in(table).to_dict()
             records.update(known, names | ({} if overtaken else index), edits)
 
     def rename(self, old: str, new: str) -> None:
-        """Move all that is kept under a name. Foreign keys to the dataset follow it."""
+        """Move all that the registry holds of a dataset to a new name.
+
+        Foreign keys to it follow.
+        """
         if old == new or not exists(self._settings):
             return
         with self.writing() as records:
@@ -174,7 +194,7 @@ class Registry:
                     records.update(row, {}, {"constraints": changed})
 
     def hide(self, name: str, restorable: bool = True) -> None:
-        """Its table is dropped. The entry is kept out of sight until `record` shows it again.
+        """Hide the entry of a dropped table, until `record` shows it again.
 
         If that table cannot be restored, the next one of its name gets the entry.
         """
@@ -192,7 +212,7 @@ class Registry:
                 forget_rows(records.connection, self._namespace, name)
 
     def forget_table(self, table: Table) -> None:
-        """Remove what is kept for a purged table, under whichever name."""
+        """Remove the hidden entry and other rows of a purged table, under whichever name."""
         if exists(self._settings):
             with self.writing() as records:
                 own = datasets.c.table_id == str(table.raw.metadata.table_uuid)
@@ -200,37 +220,47 @@ class Registry:
                     forget_rows(records.connection, self._namespace, row["name"])
 
     def _row(self, name: str) -> Row | None:
+        """Read the row that has this stored name, without creating the registry."""
         if not exists(self._settings):
             return None
         with self.reading() as records:
             return records.named(name)
 
 
-def _claim(records: Records, name: str, table_id: str) -> Row | None:
-    """The row for this table. A dropped table's makes way, and comes back when that does."""
+def _claim_row(records: EntryRows, name: str, table_id: str) -> Row | None:
+    """Find the row for a table, or return None if it needs a new one.
+
+    A dropped table's row under this name is set aside, and comes back when that table does.
+    """
     row = records.named(name)
     if row and (row["table_id"] == table_id or not _set_aside(records, row)):
         return row
-    if records.named(_ASIDE + table_id) is None:
+    if records.named(_SET_ASIDE_PREFIX + table_id) is None:
         return None
-    rename_rows(records.connection, records.namespace, _ASIDE + table_id, name)
+    rename_rows(records.connection, records.namespace, _SET_ASIDE_PREFIX + table_id, name)
     return records.named(name)
 
 
-def _set_aside(records: Records, row: Row) -> bool:
+def _set_aside(records: EntryRows, row: Row) -> bool:
+    """Move a dropped table's rows away from its name, and tell whether the row was such a one."""
     if dropped := bool(row["hidden"] and row["table_id"]):
-        rename_rows(records.connection, records.namespace, row["name"], _ASIDE + row["table_id"])
+        rename_rows(
+            records.connection, records.namespace, row["name"], _SET_ASIDE_PREFIX + row["table_id"]
+        )
     return dropped
 
 
-def _is_of_another(row: Row, table: Table | None) -> bool:
-    """Whether it is left from a dropped table, whose constraints do not bind this one."""
+def _is_of_dropped_table(row: Row, table: Table | None) -> bool:
+    """Tell whether a row belongs to another, dropped table, whose constraints do not apply."""
     own = str(table.raw.metadata.table_uuid) if table else ""
     return bool(row["hidden"] and row["table_id"] != own)
 
 
-def _following(row: Row, renamed: Mapping[str, str]) -> dict[str, Any]:
-    """A description stays under the old name too, for the cards of earlier versions."""
+def _follow_renamed_columns(row: Row, renamed: Mapping[str, str]) -> dict[str, Any]:
+    """Make the edits that move an entry's descriptions and terms to its columns' new names.
+
+    A description stays under the old name too, for the cards of earlier versions.
+    """
     described, new_names = row["column_descriptions"] or {}, set(renamed.values())
     kept = {name: text for name, text in described.items() if name not in new_names}
     moved = {new: described[old] for old, new in renamed.items() if old in described}
@@ -239,15 +269,16 @@ def _following(row: Row, renamed: Mapping[str, str]) -> dict[str, Any]:
     return {"column_descriptions": kept | moved, "terms": terms}
 
 
-def _id_for(records: Records, table: Table) -> uuid.UUID:
-    """The table's own, so that an entry which is rebuilt has the same."""
+def _new_entry_id(records: EntryRows, table: Table) -> uuid.UUID:
+    """Choose a new entry's id: its table's UUID if free, so that a rebuild gives the same."""
     number = table.raw.metadata.table_uuid
     taken = records.connection.execute(sa.select(datasets.c.id).where(datasets.c.id == number))
     return uuid.uuid4() if taken.first() else number
 
 
 @storage_errors()
-def _index(table: Table) -> dict[str, Any]:
+def _head_values(table: Table) -> dict[str, Any]:
+    """Make the values of an entry's row that describe its table and the head of main."""
     head = Head.of_branch(table, MAIN)
     snapshot = head.snapshot
     summary = snapshot.raw_summary if snapshot else {}

@@ -1,4 +1,4 @@
-"""A dataset's entry, and what people may change of it."""
+"""The models of a dataset's entry in the registry, and of the edits that people make to it."""
 
 import json
 from collections.abc import Mapping
@@ -10,12 +10,13 @@ from pydantic import AfterValidator, Field, JsonValue, PlainSerializer, computed
 from odvs.errors import ConflictError
 from odvs.lineage.naming import Identity
 from odvs.registry.constraints import Constraints
-from odvs.registry.model import Model, Name, Text, Time, Word
+from odvs.registry.model import Name, RegistryModel, Text, Time, Word
 
 MAX_SAMPLE_ROWS = 100
 
 
-def _plain_json(rows: Any) -> Any:
+def _require_plain_json(rows: Any) -> Any:
+    """Refuse sample rows that strict JSON cannot hold."""
     try:
         json.dumps(rows, allow_nan=False, ensure_ascii=False).encode()
     except ValueError:
@@ -26,12 +27,15 @@ def _plain_json(rows: Any) -> Any:
 _Sample = Annotated[
     tuple[dict[str, JsonValue], ...],
     Field(max_length=MAX_SAMPLE_ROWS),
-    AfterValidator(_plain_json),
+    AfterValidator(_require_plain_json),
 ]
 
 
-class SchemaField(Model):
-    """`label` is the header as the source spelled it, if that is not the name."""
+class SchemaField(RegistryModel):
+    """A column of a dataset, as its entry describes it.
+
+    `label` is the header as the source spelled it, if that is not the name.
+    """
 
     name: str
     type: str | None = None
@@ -39,22 +43,30 @@ class SchemaField(Model):
     label: str | None = None
 
 
-class GivenField(Model):
+class GivenField(RegistryModel):
+    """A column that you give for the schema of an external dataset."""
+
     name: Name
     type: Text | None = None
     description: Text | None = None
     label: Text | None = None
 
 
-class TermUse(Model):
-    """A term of the glossary on a column, or else on the whole dataset."""
+class TermUse(RegistryModel):
+    """A term of the glossary that is attached to a column or, without one, to the whole dataset."""
 
     term: Word
     column: Name | None = None
 
 
-class Edits(Model):
-    """A field that is given replaces the whole field, and None empties it."""
+class Edits(RegistryModel):
+    """Changes to a dataset's entry.
+
+    A field that is left out stays as it is. One that is given replaces the whole field, and null
+    empties it. The exception is `describe`, which changes the descriptions of the named columns
+    alone, and removes one if its text is empty. `schema_fields` and `source` are for external
+    datasets only.
+    """
 
     description: Text | None = None
     publisher: Text | None = None
@@ -62,21 +74,22 @@ class Edits(Model):
     license: Text | None = None
     tags: tuple[Word, ...] | None = None
     column_descriptions: dict[Name, Text] | None = None
-    # Changes the descriptions of these columns alone. The empty text removes one.
     describe: dict[Name, Text] | None = None
     sample_rows: _Sample | None = None
     constraints: Constraints | None = None
     terms: tuple[TermUse, ...] | None = None
-    # Of an external dataset alone.
     schema_fields: tuple[GivenField, ...] | None = None
     source: Name | None = Field(default=None, repr=False)
 
 
-class Entry(Model):
-    """`Entry()` stands for a dataset of which the registry knows nothing.
+class Entry(RegistryModel):
+    """A dataset's entry in the registry: what people have said of it, and its latest state.
 
-    `name` is as it was typed, and `stored_name` is what every spelling of it comes to. `revision`
-    counts edits. The fields from `key` on are an index of the head of main.
+    `name` is as it was typed, and `stored_name` is what every spelling of it comes to. An
+    `external` dataset is only described here: ODVS holds none of its rows. `revision` rises with
+    each edit. `ol_namespace` and `ol_name` identify it in OpenLineage. The fields from `key` to
+    `committed_at` describe the head of main. An entry without an `id` stands for a dataset of which
+    the registry knows nothing.
     """
 
     id: UUID | None = None
@@ -106,15 +119,17 @@ class Entry(Model):
     rows: int | None = None
     size_bytes: int | None = None
     committed_at: Time | None = None
-    # Of the call that returned it. They are not stored.
+    # These are the warnings of the call that returned the entry. They are not stored.
     warnings: tuple[str, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def openlineage_node_id(self) -> str | None:
+        """The id of the dataset's node in an OpenLineage graph, such as Marquez's."""
         return self.ol_namespace and Identity(self.ol_namespace, self.ol_name or "").node_id
 
     def warning(self, *warnings: str) -> "Entry":
+        """Return a copy of the entry with these warnings added."""
         return self.model_copy(update={"warnings": (*self.warnings, *warnings)})
 
 
@@ -131,6 +146,7 @@ _RENAMED = {"display_name": "name", "name": "stored_name", "row_key": "key", "ro
 
 
 def entry_of(row: Mapping[Any, Any]) -> Entry:
+    """Turn a row of the registry's datasets table into an `Entry`."""
     named = ((_RENAMED.get(column, column), value) for column, value in row.items())
     known = Entry.model_fields
     fields = {name: value for name, value in named if name in known and value is not None}

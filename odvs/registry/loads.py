@@ -1,4 +1,7 @@
-"""Which files a dataset has taken in or refused. If this is lost, they are only tried again."""
+"""The record of which source files a declared dataset has loaded or refused.
+
+If it is lost, the files are only tried again.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +22,8 @@ State = Literal["loaded", "refused", "suspect"]
 
 @dataclass(frozen=True)
 class Load:
+    """The outcome of the last attempt to load one file, and the stamp that the file then had."""
+
     stamp: str
     state: State
     # Whether the file has ever been loaded, under this stamp or another.
@@ -26,25 +31,34 @@ class Load:
 
 
 class LoadedFile(BaseModel, frozen=True):
-    """A file as it was when it was read. An empty `stamp` is not known."""
+    """A source file as it was when a load read it.
+
+    `stamp` tells one state of the file from another, and is empty if it is not known.
+    """
 
     stamp: str = ""
     size: int | None = None
     sha256: str | None = None
     rows: int | None = None
-    # That of the commit that loaded it, and whether that gave other files' keys new values.
+    # The sequence number of the commit that loaded the file, and whether that commit gave new
+    # values to keys from other files.
     sequence_number: int = 0
     updated: bool = False
-    # Whether it has been seen to be away. Another file of its name is then no correction of it.
+    # Whether the file has been seen to be missing. A later file of its name is then no correction
+    # of it.
     gone: bool = False
 
 
 class Receipt(BaseModel, frozen=True):
-    """What a partition was last loaded from. A load that changes no row leaves no other trace."""
+    """The record of the files that a partition was last loaded from.
 
-    # That of the last load's commit.
+    A load that changes no row leaves no other trace.
+    """
+
+    # The sequence number of the last load's commit.
     sequence_number: int = 0
-    # That of the last load that read all the files, and the rows that the partition then had.
+    # The sequence number of the last load that read all the files, and the number of rows that the
+    # partition then had.
     verified: int = 0
     rows: int | None = None
     source: str = ""
@@ -54,13 +68,18 @@ class Receipt(BaseModel, frozen=True):
 
 
 class Loads:
+    """The registry's record of one dataset's loaded files and of its partitions' receipts."""
+
     def __init__(self, settings: Settings, catalog: TableCatalog, name: str) -> None:
         self._settings, self._catalog, self._name = settings, catalog, name
         self._names = {"namespace": settings.scope, "dataset": name}
 
     @storage_errors()
     def read(self) -> dict[str, Load]:
-        """By URI. What went into another table of this name does not count as loaded."""
+        """Read the outcome of each file's last load, by URI.
+
+        What went into an earlier table of this name does not count as loaded.
+        """
         table = self._table_id()
         with reading(self._settings) as connection:
             rows = connection.execute(loads.select().filter_by(**self._names)).all()
@@ -72,7 +91,7 @@ class Loads:
 
     @storage_errors()
     def record(self, stamps: Mapping[str, str], state: State) -> None:
-        """`stamps` has each file's by its URI."""
+        """Record that files are now in this state. `stamps` has each file's stamp by its URI."""
         facts = {"state": state} | ({"table_id": self._table_id()} if state == "loaded" else {})
         with transaction(self._settings) as connection:
             for uri, stamp in stamps.items():
@@ -92,6 +111,7 @@ class Loads:
 
     @storage_errors()
     def record_receipts(self, by_partition: Mapping[str, Receipt]) -> None:
+        """Replace the receipts of these partitions. Nothing is stored if there is no table."""
         table = self._table_id()
         with transaction(self._settings) as connection:
             for partition, receipt in by_partition.items() if table else ():
@@ -101,5 +121,6 @@ class Loads:
                 connection.execute(receipts.insert().values(row))
 
     def _table_id(self) -> str | None:
+        """Return the UUID of the table that has the dataset's name now, if there is one."""
         table = self._catalog.find(self._name)
         return str(table.raw.metadata.table_uuid) if table else None

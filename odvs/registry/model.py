@@ -1,4 +1,4 @@
-"""What the registry's models share, and how users' input becomes one."""
+"""The base class and field types of the registry's models, which validate users' input."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -10,39 +10,48 @@ from odvs.errors import InputError
 
 
 def is_storable(text: str) -> bool:
+    """Tell whether a database can store a text: it must have no NUL and no lone surrogate."""
     return "\0" not in text and text.encode(errors="ignore").decode() == text
 
 
-def _storable(text: str) -> str:
+def _require_storable(text: str) -> str:
     if not is_storable(text):
         raise ValueError("it holds characters that are not text")
     return text
 
 
-def _in_utc(time: datetime) -> datetime:
-    # SQLite forgets the zone.
+def in_utc(time: datetime) -> datetime:
+    """Convert a time to UTC. One without a zone is in UTC already: SQLite forgets the zone."""
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-Text = Annotated[str, StringConstraints(max_length=100_000), AfterValidator(_storable)]
-Name = Annotated[str, StringConstraints(min_length=1, max_length=2000), AfterValidator(_storable)]
+Text = Annotated[str, StringConstraints(max_length=100_000), AfterValidator(_require_storable)]
+Name = Annotated[
+    str, StringConstraints(min_length=1, max_length=2000), AfterValidator(_require_storable)
+]
 Word = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=200),
-    AfterValidator(_storable),
+    AfterValidator(_require_storable),
 ]
-Time = Annotated[datetime, AfterValidator(_in_utc)]
+Time = Annotated[datetime, AfterValidator(in_utc)]
 
 
-class Model(BaseModel):
+class RegistryModel(BaseModel):
+    """The base of the registry's models, which are frozen and refuse unknown fields."""
+
     model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid")
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the fields as values that JSON can hold."""
         return self.model_dump(mode="json")
 
     @classmethod
     def given(cls, fields: Mapping[str, Any]) -> Self:
-        """From a user's values. The error quotes none of them."""
+        """Validate a user's values as this model, or raise InputError for the first mistake.
+
+        The error quotes none of the values.
+        """
         try:
             return cls.model_validate(fields)
         except ValidationError as error:

@@ -6,18 +6,20 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from odvs.registry.entry import Entry, entry_of
-from odvs.registry.model import Model, Name, Text, Time
-from odvs.registry.records import Records, folded, label_key
+from odvs.registry.model import Name, RegistryModel, Text, Time
+from odvs.registry.records import EntryRows, fold_for_search, label_key
 from odvs.registry.tables import datasets, glossary, labels
 
 # What a word scores, by the best place in which it is found. Anywhere else it scores 1.
 _WEIGHTS = {"search_name": 8, "search_labels": 4, "search_columns": 2}
-_WHOLE_NAME = 1000
+_WHOLE_NAME_SCORE = 1000
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
 _Labels = Annotated[tuple[Name, ...], Field(max_length=50)]
 
 
-class Search(Model):
+class SearchRequest(RegistryModel):
+    """The words, filters and page that a search of the registry asks for."""
+
     query: Annotated[Text, Field(max_length=500)] = ""
     tag: _Labels = ()
     column: _Labels = ()
@@ -27,8 +29,11 @@ class Search(Model):
     offset: _Count = 0
 
 
-class Page(Model):
-    """`total` counts the matches on all pages."""
+class Page(RegistryModel):
+    """One page of the entries that a search or a listing found.
+
+    `total` counts the matches on all pages.
+    """
 
     entries: tuple[Entry, ...]
     total: int
@@ -36,15 +41,19 @@ class Page(Model):
     limit: int | None
 
 
-class Facets(Model):
-    """How many datasets have each tag and each term, the commonest first."""
+class Facets(RegistryModel):
+    """The number of datasets that have each tag and each glossary term, the commonest first."""
 
     tags: dict[str, int]
     terms: dict[str, int]
 
 
-class Stats(Model):
-    """`rows` and `size_bytes` are those of the heads of main."""
+class Stats(RegistryModel):
+    """Totals over all the datasets in the registry.
+
+    `described` counts those that have a description. `rows` and `size_bytes` add up the heads of
+    main. `tags` counts datasets by tag, and `commits` counts attempts to commit by outcome.
+    """
 
     datasets: int
     versioned: int
@@ -58,15 +67,16 @@ class Stats(Model):
     commits: dict[str, int]
 
 
-def search(records: Records, asked: Search) -> Page:
-    words = list(dict.fromkeys(folded(asked.query).split()))
-    conditions = _shown(records) + [_has("search_text", word) for word in words]
+def search_entries(records: EntryRows, asked: SearchRequest) -> Page:
+    """Find one page of the entries that have every word and label, the best match first."""
+    words = list(dict.fromkeys(fold_for_search(asked.query).split()))
+    conditions = _is_visible(records) + [_contains("search_text", word) for word in words]
     for kind in ("tag", "column", "term"):
-        conditions += [labelled(records, kind, text) for text in getattr(asked, kind)]
+        conditions += [has_label(records, kind, text) for text in getattr(asked, kind)]
     if asked.external is not None:
         conditions.append(datasets.c.external == asked.external)
     connection = records.connection
-    # By code point on both databases.
+    # Names are sorted by code point, so that both databases give the same order.
     name = datasets.c.name.collate("BINARY" if connection.dialect.name == "sqlite" else "C")
     query = (
         sa.select(*(column for column in datasets.c if not column.name.startswith("search_")))
@@ -80,7 +90,8 @@ def search(records: Records, asked: Search) -> Page:
     return Page(entries=entries, total=total, offset=asked.offset, limit=asked.limit)
 
 
-def labelled(records: Records, kind: str, text: str) -> sa.ColumnElement[bool]:
+def has_label(records: EntryRows, kind: str, text: str) -> sa.ColumnElement[bool]:
+    """Make the condition that an entry has this `tag`, `column` or `term`, whatever its case."""
     return datasets.c.name.in_(
         sa.select(labels.c.dataset).where(
             labels.c.namespace == records.namespace,
@@ -90,11 +101,13 @@ def labelled(records: Records, kind: str, text: str) -> sa.ColumnElement[bool]:
     )
 
 
-def facets(records: Records) -> Facets:
-    return Facets(tags=_counted(records, "tag"), terms=_counted(records, "term"))
+def facets(records: EntryRows) -> Facets:
+    """Count the visible entries that have each tag and each glossary term."""
+    return Facets(tags=_count_labels(records, "tag"), terms=_count_labels(records, "term"))
 
 
-def stats(records: Records, commits: dict[str, int]) -> Stats:
+def stats(records: EntryRows, commits: dict[str, int]) -> Stats:
+    """Add up the visible entries' totals. `commits`, the counts by outcome, is passed through."""
     count, c = sa.func.count, datasets.c
     total, external, described, rows, size, last = records.connection.execute(
         sa.select(
@@ -104,7 +117,7 @@ def stats(records: Records, commits: dict[str, int]) -> Stats:
             sa.func.sum(c.row_count),
             sa.func.sum(c.size_bytes),
             sa.func.max(c.committed_at),
-        ).where(*_shown(records))
+        ).where(*_is_visible(records))
     ).one()
     terms = sa.select(count()).where(glossary.c.namespace == records.namespace)
     return Stats(
@@ -116,34 +129,40 @@ def stats(records: Records, commits: dict[str, int]) -> Stats:
         size_bytes=size or 0,
         last_commit_at=last,
         glossary_terms=records.connection.execute(terms).scalar_one(),
-        tags=_counted(records, "tag"),
+        tags=_count_labels(records, "tag"),
         commits=commits,
     )
 
 
-def _shown(records: Records) -> list[sa.ColumnElement[bool]]:
+def _is_visible(records: EntryRows) -> list[sa.ColumnElement[bool]]:
+    """Make the conditions that an entry is in this namespace and not hidden."""
     return [datasets.c.namespace == records.namespace, ~datasets.c.hidden]
 
 
-def _has(column: str, word: str) -> sa.ColumnElement[bool]:
+def _contains(column: str, word: str) -> sa.ColumnElement[bool]:
+    """Make the condition that a search column holds a word."""
     return datasets.c[column].contains(word, autoescape=True)
 
 
 def _score(words: list[str]) -> sa.ColumnElement[Any]:
+    """Make the SQL expression that ranks an entry by where the search's words occur in it."""
     score: sa.ColumnElement[Any] = sa.case(
-        (datasets.c.name == "_".join(words), _WHOLE_NAME), else_=0
+        (datasets.c.name == "_".join(words), _WHOLE_NAME_SCORE), else_=0
     )
     for word in words:
-        score += sa.case(*((_has(c, word), weight) for c, weight in _WEIGHTS.items()), else_=1)
+        score += sa.case(*((_contains(c, word), weight) for c, weight in _WEIGHTS.items()), else_=1)
     return score
 
 
-def _counted(records: Records, kind: str) -> dict[str, int]:
-    """Spellings that fold alike count as one, under the commonest."""
+def _count_labels(records: EntryRows, kind: str) -> dict[str, int]:
+    """Count the visible entries that have each label of a kind, the commonest first.
+
+    Spellings that fold alike count as one, under the commonest.
+    """
     query = (
         sa.select(labels.c.folded, labels.c.shown, sa.func.count())
         .where(labels.c.namespace == records.namespace, labels.c.kind == kind)
-        .where(labels.c.dataset.in_(sa.select(datasets.c.name).where(*_shown(records))))
+        .where(labels.c.dataset.in_(sa.select(datasets.c.name).where(*_is_visible(records))))
         .group_by(labels.c.folded, labels.c.shown)
     )
     spelling: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""The registry's tables as they are today. A change here needs a migration."""
+"""The SQL tables of the registry's database. A change here needs a migration."""
 
 import sqlalchemy as sa
 
@@ -18,7 +18,7 @@ datasets = sa.Table(
     sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
     sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
     sa.Column("external", sa.Boolean, nullable=False, server_default=sa.false()),
-    # Its table is dropped, and may come back.
+    # A hidden entry's table is dropped, and may come back.
     sa.Column("hidden", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("revision", sa.Integer, nullable=False, server_default="1"),
     sa.Column("publisher", sa.Text),
@@ -31,10 +31,11 @@ datasets = sa.Table(
     sa.Column("source", sa.Text),
     sa.Column("ol_namespace", sa.Text),
     sa.Column("ol_name", sa.Text),
-    # A hash of those two, which can be too long for an index of PostgreSQL's.
+    # This is a hash of the two columns above, which can be too long for a PostgreSQL index.
     sa.Column("source_key", sa.Text),
     sa.Column("schema_fields", sa.JSON),
-    # Folded in Python, since the two databases disagree on case beyond ASCII.
+    # The search columns are folded in Python, since the two databases disagree on case beyond
+    # ASCII.
     sa.Column("search_name", sa.Text),
     sa.Column("search_labels", sa.Text),
     sa.Column("search_columns", sa.Text),
@@ -52,13 +53,13 @@ datasets = sa.Table(
     sa.UniqueConstraint("namespace", "name", name="odvs_datasets_name"),
     sa.Index("odvs_datasets_source", "source_key"),
 )
-# What a search can ask for exactly. It is derived from the entries.
+# The tags, columns and terms that a search can ask for exactly. They are derived from the entries.
 labels = sa.Table(
     "odvs_labels",
     metadata,
     sa.Column("namespace", sa.Text, primary_key=True),
     sa.Column("dataset", sa.Text, primary_key=True),
-    # tag, column or term
+    # The kind is tag, column or term.
     sa.Column("kind", sa.Text, primary_key=True),
     sa.Column("folded", sa.Text, primary_key=True),
     sa.Column("shown", sa.Text, nullable=False),
@@ -107,9 +108,9 @@ pipelines = sa.Table(
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("revision", sa.Integer, nullable=False),
-    # It has its own format number.
+    # The definition has its own format number.
     sa.Column("definition", sa.JSON, nullable=False),
-    # From the definition, so that a listing parses no SQL.
+    # This is derived from the definition, so that a listing parses no SQL.
     sa.Column("upstream", sa.JSON, nullable=False),
     sa.Column("paused", sa.Boolean, nullable=False),
     sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -141,7 +142,7 @@ runs = sa.Table(
     sa.Column("error", sa.Text),
     sa.Column("dagster_run_id", sa.Text),
 )
-# Totals that only grow, since only the newest runs are kept.
+# The totals are stored apart, since only the newest runs are kept.
 run_counts = sa.Table(
     "odvs_pipeline_run_counts",
     metadata,
@@ -160,7 +161,7 @@ usage = sa.Table(
     sa.Column("role", sa.Text, primary_key=True),
     # What follows the @ of a revision. Empty for the head of main.
     sa.Column("revision", sa.Text, primary_key=True),
-    # Null for all of them.
+    # Null stands for all the columns.
     sa.Column("columns", sa.JSON(none_as_null=True)),
 )
 # A row for each snapshot that a query read, and one for the snapshot that it made, whose two ids

@@ -5,7 +5,7 @@ import pytest
 from huggingface_hub import DatasetCard
 from markdown_it import MarkdownIt
 
-from odvs.catalog.hub.features import described, size_category
+from odvs.catalog.hub.features import descriptive_metadata, size_category
 
 TEXTS = [
     "<script>alert(1)</script> &amp; ![a](b) [c]: d",
@@ -110,5 +110,5 @@ def test_size_categories():
     ],
 )
 def test_licences(given, wanted):
-    found = described("t", given, [])
+    found = descriptive_metadata("t", given, [])
     assert (found["license"], found.get("license_name")) == wanted

@@ -1,4 +1,4 @@
-"""A Hugging Face dataset card."""
+"""Writing the Hugging Face dataset card of a version or of an external dataset."""
 
 import os
 import re
@@ -10,9 +10,9 @@ import pyarrow as pa
 from odvs.backend import Backend
 from odvs.catalog.hub import features
 from odvs.catalog.hub.features import hub_schema
-from odvs.catalog.hub.markdown import Page, source_name
+from odvs.catalog.hub.markdown import MarkdownPage, source_name
 from odvs.catalog.lineage_graph import builds_on_parent, sources_of, steps_of
-from odvs.catalog.profile import Profile, profile
+from odvs.catalog.profile import Profile, profile_snapshot
 from odvs.columnar.types import is_number, type_name
 from odvs.io.files import write_user_file
 from odvs.names import counted
@@ -33,7 +33,11 @@ _MAX_SOURCES = 20
 
 
 class Card(Result):
-    """`content` is the whole README.md: `metadata` as front matter, and then `body`."""
+    """A Hugging Face dataset card.
+
+    `content` is the whole README.md: `metadata` as YAML front matter, and then the Markdown `body`.
+    `output` is the file that it was written to, if any.
+    """
 
     dataset: str
     version: str | None = None
@@ -44,26 +48,32 @@ class Card(Result):
     output: str | None = None
 
 
-def card(backend: Backend, revision: str, licence: str | None, output: Location | None) -> Card:
+def make_card(
+    backend: Backend, revision: str, licence: str | None, output: Location | None
+) -> Card:
+    """Make the card of a revision or an external dataset, and write it to `output` if given."""
     path = None if output is None else file_path(output)
     subject = resolve_any_dataset(backend, revision)
     if isinstance(subject, External):
-        made = _of_external(backend, subject, licence)
+        made = _external_card(backend, subject, licence)
     else:
-        made = card_of(backend, subject, licence)
+        made = snapshot_card(backend, subject, licence)
     if path is not None:
         with write_user_file(path) as file:
             file.write(made.content.encode())
     return made.model_copy(update={"output": path and str(path)})
 
 
-def card_of(
+def snapshot_card(
     backend: Backend, snapshot: Snapshot, licence: str | None, repository: str | None = None
 ) -> Card:
-    """`repository` is the Hub's `owner/name`, if that is known."""
+    """Make a version's card: its schema, statistics, provenance, changes and how to load it.
+
+    `repository` is the Hub's `owner/name`, if that is known.
+    """
     table, entry = snapshot.table, backend.registry.entry(snapshot.table.name)
-    found, version = profile(backend, snapshot), next(iter(snapshot.versions), None)
-    page = _page(backend, [node.details["uri"] for node in sources_of(snapshot)])
+    found, version = profile_snapshot(backend, snapshot), next(iter(snapshot.versions), None)
+    page = _new_page(backend, [node.details["uri"] for node in sources_of(snapshot)])
     facts = [
         ("Version", version),
         ("Snapshot", str(snapshot.id)),
@@ -72,7 +82,7 @@ def card_of(
         ("Schema version", snapshot.schema_version),
         ("Key", ", ".join(Head.at(snapshot).rules.key)),
     ]
-    metadata = _introduce(page, table.display_name, entry, licence, facts)
+    metadata = _add_introduction(page, table.display_name, entry, licence, facts)
     if kept := table.kept_majors.get(major_of(snapshot.schema_version)):
         page.text(kept.warning(table.display_name))
     page.heading("Schema")
@@ -81,21 +91,22 @@ def card_of(
         ["Column", "Type", "Header in the source", "Description"],
         [(c.name, type_name(c.type), c.label, notes.get(c.name)) for c in snapshot.columns],
     )
-    _statistics(page, snapshot, found)
-    _provenance(page, snapshot)
-    _changes(page, backend, snapshot)
-    _loading(page, snapshot, repository)
+    _add_statistics(page, snapshot, found)
+    _add_provenance(page, snapshot)
+    _add_changes(page, backend, snapshot)
+    _add_loading_examples(page, snapshot, repository)
     size_bytes = sum(column.size_bytes for column in found.columns)
     schema = hub_schema(Version(backend, snapshot, None).schema)
-    metadata |= features.of_rows(schema, found.rows, size_bytes)
+    metadata |= features.data_metadata(schema, found.rows, size_bytes)
     names = {"dataset": table.display_name, "version": version, "snapshot_id": snapshot.id}
-    return _rendered(page, metadata, names)
+    return _render_card(page, metadata, names)
 
 
-def _of_external(backend: Backend, external: External, licence: str | None) -> Card:
+def _external_card(backend: Backend, external: External, licence: str | None) -> Card:
+    """Make an external dataset's card from its entry alone."""
     entry = external.entry
-    page = _page(backend, [entry.source or ""])
-    metadata = _introduce(page, external.shown, entry, licence, [])
+    page = _new_page(backend, [entry.source or ""])
+    metadata = _add_introduction(page, external.shown, entry, licence, [])
     page.heading("Schema")
     if fields := entry.schema_fields:
         notes = entry.column_descriptions
@@ -107,31 +118,41 @@ def _of_external(backend: Backend, external: External, licence: str | None) -> C
     page.text("This dataset is external: ODVS holds no versions or statistics of it.")
     page.heading("How to load it")
     page.text(f"Read it from {source_name(entry.source)}" if entry.source else "Ask its publisher.")
-    return _rendered(page, metadata, {"dataset": external.shown})
+    return _render_card(page, metadata, {"dataset": external.shown})
 
 
-def _page(backend: Backend, sources: list[str]) -> Page:
+def _new_page(backend: Backend, sources: list[str]) -> MarkdownPage:
+    """Start a page that hides the home, the working folder and the folders of local sources."""
     paths = (Path(uri.removeprefix("file://")) for uri in sources)
     folders = [path.parent for path in paths if path.is_absolute()]
-    # Unlike pathlib's, it never raises.
+    # Unlike Path.home, this never raises.
     home = os.path.expanduser("~")  # noqa: PTH111
-    return Page([backend.settings.home, home, Path.cwd(), *folders])
+    return MarkdownPage([backend.settings.home, home, Path.cwd(), *folders])
 
 
-def _introduce(
-    page: Page, name: str, entry: Entry, licence: str | None, facts: list[tuple[str, str | None]]
+def _add_introduction(
+    page: MarkdownPage,
+    name: str,
+    entry: Entry,
+    licence: str | None,
+    facts: list[tuple[str, str | None]],
 ) -> dict[str, Any]:
-    """Returns the front matter that says the same."""
+    """Add the title, description and facts to a card, and return the matching front matter."""
     licence = page.public(licence or entry.license or "") or None
     page.heading(name, 1)
     page.text(entry.description or "")
     people = [("Licence", licence), ("Publisher", entry.publisher), ("Contact", entry.contact)]
     page.items(f"{what}: {value}" for what, value in [*facts, *people] if value)
-    return features.described(page.public(name), licence, [*map(page.public, entry.tags)])
+    return features.descriptive_metadata(
+        page.public(name), licence, [*map(page.public, entry.tags)]
+    )
 
 
-def _statistics(page: Page, snapshot: Snapshot, found: Profile) -> None:
-    """No cell of a text column is quoted, since more people may see a card than the rows."""
+def _add_statistics(page: MarkdownPage, snapshot: Snapshot, found: Profile) -> None:
+    """Add the table of column statistics to a card.
+
+    No cell of a text column is quoted, since more people may see a card than the rows.
+    """
     rows = []
     for column, own in zip(snapshot.columns, found.columns, strict=True):
         ranged = is_number(column.type) or pa.types.is_temporal(column.type)
@@ -142,8 +163,9 @@ def _statistics(page: Page, snapshot: Snapshot, found: Profile) -> None:
     page.table(["Column", "Nulls", "Distinct", "Min", "Max", "Mean", "Standard deviation"], rows)
 
 
-def _provenance(page: Page, snapshot: Snapshot) -> None:
-    note, lines = snapshot.summary, []
+def _add_provenance(page: MarkdownPage, snapshot: Snapshot) -> None:
+    """Add the section that lists a commit's sources, inputs, steps and message to a card."""
+    summary, lines = snapshot.summary, []
     for node in (sources := sources_of(snapshot))[:_MAX_SOURCES]:
         digest = f", SHA-256 {node.details['sha256']}" if node.details.get("sha256") else ""
         lines.append(f"Source: {source_name(node.label)} ({node.summary}{digest})")
@@ -154,19 +176,20 @@ def _provenance(page: Page, snapshot: Snapshot) -> None:
             f"Derived by a query from {given.dataset}@{given.version or given.snapshot_id}"
             for given in derivation.inputs
         ]
-    if note is None:
+    if summary is None:
         lines.append(f"Made by another Iceberg engine ({snapshot.operation})")
-    elif note.action:
-        other = snapshot.table.snapshots.get(note.other or 0)
-        lines.append(f"Made by: {note.action}" + (f" of {short_name(other)}" if other else ""))
+    elif summary.action:
+        other = snapshot.table.snapshots.get(summary.other or 0)
+        lines.append(f"Made by: {summary.action}" + (f" of {short_name(other)}" if other else ""))
     if snapshot.parent and builds_on_parent(snapshot):
         lines.append(f"Builds on the rows of {short_name(snapshot.parent)}")
     lines += [f"Step {s.label}: {s.summary}" for s in steps_of(snapshot) if s.kind == "step"]
     page.heading("Provenance")
-    page.items([*lines, *([f"Message: {note.message}"] if note and note.message else [])])
+    page.items([*lines, *([f"Message: {summary.message}"] if summary and summary.message else [])])
 
 
-def _changes(page: Page, backend: Backend, snapshot: Snapshot) -> None:
+def _add_changes(page: MarkdownPage, backend: Backend, snapshot: Snapshot) -> None:
+    """Add to a card what changed since the last named version, or else since the parent."""
     page.heading("Changes")
     if (parent := snapshot.parent) is None:
         page.text("There is no earlier version.")
@@ -182,14 +205,18 @@ def _changes(page: Page, backend: Backend, snapshot: Snapshot) -> None:
 
 
 def _without_categories(change: SchemaChange) -> SchemaChange:
-    """Categories are cells of a text column, which a card does not quote."""
+    """Remove the lists of categories from a schema change.
+
+    Categories are cells of a text column, which a card does not quote.
+    """
     sides = {"old": change.old, "new": change.new}
     return change.model_copy(
         update={side: text and text.partition(", categories [")[0] for side, text in sides.items()}
     )
 
 
-def _loading(page: Page, snapshot: Snapshot, repository: str | None) -> None:
+def _add_loading_examples(page: MarkdownPage, snapshot: Snapshot, repository: str | None) -> None:
+    """Add the Python code that loads the version, with `datasets` and with ODVS, to a card."""
     name = short_name(snapshot)
     at = name if re.fullmatch(r"[\w.+-]+", name) else snapshot.id
     page.heading("How to load it")
@@ -204,10 +231,11 @@ def _loading(page: Page, snapshot: Snapshot, repository: str | None) -> None:
     )
 
 
-def _rendered(page: Page, metadata: dict[str, Any], names: dict[str, Any]) -> Card:
+def _render_card(page: MarkdownPage, metadata: dict[str, Any], names: dict[str, Any]) -> Card:
+    """Join the front matter and the page into a `Card`. `names` are its identifying fields."""
     from huggingface_hub import DatasetCard, DatasetCardData
 
-    # Not from_template: then no text passes through Jinja.
+    # DatasetCard.from_template is avoided, so that no user's text passes through Jinja.
     made = DatasetCard(f"---\n{{}}\n---\n\n{page}")
     made.data = DatasetCardData(**metadata)
     return Card(**names, metadata=made.data.to_dict(), body=str(page), content=made.content)

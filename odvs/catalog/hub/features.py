@@ -1,4 +1,4 @@
-"""The head of a card: a version's types for `datasets`, and the values that the Hub accepts."""
+"""Converting a version's types for the `datasets` library, and writing a card's front matter."""
 
 import json
 import re
@@ -23,7 +23,7 @@ from odvs.columnar.nested import (
 from odvs.columnar.text import to_text
 from odvs.columnar.types import JSON, UUID, canonical, stored
 
-_SPELLED = {
+_DTYPE_NAMES = {
     **{"halffloat": "float16", "float": "float32", "double": "float64"},
     **{"date32[day]": "date32", "date64[ms]": "date64"},
 }
@@ -31,7 +31,8 @@ _SPELLED = {
 _STRUCTURAL = ("Value", "Json", "List", "LargeList", "Sequence")
 _LISTS = {"List": "list", "LargeList": "large_list"}
 SHARDS = "data/train-*.parquet"
-# Those of the Hub's identifiers that suit data. Any other licence is `other`, under its own name.
+# These are the Hub's licence identifiers that suit data. Any other licence is `other`, under its
+# own name.
 _LICENCES = re.compile(
     r"cc|cc0-1\.0|cc-by-(2\.[05]|[34]\.0)|cc-by-(sa|nc-nd)-[34]\.0|cc-by-nc(-sa)?-[234]\.0"
     r"|cc-by-nd-4\.0|cdla-(sharing-1|permissive-[12])\.0|c-uda|odc-by|odbl|pddl|etalab-2\.0"
@@ -40,11 +41,14 @@ _LICENCES = re.compile(
     r"|mit|isc|zlib|unlicense|postgresql|ms-pl|ncsa|wtfpl|openrail|unknown|other"
 )
 _SPDX_SPELLINGS = {"odbl-1.0": "odbl", "odc-by-1.0": "odc-by", "pddl-1.0": "pddl", "cc0": "cc0-1.0"}
-_POWERS = ["1K", "10K", "100K", "1M", "10M", "100M", "1B", "10B", "100B", "1T"]
+_SIZE_LABELS = ["1K", "10K", "100K", "1M", "10M", "100M", "1B", "10B", "100B", "1T"]
 
 
 def hub_schema(schema: pa.Schema) -> pa.Schema:
-    """The schema of the Parquet files. Its metadata has a feature for every column."""
+    """Convert a version's schema to that of its Parquet files on the Hub.
+
+    The schema's metadata gets a `datasets` feature for every column.
+    """
     metadata, fields = dict(schema.metadata or {}), list(map(_hub_field, schema))
     declared = features_of(schema)
     features = {f.name: _feature(_hub_type(f.type), declared.get(f.name)) for f in fields}
@@ -53,19 +57,22 @@ def hub_schema(schema: pa.Schema) -> pa.Schema:
 
 
 def as_hub_array(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Values of a logical type, in the type that `hub_schema` has for it."""
+    """Convert a column's values to `kind`, the type that `hub_schema` chose for it."""
     if array.type == kind:
         return array
     return Logical(pa.field("", kind)).restore(_reshaped(array))
 
 
 def card_features(schema: pa.Schema) -> list[dict[str, Any]]:
-    """The `features` of a card's `dataset_info`, for a `hub_schema`."""
+    """List the `features` of a card's `dataset_info`, given the result of `hub_schema`."""
     return list(_for_card(features_of(schema))["struct"])
 
 
 def _hub_field(field: pa.Field) -> pa.Field:
-    """A column of categories, or of one of the library's own arrays, stays as it is."""
+    """Give a field a type that `datasets` can load.
+
+    A column of categories, or of one of the library's own arrays, stays as it is.
+    """
     kind = field.type
     categories = types.is_dictionary(kind) and _hub_type(kind) == kind.value_type
     stays = categories or getattr(kind, "extension_name", "").startswith("datasets.")
@@ -73,10 +80,13 @@ def _hub_field(field: pa.Field) -> pa.Field:
 
 
 def _hub_type(kind: pa.DataType) -> pa.DataType:
-    """The library has no maps, UUIDs or tensors, and most of its releases no views."""
+    """Return the nearest Arrow type that `datasets` can load.
+
+    The library has no maps, UUIDs or tensors, and most of its releases no views.
+    """
     if isinstance(kind, pa.FixedShapeTensorType):
         nested = _hub_type(kind.value_type)
-        for size in reversed(_places(kind).shape):
+        for size in reversed(_tensor_positions(kind).shape):
             nested = pa.list_(pa.field("element", nested), size)
         return nested
     if isinstance(kind, pa.JsonType | pa.UuidType | pa.Bool8Type):
@@ -99,10 +109,10 @@ def _hub_type(kind: pa.DataType) -> pa.DataType:
 
 
 def _reshaped(array: pa.Array) -> pa.Array:
-    """Canonical values, nested as `_hub_type` has them."""
+    """Convert an array to canonical types, with maps and tensors as lists."""
     kind = array.type
     if isinstance(kind, pa.FixedShapeTensorType):
-        return _nested(_reshaped(array.storage), _places(kind))
+        return _tensors_as_lists(_reshaped(array.storage), _tensor_positions(kind))
     if isinstance(kind, pa.BaseExtensionType) and child_fields(kind.storage_type):
         return _reshaped(array.storage)
     if not child_fields(kind):
@@ -116,13 +126,13 @@ def _reshaped(array: pa.Array) -> pa.Array:
     return rebuild(array, inside, with_child_fields(kind, fields))
 
 
-def _places(kind: pa.FixedShapeTensorType) -> np.ndarray:
-    """Where each of a tensor's numbers is stored, in the shape that its user sees."""
+def _tensor_positions(kind: pa.FixedShapeTensorType) -> np.ndarray:
+    """Return where each of a tensor's numbers is stored, in the shape that its user sees."""
     return np.arange(kind.storage_type.list_size).reshape(kind.shape).transpose(kind.permutation)
 
 
-def _nested(tensors: pa.Array, places: np.ndarray) -> pa.Array:
-    """Flat tensors as lists of lists."""
+def _tensors_as_lists(tensors: pa.Array, places: np.ndarray) -> pa.Array:
+    """Turn flat tensors into lists of lists, given the position of each of their numbers."""
     starts = np.arange(len(tensors) - tensors.null_count) * places.size
     values = children(tensors)[0].take(np.add.outer(starts, places.ravel()).ravel())
     for size in reversed(places.shape):
@@ -132,7 +142,10 @@ def _nested(tensors: pa.Array, places: np.ndarray) -> pa.Array:
 
 
 def _feature(kind: pa.DataType, declared: Any) -> dict[str, Any]:
-    """The feature of a `_hub_type`, with those parts of the declared one that still describe it."""
+    """Make the `datasets` feature for a type that `_hub_type` returned.
+
+    The parts of the `declared` feature that still describe it are kept.
+    """
     declared = {"feature": declared[0]} if isinstance(declared, list) and declared else declared
     declared = declared if isinstance(declared, dict) else {}
     name = declared.get("_type")
@@ -151,11 +164,11 @@ def _feature(kind: pa.DataType, declared: Any) -> dict[str, Any]:
         length = {"length": kind.list_size} if types.is_fixed_size_list(kind) else {}
         layout = "LargeList" if types.is_large_list(kind) else "List"
         return {"feature": item, **length, "_type": layout}
-    return {"dtype": _SPELLED.get(str(kind), str(kind)), "_type": "Value"}
+    return {"dtype": _DTYPE_NAMES.get(str(kind), str(kind)), "_type": "Value"}
 
 
 def _for_card(feature: dict[str, Any]) -> dict[str, Any]:
-    """A feature in the shorter form that a card's front matter has."""
+    """Rewrite a feature in the shorter form that a card's front matter has."""
     if not isinstance(name := feature.get("_type"), str):
         return {"struct": [{"name": key, **_for_card(inner)} for key, inner in feature.items()]}
     options = {key: value for key, value in feature.items() if key != "_type"}
@@ -171,13 +184,19 @@ def _for_card(feature: dict[str, Any]) -> dict[str, Any]:
     return {"dtype": {word: options} if options else word}
 
 
-def described(name: str, licence: str | None, tags: Sequence[str]) -> dict[str, Any]:
+def descriptive_metadata(name: str, licence: str | None, tags: Sequence[str]) -> dict[str, Any]:
+    """Make the part of a card's front matter that has the dataset's name, licence and tags."""
     labels = [" ".join(tag.split()) for tag in (*tags, "tabular", "odvs")]
     pretty = " ".join(name.split())
-    return {"pretty_name": pretty, **_licence(licence), "tags": list(dict.fromkeys(labels))}
+    return {
+        "pretty_name": pretty,
+        **_licence_metadata(licence),
+        "tags": list(dict.fromkeys(labels)),
+    }
 
 
-def of_rows(schema: pa.Schema, rows: int, size_bytes: int) -> dict[str, Any]:
+def data_metadata(schema: pa.Schema, rows: int, size_bytes: int) -> dict[str, Any]:
+    """Make the part of a card's front matter that has the size, files and features of the data."""
     files = [{"split": "train", "path": SHARDS}]
     return {
         "size_categories": [size_category(rows)],
@@ -190,12 +209,14 @@ def of_rows(schema: pa.Schema, rows: int, size_bytes: int) -> dict[str, Any]:
 
 
 def size_category(rows: int) -> str:
+    """Return the Hub's size category for a number of rows, such as `1K<n<10K`."""
     if (at := len(str(rows)) - 4) < 0:
         return "n<1K"
-    return f"{_POWERS[at]}<n<{_POWERS[at + 1]}" if at + 1 < len(_POWERS) else "n>1T"
+    return f"{_SIZE_LABELS[at]}<n<{_SIZE_LABELS[at + 1]}" if at + 1 < len(_SIZE_LABELS) else "n>1T"
 
 
-def _licence(given: str | None) -> dict[str, str]:
+def _licence_metadata(given: str | None) -> dict[str, str]:
+    """Make a card's licence fields: the Hub's identifier, or else `other` and its own name."""
     name = re.sub(r"[^a-z0-9.]+", "-", (given or "unknown").lower()).strip("-.")
     plain = re.sub(r"-(only|or-later)$", "", _SPDX_SPELLINGS.get(name, name))
     if _LICENCES.fullmatch(plain):

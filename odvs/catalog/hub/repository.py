@@ -1,4 +1,4 @@
-"""`publish`: a version as a Hugging Face repository."""
+"""`odvs publish`: building a version as a Hugging Face repository, in a folder or on the Hub."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from odvs.backend import Backend
-from odvs.catalog.hub.card import card_of
+from odvs.catalog.hub.card import snapshot_card
 from odvs.catalog.hub.features import SHARDS, as_hub_array, hub_schema
 from odvs.errors import InputError
 from odvs.io.files import PARTIAL_FILES, atomic_write, partial_path, reporting_write_errors
@@ -27,8 +27,8 @@ from odvs.versions.revisions import short_name
 from odvs.versions.user_files import Location, sha256_of
 
 _GROUP_BYTES = 64 << 20
-_SMALLEST_SHARD = 1000
-# Lists the files of the last build, each with its SHA-256.
+_MIN_SHARD_BYTES = 1000
+# This file lists those of the last build, each with its SHA-256.
 MANIFEST = ".odvs-publish.json"
 _FORMAT = 1
 # The folder may be a clone of the Hub's repository.
@@ -36,7 +36,11 @@ _LEFT_ALONE = (".git", ".gitattributes", ".DS_Store", MANIFEST, PARTIAL_FILES)
 
 
 class Published(Result):
-    """`files` are relative to the repository. `url` is that of the commit on the Hub."""
+    """The result of publishing a version as a Hugging Face repository.
+
+    `files` are relative to the repository. `output` is the folder, if one was asked for, and `url`
+    is that of the commit on the Hub, if it was uploaded.
+    """
 
     dataset: str
     version: str | None
@@ -59,13 +63,21 @@ def publish(
     public: bool,
     shard_size: int | str,
 ) -> Published:
+    """Write a version as Parquet shards with a dataset card, to a folder, to the Hub, or to both.
+
+    `output` names the folder and `to` the repository, which is created as private unless `public`
+    is set.
+    """
     if output is None and to is None:
         raise InputError("There is nowhere to publish to.", "Pass --output FOLDER, --to or both.")
-    repository, shard_bytes = None if to is None else _repository(to), _bytes(shard_size)
+    repository, shard_bytes = (
+        None if to is None else _parse_repository(to),
+        _parse_shard_size(shard_size),
+    )
     snapshot, scratch = snapshot_of(backend, revision), backend.workspace()
-    folder = scratch.new_path("") if output is None else _folder(output)
+    folder = scratch.new_path("") if output is None else _output_folder(output)
     with replacing(folder) as draft:
-        card = card_of(backend, snapshot, licence, repository)
+        card = snapshot_card(backend, snapshot, licence, repository)
         with atomic_write(draft / "README.md") as file:
             file.write(card.content.encode())
         rows = _write_shards(backend, snapshot, draft, shard_bytes)
@@ -93,7 +105,10 @@ def publish(
 
 
 def _write_shards(backend: Backend, snapshot: Snapshot, folder: Path, shard_bytes: int) -> int:
-    """Returns the number of rows. A shard ends with the row group that fills it."""
+    """Write a snapshot's rows as Parquet shards in a folder, and return the number of rows.
+
+    A shard ends with the row group that fills it.
+    """
     version = Version(backend, snapshot, None)
     schema, paths, rows = hub_schema(version.schema), list[Path](), 0
     groups = _row_groups(version, schema, min(shard_bytes, _GROUP_BYTES))
@@ -113,6 +128,7 @@ def _write_shards(backend: Backend, snapshot: Snapshot, folder: Path, shard_byte
 
 
 def _row_groups(version: Version, schema: pa.Schema, group_bytes: int) -> Iterator[pa.Table]:
+    """Yield a version's rows in the Hub's types, as tables of roughly `group_bytes` each."""
     waiting, size = [], 0.0
     for block in version.to_batches():
         batch = pa.record_batch(list(map(as_hub_array, block.columns, schema.types)), schema=schema)
@@ -128,7 +144,8 @@ def _row_groups(version: Version, schema: pa.Schema, group_bytes: int) -> Iterat
         yield pa.Table.from_batches(waiting)
 
 
-def _repository(to: str) -> str:
+def _parse_repository(to: str) -> str:
+    """Extract `owner/name` from `hf_hub://owner/name`, and refuse any other address."""
     from odvs.sources.locations.hub.fetch import HubSource
 
     uri = Uri.parse(to)
@@ -138,19 +155,21 @@ def _repository(to: str) -> str:
     return hub.repository
 
 
-def _folder(output: Location) -> Path:
+def _output_folder(output: Location) -> Path:
+    """Resolve `--output` to an absolute local path, and refuse a URI."""
     text = os.fspath(output)
     if not text or "\0" in text or Uri.parse(text):
         raise InputError("--output takes a folder on this machine.", "For the Hub, use --to.")
     return local_path(text).resolve()
 
 
-def _bytes(size: int | str) -> int:
+def _parse_shard_size(size: int | str) -> int:
+    """Turn a size such as `500MB` into bytes, and refuse one that is too small for a shard."""
     try:
         number = int(TypeAdapter(ByteSize).validate_python(size))
     except ValidationError:
         number = 0
-    if number < _SMALLEST_SHARD:
+    if number < _MIN_SHARD_BYTES:
         raise InputError(
             f"{quoted(size)} is no size for a shard.", "Give 1kB or more, as in 500MB."
         )
@@ -167,7 +186,8 @@ def replacing(folder: Path) -> Iterator[Path]:
             draft.mkdir(parents=True)
             yield draft
             built = {name: sha256_of(draft / name) for name in files_in(draft)}
-            # In this order, so that the manifest knows whatever an interruption leaves.
+            # The old files go first and the new ones come last, so that the manifest knows whatever
+            # an interruption leaves.
             for name in _earlier_build(folder):
                 (folder / name).unlink()
             with atomic_write(folder / MANIFEST) as file:
@@ -183,6 +203,7 @@ def replacing(folder: Path) -> Iterator[Path]:
 
 
 def files_in(folder: Path) -> list[str]:
+    """List the relative paths of a folder's files, without Git's and ODVS's own bookkeeping."""
     tops = [top for top in folder.iterdir() if not any(map(top.match, _LEFT_ALONE))]
     inner = [path for top in tops if not top.is_symlink() for path in top.rglob("*")]
     found = (path for path in [*tops, *inner] if path.is_symlink() or not path.is_dir())
@@ -190,7 +211,10 @@ def files_in(folder: Path) -> list[str]:
 
 
 def _earlier_build(folder: Path) -> list[str]:
-    """Its files. Raises InputError if there is any other, or one has been edited."""
+    """List the files that the last build left in a folder.
+
+    Raises InputError if the folder has any other file, or one has been edited.
+    """
     if not folder.exists():
         return []
     if not folder.is_dir():

@@ -1,4 +1,4 @@
-"""Alembic runs this on the connection that the registry hands it."""
+"""Alembic's entry point, which runs the migrations on the connection that the registry gives it."""
 
 from alembic import context
 

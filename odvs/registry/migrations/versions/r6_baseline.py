@@ -15,6 +15,7 @@ _JSON = ("column_descriptions", "sample_rows", "constraints", "terms", "schema_f
 
 
 def upgrade() -> None:
+    """Create the registry's tables as they were in format 6."""
     op.create_table(
         "odvs_datasets",
         sa.Column("id", sa.Uuid, primary_key=True),
@@ -125,4 +126,5 @@ def upgrade() -> None:
 
 
 def _keys(*names: str) -> list[sa.Column[str]]:
+    """Make text columns of these names that belong to the primary key."""
     return [sa.Column(name, sa.Text, primary_key=True) for name in names]

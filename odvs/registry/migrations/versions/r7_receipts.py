@@ -3,13 +3,14 @@
 import sqlalchemy as sa
 from alembic import op
 
-from odvs.registry.records import folded, source_columns
+from odvs.registry.records import fold_for_search, source_columns
 
 revision = "7"
 down_revision = "6"
 
 
 def upgrade() -> None:
+    """Bring the registry from format 6 to format 7."""
     op.create_table(
         "odvs_receipts",
         sa.Column("namespace", sa.Text, primary_key=True),
@@ -22,7 +23,7 @@ def upgrade() -> None:
 
 
 def _redact_sources() -> None:
-    """Format 6 kept more of a URL's parameters, which were also part of its identity."""
+    """Remove the URL parameters that format 6 kept in external sources and in their identities."""
     connection, found = op.get_bind(), sa.MetaData()
     datasets = sa.Table("odvs_datasets", found, autoload_with=connection)
     derivations = sa.Table("odvs_derivations", found, autoload_with=connection)
@@ -30,7 +31,9 @@ def _redact_sources() -> None:
         new = source_columns(row.source)
         if (new["source"], new["source_key"]) == (row.source, row.source_key):
             continue
-        text = (row.search_text or "").replace(folded(row.source), folded(new["source"]))
+        text = (row.search_text or "").replace(
+            fold_for_search(row.source), fold_for_search(new["source"])
+        )
         update = datasets.update().where(datasets.c.id == row.id)
         connection.execute(update.values(**new, search_text=text))
         # The commits that read the source are indexed under its key. Two may now have one key.
