@@ -34,6 +34,14 @@ class NewerFormatError(StorageError):
     """A later release wrote it. Unlike an outage, this is never worked around."""
 
 
+def damaged_property(name: str) -> StorageError:
+    """Make the error for one of ODVS's table properties that cannot be parsed."""
+    return StorageError(
+        f"The table property {name} is damaged, or from a later release.",
+        "Upgrade ODVS, or unset the property with the engine that changed it.",
+    )
+
+
 class InputError(OdvsError):
     """Wrong usage, or input that cannot be read."""
 

@@ -136,7 +136,7 @@ class RemoteStore:
                 entry.base,
                 entry.parents,
             ):
-                raise ValueError(f"the parcel of snapshot {number} contradicts the index")
+                raise ValueError(f"the bundle of snapshot {number} contradicts the index")
             return bundle
 
         return in_parallel(read, numbers)

@@ -43,8 +43,8 @@ _EMPTY_REMEDIES = {
 }
 NO_RECORDS_REMEDY = "To commit an empty version, use a CSV or Parquet file with a header."
 READABLE_FORMATS = (
-    "ODVS reads CSV, JSON, JSON Lines, Parquet, Arrow, ORC and Excel files, also in gzip, zstd or "
-    "zip."
+    "ODVS reads CSV, JSON, JSON Lines, Parquet, Arrow, ORC and Excel files, also in gzip, zstd, "
+    "bz2, xz or zip."
 )
 
 

@@ -194,6 +194,15 @@ def test_postgres_is_asked_with_a_password_that_is_stored_nowhere(postgres, coll
     assert "not allowed" in vetted.warnings[0]
 
 
+def test_detection_finds_the_same_relation_as_an_ingest(postgres, store):
+    uri = postgres.new_database()
+    with psycopg.connect(uri) as connection:
+        connection.execute("CREATE SCHEMA shop; CREATE MATERIALIZED VIEW shop.m AS SELECT 1 AS n")
+        connection.execute(f'ALTER DATABASE "{connection.info.dbname}" SET search_path = shop')
+
+    assert columns(store.registry.register("m", f"{uri}.m")) == [("n", "integer")]
+
+
 @pytest.mark.parametrize(
     "source",
     [

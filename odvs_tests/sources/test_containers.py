@@ -66,6 +66,16 @@ def test_a_truncated_packed_file_is_refused(read, packer, lost):
         read(packed[:-lost], "in.bin")
 
 
+def test_a_folder_gives_its_packed_files_under_every_suffix(store, write):
+    suffixes = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}
+    for suffix, packer in suffixes.items():
+        write(f"in/a.csv.{suffix}", PACKERS[packer](f"name\n{suffix}\n".encode()))
+
+    store.ingest("in", "d")
+
+    assert sorted(store.read("d").to_arrow()["name"].to_pylist()) == sorted(suffixes)
+
+
 def test_the_one_table_of_an_archive_is_read_beside_its_readme(read):
     members = {"x/": b"", "x/in.csv": CSV, "__MACOSX/x/._in.csv": b"\0", "README.txt": b"Hello"}
     table, report = read(archive(members), "in.zip")

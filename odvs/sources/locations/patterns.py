@@ -25,7 +25,7 @@ _IGNORE_PATTERNS = {
     r"|desktop\.ini|lost\+found|\$recycle\.bin)$|_\$folder\$$",
 }
 _ANY_IGNORED = re.compile("|".join(_IGNORE_PATTERNS.values()), re.I)
-_PACKED = r"(\.(gz|bz2|xz|zst))?"
+_PACKED = r"(\.(gz|gzip|bz2|xz|zstd?))?"
 _DATA = re.compile(
     rf"\.(csv|tsv|jsonl?|ndjson|parquet|pq|arrows?|feather|ipc|orc|xls[xmb]?|ods|zip){_PACKED}$",
     re.IGNORECASE,

@@ -17,6 +17,8 @@ from typing import NamedTuple, TypeVar
 from pyiceberg.io import FileIO
 from pyiceberg.table.snapshots import Snapshot
 
+from odvs.errors import damaged_property
+
 Node = TypeVar("Node")
 _PREFIX = "odvs.inherited."
 
@@ -129,8 +131,11 @@ def read_inherited(properties: Mapping[str, str]) -> list[InheritedMetadata]:
     for name, text in properties.items():
         if name.startswith(_PREFIX):
             branch, _, number = name.removeprefix(_PREFIX).rpartition("@")
-            commit, sha256, path = text.split(",", 2)
-            entries.append(InheritedMetadata(branch, int(number), int(commit), sha256, path))
+            try:
+                commit, sha256, path = text.split(",", 2)
+                entries.append(InheritedMetadata(branch, int(number), int(commit), sha256, path))
+            except ValueError:
+                raise damaged_property(name) from None
     return sorted(entries, key=lambda entry: entry.sequence_number)
 
 

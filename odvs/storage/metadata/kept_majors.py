@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pyiceberg.schema import Schema, index_by_id, index_name_by_id
 
-from odvs.errors import StorageError
+from odvs.errors import damaged_property
 
 # Ends the schema version of a commit whose schema is its branch's alone.
 DRAFT = "+draft"
@@ -55,10 +55,7 @@ def kept_majors(properties: dict[str, str]) -> dict[int, KeptMajorProperty]:
             except ValidationError:
                 kept = None
             if kept is None or kept.format > _FORMAT:
-                raise StorageError(
-                    f"The table property {name} is damaged, or from a later release.",
-                    "Upgrade ODVS, or unset the property with the engine that changed it.",
-                )
+                raise damaged_property(name)
             found[kept.major] = kept
     return found
 

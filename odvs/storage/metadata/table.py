@@ -18,7 +18,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.name_mapping import MappedField
 from pyiceberg.table.refs import SnapshotRefType
 
-from odvs.errors import StorageError
+from odvs.errors import StorageError, damaged_property
 from odvs.names import given_name, qualifier, quoted
 from odvs.storage.files.table_files import MissingFileError, TableFiles
 from odvs.storage.metadata.ancestry import (
@@ -140,7 +140,10 @@ class Table:
     def lost(self) -> dict[str, list[str] | None]:
         """The sidecar files that a repair gave up as lost, each with the key that it recovered."""
         marks = (item for item in self.raw.properties.items() if item[0].startswith(LOST))
-        return {name.removeprefix(LOST): json.loads(text)["key"] for name, text in marks}
+        try:
+            return {name.removeprefix(LOST): json.loads(text)["key"] for name, text in marks}
+        except (ValueError, TypeError, KeyError):
+            raise damaged_property(f"{LOST}FILE") from None
 
     def read_record(self, snapshot_id: int | None) -> CommitMetadata | None:
         """Read a commit's metadata file, and raise MissingFileError if it is missing.

@@ -2,10 +2,12 @@
 
 from itertools import combinations
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from odvs.storage.metadata.ancestry import CommitLinks, bridged, with_what_they_need
+import odvs
+from odvs.storage.metadata.ancestry import CommitLinks, bridged, read_inherited, with_what_they_need
 
 
 @st.composite
@@ -49,3 +51,8 @@ def test_the_fork_of_a_branch_that_is_merged_and_deleted_is_not_kept():
     assert with_what_they_need(graph, {4}, ()) == {4}
     assert with_what_they_need(graph, {3, 4}, ()) == {3, 4}
     assert with_what_they_need(graph, {2, 3}, ()) == {1, 2, 3}
+
+
+def test_a_damaged_inherited_property_is_named():
+    with pytest.raises(odvs.StorageError, match="main@1 is damaged"):
+        read_inherited({"odvs.inherited.main@1": "x"})

@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
-from itertools import count, product
+from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
 import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
+from psycopg import sql
 
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError, StorageError
@@ -48,18 +49,10 @@ _UNSTORABLE = {
     "json": "half of a surrogate pair",
 }
 _COLUMNS = """
-    SELECT column_name,
-        CASE WHEN data_type = 'ARRAY' THEN substr(udt_name, 2) || '[]'
-            WHEN data_type = 'USER-DEFINED' THEN udt_name
-            WHEN data_type = 'numeric' AND numeric_precision IS NOT NULL
-                THEN 'numeric(' || numeric_precision || ', ' || numeric_scale || ')'
-            ELSE data_type || coalesce('(' || character_maximum_length || ')', '') END,
-        col_description(
-            (quote_ident(table_schema) || '.' || quote_ident(table_name))::regclass,
-            ordinal_position::int
-        )
-    FROM information_schema.columns WHERE table_schema = %s AND table_name = %s
-    ORDER BY ordinal_position
+    SELECT attname, replace(format_type(atttypid, atttypmod), ',', ', '),
+        col_description(attrelid, attnum)
+    FROM pg_catalog.pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped
+    ORDER BY attnum
 """
 # Any other connection parameter could name another server, or a file.
 _PLAIN_PARAMETERS = {"user", "password", "sslmode", "application_name"}
@@ -88,12 +81,10 @@ def table_columns(uri: Uri, plain: bool) -> list[tuple[str, str, str | None]]:
     if plain and {unquote(item.partition("=")[0]) for item in items if item} - _PLAIN_PARAMETERS:
         raise InputError(f"{uri.public} has connection parameters that are not allowed here.")
     source = TableSource.parse(uri)
-    schemas = source.schema.spellings if source.schema else ["public"]
     with connected(source, uri.public) as connection:
-        for names in product(schemas, source.table.spellings):
-            if columns := connection.execute(_COLUMNS, names).fetchall():
-                return columns
-    raise InputError(f"There is no table or view {uri.public} that this user may see.")
+        table = PostgresTable.find(connection, source, uri.public)
+        name = sql.Identifier(table.schema, table.name).as_string(connection)
+        return connection.execute(_COLUMNS, [name]).fetchall()
 
 
 @contextmanager
