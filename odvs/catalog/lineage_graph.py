@@ -227,7 +227,7 @@ class _GraphBuilder:
 
     def __init__(self, backend: Backend) -> None:
         self._settings, self._find = backend.settings, cache(backend.catalog.find)
-        self._external = cache(backend.registry.external_at)
+        self._external = cache(backend.registry.external_name_of)
         self.nodes: dict[str, LineageNode] = {}
         # A set that keeps its order.
         self.edges: dict[LineageEdge, None] = {}

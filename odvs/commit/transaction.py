@@ -290,7 +290,7 @@ class Transaction:
         return self._workspace
 
     @property
-    def contents(self) -> SnapshotReader:
+    def reader(self) -> SnapshotReader:
         """A reader for the rows and files of the head's commit."""
         if self._reader is None:
             self._reader = SnapshotReader(self.tip, self.workspace)

@@ -49,7 +49,7 @@ def repair(backend: Backend) -> Repaired:
 def _salvage(backend: Backend, name: str) -> SalvageResult | None:
     """Salvage one dataset, or return None if it is gone or has no commit by ODVS."""
     table = backend.catalog.find_stored(name)
-    if table is None or not table.record_files:
+    if table is None or not table.commit_metadata_files:
         return None
     return salvage(backend.catalog, table, backend.registry.indexed_key(table))
 

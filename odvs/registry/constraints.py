@@ -145,7 +145,7 @@ class ConstraintLog(RegistryModel):
         new = {f"{now + at:016x}-{uuid.uuid4().hex[:12]}": rule for at, rule in enumerate(added)}
         return self.merged(ConstraintLog(rules=new, dropped=tuple(self.rules.keys() - kept.keys())))
 
-    def following(self, old: str, new: str) -> "ConstraintLog":
+    def with_renamed_target(self, old: str, new: str) -> "ConstraintLog":
         """Return the log with its foreign keys to the dataset `old` pointing to `new`.
 
         They keep their ids, so a remote and its other clones, which have the old name, keep theirs.

@@ -104,7 +104,7 @@ class Registry:
             rows = records.where(datasets.c.id == number, datasets.c.name != entry_id)
         return next((row["name"] for row in rows if not row["hidden"]), None)
 
-    def external_at(self, identity: Identity) -> str | None:
+    def external_name_of(self, identity: Identity) -> str | None:
         """Return the display name of the external dataset that has this source, if any."""
         if not exists(self._settings):
             return None

@@ -183,7 +183,9 @@ def follow_rename(backend: Backend, table: Table, old: str) -> None:
     names = {table.name, *referring_names(backend, table, old)}
     for name in backend.catalog.stored_names(backend.catalog.namespace_of(table.name)):
         if former_name(name) in names:
-            keep_in_table(backend, name, lambda declared: declared.following(old, table.name))
+            keep_in_table(
+                backend, name, lambda declared: declared.with_renamed_target(old, table.name)
+            )
 
 
 def _move(

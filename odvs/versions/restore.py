@@ -169,7 +169,7 @@ def _redo_target(tip: Snapshot, branch: str) -> Snapshot | None:
 
 def _is_head(transaction: Transaction, old: SnapshotReader, then: Head) -> bool:
     """Tell whether the head already has the stored rows of `old`, and the settings of `then`."""
-    head, now = transaction.head, transaction.contents
+    head, now = transaction.head, transaction.reader
     if (head.schema, head.columns, head.rules) != (then.schema, then.columns, then.rules):
         return False
     if now.sizes.keys() != old.sizes.keys():
@@ -193,7 +193,7 @@ def _commit(
     layout = TableLayout.of_earlier(then, transaction.head)
     layout.refuse_unwritable()
     transaction.start_run(transaction.table)
-    result, now = describe_move(transaction, then.snapshot), transaction.contents
+    result, now = describe_move(transaction, then.snapshot), transaction.reader
     verdict, write = transaction.check_snapshot(then.snapshot), partial(reuse_files, now, old)
     result = transaction.commit(
         result, Content(then.columns, then.rules, layout, now, write, verdict)

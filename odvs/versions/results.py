@@ -40,7 +40,7 @@ def describe_move(transaction: Transaction, snapshot: Snapshot) -> MergeResult:
     """Say what it would change to give the branch the content of a stored snapshot."""
     tip = transaction.tip.in_schema(transaction.head.schema or transaction.tip.schema)
     found = diff_snapshots(tip, snapshot, transaction.workspace)
-    rows = len(transaction.contents.addresses) + found.added - found.removed
+    rows = len(transaction.reader.addresses) + found.added - found.removed
     counts = Counts(found.added, found.removed, found.changed)
     result = transaction.describe(rows, counts, found.schema_changes)
     return merge_result(transaction, result, found.rule_changes)
@@ -48,5 +48,5 @@ def describe_move(transaction: Transaction, snapshot: Snapshot) -> MergeResult:
 
 def nothing_to_commit(transaction: Transaction, warnings: Sequence[str] = ()) -> MergeResult:
     """End an attempt whose branch has all of the changes already."""
-    result = transaction.describe(len(transaction.contents.addresses), warnings=warnings)
+    result = transaction.describe(len(transaction.reader.addresses), warnings=warnings)
     return transaction.unchanged(merge_result(transaction, result))

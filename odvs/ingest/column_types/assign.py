@@ -158,9 +158,9 @@ def _settle(
         column = _settle_json(field, pieces, plan, inference, job.request.allow_breaking)
     elif plan.declared or not job.request.allow_breaking:
         # pandas writes integers as 1.0 beside an empty cell, which is no reason to widen them.
-        column = inference.settle_declared(spelling, pieces, plan.wanted, plan.style)
+        column = inference.infer_declared(spelling, pieces, plan.wanted, plan.style)
     else:
-        column = inference.settle(spelling, pieces, plan.wanted, plan.style)
+        column = inference.infer(spelling, pieces, plan.wanted, plan.style)
     if spelling in IN_CELLS:
         column = keep_offsets_as_text(field.name, column, pieces, plan)
     if spelling and (plan.new_words or plan.new_format):
@@ -168,7 +168,7 @@ def _settle(
             _settle_json(field, pieces, replace(plan, wanted=None), inference, True)
             if spelling in IN_JSON
             else keep_offsets_as_text(
-                field.name, inference.settle(spelling, pieces, None, plan.style), pieces, plan
+                field.name, inference.infer(spelling, pieces, None, plan.style), pieces, plan
             )
         )
         if afresh.type not in (pa.string(), pa.null(), JSON) and (plan.new_words or afresh.format):
@@ -182,7 +182,7 @@ def _settle(
     if plan.forced and not parse_dtype(plan.forced).accepts(column.type):
         if spelling is None and field.type == pa.string():
             words = inference.for_text()
-            column = words.settle_declared(Spelling.STRING, pieces, plan.wanted, plan.style)
+            column = words.infer_declared(Spelling.STRING, pieces, plan.wanted, plan.style)
         elif spelling in (None, Spelling.NESTED, Spelling.MIXED) and plan.wanted is not None:
             column = _converted(job, column, plan.wanted, retype)
     return column, []
@@ -208,28 +208,28 @@ def _settle_json(
     exact = JsonTypes(workspace, known, plan.spelling, loose=plan.declared and known != JSON)
     nested = spelling != Spelling.STRING and bool(openers_of(pieces) & {OBJECT, ARRAY})
     if nested or known == JSON or (known is not None and types.is_nested(known)):
-        return exact.settle(spelling, pieces)
+        return exact.infer(spelling, pieces)
     texts, read_as = pieces, spelling
     if spelling == Spelling.MIXED:
         texts, read_as = [workspace.keep(unquoted(t)) for t in loaded(pieces)], Spelling.VALUE
     if plan.declared:
-        return inference.for_text().settle_declared(read_as, texts, known, plan.style)
+        return inference.for_text().infer_declared(read_as, texts, known, plan.style)
     wordless = replace(inference, marks=())
     # As text, 1 and "1" would be one value.
     mixes_text = known == pa.string() and spelling == Spelling.MIXED
     if known is not None and plan.spelling is None and not mixes_text:
-        column = wordless.settle_declared(read_as, texts, known, plan.style)
+        column = wordless.infer_declared(read_as, texts, known, plan.style)
         fits = widen(known, column.type) is not None
         if fits and (column.type == pa.null() or _is_spelled_as(known, spelling, pieces)):
             return column
-        own = exact.settle(spelling, pieces)
+        own = exact.infer(spelling, pieces)
         if fits and not may_retype:
             raise _other_kind(field.name, known, own.type)
         return own if own.type != JSON or may_retype else InferredColumn(pa.string(), texts)
-    column = exact.settle(spelling, pieces)
+    column = exact.infer(spelling, pieces)
     if column.type != pa.string() or known == pa.string():
         return column
-    times = wordless.settle(spelling, pieces, known, plan.style)
+    times = wordless.infer(spelling, pieces, known, plan.style)
     if not types.is_temporal(times.type):
         return column
     if plan.orders_by_time or (times.format and times.format == plan.style.date_format):

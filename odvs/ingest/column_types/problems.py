@@ -172,7 +172,7 @@ def _cause(
     if spelling_of(field) in IN_JSON and not plan.declared:
         inference = replace(inference, marks=())
     pieces = as_integers(texts) if plan.declared and pa.types.is_integer(kind) else texts
-    cast_error = inference.misfit(pieces, kind, plan.style)
+    cast_error = inference.first_cast_error(pieces, kind, plan.style)
     # In a column of local numbers or dates, the first that is not plain is not the one at fault.
     if not (plan.style.decimal or plan.style.date_format or kind == JSON):
         near = near_miss(texts, ("", *inference.marks), field.name)
@@ -231,7 +231,7 @@ def _are_numbers(texts: Sequence[Piece], marks: Sequence[str], inference: Infere
     """Tell whether a text column would be read as numbers, or nearly, if it were CSV cells."""
     if not all_match(first_values(texts, marks), "|".join(map(number_pattern, ".,"))):
         return False
-    as_cells = inference.settle(Spelling.CELL, texts, None)
+    as_cells = inference.infer(Spelling.CELL, texts, None)
     return is_number(as_cells.type) or as_cells.doubt is not None
 
 

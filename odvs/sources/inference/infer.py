@@ -60,7 +60,7 @@ class Inference:
     marks: tuple[str, ...]
     workspace: Workspace
 
-    def settle(
+    def infer(
         self,
         spelling: Spelling,
         pieces: Sequence[Piece],
@@ -96,7 +96,7 @@ class Inference:
         local = local or respell_dates(pieces, marks, style, self.workspace)
         return self._of_respelled(local, pieces, known) if local else settled
 
-    def settle_declared(
+    def infer_declared(
         self,
         spelling: Spelling,
         pieces: Sequence[Piece],
@@ -107,7 +107,7 @@ class Inference:
 
         For an integer type, `1.0` then counts as an integer.
         """
-        settled = self.settle(spelling, pieces, kind, style)
+        settled = self.infer(spelling, pieces, kind, style)
         if kind is None or not types.is_integer(kind) or settled.type in (kind, pa.null()):
             return settled
         if settled.doubt:
@@ -118,7 +118,7 @@ class Inference:
         whole = self._try_type(as_integers(pieces), kind, ("", *self.marks))
         return replace(whole, plain=False, format=settled.format) if whole else settled
 
-    def misfit(
+    def first_cast_error(
         self, pieces: Sequence[Piece], kind: pa.DataType, style: ColumnFormat
     ) -> tuple[int, str] | None:
         """Return the index and text of the first value that is not of type `kind`, or None."""

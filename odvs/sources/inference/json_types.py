@@ -67,7 +67,7 @@ class JsonTypes:
     spelling: str | None = None
     loose: bool = False
 
-    def settle(self, spelling: Spelling, pieces: Sequence[Piece]) -> InferredColumn:
+    def infer(self, spelling: Spelling, pieces: Sequence[Piece]) -> InferredColumn:
         """Convert a column of JSON values to a type that gives them back the same, or to json."""
         known = pa.null() if self.known is None else self.known
         if spelling == Spelling.STRING and known != JSON:
@@ -100,7 +100,7 @@ class JsonTypes:
             )
         if openers_of(minified) != {ARRAY if is_list(self.known) else OBJECT}:
             return None
-        return self.settle(Spelling.NESTED, minified)
+        return self.infer(Spelling.NESTED, minified)
 
     def _strings(self, texts: Sequence[Piece], known: pa.DataType) -> InferredColumn:
         """Convert a column of JSON strings to dates or timestamps, or else keep it as text.

@@ -53,7 +53,7 @@ def compaction_layout(old: SnapshotReader) -> TableLayout:
     refuse_split_columns(snapshot)
     metadata, commit_metadata, rules = (
         snapshot.table.raw.metadata,
-        snapshot.nearest_record,
+        snapshot.nearest_commit_metadata,
         head.rules,
     )
     spec = metadata.specs()[commit_metadata.spec_id] if commit_metadata else metadata.spec()

@@ -96,7 +96,7 @@ def remove(catalog: TableCatalog, plan: RetentionPlan, keep_metadata_of: Collect
         if new.merged != old.merged:
             wanted[f"{MERGED}{number}"] = format_ids(new.merged)
     for number in keep_metadata_of:
-        path, sha256 = table.record_files[number]
+        path, sha256 = table.commit_metadata_files[number]
         wanted[f"{KEPT_RECORD}{number}"] = f"{sha256},{path}"
     wanted |= {f"{MAIN_AT}{at}": str(number) for at, number in _main_log(plan).items()}
     unwanted = [

@@ -88,11 +88,11 @@ class GarbageCollector:
         needed = _file_names(staying.files) | _file_names(
             set(iceberg_metadata_files(table)) - sidecars
         )
-        needed |= _file_names(table.record_files[number][0] for number in keep_metadata_of)
+        needed |= _file_names(table.commit_metadata_files[number][0] for number in keep_metadata_of)
         needed |= _file_names(entry.path for entry in table.inherited)
         # A lost file that is back from a backup must wait for the next repair.
         needed |= _file_names(table.lost)
-        if any(path in table.lost for path, _ in table.record_files.values()):
+        if any(path in table.lost for path, _ in table.commit_metadata_files.values()):
             # Only the lost commit metadata could say which order layers it needs.
             needed |= _file_names(f.path for f in self._listed if f.path.endswith("-order.parquet"))
         unneeded = [location for location in sidecars if _file_name(location) not in needed]
@@ -154,7 +154,7 @@ class GarbageCollector:
         leaving = self._inventory.take(table, (table.snapshots[number] for number in plan.due))
         keep_metadata_of = {
             number
-            for number in table.record_files.keys() - plan.kept - plan.waiting
+            for number in table.commit_metadata_files.keys() - plan.kept - plan.waiting
             if (metadata := self._inventory.commit_metadata(leaving, number)) is None
             or not paths.isdisjoint(metadata.files)
         }

@@ -38,7 +38,7 @@ class RecordedHashes:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._known: dict[str, str] = {}
-        self._unread = dict.fromkeys(table.record_files)
+        self._unread = dict.fromkeys(table.commit_metadata_files)
         # The commits whose metadata could not be read.
         self.failures: dict[int, StorageError] = {}
 
@@ -58,7 +58,7 @@ class RecordedHashes:
         """Take in the hashes from one commit's metadata, or note why it cannot be read."""
         del self._unread[commit]
         try:
-            metadata = self._table.read_record(commit)
+            metadata = self._table.read_commit_metadata(commit)
         except StorageError as error:
             self.failures[commit] = error
         else:
@@ -94,7 +94,7 @@ class SnapshotFiles:
 
     def metadata_file(self, commit: int) -> StoredFile:
         """Describe the file that holds a commit's metadata."""
-        path, sha256 = self.table.record_files[commit]
+        path, sha256 = self.table.commit_metadata_files[commit]
         return StoredFile(self.table.files.absolute(path), "record", sha256)
 
     def read(self, file: StoredFile, parse: Callable[[bytes], Parsed]) -> Parsed | None:
@@ -140,7 +140,7 @@ class Inventory:
 
     def commit_metadata(self, needed: SnapshotFiles, commit: int) -> CommitMetadata | None:
         """Read a commit's metadata, and add its file to `needed`. None means lost or faulty."""
-        if needed.table.record_files[commit][0] in needed.table.lost:
+        if needed.table.commit_metadata_files[commit][0] in needed.table.lost:
             return None
         return self._read(needed, needed.metadata_file(commit), CommitMetadata.model_validate_json)
 

@@ -116,7 +116,7 @@ def purge_table(catalog: TableCatalog, table: Table, files: list[Listed]) -> Non
 def _file_names(table: Table) -> set[str]:
     """Return the names, without folders, of all the files that a table needs."""
     needed = Inventory().take(table, table.snapshots.values()).files
-    sidecars = (path for path, _ in table.record_files.values())
+    sidecars = (path for path, _ in table.commit_metadata_files.values())
     return {
         location.rpartition("/")[2]
         for location in (*needed, *sidecars, *iceberg_metadata_files(table))

@@ -226,7 +226,9 @@ class Relocation:
             number: self._rewrite_manifest_list(snapshot)
             for number, snapshot in table.snapshots.items()
         }
-        found = {number: table.record_of(number) for number in table.record_files}
+        found = {
+            number: table.find_commit_metadata(number) for number in table.commit_metadata_files
+        }
         rewritten = {
             number: self._rewrite_commit_metadata(number, old)
             for number, old in found.items()
@@ -261,7 +263,7 @@ class Relocation:
             files[self.replaced[path]] = self.new_files.hashes[self.replaced[path]]
         commit_metadata = old.model_copy(update={"files": dict(sorted(files.items()))})
         path = f"metadata/snap-{number}-{secrets.token_hex(4)}-odvs.json"
-        self.replaced[self._table.record_files[number][0]] = path
+        self.replaced[self._table.commit_metadata_files[number][0]] = path
         return self.new_files.write(path, commit_metadata.model_dump_json().encode()), path
 
     def _rewrite_manifest_list(self, snapshot: Snapshot) -> str:

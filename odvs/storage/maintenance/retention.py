@@ -51,7 +51,7 @@ class RetentionPlan:
         # purpose.
         wanted = named | recent | _retained(table, now) | (foreign if table.is_foreign else set())
         # A commit whose metadata is lost inherits its rules too.
-        foreign |= {n for n, (path, _) in table.record_files.items() if path in table.lost}
+        foreign |= {n for n, (path, _) in table.commit_metadata_files.items() if path in table.lost}
         kept = with_what_they_need(graph, wanted, foreign)
         unwanted = graph.keys() - kept
         waited = {n for n, m in marks.items() if now - m.milliseconds / 1000 > expiry.WAIT_SECONDS}

@@ -69,7 +69,7 @@ def _check_sidecars(table: Table) -> tuple[dict[str, int], set[str]]:
         whole[path] = len(content)
         return content
 
-    for number, metadata_file in table.record_files.items():
+    for number, metadata_file in table.commit_metadata_files.items():
         # Metadata that has outlasted its commit serves only for its hashes.
         if (content := read(*metadata_file)) and number in table.snapshots:
             for layer in CommitMetadata.model_validate_json(content).order:
@@ -82,5 +82,5 @@ def _metadata_in_force(table: Table, key: Sequence[str]) -> set[str]:
     """Find the commit metadata files whose rules apply to a branch that has the key's columns."""
     heads = (table.snapshots[number] for number in table.branches.values())
     fitting = (h for h in heads if key and set(key) <= {field.name for field in h.schema.fields})
-    owners = filter(None, (next(head.rule_givers(), None) for head in fitting))
-    return {table.record_files[owner][0] for owner in owners}
+    owners = filter(None, (next(head.config_sources(), None) for head in fitting))
+    return {table.commit_metadata_files[owner][0] for owner in owners}

@@ -154,9 +154,9 @@ def _past_field_ids(tip: Snapshot) -> set[int]:
 
 def _expired_branch_schema(snapshot: Snapshot) -> Schema | None:
     """Find the schema of the expired commit that a snapshot inherits from, unless main had it."""
-    table, source_id = snapshot.table, next(snapshot.rule_givers(), None)
-    main, metadata = table.ref(MAIN), snapshot.nearest_record
-    if metadata is None or main is None or source_id in set(main.rule_givers()):
+    table, source_id = snapshot.table, next(snapshot.config_sources(), None)
+    main, metadata = table.ref(MAIN), snapshot.nearest_commit_metadata
+    if metadata is None or main is None or source_id in set(main.config_sources()):
         return None
     if any(entry.snapshot_id == source_id and entry.branch == MAIN for entry in table.inherited):
         return None

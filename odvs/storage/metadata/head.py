@@ -93,7 +93,7 @@ class Head:
         if self.table is None or self.schema is None:
             return DatasetConfig()
         source = self._rules_source
-        metadata = source.nearest_record if source else None
+        metadata = source.nearest_commit_metadata if source else None
         rules = metadata.rules if metadata else DatasetConfig()
         if source and "trim_text" not in rules.model_fields_set:
             rules = rules.model_copy(update={"trim_text": _infer_trim_text(source)})
@@ -129,7 +129,11 @@ class Head:
         """
         if (tip := self.snapshot) is None:
             return None
-        if self.follows and tip.rules_lost and not (tip.nearest_record or tip.recovered_key):
+        if (
+            self.follows
+            and tip.rules_lost
+            and not (tip.nearest_commit_metadata or tip.recovered_key)
+        ):
             return tip.table.ref(MAIN) or tip
         return tip.ruled_by or tip
 

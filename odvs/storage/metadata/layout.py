@@ -67,11 +67,11 @@ class TableLayout:
     def of_earlier(cls, then: Head, head: Head) -> "TableLayout":
         """Return the layout of the earlier commit `then`, with what other engines set since."""
         assert then.snapshot is not None and then.schema is not None, "it is a commit"
-        table, commit_metadata = then.snapshot.table, then.snapshot.nearest_record
+        table, commit_metadata = then.snapshot.table, then.snapshot.nearest_commit_metadata
         metadata, main = table.raw.metadata, table.ref(MAIN)
         defined = defined_schema(head, then.columns, then.schema.fields)
         schema, spec = _with_schema_id(defined, metadata), metadata.spec()
-        last = main.nearest_record if main else None
+        last = main.nearest_commit_metadata if main else None
         set_by_odvs = not table.is_foreign and (last is None or last.spec_id == spec.spec_id)
         if commit_metadata and (set_by_odvs or not binds(spec, schema)):
             spec = table.specs[commit_metadata.spec_id]

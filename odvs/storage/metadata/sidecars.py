@@ -35,8 +35,8 @@ def protection(
         return listing_updates(files, None, new, sizes)
     wanted, done = list(new), _listed_paths(files, table.raw.metadata)
     # Commit metadata is listed together with its layers, so a listed one need not be read.
-    for number, (path, _) in table.record_files.items():
-        if path not in done and table.record_of(number):
+    for number, (path, _) in table.commit_metadata_files.items():
+        if path not in done and table.find_commit_metadata(number):
             layers = table.snapshots[number].layers if number in table.snapshots else ()
             wanted += [path, *(layer.path for layer in layers)]
     table.refuse_unrepaired()

@@ -123,7 +123,7 @@ class Table:
         return read_inherited(self.raw.properties)
 
     @cached_property
-    def record_files(self) -> dict[int, tuple[str, str]]:
+    def commit_metadata_files(self) -> dict[int, tuple[str, str]]:
         """The path and SHA-256 of each commit's metadata file, by snapshot id.
 
         It includes removed commits whose file was kept.
@@ -145,27 +145,27 @@ class Table:
         except (ValueError, TypeError, KeyError):
             raise damaged_property(f"{LOST}FILE") from None
 
-    def read_record(self, snapshot_id: int | None) -> CommitMetadata | None:
+    def read_commit_metadata(self, snapshot_id: int | None) -> CommitMetadata | None:
         """Read a commit's metadata file, and raise MissingFileError if it is missing.
 
         Returns None if the commit has none, or a repair has given it up as lost.
         """
         number = snapshot_id or 0
-        if (stored := self.record_files.get(number)) is None or stored[0] in self.lost:
+        if (stored := self.commit_metadata_files.get(number)) is None or stored[0] in self.lost:
             return None
         if number not in self._commit_metadata:
             self.cache_commit_metadata(number, self.files.read(*stored))
         return self._commit_metadata[number]
 
-    def record_of(self, snapshot_id: int | None) -> CommitMetadata | None:
+    def find_commit_metadata(self, snapshot_id: int | None) -> CommitMetadata | None:
         """Read a commit's metadata file, or return None if there is none.
 
         A missing file is noted, which gives a warning and blocks commits.
         """
         try:
-            return self.read_record(snapshot_id)
+            return self.read_commit_metadata(snapshot_id)
         except MissingFileError:
-            self.note_missing(self.record_files[snapshot_id or 0][0])
+            self.note_missing(self.commit_metadata_files[snapshot_id or 0][0])
             return None
 
     def cache_commit_metadata(self, snapshot_id: int, content: bytes) -> None:
@@ -318,7 +318,7 @@ class Snapshot:
     @cached_property
     def commit_metadata(self) -> CommitMetadata | None:
         """The commit's own metadata, or None if that is lost or another engine made it."""
-        return self.table.record_of(self.id) if self.summary else None
+        return self.table.find_commit_metadata(self.id) if self.summary else None
 
     @property
     def layers(self) -> tuple[OrderLayer, ...]:
@@ -338,21 +338,21 @@ class Snapshot:
     @property
     def rules_lost(self) -> bool:
         """Whether the commit metadata that holds this snapshot's configuration is lost."""
-        owner = next(self.rule_givers(), None)
-        return owner is not None and self.table.record_of(owner) is None
+        owner = next(self.config_sources(), None)
+        return owner is not None and self.table.find_commit_metadata(owner) is None
 
     @property
     def recovered_key(self) -> list[str] | None:
         """The key that a repair recovered, if the metadata with the configuration is lost."""
-        owner = next(self.rule_givers(), None)
-        return self.table.lost.get(self.table.record_files[owner][0]) if owner else None
+        owner = next(self.config_sources(), None)
+        return self.table.lost.get(self.table.commit_metadata_files[owner][0]) if owner else None
 
     @cached_property
-    def nearest_record(self) -> CommitMetadata | None:
+    def nearest_commit_metadata(self) -> CommitMetadata | None:
         """The commit's own metadata, or else that of the nearest ancestor that has any."""
-        return next(filter(None, map(self.table.record_of, self.rule_givers())), None)
+        return next(filter(None, map(self.table.find_commit_metadata, self.config_sources())), None)
 
-    def rule_givers(self) -> Iterator[int]:
+    def config_sources(self) -> Iterator[int]:
         """Yield the ids of the ODVS commits whose rules and types this snapshot can inherit.
 
         The nearest comes first, and is the snapshot itself if ODVS made it. Expired commits are
@@ -379,7 +379,7 @@ class Snapshot:
         fields = {field.field_id for field in oldest.schema.fields}
         for entry in reversed(found or dropped):
             # A table that was replaced by one with other columns starts afresh.
-            metadata = table.record_of(entry.snapshot_id)
+            metadata = table.find_commit_metadata(entry.snapshot_id)
             if metadata is None or any(column.field_id in fields for column in metadata.columns):
                 yield entry.snapshot_id
 
@@ -397,7 +397,7 @@ class Snapshot:
     @property
     def arrow_metadata(self) -> dict[str, str]:
         """The Arrow metadata of the whole table, which another engine's snapshot inherits."""
-        return self.nearest_record.rules.metadata if self.nearest_record else {}
+        return self.nearest_commit_metadata.rules.metadata if self.nearest_commit_metadata else {}
 
     @property
     def schema_version(self) -> str:
@@ -432,7 +432,7 @@ class Snapshot:
 
     def columns_in(self, schema: Schema) -> list[Column]:
         """Return the columns of a schema, with the labels and types that this snapshot knows."""
-        metadata = self.nearest_record
+        metadata = self.nearest_commit_metadata
         own = self.commit_metadata is not None
         return columns_of(schema, metadata.columns if metadata else (), own)
 

@@ -115,7 +115,7 @@ class SnapshotReader:
             name = f"{self.snapshot.table.name}@{[*self.snapshot.versions, self.snapshot.id][0]}"
             logging.getLogger("odvs").warning("Warning: The row order of %s was lost.", name)
         live = self.undeleted()
-        inherited = self.snapshot.nearest_record
+        inherited = self.snapshot.nearest_commit_metadata
         ids = {column.name: column.field_id for column in inherited.columns} if inherited else {}
         by_id = {column.field_id: column for column in self.snapshot.columns}
         sorted_by = [ids[name] for name in inherited.rules.sort_columns] if inherited else []
@@ -218,7 +218,10 @@ class SnapshotReader:
 
         Avro has no checksum, and a manifest that is cut short can read as a shorter one.
         """
-        path, metadata = self._files.relative(location), self.snapshot.table.record_of(writer)
+        path, metadata = (
+            self._files.relative(location),
+            self.snapshot.table.find_commit_metadata(writer),
+        )
         if metadata is not None and path in metadata.files:
             self._files.read(path, metadata.files[path])
 

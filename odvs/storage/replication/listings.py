@@ -20,7 +20,7 @@ class SnapshotListings:
 
     def __init__(self, files: TableFiles, table: Table | None) -> None:
         self._files, self._table = files, table
-        self._unread = dict.fromkeys(table.record_files if table else (), True)
+        self._unread = dict.fromkeys(table.commit_metadata_files if table else (), True)
         # The hashes by path: from the commit metadata read so far, and those that callers add.
         self.hashes: dict[str, str] = {}
         self._entries = lru_cache(_MAX_CACHED_MANIFESTS)(self._read_entries)
@@ -34,7 +34,7 @@ class SnapshotListings:
         path = self._files.relative(location)
         for number in () if path in self.hashes else (writer or 0, *reversed(self._unread)):
             if self._table and self._unread.pop(number, False):
-                metadata = self._table.record_of(number)
+                metadata = self._table.find_commit_metadata(number)
                 self.hashes |= metadata.files if metadata else {}
             if path in self.hashes:
                 break

@@ -85,6 +85,6 @@ def _nearest_metadata(
     number = snapshot.snapshot_id
     while number in unpacker.snapshots and number not in unpacker.commit_metadata:
         if table is not None and number in table.snapshots:
-            return table.snapshots[number].nearest_record
+            return table.snapshots[number].nearest_commit_metadata
         number = unpacker.snapshots[number].parent_snapshot_id or 0
     return unpacker.commit_metadata.get(number)

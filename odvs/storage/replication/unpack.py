@@ -85,7 +85,7 @@ class Unpacker:
             metadata = self._adapt_metadata(bundle.record, id_mapping, paths, own)
             # The commit was here before gc removed it, and later ones still use files that it wrote
             # then.
-            if self._table and (kept_metadata := self._table.record_of(bundle.id)):
+            if self._table and (kept_metadata := self._table.find_commit_metadata(bundle.id)):
                 metadata = metadata.model_copy(
                     update={"files": kept_metadata.files | metadata.files}
                 )

@@ -297,7 +297,7 @@ def _inheritance_for_main(table: Table) -> dict[str, str | None]:
     It lacks one if another engine has moved it to a branch's commit.
     """
     main = table.ref(MAIN)
-    source_id = next(main.rule_givers(), None) if main else None
+    source_id = next(main.config_sources(), None) if main else None
     entries = {entry.branch: entry for entry in table.inherited if entry.snapshot_id == source_id}
     if MAIN in entries or not entries:
         return {}

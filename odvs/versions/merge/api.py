@@ -159,11 +159,11 @@ def _merge_changes(
     # Only all the rows can show that a given key tells them apart.
     if len(bases) == 1 and isinstance(theirs, Snapshot) and not driver.key:
         base, other = SnapshotReader(bases[0], workspace), SnapshotReader(theirs, workspace)
-        if sides := touched_rows(base, head, transaction.contents, other, workspace):
+        if sides := touched_rows(base, head, transaction.reader, other, workspace):
             with suppress(NeedsEveryRowError):
                 return commit_merged(transaction, driver.settle(transaction, sides), always)
     side = whole_side(theirs, workspace) if isinstance(theirs, Snapshot) else theirs
-    ours = MergeSide.of(head, transaction.contents)
+    ours = MergeSide.of(head, transaction.reader)
     sides = MergeSides.whole(base_side(bases, workspace), ours, side, workspace)
     return commit_merged(transaction, driver.settle(transaction, sides), always)
 

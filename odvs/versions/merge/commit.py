@@ -45,7 +45,7 @@ def commit_merged(
     def write(new_files: NewFiles) -> Difference:
         ordered = in_order(new, parts, rules.sort_columns, workspace)
         writer = DifferenceWriter(new_files, workspace)
-        return writer.write(ordered, transaction.contents, layout, rules.compression)
+        return writer.write(ordered, transaction.reader, layout, rules.compression)
 
     result = transaction.describe(
         len(rows), merged.counts, changes, merged.warnings, verdict.validation
@@ -54,7 +54,7 @@ def commit_merged(
         merge_result(
             transaction, result, rule_changes(head.rules, rules), merged.resolved_conflicts
         ),
-        Content(columns, rules, layout, transaction.contents, write, verdict),
+        Content(columns, rules, layout, transaction.reader, write, verdict),
     )
 
 

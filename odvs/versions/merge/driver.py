@@ -70,7 +70,7 @@ class MergeDriver:
         conflicts = resolver.conflicts
         if conflicts["resolution"].null_count:
             raise self._conflict_error(conflicts, transaction.table.name)
-        merged = three_way.onto(MergeSide.of(transaction.head, transaction.contents).rows)
+        merged = three_way.onto(MergeSide.of(transaction.head, transaction.reader).rows)
         warnings = [*merged.warnings, *self._unused_answers(conflicts)]
         return replace(merged, warnings=warnings, resolved_conflicts=len(conflicts))
 

@@ -111,7 +111,7 @@ def _merge(
         transaction.start_run(table)
         workspace, ours = (
             transaction.workspace,
-            MergeSide.of(transaction.head, transaction.contents),
+            MergeSide.of(transaction.head, transaction.reader),
         )
         sides = MergeSides.whole(old, ours, theirs, workspace)
         merged = driver.settle(transaction, sides)

@@ -77,7 +77,7 @@ def _sides(
 
     Ours has only those of the head's rows that the patch is about.
     """
-    header, head = patch.header, MergeSide.of(transaction.head, transaction.contents)
+    header, head = patch.header, MergeSide.of(transaction.head, transaction.reader)
     source = _source_in(transaction, header)
     matches, by_name = _counterparts(transaction, header, source)
     # A column that the head lacks gets an origin of its own, to pair it across a rename.

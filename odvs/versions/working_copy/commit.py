@@ -103,7 +103,7 @@ def _check_size(
         f"Check that {file.name} is whole. To add a file's rows to the dataset, use odvs ingest "
         "--incremental."
     )
-    refuse_shrinking(name, len(transaction.contents.addresses), len(merged.side.rows), advice)
+    refuse_shrinking(name, len(transaction.reader.addresses), len(merged.side.rows), advice)
     refuse_shrinking(name, len(edits.base.rows), len(edits.copy.side.rows), advice)
 
 
@@ -136,7 +136,7 @@ def _merged(
     transaction: Transaction, driver: MergeDriver, edits: FileEdits, file: TrackedFile
 ) -> MergedTable:
     """Merge a file's edits into a branch that has moved since the checkout."""
-    ours = MergeSide.of(transaction.head, transaction.contents)
+    ours = MergeSide.of(transaction.head, transaction.reader)
     sides = MergeSides.whole(edits.base, ours, edits.copy.side, transaction.workspace)
     try:
         merged = driver.settle(transaction, sides)
