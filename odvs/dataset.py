@@ -79,7 +79,7 @@ class Dataset:
         **options: Unpack[IngestOptions],
     ) -> CommitResult:
         """Run a file or glob through the pipeline and commit it. `force` is as for `commit`."""
-        from odvs.versions.exported_files import REMEDY, exported_head, follow_ingest
+        from odvs.versions.exported_files import STALE_EXPORT_REMEDY, advance_export, exported_head
         from odvs.versions.working_copy.ingest import advance_checkout, ingested_copy
 
         with refusal_reported(self._backend, self.name, source, options), storage_errors():
@@ -91,8 +91,8 @@ class Dataset:
             exported = None if force or file else exported_head(job)
         if file is None:
             origin = FrameOrigin.of([exported] if exported else ())
-            result = self._run(job, None, origin, force, REMEDY if exported else None)
-            follow_ingest(job, result)
+            result = self._run(job, None, origin, force, STALE_EXPORT_REMEDY if exported else None)
+            advance_export(job, result)
             return result
         remedy = (
             f"odvs commit {file.name} merges the file's edits into that work. To overwrite it, run "

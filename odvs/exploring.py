@@ -16,7 +16,7 @@ from odvs import diagnostics
 from odvs.catalog import Entry, profile
 from odvs.columnar.casting import conform
 from odvs.columnar.text import to_text
-from odvs.columnar.types import canonical, stored
+from odvs.columnar.types import canonical, nulls_as_strings
 from odvs.commit.results import CommitResult
 from odvs.contracts.contract import load_contract
 from odvs.diagnostics import Service, SettingValue
@@ -33,15 +33,15 @@ from odvs.store import Store
 from odvs.versions import dry_run
 from odvs.versions.diff.compare import diff_snapshots
 from odvs.versions.diff.paged import PagedDiff, paged_diff
-from odvs.versions.diff.result import Diff, detached
+from odvs.versions.diff.result import Diff, detach_rows
 from odvs.versions.dry_run import DryRun, StalePreviewError
-from odvs.versions.log import NO_BRANCH, Commit, commit_graph
+from odvs.versions.log import NO_BRANCH, GraphCommit, commit_graph
 from odvs.versions.revisions import resolve
 
 __all__ = [
     "NO_BRANCH",
-    "Commit",
     "DryRun",
+    "GraphCommit",
     "PagedDiff",
     "Service",
     "SettingValue",
@@ -129,7 +129,7 @@ def benchmark_version(store: Store, revision: str, sample_n: int = 100_000) -> B
 
 
 @storage_errors()
-def commits(store: Store, dataset: str) -> list[Commit]:
+def commits(store: Store, dataset: str) -> list[GraphCommit]:
     """List the commits of all of a dataset's branches and versions, newest first."""
     return commit_graph(store._backend, dataset)
 
@@ -144,7 +144,7 @@ def diff_versions(store: Store, old: str, new: str, key: Sequence[str] | None = 
     before, after = resolve(backend.catalog, old), resolve(backend.catalog, new)
     if before.table.name != after.table.name:
         raise InputError("The two revisions are of different datasets.", "Use odvs diff.")
-    return detached(diff_snapshots(before, after, backend.workspace(), key), backend.workspace())
+    return detach_rows(diff_snapshots(before, after, backend.workspace(), key), backend.workspace())
 
 
 @storage_errors()
@@ -169,7 +169,9 @@ def is_profiled(store: Store, revision: str) -> bool:
 
 def with_stored_types(rows: pa.Table) -> pa.Table:
     """Cast a table to the types that ODVS stores, on which all of Arrow's functions work."""
-    schema = pa.schema([(field.name, stored(canonical(field.type))) for field in rows.schema])
+    schema = pa.schema(
+        [(field.name, nulls_as_strings(canonical(field.type))) for field in rows.schema]
+    )
     blocks = (list(map(conform, block.columns, schema.types)) for block in rows.to_batches())
     return pa.Table.from_batches([pa.record_batch(block, schema) for block in blocks], schema)
 

@@ -15,9 +15,9 @@ from odvs.pipelines.graph import (
     Publisher,
     declaration_files,
     declared_name,
-    legible_fields,
+    readable_declaration_fields,
 )
-from odvs.pipelines.inputs import has_changed, shift
+from odvs.pipelines.inputs import input_has_changed, shift_window
 from odvs.registry.datasets import Entry
 from odvs.registry.loads import Load, LoadedFile, Loads, Receipt
 from odvs.sources.locations import find
@@ -51,9 +51,8 @@ __all__ = [
     "declared_name",
     "entries",
     "file_sha256",
-    "has_changed",
+    "input_has_changed",
     "lasting_uri",
-    "legible_fields",
     "lineage",
     "lineage_run",
     "list_files",
@@ -61,8 +60,9 @@ __all__ = [
     "namesake_error",
     "public_uri",
     "quoted",
+    "readable_declaration_fields",
     "refers_to",
-    "shift",
+    "shift_window",
     "stem",
     "suggestion",
     "table_name",
@@ -97,7 +97,7 @@ def list_files(store: Store, pattern: str) -> list[Listed]:
 def file_sha256(store: Store, pattern: str, uri: str) -> str:
     """Hash one of the files that `list_files` gave, as a commit's manifest does."""
     workspace = store._backend.workspace()
-    [found] = find.find_files(pattern, store.settings, workspace, [uri])
+    [found] = find.fetch_files(pattern, store.settings, workspace, [uri])
     with found.path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

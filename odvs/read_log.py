@@ -17,15 +17,15 @@ class ReadKind(Enum):
     # A frame was committed as the whole of it.
     WRITTEN = auto()
     # A query or some of its columns were read, or a page was shown.
-    GLIMPSED = auto()
+    READ_IN_PART = auto()
     SHOWN = auto()
 
 
 # The branch of a snapshot that was read while it was the head of none.
 NOT_A_HEAD = ""
-_IN_PART = (ReadKind.GLIMPSED, ReadKind.SHOWN)
+_IN_PART = (ReadKind.READ_IN_PART, ReadKind.SHOWN)
 # The kinds of read that a file, a frame of some rows, or a whole frame may have been made from.
-FOR_FILES = frozenset({ReadKind.READ, ReadKind.EXPORTED, ReadKind.GLIMPSED})
+FOR_FILES = frozenset({ReadKind.READ, ReadKind.EXPORTED, ReadKind.READ_IN_PART})
 FOR_SOME_ROWS = frozenset({ReadKind.READ, *_IN_PART})
 FOR_FRAMES = FOR_SOME_ROWS | {ReadKind.WRITTEN}
 

@@ -13,7 +13,7 @@ from odvs.errors import storage_errors
 from odvs.pins.lock_file import lock_path
 from odvs.read_log import ReadKind, read_events
 from odvs.settings import Settings, load_settings
-from odvs.versions.revisions import readable, resolve
+from odvs.versions.revisions import resolve, resolve_for_reading
 
 # Each method imports its operation, so that a command loads only the ones that it uses.
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ class Store:
     @storage_errors()
     def read(self, revision: str, *, columns: Sequence[str] | None = None) -> Version:
         """Fix the revision now. Its rows are read when asked for."""
-        snapshot = readable(self._backend.catalog, self._pinned(revision))
+        snapshot = resolve_for_reading(self._backend.catalog, self._pinned(revision))
         from odvs.versions.read import Version
 
         return Version(self._backend, snapshot, columns, read_events({revision: snapshot}))
@@ -144,13 +144,13 @@ class Store:
 
         pinned = self._pinned(revision)
         # Looked up first, so that a commit in between counts as unseen.
-        sightings = read_events({revision: resolve(self._backend.catalog, pinned)})
+        reads = read_events({revision: resolve(self._backend.catalog, pinned)})
         exported = export(self._backend, pinned, output, row_hash, spreadsheet_safe)
         # It vouches for a file, but may be a mere backup beside an older frame.
-        for how in (ReadKind.EXPORTED, ReadKind.GLIMPSED):
-            self._backend.read_log.add(sightings, how)
+        for how in (ReadKind.EXPORTED, ReadKind.READ_IN_PART):
+            self._backend.read_log.add(reads, how)
         if exported.output != "-":
-            remember_export(self._backend, exported.output, sightings[0])
+            remember_export(self._backend, exported.output, reads[0])
         return exported
 
     @storage_errors()
@@ -475,21 +475,21 @@ class Store:
     @storage_errors()
     def remote_add(self, name: str, uri: Location) -> Remote:
         """Name a folder or `s3://BUCKET/PREFIX`. The first push creates it."""
-        from odvs.remotes.config import add
+        from odvs.remotes.config import add_remote
 
-        return add(self._backend, name, uri)
+        return add_remote(self._backend, name, uri)
 
     @storage_errors()
     def remote_list(self) -> list[Remote]:
-        from odvs.remotes.config import remotes
+        from odvs.remotes.config import list_remotes
 
-        return remotes(self._backend)
+        return list_remotes(self._backend)
 
     @storage_errors()
     def remote_remove(self, name: str) -> Remote:
-        from odvs.remotes.config import remove
+        from odvs.remotes.config import remove_remote
 
-        return remove(self._backend, name)
+        return remove_remote(self._backend, name)
 
     @storage_errors()
     def fetch(

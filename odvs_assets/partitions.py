@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from odvs.orchestration import Window, shift
+from odvs.orchestration import Window, shift_window
 from odvs_assets.declarations.parts import Windows
 
 _KINDS = {
@@ -94,7 +94,9 @@ class WindowCalendar:
 
     def _step(self, start: datetime, steps: int) -> datetime:
         """Move a window's start by a number of windows."""
-        return shift(start.replace(tzinfo=self._zone), self._unit, steps).replace(tzinfo=None)
+        return shift_window(start.replace(tzinfo=self._zone), self._unit, steps).replace(
+            tzinfo=None
+        )
 
 
 def key_of_load(window: Window) -> str:

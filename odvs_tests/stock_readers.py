@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 
-from odvs.columnar.types import stored
+from odvs.columnar.types import nulls_as_strings
 
 # Polars warns on every scan unless a planner is named.
 os.environ.setdefault("POLARS_ICEBERG_PLANNER", "pyiceberg")
@@ -115,7 +115,9 @@ def in_any_order(rows):
 
 def nulls_as_text(rows):
     """To other engines, what has held no value is text."""
-    return rows.cast(pa.schema([field.with_type(stored(field.type)) for field in rows.schema]))
+    return rows.cast(
+        pa.schema([field.with_type(nulls_as_strings(field.type)) for field in rows.schema])
+    )
 
 
 def assert_stock_readers_agree(table, ref, expected):

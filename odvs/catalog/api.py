@@ -28,11 +28,11 @@ from odvs.errors import storage_errors
 from odvs.registry import counters, glossary, search
 from odvs.registry.constraints import Constraints
 from odvs.registry.counters import CommitCounts
-from odvs.registry.derived import rebuild_index
 from odvs.registry.entry import Entry, TermUse
 from odvs.registry.glossary import Term
+from odvs.registry.lineage_index import rebuild_index
 from odvs.registry.search import Facets, Page, Stats
-from odvs.versions.external_datasets import External, dataset_of, snapshot_of
+from odvs.versions.external_datasets import ExternalDataset, dataset_of, snapshot_of
 from odvs.versions.user_files import Location
 
 Labels = str | Sequence[str] | None
@@ -235,7 +235,7 @@ class Catalog:
     def kept_majors(self, dataset: str) -> builtins.list[KeptMajor]:
         """List the old major schema versions that a dataset keeps on branches, newest first."""
         found = dataset_of(self._backend, dataset)
-        return [] if isinstance(found, External) else list_kept_majors(found[0])
+        return [] if isinstance(found, ExternalDataset) else list_kept_majors(found[0])
 
     @storage_errors()
     def keep_major(
@@ -266,7 +266,7 @@ class Catalog:
 
         For an external dataset, this is the location that was registered, or else its source.
         """
-        if isinstance(found := dataset_of(self._backend, dataset), External):
+        if isinstance(found := dataset_of(self._backend, dataset), ExternalDataset):
             return locations.locate_external(self._backend, found, partition)
         return locations.locate(self._backend, *found, partition)
 
@@ -274,7 +274,11 @@ class Catalog:
     def locations(self, dataset: str) -> builtins.list[AssetLocation]:
         """List the locations that are registered for an external dataset, newest schema first."""
         found = dataset_of(self._backend, dataset)
-        return locations.locations_of(self._backend, found) if isinstance(found, External) else []
+        return (
+            locations.locations_of(self._backend, found)
+            if isinstance(found, ExternalDataset)
+            else []
+        )
 
     @storage_errors()
     def register_location(

@@ -9,9 +9,9 @@ from odvs.backend import Backend
 from odvs.columnar.preview import preview
 from odvs.contracts.constraints import (
     ConstraintCheck,
+    constraint_log_of,
     constraints_of,
-    declarations_of,
-    keep_in_table,
+    store_constraints,
 )
 from odvs.contracts.failing_rows import failing_rows_of
 from odvs.engines.local.row_check import columns_checked
@@ -24,7 +24,7 @@ from odvs.registry.constraints import (
     Constraints,
     ForeignKey,
     record_referrer,
-    store_declarations,
+    store_constraint_log,
 )
 from odvs.registry.dataset_rows import forget_rows
 from odvs.registry.entry import (
@@ -128,7 +128,7 @@ def edit_entry(
             # The table is changed last within the transaction, so that the entry changes only if
             # the table does.
             if table is not None and declarations is not None:
-                stored = store_declarations(backend.catalog, table, declarations)
+                stored = store_constraint_log(backend.catalog, table, declarations)
                 records.update(
                     records.require(str(seen.id)), {"sequence_number": stored.sequence_number}
                 )
@@ -252,7 +252,7 @@ def delete_entry(backend: Backend, dataset: NameOrId, revision: int | None) -> E
     with backend.registry.reading() as records:
         seen = entry_of(records.require(dataset))
     if seen.constraints and not seen.external:
-        keep_in_table(backend, seen.stored_name)
+        store_constraints(backend, seen.stored_name)
     with backend.registry.writing() as records:
         entry = entry_of(records.require(dataset))
         _require_revision(entry, revision)
@@ -358,7 +358,7 @@ def checked_constraint_log(backend: Backend, table: Table, wanted: Constraints) 
 
     The tables that new foreign keys refer to are told of them. The log itself is not stored.
     """
-    old = declarations_of(backend, table.name, table)
+    old = constraint_log_of(backend, table.name, table)
     if (new := wanted.minus(old.in_force)) and (head := table.ref(MAIN)):
         check = ConstraintCheck.of(backend, table.name, new, on_main=True)
         check.run(failing_rows_of(head, backend.workspace()))

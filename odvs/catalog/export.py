@@ -7,7 +7,7 @@ from typing import Any
 
 from odvs.backend import Backend
 from odvs.catalog.rebuild import reindex
-from odvs.contracts.constraints import keep_in_table
+from odvs.contracts.constraints import store_constraints
 from odvs.errors import InputError, StorageError
 from odvs.io.files import write_user_file
 from odvs.names import listed
@@ -66,7 +66,7 @@ def import_document(backend: Backend, document: object, replace: bool) -> Moved:
             # A table that cannot be read is named by the indexing below.
             with suppress(StorageError):
                 imported = entry_of(row).constraints
-                keep_in_table(
+                store_constraints(
                     backend, row["name"], partial(_with_imported_constraints, imported, replace)
                 )
     versioned = [row["name"] for row in rows if not row.get("external")]

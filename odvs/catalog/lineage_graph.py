@@ -13,7 +13,7 @@ from odvs.backend import Backend
 from odvs.errors import InputError
 from odvs.names import counted
 from odvs.provenance import provenance_of
-from odvs.registry.derived import (
+from odvs.registry.lineage_index import (
     derivation_of,
     derived_from,
     ingested_from,
@@ -23,7 +23,7 @@ from odvs.registry.derived import (
 from odvs.results import Result
 from odvs.sources.locations.uris import public_uri
 from odvs.storage.metadata.table import Snapshot
-from odvs.versions.external_datasets import External, resolve_any_dataset
+from odvs.versions.external_datasets import ExternalDataset, resolve_any_dataset
 from odvs.versions.log import log_entry
 from odvs.versions.revisions import short_name
 
@@ -78,7 +78,7 @@ def trace_lineage(backend: Backend, revision: str, depth: int) -> Lineage:
     if not 1 <= depth <= _MAX_DEPTH:
         raise InputError(f"The depth must be from 1 to {_MAX_DEPTH}.")
     subject, walk = resolve_any_dataset(backend, revision), _GraphBuilder(backend)
-    if isinstance(subject, External):
+    if isinstance(subject, ExternalDataset):
         shown, (root, fed) = subject.shown, walk.add_external(subject)
         walk.follow(fed, depth - 1, walk.add_downstream, walk.has_downstream)
     else:
@@ -260,7 +260,7 @@ class _GraphBuilder:
         """Tell whether any commit's query read this one."""
         return bool(derived_from(self._settings, snapshot))
 
-    def add_external(self, external: External) -> tuple[str, list[Snapshot]]:
+    def add_external(self, external: ExternalDataset) -> tuple[str, list[Snapshot]]:
         """Add an external dataset, its source, and the versions that were ingested from that.
 
         Returns the id of the dataset's node, and those versions.

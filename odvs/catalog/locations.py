@@ -19,9 +19,9 @@ from odvs.results import Result, SnapshotId
 from odvs.sources.locations.uris import public_uri
 from odvs.storage.metadata.kept_majors import major_of
 from odvs.storage.metadata.table import Snapshot, Table
-from odvs.storage.read.skipping import delete_files_of, may_belong, partition_of
+from odvs.storage.read.skipping import delete_files_of, file_partition, may_belong
 from odvs.storage.read.snapshot_reader import LiveFile, SnapshotReader
-from odvs.versions.external_datasets import External, dataset_of
+from odvs.versions.external_datasets import ExternalDataset, dataset_of
 from odvs.versions.revisions import range_major, resolve_in
 from odvs.versions.windows import rows_in_window
 
@@ -60,7 +60,7 @@ def locate(backend: Backend, table: Table, at: str, partition: Partition | None)
     delivery = None if text is None else _find_delivery(snapshot, at, text)
     reader = SnapshotReader(delivery or snapshot, backend.workspace())
     snapshot, files = reader.snapshot, reader.files
-    partitions = [partition_of(reader, file) for file in files]
+    partitions = [file_partition(reader, file) for file in files]
     warnings = []
     if text is not None and delivery is None:
         files, exact = _files_of_partition(reader, partitions, text)
@@ -223,7 +223,7 @@ def remove_location(backend: Backend, path: str, partition: Partition | None) ->
     return _location_of_row(external, dict(row))
 
 
-def locations_of(backend: Backend, external: External) -> list[AssetLocation]:
+def locations_of(backend: Backend, external: ExternalDataset) -> list[AssetLocation]:
     """List the locations that are registered for an external dataset, newest schema first."""
     query = locations.select().filter_by(namespace=backend.settings.scope, dataset=external.name)
     with reading(backend.settings) as connection:
@@ -233,7 +233,7 @@ def locations_of(backend: Backend, external: External) -> list[AssetLocation]:
 
 
 def locate_external(
-    backend: Backend, external: External, partition: Partition | None
+    backend: Backend, external: ExternalDataset, partition: Partition | None
 ) -> AssetLocation:
     """Find an external dataset's location for a partition, at the newest schema in its range.
 
@@ -254,9 +254,9 @@ def locate_external(
 
 def _location_key(
     backend: Backend, path: str, partition: Partition | None
-) -> tuple[External, dict[str, Any]]:
+) -> tuple[ExternalDataset, dict[str, Any]]:
     """Find the external dataset of `DATASET@MAJOR.MINOR`, and the primary key of its location."""
-    if not isinstance(external := dataset_of(backend, path), External):
+    if not isinstance(external := dataset_of(backend, path), ExternalDataset):
         raise InputError(
             f"{quoted(external[0].display_name)} is versioned by ODVS, which knows where it lies.",
             "Only an external dataset takes a location.",
@@ -271,7 +271,7 @@ def _location_key(
     }
 
 
-def _no_location_error(backend: Backend, external: External) -> NotFoundError:
+def _no_location_error(backend: Backend, external: ExternalDataset) -> NotFoundError:
     """Make the error for a location that is not registered, which lists those that are."""
     known = [
         f"{one.schema_version} {one.partition or ''}".strip()
@@ -301,7 +301,7 @@ def _require_printable(text: str) -> str:
     return text
 
 
-def _location_of_row(external: External, row: dict[str, Any]) -> AssetLocation:
+def _location_of_row(external: ExternalDataset, row: dict[str, Any]) -> AssetLocation:
     """Turn a row of the registry's locations into the result that users see."""
     same = ("schema_version", "snapshot_id", "metadata_location", "data_files", "delete_files")
     return AssetLocation(

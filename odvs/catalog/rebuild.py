@@ -3,7 +3,7 @@
 from typing import Any
 
 from odvs.backend import Backend
-from odvs.contracts.constraints import keep_in_table
+from odvs.contracts.constraints import store_constraints
 from odvs.errors import OdvsError, storage_errors
 from odvs.names import quoted
 from odvs.provenance import provenance_of
@@ -77,7 +77,7 @@ def index_table(backend: Backend, table: Table) -> None:
     registry = backend.registry
     given = {} if registry.entry(table.name).id else _description_and_tags(table)
     registry.record(table, given.get("description"), given.get("tags"))
-    keep_in_table(backend, table.name)
+    store_constraints(backend, table.name)
 
 
 def _description_and_tags(table: Table) -> dict[str, Any]:

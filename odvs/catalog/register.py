@@ -25,13 +25,13 @@ from odvs.ingest.read import ingest
 from odvs.ingest.transform import transform
 from odvs.lineage.emitter import Emitter
 from odvs.lineage.naming import Identity, public_source, without_jdbc
-from odvs.lineage.runs import not_sent
+from odvs.lineage.runs import not_sent_warning
 from odvs.names import quoted, table_name
 from odvs.registry.entry import Edits, Entry, EntryConflictError, GivenField, entry_of
 from odvs.registry.model import is_storable
 from odvs.registry.records import EntryRows
 from odvs.sources.locations.cache import named_path
-from odvs.sources.locations.schema_sample import MAX_BYTES, Vet, first_file
+from odvs.sources.locations.schema_sample import MAX_BYTES, AddressCheck, open_first_file
 from odvs.sources.locations.uris import Uri, public_uri
 from odvs.storage.metadata.head import Head
 from odvs.tables.create import refuse_revision
@@ -51,7 +51,7 @@ def register_dataset(
     source: str | None,
     fields: Mapping[str, Any],
     detect: bool,
-    vet: Vet | None,
+    vet: AddressCheck | None,
 ) -> Entry:
     """Add an external dataset to the registry or, without a source, describe one that exists.
 
@@ -70,7 +70,7 @@ def register_dataset(
 
 
 def detect_fields(
-    backend: Backend, source: str, vet: Vet | None
+    backend: Backend, source: str, vet: AddressCheck | None
 ) -> tuple[list[GivenField], list[str]]:
     """Read the start of a source to find its columns, and return them with any warnings.
 
@@ -112,7 +112,7 @@ def _register_existing(backend: Backend, name: str, fields: Mapping[str, Any]) -
 
 
 def _register_external(
-    backend: Backend, name: str, fields: dict[str, Any], detect: bool, vet: Vet | None
+    backend: Backend, name: str, fields: dict[str, Any], detect: bool, vet: AddressCheck | None
 ) -> Entry:
     """Add the entry of an external dataset, with the columns of its source if `detect` is set."""
     stored, source, warnings = table_name(name), fields["source"], list[str]()
@@ -174,7 +174,7 @@ def _emit_dataset_event(entry: Entry) -> list[str]:
 
     emitter = Emitter()
     emitter.emit(make)
-    return [not_sent(trouble, None)] if (trouble := emitter.close()) else []
+    return [not_sent_warning(trouble, None)] if (trouble := emitter.close()) else []
 
 
 class _VetoError(BaseException):
@@ -192,7 +192,7 @@ def _address_to_vet(address: str) -> str:
 
 
 def _source_columns(
-    backend: Backend, source: str, vet: Vet, plain: bool
+    backend: Backend, source: str, vet: AddressCheck, plain: bool
 ) -> list[tuple[str | None, ...]]:
     """Read the name and type of each column of a PostgreSQL table or a source's first file.
 
@@ -203,7 +203,7 @@ def _source_columns(
 
         return [*table_columns(uri, plain)]
     workspace = backend.workspace()
-    with first_file(source, backend.settings, vet) as (name, file):
+    with open_first_file(source, backend.settings, vet) as (name, file):
         start = file.read(4)
         if start == b"PAR1" and file.seekable():
             return _columns_of_schema(pq.ParquetFile(file).schema_arrow)

@@ -19,7 +19,7 @@ from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.replication.commit import RefChanges, apply_ref_changes
 from odvs.storage.write.refs import retry_on_conflict
-from odvs.versions.external_datasets import External, dataset_of, resolve_any_dataset
+from odvs.versions.external_datasets import ExternalDataset, dataset_of, resolve_any_dataset
 from odvs.versions.log import ColumnInfo, LogEntry, log_entry
 from odvs.versions.revisions import newest_of_major, range_major, resolve_in, split_revision
 
@@ -83,7 +83,7 @@ def list_versions(backend: Backend, revision: str) -> Versions:
     For a revision, the commits are itself and its ancestors. For a dataset, they are those of main
     and of the kept majors, and every named version.
     """
-    if isinstance(found := dataset_of(backend, revision), External):
+    if isinstance(found := dataset_of(backend, revision), ExternalDataset):
         resolve_any_dataset(backend, revision)
         return Versions(dataset=found.shown, external=True)
     table, at = found

@@ -8,10 +8,10 @@ from odvs.backend import Backend
 from odvs.errors import StorageError
 from odvs.lineage.naming import identify, in_catalog
 from odvs.registry.database import transaction
-from odvs.registry.derived import ingested_from
+from odvs.registry.lineage_index import ingested_from
 from odvs.registry.usage import forget_kind, read_uses, record_usage
 from odvs.results import Result
-from odvs.versions.external_datasets import External, dataset_of
+from odvs.versions.external_datasets import ExternalDataset, dataset_of
 
 _USAGE_KIND = "declaration"
 
@@ -50,7 +50,7 @@ def find_uses(backend: Backend, dataset: str) -> PipelineUses:
     """List what reads or writes a dataset, from the registry and, if it is set up, from Marquez."""
     settings, warnings = backend.settings, []
     ingesting: set[str] = set()
-    if isinstance(found := dataset_of(backend, dataset), External):
+    if isinstance(found := dataset_of(backend, dataset), ExternalDataset):
         name, shown = found.name, found.shown
         identities = [identify(found.entry.source)] if found.entry.source else []
         ingesting = {reader for reader, _ in ingested_from(settings, found.entry.source or "")}

@@ -10,7 +10,7 @@ from odvs.columnar.json_text import as_valid, unquoted
 from odvs.columnar.nested import child_fields, children, is_list, rebuild, storage_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import as_spelled, json_spelling, to_json, to_text
-from odvs.columnar.types import JSON, UUID, canonical, leaves, stored, widen, widen_json
+from odvs.columnar.types import JSON, UUID, canonical, leaves, nulls_as_strings, widen, widen_json
 from odvs.columnar.workspace import Workspace
 
 FIELD_ID = b"PARQUET:field_id"
@@ -162,7 +162,7 @@ def arrange(
 
 def _as_json(array: pa.Array) -> pa.Array:
     """Convert values of any type to the type json. Null stays null."""
-    text = to_json(conform(array, stored(canonical(array.type))), bare_nan=True)
+    text = to_json(conform(array, nulls_as_strings(canonical(array.type))), bare_nan=True)
     return JSON.wrap_array(pc.if_else(array.is_valid(), text, None))
 
 

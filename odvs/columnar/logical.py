@@ -19,7 +19,7 @@ from odvs.columnar.casting import LossyCastError, conform
 from odvs.columnar.exact import comparable, differs
 from odvs.columnar.indices import to_mask
 from odvs.columnar.nested import child_fields, children, offsets, rebuild, storage_of
-from odvs.columnar.types import canonical, in_microseconds, stored, widen
+from odvs.columnar.types import canonical, in_microseconds, nulls_as_strings, widen
 
 # The key of a delivered field's metadata that holds its logical type.
 _MARK = b"odvs.logical"
@@ -32,7 +32,7 @@ FieldPath = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Logical:
+class LogicalType:
     """A column's logical type: its original Arrow field, without the name, and its categories.
 
     Two are equal if their fields, metadata and categories are.
@@ -49,7 +49,7 @@ class Logical:
 
     def __eq__(self, other: object) -> bool:
         return (
-            isinstance(other, Logical)
+            isinstance(other, LogicalType)
             and self.arrow.equals(other.arrow, check_metadata=True)
             and self.categories.keys() == other.categories.keys()
             and all(_same(own, other.categories[path]) for path, own in self.categories.items())
@@ -59,9 +59,9 @@ class Logical:
         return hash(self.arrow.type.id)
 
     @classmethod
-    def plain(cls, kind: pa.DataType) -> "Logical":
+    def plain(cls, kind: pa.DataType) -> "LogicalType":
         """Make the logical type that says no more than the canonical type does."""
-        return cls(pa.field("", stored(kind)))
+        return cls(pa.field("", nulls_as_strings(kind)))
 
     @property
     def type(self) -> pa.DataType:
@@ -73,20 +73,20 @@ class Logical:
         """A copy of the field's Arrow metadata."""
         return dict(self.arrow.metadata or {})
 
-    def with_metadata(self, metadata: Mapping[bytes, bytes]) -> "Logical":
+    def with_metadata(self, metadata: Mapping[bytes, bytes]) -> "LogicalType":
         """Return a copy with this metadata in place of its own."""
         bare = self.arrow.remove_metadata()
         return replace(self, arrow=bare.with_metadata(metadata) if metadata else bare)
 
-    def without(self, *keys: bytes) -> "Logical":
+    def without(self, *keys: bytes) -> "LogicalType":
         """Return a copy without these keys of the metadata."""
         return self.with_metadata({k: v for k, v in self.metadata.items() if k not in keys})
 
-    def without_type_notes(self) -> "Logical":
+    def without_type_notes(self) -> "LogicalType":
         """Drop the metadata in which Arrow and Polars spell types of their own."""
         return self.without(*(key for key in self.metadata if key.startswith(_TYPE_KEY_PREFIXES)))
 
-    def nullable(self) -> "Logical":
+    def nullable(self) -> "LogicalType":
         """Return a copy that allows nulls."""
         return replace(self, arrow=self.arrow.with_nullable(True))
 
@@ -97,17 +97,17 @@ class Logical:
         """
         return _covers(kind, canonical(self.type))
 
-    def loosened(self, kind: pa.DataType) -> "Logical":
+    def loosened(self, kind: pa.DataType) -> "LogicalType":
         """Return a logical type that any values of the canonical type fit.
 
         It keeps the metadata, a time zone, and the dictionary encoding of unordered categories.
         """
-        loose = stored(kind)
+        loose = nulls_as_strings(kind)
         if types.is_timestamp(kind) and kind.tz and types.is_timestamp(self.type):
             loose = pa.timestamp(kind.unit, self.type.tz or kind.tz)
         elif types.is_dictionary(self.type) and not self.type.ordered:
             loose = pa.dictionary(pa.int32(), loose) if self.describes(kind) else loose
-        return Logical(pa.field("", loose)).with_metadata(self.without_type_notes().metadata)
+        return LogicalType(pa.field("", loose)).with_metadata(self.without_type_notes().metadata)
 
     def restore(self, array: pa.Array) -> pa.Array:
         """Give canonical values this type. Raises LossyCastError if one does not fit it."""
@@ -124,7 +124,7 @@ class Logical:
             return False
         return True
 
-    def fitted(self, kind: pa.DataType, arrays: Iterable[pa.Array]) -> "Logical":
+    def fitted(self, kind: pa.DataType, arrays: Iterable[pa.Array]) -> "LogicalType":
         """Return this logical type if the values fit it, and else a looser one that they fit."""
         if not self.describes(kind):
             return self.loosened(kind)
@@ -157,7 +157,7 @@ class Logical:
 
     @staticmethod
     @lru_cache(1 << 10)
-    def parse(text: str) -> "Logical":
+    def parse(text: str) -> "LogicalType":
         """Read a logical type from its stored `text`. Raises ValueError if that is damaged."""
         try:
             parts = json.loads(text)
@@ -167,35 +167,37 @@ class Logical:
             canonical(arrow.type)
             for values in categories.values():
                 values.validate(full=True)
-            return Logical(arrow, categories, **parts)
+            return LogicalType(arrow, categories, **parts)
         except (pa.ArrowException, OSError, LookupError, TypeError, AttributeError) as error:
             raise ValueError("a logical type cannot be read") from error
 
 
-def own_logical(logical: Logical | None, kind: pa.DataType) -> Logical | None:
+def own_logical(logical: LogicalType | None, kind: pa.DataType) -> LogicalType | None:
     """Return a column's logical type to store, or None if it adds nothing to the canonical type."""
-    if logical is None or logical == Logical.plain(kind):
+    if logical is None or logical == LogicalType.plain(kind):
         return None
     return replace(logical, via=None)
 
 
-def marked(field: pa.Field, logical: Logical | None) -> pa.Field:
+def with_logical_type(field: pa.Field, logical: LogicalType | None) -> pa.Field:
     """Attach to a field's metadata the logical type that its source gives it. None removes it."""
     others = {key: value for key, value in (field.metadata or {}).items() if key != _MARK}
     return field.with_metadata(others | ({_MARK: logical.text} if logical else {}))
 
 
-def logical_of(field: pa.Field) -> Logical | None:
+def logical_of(field: pa.Field) -> LogicalType | None:
     """Read the logical type that `marked` attached to a field. None for a source without types."""
     text = (field.metadata or {}).get(_MARK)
-    return None if text is None else Logical.parse(text.decode())
+    return None if text is None else LogicalType.parse(text.decode())
 
 
 def dictionaries(array: pa.Array, path: FieldPath = ()) -> dict[FieldPath, pa.Array]:
     """Collect the categories of each dictionary within an array, in their canonical type."""
     array = storage_of(array)
     if types.is_dictionary(array.type):
-        return {path: conform(array.dictionary, stored(canonical(array.type))).drop_null()}
+        return {
+            path: conform(array.dictionary, nulls_as_strings(canonical(array.type))).drop_null()
+        }
     if not (fields := child_fields(array.type)):
         return {}
     pairs = zip(_names(array.type, fields), children(array), strict=True)
@@ -220,7 +222,7 @@ def _covers(kind: pa.DataType, own: pa.DataType) -> bool:
         alike = (types.is_integer, types.is_floating, types.is_decimal, types.is_temporal)
         wide = widen(own, kind) == kind and any(is_a(own) and is_a(kind) for is_a in alike)
         wide |= types.is_null(own)
-        return own in (kind, stored(kind)) or in_microseconds(own) == kind or wide
+        return own in (kind, nulls_as_strings(kind)) or in_microseconds(own) == kind or wide
     by_name = {field.name: field.type for field in owns}
     return types.is_null(own) or (
         kind.id == own.id
@@ -312,7 +314,7 @@ def _encoded(array: pa.Array, listed: pa.Array | None) -> tuple[pa.Array, pa.Arr
 
     If none are `listed`, they are the array's own distinct values.
     """
-    array = conform(array, stored(array.type))
+    array = conform(array, nulls_as_strings(array.type))
     keys = comparable(array)
     if listed is None:
         listed = array.take(pc.index_in(pc.unique(keys).drop_null(), keys))

@@ -10,15 +10,15 @@ import pyarrow.parquet as pq
 from pyarrow import types
 
 from odvs.columnar.exact import comparable
-from odvs.columnar.logical import MAX_CATEGORIES, FieldPath, Logical, all_categories
+from odvs.columnar.logical import MAX_CATEGORIES, FieldPath, LogicalType, all_categories
 from odvs.columnar.metadata import FEATURE, GEOMETRY, class_names, feature_of, geometry_of
 from odvs.columnar.nested import child_fields
-from odvs.columnar.types import canonical, in_microseconds, stored, type_name
+from odvs.columnar.types import canonical, in_microseconds, nulls_as_strings, type_name
 
 _SHOWN_NAMES = 6
 
 
-def contradicts(old: Logical, new: Logical) -> bool:
+def contradicts(old: LogicalType, new: LogicalType) -> bool:
     """Tell whether a stored value would mean different things under two logical types.
 
     For example, class 0 may be "cat" under one and "dog" under the other.
@@ -38,14 +38,14 @@ def contradicts(old: Logical, new: Logical) -> bool:
     return any(ours[key] != others[key] for key in ours.keys() & others.keys())
 
 
-def meaning(logical: Logical) -> dict[str, Any]:
+def meaning(logical: LogicalType) -> dict[str, Any]:
     """Describe what a column's stored values stand for: classes, geometry or a tensor."""
     shape = getattr(logical.type, "shape", None)
     parts = {"classes": class_names(logical), "geometry": geometry_of(logical), "shape": shape}
     return {name: part for name, part in parts.items() if part}
 
 
-def merge_logical(old: Logical, new: Logical) -> Logical:
+def merge_logical(old: LogicalType, new: LogicalType) -> LogicalType:
     """Work out a column's logical type after rows are added to it.
 
     That is the old type, with the categories and metadata that the new one adds.
@@ -67,7 +67,7 @@ def merge_logical(old: Logical, new: Logical) -> Logical:
     return grown.with_metadata(metadata)
 
 
-def replace_logical(old: Logical, new: Logical) -> Logical:
+def replace_logical(old: LogicalType, new: LogicalType) -> LogicalType:
     """Work out a column's logical type after its rows are replaced.
 
     That is the new type, plus whatever of the old one a frame or a Parquet file could not express.
@@ -89,7 +89,7 @@ def replace_logical(old: Logical, new: Logical) -> Logical:
     return replace(kept, categories={**old.categories, **listed})
 
 
-def describe(logical: Logical, other: Logical) -> str:
+def describe(logical: LogicalType, other: LogicalType) -> str:
     """Name a logical type in a way that shows how it differs from the other."""
     mine, theirs = _facts(logical), _facts(other)
     differing = [fact for fact in mine[1:] if fact not in theirs]
@@ -108,10 +108,10 @@ def through_parquet(kind: pa.DataType) -> pa.DataType | None:
     return None
 
 
-def _facts(logical: Logical) -> list[str]:
+def _facts(logical: LogicalType) -> list[str]:
     """List in words what a logical type says: its type, then categories, classes and more."""
     kind, plain = logical.type, canonical(logical.type)
-    facts = [type_name(plain) if kind == stored(plain) else str(kind)]
+    facts = [type_name(plain) if kind == nulls_as_strings(plain) else str(kind)]
     facts += [] if logical.arrow.nullable else ["not null"]
     facts += [f"categories {values.to_pylist()}" for values in logical.categories.values()]
     facts += [f"classes {names}" for names in class_names(logical)]
@@ -132,18 +132,18 @@ def _shortened(fact: str) -> str:
     return fact if len(fact) < 200 else f"{fact[:200]}…"
 
 
-def _unknown_metadata(logical: Logical) -> dict[bytes, bytes]:
+def _unknown_metadata(logical: LogicalType) -> dict[bytes, bytes]:
     """Return the metadata whose meaning ODVS does not know, such as a unit."""
     own = logical.without(FEATURE, GEOMETRY).metadata
     return {key: value for key, value in own.items() if not key.startswith(b"_PL_")}
 
 
-def _is_ordered(logical: Logical) -> bool:
+def _is_ordered(logical: LogicalType) -> bool:
     """Tell whether the type is a dictionary whose categories have an order."""
     return bool(types.is_dictionary(logical.type) and logical.type.ordered)
 
 
-def _are_reordered(old: Logical, new: Logical) -> bool:
+def _are_reordered(old: LogicalType, new: LogicalType) -> bool:
     """Tell whether the categories that both types have stand in different orders."""
     if () not in old.categories or () not in new.categories:
         return False

@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from odvs.columnar.logical import Logical
+from odvs.columnar.logical import LogicalType
 
 FEATURE, GEOMETRY = b"odvs.huggingface", b"odvs.geo"
 # The key in a pandas frame's `attrs` that says where it was read. `to_parquet` writes it too.
@@ -55,7 +55,7 @@ def _without_origin(given: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
     return kept
 
 
-def with_column_metadata(logicals: list[Logical], schema: pa.Schema) -> list[Logical]:
+def with_column_metadata(logicals: list[LogicalType], schema: pa.Schema) -> list[LogicalType]:
     """Give the logical type of each of the schema's columns its share of the table's metadata."""
     features, geometries = features_of(schema), _geometries(schema)
     found = []
@@ -71,7 +71,7 @@ def with_column_metadata(logicals: list[Logical], schema: pa.Schema) -> list[Log
     return found
 
 
-def joined_schema(logicals: Mapping[str, Logical], table: Mapping[str, str]) -> pa.Schema:
+def joined_schema(logicals: Mapping[str, LogicalType], table: Mapping[str, str]) -> pa.Schema:
     """Build the Arrow schema for readers, from the columns' logical types and the table's metadata.
 
     It reverses `table_metadata` and `with_column_metadata`.
@@ -88,12 +88,12 @@ def joined_schema(logicals: Mapping[str, Logical], table: Mapping[str, str]) -> 
     return pa.schema(fields, metadata or None)
 
 
-def feature_of(logical: Logical) -> Any:
+def feature_of(logical: LogicalType) -> Any:
     """Return the column's Hugging Face feature as parsed JSON, or None."""
     return json.loads(logical.metadata.get(FEATURE, b"null"))
 
 
-def class_names(logical: Logical) -> list[list[str]]:
+def class_names(logical: LogicalType) -> list[list[str]]:
     """List the class names of each Hugging Face `ClassLabel` within the column."""
 
     def within(node: Any) -> Iterator[list[str]]:
@@ -106,7 +106,7 @@ def class_names(logical: Logical) -> list[list[str]]:
     return list(within(feature_of(logical)))
 
 
-def geometry_of(logical: Logical) -> dict[str, Any] | None:
+def geometry_of(logical: LogicalType) -> dict[str, Any] | None:
     """Return a GeoParquet column's CRS, encoding, edges and epoch, or None for any other column."""
     if GEOMETRY not in logical.metadata:
         return None
@@ -143,7 +143,7 @@ def _geometries(schema: pa.Schema) -> dict[str, tuple[dict[str, Any], dict[str, 
     return {}
 
 
-def _geo(logicals: Mapping[str, Logical]) -> dict[str, Any]:
+def _geo(logicals: Mapping[str, LogicalType]) -> dict[str, Any]:
     """Assemble GeoParquet's `geo` metadata from the columns' logical types."""
     file: dict[str, Any] = {}
     columns = {}

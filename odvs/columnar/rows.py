@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from odvs.columnar.indices import Indices, run_starts, stable_order, starts_of, stretch_of
 from odvs.columnar.threads import in_parallel
-from odvs.columnar.workspace import Computed, Excerpt, FilePiece, Piece, Workspace
+from odvs.columnar.workspace import ComputedPiece, Excerpt, FilePiece, Piece, Workspace
 
 # Copying a whole stretch beats picking from it while at least this share of it is wanted.
 _DENSE = 0.5
@@ -203,7 +203,7 @@ class Rows:
         """Keep a range of rows of a table that has no selection. Unlike `pick`, it makes none."""
         parts = GatherPlan.of_range(self._starts, start, stop).parts if start < stop else []
         columns = tuple(
-            tuple(Computed(partial(_part, pieces[at], rows)) for at, rows in parts)
+            tuple(ComputedPiece(partial(_part, pieces[at], rows)) for at, rows in parts)
             for pieces in self.columns
         )
         sizes = tuple(len(range(self.sizes[at])[rows]) for at, rows in parts)
@@ -217,7 +217,7 @@ class Rows:
 
     def null_pieces(self, kind: pa.DataType) -> list[Piece]:
         """Make the pieces of a column of nulls, for `with_columns`."""
-        return [Computed(partial(pa.nulls, size, kind)) for size in self.sizes]
+        return [ComputedPiece(partial(pa.nulls, size, kind)) for size in self.sizes]
 
     def block(self, start: int, stop: int) -> pa.RecordBatch:
         """Load the rows from `start` up to `stop` as one record batch."""

@@ -71,7 +71,7 @@ def canonical(kind: pa.DataType) -> pa.DataType:
             raise UnsupportedTypeError(kind)
         inner = [pa.field(field.name, canonical(field.type)) for field in fields]
         if types.is_map(kind):
-            inner[0] = inner[0].with_type(stored(inner[0].type))
+            inner[0] = inner[0].with_type(nulls_as_strings(inner[0].type))
         return with_child_fields(kind, inner)
     if types.is_timestamp(kind):
         return pa.timestamp("ns" if kind.unit == "ns" else "us", kind.tz and "UTC")
@@ -115,7 +115,7 @@ def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType])
     return change(kind)
 
 
-def stored(kind: pa.DataType) -> pa.DataType:
+def nulls_as_strings(kind: pa.DataType) -> pa.DataType:
     """Replace each null type within a type by string, because Iceberg v2 has no null type."""
     return with_leaves(kind, lambda leaf: pa.string() if types.is_null(leaf) else leaf)
 
@@ -213,7 +213,7 @@ def promotes(old: pa.DataType, new: pa.DataType) -> bool:
     if types.is_decimal(old) and types.is_decimal(new):
         return bool(old.scale == new.scale and old.precision <= new.precision)
     promotions = [(pa.int32(), pa.int64()), (pa.float32(), pa.float64())]
-    return stored(old) == stored(new) or (old, new) in promotions
+    return nulls_as_strings(old) == nulls_as_strings(new) or (old, new) in promotions
 
 
 def type_name(kind: pa.DataType) -> str:
@@ -228,7 +228,7 @@ def type_name(kind: pa.DataType) -> str:
         return f"decimal({kind.precision}, {kind.scale})"
     if types.is_fixed_size_binary(kind):
         return f"fixed[{kind.byte_width}]"
-    return next(name for name, named in NAMED_TYPES.items() if named == stored(kind))
+    return next(name for name, named in NAMED_TYPES.items() if named == nulls_as_strings(kind))
 
 
 def _digits(kind: pa.DataType) -> tuple[int, int]:

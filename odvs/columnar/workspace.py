@@ -48,7 +48,7 @@ class Piece:
         return _byte_range(self.load())
 
 
-class Held(Piece):
+class MemoryPiece(Piece):
     """A piece that is held in memory."""
 
     def __init__(self, array: pa.Array) -> None:
@@ -72,7 +72,7 @@ class FilePiece(Piece):
             return pa.ipc.open_file(file).get_batch(self._batch).column(self._column)
 
 
-class Computed(Piece):
+class ComputedPiece(Piece):
     """A piece that a function makes again for each use."""
 
     def __init__(self, make: Callable[[], pa.Array]) -> None:
@@ -82,7 +82,7 @@ class Computed(Piece):
         return self._make()
 
 
-class Deferred(Piece):
+class LazyPiece(Piece):
     """A piece that is read at its first use, and then kept until it is released."""
 
     def __init__(self, read: Callable[[], pa.Array], workspace: "Workspace") -> None:
@@ -115,7 +115,7 @@ class _Movable(Piece):
         return self._known
 
 
-class Excerpt(Deferred):
+class Excerpt(LazyPiece):
     """A piece made of some rows of another. Once read, they are never released."""
 
     def __init__(self, whole: Piece, rows: Indices, workspace: "Workspace") -> None:
@@ -148,7 +148,7 @@ class Workspace:
         with self._lock:
             if size <= self._room:
                 self._room -= size
-                held = Held(array)
+                held = MemoryPiece(array)
                 weakref.finalize(held, self._give_back, size)
                 self._in_memory.add(movable := _Movable(held))
                 return movable

@@ -6,10 +6,10 @@ from odvs.errors import NotFoundError, RejectedError
 from odvs.names import check_ref_name, listed, quoted, suggestion
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 
-Kind = Literal["branch", "version"]
+RefKind = Literal["branch", "version"]
 
 
-def require_free(table: Table, name: str, kind: Kind) -> None:
+def require_free(table: Table, name: str, kind: RefKind) -> None:
     """Refuse a name for a new branch or version if it is malformed, in use or used up."""
     check_ref_name(name, kind)
     if name in table.deleted_versions:
@@ -22,7 +22,7 @@ def require_free(table: Table, name: str, kind: Kind) -> None:
         )
 
 
-def require_ref(table: Table, name: str, kind: Kind) -> Snapshot:
+def require_ref(table: Table, name: str, kind: RefKind) -> Snapshot:
     """Find the commit that a branch or version names, or raise NotFoundError."""
     names = table.branches if kind == "branch" else table.tags
     if name not in names:

@@ -31,7 +31,7 @@ class CommitResult(Report):
 
 
 @dataclass(frozen=True)
-class Counts:
+class RowCounts:
     """How many rows a commit adds, removes and changes, and how many delivered ones it drops.
 
     A stale row is one that loses to a newer row with its key.

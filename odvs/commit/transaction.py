@@ -32,7 +32,7 @@ from odvs.columnar.workspace import Workspace
 from odvs.commit import gate
 from odvs.commit.gate import Verdict
 from odvs.commit.ref_names import require_free, require_ref
-from odvs.commit.results import CommitResult, Counts
+from odvs.commit.results import CommitResult, RowCounts
 from odvs.commit.schema_rules import schema_version_on
 from odvs.contracts.constraints import ConstraintCheck
 from odvs.contracts.failing_rows import FailingRows
@@ -42,7 +42,7 @@ from odvs.lineage.runs import Run
 from odvs.names import quoted
 from odvs.provenance import Provenance, Report, SchemaChange, Validation
 from odvs.registry.counters import Outcome, count_commit
-from odvs.registry.derived import derivation_of, index_commit, index_sources
+from odvs.registry.lineage_index import derivation_of, index_commit, index_sources
 from odvs.storage.files.table_files import NewFiles
 from odvs.storage.maintenance.lifecycle import COMMENT, set_properties, with_comment
 from odvs.storage.metadata.adoption import first_commit_notice
@@ -53,7 +53,7 @@ from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.commit import Committer, PendingSnapshot
-from odvs.storage.write.difference import Difference
+from odvs.storage.write.difference import FileChanges
 from odvs.storage.write.refs import (
     CommitConflictError,
     change_refs,
@@ -64,7 +64,7 @@ from odvs.storage.write.refs import (
 AnyResult = TypeVar("AnyResult", bound=CommitResult)
 
 _IN_SUMMARY = ("version", "schema_version", "rows", "added", "removed", "changed", "duplicates")
-_NO_ROWS = Counts(0)
+_NO_ROWS = RowCounts(0)
 
 
 class TransactionOptions(TypedDict, total=False):
@@ -93,7 +93,7 @@ class IngestDetails:
 
 
 @dataclass(frozen=True)
-class Content:
+class SnapshotContent:
     """What a new snapshot is to hold: its columns, rules and layout, and how to write its rows."""
 
     columns: Sequence[Column]
@@ -101,7 +101,7 @@ class Content:
     layout: TableLayout
     # The head's files, and the function that writes the difference from them.
     parent: SnapshotReader | None
-    write: Callable[[NewFiles], Difference]
+    write: Callable[[NewFiles], FileChanges]
     # None only for a commit that changes no row, and so has none to check.
     verdict: Verdict | None
     ingested: IngestDetails = IngestDetails()
@@ -323,7 +323,7 @@ class Transaction:
     def describe(
         self,
         rows: int,
-        counts: Counts = _NO_ROWS,
+        counts: RowCounts = _NO_ROWS,
         schema_changes: Sequence[SchemaChange] = (),
         warnings: Sequence[str] = (),
         validation: Validation | None = None,
@@ -353,7 +353,7 @@ class Transaction:
 
     # Step 4: one commit to the Iceberg catalog, in one of three ways.
 
-    def commit(self, result: AnyResult, content: Content) -> AnyResult:
+    def commit(self, result: AnyResult, content: SnapshotContent) -> AnyResult:
         """Write a new snapshot, and move the branch and the version to it."""
         if self.version is not None and self.head.table is not None:
             require_free(self.head.table, self.version, "version")

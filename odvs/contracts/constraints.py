@@ -32,11 +32,11 @@ from odvs.registry.constraints import (
     ConstraintLog,
     Constraints,
     ForeignKey,
+    constraint_log_in,
     constraints_in,
-    declarations_in,
     record_referrer,
     recorded_referrers,
-    store_declarations,
+    store_constraint_log,
 )
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
@@ -89,17 +89,17 @@ def constraints_of(backend: Backend, name: str, table: Table | None) -> Constrai
     return constraints
 
 
-def declarations_of(backend: Backend, name: str, table: Table | None) -> ConstraintLog:
+def constraint_log_of(backend: Backend, name: str, table: Table | None) -> ConstraintLog:
     """Load a dataset's log of declared and dropped constraints.
 
     If its table stores none, the log is made from the constraints in force.
     """
-    if (declarations := declarations_in(table)) is not None:
+    if (declarations := constraint_log_in(table)) is not None:
         return declarations
     return ConstraintLog.of_format_1(constraints_of(backend, name, table))
 
 
-def keep_in_table(
+def store_constraints(
     backend: Backend,
     name: str,
     change: Callable[[ConstraintLog], ConstraintLog] = lambda same: same,
@@ -112,10 +112,10 @@ def keep_in_table(
     def attempt() -> Table | None:
         if (table := backend.catalog.find_stored(name)) is None:
             return None
-        new = change(declarations_of(backend, name, table))
+        new = change(constraint_log_of(backend, name, table))
         if new == ConstraintLog() and not constraints_in(table):
             return table
-        table = store_declarations(backend.catalog, table, new)
+        table = store_constraint_log(backend.catalog, table, new)
         record_referrer(backend.catalog, name, new.in_force)
         return table
 
@@ -152,7 +152,9 @@ def refuse_external(backend: Backend, name: str) -> None:
     constraints_of(backend, name, None)
 
 
-def refuse_losing(dataset: str, constraints: Constraints, columns: Sequence[str]) -> None:
+def refuse_dropping_constrained(
+    dataset: str, constraints: Constraints, columns: Sequence[str]
+) -> None:
     """Refuse to drop or rename columns that the dataset's constraints use. No row is read."""
     keys = [*constraints.unique, *(key.columns for key in constraints.foreign_keys)]
     keys += [key.references for key in constraints.foreign_keys if key.dataset == dataset]

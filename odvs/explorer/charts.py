@@ -11,7 +11,7 @@ import streamlit as st
 import odvs
 from odvs.explorer.markup import count, plotly_text, truncate, utc_minute
 from odvs.explorer.style import ACCENT, INK, LINE, SERIES
-from odvs.exploring import NO_BRANCH, Commit
+from odvs.exploring import NO_BRANCH, GraphCommit
 
 # More labels than this would overlap, and are left to the hover text.
 _MAX_LABELS = 14
@@ -70,7 +70,7 @@ def commit_name(commit: odvs.LogEntry) -> str:
     return commit.version or str(commit.snapshot_id)
 
 
-def commit_graph(commits: Sequence[Commit], chosen: int) -> None:
+def commit_graph(commits: Sequence[GraphCommit], chosen: int) -> None:
     """Draw commits, given newest first, as one line for each branch with time running right.
 
     The commit whose snapshot id is `chosen` gets a larger dot.
@@ -116,7 +116,7 @@ def commit_graph(commits: Sequence[Commit], chosen: int) -> None:
     _draw(figure, 70 + 55 * len(lanes), "history")
 
 
-def _hover_text(commit: Commit) -> str:
+def _hover_text(commit: GraphCommit) -> str:
     """Return a commit's hover text: its name, message, time and row count."""
     rows = None if commit.rows is None else count(commit.rows, "row")
     lines = commit_name(commit), truncate(commit.message or "", 80), utc_minute(commit.time), rows

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from odvs.columnar.indices import Indices, Mask, starts_of, stretch_of
 from odvs.columnar.rows import Rows
-from odvs.columnar.workspace import Computed, Piece
+from odvs.columnar.workspace import ComputedPiece, Piece
 from odvs.errors import NotFoundError, storage_errors
 from odvs.ingest.window import Window
 from odvs.provenance import Report
@@ -163,4 +163,4 @@ class Batch:
 
 def constant_pieces(rows: Rows, value: Any, kind: pa.DataType) -> list[Piece]:
     """Make a column as long as `rows` that repeats one value."""
-    return [Computed(partial(constant, value, kind, size)) for size in rows.sizes]
+    return [ComputedPiece(partial(constant, value, kind, size)) for size in rows.sizes]

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from odvs.columnar.casting import conform
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import stored
+from odvs.columnar.types import nulls_as_strings
 from odvs.ingest.batch import Batch
 from odvs.ingest.engine import engine_of
 from odvs.ingest.job import Job
@@ -74,7 +74,7 @@ def _sample(rows: Rows, size: int) -> pa.RecordBatch:
         steps = np.arange(size)
         gaps = steps * _STRETCHES // size * (len(rows) - size) // (_STRETCHES - 1)
         rows = rows.pick(steps + gaps)
-    arrays = [conform(array, stored(array.type)) for array in rows.block(0, size).columns]
+    arrays = [conform(array, nulls_as_strings(array.type)) for array in rows.block(0, size).columns]
     return pa.record_batch(arrays, names=[f"c{at}" for at in range(len(arrays))])
 
 

@@ -14,7 +14,7 @@ from odvs.columnar.casting import arrange
 from odvs.columnar.indices import NONE
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import is_sortable, type_name
-from odvs.commit.results import Counts
+from odvs.commit.results import RowCounts
 from odvs.commit.schema_rules import check_schema_changes
 from odvs.contracts.contract import Contract
 from odvs.contracts.failing_rows import place_of_stored
@@ -23,7 +23,7 @@ from odvs.ingest.batch import Batch
 from odvs.ingest.cleaning import has_values
 from odvs.ingest.job import Job
 from odvs.ingest.outline import Candidate, Outline
-from odvs.ingest.row_order import combine_with_head, in_order, places_in, replace_rows
+from odvs.ingest.row_order import column_positions, combine_with_head, replace_rows, sort_rows
 from odvs.ingest.small_increment import add_small_increment, can_look_up
 from odvs.ingest.window_rules import with_later_columns
 from odvs.names import find_column, listed, quoted
@@ -34,7 +34,7 @@ from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import MAIN
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.storage.write.difference import Edit, NewRows
+from odvs.storage.write.difference import NewRows, RowEdit
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class LocalCandidate(Candidate):
     """A candidate version whose rows are in this process."""
 
     # The rows in the form that the writer takes.
-    version: NewRows | Edit
+    version: NewRows | RowEdit
 
     @cached_property
     def new(self) -> NewRows:
@@ -51,7 +51,7 @@ class LocalCandidate(Candidate):
         A small increment reads them only if they are to be validated or shown.
         """
         version = self.version
-        return version.find(np.arange(self.rows))[0] if isinstance(version, Edit) else version
+        return version.find(np.arange(self.rows))[0] if isinstance(version, RowEdit) else version
 
     def place_of(self, row: int, batch: Batch) -> str:
         """Name a row of the version for a message: by its place in the source, or as stored."""
@@ -60,7 +60,7 @@ class LocalCandidate(Candidate):
         return place_of_stored(self.new.rows, row, batch.rules.key)
 
 
-def build(job: Job, batch: Batch) -> LocalCandidate:
+def build_candidate(job: Job, batch: Batch) -> LocalCandidate:
     """Work out the version that committing the batch would make, and compare it with the head."""
     head, partial = job.head, job.request.partial
     parent = SnapshotReader(head.snapshot, job.workspace) if head.snapshot else None
@@ -104,13 +104,13 @@ def _build_by_lookup(job: Job, batch: Batch, parent: SnapshotReader) -> LocalCan
     schema, by, sort_by = outline.schema, outline.partition_by, batch.rules.sort_columns
     if outline.evolution.rewrites or any(schema.field(f.name).type != f.type for f in old.schema):
         return None
-    given = arrange(batch.rows, places_in(batch.rows, schema), schema, job.workspace)
+    given = arrange(batch.rows, column_positions(batch.rows, schema), schema, job.workspace)
     added, count = add_small_increment(job, batch, parent, given), len(parent.order)
-    version: NewRows | Edit = Edit(added.places, added.find)
+    version: NewRows | RowEdit = RowEdit(added.places, added.find)
     places = added.places
     if by or sort_by:
-        version = in_order(added.at(places.numbers()), by, sort_by, job.workspace)
-        places = Edit.of(version, count).places
+        version = sort_rows(added.at(places.numbers()), by, sort_by, job.workspace)
+        places = RowEdit.of(version, count).places
     return LocalCandidate(
         **vars(outline),
         parent=parent,
@@ -152,15 +152,15 @@ def outline_of(job: Job, batch: Batch, old: Rows, renames: Mapping[str, str]) ->
 
 def compare_with_head(
     job: Job, batch: Batch, old: Rows, outline: Outline
-) -> tuple[NewRows, Counts]:
+) -> tuple[NewRows, RowCounts]:
     """Combine the batch with the head's rows `old` into the new version, and count the changes."""
     old, schema, by = outline.renamed(old), outline.schema, outline.partition_by
-    given = arrange(batch.rows, places_in(batch.rows, schema), schema, job.workspace)
+    given = arrange(batch.rows, column_positions(batch.rows, schema), schema, job.workspace)
     may_be_stale = job.request.incremental and batch.has_uneven_columns and batch.rules.newest_by
     if not ((job.request.partial and len(old)) or may_be_stale):
         return replace_rows(old, given, by, job, batch)
     new, counts = combine_with_head(old, given, by, job, batch)
-    return in_order(new, by, batch.rules.sort_columns, job.workspace), counts
+    return sort_rows(new, by, batch.rules.sort_columns, job.workspace), counts
 
 
 def _typed_as_given(job: Job, batch: Batch) -> set[str]:

@@ -12,7 +12,7 @@ from odvs.columnar.json_text import unquoted
 from odvs.columnar.rows import Rows
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Piece, Workspace
-from odvs.sources.untyped_text import IN_CELLS, Spelling, spelling_of
+from odvs.sources.untyped_text import IN_CELLS, TextOrigin, spelling_of
 
 # Changes a piece of a text column. Returns the new cells and how many differ, or None if none do.
 CellChange = Callable[[Piece, pa.Field], tuple[pa.Array, int] | None]
@@ -75,7 +75,7 @@ def null_words(words: Sequence[str]) -> CellChange:
 
     def change(piece: Piece, field: pa.Field) -> tuple[pa.Array, int]:
         cells = piece.load()
-        texts = unquoted(cells) if spelling_of(field) == Spelling.MIXED else cells
+        texts = unquoted(cells) if spelling_of(field) == TextOrigin.MIXED else cells
         found = pc.is_in(texts, pa.array(words, pa.string()))
         return pc.if_else(found, None, cells), found.true_count
 
@@ -92,7 +92,7 @@ def change_text(
 
     def change_column(at: int) -> tuple[Sequence[Piece], int]:
         field, total = rows.schema.field(at), 0
-        is_text = pa.types.is_string(field.type) and spelling_of(field) != Spelling.NESTED
+        is_text = pa.types.is_string(field.type) and spelling_of(field) != TextOrigin.NESTED
         if not is_text or (only is not None and field.name not in only):
             return rows.columns[at], 0
         pieces = []

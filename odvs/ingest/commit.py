@@ -8,8 +8,8 @@ from functools import lru_cache, partial
 from odvs.backend import Backend
 from odvs.commit.results import CommitResult
 from odvs.commit.transaction import (
-    Content,
     IngestDetails,
+    SnapshotContent,
     Transaction,
     TransactionOptions,
     new_branch_notice,
@@ -182,7 +182,7 @@ def _commit_on_head(
     _check_size(job, candidate, result)
     columns = candidate.evolution.columns
     layout = TableLayout.plan(head, columns, candidate.partition_by, rules.sort_columns)
-    content = Content(
+    content = SnapshotContent(
         columns,
         rules,
         layout,

@@ -17,7 +17,7 @@ from odvs.ingest.transform import transform as local_transform
 from odvs.ingest_options import Codec
 from odvs.storage.files.table_files import NewFiles
 from odvs.storage.metadata.layout import TableLayout
-from odvs.storage.write.difference import Difference, DifferenceWriter
+from odvs.storage.write.difference import DifferenceWriter, FileChanges
 
 if TYPE_CHECKING:
     from odvs.ingest.spark.batch import SparkBatch
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 OwnBatch = TypeVar("OwnBatch", bound=Batch)
 OwnCandidate = TypeVar("OwnCandidate", bound=Candidate)
 # Writes a candidate's files, and reuses those that it wrote for an earlier one.
-Writer = Callable[[OwnCandidate, TableLayout, Codec], Difference]
+Writer = Callable[[OwnCandidate, TableLayout, Codec], FileChanges]
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ _LOCAL: Engine[Batch, candidates.LocalCandidate] = Engine(
     local_ingest,
     local_transform,
     local_dedup,
-    candidates.build,
+    candidates.build_candidate,
     _failing_rows,
     lambda batch, _: batch.rows,
     _writer,

@@ -13,7 +13,7 @@ import pyarrow as pa
 from odvs.columnar.indices import NONE, Indices, Mask, occurrence
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
-from odvs.commit.results import Counts
+from odvs.commit.results import RowCounts
 from odvs.contracts.keys import refuse_key_conflicts
 from odvs.engines.local.matching import first_equal, newest, rows_differ
 from odvs.storage.metadata.commit_metadata import DatasetConfig
@@ -25,7 +25,7 @@ class RowChoice(NamedTuple):
     rows: Indices
     # For each chosen row, the row of the head in whose place it stands, or `old` for the end.
     slots: Indices
-    counts: Counts
+    counts: RowCounts
 
 
 def append(both: Rows, old: int, keep_duplicates: bool) -> RowChoice:
@@ -37,7 +37,9 @@ def append(both: Rows, old: int, keep_duplicates: bool) -> RowChoice:
     if not keep_duplicates and 0 < old < len(both):
         keep[old:] = first_equal(both)[old:] >= old
     added, rows = int(keep[old:].sum()), np.flatnonzero(keep)
-    return RowChoice(rows, np.minimum(rows, old), Counts(added, duplicates=len(both) - old - added))
+    return RowChoice(
+        rows, np.minimum(rows, old), RowCounts(added, duplicates=len(both) - old - added)
+    )
 
 
 def fill_absent_cells(
@@ -102,7 +104,7 @@ def upsert(both: Rows, old: int, rules: DatasetConfig, place_of: Callable[[int],
     slots = np.where(wins[:old], np.arange(old), NONE)
     slots[keys[winners[updates]]] = winners[updates]
     filled, added = np.flatnonzero(slots != NONE), winners[is_new & ~updates]
-    counts = Counts(
+    counts = RowCounts(
         added=len(added),
         removed=old - len(filled),
         changed=int(updates.sum()),

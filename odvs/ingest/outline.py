@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from odvs.columnar.rows import Rows
-from odvs.commit.results import Counts
+from odvs.commit.results import RowCounts
 from odvs.schema.evolution import Evolution
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.partitioning import PartitionColumn
@@ -40,7 +40,7 @@ class Candidate(Outline):
     """
 
     parent: SnapshotReader | None
-    counts: Counts
+    counts: RowCounts
     rows: int
     parent_rows: int
     # Whether it has the parent's rows and no others, and in their order if it has an order.

@@ -12,7 +12,7 @@ from odvs.columnar.text import to_text
 from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
 from odvs.provenance import Report, provenance_of
-from odvs.sources.locations.find import find_files
+from odvs.sources.locations.find import fetch_files
 from odvs.sources.locations.found import FetchedFile
 from odvs.sources.locations.uris import LOCATION_TYPES, public_uri, with_scheme
 from odvs.sources.manifest import SourceFile, SourceRows
@@ -75,7 +75,7 @@ def _read_files(job: Job) -> tuple[SourceRows, list[SourceFile]]:
     if job.upload is not None:
         found = [FetchedFile(job.upload.path, job.upload.name)]
     else:
-        found = find_files(source, job.backend.settings, job.workspace, job.request.only_files)
+        found = fetch_files(source, job.backend.settings, job.workspace, job.request.only_files)
     read, sources = read_source(public_uri(source), found, options, job.workspace)
     warnings = dict.fromkeys(warning for file in found for warning in file.warnings)
     return replace(read, warnings=[*warnings, *read.warnings]), sources

@@ -12,7 +12,7 @@ from odvs.columnar.indices import NONE, concat_masks, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.sorting import column_ranks, combined_ranks, sort_order
 from odvs.columnar.workspace import Workspace
-from odvs.commit.results import Counts
+from odvs.commit.results import RowCounts
 from odvs.engines.local.comparison import compare
 from odvs.errors import RejectedError
 from odvs.ingest.batch import Batch
@@ -26,13 +26,13 @@ from odvs.storage.write.difference import NewRows
 
 def replace_rows(
     old: Rows, given: Rows, by: Sequence[PartitionColumn], job: Job, batch: Batch
-) -> tuple[NewRows, Counts]:
+) -> tuple[NewRows, RowCounts]:
     """Make the version in which the delivered rows `given` replace all of the rows `old`.
 
     Each row is paired with a stored row that can stand for it, and the changes are counted.
     """
     unknown = np.full(len(given), NONE)
-    new = in_order(
+    new = sort_rows(
         NewRows(given, unknown, np.arange(len(given))), by, batch.rules.sort_columns, job.workspace
     )
     rows, key = new.rows, batch.rules.key
@@ -43,20 +43,20 @@ def replace_rows(
     # A stored row reads as null in a column that its file lacks.
     for name in set(rows.names) - set(shared) if len(old) else ():
         stays &= concat_masks(to_mask(values.is_null()) for values in rows.arrays(name))
-    counts = Counts(len(found.added), len(found.removed), int(found.changed.sum()))
+    counts = RowCounts(len(found.added), len(found.removed), int(found.changed.sum()))
     return replace(new, parent_place=np.where(stays, found.partner, NONE)), counts
 
 
 def combine_with_head(
     old: Rows, given: Rows, by: Sequence[PartitionColumn], job: Job, batch: Batch
-) -> tuple[NewRows, Counts]:
+) -> tuple[NewRows, RowCounts]:
     """Make the version in which delivered rows join the head's, as an increment or a window.
 
     `old` is the head's rows, and `given` the delivered ones. A window replaces the head's rows
     within it, unless the ingest is also incremental.
     """
     try:
-        old = arrange(old, places_in(old, given.schema), given.schema, job.workspace, retype)
+        old = arrange(old, column_positions(old, given.schema), given.schema, job.workspace, retype)
     except LossyCastError as error:
         raise RejectedError(
             f"The rows of the head do not fit the source's types: {error}.",
@@ -97,7 +97,7 @@ def append_or_upsert(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[Ro
     return given, upsert(both, len(old), rules, place_of)
 
 
-def _with_added(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[NewRows, Counts]:
+def _with_added(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[NewRows, RowCounts]:
     """Make the version's rows from the head's and an increment, and count the changes."""
     given, (chosen, _, counts) = append_or_upsert(old, given, job, batch)
     from_head = chosen < len(old)
@@ -105,7 +105,7 @@ def _with_added(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[NewRows
     return NewRows(Rows.concat(old, given).pick(chosen), *places), counts
 
 
-def in_order(
+def sort_rows(
     new: NewRows, by: Sequence[PartitionColumn], sort_by: Sequence[str], workspace: Workspace
 ) -> NewRows:
     """Sort a version's rows by partition, then by the sort columns. Ties keep their order."""
@@ -124,7 +124,7 @@ def in_order(
     )
 
 
-def places_in(rows: Rows, schema: pa.Schema) -> list[int | None]:
+def column_positions(rows: Rows, schema: pa.Schema) -> list[int | None]:
     """Find the position in `rows` of each column of the schema, or None if it is not there."""
     places = {name: at for at, name in enumerate(rows.names)}
     return [places.get(name) for name in schema.names]

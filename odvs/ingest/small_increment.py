@@ -13,11 +13,11 @@ from odvs.columnar.indices import NONE, Indices
 from odvs.columnar.rows import BLOCK_BYTES, Rows
 from odvs.columnar.types import widen
 from odvs.columnar.workspace import Workspace
-from odvs.commit.results import Counts
+from odvs.commit.results import RowCounts
 from odvs.ingest.batch import Batch
 from odvs.ingest.dedup import keeps_duplicates
 from odvs.ingest.job import Job
-from odvs.ingest.row_order import append_or_upsert, places_in
+from odvs.ingest.row_order import append_or_upsert, column_positions
 from odvs.storage.metadata.commit_metadata import COMPACT
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.lookup import rows_like
@@ -37,7 +37,7 @@ class SmallIncrement:
     given: Rows
     # The version's rows, by their places among the head's followed by the delivered ones.
     places: Runs
-    counts: Counts
+    counts: RowCounts
     workspace: Workspace
 
     def at(self, places: Indices) -> NewRows:
@@ -48,7 +48,7 @@ class SmallIncrement:
         order, schema = self.parent.order, self.given.schema
         stored = places < len(order)
         old = self.parent.rows_at(order.at(places[stored]))
-        old = arrange(old, places_in(old, schema), schema, self.workspace)
+        old = arrange(old, column_positions(old, schema), schema, self.workspace)
         delivered = np.where(stored, NONE, places - len(order))
         rows = Rows.concat(old, self.given)
         return NewRows(
@@ -94,7 +94,7 @@ def add_small_increment(
     if batch.rules.key or not keeps_duplicates(job, batch):
         sought = given.select(batch.rules.key or given.names).block(0, len(given))
         met, met_places = rows_like(parent, sought, job.workspace)
-        met = arrange(met, places_in(met, schema), schema, job.workspace)
+        met = arrange(met, column_positions(met, schema), schema, job.workspace)
     given, (chosen, slots, counts) = append_or_upsert(met, given, job, batch)
     chosen = np.append(met_places, count + np.arange(len(given)))[chosen]
     # Each chosen row follows the rows that were not met and stand before its slot.

@@ -152,16 +152,18 @@ def _close_when_idle(pool: sa.QueuePool) -> None:
 def _watch_for_silence(engine: sa.Engine, idle_seconds: int) -> None:
     """Make the engine's connections notice a server that has stopped answering."""
     # A store on SQLite never imports psycopg.
-    from odvs.io.postgres import IDENTIFY, Connection, Transaction
+    from odvs.io.postgres import IDENTIFY, ServerTransaction, WatchedConnection
 
     @sa.event.listens_for(engine, "do_connect")
-    def connect(dialect: object, record: object, args: object, parameters: Any) -> Connection:
-        return Connection.open(parameters)
+    def connect(
+        dialect: object, record: object, args: object, parameters: Any
+    ) -> WatchedConnection:
+        return WatchedConnection.open(parameters)
 
     @sa.event.listens_for(engine, "begin")
     def identify(connection: Any) -> None:
         row = connection.exec_driver_sql(IDENTIFY.format(idle_seconds=idle_seconds)).one()
-        connection.connection.driver_connection.current = Transaction(*row[:3])
+        connection.connection.driver_connection.current = ServerTransaction(*row[:3])
 
 
 def may_yet_commit(error: sa.exc.DBAPIError) -> bool:

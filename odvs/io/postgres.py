@@ -59,7 +59,7 @@ class SilenceError(psycopg.OperationalError):
         self.settled = settled
 
 
-class Transaction(NamedTuple):
+class ServerTransaction(NamedTuple):
     """The identity of a transaction on the server, from the first columns of IDENTIFY.
 
     These are its process id, the time that it began, and the time that its server started.
@@ -79,13 +79,13 @@ class _State(Enum):
     UNKNOWN = auto()
 
 
-class Connection(psycopg.Connection[Any]):
+class WatchedConnection(psycopg.Connection[Any]):
     """A psycopg connection that raises SilenceError instead of waiting on a silent server for ever.
 
     Its user must run IDENTIFY first in each transaction, and set `current` from the result.
     """
 
-    current: Transaction | None = None
+    current: ServerTransaction | None = None
     # The host and port, and the `connect_timeout`, as they were asked for.
     address: tuple[object, object]
     spell_seconds: float
@@ -140,7 +140,7 @@ class Connection(psycopg.Connection[Any]):
 class Watchdog:
     """A timer on one exchange with the server, which gives up if the server has fallen silent."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: WatchedConnection) -> None:
         self._connection = connection
         self._since, self._strikes = time.monotonic(), 0
 
@@ -192,13 +192,15 @@ def _mark_suspect(address: tuple[object, object]) -> None:
         _suspect_until[address] = time.monotonic() + _SUSPECT_SECONDS
 
 
-def _spell_seconds(connection: Connection) -> float:
+def _spell_seconds(connection: WatchedConnection) -> float:
     """Return how long a connection may be silent before the watchdog looks into it."""
     hurried = connection.current is None and _is_suspect(connection.address)
     return _HURRIED_SECONDS if hurried and not connection.is_probe else connection.spell_seconds
 
 
-def _look(connection: Connection, transaction: Transaction, end_stalled: bool) -> _State:
+def _look(
+    connection: WatchedConnection, transaction: ServerTransaction, end_stalled: bool
+) -> _State:
     """Open a second connection, and ask the server what a transaction is doing.
 
     With `end_stalled`, one that has stalled is terminated, so that it cannot commit later.
@@ -207,7 +209,9 @@ def _look(connection: Connection, transaction: Transaction, end_stalled: bool) -
     parameters = {o.keyword.decode(): o.val.decode() for o in connection.pgconn.info if o.val}
     limit = math.ceil(connection.spell_seconds)
     try:
-        probe = Connection.open(parameters | {"connect_timeout": limit, "autocommit": True}, True)
+        probe = WatchedConnection.open(
+            parameters | {"connect_timeout": limit, "autocommit": True}, True
+        )
     except psycopg.Error as error:
         # A server that refuses a login, as when it has too many, is alive. libpq gives no code for
         # that.
@@ -224,7 +228,7 @@ def _look(connection: Connection, transaction: Transaction, end_stalled: bool) -
     return _State.UNKNOWN
 
 
-def _state(probe: Connection, transaction: Transaction) -> _State:
+def _state(probe: WatchedConnection, transaction: ServerTransaction) -> _State:
     """Look a transaction up in the server's pg_stat_activity."""
     [(same_server, replica, is_open, working)] = probe.execute(_LOOK, transaction._asdict())
     if not same_server:

@@ -3,7 +3,7 @@
 from odvs.lineage.destination import is_configured
 from odvs.lineage.emitter import Emitter
 from odvs.lineage.facts import RunProgress, timestamp_text
-from odvs.lineage.runs import Run, emit_parent, not_sent
+from odvs.lineage.runs import Run, emit_parent, not_sent_warning
 from odvs.provenance import RunStamp
 
 __all__ = [
@@ -13,6 +13,6 @@ __all__ = [
     "RunStamp",
     "emit_parent",
     "is_configured",
-    "not_sent",
+    "not_sent_warning",
     "timestamp_text",
 ]

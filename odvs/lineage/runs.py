@@ -120,7 +120,7 @@ class Run:
     def close(self) -> list[str]:
         """Wait briefly for the back end, and return a warning if it did not take every event."""
         trouble = self.emitter.close()
-        return [not_sent(trouble, self.table)] if trouble else []
+        return [not_sent_warning(trouble, self.table)] if trouble else []
 
     def _emit(self, make: Callable[["CommitEvents"], "RunEvent"]) -> None:
         """Queue the event that `make` builds. Nothing is imported unless there is a back end."""
@@ -159,7 +159,7 @@ def _without_rows(message: str) -> str:
     return "\n".join(line for line in message.split("\n") if not line.startswith("    "))
 
 
-def not_sent(trouble: str, table: str | None) -> str:
+def not_sent_warning(trouble: str, table: str | None) -> str:
     """Word the warning that events were not sent, with the command that sends them again."""
     cause = f"The lineage back end did not take every event: {trouble}."
     if table is None:

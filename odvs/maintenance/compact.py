@@ -4,7 +4,7 @@ from functools import lru_cache, partial
 
 from odvs.backend import Backend
 from odvs.commit.results import CommitResult
-from odvs.commit.transaction import Content, Transaction
+from odvs.commit.transaction import SnapshotContent, Transaction
 from odvs.errors import InputError, NotFoundError
 from odvs.maintenance.results import Compacted, FileCounts
 from odvs.names import listed, quoted
@@ -34,7 +34,7 @@ def compact(backend: Backend, revision: str) -> Compacted:
         result = transaction.describe(len(old.addresses))
         if difference is None:
             return result.model_copy(update={"status": "unchanged"})
-        content = Content(tip.columns, head.rules, layout, old, lambda _: difference, None)
+        content = SnapshotContent(tip.columns, head.rules, layout, old, lambda _: difference, None)
         return transaction.commit(result, content)
 
     result, before = transaction.run(attempt), transaction.tip

@@ -105,7 +105,7 @@ def release_inputs(catalog: TableCatalog, table: Table) -> Table:
     return catalog.load(table.name) if remove_holds(catalog, table.name, gone) else table
 
 
-def table_with(catalog: TableCatalog, dataset: str, snapshot_id: int) -> Table | None:
+def find_table_with_snapshot(catalog: TableCatalog, dataset: str, snapshot_id: int) -> Table | None:
     """Find the table that has a snapshot: the dataset's own or, after a rename, another.
 
     Only the dataset's namespace is searched. Returns None if no table has it.

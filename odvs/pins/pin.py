@@ -5,7 +5,7 @@ from pathlib import Path
 
 from odvs.backend import Backend
 from odvs.errors import InputError, NotFoundError
-from odvs.maintenance.holds import hold, pins_of, release, remove_holds, table_with
+from odvs.maintenance.holds import find_table_with_snapshot, hold, pins_of, release, remove_holds
 from odvs.names import listed, quoted, refers_to, suggestion, table_name
 from odvs.pins.lock_file import Pin, editing_lock_file, read_lock, write_lock
 from odvs.remotes.config import choose_remote
@@ -115,7 +115,9 @@ def pinned_revision(catalog: TableCatalog, lock: Path | None, revision: str) -> 
 
 def pinned_snapshot(catalog: TableCatalog, entry: Pin) -> Snapshot:
     """Find the snapshot that a pin names, even after a rename, or raise NotFoundError."""
-    table = table_with(catalog, entry.dataset, entry.snapshot_id) or catalog.find(entry.dataset)
+    table = find_table_with_snapshot(catalog, entry.dataset, entry.snapshot_id) or catalog.find(
+        entry.dataset
+    )
     snapshot = table.snapshots.get(entry.snapshot_id) if table else None
     if snapshot is None or snapshot.expired:
         version = f" ({quoted(entry.version)})" if entry.version else ""

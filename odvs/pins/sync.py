@@ -4,7 +4,7 @@ from pathlib import Path
 
 from odvs.backend import Backend
 from odvs.errors import NotFoundError, StorageError
-from odvs.maintenance.holds import hold, table_with
+from odvs.maintenance.holds import find_table_with_snapshot, hold
 from odvs.maintenance.verify import verify
 from odvs.pins.lock_file import Pin, read_lock
 from odvs.remotes.config import choose_remote
@@ -31,7 +31,7 @@ def sync(backend: Backend, lock: Path, remote: str | None) -> Synced:
     """
     catalog, pins, fetched = backend.catalog, read_lock(lock), []
     for name, pin in pins.items():
-        if (table := table_with(catalog, name, pin.snapshot_id)) is None:
+        if (table := find_table_with_snapshot(catalog, name, pin.snapshot_id)) is None:
             table = fetch_snapshots(backend, name, _uri(backend, pin, remote), [pin.snapshot_id])
             fetched.append(name)
         # The snapshot is held first, so that gc cannot take it while it is verified.

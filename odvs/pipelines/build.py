@@ -11,11 +11,11 @@ from odvs.backend import Backend
 from odvs.commit.results import CommitResult
 from odvs.errors import InputError, NotFoundError, RejectedError, StorageError
 from odvs.ingest import commit
-from odvs.ingest.candidate import LocalCandidate, build
+from odvs.ingest.candidate import LocalCandidate, build_candidate
 from odvs.ingest.engine import ingest, transform
 from odvs.ingest.job import Frame, Job, is_spark_frame
 from odvs.ingest.window import Window
-from odvs.maintenance.holds import hold_inputs, table_with
+from odvs.maintenance.holds import find_table_with_snapshot, hold_inputs
 from odvs.names import quoted, table_name
 from odvs.pipelines.definition import Output, Reading, as_definition
 from odvs.pipelines.execute import StepRunner
@@ -171,7 +171,7 @@ def _as_candidate(
     """Convert rebuilt rows as a commit would, so that the columns get the dataset's own types."""
     options, frame = {"allow_breaking": allow_breaking}, _as_commit_source(read, None)
     job = Job(backend, snapshot.table.name, frame, options, frame=True, head=Head.at(snapshot))
-    return build(job, transform(job, ingest(job)))
+    return build_candidate(job, transform(job, ingest(job)))
 
 
 def _as_commit_source(result: Any, derivation: Derivation | None) -> Frame:
@@ -246,7 +246,7 @@ def _is_compaction(snapshot: Snapshot) -> bool:
 
 def _recorded_input(backend: Backend, read: InputRead) -> FixedInput:
     """Find the snapshot and window that a recipe recorded as an input."""
-    if (table := table_with(backend.catalog, read.dataset, read.snapshot_id)) is None:
+    if (table := find_table_with_snapshot(backend.catalog, read.dataset, read.snapshot_id)) is None:
         raise NotFoundError(
             f"Its input {read.dataset}@{read.snapshot_id} is not in this store.",
             "If a remote has that dataset, fetch it.",

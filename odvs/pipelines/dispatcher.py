@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from odvs.backend import Backend
 from odvs.errors import InputError, StorageError, storage_errors
-from odvs.pipelines.inputs import has_changed, resolve_inputs
+from odvs.pipelines.inputs import input_has_changed, resolve_inputs
 from odvs.pipelines.results import PipelineRun
 from odvs.pipelines.run import fail_run, is_running, make_run_due, run_now, run_queued, wiring_of
 from odvs.pipelines.save import PENDING_STATES, as_pipeline
@@ -120,6 +120,8 @@ def _is_stale(
     if last is None or last.revision != revision:
         return True
     return [read.window for read in last.inputs] != [i.record.window for i in inputs] or any(
-        has_changed(Timeline(backend, i.snapshot.table), read.snapshot_id, i.snapshot.id, i.window)
+        input_has_changed(
+            Timeline(backend, i.snapshot.table), read.snapshot_id, i.snapshot.id, i.window
+        )
         for read, i in zip(last.inputs, inputs, strict=True)
     )

@@ -92,7 +92,7 @@ def read_graph(folder: Path, pipelines: Iterable[Pipeline], without: str) -> Dep
     """
     graph = DependencyGraph()
     for path in declaration_files(folder):
-        fields = legible_fields(path)
+        fields = readable_declaration_fields(path)
         table, given = table_name(declared_name(path, fields)), fields.get("inputs")
         if "external" in fields and not fields.keys() & {"source", "deliveries", "sql"}:
             graph.datasets.add(table)
@@ -111,7 +111,7 @@ def declaration_files(folder: Path) -> list[Path]:
     return sorted(p for p in folder.glob("[!.]*") if p.suffix.lower() in (".yaml", ".yml"))
 
 
-def legible_fields(path: Path) -> dict[str, Any]:
+def readable_declaration_fields(path: Path) -> dict[str, Any]:
     """Read a declaration's fields, or those that can be read alone if the whole is not YAML."""
     fields: dict[str, Any] = {}
     with suppress(YamlError):

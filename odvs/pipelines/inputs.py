@@ -28,7 +28,7 @@ _known_equal: set[tuple[str, int, int, str | None]] = set()
 _MAX_KNOWN_EQUAL = 10_000
 
 
-def has_changed(history: Timeline, read: int | None, now: int, window: Window | None) -> bool:
+def input_has_changed(history: Timeline, read: int | None, now: int, window: Window | None) -> bool:
     """Tell whether an input differs between the snapshot that was `read` and the one it has `now`.
 
     It does if the rows differ in value, within the window if there is one, or if a whole input has
@@ -97,7 +97,7 @@ def _resolve_input(
             "Write it as 2024-03, 2024-03-01, 2024-03-01-06:00 or previous_day.",
         )
     unit, start = span
-    window = Window(_window_column(snapshot, reading), start, shift(start, unit, 1))
+    window = Window(_window_column(snapshot, reading), start, shift_window(start, unit, 1))
     reader = SnapshotReader(snapshot, backend.workspace())
     # A window that was loaded, and had no rows, exists too.
     exists = len(rows_in_window(reader, reader.addresses, window)) or window in _loaded_windows(
@@ -141,7 +141,7 @@ def _parse_time_partition(partition: str, due: datetime) -> tuple[str, datetime]
     if found := _RELATIVE.fullmatch(partition):
         form = _KEY_FORMATS[found[2]]
         start = datetime.strptime(due.strftime(form), form).replace(tzinfo=due.tzinfo)
-        return found[2], shift(start, found[2], -1 if found[1] == "previous" else 0)
+        return found[2], shift_window(start, found[2], -1 if found[1] == "previous" else 0)
     for unit, form in _KEY_FORMATS.items():
         with suppress(ValueError):
             if 1 < (start := datetime.strptime(partition, form)).year < 9999:
@@ -149,7 +149,7 @@ def _parse_time_partition(partition: str, due: datetime) -> tuple[str, datetime]
     return None
 
 
-def shift(start: datetime, unit: str, steps: int) -> datetime:
+def shift_window(start: datetime, unit: str, steps: int) -> datetime:
     """Move the start of a window by `steps` months, days or hours. It must have a time zone."""
     if unit == "month":
         year, month = divmod(start.year * 12 + start.month - 1 + steps, 12)

@@ -174,7 +174,7 @@ class ConstraintLog(RegistryModel):
         }
 
 
-def declarations_in(table: Table | None) -> ConstraintLog | None:
+def constraint_log_in(table: Table | None) -> ConstraintLog | None:
     """Read the constraint log from a table's properties.
 
     Returns None for a table that has never had one. The registry may then hold constraints of
@@ -186,20 +186,20 @@ def declarations_in(table: Table | None) -> ConstraintLog | None:
 
 def constraints_in(table: Table | None) -> Constraints:
     """Read the constraints in force from a table's properties, in either format."""
-    if (declarations := declarations_in(table)) is not None:
+    if (declarations := constraint_log_in(table)) is not None:
         return declarations.in_force
     return (_read_property(table, _FORMAT_1_PROPERTY, Constraints) or Constraints()).renaming(
         partial(_in_namespace_of, table)
     )
 
 
-def store_declarations(catalog: TableCatalog, table: Table, declarations: ConstraintLog) -> Table:
+def store_constraint_log(catalog: TableCatalog, table: Table, declarations: ConstraintLog) -> Table:
     """Write a constraint log to a table's properties, and return the table as it then is.
 
     Raises CommitConflictError if the table has changed since it was loaded. Commits that are under
     way start again.
     """
-    if declarations == declarations_in(table):
+    if declarations == constraint_log_in(table):
         return table
     own = declarations.renaming(lambda name: name.removeprefix(qualifier(table.name)))
     return change_rules(catalog, table, own.as_properties())

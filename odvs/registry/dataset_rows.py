@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from odvs.registry.tables import datasets, metadata, usage
-from odvs.registry.usage import OF_COMMITS
+from odvs.registry.usage import COMMIT_USAGE_KINDS
 
 
 def in_namespace(table: sa.Table, namespace: str) -> sa.ColumnElement[bool]:
@@ -25,7 +25,7 @@ def _follows_dataset(table: sa.Table, namespace: str) -> sa.ColumnElement[bool]:
     to bear it.
     """
     own = in_namespace(table, namespace)
-    return own & usage.c.kind.in_(OF_COMMITS) if table is usage else own
+    return own & usage.c.kind.in_(COMMIT_USAGE_KINDS) if table is usage else own
 
 
 def forget_rows(connection: sa.Connection, namespace: str, name: str) -> None:

@@ -11,7 +11,7 @@ from odvs.columnar.types import type_name
 from odvs.errors import InputError, NewerFormatError, StorageError, storage_errors
 from odvs.lineage.naming import Identity
 from odvs.names import quoted
-from odvs.registry.constraints import Constraints, constraints_in, declarations_in
+from odvs.registry.constraints import Constraints, constraint_log_in, constraints_in
 from odvs.registry.database import exists, reading, transaction
 from odvs.registry.dataset_rows import forget_rows, rename_rows
 from odvs.registry.entry import Entry, EntryConflictError, entry_of
@@ -90,7 +90,7 @@ class Registry:
         row = self._row(name)
         if row and row["external"]:
             return None if table is None else constraints_in(table)
-        if row is None or _is_of_dropped_table(row, table) or declarations_in(table) is not None:
+        if row is None or _is_of_dropped_table(row, table) or constraint_log_in(table) is not None:
             return constraints_in(table)
         return Constraints.model_validate(row["constraints"] or {})
 
@@ -162,7 +162,7 @@ class Registry:
             # A writer that was overtaken must not set the index back.
             overtaken = table.sequence_number < known["sequence_number"]
             overtaken &= known["table_id"] in (None, index["table_id"])
-            declared = declarations_in(table) is not None
+            declared = constraint_log_in(table) is not None
             if _is_of_dropped_table(known, table) or (declared and not overtaken):
                 edits["constraints"] = constraints_in(table).to_dict()
             records.update(known, names | ({} if overtaken else index), edits)

@@ -12,7 +12,7 @@ from odvs.settings import Settings
 
 Role = Literal["read", "write"]
 # These kinds of use are known from commits, and can be rebuilt from the Iceberg catalog.
-OF_COMMITS = ("query", "dagster")
+COMMIT_USAGE_KINDS = ("query", "dagster")
 _SAVED_PIPELINE = "pipeline"
 
 
@@ -81,7 +81,7 @@ def uses_of(connection: sa.Connection, namespace: str, dataset: str) -> list[Dat
     # A query is gone with the dataset that it wrote. A saved pipeline speaks for its own commits.
     own = writer.c.dataset.not_in(dropped), writer.c.dataset.not_in(published)
     writes = sa.exists().where(*same, *own, writer.c.role == "write")
-    alive = usage.c.kind.not_in(OF_COMMITS) | writes
+    alive = usage.c.kind.not_in(COMMIT_USAGE_KINDS) | writes
     query = usage.select().filter_by(namespace=namespace, dataset=dataset).where(alive)
     return [
         DatasetUse(

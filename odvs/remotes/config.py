@@ -28,7 +28,7 @@ _NO_PATH = re.compile(r"\s*[\w+.-]{2,}:/|[^/]*@[^/]*:|[^/]*:[^/]*@")
 _MAX_URI_LENGTH = 1000
 
 
-def add(backend: Backend, name: str, uri: str | os.PathLike[str]) -> Remote:
+def add_remote(backend: Backend, name: str, uri: str | os.PathLike[str]) -> Remote:
     """Register a remote under a name. Adding the same one again changes nothing."""
     if not _NAME.fullmatch(name):
         raise InputError(
@@ -36,7 +36,7 @@ def add(backend: Backend, name: str, uri: str | os.PathLike[str]) -> Remote:
             "It comes first, as in odvs remote add origin URI.",
         )
     remote = Remote(name=name, uri=normalize_uri(uri))
-    for known in remotes(backend):
+    for known in list_remotes(backend):
         if known.name == name and known != remote:
             raise RejectedError(
                 f"Remote {quoted(name)} exists, at {known.uri}.",
@@ -46,7 +46,7 @@ def add(backend: Backend, name: str, uri: str | os.PathLike[str]) -> Remote:
     return remote
 
 
-def remotes(backend: Backend) -> list[Remote]:
+def list_remotes(backend: Backend) -> list[Remote]:
     """List the store's remotes, in the order of their names."""
     properties = backend.catalog.properties() if backend.catalog.exists() else {}
     return [
@@ -56,7 +56,7 @@ def remotes(backend: Backend) -> list[Remote]:
     ]
 
 
-def remove(backend: Backend, name: str) -> Remote:
+def remove_remote(backend: Backend, name: str) -> Remote:
     """Unregister a remote, and remove what each dataset remembers of it.
 
     The remote's own files stay.
@@ -79,7 +79,7 @@ def remove(backend: Backend, name: str) -> Remote:
 
 def choose_remote(backend: Backend, name: str | None) -> Remote:
     """Look up a remote by name. Without a name, take the only one, or else `origin`."""
-    known = {remote.name: remote for remote in remotes(backend)}
+    known = {remote.name: remote for remote in list_remotes(backend)}
     wanted = name if name is not None else next(iter(known)) if len(known) == 1 else _DEFAULT
     if wanted in known:
         return known[wanted]

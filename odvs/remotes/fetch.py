@@ -9,10 +9,10 @@ import os
 from collections.abc import Callable, Collection, Iterable
 
 from odvs.backend import Backend
-from odvs.contracts.constraints import keep_in_table
+from odvs.contracts.constraints import store_constraints
 from odvs.errors import NotFoundError, StorageError
 from odvs.names import quoted
-from odvs.registry.derived import index_fetched
+from odvs.registry.lineage_index import index_fetched
 from odvs.remotes.config import choose_remote, normalize_uri, tracked_branches, tracking_tag
 from odvs.remotes.graph import CommitGraph
 from odvs.remotes.index import RemoteIndex
@@ -237,7 +237,7 @@ def _update_registry(
         backend.registry.record(table, taken.values.get("description"), taken.values.get("tags"))
         index_fetched(backend.settings, table, fetched)
         for name in {table.name, *backend.registry.referring_to(table.name)}:
-            keep_in_table(backend, name)
+            store_constraints(backend, name)
         if remote and (changes := RefChanges(properties=taken.properties)).updates(table):
             retry_on_conflict(
                 lambda: apply_ref_changes(

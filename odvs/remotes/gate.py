@@ -14,7 +14,7 @@ from odvs.contracts.constraints import (
     ConstraintCheck,
     ConstraintError,
     Referrer,
-    declarations_of,
+    constraint_log_of,
     keeps_values,
 )
 from odvs.errors import RejectedError
@@ -245,7 +245,7 @@ def _explaining_links(
             error.remedy += f" Or pull {listed(broken)}, change it, and push that first."
         if awaited := [name for name in broken if linked.is_unpushed(name)]:
             raise PushOrderError(error.cause, awaited) from error
-        ours = declarations_of(check.backend, check.name, tip.table).rules
+        ours = constraint_log_of(check.backend, check.name, tip.table).rules
         for id_, rule in index.constraints.rules.items():
             own = ours.get(id_, rule)
             for there, here in zip(rule.foreign_keys, own.foreign_keys, strict=False):

@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from odvs.errors import StorageError
 from odvs.remotes.index import RemoteIndex
 from odvs.remotes.results import BranchState
-from odvs.storage.metadata.history_gaps import History
+from odvs.storage.metadata.history_gaps import HistoryWithGaps
 from odvs.storage.metadata.table import Table
 from odvs.storage.replication.bundle import BundleParents
 from odvs.storage.replication.field_ids import column_digests
@@ -35,7 +35,7 @@ class CommitGraph:
 
     def _link_across_gaps(self, table: Table) -> None:
         """Link the unpushed commits whose parents another engine has expired to older ones."""
-        history, marks = History(table, self._listed), table.expiry.marks
+        history, marks = HistoryWithGaps(table, self._listed), table.expiry.marks
         available, cut = self._listed.keys() | (table.snapshots.keys() - marks), set(history.cut)
         for number in table.snapshots.keys() - self._listed.keys() if cut else ():
             if cut.intersection([number, *table.expiry.gap_before(number, marks)]):

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from odvs.backend import Backend
-from odvs.contracts.constraints import declarations_of
-from odvs.registry.constraints import ConstraintLog, declarations_in
+from odvs.contracts.constraints import constraint_log_of
+from odvs.registry.constraints import ConstraintLog, constraint_log_in
 from odvs.registry.datasets import Entry
 from odvs.remotes.config import property_name
 from odvs.remotes.index import RemoteIndex
@@ -92,10 +92,10 @@ def constraints_to_take(
     """
     if index.constraints == ConstraintLog():
         return {}, []
-    if table is not None and declarations_in(table) is None:
+    if table is not None and constraint_log_in(table) is None:
         # This fails while the registry is down, for it may hold some that the table lacks.
         backend.registry.entry(name)
-    old = declarations_of(backend, name, table)
+    old = constraint_log_of(backend, name, table)
     new = old.merged(index.constraints)
     changes = {
         "added": new.in_force.minus(old.in_force),

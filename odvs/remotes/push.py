@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from odvs.backend import Backend
-from odvs.contracts.constraints import declarations_of
+from odvs.contracts.constraints import constraint_log_of
 from odvs.errors import InputError, NotFoundError, RejectedError, StorageError
 from odvs.names import counted, listed, quoted
 from odvs.remotes.config import choose_remote, tracked_branches, tracking_tag
@@ -182,7 +182,7 @@ class _Push:
     def _with_heads(self, index: RemoteIndex, branches: Mapping[str, int]) -> RemoteIndex:
         """Return the index with these branches moved, and with the dataset's constraints."""
         table, log = self._table, index.main_log
-        declarations = declarations_of(self._backend, table.name, table)
+        declarations = constraint_log_of(self._backend, table.name, table)
         deleted = {name: at for name, at in index.deleted_branches.items() if name not in branches}
         return index.model_copy(
             update={

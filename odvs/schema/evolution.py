@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, conform
-from odvs.columnar.logical import Logical, logical_of
+from odvs.columnar.logical import LogicalType, logical_of
 from odvs.columnar.logical_changes import contradicts, describe, merge_logical, replace_logical
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_spelling
@@ -14,8 +14,8 @@ from odvs.columnar.types import (
     JSON,
     canonical,
     has_fields_of,
+    nulls_as_strings,
     promotes,
-    stored,
     type_name,
     widen,
     widen_json,
@@ -182,7 +182,9 @@ def next_schema_version(current: str | None, changes: Sequence[SchemaChange], on
     return f"{major + 1}.0" if kinds & set(BREAKING) else f"{major}.{minor + 1}"
 
 
-def next_logical(old: Column | None, field: pa.Field, kind: pa.DataType, partial: bool) -> Logical:
+def next_logical(
+    old: Column | None, field: pa.Field, kind: pa.DataType, partial: bool
+) -> LogicalType:
     """Work out a column's logical type after a commit, from the stored one and the delivered.
 
     `kind` is the column's canonical type from now on. With `partial`, stored rows stay.
@@ -192,11 +194,11 @@ def next_logical(old: Column | None, field: pa.Field, kind: pa.DataType, partial
         given = None
     if given is not None and not given.describes(kind):
         # The dataset's type is the wider one, so only the metadata is the delivery's to give.
-        given = replace(stored or Logical.plain(kind), via=given.via).with_metadata(
+        given = replace(stored or LogicalType.plain(kind), via=given.via).with_metadata(
             given.without_type_notes().metadata if kind != JSON else {}
         )
     if given is None:
-        found = stored or Logical.plain(kind)
+        found = stored or LogicalType.plain(kind)
         return found if partial else replace(found, unchecked=False)
     if not partial:
         return replace(given if stored is None else replace_logical(stored, given), unchecked=False)
@@ -230,7 +232,7 @@ def wider_type(column: Column, field: pa.Field, partial: bool = False) -> pa.Dat
     return wide
 
 
-def _adapted_logical(old: Column | None, kind: pa.DataType) -> Logical | None:
+def _adapted_logical(old: Column | None, kind: pa.DataType) -> LogicalType | None:
     """Adapt a column's stored logical type to its new canonical type.
 
     Returns None if the column is new, or nothing of that logical type still applies.
@@ -286,7 +288,7 @@ def _settled_type(
     field = given.schema.field(0)
     if column.has_type and all(values.null_count == len(values) for values in given.arrays()):
         return column.type
-    if column.name in as_given and stored(field.type) == field.type:
+    if column.name in as_given and nulls_as_strings(field.type) == field.type:
         return field.type
     wide = wider_type(column, field, partial)
     if wide is None or not (partial or wide == JSON or has_fields_of(field.type, wide)):

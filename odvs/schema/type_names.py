@@ -98,7 +98,7 @@ def from_iceberg_json(kind: Any, depth: int = 0) -> pa.DataType:
     return _struct([(f["name"], from_iceberg_json(f["type"], depth + 1)) for f in kind["fields"]])
 
 
-def storable(kind: str | pa.DataType) -> pa.DataType:
+def storable_type(kind: str | pa.DataType) -> pa.DataType:
     """Turn a type name or Arrow type into the type that ODVS stores it as, or raise InputError."""
     if isinstance(kind, str):
         return parse_type(kind)

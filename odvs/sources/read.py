@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, arrange
 from odvs.columnar.indices import starts_of
-from odvs.columnar.logical import logical_of, marked
+from odvs.columnar.logical import logical_of, with_logical_type
 from odvs.columnar.logical_changes import contradicts, describe, merge_logical
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import type_name, widen
@@ -265,7 +265,9 @@ def _shared_field(first: pa.Field, other: pa.Field, header: str, file: str) -> p
             f"{describe(old, new)} in the files before it.",
             "Ingest files of different types separately.",
         )
-    return other if pa.types.is_null(first.type) else marked(first, merge_logical(old, new))
+    return (
+        other if pa.types.is_null(first.type) else with_logical_type(first, merge_logical(old, new))
+    )
 
 
 def _shared_metadata(own: list[dict[str, str] | None]) -> dict[str, str] | None:

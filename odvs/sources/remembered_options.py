@@ -15,7 +15,7 @@ from odvs.ingest_options import OPTIONS
 from odvs.names import listed, snake_case
 from odvs.sources.manifest import SourceRows
 from odvs.sources.options import ReadOptions
-from odvs.sources.table_bounds.footers import is_single_text, is_total, is_worded
+from odvs.sources.table_bounds.footers import is_single_text, is_total, reads_like_note
 from odvs.sources.table_bounds.lines import Record, RecordSample, figure_columns
 
 _EXPORT_OPTIONS: dict[str, Any] = {
@@ -102,7 +102,7 @@ def check_remembered_notes(
         words = record.words_in(figures)
         if is_total(record) or record.first in words:
             return True
-        lone = is_single_text(record, width) and is_worded(record.first)
+        lone = is_single_text(record, width) and reads_like_note(record.first)
         return not record.numbers_in(figures) and (bool(words) or lone)
 
     texts = sample.texts([record for record in notes if record.filled and not is_note(record)])

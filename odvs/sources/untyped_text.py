@@ -7,7 +7,7 @@ import pyarrow as pa
 _MARK = b"odvs.untyped"
 
 
-class Spelling(StrEnum):
+class TextOrigin(StrEnum):
     """Where a column of untyped text came from, which decides the types that it may be given."""
 
     CELL = "cell"  # from CSV, so it may be anything
@@ -20,19 +20,19 @@ class Spelling(StrEnum):
 
 
 # CSV and sheets have no null, so a value is missing there if it is blank or a word such as NA.
-IN_CELLS = (Spelling.CELL, Spelling.VALUE, Spelling.TEXT)
-IN_JSON = (Spelling.STRING, Spelling.LITERAL, Spelling.NESTED, Spelling.MIXED)
+IN_CELLS = (TextOrigin.CELL, TextOrigin.VALUE, TextOrigin.TEXT)
+IN_JSON = (TextOrigin.STRING, TextOrigin.LITERAL, TextOrigin.NESTED, TextOrigin.MIXED)
 
 
-def untyped_field(name: str, spelling: Spelling) -> pa.Field:
+def untyped_field(name: str, spelling: TextOrigin) -> pa.Field:
     """Return a string field that is marked as text whose type is still to be inferred."""
     return pa.field(name, pa.string(), metadata={_MARK: spelling.value})
 
 
-def spelling_of(field: pa.Field) -> Spelling | None:
+def spelling_of(field: pa.Field) -> TextOrigin | None:
     """Return where a field's untyped text came from, or None if the field has its type."""
     mark = (field.metadata or {}).get(_MARK)
-    return None if mark is None else Spelling(mark.decode())
+    return None if mark is None else TextOrigin(mark.decode())
 
 
 def shared_spelling(first: pa.Field, other: pa.Field) -> pa.Field:
@@ -40,4 +40,4 @@ def shared_spelling(first: pa.Field, other: pa.Field) -> pa.Field:
 
     One of two workbooks may have only text in a column in which the other has numbers.
     """
-    return other if spelling_of(other) == Spelling.VALUE else first
+    return other if spelling_of(other) == TextOrigin.VALUE else first

@@ -10,7 +10,7 @@ from odvs.columnar.casting import LossyCastError, conform
 from odvs.columnar.json_text import python_values
 from odvs.columnar.sql import evaluate
 from odvs.columnar.text import json_objects, to_text
-from odvs.columnar.types import UnsupportedTypeError, canonical, is_number, stored
+from odvs.columnar.types import UnsupportedTypeError, canonical, is_number, nulls_as_strings
 from odvs.errors import InputError
 from odvs.results import Result
 from odvs.versions.export import format_suffix
@@ -88,7 +88,7 @@ def _with_plain_types(batch: pa.RecordBatch) -> pa.RecordBatch:
         with suppress(UnsupportedTypeError, LossyCastError):
             if array.type in (_HUGE_INTEGER, pa.uint64()):
                 return conform(array, pa.int64())
-            return conform(array, stored(canonical(array.type)))
+            return conform(array, nulls_as_strings(canonical(array.type)))
         return evaluate("c0::VARCHAR", array)
 
     return pa.record_batch(list(map(plain, batch.columns)), names=batch.schema.names)

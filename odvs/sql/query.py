@@ -11,7 +11,7 @@ import pyarrow as pa
 from odvs.backend import Backend
 from odvs.columnar.casting import cast_columns
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import stored
+from odvs.columnar.types import nulls_as_strings
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.query import one_select, run_query
 from odvs.errors import InputError
@@ -108,7 +108,11 @@ class FixedInput:
                 "Name the column by which its window is chosen.",
             )
         rows = reader.rows_at(rows_in_window(reader, reader.addresses, window))
-        untyped = {f.name: stored(f.type) for f in rows.schema if stored(f.type) != f.type}
+        untyped = {
+            f.name: nulls_as_strings(f.type)
+            for f in rows.schema
+            if nulls_as_strings(f.type) != f.type
+        }
         return cast_columns(rows, untyped, workspace)
 
 

@@ -71,7 +71,7 @@ class QueryResult:
         """Stream the rows as Arrow record batches. The query stops after `limit` rows."""
         if limit is not None and limit < 0:
             raise InputError("The limit cannot be negative.")
-        self._read_log.add(self._reads, ReadKind.GLIMPSED)
+        self._read_log.add(self._reads, ReadKind.READ_IN_PART)
         with closing(self._take_batches()) as batches:
             while limit != 0 and (batch := next(batches, None)) is not None:
                 batch = batch[:limit]

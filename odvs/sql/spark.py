@@ -35,7 +35,7 @@ class SparkResult(QueryResult):
 
     def to_spark(self) -> "DataFrame":
         """Return the rows as a Spark DataFrame."""
-        self._read_log.add(self._reads, ReadKind.GLIMPSED)
+        self._read_log.add(self._reads, ReadKind.READ_IN_PART)
         return self._frame
 
     def as_frame(self, backend: Backend) -> Frame:

@@ -18,7 +18,7 @@ from odvs.contracts.constraints import refuse_external
 from odvs.contracts.failing_rows import LocalFailingRows
 from odvs.contracts.keys import refuse_shared_keys
 from odvs.engines.spark.failures import spark_errors
-from odvs.engines.spark.plans import EVOLVING_MERGE, QUERY, Plan, parse
+from odvs.engines.spark.plans import EVOLVING_MERGE, QUERY, StatementPlan, parse
 from odvs.engines.spark.session import spark_session
 from odvs.engines.spark.statements import Use, table_names, tokens
 from odvs.errors import RejectedError, StorageError
@@ -109,7 +109,7 @@ class GuardedStatement:
                     self.backend.registry.record(table, None, None)
         return frame, read
 
-    def _target(self, plan: Plan) -> tuple[str, str] | None:
+    def _target(self, plan: StatementPlan) -> tuple[str, str] | None:
         """Find the stored name and the branch of the table that the statement acts on.
 
         Returns None if that is not in the store's Iceberg catalog.
@@ -124,7 +124,7 @@ class GuardedStatement:
         is_known = is_known or catalog.namespace(namespace).table_names() is not None
         return (name, branch) if is_known and not DROPPED.fullmatch(name) else None
 
-    def _plan(self, sql: str) -> Plan:
+    def _plan(self, sql: str) -> StatementPlan:
         """Find a statement's kind and target table with Spark's parser.
 
         An EXPLAIN that is safe counts as a query, and a CALL as its procedure.
@@ -136,10 +136,10 @@ class GuardedStatement:
                 token for token in tokens(sql)[1:] if token.text.upper() not in _EXPLAIN_MODES
             )
             kind = self._plan(sql[inner.start :]).kind
-            return Plan(QUERY) if kind in (QUERY, *_CHANGE_ROWS) else plan
+            return StatementPlan(QUERY) if kind in (QUERY, *_CHANGE_ROWS) else plan
         return self._procedure_plan(sql) if plan.kind == "Call" else plan
 
-    def _run_change(self, plan: Plan, sql: str) -> "DataFrame":
+    def _run_change(self, plan: StatementPlan, sql: str) -> "DataFrame":
         """Make one attempt at a statement that changes a table, in a way that is safe for it."""
         kind, catalog = plan.kind, self.backend.catalog
         if (found := self._target(plan)) is None:
@@ -281,14 +281,14 @@ class GuardedStatement:
         transaction.begin(Head.of_branch(table, branch), branch)
         return transaction
 
-    def _is_in_other_catalog(self, plan: Plan) -> bool:
+    def _is_in_other_catalog(self, plan: StatementPlan) -> bool:
         """Tell whether the target table is in one of Spark's catalogs other than the store's."""
         if len(plan.target) < 2 or (catalog := plan.target[0]) == self.backend.settings.catalog:
             return False
         conf = spark_session(self.backend.settings).conf
         return catalog == "spark_catalog" or bool(conf.get(f"spark.sql.catalog.{catalog}", None))
 
-    def _procedure_plan(self, sql: str) -> Plan:
+    def _procedure_plan(self, sql: str) -> StatementPlan:
         """Parse a CALL into a plan whose kind is the procedure's name."""
         settings = self.backend.settings
         call = _CALL.fullmatch(" ".join(token.text for token in tokens(sql)))
@@ -299,7 +299,7 @@ class GuardedStatement:
         if len(parts) < 2:
             parts = (*settings.iceberg_db.split("."), *parts)
         has_catalog = len(parts) > 2 and ".".join(parts[:-1]) != settings.iceberg_db
-        return Plan(call[2].lower(), parts if has_catalog else (settings.catalog, *parts))
+        return StatementPlan(call[2].lower(), parts if has_catalog else (settings.catalog, *parts))
 
     def _typed_name(self, use: Use) -> str:
         """Return the name of a new or renamed table as the user typed it.

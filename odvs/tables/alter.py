@@ -14,7 +14,7 @@ from odvs.names import find_column, listed, quoted, require_column
 from odvs.provenance import SchemaChange
 from odvs.schema.dtypes import parse_dtype
 from odvs.schema.evolution import schema_changes
-from odvs.schema.type_names import storable
+from odvs.schema.type_names import storable_type
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.partitioning import PartitionColumn
@@ -125,7 +125,7 @@ class Alteration:
         """
         changes = []
         for name, given in column_pairs(self.widen_columns):
-            column, kind = _find(name, list(now.values()), "--widen-column"), storable(given)
+            column, kind = _find(name, list(now.values()), "--widen-column"), storable_type(given)
             former = next(old for old, new in now.items() if new is column)
             was, wanted = type_name(column.type), type_name(kind)
             wider = replace(column, type=kind).with_logical(column.read_as.loosened(kind))

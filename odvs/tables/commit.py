@@ -8,8 +8,13 @@ from odvs.backend import Backend
 from odvs.columnar.types import type_name
 from odvs.commit.ref_names import require_free
 from odvs.commit.schema_rules import check_schema_changes
-from odvs.commit.transaction import Content, Transaction, TransactionOptions, new_branch_notice
-from odvs.contracts.constraints import constraints_of, refuse_losing
+from odvs.commit.transaction import (
+    SnapshotContent,
+    Transaction,
+    TransactionOptions,
+    new_branch_notice,
+)
+from odvs.contracts.constraints import constraints_of, refuse_dropping_constrained
 from odvs.errors import InputError, RejectedError
 from odvs.names import check_ref_name, quoted
 from odvs.provenance import SchemaChange
@@ -22,7 +27,7 @@ from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import MAIN, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.storage.write.difference import Difference, reuse_files
+from odvs.storage.write.difference import FileChanges, reuse_files
 from odvs.tables.results import TableCommit
 
 
@@ -67,7 +72,7 @@ def commit_definition(
         _check_names(dataset, table, branch, transaction.version)
         kept = {(column.name, column.origin) for column in plan.columns}
         lost = [column.name for column in head.columns if (column.name, column.origin) not in kept]
-        refuse_losing(name, constraints_of(backend, name, table), lost)
+        refuse_dropping_constrained(name, constraints_of(backend, name, table), lost)
         return _commit_plan(transaction, plan, reader)
 
     transaction.start_run(catalog.find_stored(name))
@@ -97,10 +102,12 @@ def _commit_plan(
     if plan.column_comments:
         layout = with_column_comments(layout, plan.column_comments)
 
-    def write(new_files: NewFiles) -> Difference:
-        return reuse_files(reader, reader, new_files) if reader else Difference([], set(), ())
+    def write(new_files: NewFiles) -> FileChanges:
+        return reuse_files(reader, reader, new_files) if reader else FileChanges([], set(), ())
 
-    return transaction.commit(result, Content(plan.columns, rules, layout, reader, write, None))
+    return transaction.commit(
+        result, SnapshotContent(plan.columns, rules, layout, reader, write, None)
+    )
 
 
 def _check_names(dataset: str, table: Table | None, branch: str, version: str | None) -> None:

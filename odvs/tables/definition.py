@@ -20,7 +20,7 @@ from odvs.schema.type_names import (
     parse_type,
     split_column,
     split_commas,
-    storable,
+    storable_type,
 )
 from odvs.sources.arrow.read import stage
 from odvs.sources.locations.local import local_path
@@ -64,7 +64,7 @@ def new_column(name: str, kind: "str | pa.DataType", workspace: Workspace) -> Co
     An Arrow type becomes its logical type, as in a commit.
     """
     if not isinstance(kind, pa.DataType) or not isinstance(name, str):
-        return Column(name, name, storable(kind))
+        return Column(name, name, storable_type(kind))
     return _from_schema(pa.schema([(name, kind)]), workspace).columns[0]
 
 
@@ -111,7 +111,7 @@ def _from_schema(schema: pa.Schema, workspace: Workspace) -> TableDefinition:
     """Define a table from an Arrow schema, with the types and metadata that a commit would keep."""
     read, columns = stage(schema, [], "the schema", workspace), []
     for own, given in zip(read.rows.schema, schema, strict=True):
-        column = Column.of_field(own.with_type(storable(given.type)), given.name)
+        column = Column.of_field(own.with_type(storable_type(given.type)), given.name)
         # A categorical column starts with no categories, and commits add theirs.
         logical = replace(column.read_as, categories=dictionaries(pa.nulls(0, given.type)))
         columns.append(replace(column, name=given.name).with_logical(logical))

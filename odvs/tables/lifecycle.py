@@ -11,10 +11,10 @@ from odvs.contracts.constraints import (
     ConstraintCheck,
     ConstraintError,
     constraints_of,
-    keep_in_table,
     referrers_of,
     referring_names,
     refuse_external,
+    store_constraints,
 )
 from odvs.contracts.failing_rows import failing_rows_of
 from odvs.errors import InputError, NotFoundError, OdvsError, RejectedError, StorageError
@@ -22,7 +22,7 @@ from odvs.maintenance.holds import pins_of
 from odvs.names import counted, given_name, listed, own_part, quoted, refers_to, table_name
 from odvs.pins.lock_file import editing_lock_file, read_lock, write_lock
 from odvs.registry.constraints import Constraints
-from odvs.registry.usage import OF_COMMITS, read_uses
+from odvs.registry.usage import COMMIT_USAGE_KINDS, read_uses
 from odvs.storage.catalog.config import GLUE
 from odvs.storage.catalog.table_catalog import DROPPED, TableCatalog, former_name
 from odvs.storage.maintenance.lifecycle import (
@@ -92,7 +92,7 @@ def drop(backend: Backend, dataset: str, purge: bool, dry_run: bool) -> Dropped:
     elif not dry_run:
         aside = f"_dropped_{time.time_ns() // 1_000_000:013}_{catalog.identifier(name)[-1]}"
         kept_as = catalog.name_of(catalog.namespace_of(name).name, aside)
-        keep_in_table(backend, name)
+        store_constraints(backend, name)
         rename_table(catalog, name, kept_as)
         warnings += _update_registry(lambda: backend.registry.hide(name))
     return Dropped(
@@ -136,7 +136,7 @@ def pipelines_naming(backend: Backend, name: str, consequence: str) -> list[str]
         uses = read_uses(backend.settings, name)
     except StorageError:
         return []
-    found = sorted({use.pipeline for use in uses if use.kind not in OF_COMMITS})
+    found = sorted({use.pipeline for use in uses if use.kind not in COMMIT_USAGE_KINDS})
     return [f"These pipelines name {name}: {listed(found)}. {consequence}"] if found else []
 
 
@@ -183,7 +183,7 @@ def follow_rename(backend: Backend, table: Table, old: str) -> None:
     names = {table.name, *referring_names(backend, table, old)}
     for name in backend.catalog.stored_names(backend.catalog.namespace_of(table.name)):
         if former_name(name) in names:
-            keep_in_table(
+            store_constraints(
                 backend, name, lambda declared: declared.with_renamed_target(old, table.name)
             )
 
@@ -206,7 +206,7 @@ def _move(
         refuse_revision(backend, new_name)
         refuse_external(backend, name)
         check_links(backend, old, recorded, name)
-        keep_in_table(backend, old.name)
+        store_constraints(backend, old.name)
         rename_table(catalog, old.name, name)
     foreign = {FOREIGN_PROPERTY: "true"} if catalog.load(name).is_foreign else {}
     shown = own_part(new_name.strip(), name) or name

@@ -18,7 +18,7 @@ from odvs.ingest.options import IngestOptions
 from odvs.names import quoted
 from odvs.versions.diff.compare import diff_delivery
 from odvs.versions.diff.operands import DiffSide
-from odvs.versions.diff.result import Diff, detached
+from odvs.versions.diff.result import Diff, detach_rows
 from odvs.versions.log import ColumnInfo
 from odvs.versions.read import as_stored
 
@@ -70,7 +70,7 @@ def ingest_dry_run(
     diff = None
     if (head := job.head.snapshot) is not None:
         found = diff_delivery(head, DiffSide(columns, rows), key, job.source, job.workspace)
-        diff = detached(found, backend.workspace())
+        diff = detach_rows(found, backend.workspace())
     # `take` copies, where a slice would keep its whole block alive.
     first = as_stored(rows.block(0, _FIRST_ROWS))
     return DryRun(

@@ -19,7 +19,7 @@ from odvs.storage.metadata.table import MAIN
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.export_formats import FORMATS, disambiguate_decimals, escape_formulas
 from odvs.versions.read import LogicalTypes, as_stored
-from odvs.versions.revisions import readable
+from odvs.versions.revisions import resolve_for_reading
 from odvs.versions.user_files import open_output
 
 ROW_HASH = "_odvs_row_hash"
@@ -53,7 +53,7 @@ def export(
         raise InputError(
             f"A spreadsheet does not open {suffix} files.", "Leave out --spreadsheet-safe."
         )
-    snapshot, workspace = readable(backend.catalog, revision), backend.workspace()
+    snapshot, workspace = resolve_for_reading(backend.catalog, revision), backend.workspace()
     rows = SnapshotReader(snapshot, workspace).rows()
     if row_hash and ROW_HASH in rows.names:
         raise InputError(f"The dataset has a column {ROW_HASH} already.", "Leave out --row-hash.")

@@ -12,7 +12,7 @@ from pyarrow import types
 from odvs.columnar.exact import text_bytes
 from odvs.columnar.text import joined_text, json_rows, to_text
 from odvs.columnar.types import TIMESTAMP
-from odvs.columnar.workspace import Held
+from odvs.columnar.workspace import MemoryPiece
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sources.inference.numbers import LIKE_THOUSANDS, all_like_thousands
@@ -126,7 +126,7 @@ def disambiguate_decimals(values: pa.Array, suffix: str) -> pa.Array:
     if not (pa.types.is_decimal(kind) or (pa.types.is_floating(kind) and suffix == ".csv")):
         return values
     text = to_text(values)
-    if not all_like_thousands([Held(text)], ()):
+    if not all_like_thousands([MemoryPiece(text)], ()):
         return values
     return pc.replace_substring_regex(text, f"^{LIKE_THOUSANDS}$", r"\00")
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from odvs.commit.results import CommitResult
     from odvs.ingest.job import Job
 
-REMEDY = (
+STALE_EXPORT_REMEDY = (
     "Export the branch again and redo the edits, or pass --force to overwrite that work. "
     "odvs checkout makes a file whose edits can be merged."
 )
@@ -66,12 +66,12 @@ def exported_head(job: "Job") -> ReadEvent | None:
         raise RejectedError(
             f"{quoted(job.source)} was exported from a commit that has since been replaced and "
             "has expired. This could undo later work.",
-            f"Nothing was committed. {REMEDY}",
+            f"Nothing was committed. {STALE_EXPORT_REMEDY}",
         )
     return ReadEvent(export.branch, head.table.snapshots[export.snapshot_id])
 
 
-def follow_ingest(job: "Job", result: "CommitResult") -> None:
+def advance_export(job: "Job", result: "CommitResult") -> None:
     """Point an exported file's record at the commit that ingesting the file has made.
 
     The file's later edits are then measured from that commit.

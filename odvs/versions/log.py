@@ -72,7 +72,7 @@ class Info(LogEntry):
     provenance: dict[str, Any] | None
 
 
-class Commit(LogEntry):
+class GraphCommit(LogEntry):
     """A log entry with its parents, for drawing the graph of commits.
 
     `lane` is the first branch, main first, whose own line it lies on, or else `NO_BRANCH`.
@@ -154,7 +154,7 @@ def log_entry(snapshot: Snapshot) -> LogEntry:
     )
 
 
-def commit_graph(backend: Backend, dataset: str) -> list[Commit]:
+def commit_graph(backend: Backend, dataset: str) -> list[GraphCommit]:
     """List the commits of all branches and versions, newest first. No row is read."""
     table = backend.catalog.load(dataset)
     lanes: dict[int, str] = {}
@@ -169,7 +169,7 @@ def commit_graph(backend: Backend, dataset: str) -> list[Commit]:
         (table.snapshots[number] for number in reached), key=_sequence_number, reverse=True
     )
     return [
-        Commit(
+        GraphCommit(
             **dict(log_entry(snapshot)),
             lane=lanes.get(snapshot.id, NO_BRANCH),
             parent_ids=[parent.id for parent in snapshot.parents],

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from odvs.backend import Backend
 from odvs.columnar.casting import conform
 from odvs.columnar.json_text import python_values
-from odvs.columnar.logical import Logical
+from odvs.columnar.logical import LogicalType
 from odvs.columnar.logical_changes import through_parquet
 from odvs.columnar.metadata import joined_schema
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_rows
-from odvs.columnar.types import canonical, stored
+from odvs.columnar.types import canonical, nulls_as_strings
 from odvs.errors import InputError, storage_errors
 from odvs.names import require_column
 from odvs.read_log import ReadEvent, ReadKind
@@ -68,7 +68,7 @@ class Version:
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         """Yield the rows in order, a block at a time, for data that does not fit in memory."""
-        self._backend.read_log.add(self._reads, ReadKind.GLIMPSED)
+        self._backend.read_log.add(self._reads, ReadKind.READ_IN_PART)
         with storage_errors():
             reader, types = SnapshotReader(self._snapshot, self._backend.workspace()), self._types
             yield from reader.rows(self._columns).drain(lambda block, _: types.restore(block))
@@ -117,7 +117,7 @@ class Version:
     def _record_read(self) -> None:
         """Record in the store's read log that every row was read, in all columns or in some."""
         whole = len(self._columns) == len(self._snapshot.columns)
-        self._backend.read_log.add(self._reads, ReadKind.READ if whole else ReadKind.GLIMPSED)
+        self._backend.read_log.add(self._reads, ReadKind.READ if whole else ReadKind.READ_IN_PART)
 
     def _page(self, offset: int, limit: int) -> Rows:
         """Select a range of rows, and record in the store's read log that a page was shown."""
@@ -131,7 +131,7 @@ class Version:
 class LogicalTypes:
     """A converter from stored rows to the Arrow types and metadata they were committed with."""
 
-    def __init__(self, logicals: Mapping[str, Logical], metadata: Mapping[str, str]) -> None:
+    def __init__(self, logicals: Mapping[str, LogicalType], metadata: Mapping[str, str]) -> None:
         self._logicals, self._metadata = logicals, metadata
         self.schema = joined_schema(logicals, metadata)
 
@@ -173,18 +173,18 @@ class LogicalTypes:
 
 def as_stored(block: pa.RecordBatch) -> pa.RecordBatch:
     """Cast a block to the types that other Iceberg readers see, with text for the null type."""
-    schema = pa.schema([field.with_type(stored(field.type)) for field in block.schema])
+    schema = pa.schema([field.with_type(nulls_as_strings(field.type)) for field in block.schema])
     return pa.record_batch(list(map(conform, block.columns, schema.types)), schema)
 
 
 def as_table(rows: Rows, columns: Sequence[Column] = ()) -> pa.Table:
     """Convert stored rows to an Arrow table, in the logical types of the matching `columns`."""
-    logicals = {field.name: Logical.plain(field.type) for field in rows.schema}
+    logicals = {field.name: LogicalType.plain(field.type) for field in rows.schema}
     known = _fitted(rows, [column for column in columns if column.name in logicals])
     return LogicalTypes(logicals | known, {}).table(rows)
 
 
-def _fitted(rows: Rows, columns: Sequence[Column]) -> dict[str, Logical]:
+def _fitted(rows: Rows, columns: Sequence[Column]) -> dict[str, LogicalType]:
     """Find for each column as much of its logical type as these rows fit."""
     return {c.name: c.read_as.fitted(c.type, rows.arrays(c.name)) for c in columns}
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from odvs.backend import Backend
-from odvs.commit.ref_names import Kind, require_free, require_ref
+from odvs.commit.ref_names import RefKind, require_free, require_ref
 from odvs.errors import InputError, NotFoundError, RejectedError, StorageError
 from odvs.names import counted, quoted
 from odvs.results import Result, SnapshotId
@@ -21,7 +21,7 @@ class Ref(Result):
 
     dataset: str
     name: str
-    kind: Kind
+    kind: RefKind
     snapshot_id: SnapshotId
     time: datetime
     message: str | None
@@ -75,7 +75,7 @@ def resolve_within(backend: Backend, table: Table, revision: str) -> Snapshot:
     return snapshot
 
 
-def _list(backend: Backend, dataset: str, kind: Kind) -> list[Ref]:
+def _list(backend: Backend, dataset: str, kind: RefKind) -> list[Ref]:
     """List a dataset's branches or its versions, newest first."""
     table = backend.catalog.load(dataset)
     names = table.branches if kind == "branch" else table.tags
@@ -111,7 +111,7 @@ def _create_tag(backend: Backend, revision: str, name: str) -> Ref:
     return retry_on_conflict(attempt)
 
 
-def _delete(backend: Backend, dataset: str, name: str, kind: Kind, force: bool) -> Ref:
+def _delete(backend: Backend, dataset: str, name: str, kind: RefKind, force: bool) -> Ref:
     """Delete a branch or version. Without `force`, refuse if nothing else holds its commits."""
 
     def attempt() -> Ref:
@@ -149,7 +149,7 @@ def _count_unshared_commits(snapshot: Snapshot, name: str) -> int:
     return len(lost)
 
 
-def _describe(snapshot: Snapshot, name: str, kind: Kind) -> Ref:
+def _describe(snapshot: Snapshot, name: str, kind: RefKind) -> Ref:
     """Describe a branch or version, with its distance from `main`."""
     main = snapshot.table.ref(MAIN)
     own, mains = snapshot.reachable(), main.reachable() if main else set()

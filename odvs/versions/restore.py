@@ -8,7 +8,7 @@ import numpy as np
 
 from odvs.backend import Backend
 from odvs.commit.ref_names import require_ref
-from odvs.commit.transaction import Content, Transaction, TransactionOptions, with_warnings
+from odvs.commit.transaction import SnapshotContent, Transaction, TransactionOptions, with_warnings
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.options import refuse_unknown
 from odvs.names import quoted
@@ -196,7 +196,7 @@ def _commit(
     result, now = describe_move(transaction, then.snapshot), transaction.reader
     verdict, write = transaction.check_snapshot(then.snapshot), partial(reuse_files, now, old)
     result = transaction.commit(
-        result, Content(then.columns, then.rules, layout, now, write, verdict)
+        result, SnapshotContent(then.columns, then.rules, layout, now, write, verdict)
     )
     if force and result.status == "committed":
         transaction.backend.read_log.record_overwrite(transaction.tip, transaction.branch)

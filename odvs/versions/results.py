@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from odvs.commit.results import CommitResult, Counts
+from odvs.commit.results import CommitResult, RowCounts
 from odvs.commit.transaction import Transaction
 from odvs.results import SnapshotId
 from odvs.storage.metadata.table import Snapshot
@@ -41,7 +41,7 @@ def describe_move(transaction: Transaction, snapshot: Snapshot) -> MergeResult:
     tip = transaction.tip.in_schema(transaction.head.schema or transaction.tip.schema)
     found = diff_snapshots(tip, snapshot, transaction.workspace)
     rows = len(transaction.reader.addresses) + found.added - found.removed
-    counts = Counts(found.added, found.removed, found.changed)
+    counts = RowCounts(found.added, found.removed, found.changed)
     result = transaction.describe(rows, counts, found.schema_changes)
     return merge_result(transaction, result, found.rule_changes)
 

@@ -64,7 +64,7 @@ def resolve_in(table: Table, expression: str) -> Snapshot:
     return line[steps]
 
 
-def readable(catalog: TableCatalog, revision: str) -> Snapshot:
+def resolve_for_reading(catalog: TableCatalog, revision: str) -> Snapshot:
     """Resolve a revision in order to read its rows, as `readable_in` does."""
     return readable_in(*split_revision(catalog, revision))
 

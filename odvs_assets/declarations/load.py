@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from odvs.io.yaml import YamlError, parse_yaml, read_text
-from odvs.orchestration import declaration_files, declared_name, legible_fields
+from odvs.orchestration import declaration_files, declared_name, readable_declaration_fields
 from odvs_assets.declarations.errors import DeclarationError, in_one_line
 from odvs_assets.declarations.model import Declaration, mistakes_of
 from odvs_assets.declarations.parts import Windows
@@ -44,7 +44,7 @@ def _stand_in(path: Path, mistakes: list[str]) -> Declaration:
 
     It keeps the name and the windows that the file still tells, so that runs can find it.
     """
-    fields, windows = legible_fields(path), None
+    fields, windows = readable_declaration_fields(path), None
     with suppress(ValidationError):
         windows = Windows.model_validate(fields.get("partitions"))
     name = declared_name(path, fields)

@@ -150,7 +150,7 @@ class LineageReporter:
             if trouble := emitter.close():
                 for table in sorted(sending.tables) or ([] if warned else [""]):
                     if self.notes.claim(f"{_WARNING} {table}".strip()):
-                        self.notes.warn(lineage.not_sent(trouble, table or None))
+                        self.notes.warn(lineage.not_sent_warning(trouble, table or None))
 
 
 class EventSender:

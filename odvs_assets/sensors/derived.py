@@ -7,7 +7,7 @@ from typing import Any, cast
 import dagster as dg
 
 import odvs
-from odvs.orchestration import KeyElsewhereError, Timeline, has_changed, timeline
+from odvs.orchestration import KeyElsewhereError, Timeline, input_has_changed, timeline
 from odvs_assets.declarations.graph import DatasetNode, InputEdge
 from odvs_assets.loads.ledger import rules_digest
 from odvs_assets.loads.plans import input_of, series_of, snapshot_of
@@ -171,7 +171,7 @@ class _InputWatch:
             keys = calendar.keys_of(history.changed_times(old, new, edge.column), edge.lookback)
             # Without the old snapshot, nothing tells which windows have lost all their rows.
             return keys if old in history else keys | self._built(calendar)
-        if not has_changed(history, old, new, None):
+        if not input_has_changed(history, old, new, None):
             return []
         if calendar:
             return {*self._built(calendar), *self._marked}
@@ -188,7 +188,7 @@ class _InputWatch:
             new = self._deliveries.get(partition or "") if edge.rows == "version" else history.head
             window = input_of(self._node, edge, partition, old).window
             is_settled = is_old and edge.rows == "latest"
-            if not is_settled and has_changed(history, old, new or old, window):
+            if not is_settled and input_has_changed(history, old, new or old, window):
                 return False
         return True
 

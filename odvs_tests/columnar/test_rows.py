@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from odvs.columnar import rows as rows_module
 from odvs.columnar.rows import Rows
-from odvs.columnar.workspace import Computed
+from odvs.columnar.workspace import ComputedPiece
 from odvs_tests.columnar.staging import collected, staged, workspace
 
 TABLE = pa.table({"n": range(40), "items": [None if n % 7 == 0 else [str(n)] for n in range(40)]})
@@ -38,7 +38,7 @@ def test_narrowed_rows_are_the_same_and_read_a_sparse_piece_once(chosen, piece_r
     chosen, reads = chosen[:10], Counter()
 
     def counted(piece):
-        return Computed(lambda: reads.update([piece]) or piece.load())
+        return ComputedPiece(lambda: reads.update([piece]) or piece.load())
 
     rows = staged(TABLE, piece_rows)
     rows = rows.with_columns(rows.schema, [map(counted, pieces) for pieces in rows.columns])

@@ -72,7 +72,7 @@ def test_a_commit_that_fails_takes_its_files_back(diverged, store, monkeypatch, 
         raise KeyboardInterrupt
 
     before = files(store)
-    monkeypatch.setattr("odvs.storage.write.commit.still_stored", interrupted)
+    monkeypatch.setattr("odvs.storage.write.commit.assert_snapshots_exist", interrupted)
 
     with pytest.raises(KeyboardInterrupt):
         OPERATIONS[operation](store)

@@ -16,7 +16,7 @@ import odvs.orchestration
 from odvs.cli.registry.app import app
 from odvs.lineage.naming import identify
 from odvs.registry.database import _database
-from odvs.registry.derived import origin_name
+from odvs.registry.lineage_index import origin_name
 from odvs.registry.tables import metadata
 from odvs_tests.conftest import ROOT
 from odvs_tests.registry.entries import commit, external, names, on_each_database

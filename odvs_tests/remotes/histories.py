@@ -12,7 +12,7 @@ from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.commit import Committer, PendingSnapshot
-from odvs.storage.write.difference import Difference
+from odvs.storage.write.difference import FileChanges
 from odvs.storage.write.refs import change_refs
 from odvs_tests.stock_readers import assert_stock_readers_agree, exact, stock_table
 from odvs_tests.storage.warehouse import edited, events, read
@@ -57,7 +57,7 @@ def take_files_of(store, ref, action, version=None):
     names, rules = [column.name for column in old.columns], old.commit_metadata.rules
     by = [PartitionColumn.parse(text, names, names) for text in rules.partition_columns]
     shape = TableLayout.plan(Head.at(old), old.columns, by, rules.sort_columns)
-    change = Difference(added, {file.file_path for file in removed}, old.commit_metadata.order)
+    change = FileChanges(added, {file.file_path for file in removed}, old.commit_metadata.order)
     note = old.summary.model_copy(update={"action": action, "other": old.id, "version": version})
     committer = Committer(backend.catalog, "t", "t", head)
     committer.commit(

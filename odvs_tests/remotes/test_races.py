@@ -142,14 +142,14 @@ def test_a_server_that_ignores_conditional_writes_is_refused(ann, bob, monkeypat
 @pytest.fixture
 def before_landing(monkeypatch):
     def before_landing(rival):
-        send = landing.send
+        send = landing.send_commit
 
         def late(*arguments):
-            monkeypatch.setattr(landing, "send", send)
+            monkeypatch.setattr(landing, "send_commit", send)
             rival()
             return send(*arguments)
 
-        monkeypatch.setattr(landing, "send", late)
+        monkeypatch.setattr(landing, "send_commit", late)
 
     return before_landing
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from odvs import InputError
 from odvs.columnar.workspace import Workspace
-from odvs.sources.locations.find import find_files, list_files
+from odvs.sources.locations.find import fetch_files, list_files
 from odvs.sources.locations.patterns import select
 from odvs.sources.locations.uris import public_uri
 
@@ -119,12 +119,12 @@ def test_only_names_listed_files_and_keeps_their_partitions(store, write, tmp_pa
     gone = write("in/day=2/a.csv", "n\n2\n")
     only = [list_files("in/*/*.csv", store.settings)[1].uri]
     arguments = "in/*/*.csv", store.settings, Workspace(tmp_path, 1 << 20), only
-    assert [(file.path, file.partition) for file in find_files(*arguments)] == [
+    assert [(file.path, file.partition) for file in fetch_files(*arguments)] == [
         (gone, {"day": "2"})
     ]
     gone.unlink()
     with pytest.raises(InputError, match="moved or removed"):
-        find_files(*arguments)
+        fetch_files(*arguments)
 
 
 def test_listing_nothing_is_no_error_but_listing_a_url_is(store):

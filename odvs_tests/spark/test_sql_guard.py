@@ -8,7 +8,7 @@ import pytest
 
 import odvs
 from odvs.sql.spark_guard import GuardedStatement
-from odvs.storage.write.staging import Stage
+from odvs.storage.write.staging import StagingBranch
 
 CONTRACT = {"columns": [{"name": "q", "min_value": 0}]}
 
@@ -66,12 +66,12 @@ def test_a_row_that_another_dataset_refers_to_is_not_deleted(store, run):
 
 def test_a_statement_runs_again_on_a_head_that_moved(store, stock, run, monkeypatch):
     def overtaken(stage):
-        monkeypatch.setattr(Stage, "written", written)
+        monkeypatch.setattr(StagingBranch, "written", written)
         store.dataset("stock").commit(pa.table({"id": [3], "q": [0]}), incremental=True)
         return written(stage)
 
-    written = Stage.written
-    monkeypatch.setattr(Stage, "written", overtaken)
+    written = StagingBranch.written
+    monkeypatch.setattr(StagingBranch, "written", overtaken)
     run("UPDATE stock SET q = q + 1")
     assert rows(store) == [(1, 6), (2, 7), (3, 1)]
     assert len(state(store)[1]) == 3

@@ -12,7 +12,7 @@ from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.commit import Committer, PendingSnapshot
-from odvs.storage.write.difference import Difference
+from odvs.storage.write.difference import FileChanges
 from odvs.storage.write.refs import change_refs
 from odvs_tests.stock_readers import assert_stock_readers_agree, catalog_class, stock_table
 from odvs_tests.storage.warehouse import edited, events, local, read, stored_files
@@ -58,7 +58,7 @@ def restore(store, snapshot_id, table=None):
         {e.data_file.file_path: e.data_file for _, entries in side.manifests for e in entries}
         for side in (present, wanted)
     )
-    difference = Difference(list(theirs.values()), set(mine), old.commit_metadata.order)
+    difference = FileChanges(list(theirs.values()), set(mine), old.commit_metadata.order)
     note = old.summary.model_copy(update={"action": "restore", "other": old.id, "version": None})
     shape = TableLayout.plan(head, old.columns, (), ())
     content = old.columns, old.commit_metadata.rules, note, old.commit_metadata.provenance

@@ -18,13 +18,13 @@ from odvs.io.files import write_user_file
 from odvs.names import counted
 from odvs.provenance import SchemaChange
 from odvs.registry.datasets import Entry
-from odvs.registry.derived import derivation_of
+from odvs.registry.lineage_index import derivation_of
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.kept_majors import major_of
 from odvs.storage.metadata.table import Snapshot
 from odvs.versions.diff.compare import diff_snapshots
-from odvs.versions.external_datasets import External, resolve_any_dataset
+from odvs.versions.external_datasets import ExternalDataset, resolve_any_dataset
 from odvs.versions.read import Version
 from odvs.versions.revisions import short_name
 from odvs.versions.user_files import Location, file_path
@@ -54,7 +54,7 @@ def make_card(
     """Make the card of a revision or an external dataset, and write it to `output` if given."""
     path = None if output is None else file_path(output)
     subject = resolve_any_dataset(backend, revision)
-    if isinstance(subject, External):
+    if isinstance(subject, ExternalDataset):
         made = _external_card(backend, subject, licence)
     else:
         made = snapshot_card(backend, subject, licence)
@@ -102,7 +102,7 @@ def snapshot_card(
     return _render_card(page, metadata, names)
 
 
-def _external_card(backend: Backend, external: External, licence: str | None) -> Card:
+def _external_card(backend: Backend, external: ExternalDataset, licence: str | None) -> Card:
     """Make an external dataset's card from its entry alone."""
     entry = external.entry
     page = _new_page(backend, [entry.source or ""])

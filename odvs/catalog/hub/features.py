@@ -11,7 +11,7 @@ from pyarrow import types
 
 from odvs.columnar.casting import conform
 from odvs.columnar.indices import to_mask
-from odvs.columnar.logical import Logical
+from odvs.columnar.logical import LogicalType
 from odvs.columnar.metadata import features_of
 from odvs.columnar.nested import (
     child_fields,
@@ -21,7 +21,7 @@ from odvs.columnar.nested import (
     with_fields_replaced,
 )
 from odvs.columnar.text import to_text
-from odvs.columnar.types import JSON, UUID, canonical, stored
+from odvs.columnar.types import JSON, UUID, canonical, nulls_as_strings
 
 _DTYPE_NAMES = {
     **{"halffloat": "float16", "float": "float32", "double": "float64"},
@@ -60,7 +60,7 @@ def as_hub_array(array: pa.Array, kind: pa.DataType) -> pa.Array:
     """Convert a column's values to `kind`, the type that `hub_schema` chose for it."""
     if array.type == kind:
         return array
-    return Logical(pa.field("", kind)).restore(_reshaped(array))
+    return LogicalType(pa.field("", kind)).restore(_reshaped(array))
 
 
 def card_features(schema: pa.Schema) -> list[dict[str, Any]]:
@@ -105,7 +105,7 @@ def _hub_type(kind: pa.DataType) -> pa.DataType:
     if types.is_fixed_size_binary(kind):
         return pa.binary()
     plainer = types.is_decimal(kind) or kind in (pa.string_view(), pa.binary_view())
-    return canonical(kind) if plainer else stored(kind)
+    return canonical(kind) if plainer else nulls_as_strings(kind)
 
 
 def _reshaped(array: pa.Array) -> pa.Array:
@@ -116,7 +116,7 @@ def _reshaped(array: pa.Array) -> pa.Array:
     if isinstance(kind, pa.BaseExtensionType) and child_fields(kind.storage_type):
         return _reshaped(array.storage)
     if not child_fields(kind):
-        values = conform(array, stored(canonical(kind)))
+        values = conform(array, nulls_as_strings(canonical(kind)))
         return to_text(values) if values.type == UUID else values
     inside = list(map(_reshaped, children(array)))
     fields = [pa.field(f.name, v.type) for f, v in zip(child_fields(kind), inside, strict=True)]

@@ -17,7 +17,7 @@ import httpx
 from odvs.catalog.hub.features import SHARDS
 from odvs.errors import InputError, StorageError
 from odvs.io.retry import TransientError
-from odvs.sources.locations.http import asked_wait
+from odvs.sources.locations.http import retry_after_seconds
 from odvs.sources.locations.hub.fetch import hub_endpoint, not_the_hub
 from odvs.sources.locations.transfer import retry_transfer
 from odvs.sources.locations.uris import public_uri
@@ -67,7 +67,7 @@ def _commit_url(outcome: list[Any], shown: str) -> str:
             raise StorageError(f"{failed}: the library is offline.", "Unset HF_HUB_OFFLINE.")
         case ["status", 429, headers]:
             # The Hub did nothing, so it is safe to ask again.
-            wait = asked_wait(429, httpx.Headers(headers, encoding="utf-8"))
+            wait = retry_after_seconds(429, httpx.Headers(headers, encoding="utf-8"))
             raise TransientError("the Hub's rate limit is reached", wait)
         case ["status", 401 | 403 | 404 as status, _]:
             raise InputError(

@@ -12,7 +12,7 @@ from odvs.columnar.casting import LossyCastError, conform
 from odvs.columnar.indices import to_mask
 from odvs.columnar.nested import child_fields, children, rebuild, with_child_fields
 from odvs.columnar.text import parse_uuids
-from odvs.columnar.types import JSON, UUID, leaves, stored, with_leaves
+from odvs.columnar.types import JSON, UUID, leaves, nulls_as_strings, with_leaves
 from odvs.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def input_type(kind: pa.DataType, arrays: Iterable[pa.Array]) -> pa.DataType:
     An INTERVAL counts microseconds, so finer durations are given as their number of nanoseconds.
     `arrays` is read only for a column that has durations in nanoseconds.
     """
-    kind = stored(kind)
+    kind = nulls_as_strings(kind)
     if _NANOSECONDS not in leaves(kind):
         return kind
     coarse = with_leaves(kind, lambda leaf: _DURATION if leaf == _NANOSECONDS else leaf)

@@ -60,7 +60,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Tagged:
+class TaggedRows:
     """The rows that one task works on, with their tags.
 
     They spill to its disk as the local engine's do.
@@ -69,9 +69,9 @@ class Tagged:
     rows: Rows
     tags: Tags
 
-    def pick(self, rows: Indices) -> "Tagged":
+    def pick(self, rows: Indices) -> "TaggedRows":
         """Keep only the rows at these positions, with their tags."""
-        return Tagged(self.rows.pick(rows), _picked(self.tags, rows))
+        return TaggedRows(self.rows.pick(rows), _picked(self.tags, rows))
 
     def blocks(self, most_bytes: int, kind: object = None) -> Iterator[Block]:
         """Cut the rows into blocks of at most about `most_bytes` each."""
@@ -83,7 +83,7 @@ class Tagged:
 
 def gather_blocks(
     blocks: Iterable[Block], schemas: Mapping[Any, pa.Schema], workspace: Workspace
-) -> list["Tagged"]:
+) -> list["TaggedRows"]:
     """Assemble blocks into a table for each kind in `schemas`, sorted by the tag ORDER.
 
     A kind without rows has every tag, empty.
@@ -103,15 +103,17 @@ class _NoTags(dict[str, Indices]):
         return np.zeros(0, np.int64)
 
 
-def _joined(parts: list[tuple[Tags, list[Piece], int]], schema: pa.Schema) -> Tagged:
+def _joined(parts: list[tuple[Tags, list[Piece], int]], schema: pa.Schema) -> TaggedRows:
     """Join the tags and pieces of one kind's blocks into a table, sorted by the tag ORDER."""
     if not parts:
-        return Tagged(Rows.empty(schema), _NoTags())
+        return TaggedRows(Rows.empty(schema), _NoTags())
     parts.sort(key=lambda part: int(part[0][ORDER][0]))
     tags = {name: np.concatenate([part[0][name] for part in parts]) for name in parts[0][0]}
     sizes = tuple(len(part[0][ORDER]) for part in parts)
     columns = tuple(zip(*(part[1] for part in parts), strict=True))
-    found = Tagged(Rows(schema, columns, sizes, sum(part[2] for part in parts) / sum(sizes)), tags)
+    found = TaggedRows(
+        Rows(schema, columns, sizes, sum(part[2] for part in parts) / sum(sizes)), tags
+    )
     in_order = (np.diff(tags[ORDER]) >= 0).all()
     return found if in_order else found.pick(np.argsort(tags[ORDER], kind="stable"))
 

@@ -21,7 +21,7 @@ import pyarrow as pa
 
 from odvs.columnar.indices import Indices
 from odvs.columnar.rows import Rows
-from odvs.columnar.workspace import Computed, Workspace
+from odvs.columnar.workspace import ComputedPiece, Workspace
 from odvs.engines.local.matching import fast_hash
 from odvs.engines.spark.blocks import ORDER, Block
 from odvs.engines.spark.failures import WorkerLostError, carried_to_driver, spark_errors
@@ -169,7 +169,7 @@ class PersistedBlocks:
                 return cached(block).cells.column(at)
 
         pieces = (
-            tuple(Computed(partial(column, b, at)) for b in held) for at in range(len(schema))
+            tuple(ComputedPiece(partial(column, b, at)) for b in held) for at in range(len(schema))
         )
         sizes = tuple(block.rows for block in held)
         return Rows(schema, tuple(pieces), sizes, sum(b.size for b in held) / max(sum(sizes), 1))

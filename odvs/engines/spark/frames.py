@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from odvs.columnar.casting import conform, from_physical
-from odvs.columnar.logical import Logical
+from odvs.columnar.logical import LogicalType
 from odvs.columnar.nested import child_fields, children, rebuild
 from odvs.columnar.text import parse_uuids, to_text
-from odvs.columnar.types import UUID, leaves, physical, stored, with_leaves
+from odvs.columnar.types import UUID, leaves, nulls_as_strings, physical, with_leaves
 from odvs.engines.spark.blocks import Block
 from odvs.engines.spark.failures import spark_errors
 
@@ -96,7 +96,7 @@ def spark_type(kind: pa.DataType) -> pa.DataType:
 
 def needs_mark(kind: pa.DataType) -> bool:
     """Tell whether Spark lacks a type, so that a column's metadata has to name it."""
-    return any(spark_type(leaf) != stored(leaf) for leaf in leaves(kind))
+    return any(spark_type(leaf) != nulls_as_strings(leaf) for leaf in leaves(kind))
 
 
 def with_marks(frame: "DataFrame", kinds: Sequence[pa.DataType]) -> "DataFrame":
@@ -109,7 +109,7 @@ def with_marks(frame: "DataFrame", kinds: Sequence[pa.DataType]) -> "DataFrame":
     # Columns go by position, since Spark cannot tell names apart that differ in case alone.
     numbered, columns = frame.toDF(*(f"c{at}" for at in range(len(kinds)))), []
     for at, (field, kind) in enumerate(zip(frame.schema, kinds, strict=True)):
-        mark = {_TYPE: Logical.plain(kind).text, _SPARK_TYPE: field.dataType.simpleString()}
+        mark = {_TYPE: LogicalType.plain(kind).text, _SPARK_TYPE: field.dataType.simpleString()}
         metadata = field.metadata | (mark if needs_mark(kind) else {})
         columns.append(numbered[at].alias(field.name, metadata=metadata))
     return numbered.select(*columns)
@@ -122,7 +122,7 @@ def marked_type(field: "StructField") -> pa.DataType | None:
     """
     if field.metadata.get(_SPARK_TYPE) != field.dataType.simpleString():
         return None
-    return Logical.parse(field.metadata[_TYPE]).type
+    return LogicalType.parse(field.metadata[_TYPE]).type
 
 
 def for_spark(array: pa.Array) -> pa.Array:

@@ -25,7 +25,7 @@ _NAME_PARTS = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class StatementPlan:
     """What a Spark statement would do, and to which table.
 
     `kind` is the class of the parsed plan, and `target` has the parts of the table's name.
@@ -35,7 +35,7 @@ class Plan:
     target: tuple[str, ...] = ()
 
 
-def parse(settings: Settings, statement: str, parameters: Mapping[str, object]) -> Plan:
+def parse(settings: Settings, statement: str, parameters: Mapping[str, object]) -> StatementPlan:
     """Parse the statement without running it. Raises InputError for a syntax error."""
     from pyspark.errors import ParseException
 
@@ -44,14 +44,14 @@ def parse(settings: Settings, statement: str, parameters: Mapping[str, object]) 
         try:
             # Iceberg's parser takes any statement for a query.
             spark_sql_package(session).execution.SparkSqlParser().parseQuery(statement)
-            return Plan(QUERY)
+            return StatementPlan(QUERY)
         except ParseException:
             node = java_session(session).sessionState().sqlParser().parsePlan(statement)
         if node.nodeName() == "UnresolvedWith":
             node = node.child()
         kind = node.nodeName()
         evolves = kind == "MergeIntoTable" and node.withSchemaEvolution()
-        return Plan(EVOLVING_MERGE if evolves else kind, _target(node))
+        return StatementPlan(EVOLVING_MERGE if evolves else kind, _target(node))
 
 
 def _filled(statement: str, parameters: Mapping[str, object]) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from odvs.columnar.workspace import Workspace
-from odvs.engines.spark.blocks import ORDER, Block, Tagged
+from odvs.engines.spark.blocks import ORDER, Block, TaggedRows
 from odvs.engines.spark.cluster import Cluster
 from odvs.storage.metadata.head import Head
-from odvs.storage.read.shares import Share, read_share
+from odvs.storage.read.shares import FileSplit, read_split
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -26,14 +26,14 @@ class Scan:
     size: int
 
 
-def scan_shares(cluster: Cluster, head: Head, shares: Sequence[Share], kind: object) -> Scan:
+def scan_shares(cluster: Cluster, head: Head, shares: Sequence[FileSplit], kind: object) -> Scan:
     """Have the executors read these shares of a snapshot, as blocks of the given kind."""
     block_bytes = cluster.block_bytes
 
-    def read(_: int, groups: Iterable[list[Share]], workspace: Workspace) -> Iterator[Block]:
+    def read(_: int, groups: Iterable[list[FileSplit]], workspace: Workspace) -> Iterator[Block]:
         for share in (share for group in groups for share in group):
-            rows, addresses = read_share(share, head, workspace)
-            yield from Tagged(rows, {ORDER: addresses}).blocks(block_bytes, kind)
+            rows, addresses = read_split(share, head, workspace)
+            yield from TaggedRows(rows, {ORDER: addresses}).blocks(block_bytes, kind)
 
     sizes = [share.size * _EXPANSION for share in shares]
     groups = group_by_size(shares, sizes, sum(sizes) / cluster.tasks_for(sum(sizes)))

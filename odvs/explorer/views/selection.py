@@ -9,7 +9,7 @@ import odvs
 from odvs.catalog import Entry
 from odvs.explorer import session
 from odvs.explorer.charts import commit_name
-from odvs.exploring import Commit
+from odvs.exploring import GraphCommit
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Selection:
     """
 
     entry: Entry
-    commits: Sequence[Commit]
+    commits: Sequence[GraphCommit]
     version: odvs.Info | None
 
     @property
@@ -41,7 +41,7 @@ def snapshot_revision(info: odvs.Info) -> str:
 
 
 def pick_version(
-    commits: Sequence[Commit],
+    commits: Sequence[GraphCommit],
     label: str,
     parameter: str,
     default: str,

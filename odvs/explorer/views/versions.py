@@ -32,7 +32,7 @@ def history_tab(selection: Selection) -> None:
     commits = selection.commits[offset : offset + _PAGE_COMMITS]
     names = {commit.snapshot_id: commit_name(commit) for commit in selection.commits}
 
-    def row(commit: exploring.Commit) -> list[markup.Content]:
+    def row(commit: exploring.GraphCommit) -> list[markup.Content]:
         name, parent = commit_name(commit), names.get(commit.parent_id or 0)
         return [
             session.dataset_link(name, table, version=name),

@@ -12,7 +12,7 @@ from odvs.columnar.casting import Cast, LossyCastError, conform, retype
 from odvs.columnar.json_text import is_valid, unquoted
 from odvs.columnar.text import SPELLING, to_text
 from odvs.columnar.threads import in_parallel
-from odvs.columnar.types import JSON, UUID, is_number, stored, type_name, widen
+from odvs.columnar.types import JSON, UUID, is_number, nulls_as_strings, type_name, widen
 from odvs.columnar.workspace import Piece
 from odvs.errors import InputError
 from odvs.ingest.batch import Batch
@@ -33,9 +33,9 @@ from odvs.sources.inference.infer import Inference
 from odvs.sources.inference.json_types import JsonTypes, may_spell
 from odvs.sources.inference.numbers import DECIMAL_MARKS
 from odvs.sources.inference.parsing import MISSING_MARKS, all_match, any_matches, parse
-from odvs.sources.inference.results import ColumnFormat, Doubt, InferredColumn, loaded
+from odvs.sources.inference.results import ColumnFormat, InferredColumn, TypeAmbiguity, load_pieces
 from odvs.sources.json.values import ARRAY, OBJECT, STRING, as_untyped, openers_of, shield_numbers
-from odvs.sources.untyped_text import IN_CELLS, IN_JSON, Spelling, spelling_of
+from odvs.sources.untyped_text import IN_CELLS, IN_JSON, TextOrigin, spelling_of
 from odvs.storage.metadata.schemas import Column
 
 
@@ -90,7 +90,7 @@ def _revised_formats(
         return any(
             column.format == "point" or (column.plain and _has_decimal_points(texts))
             for field, (_, column, texts) in zip(batch.rows.schema, columns, strict=True)
-            if spelling_of(field) == Spelling.CELL and is_number(column.type)
+            if spelling_of(field) == TextOrigin.CELL and is_number(column.type)
         )
 
     def suits(style: ColumnFormat, in_doubt: str) -> bool:
@@ -130,7 +130,7 @@ def _separators_beside(job: Job, mark: str) -> set[str | None]:
 
 def _has_decimal_points(texts: Sequence[Piece]) -> bool:
     """Tell whether a number has a point that cannot group thousands, as in 1.5 or 1.2345."""
-    return any(any_matches(text, r"\.(\d\d?|\d{4,})$") for text in loaded(texts))
+    return any(any_matches(text, r"\.(\d\d?|\d{4,})$") for text in load_pieces(texts))
 
 
 def _formats_conflict(one: str | None, other: str | None) -> bool:
@@ -148,7 +148,11 @@ def _settle(
     if (spelling := spelling_of(field)) is None:
         column = InferredColumn(field.type, pieces)
         # A file has no null type for a column that has held no value, so it says text.
-        if job.frame is None and plan.stored and stored(plan.stored) == field.type != plan.stored:
+        if (
+            job.frame is None
+            and plan.stored
+            and nulls_as_strings(plan.stored) == field.type != plan.stored
+        ):
             column = _converted(job, column, plan.stored, conform)
         elif plan.stored == plan.wanted and field.type in (pa.string(), pa.binary()):
             column = _as_stored(job, column, plan.stored)
@@ -182,8 +186,8 @@ def _settle(
     if plan.forced and not parse_dtype(plan.forced).accepts(column.type):
         if spelling is None and field.type == pa.string():
             words = inference.for_text()
-            column = words.infer_declared(Spelling.STRING, pieces, plan.wanted, plan.style)
-        elif spelling in (None, Spelling.NESTED, Spelling.MIXED) and plan.wanted is not None:
+            column = words.infer_declared(TextOrigin.STRING, pieces, plan.wanted, plan.style)
+        elif spelling in (None, TextOrigin.NESTED, TextOrigin.MIXED) and plan.wanted is not None:
             column = _converted(job, column, plan.wanted, retype)
     return column, []
 
@@ -199,24 +203,27 @@ def _settle_json(
 
     Strings become times or numbers only if the user or the dataset asks for that.
     """
-    workspace, spelling = inference.workspace, spelling_of(field) or Spelling.MIXED
-    if spelling == Spelling.MIXED:
+    workspace, spelling = inference.workspace, spelling_of(field) or TextOrigin.MIXED
+    if spelling == TextOrigin.MIXED:
         # The null words may have left values of one kind.
-        shielded = [workspace.keep(shield_numbers(text)) for text in loaded(pieces)]
+        shielded = [workspace.keep(shield_numbers(text)) for text in load_pieces(pieces)]
         spelling, pieces = as_untyped(shielded, workspace)
     known = None if plan.wanted == pa.null() else plan.wanted
     exact = JsonTypes(workspace, known, plan.spelling, loose=plan.declared and known != JSON)
-    nested = spelling != Spelling.STRING and bool(openers_of(pieces) & {OBJECT, ARRAY})
+    nested = spelling != TextOrigin.STRING and bool(openers_of(pieces) & {OBJECT, ARRAY})
     if nested or known == JSON or (known is not None and types.is_nested(known)):
         return exact.infer(spelling, pieces)
     texts, read_as = pieces, spelling
-    if spelling == Spelling.MIXED:
-        texts, read_as = [workspace.keep(unquoted(t)) for t in loaded(pieces)], Spelling.VALUE
+    if spelling == TextOrigin.MIXED:
+        texts, read_as = (
+            [workspace.keep(unquoted(t)) for t in load_pieces(pieces)],
+            TextOrigin.VALUE,
+        )
     if plan.declared:
         return inference.for_text().infer_declared(read_as, texts, known, plan.style)
     wordless = replace(inference, marks=())
     # As text, 1 and "1" would be one value.
-    mixes_text = known == pa.string() and spelling == Spelling.MIXED
+    mixes_text = known == pa.string() and spelling == TextOrigin.MIXED
     if known is not None and plan.spelling is None and not mixes_text:
         column = wordless.infer_declared(read_as, texts, known, plan.style)
         fits = widen(known, column.type) is not None
@@ -238,15 +245,17 @@ def _settle_json(
         return column
     option = quoted(f"{field.name}={type_name(times.type)}")
     remedy = f"To store them as {type_name(times.type)}, pass --types {option}."
-    return replace(column, doubt=Doubt("an export could not give its times back the same", remedy))
+    return replace(
+        column, doubt=TypeAmbiguity("an export could not give its times back the same", remedy)
+    )
 
 
-def _is_spelled_as(kind: pa.DataType, spelling: Spelling, pieces: Sequence[Piece]) -> bool:
+def _is_spelled_as(kind: pa.DataType, spelling: TextOrigin, pieces: Sequence[Piece]) -> bool:
     """Tell whether the values are of the JSON kind in which an export writes this type."""
-    if spelling != Spelling.STRING:
+    if spelling != TextOrigin.STRING:
         return may_spell(pieces, kind)
     if types.is_floating(kind):
-        return all(all_match(text, "nan|-?inf") for text in loaded(pieces))
+        return all(all_match(text, "nan|-?inf") for text in load_pieces(pieces))
     return not (types.is_integer(kind) or types.is_boolean(kind))
 
 
@@ -286,14 +295,14 @@ def _as_stored(job: Job, column: InferredColumn, kind: pa.DataType | None) -> In
 def _is_json(texts: Sequence[Piece]) -> bool:
     """Tell whether all texts are JSON, and not mere digits that may as well be text."""
     marked = openers_of(texts) & {OBJECT, ARRAY, STRING}
-    return bool(marked) and not any(is_valid(text).false_count for text in loaded(texts))
+    return bool(marked) and not any(is_valid(text).false_count for text in load_pieces(texts))
 
 
 def _converted(job: Job, column: InferredColumn, kind: pa.DataType, cast: Cast) -> InferredColumn:
     """Cast the column to `kind` if that loses nothing, and otherwise return it as it is."""
     try:
         return InferredColumn(
-            kind, [job.workspace.keep(cast(v, kind)) for v in loaded(column.pieces)]
+            kind, [job.workspace.keep(cast(v, kind)) for v in load_pieces(column.pieces)]
         )
     except LossyCastError:
         return column
@@ -333,7 +342,7 @@ def _typed(batch: Batch, plans: Sequence[ColumnPlan], settled: Sequence[Inferred
 
 def _typed_field(given: pa.Field, column: InferredColumn) -> pa.Field:
     """Make the field of a typed column, keeping its logical type if that still applies."""
-    if spelling_of(given) is None and stored(column.type) == stored(given.type):
+    if spelling_of(given) is None and nulls_as_strings(column.type) == nulls_as_strings(given.type):
         return given.with_type(column.type)
     return pa.field(
         given.name, column.type, metadata=column.spelling and {SPELLING: column.spelling}

@@ -18,7 +18,7 @@ from odvs.ingest.batch import Batch
 from odvs.ingest.column_types.plans import ColumnPlan
 from odvs.ingest.job import Job
 from odvs.names import quoted
-from odvs.sources.inference.results import Doubt, InferredColumn
+from odvs.sources.inference.results import InferredColumn, TypeAmbiguity
 from odvs.storage.metadata.partitioning import PartitionColumn
 
 # As in 3.10, but not in 3.0, which is how programs write a whole number among fractions.
@@ -35,7 +35,7 @@ def keep_offsets_as_text(
         return column
     remedy = f"To store their instants in UTC, pass --types {quoted(f'{name}=timestamptz')}."
     return InferredColumn(
-        pa.string(), texts, doubt=Doubt("its times would lose their offsets", remedy)
+        pa.string(), texts, doubt=TypeAmbiguity("its times would lose their offsets", remedy)
     )
 
 

@@ -10,21 +10,21 @@ import pyarrow.compute as pc
 from odvs.columnar.json_text import unquoted
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.types import JSON, NAMED_TYPES, is_number, type_name, widen
-from odvs.columnar.workspace import Held, Piece
+from odvs.columnar.workspace import MemoryPiece, Piece
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.batch import Batch
 from odvs.ingest.column_types.plans import MIXED_FORMATS, ColumnPlan
 from odvs.ingest.job import Job
 from odvs.names import counted, listed, quoted, snake_case
 from odvs.schema.dtypes import parse_dtype
-from odvs.sources.inference.cast_errors import CastErrors, near_miss
+from odvs.sources.inference.cast_errors import CastErrors, explain_text_column
 from odvs.sources.inference.dates import SERIAL
 from odvs.sources.inference.infer import Inference, as_integers
 from odvs.sources.inference.numbers import number_pattern
 from odvs.sources.inference.parsing import all_match, parse
-from odvs.sources.inference.results import Doubt, InferredColumn, first_values, loaded
-from odvs.sources.table_bounds.footers import is_worded
-from odvs.sources.untyped_text import IN_CELLS, IN_JSON, Spelling, spelling_of
+from odvs.sources.inference.results import InferredColumn, TypeAmbiguity, first_values, load_pieces
+from odvs.sources.table_bounds.footers import reads_like_note
+from odvs.sources.untyped_text import IN_CELLS, IN_JSON, TextOrigin, spelling_of
 
 _IN_WORDS = {"long": "a whole number", "int": "a whole number", "double": "a number"}
 # The years 1954 to 2064, as a spreadsheet counts days.
@@ -94,25 +94,31 @@ def type_warnings(
     doubts: dict[str, dict[str, str]] = {}
     quoted_numbers: list[str] = []
 
-    def look(at: int) -> tuple[list[str], CastErrors | Doubt | None, bool]:
+    def look(at: int) -> tuple[list[str], CastErrors | TypeAmbiguity | None, bool]:
         field, texts = batch.rows.schema.field(at), batch.rows.columns[at]
         plan, column, spelling = plans[at], settled[at], spelling_of(field)
         notes = list(_format_warnings(batch, field, plan, column))
         # Strings make json of a typed column that came from JSON.
-        widens = spelling == Spelling.STRING and plan.spelling and plan.stored != pa.null()
+        widens = spelling == TextOrigin.STRING and plan.spelling and plan.stored != pa.null()
         if spelling is None or column.type != pa.string() or plan.wanted == pa.string() or widens:
             return notes, None, False
-        if spelling in (Spelling.TEXT, Spelling.STRING) and _are_numbers(texts, marks, inference):
+        if spelling in (TextOrigin.TEXT, TextOrigin.STRING) and _are_numbers(
+            texts, marks, inference
+        ):
             return notes, None, not plan.declared
         hinted = spelling in IN_CELLS and column.doubt is None
-        return notes, near_miss(texts, marks, field.name) if hinted else column.doubt, False
+        return (
+            notes,
+            explain_text_column(texts, marks, field.name) if hinted else column.doubt,
+            False,
+        )
 
     warnings = []
     found = in_parallel(look, range(len(plans)))
     for name, (notes, why, are_numbers) in zip(batch.rows.names, found, strict=True):
         warnings += notes
         quoted_numbers += [name] * are_numbers
-        if isinstance(why, Doubt):
+        if isinstance(why, TypeAmbiguity):
             doubts.setdefault(why.remedy, {})[name] = why.reason
         elif why and why.words:
             stray[name] = why.words
@@ -165,23 +171,23 @@ def _cause(
     name = quoted(field.name)
     if column.doubt:
         return f"Column {name} is text because {column.doubt.reason}", column.doubt.remedy
-    if field.type != pa.string() or spelling_of(field) == Spelling.NESTED or not column.plain:
+    if field.type != pa.string() or spelling_of(field) == TextOrigin.NESTED or not column.plain:
         return None
-    if spelling_of(field) == Spelling.MIXED:
-        texts = tuple(Held(unquoted(piece.load())) for piece in texts)
+    if spelling_of(field) == TextOrigin.MIXED:
+        texts = tuple(MemoryPiece(unquoted(piece.load())) for piece in texts)
     if spelling_of(field) in IN_JSON and not plan.declared:
         inference = replace(inference, marks=())
     pieces = as_integers(texts) if plan.declared and pa.types.is_integer(kind) else texts
     cast_error = inference.first_cast_error(pieces, kind, plan.style)
     # In a column of local numbers or dates, the first that is not plain is not the one at fault.
     if not (plan.style.decimal or plan.style.date_format or kind == JSON):
-        near = near_miss(texts, ("", *inference.marks), field.name)
+        near = explain_text_column(texts, ("", *inference.marks), field.name)
         cast_error = (near.row, near.text) if isinstance(near, CastErrors) else cast_error
     if cast_error is None:
         return None
     row, text = cast_error
     remedy = f"To read that as missing, pass --null-values {quoted(text)}."
-    if spelling_of(field) in IN_CELLS and is_worded(text):
+    if spelling_of(field) in IN_CELLS and reads_like_note(text):
         remedy += " If it is a note below the table, leave it out with --footer-rows."
     if kind == JSON:
         remedy = "Correct that JSON."
@@ -231,7 +237,7 @@ def _are_numbers(texts: Sequence[Piece], marks: Sequence[str], inference: Infere
     """Tell whether a text column would be read as numbers, or nearly, if it were CSV cells."""
     if not all_match(first_values(texts, marks), "|".join(map(number_pattern, ".,"))):
         return False
-    as_cells = inference.infer(Spelling.CELL, texts, None)
+    as_cells = inference.infer(TextOrigin.CELL, texts, None)
     return is_number(as_cells.type) or as_cells.doubt is not None
 
 
@@ -239,7 +245,7 @@ def _are_serials(name: str, column: InferredColumn) -> bool:
     """Tell whether a number column's name and range suggest a spreadsheet's count of days."""
     if not _NAMES_A_TIME.search(snake_case(name)):
         return False
-    ranges = [pc.min_max(values).as_py() for values in loaded(column.pieces)]
+    ranges = [pc.min_max(values).as_py() for values in load_pieces(column.pieces)]
     ends = [end for found in ranges for end in found.values() if end is not None]
     return bool(ends) and all(SERIALS[0] <= end <= SERIALS[1] for end in ends)
 

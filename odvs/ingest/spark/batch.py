@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.rows import Rows
-from odvs.columnar.workspace import Held, Workspace
+from odvs.columnar.workspace import MemoryPiece, Workspace
 from odvs.contracts.keys import combine_violations
-from odvs.engines.spark.blocks import ORDER, Block, Tagged
+from odvs.engines.spark.blocks import ORDER, Block, TaggedRows
 from odvs.engines.spark.cluster import PersistedBlocks, Task
 from odvs.errors import RejectedError
 from odvs.ingest.batch import Batch, constant_pieces
@@ -66,13 +66,13 @@ class SparkBatch(Batch):
         own = kept.mapped(lambda b: Block.of(b.cells.select(range(len(stored))), b.tags, b.kind))
         return replace(self.holding(own, stored), texts=texts, with_texts=kept)
 
-    def detached(self) -> Callable[[Tagged], Batch]:
+    def detached(self) -> Callable[[TaggedRows], Batch]:
         """Return a function that, on an executor, makes a local batch of some of the rows."""
         schema, defaults = self.rows.schema, self.defaults
         empty = Batch(**{name: getattr(self, name) for name in Batch.__dataclass_fields__})
         empty = replace(empty, rows=Rows.empty(schema), texts=None)
 
-        def attach(some: Tagged) -> Batch:
+        def attach(some: TaggedRows) -> Batch:
             rows, numbers = _with_absent(some.rows, schema, defaults), some.tags[ORDER]
             places = RowPositions(numbers, some.tags[LINE])
             return replace(empty, rows=rows, places=places, source_rows=numbers)
@@ -99,13 +99,13 @@ def rows_of(cells: pa.RecordBatch) -> Rows:
     """Wrap an Arrow record batch as `Rows`, without copying it."""
     if not len(cells):
         return Rows.empty(cells.schema)
-    pieces = tuple((Held(column),) for column in cells.columns)
+    pieces = tuple((MemoryPiece(column),) for column in cells.columns)
     return Rows(cells.schema, pieces, (len(cells),), cells.nbytes / len(cells))
 
 
-def tagged(block: Block) -> Tagged:
+def tagged(block: Block) -> TaggedRows:
     """Decode a block into its rows and their tags."""
-    return Tagged(rows_of(block.cells), block.tags)
+    return TaggedRows(rows_of(block.cells), block.tags)
 
 
 def yielding_refusals(task: Task) -> Task:

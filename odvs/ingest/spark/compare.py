@@ -11,14 +11,14 @@ from odvs.columnar.casting import LossyCastError, arrange, cast_field, conform, 
 from odvs.columnar.indices import NONE, Indices, stretch_of, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
-from odvs.commit.results import Counts
-from odvs.engines.spark.blocks import ORDER, Block, Tagged, gather_blocks
+from odvs.commit.results import RowCounts
+from odvs.engines.spark.blocks import ORDER, Block, TaggedRows, gather_blocks
 from odvs.engines.spark.cluster import PersistedBlocks, Route, by_values
 from odvs.engines.spark.scan import Scan, scan_shares
 from odvs.ingest.candidate import compare_with_head, outline_of
 from odvs.ingest.job import Job
 from odvs.ingest.outline import Candidate, Outline
-from odvs.ingest.row_order import places_in
+from odvs.ingest.row_order import column_positions
 from odvs.ingest.spark.batch import LINE, SparkBatch, raise_refusals, rows_of, yielding_refusals
 from odvs.ingest.spark.type_samples import (
     cast_error_rows,
@@ -33,7 +33,7 @@ from odvs.ingest.window import Window
 from odvs.ingest.window_rules import with_later_columns
 from odvs.schema.renames import chosen_renames, judge_renames, pairing_columns, possible_renames
 from odvs.storage.metadata.schemas import arrow_schema
-from odvs.storage.read.shares import shares_of
+from odvs.storage.read.shares import splits_of
 from odvs.storage.read.snapshot_reader import SnapshotReader
 
 # The kinds of block: rows of the head, rows of the version, and addresses of rows that go.
@@ -64,7 +64,7 @@ class _TaskCounts:
     `staying` and `going` are file numbers, each with a count of rows.
     """
 
-    counts: Counts
+    counts: RowCounts
     rows: int
     parent_rows: int
     staying: tuple[Indices, Indices]
@@ -76,13 +76,13 @@ def candidate(job: Job, batch: SparkBatch) -> SparkCandidate:
     head, cluster = job.head, batch.kept.cluster
     parent = SnapshotReader(head.snapshot, job.workspace) if head.snapshot else None
     starts = parent.starts if parent else np.zeros(1, np.int64)
-    stored = scan_shares(cluster, head, shares_of(parent) if parent else [], _OLD)
+    stored = scan_shares(cluster, head, splits_of(parent) if parent else [], _OLD)
     old, given = _type_samples(job, batch, stored)
     # The absent columns go into the batch itself, not only its sample, so that its tasks add them.
     later = with_later_columns(batch, old, head.columns, job.request.allow_breaking)
     assert isinstance(later, SparkBatch)
     batch, schema = later, later.rows.schema
-    given = arrange(given, places_in(given, schema), schema, job.workspace)
+    given = arrange(given, column_positions(given, schema), schema, job.workspace)
     renames = {} if job.request.partial else _renames(job, batch, stored, old, given)
     outline = outline_of(job, replace(batch, rows=given), old, renames)
     tasks = cluster.tasks_for(stored.size + batch.kept.size)
@@ -98,7 +98,7 @@ def candidate(job: Job, batch: SparkBatch) -> SparkCandidate:
     return SparkCandidate(
         **vars(outline),
         parent=parent,
-        counts=Counts(*map(sum, zip(*(astuple(share.counts) for share in shares), strict=True))),
+        counts=RowCounts(*map(sum, zip(*(astuple(share.counts) for share in shares), strict=True))),
         rows=rows,
         parent_rows=parent_rows,
         same_rows=rows == parent_rows == staying.sum(),
@@ -141,7 +141,7 @@ def _comparing(job: Job, batch: SparkBatch, outline: Outline, starts: Indices) -
         dead = np.setdiff1d(old.tags[ORDER], stay, assume_unique=True)
         yield _TaskCounts(counts, len(new.rows), len(old.rows), by_file(stay), by_file(dead))
         yield Block(b"", {ORDER: dead}, DEAD)
-        yield from Tagged(new.rows, tags).blocks(block_bytes, VERSION)
+        yield from TaggedRows(new.rows, tags).blocks(block_bytes, VERSION)
 
     return run
 
@@ -207,7 +207,7 @@ def _routes(
 ) -> tuple[Route, Route]:
     """Make the routes that send rows which could match to one task: the head's, and the batch's."""
     schema, old, is_partial = outline.schema, outline.renamed(old), job.request.partial
-    given = arrange(given, places_in(given, schema), schema, job.workspace)
+    given = arrange(given, column_positions(given, schema), schema, job.workspace)
     # An increment is compared in all of the version's columns, a whole state in the shared ones.
     names = pairing_columns(
         schema.names if is_partial else old.names, schema.names, batch.rules.key

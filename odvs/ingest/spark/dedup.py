@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.workspace import Workspace
-from odvs.engines.spark.blocks import ORDER, Block, Tagged, gather_blocks
+from odvs.engines.spark.blocks import ORDER, Block, TaggedRows, gather_blocks
 from odvs.engines.spark.cluster import PersistedBlocks, by_values
 from odvs.ingest import dedup as local
 from odvs.ingest.batch import Batch
@@ -60,7 +60,10 @@ def _deduped(job: Job, batch: SparkBatch, text_columns: Collection[str]) -> Pers
 
     def run(_: int, blocks: Iterable[Block], workspace: Workspace) -> Iterator[Any]:
         (both,) = gather_blocks(blocks, {None: carried}, workspace)
-        job, some = attach_job(workspace), attach(Tagged(both.rows.select(range(width)), both.tags))
+        job, some = (
+            attach_job(workspace),
+            attach(TaggedRows(both.rows.select(range(width)), both.tags)),
+        )
         if len(carried) > width:
             some = replace(some, texts=both.rows.select(range(width, len(carried))))
         words = Counter[str]()
@@ -74,7 +77,9 @@ def _deduped(job: Job, batch: SparkBatch, text_columns: Collection[str]) -> Pers
         done = local.without_repeats(job, some, repeats)
         yield done.report.duplicates, done.report.stale_rows, words
         left = np.searchsorted(both.tags[ORDER], done.source_rows)
-        yield from Tagged(some.rows.select(range(width)), both.tags).pick(left).blocks(block_bytes)
+        yield from (
+            TaggedRows(some.rows.select(range(width)), both.tags).pick(left).blocks(block_bytes)
+        )
 
     tasks = cluster.tasks_for(source.size)
     route = by_values(tasks, lambda cells: cells.select(by).columns)

@@ -8,7 +8,7 @@ import numpy as np
 
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
-from odvs.engines.spark.blocks import ORDER, Tagged
+from odvs.engines.spark.blocks import ORDER, TaggedRows
 from odvs.engines.spark.cluster import Cluster, PersistedBlocks
 from odvs.engines.spark.frames import arrow_schema_of, as_payloads, as_stream
 from odvs.engines.spark.scan import group_by_size
@@ -19,7 +19,7 @@ from odvs.ingest.read import as_batch, frame_entry, source_and_options
 from odvs.ingest.spark.batch import LINE, SparkBatch
 from odvs.sources.arrow.read import read_result
 from odvs.sources.formats import is_workbook
-from odvs.sources.locations.find import find_files, is_local, survey_files
+from odvs.sources.locations.find import fetch_files, file_sizes, is_local
 from odvs.sources.locations.found import FetchedFile
 from odvs.sources.locations.local import find_local
 from odvs.sources.locations.uris import public_uri
@@ -63,7 +63,7 @@ def _read_files(job: Job) -> tuple[PersistedBlocks, tuple[str, ...]]:
         job.backend.settings,
         job.request.only_files,
     )
-    sizes, warnings = survey_files(source, settings, only) or ({}, ())
+    sizes, warnings = file_sizes(source, settings, only) or ({}, ())
     # The executors have another working folder, so they get each file's own path.
     at_hand = {file.uri: file for file in find_local(source, only)} if is_local(source) else {}
     for file in at_hand.values():
@@ -75,7 +75,7 @@ def _read_files(job: Job) -> tuple[PersistedBlocks, tuple[str, ...]]:
         (group,) = groups
         options = source_and_options(attach(workspace))[1]
         local = bool(group) and isinstance(group[0], FetchedFile)
-        found = group if local else find_files(source, settings, workspace, group or only)
+        found = group if local else fetch_files(source, settings, workspace, group or only)
         for number, file in enumerate(found):
             if not file.path.exists():
                 raise InputError(
@@ -139,7 +139,7 @@ def _description_and_blocks(
     yield _FileDescription(kind, replace(part, read=empty), warnings)
     numbers = np.arange(len(read.rows))
     tags = {ORDER: numbers, LINE: read.places.of_rows(numbers)}
-    yield from Tagged(read.rows, tags).blocks(block_bytes, kind)
+    yield from TaggedRows(read.rows, tags).blocks(block_bytes, kind)
 
 
 def _refuse_workbook(name: str, is_one: bool) -> None:

@@ -19,7 +19,7 @@ from odvs.columnar.indices import starts_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_spelling
 from odvs.columnar.workspace import Workspace
-from odvs.engines.spark.blocks import ORDER, Block, Tagged
+from odvs.engines.spark.blocks import ORDER, Block, TaggedRows
 from odvs.engines.spark.cluster import PersistedBlocks
 from odvs.errors import InputError, OdvsError, RejectedError, StorageError
 from odvs.ingest.batch import Batch
@@ -223,7 +223,7 @@ class BlockTyper:
         """Transform the files' headers alone, for a source that has no rows."""
         return _outcome(self._run([]))
 
-    def type_block(self, block: Block) -> tuple[BlockOutcome, Tagged | None]:
+    def type_block(self, block: Block) -> tuple[BlockOutcome, TaggedRows | None]:
         """Transform one block, and return its outcome and its rows. A refusal has no rows."""
         others = self._beside(block)
         done = self._run([*others, block])
@@ -243,7 +243,7 @@ class BlockTyper:
         rows = done.rows
         if (texts := done.texts) is not None:
             rows = rows.with_columns([*rows.schema, *texts.schema], [*rows.columns, *texts.columns])
-        return outcome, Tagged(rows.pick(own), {ORDER: start + at, LINE: lines})
+        return outcome, TaggedRows(rows.pick(own), {ORDER: start + at, LINE: lines})
 
     def deciding_rows(self, block: Block) -> Iterator[Block]:
         """Find a few rows of the block that change the sample's types as the whole block does."""

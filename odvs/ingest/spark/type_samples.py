@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, cast_field, conform
 from odvs.columnar.indices import to_mask
-from odvs.columnar.logical import Logical
+from odvs.columnar.logical import LogicalType
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import as_comparable_text, in_common_types
@@ -41,7 +41,7 @@ def wider_types(old: Sequence[Column], new: pa.Schema) -> dict[str, pa.DataType 
 
 def claimed_types(
     old: Sequence[Column], new: pa.Schema, partial: bool
-) -> list[tuple[str, Logical]]:
+) -> list[tuple[str, LogicalType]]:
     """List the logical types that delivered columns may get, and that some values may not fit."""
     before, wider, found = {column.name: column for column in old}, wider_types(old, new), []
     for field in new:
@@ -66,7 +66,9 @@ def typing_rows(wider: Mapping[str, pa.DataType | None], cells: pa.RecordBatch) 
                 yield first_cast_error(values, partial(_fits, kind=kind))
 
 
-def cast_error_rows(claimed: Sequence[tuple[str, Logical]], cells: pa.RecordBatch) -> Iterator[int]:
+def cast_error_rows(
+    claimed: Sequence[tuple[str, LogicalType]], cells: pa.RecordBatch
+) -> Iterator[int]:
     """Pick a block's rows that decide whether its columns fit the `claimed` logical types.
 
     For each column, these are its first null, and its first value that does not fit.

@@ -28,7 +28,7 @@ from odvs.sources.manifest import RowPositions
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import arrow_schema
 from odvs.storage.metadata.table import Snapshot
-from odvs.storage.read.shares import shares_of
+from odvs.storage.read.shares import splits_of
 from odvs.storage.read.snapshot_reader import SnapshotReader
 
 Result = TypeVar("Result")
@@ -70,7 +70,7 @@ class SparkFailingRows:
         cluster, own_size, names = self._cluster, self._candidate.kept.size, list(references)
         scan, schema = Scan(self._blocks, own_size), self.schema
         if parent is not None:
-            shares = shares_of(SnapshotReader(parent, self._workspace))
+            shares = splits_of(SnapshotReader(parent, self._workspace))
             scan = scan_shares(cluster, Head.at(parent), shares, None)
             schema = arrow_schema(parent.columns)
         keys = scan.blocks.map(lambda b: Block.of(b.cells.select(names), b.tags, _PARENT))

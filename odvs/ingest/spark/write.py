@@ -18,18 +18,18 @@ from odvs.engines.spark.blocks import ORDER, Block, gather_blocks
 from odvs.engines.spark.scan import group_by_size
 from odvs.errors import OdvsError, storage_errors
 from odvs.ingest.job import Job
-from odvs.ingest.row_order import in_order
+from odvs.ingest.row_order import sort_rows
 from odvs.ingest.spark.batch import rows_of
 from odvs.ingest.spark.compare import ADDRESS, DEAD, VERSION, SparkCandidate
 from odvs.ingest_options import Codec
 from odvs.storage.files.table_files import NewFiles, TableFiles
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.partitioning import PartitionColumn, partition_values
-from odvs.storage.read.shares import Share, shares_of
+from odvs.storage.read.shares import FileSplit, splits_of
 from odvs.storage.write.difference import (
     MAX_DELETE_FILES,
-    Difference,
     DifferenceWriter,
+    FileChanges,
     NewRows,
     files_to_drop,
     refuse_too_many_partitions,
@@ -57,25 +57,25 @@ class _Written:
 
 def writer(
     job: Job, new_files: NewFiles
-) -> Callable[[SparkCandidate, TableLayout, Codec], Difference]:
+) -> Callable[[SparkCandidate, TableLayout, Codec], FileChanges]:
     """Make the function that writes a Spark candidate's data and delete files."""
     return partial(_write, new_files)
 
 
 def _write(
     new_files: NewFiles, candidate: SparkCandidate, layout: TableLayout, codec: Codec
-) -> Difference:
+) -> FileChanges:
     """Write the data and delete files that turn the head into the candidate.
 
     No row order is stored. Files are named so that their rows read in the order delivered.
     """
     parent, stem = candidate.parent, uuid.uuid4().hex[:20]
     dropped, starts, removed = np.zeros(0, bool), np.zeros(1, np.int64), set()
-    deletes: dict[int, tuple[Share, bool]] = {}
+    deletes: dict[int, tuple[FileSplit, bool]] = {}
     if parent is not None:
         dropped, starts = files_to_drop(parent, candidate.staying, layout), parent.starts
         removed = set(parent.dangling)
-        for at, (file, share) in enumerate(zip(parent.files, shares_of(parent), strict=True)):
+        for at, (file, share) in enumerate(zip(parent.files, splits_of(parent), strict=True)):
             merge = len(file.deletes) >= MAX_DELETE_FILES
             if not dropped[at] and candidate.going[at]:
                 deletes[at] = share, merge
@@ -95,7 +95,7 @@ def _write(
             candidate,
             *_plan_delete_files(candidate, deletes, starts, layout, codec, stem),
         )
-    return Difference(added, removed, ())
+    return FileChanges(added, removed, ())
 
 
 def _rows_to_write(starts: Indices, dropped: Mask, block: Block) -> Block:
@@ -142,7 +142,7 @@ def _plan_data_files(
     def write(task: int, blocks: Iterable[Block], workspace: Workspace, files: NewFiles) -> Any:
         (own,) = gather_blocks(blocks, {VERSION: schema}, workspace)
         every, unknown = np.arange(len(own.rows)), np.full(len(own.rows), NONE)
-        new = in_order(NewRows(own.rows, unknown, unknown), by, layout.sort_by, workspace)
+        new = sort_rows(NewRows(own.rows, unknown, unknown), by, layout.sort_by, workspace)
         name = f"{stem}-{task:06}-{_random_suffix()}"
         return DifferenceWriter(files, workspace).write_rows(new, every, layout, codec, name)[0]
 
@@ -168,7 +168,7 @@ def _bins(
 
 def _plan_delete_files(
     candidate: SparkCandidate,
-    wanted: dict[int, tuple[Share, bool]],
+    wanted: dict[int, tuple[FileSplit, bool]],
     starts: Indices,
     layout: TableLayout,
     codec: Codec,

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from odvs.columnar.indices import starts_of
 from odvs.columnar.rows import Rows
-from odvs.columnar.workspace import Computed
+from odvs.columnar.workspace import ComputedPiece
 from odvs.names import quoted
 from odvs.sources.manifest import SourceRows, positional_names
 
@@ -93,7 +93,7 @@ def _with_range(rows: Rows, level: _RangeIndex) -> Rows | None:
     def numbers(at: int) -> pa.Array:
         return pa.array(level.start + level.step * np.arange(*starts[at : at + 2], dtype=np.int64))
 
-    pieces = [Computed(partial(numbers, at)) for at in range(len(rows.sizes))]
+    pieces = [ComputedPiece(partial(numbers, at)) for at in range(len(rows.sizes))]
     return rows.with_columns([*rows.schema, pa.field("range", pa.int64())], [*rows.columns, pieces])
 
 

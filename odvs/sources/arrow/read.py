@@ -12,12 +12,18 @@ import pyarrow.parquet as pq
 
 from odvs.columnar.casting import FIELD_ID, LossyCastError, conform
 from odvs.columnar.json_text import is_valid
-from odvs.columnar.logical import MAX_CATEGORIES, Logical, all_categories, dictionaries, marked
+from odvs.columnar.logical import (
+    MAX_CATEGORIES,
+    LogicalType,
+    all_categories,
+    dictionaries,
+    with_logical_type,
+)
 from odvs.columnar.metadata import table_metadata, with_column_metadata
 from odvs.columnar.nested import child_fields, children, with_fields_replaced
 from odvs.columnar.rows import BLOCK_BYTES, BLOCK_ROWS, Rows
 from odvs.columnar.types import JSON, UnsupportedTypeError, canonical, in_microseconds, leaves
-from odvs.columnar.workspace import Computed, Piece, Workspace
+from odvs.columnar.workspace import ComputedPiece, Piece, Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sources.arrow.frames import as_stream, is_data_frame, usual_type, with_dicts_as_json
@@ -116,7 +122,9 @@ def stage(
     via = "frame" if via and b"pandas" in (given.metadata or {}) else via
     logicals = [_logical_type(*pair, via) for pair in zip(given, categories, strict=True)]
     columns = list(map(_coarsened, schema, rows.columns))
-    fields = list(map(marked, (f for f, _ in columns), with_column_metadata(logicals, given)))
+    fields = list(
+        map(with_logical_type, (f for f, _ in columns), with_column_metadata(logicals, given))
+    )
     rows = rows.with_columns(fields, [pieces for _, pieces in columns])
     return SourceRows(rows, list(given.names), metadata=table_metadata(given))
 
@@ -161,12 +169,12 @@ def join_small(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 def _logical_type(
     field: pa.Field, categories: dict[tuple[str, ...], pa.Array], via: str | None
-) -> Logical:
+) -> LogicalType:
     """Describe the type that a column came with, including its categories.
 
     An unordered column with too many categories is described as its plain values.
     """
-    logical = Logical(_without_ids(field).with_name(""), categories, via=via)
+    logical = LogicalType(_without_ids(field).with_name(""), categories, via=via)
     too_many = any(len(listed) > MAX_CATEGORIES for listed in categories.values())
     if too_many and not getattr(field.type, "ordered", False):
         return replace(logical.loosened(canonical(field.type)), via=via)
@@ -189,7 +197,7 @@ def _coarsened(field: pa.Field, pieces: tuple[Piece, ...]) -> tuple[pa.Field, li
 
     try:
         if kind != field.type and all(load(piece) is not None for piece in pieces):
-            return field.with_type(kind), [Computed(partial(load, piece)) for piece in pieces]
+            return field.with_type(kind), [ComputedPiece(partial(load, piece)) for piece in pieces]
     except LossyCastError:
         pass
     return field, list(pieces)

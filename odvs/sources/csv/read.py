@@ -28,7 +28,7 @@ from odvs.sources.manifest import RowPositions, SourceRows, positional_names, un
 from odvs.sources.options import ReadOptions
 from odvs.sources.remembered_options import read_possible_export
 from odvs.sources.table_bounds.find import TableBounds
-from odvs.sources.untyped_text import Spelling, untyped_field
+from odvs.sources.untyped_text import TextOrigin, untyped_field
 
 _LINE_END = r"\r\n|\r|\n"
 
@@ -154,7 +154,7 @@ def _read_records(
 
     Return them, their line numbers, and the indices of those that lack cells.
     """
-    schema = pa.schema([untyped_field(n, Spelling.CELL) for n in positional_names(layout.width)])
+    schema = pa.schema([untyped_field(n, TextOrigin.CELL) for n in positional_names(layout.width)])
     lacking: list[Indices] = []
     with workspace.track("Reading", layout.stop - layout.start) as advance:
         rows = Rows.stage(schema, read_blocks(layout, advance, lacking), workspace)

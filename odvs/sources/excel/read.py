@@ -22,7 +22,7 @@ from odvs.sources.options import ReadOptions
 from odvs.sources.remembered_options import read_possible_export
 from odvs.sources.table_bounds.find import TableBounds, find_bounds
 from odvs.sources.table_bounds.lines import SAMPLE_RECORDS, Record, RecordSample
-from odvs.sources.untyped_text import Spelling, untyped_field
+from odvs.sources.untyped_text import TextOrigin, untyped_field
 
 _PROGRAM = Path(__file__).with_name("sheet_dump.py")
 # What that program puts before a cell that is not text.
@@ -164,7 +164,9 @@ def _as_untyped(cells: Rows, workspace: Workspace) -> Rows:
         parse_postgres_text = any(
             pc.starts_with(piece.load(), _VALUE_PREFIX).true_count for piece in pieces
         )
-        fields.append(untyped_field(name, Spelling.VALUE if parse_postgres_text else Spelling.TEXT))
+        fields.append(
+            untyped_field(name, TextOrigin.VALUE if parse_postgres_text else TextOrigin.TEXT)
+        )
     columns = [
         [workspace.keep(_without_prefix(piece.load())) for piece in pieces]
         for pieces in cells.columns

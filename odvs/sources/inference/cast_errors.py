@@ -12,7 +12,7 @@ from odvs.columnar.workspace import Piece
 from odvs.names import quoted
 from odvs.sources.inference.numbers import BOTH_MARKS, number_pattern
 from odvs.sources.inference.parsing import all_match, any_matches, without_marks
-from odvs.sources.inference.results import Doubt, first_values, loaded
+from odvs.sources.inference.results import TypeAmbiguity, first_values, load_pieces
 
 _CLOCK = r"([T ,]+\d\d?:\d\d.*)?$"
 _ISO_DATE = rf"^\d{{4}}-\d\d-\d\d{_CLOCK}"
@@ -43,9 +43,9 @@ class CastErrors:
     words: list[str]
 
 
-def near_miss(
+def explain_text_column(
     pieces: Sequence[Piece], marks: Sequence[str], name: str
-) -> CastErrors | Doubt | None:
+) -> CastErrors | TypeAmbiguity | None:
     """Explain why a column that looks like numbers or dates was left as text.
 
     Return the few values that are to blame, or else a reason about the whole column. Return None
@@ -60,7 +60,7 @@ def near_miss(
             return errors
 
     def every(pattern: str) -> bool:
-        values = (without_marks(text, marks) for text in loaded(pieces))
+        values = (without_marks(text, marks) for text in load_pieces(pieces))
         return all_match(probe, pattern) and all(all_match(text, pattern) for text in values)
 
     if every(point) or every(comma):
@@ -68,23 +68,23 @@ def near_miss(
     if every(f"{point}|{comma}"):
         return BOTH_MARKS
     if every(f"{_ISO_DATE}|{_LOCAL_DATE}"):
-        if any(any_matches(text, r":\d\d\.\d{7}") for text in loaded(pieces)):
+        if any(any_matches(text, r":\d\d\.\d{7}") for text in load_pieces(pieces)):
             kind = (
                 "timestamptz_ns" if any_matches(probe, r"(Z|[-+]\d\d:?\d\d)$") else "timestamp_ns"
             )
             remedy = f"To store them as {kind}, pass --types {quoted(f'{name}={kind}')}."
-            return Doubt("its times are finer than microseconds", remedy)
+            return TypeAmbiguity("its times are finer than microseconds", remedy)
         reason = "its dates do not all exist, or are in several formats"
-        return Doubt(reason, "Correct the dates in the source.")
+        return TypeAmbiguity(reason, "Correct the dates in the source.")
     if every(_WITH_UNIT) and not any_matches(probe, _NAME_AT_END):
-        return Doubt(
+        return TypeAmbiguity(
             f"its numbers have a unit, as {quoted(probe[0])} does",
             "To get numbers, move it to the header.",
         )
     signed = any(every(number_pattern(mark, loose_signs=True)) for mark in ".,")
-    if signed and any(any_matches(text, r"^\(|-$|^\+.*[.,]") for text in loaded(pieces)):
+    if signed and any(any_matches(text, r"^\(|-$|^\+.*[.,]") for text in load_pieces(pieces)):
         option = quoted(f"{name}=double")
-        return Doubt(
+        return TypeAmbiguity(
             "it has signs as in (5), 5- or +5",
             f"To read them as -5, -5 and 5, pass --types {option}.",
         )
@@ -98,7 +98,7 @@ def _cast_errors(pieces: Sequence[Piece], marks: Sequence[str], pattern: str) ->
     """
     first, others, fitting, done = None, 0, 0, 0
     distinct: dict[str, None] = {}
-    for text in loaded(pieces):
+    for text in load_pieces(pieces):
         fits = pc.match_substring_regex(without_marks(text, marks), pattern)
         places = np.flatnonzero(to_mask(pc.invert(fits)))
         if len(places) and first is None:

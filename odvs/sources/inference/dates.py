@@ -15,7 +15,13 @@ from odvs.columnar.types import TIMESTAMP, TIMESTAMP_UTC
 from odvs.columnar.workspace import Piece, Workspace
 from odvs.names import quoted
 from odvs.sources.inference.parsing import all_match, all_of, parse, without_marks
-from odvs.sources.inference.results import ColumnFormat, Doubt, Respelled, first_values, loaded
+from odvs.sources.inference.results import (
+    ColumnFormat,
+    Respelled,
+    TypeAmbiguity,
+    first_values,
+    load_pieces,
+)
 
 # Days since 1900, as a spreadsheet shows a date that has lost its format.
 SERIAL = "serial"
@@ -92,7 +98,7 @@ def respell_in_format(
     if not len(probe) or _as_real_dates(probe, date_format) is None:
         return None
     plain = []
-    for text in loaded(pieces):
+    for text in load_pieces(pieces):
         if (iso := _as_real_dates(without_marks(text, marks), date_format)) is None:
             return None
         plain.append(workspace.keep(pc.coalesce(iso, text)))
@@ -101,7 +107,7 @@ def respell_in_format(
 
 def respell_dates(
     pieces: Sequence[Piece], marks: Sequence[str], style: ColumnFormat, workspace: Workspace
-) -> Respelled | Doubt | None:
+) -> Respelled | TypeAmbiguity | None:
     """Find the one date format that fits a text column, and rewrite the column as ISO 8601 text.
 
     Return a Doubt if the dates are ambiguous or defy a strict format, and None if they are no
@@ -117,18 +123,18 @@ def respell_dates(
     options = " or ".join(f"--date-format {quoted(each)}" for each in readings)
     if style.strict_date and style.date_format in candidates:
         reason = f"its dates do not all fit {style.date_format}"
-        return Doubt(reason, f"Correct them, or pass {options}.")
+        return TypeAmbiguity(reason, f"Correct them, or pass {options}.")
     if "%y" in candidates[0]:
-        return Doubt(
+        return TypeAmbiguity(
             f"{quoted(value)} has no century",
             f"If 69 to 99 are in the 1900s and the rest in the 2000s, pass {options}.",
         )
     first, *others = readings.values()
     if not others:
         return first
-    if all(map(pa.Array.equals, loaded(first.pieces), loaded(others[0].pieces))):
+    if all(map(pa.Array.equals, load_pieces(first.pieces), load_pieces(others[0].pieces))):
         return Respelled(first.pieces, None)
-    return Doubt(f"{quoted(value)} may have the day or the month first", f"Pass {options}.")
+    return TypeAmbiguity(f"{quoted(value)} may have the day or the month first", f"Pass {options}.")
 
 
 def formats_like(value: str) -> list[str]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from odvs.columnar.types import JSON, TIME, TIMESTAMP, TIMESTAMP_UTC, is_bytes, is_number
-from odvs.columnar.workspace import Computed, Piece, Workspace
+from odvs.columnar.workspace import ComputedPiece, Piece, Workspace
 from odvs.sources.inference.dates import as_iso, respell_dates, respell_in_format
 from odvs.sources.inference.json_types import JsonTypes
 from odvs.sources.inference.numbers import (
@@ -28,25 +28,25 @@ from odvs.sources.inference.parsing import (
 from odvs.sources.inference.results import (
     PROBE_ROWS,
     ColumnFormat,
-    Doubt,
     InferredColumn,
     Respelled,
+    TypeAmbiguity,
     as_nulls,
-    loaded,
+    load_pieces,
 )
-from odvs.sources.untyped_text import IN_CELLS, Spelling
+from odvs.sources.untyped_text import IN_CELLS, TextOrigin
 
 _TEMPORAL = (pa.date32(), TIMESTAMP, TIMESTAMP_UTC)
 _LITERAL = (pa.int64(), pa.float64(), pa.bool_())
 _CANDIDATES = {
-    Spelling.CELL: _LITERAL + _TEMPORAL,
-    Spelling.VALUE: (*_LITERAL, *_TEMPORAL, TIME),
-    Spelling.TEXT: _TEMPORAL,
-    Spelling.STRING: _TEMPORAL,
-    Spelling.LITERAL: _LITERAL,
+    TextOrigin.CELL: _LITERAL + _TEMPORAL,
+    TextOrigin.VALUE: (*_LITERAL, *_TEMPORAL, TIME),
+    TextOrigin.TEXT: _TEMPORAL,
+    TextOrigin.STRING: _TEMPORAL,
+    TextOrigin.LITERAL: _LITERAL,
 }
 # Text of these kinds may follow a locale's conventions. The other kinds were written by a program.
-_LOCALE_SPELLINGS = (Spelling.CELL, Spelling.TEXT, Spelling.STRING)
+_LOCALE_SPELLINGS = (TextOrigin.CELL, TextOrigin.TEXT, TextOrigin.STRING)
 _NO_STYLE = ColumnFormat()
 
 
@@ -62,7 +62,7 @@ class Inference:
 
     def infer(
         self,
-        spelling: Spelling,
+        spelling: TextOrigin,
         pieces: Sequence[Piece],
         known: pa.DataType | None,
         style: ColumnFormat = _NO_STYLE,
@@ -83,7 +83,7 @@ class Inference:
             if dates and (settled := self._of_respelled(dates, pieces, known)).type in _TEMPORAL:
                 return settled
         settled = self._settle_plain(spelling, pieces, known)
-        if spelling == Spelling.VALUE and settled.type == pa.string():
+        if spelling == TextOrigin.VALUE and settled.type == pa.string():
             mixed = respell_mixed_numbers(pieces, marks, style, self.workspace)
             return self._of_respelled(mixed, pieces, known) if mixed else settled
         if spelling not in _LOCALE_SPELLINGS or not (
@@ -91,14 +91,14 @@ class Inference:
         ):
             return settled
         local = None
-        if spelling == Spelling.CELL or (known is not None and is_number(known)):
+        if spelling == TextOrigin.CELL or (known is not None and is_number(known)):
             local = respell_numbers(pieces, marks, style, self.workspace)
         local = local or respell_dates(pieces, marks, style, self.workspace)
         return self._of_respelled(local, pieces, known) if local else settled
 
     def infer_declared(
         self,
-        spelling: Spelling,
+        spelling: TextOrigin,
         pieces: Sequence[Piece],
         kind: pa.DataType | None,
         style: ColumnFormat,
@@ -132,7 +132,7 @@ class Inference:
             return any(t is not None and parse(t, kind) is not None for t in (plain, text))
 
         done = 0
-        for text in loaded(pieces):
+        for text in load_pieces(pieces):
             values = without_marks(text, _marks_for(kind, ("", *self.marks)))
             if not fits(values):
                 at = first_cast_error(values, fits)
@@ -147,12 +147,12 @@ class Inference:
         """
         return replace(self, marks=("", *self.marks))
 
-    def _marks(self, spelling: Spelling) -> tuple[str, ...]:
+    def _marks(self, spelling: TextOrigin) -> tuple[str, ...]:
         """Return the words that mean "missing", which in CSV and sheets include the empty one."""
         return ("", *self.marks) if spelling in IN_CELLS else self.marks
 
     def _settle_plain(
-        self, spelling: Spelling, pieces: Sequence[Piece], known: pa.DataType | None
+        self, spelling: TextOrigin, pieces: Sequence[Piece], known: pa.DataType | None
     ) -> InferredColumn:
         """Convert a column to the first type that reads its text as it stands, `known` first."""
         if _all_null(pieces):
@@ -169,12 +169,12 @@ class Inference:
         return InferredColumn(pa.string(), pieces)
 
     def _of_respelled(
-        self, local: Respelled | Doubt, texts: Sequence[Piece], known: pa.DataType | None
+        self, local: Respelled | TypeAmbiguity, texts: Sequence[Piece], known: pa.DataType | None
     ) -> InferredColumn:
         """Convert respelled numbers or dates to their type, or else keep the original `texts`."""
-        if isinstance(local, Doubt):
+        if isinstance(local, TypeAmbiguity):
             return InferredColumn(pa.string(), texts, doubt=local)
-        settled = self._settle_plain(Spelling.CELL, local.pieces, known)
+        settled = self._settle_plain(TextOrigin.CELL, local.pieces, known)
         if settled.type == pa.string():
             return InferredColumn(pa.string(), texts)
         return replace(settled, plain=False, format=local.format)
@@ -187,7 +187,7 @@ class Inference:
         parsed, marked, moved = [], 0, False
         # Arrow is slow to refuse many values, so a few go first, until one of them has fitted.
         promising = has_marks = False
-        for text in loaded(pieces):
+        for text in load_pieces(pieces):
             if not promising:
                 probe = text[:PROBE_ROWS]
                 clean = without_marks(probe, marks)
@@ -213,14 +213,14 @@ def as_integers(pieces: Sequence[Piece]) -> list[Piece]:
     def load(piece: Piece) -> pa.Array:
         return without_zero_fraction(piece.load())
 
-    return [Computed(partial(load, piece)) for piece in pieces]
+    return [ComputedPiece(partial(load, piece)) for piece in pieces]
 
 
 def _all_null(pieces: Sequence[Piece]) -> bool:
-    return not any(values.null_count < len(values) for values in loaded(pieces))
+    return not any(values.null_count < len(values) for values in load_pieces(pieces))
 
 
-def _convincing(pieces: Sequence[Piece], settled: InferredColumn, spelling: Spelling) -> bool:
+def _convincing(pieces: Sequence[Piece], settled: InferredColumn, spelling: TextOrigin) -> bool:
     """Tell whether text that can be read as a type also gives reason to read it so.
 
     Marks alone give none, and neither do codes such as `1E5` that only happen to be floats.
@@ -231,10 +231,10 @@ def _convincing(pieces: Sequence[Piece], settled: InferredColumn, spelling: Spel
         return True
     # `1E5` among digits is a code, and `Inf` alone a word.
     sure = r"\d\.|\.\d|[eE][-+]"
-    if any(any_matches(t[:PROBE_ROWS], sure) or any_matches(t, sure) for t in loaded(pieces)):
+    if any(any_matches(t[:PROBE_ROWS], sure) or any_matches(t, sure) for t in load_pieces(pieces)):
         return True
-    digits = any(any_matches(text, r"\d") for text in loaded(pieces))
-    return digits and not any(any_matches(text, r"\d[eE]|^-0$") for text in loaded(pieces))
+    digits = any(any_matches(text, r"\d") for text in load_pieces(pieces))
+    return digits and not any(any_matches(text, r"\d[eE]|^-0$") for text in load_pieces(pieces))
 
 
 def _may_be_grouped(

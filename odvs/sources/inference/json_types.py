@@ -25,7 +25,7 @@ from odvs.columnar.workspace import Piece, Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sources.inference.parsing import all_of, parse
-from odvs.sources.inference.results import InferredColumn, as_nulls, first_values, loaded
+from odvs.sources.inference.results import InferredColumn, as_nulls, first_values, load_pieces
 from odvs.sources.json.records import check_depth
 from odvs.sources.json.values import (
     ARRAY,
@@ -39,7 +39,7 @@ from odvs.sources.json.values import (
     values_of,
     without_nulls,
 )
-from odvs.sources.untyped_text import Spelling
+from odvs.sources.untyped_text import TextOrigin
 
 # A column with more levels or fields than these is json.
 MAX_LEVELS = 32
@@ -67,21 +67,21 @@ class JsonTypes:
     spelling: str | None = None
     loose: bool = False
 
-    def infer(self, spelling: Spelling, pieces: Sequence[Piece]) -> InferredColumn:
+    def infer(self, spelling: TextOrigin, pieces: Sequence[Piece]) -> InferredColumn:
         """Convert a column of JSON values to a type that gives them back the same, or to json."""
         known = pa.null() if self.known is None else self.known
-        if spelling == Spelling.STRING and known != JSON:
+        if spelling == TextOrigin.STRING and known != JSON:
             column = self._strings(pieces, known)
         else:
-            if spelling == Spelling.STRING:
-                pieces = [self.workspace.keep(as_strings(text)) for text in loaded(pieces)]
+            if spelling == TextOrigin.STRING:
+                pieces = [self.workspace.keep(as_strings(text)) for text in load_pieces(pieces)]
             try:
                 column = self._values(pieces, known, level=0)
                 if _field_count(column.type) > max(MAX_FIELDS, _field_count(known)):
                     raise _IrregularError
             except _IrregularError:
                 column = InferredColumn(
-                    JSON, [self.workspace.keep(_as_json(t)) for t in loaded(pieces)]
+                    JSON, [self.workspace.keep(_as_json(t)) for t in load_pieces(pieces)]
                 )
         return replace(column, spelling=None if self.loose else column.spelling or AS_JSON)
 
@@ -91,7 +91,7 @@ class JsonTypes:
         Return None unless all are arrays, for a known list type, or objects, for any other.
         """
         minified = []
-        for text in loaded(pieces):
+        for text in load_pieces(pieces):
             if not all_of(evaluate("json_valid(c0)", text)):
                 return None
             check_depth(text.drop_null(), "A cell")
@@ -100,7 +100,7 @@ class JsonTypes:
             )
         if openers_of(minified) != {ARRAY if is_list(self.known) else OBJECT}:
             return None
-        return self.infer(Spelling.NESTED, minified)
+        return self.infer(TextOrigin.NESTED, minified)
 
     def _strings(self, texts: Sequence[Piece], known: pa.DataType) -> InferredColumn:
         """Convert a column of JSON strings to dates or timestamps, or else keep it as text.
@@ -136,11 +136,13 @@ class JsonTypes:
         if not (openers := openers_of(pieces)):
             return as_nulls(pieces)
         if known == JSON and level and self.spelling is None:
-            return InferredColumn(JSON, [self.workspace.keep(_as_json(t)) for t in loaded(pieces)])
+            return InferredColumn(
+                JSON, [self.workspace.keep(_as_json(t)) for t in load_pieces(pieces)]
+            )
         if known == JSON or (level >= MAX_LEVELS and openers & {OBJECT, ARRAY}):
             raise _IrregularError
         if openers == {ARRAY}:
-            lists = [self.workspace.keep(items_of(text)) for text in loaded(pieces)]
+            lists = [self.workspace.keep(items_of(text)) for text in load_pieces(pieces)]
             item = known.value_type if is_list(known) else pa.null()
             inside = [self._values(self._items(lists), item, level + 1)]
             return self._assembled(pa.list_(pa.null()), ["element"], lists, inside)
@@ -149,7 +151,7 @@ class JsonTypes:
             return build(pieces, known, level + 1)
         if openers & {OBJECT, ARRAY}:
             raise _IrregularError
-        bare = [self.workspace.keep(bare_numbers(text)) for text in loaded(pieces)]
+        bare = [self.workspace.keep(bare_numbers(text)) for text in load_pieces(pieces)]
         return self._scalars(bare, known, level)
 
     def _struct(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> InferredColumn:
@@ -157,7 +159,7 @@ class JsonTypes:
         knowns = {inner.name: inner.type for inner in known} if types.is_struct(known) else {}
         found: dict[str, None] = {}
         counts = set()
-        for text in loaded(pieces):
+        for text in load_pieces(pieces):
             lists = evaluate("json_keys(c0)", text)
             found |= dict.fromkeys(pc.unique(lists.flatten())[: MAX_FIELDS + 1].to_pylist())
             sizes = evaluate("if(len(c0) > len(list_distinct(c0)), -1, len(c0))", lists)
@@ -168,16 +170,20 @@ class JsonTypes:
         fit = _can_name_fields(keys) or (keys and set(keys) <= knowns.keys())
         if not fit or (counts != {len(keys)} and not self.loose):
             raise _IrregularError
-        split = [list(map(self.workspace.keep, members_of(text, keys))) for text in loaded(pieces)]
+        split = [
+            list(map(self.workspace.keep, members_of(text, keys))) for text in load_pieces(pieces)
+        ]
         members = zip(keys, zip(*split, strict=True), strict=True)
         inside = [self._values(parts, knowns.get(key, pa.null()), level) for key, parts in members]
         return self._assembled(pa.struct([]), keys, pieces, inside)
 
     def _map(self, pieces: Sequence[Piece], known: pa.DataType, level: int) -> InferredColumn:
         """Convert JSON objects to maps, with the key and value types of `known` where they fit."""
-        names = [self.workspace.keep(evaluate("json_keys(c0)", text)) for text in loaded(pieces)]
-        entries = [self.workspace.keep(values_of(text)) for text in loaded(pieces)]
-        texts = [self.workspace.keep(children(each)[0]) for each in loaded(names)]
+        names = [
+            self.workspace.keep(evaluate("json_keys(c0)", text)) for text in load_pieces(pieces)
+        ]
+        entries = [self.workspace.keep(values_of(text)) for text in load_pieces(pieces)]
+        texts = [self.workspace.keep(children(each)[0]) for each in load_pieces(names)]
         keys = self._parsed(texts, known.key_type) or InferredColumn(pa.string(), texts)
         values = self._values(self._items(entries), known.item_type, level)
         return self._assembled(known, ["key", "value"], names, [keys, values])
@@ -186,7 +192,7 @@ class JsonTypes:
         """Convert JSON scalars to the `known` type, or else to text, booleans or numbers."""
         openers = openers_of(pieces)
         if self.spelling is None and not types.is_null(known) and may_spell(pieces, known):
-            texts = [self.workspace.keep(unquoted(text)) for text in loaded(pieces)]
+            texts = [self.workspace.keep(unquoted(text)) for text in load_pieces(pieces)]
             column = self._parsed(texts, known)
             if column and (
                 self.loose or not types.is_temporal(known) or _round_trips(column, texts)
@@ -194,7 +200,7 @@ class JsonTypes:
                 return column
         if openers == {STRING}:
             return InferredColumn(
-                pa.string(), [self.workspace.keep(unquoted(t)) for t in loaded(pieces)]
+                pa.string(), [self.workspace.keep(unquoted(t)) for t in load_pieces(pieces)]
             )
         if STRING in openers:
             raise _IrregularError
@@ -202,13 +208,13 @@ class JsonTypes:
             return column
         # A column's 1 comes back as 1.0 beside 2.5, as in any table. A nested 1 must stay 1.
         wholes = self.loose or not level or (self.spelling is None and is_number(known))
-        doubles = [self.workspace.keep(_doubles(text, wholes)) for text in loaded(pieces)]
+        doubles = [self.workspace.keep(_doubles(text, wholes)) for text in load_pieces(pieces)]
         return InferredColumn(pa.float64(), doubles)
 
     def _parsed(self, texts: Sequence[Piece], kind: pa.DataType) -> InferredColumn | None:
         """Parse a text column as `kind`, or return None if any value does not fit exactly."""
         pieces = []
-        for text in loaded(texts):
+        for text in load_pieces(texts):
             # Arrow is slow to refuse many values, so the first goes alone.
             if parse(text[:1], kind) is None or (values := parse(text, kind)) is None:
                 return None
@@ -217,7 +223,9 @@ class JsonTypes:
 
     def _items(self, lists: Sequence[Piece]) -> list[Piece]:
         """Flatten a column of lists of JSON text into their items, with JSON's null as null."""
-        return [self.workspace.keep(without_nulls(children(each)[0])) for each in loaded(lists)]
+        return [
+            self.workspace.keep(without_nulls(children(each)[0])) for each in load_pieces(lists)
+        ]
 
     def _assembled(
         self,
@@ -234,7 +242,7 @@ class JsonTypes:
         kind = with_child_fields(like, fields)
         arrays = (
             rebuild(parent, [child.pieces[at].load() for child in inside], kind)
-            for at, parent in enumerate(loaded(parents))
+            for at, parent in enumerate(load_pieces(parents))
         )
         return InferredColumn(kind, [self.workspace.keep(array) for array in arrays])
 
@@ -254,7 +262,7 @@ def _round_trips(
     column: InferredColumn, texts: Sequence[Piece], spell: Callable[[pa.Array], pa.Array] = to_text
 ) -> bool:
     """Tell whether an export of a typed column would give these very texts back."""
-    pairs = zip(loaded(column.pieces), loaded(texts), strict=True)
+    pairs = zip(load_pieces(column.pieces), load_pieces(texts), strict=True)
     return all(spell(values).equals(text) for values, text in pairs)
 
 
@@ -264,7 +272,7 @@ def may_spell(pieces: Sequence[Piece], kind: pa.DataType) -> bool:
         return True
     if not (is_number(kind) or types.is_boolean(kind)):
         return openers_of(pieces) == {STRING}
-    strings = (text.filter(pc.starts_with(text, STRING)) for text in loaded(pieces))
+    strings = (text.filter(pc.starts_with(text, STRING)) for text in load_pieces(pieces))
     return all(all_of(pc.is_in(each, _NOT_FINITE)) for each in strings)
 
 

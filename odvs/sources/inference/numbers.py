@@ -6,23 +6,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from odvs.columnar.text import joined_text
-from odvs.columnar.workspace import Held, Piece, Workspace
+from odvs.columnar.workspace import MemoryPiece, Piece, Workspace
 from odvs.names import quoted
 from odvs.sources.inference.parsing import NOT_FINITE, all_match, any_matches, without_marks
 from odvs.sources.inference.results import (
     PROBE_ROWS,
     ColumnFormat,
-    Doubt,
     Respelled,
+    TypeAmbiguity,
     first_values,
-    loaded,
+    load_pieces,
 )
 
 # Each decimal mark by the name under which it is remembered.
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 # A number such as 1.234, which is in the thousands if the decimal mark is a comma.
 LIKE_THOUSANDS = r"-?[1-9]\d{0,2}\.\d{3}"
-BOTH_MARKS = Doubt("it has both decimal points and decimal commas", "Correct the source.")
+BOTH_MARKS = TypeAmbiguity("it has both decimal points and decimal commas", "Correct the source.")
 
 _SPACES = " '\u2019\u00a0\u202f\u2009"
 _MINUS = "\u2212"
@@ -47,7 +47,7 @@ def number_pattern(mark: str, loose_signs: bool = False) -> str:
 def all_like_thousands(pieces: Sequence[Piece], marks: Sequence[str]) -> bool:
     """Tell whether a text column has points, and each could separate thousands, as in 1.234."""
     points = 0
-    for text in loaded(pieces):
+    for text in load_pieces(pieces):
         for part in (text[:PROBE_ROWS], text):
             pointed = without_marks(part.filter(pc.match_substring(part, ".")), marks).drop_null()
             if not all_match(pointed, f"^{LIKE_THOUSANDS}$"):
@@ -58,7 +58,7 @@ def all_like_thousands(pieces: Sequence[Piece], marks: Sequence[str]) -> bool:
 
 def respell_numbers(
     pieces: Sequence[Piece], marks: Sequence[str], style: ColumnFormat, workspace: Workspace
-) -> Respelled | Doubt | None:
+) -> Respelled | TypeAmbiguity | None:
     """Find the decimal mark of a text column, and rewrite numbers such as `1.234,5` as `1234.5`.
 
     Return a Doubt if the mark is ambiguous or defies a strict one, and None if they are no numbers.
@@ -66,7 +66,7 @@ def respell_numbers(
     probe = first_values(pieces, marks)
 
     def values() -> Iterator[pa.Array]:
-        return (without_marks(text, marks) for text in loaded(pieces))
+        return (without_marks(text, marks) for text in load_pieces(pieces))
 
     def fits(mark: str) -> bool:
         pattern = number_pattern(mark, style.loose_signs)
@@ -80,7 +80,7 @@ def respell_numbers(
     if style.decimal in fitting:
         mark = style.decimal
     elif style.strict_decimal:
-        return Doubt(
+        return TypeAmbiguity(
             f"numbers such as {quoted(example)} do not fit --decimal {quoted(style.decimal)}",
             f"Correct them, or pass --decimal {quoted(fitting[0])}.",
         )
@@ -88,26 +88,26 @@ def respell_numbers(
         return None
     else:
         mark = fitting[0]
-    plain = [workspace.keep(_plain(text, mark, marks)) for text in loaded(pieces)]
+    plain = [workspace.keep(_plain(text, mark, marks)) for text in load_pieces(pieces)]
     name = "point" if mark == "." else "comma"
     return Respelled(plain, None if example is None else name)
 
 
 def respell_mixed_numbers(
     pieces: Sequence[Piece], marks: Sequence[str], style: ColumnFormat, workspace: Workspace
-) -> Respelled | Doubt | None:
+) -> Respelled | TypeAmbiguity | None:
     """Respell the numbers of a sheet's column in which some cells are numbers and some are text.
 
     It works as `respell_numbers` does, but a number cell's 1.234 is never a thousand.
     """
     local = respell_numbers(pieces, marks, style, workspace)
     commas = isinstance(local, Respelled) and local.format == "comma"
-    if commas and any(any_matches(text, f"^{LIKE_THOUSANDS}$") for text in loaded(pieces)):
+    if commas and any(any_matches(text, f"^{LIKE_THOUSANDS}$") for text in load_pieces(pieces)):
         return BOTH_MARKS
     # The point of a typed 2.5 says nothing of the comma in the text 1,234.
     if isinstance(local, Respelled) and local.format == "point":
-        written = [Held(t.filter(pc.match_substring(t, ","))) for t in loaded(pieces)]
-        if isinstance(alone := respell_numbers(written, marks, style, workspace), Doubt):
+        written = [MemoryPiece(t.filter(pc.match_substring(t, ","))) for t in load_pieces(pieces)]
+        if isinstance(alone := respell_numbers(written, marks, style, workspace), TypeAmbiguity):
             return alone
     return local
 
@@ -117,9 +117,9 @@ def as_plain(text: pa.Array, mark: str, loose_signs: bool) -> pa.Array | None:
     return _plain(text, mark, ()) if all_match(text, number_pattern(mark, loose_signs)) else None
 
 
-def _ambiguous_mark(example: str) -> Doubt:
+def _ambiguous_mark(example: str) -> TypeAmbiguity:
     """Build the Doubt for a number whose point or comma may be decimal or separate thousands."""
-    return Doubt(
+    return TypeAmbiguity(
         f"{quoted(example)} may have a decimal mark or be grouping thousands",
         'Name the decimal mark with --decimal "." or --decimal ",".',
         mark="," if "," in example else ".",

@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from odvs.columnar.workspace import Computed, Piece
+from odvs.columnar.workspace import ComputedPiece, Piece
 from odvs.sources.inference.parsing import without_marks
 
 # Arrow is much slower to fail a cast than to pass it, so this many rows are tried before the rest.
@@ -33,7 +33,7 @@ class ColumnFormat:
 
 
 @dataclass(frozen=True)
-class Doubt:
+class TypeAmbiguity:
     """The reason why a column stays text, worded to follow "because", and what would settle it."""
 
     reason: str
@@ -62,7 +62,7 @@ class InferredColumn:
     # Whether its text was read as it stood. If not, `format` may name the locale's format.
     plain: bool = True
     format: str | None = None
-    doubt: Doubt | None = None
+    doubt: TypeAmbiguity | None = None
     # For JSON values that are to come back the same: `json`, or the form of their timestamps.
     spelling: str | None = None
 
@@ -70,18 +70,18 @@ class InferredColumn:
 def as_nulls(pieces: Sequence[Piece]) -> InferredColumn:
     """Return an all-null column as long as `pieces`, for a column with no value and so no type."""
     return InferredColumn(
-        pa.null(), [Computed(partial(pa.nulls, len(text))) for text in loaded(pieces)]
+        pa.null(), [ComputedPiece(partial(pa.nulls, len(text))) for text in load_pieces(pieces)]
     )
 
 
-def loaded(pieces: Sequence[Piece]) -> Iterator[pa.Array]:
+def load_pieces(pieces: Sequence[Piece]) -> Iterator[pa.Array]:
     """Load the pieces of a column, one array at a time."""
     return (piece.load() for piece in pieces)
 
 
 def first_values(pieces: Sequence[Piece], marks: Sequence[str]) -> pa.Array:
     """Return a few of a column's first values that are neither null nor a mark for missing."""
-    for text in loaded(pieces):
+    for text in load_pieces(pieces):
         for part in (text[:PROBE_ROWS], text):
             if len(values := without_marks(part, marks).drop_null()):
                 return values[:PROBE_ROWS]

@@ -16,7 +16,7 @@ from odvs.columnar.sql import evaluate
 from odvs.columnar.workspace import Piece, Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
-from odvs.sources.untyped_text import Spelling
+from odvs.sources.untyped_text import TextOrigin
 
 # What a double may not hold: over 15 digits, or an extreme exponent.
 _LONG_NUMBER = 16
@@ -93,17 +93,17 @@ def openers_of(pieces: Sequence[Piece]) -> set[str]:
     return {first for each in firsts for first in pc.unique(each).drop_null().to_pylist()}
 
 
-def as_untyped(pieces: Sequence[Piece], workspace: Workspace) -> tuple[Spelling, Sequence[Piece]]:
+def as_untyped(pieces: Sequence[Piece], workspace: Workspace) -> tuple[TextOrigin, Sequence[Piece]]:
     """Return the kind of JSON values that a column has, and the column as untyped text.
 
     Where all are strings, they lose their quotes.
     """
     if openers_of(pieces) in ({OBJECT}, {ARRAY}):
-        return Spelling.NESTED, pieces
+        return TextOrigin.NESTED, pieces
     bare = [workspace.keep(bare_numbers(piece.load())) for piece in pieces]
     if (openers := openers_of(bare)) == {STRING}:
-        return Spelling.STRING, [workspace.keep(unquoted(piece.load())) for piece in bare]
-    return Spelling.MIXED if openers & {OBJECT, ARRAY, STRING} else Spelling.LITERAL, bare
+        return TextOrigin.STRING, [workspace.keep(unquoted(piece.load())) for piece in bare]
+    return TextOrigin.MIXED if openers & {OBJECT, ARRAY, STRING} else TextOrigin.LITERAL, bare
 
 
 def keys_of(objects: pa.Array) -> list[str]:

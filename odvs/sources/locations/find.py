@@ -13,7 +13,7 @@ from odvs.sources.locations.local import find_local, list_local, local_path
 from odvs.sources.locations.uris import Uri, public_uri
 
 
-def find_files(
+def fetch_files(
     uri: str, settings: Settings, workspace: Workspace, only: Collection[str] | None = None
 ) -> list[FetchedFile]:
     """Return the files that a URI names, downloaded if need be, in order of name.
@@ -42,7 +42,7 @@ def find_files(
     return fetch_table(remote, workspace, only)
 
 
-def survey_files(
+def file_sizes(
     uri: str, settings: Settings, only: Collection[str] | None
 ) -> tuple[dict[str, int], tuple[str, ...]] | None:
     """Return the size of each of a source's files by URI, and any warnings, without fetching.

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.indices import starts_of
-from odvs.columnar.workspace import Computed
+from odvs.columnar.workspace import ComputedPiece
 from odvs.names import snake_case
 from odvs.sources.inference.parsing import parse
 from odvs.sources.manifest import SourceRows, positional_names
-from odvs.sources.untyped_text import Spelling, untyped_field
+from odvs.sources.untyped_text import TextOrigin, untyped_field
 
 Partition = Mapping[str, str | None]
 
@@ -51,12 +51,12 @@ def with_partitions(
 
     for name in added:
         values = pa.array([partition.get(name) for partition in partitions], pa.string())
-        field = untyped_field(name, Spelling.CELL)
+        field = untyped_field(name, TextOrigin.CELL)
         if name in stored and (parse_postgres_text := parse(values, stored[name].type)) is not None:
             field, values = stored[name], parse_postgres_text
         fields.append(field)
         columns.append(
-            tuple(Computed(partial(repeated, values, n)) for n in range(len(rows.sizes)))
+            tuple(ComputedPiece(partial(repeated, values, n)) for n in range(len(rows.sizes)))
         )
     rows = rows.with_columns(fields, columns).rename(positional_names(len(fields)))
     return replace(read, rows=rows, headers=[*read.headers, *added])

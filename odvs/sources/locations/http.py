@@ -99,7 +99,7 @@ def check_status(status: int, headers: Mapping[str, str], shown: str, when_refus
     # The standard phrase is shown, because the server's own could be any text.
     answer = f"{status} {next((s.phrase for s in HTTPStatus if s == status), '')}".strip()
     if status in (408, 425, 429) or status >= 500:
-        raise TransientError(f"the server answered {answer}", asked_wait(status, headers))
+        raise TransientError(f"the server answered {answer}", retry_after_seconds(status, headers))
     if status in (401, 403):
         raise InputError(f"Access to {shown} was refused ({answer}).", when_refused)
     if status in (404, 410):
@@ -149,7 +149,7 @@ def refuse_web_page(response: httpx.Response, path: Path, shown: str) -> None:
         )
 
 
-def asked_wait(status: int, headers: Mapping[str, str]) -> float:
+def retry_after_seconds(status: int, headers: Mapping[str, str]) -> float:
     """Return the seconds that a response asks the client to wait, by Retry-After or RateLimit."""
     # RateLimit comes with every answer. Each quota has `r` requests left for `t` whole seconds.
     quotas = headers.get("RateLimit", "").split(",") if status == 429 else []

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import httpx
 
 # Called with each address before it is opened.
-Vet = Callable[[str], object]
+AddressCheck = Callable[[str], object]
 
 # The most that is ever read of one file.
 MAX_BYTES = 64 << 20
@@ -50,8 +50,8 @@ class _RangeReader(io.RawIOBase):
 
 
 @contextmanager
-def first_file(
-    source: str, settings: Settings, vet: Vet
+def open_first_file(
+    source: str, settings: Settings, vet: AddressCheck
 ) -> Iterator[tuple[str, io.BufferedIOBase]]:
     """Open the first file of a source without downloading it whole, and yield its name and it.
 
@@ -72,7 +72,9 @@ def first_file(
 
 
 @contextmanager
-def _open_object(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIOBase]]:
+def _open_object(
+    uri: Uri, settings: Settings, vet: AddressCheck
+) -> Iterator[tuple[str, io.RawIOBase]]:
     """Open the first object of an s3:// source for reading by ranges, and yield its name and it."""
     from odvs.sources.locations.s3 import open_bucket
 
@@ -101,7 +103,9 @@ class _StreamReader(io.RawIOBase):
 
 
 @contextmanager
-def _open_url(uri: Uri, settings: Settings, vet: Vet) -> Iterator[tuple[str, io.RawIOBase]]:
+def _open_url(
+    uri: Uri, settings: Settings, vet: AddressCheck
+) -> Iterator[tuple[str, io.RawIOBase]]:
     """Open a URL for reading by ranges, or else as a stream, and yield its file name and it."""
     from odvs.sources.locations.http import check_status, file_name, http_client, requesting
     from odvs.sources.locations.web import authorization, checked_url

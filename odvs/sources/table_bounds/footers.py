@@ -60,7 +60,7 @@ def is_single_text(record: Record, width: int) -> bool:
     return commas and (len(record.cells) != width or bool(_LABELLED.fullmatch(record.first)))
 
 
-def is_worded(text: str) -> bool:
+def reads_like_note(text: str) -> bool:
     """Tell whether a text reads like a note: a sentence, or behind a label or a comment sign."""
     prose = len(re.findall(r"[^\W\d_]{2,}", text)) > 2 or ": " in text
     return prose or bool(_MARKED.fullmatch(text) or _LABELLED.fullmatch(text))
@@ -88,10 +88,10 @@ def _is_unlike(record: Record, rows: Sequence[Record], width: int) -> bool:
     It is never so in a table that has rows of a single text.
     """
     if any(is_single_text(row, width) for row in rows) or any(
-        map(is_worded, _column_of(record, rows))
+        map(reads_like_note, _column_of(record, rows))
     ):
         return False
-    return is_worded(record.first)
+    return reads_like_note(record.first)
 
 
 def _out_of_place(record: Record, rows: Sequence[Record], width: int) -> bool:

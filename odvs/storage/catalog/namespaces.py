@@ -29,14 +29,14 @@ _LOCAL = re.compile(r"(file:(?://)?)?(/.*)", re.S)
 
 
 @dataclass(frozen=True)
-class Homes:
+class HomeMove:
     """The present and former places of a moved ODVS home, each given by its warehouse's URI."""
 
     current: str
     former: tuple[str, ...]
 
     @classmethod
-    def of(cls, warehouse: str, properties: Mapping[str, str]) -> "Homes":
+    def of(cls, warehouse: str, properties: Mapping[str, str]) -> "HomeMove":
         """Read the former warehouses from a namespace's properties."""
         known = [
             *json.loads(properties.get(MOVED_PROPERTY, "[]")),
@@ -160,7 +160,7 @@ class Namespace:
                 raise _not_repaired_error(table)
 
     @cached_property
-    def _pending_move(self) -> Homes | None:
+    def _pending_move(self) -> HomeMove | None:
         """The homes of a move whose repair is unfinished, or None.
 
         Raises StorageError if the namespace belongs to another warehouse.
@@ -177,7 +177,7 @@ class Namespace:
                 f"This catalog belongs to the warehouse at {recorded}, not {self._warehouse}.",
                 self._wrong_warehouse_remedy(recorded),
             )
-        return Homes.of(self._warehouse, properties) if MOVED_PROPERTY in properties else None
+        return HomeMove.of(self._warehouse, properties) if MOVED_PROPERTY in properties else None
 
     @property
     def _own_folder(self) -> str | None:

@@ -50,7 +50,7 @@ class FirstCommitMarker:
 
     def write(self, metadata_file: str) -> None:
         """Store the marker for a metadata file, with the time, in a transaction of its own."""
-        self._name = note_name(metadata_file)
+        self._name = first_commit_marker(metadata_file)
         row = sa.insert(IcebergNamespaceProperties).values(
             catalog_name=self._catalog,
             namespace=self._namespace,
@@ -221,12 +221,12 @@ class SqlService(CatalogService):
         ]
 
 
-def note_name(metadata_file: str) -> str:
+def first_commit_marker(metadata_file: str) -> str:
     """Name the namespace property that marks a first commit's metadata file as not landed."""
     return _MARKER_PREFIX + metadata_file.rpartition("/")[2]
 
 
-def notes_before(properties: Mapping[str, str], seconds: float) -> set[str]:
+def markers_older_than(properties: Mapping[str, str], seconds: float) -> set[str]:
     """Return the names of the first-commit markers written before a time, in seconds since 1970."""
     markers = {name: text for name, text in properties.items() if name.startswith(_MARKER_PREFIX)}
     return {

@@ -16,7 +16,7 @@ from odvs.storage.files.table_files import TableFiles
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedFile:
     """A file found in a folder, with its size and its modification time in seconds."""
 
     # The path is relative to the folder that was listed.
@@ -25,7 +25,7 @@ class Listed:
     modified: float
 
 
-def list_files(folder: TableFiles) -> list[Listed]:
+def list_files(folder: TableFiles) -> list[ListedFile]:
     """List the files in a local or S3 folder, at any depth.
 
     Symbolic links are left out, since they lead out of the folder.
@@ -35,10 +35,10 @@ def list_files(folder: TableFiles) -> list[Listed]:
     return list(local_files(local_path(folder.location)))
 
 
-def delete_files(folder: TableFiles, files: Iterable[Listed]) -> None:
+def delete_files(folder: TableFiles, files: Iterable[ListedFile]) -> None:
     """Delete listed files from a local or S3 folder, in parallel. A missing one is no error."""
 
-    def delete(file: Listed) -> None:
+    def delete(file: ListedFile) -> None:
         if in_s3(folder.location):
             folder.io.delete(f"{folder.location.rstrip('/')}/{file.path}")
         else:
@@ -55,7 +55,7 @@ def local_path(location: str) -> Path:
     return Path(path)
 
 
-def local_files(root: Path) -> Iterator[Listed]:
+def local_files(root: Path) -> Iterator[ListedFile]:
     """Yield the files under a local folder, at any depth and without symbolic links."""
     for folder, _, names in os.walk(root):
         for path in (Path(folder, name) for name in names):
@@ -63,10 +63,12 @@ def local_files(root: Path) -> Iterator[Listed]:
             with suppress(FileNotFoundError):
                 if not path.is_symlink():
                     found = path.stat()
-                    yield Listed(path.relative_to(root).as_posix(), found.st_size, found.st_mtime)
+                    yield ListedFile(
+                        path.relative_to(root).as_posix(), found.st_size, found.st_mtime
+                    )
 
 
-def _list_objects(folder: TableFiles) -> Iterator[Listed]:
+def _list_objects(folder: TableFiles) -> Iterator[ListedFile]:
     """Yield the objects under an S3 prefix. A bucket that does not exist has none."""
     _, _, bucket, prefix = f"{folder.location.rstrip('/')}/".split("/", 3)
     with S3Account.from_properties(folder.io.properties).client(folder.location) as client:
@@ -75,4 +77,4 @@ def _list_objects(folder: TableFiles) -> Iterator[Listed]:
             for item in (item for page in pages for item in page.get("Contents", [])):
                 path = item["Key"].removeprefix(prefix)
                 if path and not path.endswith("/"):
-                    yield Listed(path, item["Size"], item["LastModified"].timestamp())
+                    yield ListedFile(path, item["Size"], item["LastModified"].timestamp())

@@ -26,7 +26,7 @@ class MissingFileError(DamagedFileError):
     """An error for a stored file that does not exist."""
 
 
-def damaged(location: str, reason: object = None) -> DamagedFileError:
+def damaged_file_error(location: str, reason: object = None) -> DamagedFileError:
     """Build the error for a damaged stored file or, without a `reason`, for a missing one."""
     remedy = "Restore it from a backup of the warehouse."
     if location.endswith(("-odvs.json", "-order.parquet")):
@@ -76,9 +76,9 @@ class TableFiles:
             with self.open(self.absolute(path)) as file:
                 content: bytes = file.read()
         except FileNotFoundError as error:
-            raise damaged(self.absolute(path)) from error
+            raise damaged_file_error(self.absolute(path)) from error
         if sha256 is not None and hashlib.sha256(content).hexdigest() != sha256:
-            raise damaged(self.absolute(path), "its SHA-256 is not the recorded one")
+            raise damaged_file_error(self.absolute(path), "its SHA-256 is not the recorded one")
         return content
 
     def size(self, path: str) -> int:
@@ -86,7 +86,7 @@ class TableFiles:
         try:
             return len(self.io.new_input(self.absolute(path)))
         except FileNotFoundError as error:
-            raise damaged(self.absolute(path)) from error
+            raise damaged_file_error(self.absolute(path)) from error
 
     def remove(self, locations: Iterable[str]) -> None:
         """Delete files, and ignore failures.

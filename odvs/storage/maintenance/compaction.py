@@ -23,7 +23,7 @@ from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.table import MAIN
 from odvs.storage.read.row_order import Runs, write_order
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.storage.write.difference import Difference, rows_per_file
+from odvs.storage.write.difference import FileChanges, rows_per_file
 from odvs.storage.write.foreign_layout import sort_ranks
 from odvs.storage.write.parquet import write_data_file
 
@@ -79,7 +79,7 @@ class Compactor:
         self._new_files, self._workspace = new_files, workspace
         self._reusable: dict[str, DataFile] = {}
 
-    def write(self, old: SnapshotReader, layout: TableLayout, codec: Codec) -> Difference | None:
+    def write(self, old: SnapshotReader, layout: TableLayout, codec: Codec) -> FileChanges | None:
         """Write the compacted files and their row order, and return the change to commit.
 
         Returns None if there is nothing to gain.
@@ -109,7 +109,7 @@ class Compactor:
             start += file.record_count
         path = f"metadata/{stem}-order.parquet"
         order = write_order(Runs.of(addresses), sizes, path, self._new_files)
-        return Difference(added, removed, order)
+        return FileChanges(added, removed, order)
 
     def _file_order(self, rows: Rows, layout: TableLayout) -> Indices | None:
         """Rank the rows by a sort order that another engine has set, or return None without one.

@@ -14,18 +14,18 @@ from odvs.storage.catalog.config import REST
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.maintenance.retention import FOREVER, RetentionPlan
 from odvs.storage.metadata import expiry
-from odvs.storage.metadata.ancestry import bridged
+from odvs.storage.metadata.ancestry import links_skipping
 from odvs.storage.metadata.expiry import (
     EXPIRED,
+    GC_LOCK_REF,
     KEPT_RECORD,
     MAIN_AT,
     MERGED,
     PARENT,
     REMOVED,
-    TURN,
     format_ids,
 )
-from odvs.storage.metadata.history_gaps import History
+from odvs.storage.metadata.history_gaps import HistoryWithGaps
 from odvs.storage.metadata.sidecars import listed_sidecars, unlisting_updates
 from odvs.storage.metadata.table import MAIN, Table
 from odvs.storage.replication.field_ids import was_replicated
@@ -70,7 +70,7 @@ def mark(catalog: TableCatalog, plan: RetentionPlan) -> Table:
     if not plan.due:
         updates += _end_turns(table)
     elif not _end_turns(table):
-        name = TURN + secrets.token_hex(8)
+        name = GC_LOCK_REF + secrets.token_hex(8)
         updates.append(set_ref(table, name, SnapshotRefType.TAG, table.branches[MAIN]))
     return _send(catalog, table, updates) if updates else table
 
@@ -83,14 +83,14 @@ def remove(catalog: TableCatalog, plan: RetentionPlan, keep_metadata_of: Collect
     """
     # History's links lead into the gaps that other engines' expiry has left, which must stay in
     # sight.
-    table, due, graph = plan.table, plan.due, History(plan.table).graph
+    table, due, graph = plan.table, plan.due, HistoryWithGaps(plan.table).graph
     # Each removal asserts and ends the turns that it saw, so of two that overlap only one lands.
     turns = _end_turns(table)
     if not turns or catalog.load(table.name).metadata_location != table.metadata_location:
         raise CommitConflictError
     wanted = _removed_ancestors(plan) if was_replicated(table) else {}
     for number in table.snapshots.keys() - due:
-        old, new = graph[number], bridged(graph, number, due)
+        old, new = graph[number], links_skipping(graph, number, due)
         if new.parent != old.parent:
             wanted[f"{PARENT}{number}"] = format_ids([new.parent])
         if new.merged != old.merged:
@@ -154,7 +154,7 @@ def _main_log(plan: RetentionPlan) -> dict[int, int]:
 
 def _end_turns(table: Table) -> list[update.TableUpdate]:
     """Build the updates that delete the tags by which runs of gc take turns."""
-    names = (name for name in table.holds if name.startswith(TURN))
+    names = (name for name in table.holds if name.startswith(GC_LOCK_REF))
     return [update.RemoveSnapshotRefUpdate.model_validate({"ref-name": name}) for name in names]
 
 

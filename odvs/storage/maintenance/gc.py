@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from odvs.errors import StorageError
 from odvs.storage.catalog.table_catalog import TableCatalog
-from odvs.storage.files.listing import Listed, delete_files, list_files
-from odvs.storage.files.table_files import damaged
+from odvs.storage.files.listing import ListedFile, delete_files, list_files
+from odvs.storage.files.table_files import damaged_file_error
 from odvs.storage.maintenance import expire
 from odvs.storage.maintenance.inventory import Inventory, SnapshotFiles
 from odvs.storage.maintenance.retention import RetentionPlan
@@ -28,9 +28,9 @@ class GcOutcome:
     plan: RetentionPlan
     expired: set[int]
     removed: set[int]
-    deleted: list[Listed]
+    deleted: list[ListedFile]
     # The files that only waiting snapshots need.
-    waiting: list[Listed]
+    waiting: list[ListedFile]
     warning: str | None = None
 
 
@@ -74,7 +74,9 @@ class GarbageCollector:
         """Make gc's commits on the table as it is now, and list the files that may then go."""
         plan = self._plan(self._catalog.load(self._table_at_start.name))
         if (kept := self._files_of(plan.table, plan.kept)).faults:
-            raise StorageError(_unreadable_message(kept), damaged(next(iter(kept.faults))).remedy)
+            raise StorageError(
+                _unreadable_message(kept), damaged_file_error(next(iter(kept.faults))).remedy
+            )
         expiring = plan.expiring
         if not self._dry_run:
             plan = self._plan(expire.mark(self._catalog, plan))
@@ -105,7 +107,7 @@ class GarbageCollector:
         later = [file for file in self._listed if _file_name(file.path) in waiting]
         return GcOutcome(plan, expired, self._removed, deleted, later)
 
-    def _may_delete(self, file: Listed) -> bool:
+    def _may_delete(self, file: ListedFile) -> bool:
         """Tell whether an unneeded file may go: it is a removed snapshot's, or an old orphan."""
         is_leaving = _file_name(file.path) in self._leaving
         if self._table_at_start.is_foreign:

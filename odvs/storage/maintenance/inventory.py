@@ -9,7 +9,7 @@ from pyiceberg.manifest import DataFileContent, ManifestContent, ManifestFile, r
 
 from odvs.errors import StorageError
 from odvs.storage.files.s3_files import S3File
-from odvs.storage.files.table_files import TableFiles, damaged
+from odvs.storage.files.table_files import TableFiles, damaged_file_error
 from odvs.storage.metadata.commit_metadata import CommitMetadata
 from odvs.storage.metadata.table import RECORD_KEY, Snapshot, Table
 
@@ -244,9 +244,9 @@ def checked_sha256(files: TableFiles, location: str, recorded: str | None) -> st
     try:
         found, _ = sha256_of(files, location)
     except FileNotFoundError as error:
-        raise damaged(location) from error
+        raise damaged_file_error(location) from error
     if recorded not in (None, found):
-        raise damaged(location, "its SHA-256 is not the recorded one")
+        raise damaged_file_error(location, "its SHA-256 is not the recorded one")
     return found
 
 

@@ -10,7 +10,7 @@ from pyiceberg.table import update
 from odvs.errors import NotFoundError, RejectedError
 from odvs.names import quoted
 from odvs.storage.catalog.table_catalog import TableCatalog
-from odvs.storage.files.listing import Listed, delete_files, list_files, local_path
+from odvs.storage.files.listing import ListedFile, delete_files, list_files, local_path
 from odvs.storage.files.s3_files import in_s3
 from odvs.storage.maintenance.gc import OWN_FOLDERS, iceberg_metadata_files
 from odvs.storage.maintenance.inventory import Inventory
@@ -84,7 +84,7 @@ def rename_table(catalog: TableCatalog, old: str, new: str) -> None:
             raise _gone(old) from error
 
 
-def purgeable(catalog: TableCatalog, table: Table) -> list[Listed]:
+def purgeable(catalog: TableCatalog, table: Table) -> list[ListedFile]:
     """List the files that a purge deletes. None lies outside the table's folder."""
     files = [file for file in list_files(table.files) if file.path.startswith(OWN_FOLDERS)]
     others = TableFolders(catalog).neighbours(table, thorough=True)
@@ -97,7 +97,7 @@ def purgeable(catalog: TableCatalog, table: Table) -> list[Listed]:
     return files
 
 
-def purge_table(catalog: TableCatalog, table: Table, files: list[Listed]) -> None:
+def purge_table(catalog: TableCatalog, table: Table, files: list[ListedFile]) -> None:
     """Drop a table from the Iceberg catalog, and delete the given files for good."""
     catalog.service.require_versions()
     with catalog.service.errors():

@@ -17,10 +17,10 @@ from pathlib import Path
 from odvs.errors import OdvsError, StorageError
 from odvs.io.files import PARTIAL_FILES
 from odvs.settings import Settings
-from odvs.storage.catalog.sql import note_name, notes_before
+from odvs.storage.catalog.sql import first_commit_marker, markers_older_than
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.file_io import WarehouseIO
-from odvs.storage.files.listing import Listed, delete_files, list_files, local_files, local_path
+from odvs.storage.files.listing import ListedFile, delete_files, list_files, local_files, local_path
 from odvs.storage.files.s3_files import in_s3
 from odvs.storage.files.table_files import TableFiles
 from odvs.storage.metadata import expiry
@@ -108,7 +108,7 @@ def sweep_folders(catalog: TableCatalog, dry_run: bool) -> SweepResult:
     root = TableFiles(
         WarehouseIO(catalog.config.properties), f"{catalog.warehouse}/{namespace.name}"
     )
-    folders: dict[str, list[Listed]] = defaultdict(list)
+    folders: dict[str, list[ListedFile]] = defaultdict(list)
     for file in list_files(root):
         folder, slash, _ = file.path.partition("/")
         if slash and TABLE_FOLDER.fullmatch(folder):
@@ -117,10 +117,10 @@ def sweep_folders(catalog: TableCatalog, dry_run: bool) -> SweepResult:
     pointers = catalog.service.pointers(namespace.name) if unloadable else {}
     locations = [*(table.files.location for table in tables), *pointers.values()]
     taken = {part for location in locations for part in location.split("/")}
-    unborn = notes_before(catalog.properties(), old)
+    unborn = markers_older_than(catalog.properties(), old)
     spent = set(unborn)
     for folder, files in folders.items():
-        notes = {note_name(file.path) for file in files if ".metadata.json" in file.path}
+        notes = {first_commit_marker(file.path) for file in files if ".metadata.json" in file.path}
         if folder in taken:
             continue
         if any(file.modified >= old for file in files):
@@ -161,7 +161,7 @@ def sweep_cache(settings: Settings, dry_run: bool) -> SweepResult:
             if path.is_symlink():
                 continue
             own, is_folder = path.stat(), path.is_dir()
-            files = list(local_files(path)) if is_folder else [Listed("", own.st_size, 0)]
+            files = list(local_files(path)) if is_folder else [ListedFile("", own.st_size, 0)]
             # A download's last use is noted on its .json file.
             notes = [n.stat().st_mtime for n in [path.with_suffix(".json")] if n.is_file()]
             if now - max([own.st_mtime, *notes, *(file.modified for file in files)]) > limit:

@@ -35,11 +35,11 @@ from odvs.errors import InputError, StorageError
 from odvs.names import counted
 from odvs.progress import progress_bar
 from odvs.settings import Settings
-from odvs.storage.catalog.namespaces import MOVED_PROPERTY, WAREHOUSE_PROPERTY, Homes, home_of
+from odvs.storage.catalog.namespaces import MOVED_PROPERTY, WAREHOUSE_PROPERTY, HomeMove, home_of
 from odvs.storage.catalog.sql import SqlService
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.file_io import WarehouseIO
-from odvs.storage.files.table_files import NewFiles, damaged
+from odvs.storage.files.table_files import NewFiles, damaged_file_error
 from odvs.storage.metadata.commit_metadata import CommitMetadata
 from odvs.storage.metadata.expiry import KEPT_RECORD
 from odvs.storage.metadata.sidecars import entry_for
@@ -81,7 +81,7 @@ def repair_home(catalog: TableCatalog, settings: Settings, progress: bool) -> Ho
         if not (service.is_set_up() and service.iceberg.namespace_exists(namespace)):
             return repairs
         properties = service.iceberg.load_namespace_properties(namespace)
-        homes = Homes.of(catalog.warehouse or "", properties)
+        homes = HomeMove.of(catalog.warehouse or "", properties)
         pointers = service.pointers(namespace)
         if not (homes.former and pointers):
             return repairs
@@ -115,7 +115,7 @@ def repair_home(catalog: TableCatalog, settings: Settings, progress: bool) -> Ho
     return repairs
 
 
-def _refuse_to_harm_the_original(service: SqlService, homes: Homes) -> None:
+def _refuse_to_harm_the_original(service: SqlService, homes: HomeMove) -> None:
     """Refuse a home that has no warehouse, or shares its storage with an original that exists."""
     home, database = Path(home_of(homes.current)), service.database.path
     if not (home / "warehouse").is_dir():
@@ -144,7 +144,7 @@ def _repair_table(
     service: SqlService,
     identifier: tuple[str, str],
     pointer: str,
-    homes: Homes,
+    homes: HomeMove,
     repairs: HomeRepair,
 ) -> None:
     """Rewrite one table for its new location, switch to the result, and delete the old files."""
@@ -152,7 +152,7 @@ def _repair_table(
     try:
         old = FromInputFile.table_metadata(io.new_input(here))
     except (ValidationError, ValueError, FileNotFoundError) as error:
-        raise damaged(here, str(error).splitlines()[0]) from error
+        raise damaged_file_error(here, str(error).splitlines()[0]) from error
     metadata = _without_old_paths(old, homes)
     table = Table(name, iceberg.Table(identifier, metadata, here, io, service.iceberg))
     relocation = Relocation(table, old.location)
@@ -184,7 +184,7 @@ def _repair_table(
         )
 
 
-def _without_old_paths(old: TableMetadata, homes: Homes) -> TableMetadata:
+def _without_old_paths(old: TableMetadata, homes: HomeMove) -> TableMetadata:
     """Return table metadata with its paths moved to the new home, except those in snapshots."""
     statistics = {
         kind: [
@@ -344,7 +344,7 @@ class Relocation:
         except StorageError:
             raise
         except Exception as error:  # The Avro reader has no error class of its own.
-            raise damaged(location, error) from error
+            raise damaged_file_error(location, error) from error
 
     def _new_path(self, location: str, folder: str) -> str:
         """Choose and remember the new path of a file that is written again."""

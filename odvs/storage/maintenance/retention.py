@@ -9,7 +9,7 @@ from pyiceberg.utils.properties import property_as_int
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.storage.metadata import expiry
-from odvs.storage.metadata.ancestry import closure, with_what_they_need
+from odvs.storage.metadata.ancestry import closure, commits_to_keep
 from odvs.storage.metadata.table import Table
 
 FOREVER = "forever"
@@ -52,7 +52,7 @@ class RetentionPlan:
         wanted = named | recent | _retained(table, now) | (foreign if table.is_foreign else set())
         # A commit whose metadata is lost inherits its rules too.
         foreign |= {n for n, (path, _) in table.commit_metadata_files.items() if path in table.lost}
-        kept = with_what_they_need(graph, wanted, foreign)
+        kept = commits_to_keep(graph, wanted, foreign)
         unwanted = graph.keys() - kept
         waited = {n for n, m in marks.items() if now - m.milliseconds / 1000 > expiry.WAIT_SECONDS}
         due = unwanted if at_once else unwanted & waited

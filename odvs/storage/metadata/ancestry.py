@@ -59,7 +59,7 @@ def closure(starts: Iterable[Node], step: Callable[[Node], Iterable[Node]]) -> l
     return found
 
 
-def bridged(graph: Graph, commit: int, gone: Collection[int]) -> CommitLinks:
+def links_skipping(graph: Graph, commit: int, gone: Collection[int]) -> CommitLinks:
     """Return a commit's links, with each parent in `gone` replaced by its nearest ancestors.
 
     The commit then still reaches every commit that stays and that it reached before.
@@ -75,7 +75,7 @@ def bridged(graph: Graph, commit: int, gone: Collection[int]) -> CommitLinks:
     return replace(links, parent=parent, merged=merged)
 
 
-def with_what_they_need(graph: Graph, wanted: Iterable[int], foreign: Collection[int]) -> set[int]:
+def commits_to_keep(graph: Graph, wanted: Iterable[int], foreign: Collection[int]) -> set[int]:
     """Return the commits to keep: the wanted ones, and every one that a kept commit needs.
 
     That is a merge base of two kept commits, the commit that one reverted or restored, the parent

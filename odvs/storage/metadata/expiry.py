@@ -31,7 +31,7 @@ SHALLOW = "odvs.shallow."
 # Begins the properties that keep main's log. Each ends in a time, in milliseconds.
 MAIN_AT = "odvs.main-at."
 # Begins the ref by which a run of gc shuts out others.
-TURN = "gc@"
+GC_LOCK_REF = "gc@"
 
 
 def now() -> float:
@@ -113,7 +113,7 @@ class ExpiryState:
     def named(self) -> set[int]:
         """The ids of the snapshots that a version, branch or internal ref points to."""
         refs = self._metadata.refs.items()
-        return {ref.snapshot_id for name, ref in refs if not name.startswith(TURN)}
+        return {ref.snapshot_id for name, ref in refs if not name.startswith(GC_LOCK_REF)}
 
     @property
     def kept_records(self) -> dict[int, tuple[str, str]]:
@@ -177,7 +177,7 @@ class ExpiryState:
             ) from None
 
 
-def still_stored(snapshots: Iterable[int]) -> list[update.TableUpdate]:
+def assert_snapshots_exist(snapshots: Iterable[int]) -> list[update.TableUpdate]:
     """Build updates that change nothing, but fail if one of the snapshots has been removed.
 
     Iceberg has no such assertion.

@@ -15,13 +15,13 @@ from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import snapshots
 from pyiceberg.table.metadata import TableMetadata
 
-from odvs.storage.files.table_files import damaged
+from odvs.storage.files.table_files import damaged_file_error
 from odvs.storage.metadata.ancestry import CommitLinks, closure
 from odvs.storage.metadata.expiry import PARENT, SHALLOW, ExpiryState
 from odvs.storage.metadata.table import REMOTE_BRANCH, TIME_KEY, Table
 
 
-class History:
+class HistoryWithGaps:
     """A table's commit graph, with the expired commits that its earlier metadata files list.
 
     Gaps are not traced behind the commits in `listed`, whose parents the caller knows.
@@ -135,7 +135,7 @@ class History:
         except OSError:
             raise
         except Exception as error:  # The Avro reader has no error class of its own.
-            raise damaged(raw.manifest_list, error) from error
+            raise damaged_file_error(raw.manifest_list, error) from error
 
     def _trace(self, number: int) -> list[int]:
         """Add a commit's expired parents to the graph, and return those that are new to it."""

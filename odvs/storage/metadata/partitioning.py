@@ -23,7 +23,7 @@ from pyiceberg.types import DoubleType, FloatType
 
 from odvs.columnar.casting import conform
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import physical, stored, type_name
+from odvs.columnar.types import nulls_as_strings, physical, type_name
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.names import quoted, require_column
@@ -93,7 +93,7 @@ class PartitionColumn:
         # Floats are refused because manifests cannot tell -0.0 from 0.0 or bound a NaN.
         fits = not (pa.types.is_nested(kind) or pa.types.is_floating(kind))
         # Iceberg's transforms would work on the text of json, and on nanoseconds as mere numbers.
-        fits &= physical(kind) == stored(kind)
+        fits &= physical(kind) == nulls_as_strings(kind)
         if fits and self._iceberg_transform.can_transform(iceberg_type(kind, count())):
             try:
                 self.values(pa.nulls(1, kind))

@@ -11,7 +11,7 @@ from pyiceberg import types as iceberg
 from pyiceberg.schema import Schema
 
 from odvs.columnar.casting import FIELD_ID
-from odvs.columnar.logical import Logical, logical_of, own_logical
+from odvs.columnar.logical import LogicalType, logical_of, own_logical
 from odvs.columnar.nested import child_fields, with_child_fields
 from odvs.columnar.text import SPELLING, json_spelling
 from odvs.columnar.types import NAMED_TYPES, UUID, physical, type_name, uuids_as_bytes
@@ -34,7 +34,7 @@ class Column:
     field_id: int | None = None
     origin: int | None = None
     # None if it is read as `type`, with no metadata.
-    logical: Logical | None = None
+    logical: LogicalType | None = None
     # For a column that came from JSON: `json`, or how its timestamps were spelled there.
     spelling: str | None = None
     # On a head: whether its table is another engine's, and what a row that lacks it is given.
@@ -53,11 +53,11 @@ class Column:
         return not pa.types.is_null(self.type)
 
     @property
-    def read_as(self) -> Logical:
+    def read_as(self) -> LogicalType:
         """The logical type in which readers get the column, by default its stored type."""
-        return self.logical or Logical.plain(self.type)
+        return self.logical or LogicalType.plain(self.type)
 
-    def with_logical(self, logical: Logical | None) -> "Column":
+    def with_logical(self, logical: LogicalType | None) -> "Column":
         """Return a copy of the column that is read as another logical type."""
         return replace(self, logical=own_logical(logical, self.type))
 
@@ -97,7 +97,7 @@ def _column(field: iceberg.NestedField, stored: ColumnMetadata | None, own: bool
     column = Column(field.name, label, kind, field.field_id, stored.origin, None, stored.spelling)
     if stored.logical is None:
         return column
-    logical = Logical.parse(stored.logical)
+    logical = LogicalType.parse(stored.logical)
     if not logical.describes(kind):
         return column.with_logical(logical.loosened(kind))
     return column.with_logical(logical if own else replace(logical, extent=None, unchecked=True))

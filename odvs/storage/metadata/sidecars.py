@@ -23,7 +23,7 @@ def listed_sidecars(metadata: TableMetadata) -> set[str]:
     return {f.statistics_path for f in files if f.snapshot_id == _entry_id(f.statistics_path)}
 
 
-def protection(
+def sidecar_updates(
     table: Table | None, files: TableFiles, new: Iterable[str], sizes: Mapping[str, int]
 ) -> list[update.TableUpdate]:
     """Build the updates that protect a commit's `new` sidecar files from orphan clean-ups.

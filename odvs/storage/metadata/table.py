@@ -24,7 +24,7 @@ from odvs.storage.files.table_files import MissingFileError, TableFiles
 from odvs.storage.metadata.ancestry import (
     CommitLinks,
     InheritedMetadata,
-    bridged,
+    links_skipping,
     named_ancestors,
     read_inherited,
 )
@@ -266,7 +266,7 @@ class Snapshot:
     @cached_property
     def _links(self) -> CommitLinks:
         """The links to the nearest ancestors that have not expired."""
-        return bridged(self.table.expiry.graph, self.id, self.table.expiry.marks)
+        return links_skipping(self.table.expiry.graph, self.id, self.table.expiry.marks)
 
     @property
     def time(self) -> datetime:

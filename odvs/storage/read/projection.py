@@ -85,7 +85,7 @@ def identity_values(file: DataFile, table: Table) -> dict[int, Any]:
     }
 
 
-def fill_alike(one: Schema, other: Schema) -> bool:
+def have_same_defaults(one: Schema, other: Schema) -> bool:
     """Tell whether no field that only one of two schemas has comes with an initial default.
 
     Such a field is then null in the files that lack it.

@@ -16,11 +16,11 @@ from odvs.columnar.indices import Indices, Mask, starts_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.types import UUID
-from odvs.columnar.workspace import Computed, Deferred, Piece, Workspace
+from odvs.columnar.workspace import ComputedPiece, LazyPiece, Piece, Workspace
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.storage.files.s3_files import S3File
-from odvs.storage.files.table_files import damaged
+from odvs.storage.files.table_files import damaged_file_error
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import Table
 from odvs.storage.read.footers import verify_checksum
@@ -63,12 +63,12 @@ class _DataFile:
                 self._has_checksum = verify_checksum(stream, self.metadata.metadata or {})
                 self._owners: list[str] = [path[0] for path in parquet.reader.column_paths]
         except (pa.ArrowException, OSError) as error:
-            raise damaged(self._location, error) from error
+            raise damaged_file_error(self._location, error) from error
         self._projection = Projection(self.fields, file, schema, table)
         self.groups = [self.metadata.row_group(at) for at in range(self.metadata.num_row_groups)]
         self._by_odvs = SIZE_KEY in (self.metadata.metadata or {})
         if self.metadata.num_rows != file.record_count:
-            raise damaged(self._location, "it does not have the recorded number of rows")
+            raise damaged_file_error(self._location, "it does not have the recorded number of rows")
 
     def size_in_memory(self) -> int:
         """Estimate how many bytes the file's rows take once they are decoded."""
@@ -119,10 +119,12 @@ class _DataFile:
                 )
                 table = parquet.read_row_group(group, names, use_threads=False)
         except (pa.ArrowException, OSError) as error:
-            raise damaged(self._location, error) from error
+            raise damaged_file_error(self._location, error) from error
         # A page's header has no checksum, and too low a count in it would shift every later row.
         if any(len(column) != self.groups[group].num_rows for column in table.columns):
-            raise damaged(self._location, "a column does not have the recorded number of rows")
+            raise damaged_file_error(
+                self._location, "a column does not have the recorded number of rows"
+            )
         return {name: _one_array(table.column(name)) for name in names}
 
     @cached_property
@@ -162,7 +164,7 @@ class _ColumnBatch:
     def add(self, name: str, field: NestedField, kind: pa.DataType) -> Piece:
         """Add a column to the batch, and return a piece that reads it when it is first used."""
         self._names.append(name)
-        return Deferred(lambda: self._file.typed(self._take(name), field, kind), self._workspace)
+        return LazyPiece(lambda: self._file.typed(self._take(name), field, kind), self._workspace)
 
     def _take(self, name: str) -> pa.Array:
         """Return one column's values, reading the whole batch unless they are waiting already."""
@@ -246,7 +248,7 @@ def scan(
                     batch = _ColumnBatch(file, number, workspace)
                 if (own := file.source(field, column.type)) is None:
                     absent = partial(file.absent, field, column.type, group.num_rows)
-                    pieces[index].append(Computed(absent))
+                    pieces[index].append(ComputedPiece(absent))
                 else:
                     pieces[index].append(batch.add(own.name, field, column.type))
     return Rows(arrow_schema(columns), tuple(map(tuple, pieces)), tuple(sizes), widest)

@@ -17,7 +17,7 @@ from odvs.storage.read.snapshot_reader import SnapshotReader, read_deletes
 
 
 @dataclass(frozen=True)
-class Share:
+class FileSplit:
     """One data file of a snapshot with its delete files, which can be read without the others."""
 
     file: DataFile
@@ -51,15 +51,15 @@ class Share:
         return live
 
 
-def shares_of(reader: SnapshotReader) -> list[Share]:
+def splits_of(reader: SnapshotReader) -> list[FileSplit]:
     """Split a snapshot into one share for each data file, in the order of `reader.files`."""
     return [
-        Share(file.entry.data_file, start, reader.deletes_covering(file))
+        FileSplit(file.entry.data_file, start, reader.deletes_covering(file))
         for file, start in zip(reader.files, reader.starts.tolist(), strict=False)
     ]
 
 
-def unshared(own: Sequence[Share], other: Sequence[Share]) -> list[Share]:
+def unshared(own: Sequence[FileSplit], other: Sequence[FileSplit]) -> list[FileSplit]:
     """Narrow one snapshot's shares to the rows that `other` lacks in that file and position."""
     theirs = {share.file.file_path: share.deletes for share in other}
     return [
@@ -70,7 +70,7 @@ def unshared(own: Sequence[Share], other: Sequence[Share]) -> list[Share]:
     ]
 
 
-def read_share(share: Share, head: Head, workspace: Workspace) -> tuple[Rows, Indices]:
+def read_split(share: FileSplit, head: Head, workspace: Workspace) -> tuple[Rows, Indices]:
     """Read a share's live rows in the head's columns, and return them with their addresses."""
     assert head.table is not None and head.schema is not None, "a share is part of a table"
     live = np.flatnonzero(share.live(head.table.files))

@@ -20,7 +20,7 @@ from pyiceberg.manifest import DataFile, DataFileContent
 from pyiceberg.transforms import UnknownTransform, VoidTransform
 
 from odvs.columnar.indices import Mask, to_mask
-from odvs.columnar.types import JSON, MAX_DIGITS, UUID, stored
+from odvs.columnar.types import JSON, MAX_DIGITS, UUID, nulls_as_strings
 from odvs.errors import InputError
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column
@@ -127,7 +127,7 @@ def may_match(reader: SnapshotReader, where: pc.Expression, columns: Mapping[str
 
     `columns` has the columns that the filter uses, under the names that it has for them.
     """
-    schema = pa.schema([(name, stored(column.type)) for name, column in columns.items()])
+    schema = pa.schema([(name, nulls_as_strings(column.type)) for name, column in columns.items()])
     fixed, parts = _fixed_values(where, schema), _partition_fields(reader, columns)
     wanted = {
         part: value
@@ -159,7 +159,9 @@ def _partition_fields(
 
     Each file keeps the partitioning that it was written under.
     """
-    names = {c.field_id: name for name, c in columns.items() if _is_ordered(stored(c.type))}
+    names = {
+        c.field_id: name for name, c in columns.items() if _is_ordered(nulls_as_strings(c.type))
+    }
     return {
         number: [
             _PartitionField(place, names[field.source_id], str(field.transform))
@@ -208,7 +210,7 @@ def _column_guarantees(
     file: DataFile, name: str, column: Column, exact: Mapping[str, Any]
 ) -> list[pc.Expression]:
     """List conditions on one column, one of which is true of each row of a data file."""
-    field, kind, number = pc.field(name), stored(column.type), column.field_id or 0
+    field, kind, number = pc.field(name), nulls_as_strings(column.type), column.field_id or 0
     if not _is_ordered(kind):
         return [pc.scalar(True)]
     if name in exact:
@@ -240,7 +242,7 @@ def _is_ordered(kind: pa.DataType) -> bool:
     return not (types.is_nested(kind) or types.is_fixed_size_binary(kind) or kind in (JSON, UUID))
 
 
-def partition_of(reader: SnapshotReader, file: LiveFile) -> dict[str, str]:
+def file_partition(reader: SnapshotReader, file: LiveFile) -> dict[str, str]:
     """Return a data file's partition values, named and spelled as Iceberg does in a path."""
     snapshot, data = reader.snapshot, file.entry.data_file
     types = {field.field_id: field.field_type for field in snapshot.schema.fields}

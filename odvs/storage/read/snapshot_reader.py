@@ -18,7 +18,7 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.sorting import column_ranks, sort_order
 from odvs.columnar.workspace import Workspace
 from odvs.errors import StorageError
-from odvs.storage.files.table_files import MissingFileError, TableFiles, damaged
+from odvs.storage.files.table_files import MissingFileError, TableFiles, damaged_file_error
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.metadata.unreadable import refuse_encrypted, refuse_unreadable
@@ -100,7 +100,7 @@ class SnapshotReader:
             self.snapshot.table.note_missing(self._files.relative(error.location))
             return None
         if (order.stop > self.starts[-1]).any():
-            raise damaged(self.snapshot.raw.manifest_list, "it lacks a data file")
+            raise damaged_file_error(self.snapshot.raw.manifest_list, "it lacks a data file")
         return order
 
     @cached_property
@@ -210,7 +210,7 @@ class SnapshotReader:
         except StorageError:
             raise
         except Exception as error:  # The Avro reader has no error class of its own.
-            raise damaged(location, error) from error
+            raise damaged_file_error(location, error) from error
         return found
 
     def _check_hash(self, location: str, writer: int | None) -> None:
@@ -247,7 +247,7 @@ def read_deletes(location: str, files: TableFiles) -> pa.Table:
         with files.open(location) as file:
             return pq.ParquetFile(file, page_checksum_verification=True).read(["file_path", "pos"])
     except (pa.ArrowException, OSError) as error:
-        raise damaged(location, error) from error
+        raise damaged_file_error(location, error) from error
 
 
 def _sequence_number(entry: ManifestEntry) -> int:

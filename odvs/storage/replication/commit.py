@@ -18,20 +18,20 @@ from odvs.errors import CommitOutcomeUnknownError, StorageError
 from odvs.storage.catalog.service import CatalogCommit
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.commit_metadata import FORMAT
-from odvs.storage.metadata.expiry import still_stored
-from odvs.storage.metadata.sidecars import protection
+from odvs.storage.metadata.expiry import assert_snapshots_exist
+from odvs.storage.metadata.sidecars import sidecar_updates
 from odvs.storage.metadata.table import FORMAT_KEY, MAIN, Table
 from odvs.storage.replication.field_ids import key_properties
 from odvs.storage.replication.table_layout import layout_updates
 from odvs.storage.replication.unpack import Unpacker
-from odvs.storage.write.commit import creation, lacking_properties
+from odvs.storage.write.commit import create_table_updates, lacking_properties
 from odvs.storage.write.refs import (
     CommitConflictError,
     fence,
-    inheritance,
+    inheritance_properties,
     property_updates,
     refs_unmoved,
-    send,
+    send_commit,
     set_ref,
 )
 
@@ -104,11 +104,13 @@ def commit_fetched(
     for branch, snapshot_id in changes.branches.items():
         if table is None or table.branches.get(branch) != snapshot_id:
             head = unpacker.snapshots[snapshot_id]
-            changes.properties |= inheritance(table, branch, head, unpacker.sequence_number)
+            changes.properties |= inheritance_properties(
+                table, branch, head, unpacker.sequence_number
+            )
     layout = layout_updates(table, unpacker, changes.branches.get(MAIN))
     guards = _guard_updates(table, unpacker) if table else []
     updates = [*unpacker.layout_ids.updates, *layout, *guards, *_snapshot_updates(table, unpacker)]
-    updates += protection(table, unpacker.files, unpacker.sidecars, {})
+    updates += sidecar_updates(table, unpacker.files, unpacker.sidecars, {})
     updates += changes.updates(table)
     if table is None:
         files, layout_ids = unpacker.files, unpacker.layout_ids
@@ -116,12 +118,12 @@ def commit_fetched(
         empty = new_table_metadata(layout_ids.schemas[0], spec, UNSORTED_SORT_ORDER, files.location)
         raw = iceberg.StagedTable(catalog.identifier(name), empty, "", files.io, catalog.iceberg)
         sent = CatalogCommit(
-            raw, (update.AssertCreate(),), (*creation(files, display_name), *updates)
+            raw, (update.AssertCreate(),), (*create_table_updates(files, display_name), *updates)
         )
     else:
         sent = CatalogCommit(table.raw, changes.requirements(table), tuple(updates))
     try:
-        return send(catalog, name, sent)
+        return send_commit(catalog, name, sent)
     except CommitConflictError:
         unpacker.discard()
         raise
@@ -136,7 +138,7 @@ def apply_ref_changes(catalog: TableCatalog, table: Table, changes: RefChanges) 
     """
     if not (updates := changes.updates(table)):
         return table
-    return send(
+    return send_commit(
         catalog, table.name, CatalogCommit(table.raw, changes.requirements(table), tuple(updates))
     )
 
@@ -151,7 +153,7 @@ def change_rules(catalog: TableCatalog, table: Table, properties: dict[str, str 
     changes = RefChanges(properties={**properties, **new_format})
     requirements = (*changes.requirements(table), *refs_unmoved(table, [MAIN]))
     updates = (*fence(table), *changes.updates(table))
-    return send(catalog, table.name, CatalogCommit(table.raw, requirements, updates))
+    return send_commit(catalog, table.name, CatalogCommit(table.raw, requirements, updates))
 
 
 def remove_ref(name: str) -> update.TableUpdate:
@@ -169,7 +171,7 @@ def _snapshot_updates(table: Table | None, unpacker: Unpacker) -> list[update.Ta
 
 def _guard_updates(table: Table, unpacker: Unpacker) -> list[update.TableUpdate]:
     """Build updates that fail if gc has removed a reused snapshot, or the table has changed."""
-    guards = still_stored(sorted(unpacker.relied_on & table.snapshots.keys()))
+    guards = assert_snapshots_exist(sorted(unpacker.relied_on & table.snapshots.keys()))
     # A first snapshot with a parent and the next sequence number is a fence itself.
     first, next_number = next(iter(unpacker.arrived), None), table.sequence_number + 1
     is_fence = first and first.parent_snapshot_id and first.sequence_number == next_number

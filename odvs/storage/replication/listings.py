@@ -6,7 +6,7 @@ from pyiceberg.manifest import ManifestEntry, ManifestFile
 from pyiceberg.table.snapshots import Snapshot
 
 from odvs.errors import StorageError
-from odvs.storage.files.table_files import TableFiles, damaged
+from odvs.storage.files.table_files import TableFiles, damaged_file_error
 from odvs.storage.metadata.table import Table
 from odvs.storage.replication.bundle import common_name
 from odvs.storage.write.manifests import Manifests
@@ -48,7 +48,7 @@ class SnapshotListings:
         except StorageError:
             raise
         except Exception as error:  # The Avro reader has no error class of its own.
-            raise damaged(snapshot.manifest_list, error) from error
+            raise damaged_file_error(snapshot.manifest_list, error) from error
 
     def files(self, snapshot: Snapshot) -> dict[str, ManifestEntry]:
         """Map the common name of each of a snapshot's files to its manifest entry.
@@ -68,7 +68,7 @@ class SnapshotListings:
         order = sorted(range(len(entries)), key=keys.__getitem__)
         named = {common_name(paths[at]): entries[at] for at in order}
         if len(named) != len(entries):
-            raise damaged(snapshot.manifest_list, "it lists a file twice")
+            raise damaged_file_error(snapshot.manifest_list, "it lists a file twice")
         return named
 
     def _read_entries(self, manifest: ManifestFile) -> list[ManifestEntry]:

@@ -7,7 +7,7 @@ from pyiceberg.manifest import DataFile
 
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Workspace
-from odvs.storage.files.table_files import damaged
+from odvs.storage.files.table_files import damaged_file_error
 from odvs.storage.metadata.table import RECORD_HASH_KEY, RECORD_KEY, TIME_KEY, Snapshot, Table
 from odvs.storage.metadata.unreadable import (
     refuse_beyond_version_2,
@@ -122,12 +122,12 @@ class Packer:
             with self._table.files.open(location) as stream:
                 content = stream.read()
         except FileNotFoundError as error:
-            raise damaged(location) from error
+            raise damaged_file_error(location) from error
         digest = sha256(content)
         if recorded not in (None, digest):
-            raise damaged(location, "its SHA-256 is not the recorded one")
+            raise damaged_file_error(location, "its SHA-256 is not the recorded one")
         if size not in (0, len(content)):
-            raise damaged(location, "it does not have the recorded size")
+            raise damaged_file_error(location, "it does not have the recorded size")
         if (recorded and size) or not self._objects.has(digest, len(content)):
             self._objects.put(digest, content)
         return digest, len(content)

@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from odvs.storage.metadata.commit_metadata import SnapshotSummary
 from odvs.storage.metadata.expiry import MERGED, PARENT, SHALLOW
-from odvs.storage.metadata.history_gaps import History
+from odvs.storage.metadata.history_gaps import HistoryWithGaps
 from odvs.storage.metadata.table import Snapshot, Table
 from odvs.storage.replication.bundle import BundleParents, SnapshotBundle
 
@@ -26,7 +26,7 @@ def parents_to_send(snapshot: Snapshot, available: Container[int]) -> BundlePare
     )
 
 
-def links_across(history: History, number: int, available: Container[int]) -> BundleParents:
+def links_across(history: HistoryWithGaps, number: int, available: Container[int]) -> BundleParents:
     """Link a snapshot whose parent another engine has expired to its nearest available ancestors.
 
     If the gap may hold a merge base, the expired parent stays, so that the receiver sees the gap.

@@ -26,11 +26,11 @@ from odvs.storage.metadata.commit_metadata import (
     DatasetConfig,
     SnapshotSummary,
 )
-from odvs.storage.metadata.expiry import WAIT_SECONDS, still_stored
+from odvs.storage.metadata.expiry import WAIT_SECONDS, assert_snapshots_exist
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.schemas import Column, describe_columns
-from odvs.storage.metadata.sidecars import protection
+from odvs.storage.metadata.sidecars import sidecar_updates
 from odvs.storage.metadata.table import (
     FORMAT_KEY,
     MAIN,
@@ -40,15 +40,15 @@ from odvs.storage.metadata.table import (
     Table,
 )
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.storage.write.difference import Difference
+from odvs.storage.write.difference import FileChanges
 from odvs.storage.write.manifests import ManifestWriter, file_summary
 from odvs.storage.write.refs import (
     CommitConflictError,
-    inheritance,
+    inheritance_properties,
     lasting_ref_updates,
     property_updates,
     refs_unmoved,
-    send,
+    send_commit,
     set_ref,
 )
 
@@ -72,7 +72,7 @@ class PendingSnapshot:
     # None tags the snapshot and moves no branch.
     branch: str | None
     layout: TableLayout
-    difference: Difference
+    difference: FileChanges
     columns: Sequence[Column]
     rules: DatasetConfig
     summary: SnapshotSummary
@@ -144,12 +144,12 @@ class Committer:
             pending.branch == MAIN and pending.summary.action != COMPACT
         )
         relied_on = pending.relied_on()
-        updates += still_stored(relied_on)
+        updates += assert_snapshots_exist(relied_on)
         if table is None:
-            updates = creation(self.new_files.files, self._display_name) + updates
+            updates = create_table_updates(self.new_files.files, self._display_name) + updates
         properties: dict[str, str | None] = dict(lacking_properties(table)) if table else {}
         if pending.branch:
-            properties |= inheritance(
+            properties |= inheritance_properties(
                 table, pending.branch, snapshot, snapshot.sequence_number or 0
             )
         updates += property_updates(table, properties)
@@ -158,7 +158,7 @@ class Committer:
             _commit_metadata_path(self.snapshot_id),
             *(o.path for o in pending.difference.order),
         ]
-        updates += protection(table, self.new_files.files, sidecars, self.new_files.sizes)
+        updates += sidecar_updates(table, self.new_files.files, sidecars, self.new_files.sizes)
         requirements = pending.layout.requirements()
         refs = {pending.branch: SnapshotRefType.BRANCH} if pending.branch else {}
         refs |= {version: SnapshotRefType.TAG} if version else {}
@@ -268,7 +268,7 @@ class Committer:
     ) -> Table:
         """Send updates to the Iceberg catalog, and keep the request in case it fails."""
         self._sent = CatalogCommit(raw, tuple(requirements), tuple(updates))
-        return send(self._catalog, self._name, self._sent)
+        return send_commit(self._catalog, self._name, self._sent)
 
     def _reload_after_failure(self, error: Exception, sent: str) -> Table | None:
         """Reload the table after the Iceberg catalog failed, to see whether the commit landed.
@@ -303,7 +303,7 @@ def lacking_properties(table: Table) -> dict[str, str]:
     return {name: value for name, value in lacking.items() if name not in given} | number
 
 
-def creation(files: TableFiles, display_name: str) -> list[update.TableUpdate]:
+def create_table_updates(files: TableFiles, display_name: str) -> list[update.TableUpdate]:
     """Build the updates that create a table: its UUID, format version, location and properties."""
     properties = _NEW_TABLE_PROPERTIES | {NAME_PROPERTY: display_name}
     if staged := files.staged:

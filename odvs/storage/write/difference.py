@@ -55,7 +55,7 @@ class NewRows:
 
 
 @dataclass(frozen=True)
-class Edit:
+class RowEdit:
     """A new version described as runs of its parent's rows, and the rows that are new.
 
     Unlike NewRows it needs no array with an entry for each row, so a small change to a large table
@@ -69,7 +69,7 @@ class Edit:
     find: Callable[[Indices], tuple[NewRows, Indices]]
 
     @classmethod
-    def of(cls, new: NewRows, parent_rows: int) -> "Edit":
+    def of(cls, new: NewRows, parent_rows: int) -> "RowEdit":
         """Describe a version's complete rows as an edit of a parent with `parent_rows` rows."""
         places = np.arange(parent_rows, parent_rows + len(new.rows))
         np.copyto(places, new.parent_place, where=new.parent_place != NONE)
@@ -77,7 +77,7 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Difference:
+class FileChanges:
     """The files that a commit adds and removes, and the layers of its row order."""
 
     added: list[DataFile]
@@ -96,8 +96,12 @@ class DifferenceWriter:
         self._reusable: dict[str, DataFile] = {}
 
     def write(
-        self, new: NewRows | Edit, parent: SnapshotReader | None, layout: TableLayout, codec: Codec
-    ) -> Difference:
+        self,
+        new: NewRows | RowEdit,
+        parent: SnapshotReader | None,
+        layout: TableLayout,
+        codec: Codec,
+    ) -> FileChanges:
         """Write the data files, delete files and row order that turn `parent` into `new`.
 
         The remaining rows of files that `files_to_drop` picks are written again too.
@@ -105,7 +109,7 @@ class DifferenceWriter:
         stem, files = uuid.uuid4().hex[:20], parent.files if parent else []
         old = parent.order if parent else Runs.between([], [])
         starts = starts_of([file.rows for file in files])
-        edit = new if isinstance(new, Edit) else Edit.of(new, len(old))
+        edit = new if isinstance(new, RowEdit) else RowEdit.of(new, len(old))
         # The rows that are not stored stand in a file after the last.
         unstored = Runs.between([starts[-1]], [starts[-1] + edit.places.stop.max(initial=0)])
         runs = (old + unstored).take(edit.places).cut_at(starts)
@@ -139,7 +143,7 @@ class DifferenceWriter:
             parent.snapshot.layers if parent else (),
             np.where(fresh, NONE, edit.places.at(runs.places)),
         )
-        return Difference(data + deletes, removed, order)
+        return FileChanges(data + deletes, removed, order)
 
     def _write_deletes(
         self,
@@ -232,7 +236,7 @@ class DifferenceWriter:
         return self._new_files.files.relative(file.file_path)
 
 
-def reuse_files(head: SnapshotReader, old: SnapshotReader, new_files: NewFiles) -> Difference:
+def reuse_files(head: SnapshotReader, old: SnapshotReader, new_files: NewFiles) -> FileChanges:
     """Build the difference that gives `head` the rows and order of `old`, from existing files.
 
     No row is written.
@@ -256,7 +260,7 @@ def reuse_files(head: SnapshotReader, old: SnapshotReader, new_files: NewFiles) 
     if not order:
         path = f"metadata/{uuid.uuid4().hex[:20]}-order.parquet"
         order = write_order(runs, old.sizes, path, new_files)
-    return Difference(added, present.keys() - staying, order)
+    return FileChanges(added, present.keys() - staying, order)
 
 
 def files_to_drop(parent: SnapshotReader, live_rows: Indices, layout: TableLayout) -> Mask:

@@ -99,7 +99,7 @@ def change_refs(
     changes |= dict.fromkeys([*moves, *(e.name for e in table.inherited if e.branch in remove)])
     changes |= _inheritance_for_main(table) if remove else {}
     for name, snapshot in branches.items():
-        changes |= inheritance(table, name, snapshot.raw, table.sequence_number)
+        changes |= inheritance_properties(table, name, snapshot.raw, table.sequence_number)
     updates += property_updates(table, changes)
     updates += _fence_for(table, {name: s.id for name, s in {**branches, **tags}.items()})
     requirements = refs_unmoved(table, [*branches, *tags, *remove])
@@ -112,13 +112,13 @@ def change_refs(
         requirements.append(update.AssertTableUUID(uuid=table.raw.metadata.table_uuid))
     sent = CatalogCommit(table.raw, tuple(requirements), tuple(updates))
     try:
-        return send(catalog, table.name, sent)
+        return send_commit(catalog, table.name, sent)
     except StorageError as error:
         wanted = {name: snapshot.id for name, snapshot in {**branches, **tags}.items()}
         return refs_after_failure(catalog, table.name, sent, wanted | dict.fromkeys(remove), error)
 
 
-def send(catalog: TableCatalog, name: str, sent: CatalogCommit) -> Table:
+def send_commit(catalog: TableCatalog, name: str, sent: CatalogCommit) -> Table:
     """Send a commit to the Iceberg catalog, and return the table as it then stands.
 
     Raises CommitConflictError if another writer came first.
@@ -147,7 +147,7 @@ def send_updates(
 ) -> Table:
     """Commit updates to a table, unless another table has taken its name meanwhile."""
     same = update.AssertTableUUID(uuid=table.raw.metadata.table_uuid)
-    return send(
+    return send_commit(
         catalog, table.name, CatalogCommit(table.raw, (same, *requirements), tuple(updates))
     )
 
@@ -182,7 +182,7 @@ def property_updates(
     return updates
 
 
-def inheritance(
+def inheritance_properties(
     table: Table | None, branch: str, snapshot: snapshots.Snapshot, sequence_number: int
 ) -> dict[str, str | None]:
     """Return the property changes that record a branch's move to an ODVS commit.

@@ -21,7 +21,7 @@ from odvs.storage.write.refs import (
     refs_after_failure,
     refs_unmoved,
     retry_on_conflict,
-    send,
+    send_commit,
     set_ref,
 )
 
@@ -31,7 +31,7 @@ _STAGE_NAME = re.compile(r"stage@([0-9]+)_[0-9a-f]+")
 
 
 @dataclass(frozen=True)
-class Stage:
+class StagingBranch:
     """A hidden branch, `name`, on which another engine writes before its rows are published.
 
     It starts at `base`, which was the tip of `branch`.
@@ -65,7 +65,7 @@ class Stage:
         moved = set_ref(table, self.branch, SnapshotRefType.BRANCH, written.id)
         sent = self._closing_commit(table, [*fence(table), moved], self.branch)
         try:
-            send(self.catalog, table.name, sent)
+            send_commit(self.catalog, table.name, sent)
         except StorageError as error:
             wanted = {self.branch: written.id, self.name: None}
             refs_after_failure(self.catalog, table.name, sent, wanted, error)
@@ -75,7 +75,7 @@ class Stage:
         table = self.catalog.find(self.base.table.name)
         if table is not None and (tip := table.holds.get(self.name)) is not None:
             removal = update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": [tip]})
-            send(
+            send_commit(
                 self.catalog,
                 table.name,
                 self._closing_commit(table, [removal] * (tip != self.base.id)),
@@ -96,9 +96,11 @@ class Stage:
 
 
 @contextmanager
-def staging(catalog: TableCatalog, branch: str, base: Snapshot) -> Iterator[Stage]:
+def staging(catalog: TableCatalog, branch: str, base: Snapshot) -> Iterator[StagingBranch]:
     """Create a hidden branch at `base` for a with block, and discard it unless it is published."""
-    stage = Stage(catalog, f"stage@{int(expiry.now())}_{secrets.token_hex(8)}", branch, base)
+    stage = StagingBranch(
+        catalog, f"stage@{int(expiry.now())}_{secrets.token_hex(8)}", branch, base
+    )
     change_refs(catalog, base.table, {stage.name: base})
     try:
         yield stage

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from odvs.columnar.indices import Indices, Mask, run_starts
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
-from odvs.storage.files.table_files import damaged
+from odvs.storage.files.table_files import damaged_file_error
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import Snapshot, Table
 from odvs.storage.read.scan import scan
@@ -53,7 +53,7 @@ class DataFileCache:
             with self.table.files.open(location) as file:
                 deletes = pq.ParquetFile(file, page_checksum_verification=True).read(["pos"])
         except (pa.ArrowException, OSError) as error:
-            raise damaged(location, error) from error
+            raise damaged_file_error(location, error) from error
         positions: Indices = deletes["pos"].to_numpy()
         return positions
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from odvs.columnar.indices import Indices
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import TIMESTAMP_UTC
-from odvs.columnar.workspace import Computed
+from odvs.columnar.workspace import ComputedPiece
 from odvs.errors import InputError
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.schemas import Column
@@ -169,5 +169,5 @@ def with_blame_columns(blame: Blame) -> Rows:
     stored[rows.selection] = blame._answers
     parts = np.split(stored, np.cumsum(rows.sizes)[:-1])[: len(rows.sizes)]
     columns = pa.RecordBatch.from_pylist(facts, _SCHEMA).columns
-    pieces = [[Computed(partial(column.take, part)) for part in parts] for column in columns]
+    pieces = [[ComputedPiece(partial(column.take, part)) for part in parts] for column in columns]
     return rows.with_columns([*fields, *rows.schema], [*pieces, *rows.columns])

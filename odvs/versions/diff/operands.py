@@ -14,7 +14,7 @@ from odvs.sources.locations.find import list_files
 from odvs.sources.locations.uris import Uri, public_uri
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
-from odvs.storage.read.projection import fill_alike
+from odvs.storage.read.projection import have_same_defaults
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.revisions import resolve
 
@@ -77,7 +77,7 @@ def share_files(old: Snapshot, new: Snapshot) -> bool:
     """
     pairs = pair_columns(old.columns, new.columns)
     same = bool(pairs) and all(before.origin == after.origin for before, after in pairs)
-    return same and fill_alike(old.schema, new.schema)
+    return same and have_same_defaults(old.schema, new.schema)
 
 
 def whole_version(snapshot: Snapshot, workspace: Workspace) -> DiffSide:

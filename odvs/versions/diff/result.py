@@ -164,7 +164,7 @@ def rule_changes(old: DatasetConfig, new: DatasetConfig) -> list[RuleChange]:
     ]
 
 
-def detached(diff: Diff, workspace: Workspace) -> Diff:
+def detach_rows(diff: Diff, workspace: Workspace) -> Diff:
     """Copy a diff's rows, so that it does not keep the row groups they lie in alive."""
     held = diff._rows.added, diff._rows.removed, diff._rows.before, diff._rows.after
     added, removed, before, after = (

@@ -13,7 +13,7 @@ from odvs.backend import Backend
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import compare
-from odvs.engines.spark.blocks import ORDER, Block, Tagged, gather_blocks
+from odvs.engines.spark.blocks import ORDER, Block, TaggedRows, gather_blocks
 from odvs.engines.spark.cluster import Cluster, Route, by_values
 from odvs.engines.spark.scan import Scan, scan_shares
 from odvs.ingest.engine import dedup, ingest, transform
@@ -28,7 +28,7 @@ from odvs.ingest.spark.type_samples import (
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import Snapshot
-from odvs.storage.read.shares import shares_of, unshared
+from odvs.storage.read.shares import splits_of, unshared
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.diff.file_operands import columns_of, file_job
 from odvs.versions.diff.operands import DiffSide, Operand, share_files
@@ -53,7 +53,7 @@ def spark_sides(
 ) -> list[SparkDiffSide]:
     """Prepare the two sides of a diff on Spark. A side without a snapshot is read as a source."""
     cluster, workspace = Cluster(backend.settings), backend.workspace()
-    shares = [shares_of(SnapshotReader(s, workspace)) if s else [] for s in snapshots]
+    shares = [splits_of(SnapshotReader(s, workspace)) if s else [] for s in snapshots]
     first, second = snapshots
     if first and second and first.table.name == second.table.name and share_files(first, second):
         shares = [unshared(*shares), unshared(*reversed(shares))]
@@ -99,7 +99,7 @@ def compare_on_spark(
             ("before", left.pick(found.partner[changed])),
             ("after", right.pick(changed)),
         ):
-            yield from Tagged(rows, {ORDER: changed}).blocks(block_bytes, kind)
+            yield from TaggedRows(rows, {ORDER: changed}).blocks(block_bytes, kind)
 
     paired = [pa.schema([(b.name, (a, b)[at].type) for a, b in pairs]) for at in (0, 1)]
     tasks = cluster.tasks_for(sum(scan.size for scan in scans))

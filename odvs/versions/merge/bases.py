@@ -6,7 +6,7 @@ from odvs.columnar.workspace import Workspace
 from odvs.errors import RejectedError
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
-from odvs.storage.metadata.history_gaps import History
+from odvs.storage.metadata.history_gaps import HistoryWithGaps
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.merge.conflicts import ConflictResolver, Take
@@ -36,7 +36,7 @@ class ExpiredBaseError(RejectedError):
 def proven_bases(ours: Sequence[Snapshot], theirs: Snapshot) -> list[Snapshot]:
     """Find the merge bases across expired snapshots, or raise ExpiredBaseError."""
     stored = theirs.table.snapshots
-    history = History(theirs.table)
+    history = HistoryWithGaps(theirs.table)
     if not history.cut:
         return merge_bases(ours, theirs)
     mine, other = history.reach(snapshot.id for snapshot in ours), history.reach([theirs.id])

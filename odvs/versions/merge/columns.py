@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from odvs.columnar.casting import common_type
-from odvs.columnar.logical import Logical
+from odvs.columnar.logical import LogicalType
 from odvs.columnar.logical_changes import contradicts, describe, merge_logical
 from odvs.columnar.types import promotes, type_name, widen
 from odvs.errors import RejectedError
@@ -87,7 +87,7 @@ class ColumnMatch:
 
     def _logical(
         self, ours: Column, theirs: Column, column: Column, resolver: ConflictResolver
-    ) -> Logical:
+    ) -> LogicalType:
         """Choose the logical type that the merged rows are to be held against."""
         mine, other = ours.read_as, theirs.read_as
         if (found := _three_way(self.base.read_as if self.base else None, mine, other)) is None:

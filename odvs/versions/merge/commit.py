@@ -5,18 +5,18 @@ import numpy as np
 from odvs.columnar.indices import NONE
 from odvs.columnar.preview import cells_of
 from odvs.columnar.types import is_sortable, type_name
-from odvs.commit.transaction import Content, Transaction
+from odvs.commit.transaction import SnapshotContent, Transaction
 from odvs.contracts.failing_rows import LocalFailingRows
 from odvs.contracts.keys import refuse_shared_keys
 from odvs.errors import InputError
-from odvs.ingest.row_order import in_order
+from odvs.ingest.row_order import sort_rows
 from odvs.names import quoted
 from odvs.schema.evolution import schema_changes
 from odvs.storage.files.table_files import NewFiles
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.table import MAIN
-from odvs.storage.write.difference import Difference, DifferenceWriter, NewRows
+from odvs.storage.write.difference import DifferenceWriter, FileChanges, NewRows
 from odvs.versions.diff.result import rule_changes
 from odvs.versions.merge.sides import MergeSide
 from odvs.versions.merge.three_way import MergedTable
@@ -42,8 +42,8 @@ def commit_merged(
     new = NewRows(rows, places, np.full(len(rows), NONE))
     layout = TableLayout.plan(head, columns, parts, rules.sort_columns)
 
-    def write(new_files: NewFiles) -> Difference:
-        ordered = in_order(new, parts, rules.sort_columns, workspace)
+    def write(new_files: NewFiles) -> FileChanges:
+        ordered = sort_rows(new, parts, rules.sort_columns, workspace)
         writer = DifferenceWriter(new_files, workspace)
         return writer.write(ordered, transaction.reader, layout, rules.compression)
 
@@ -54,7 +54,7 @@ def commit_merged(
         merge_result(
             transaction, result, rule_changes(head.rules, rules), merged.resolved_conflicts
         ),
-        Content(columns, rules, layout, transaction.reader, write, verdict),
+        SnapshotContent(columns, rules, layout, transaction.reader, write, verdict),
     )
 
 

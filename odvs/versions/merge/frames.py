@@ -50,7 +50,7 @@ def commit_edits(
             return result
     result, theirs = _merge(job, options, base, driver)
     if result.status != "dry_run" and result.snapshot_id and not job.request.partial:
-        origin.read_log.add([ReadEvent(branch, base.snapshot)], ReadKind.GLIMPSED)
+        origin.read_log.add([ReadEvent(branch, base.snapshot)], ReadKind.READ_IN_PART)
         set_pandas_origin(
             frame, origin.committed(branch, result.snapshot_id, replace(base, merged=theirs))
         )
@@ -89,7 +89,7 @@ def _merge(
     backend, request, base = job.backend, job.request, since.snapshot
     on_base = Job(backend, request.dataset, job.frame, options, frame=True, head=Head.at(base))
     batch = dedup(on_base, transform(on_base, ingest(on_base)))
-    edited = candidate.build(on_base, batch)
+    edited = candidate.build_candidate(on_base, batch)
     if not (request.allow_shrink or request.partial or batch.report.derivation):
         advice = "Check that the frame has all the rows of its base."
         refuse_shrinking(base.table.display_name, edited.parent_rows, edited.rows, advice)

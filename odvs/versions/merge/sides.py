@@ -15,7 +15,7 @@ from odvs.schema.evolution import pair_columns
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column, arrow_schema
-from odvs.storage.read.projection import fill_alike
+from odvs.storage.read.projection import have_same_defaults
 from odvs.storage.read.snapshot_reader import SnapshotReader
 
 
@@ -118,7 +118,7 @@ def touched_rows(
 
 def _reads_alike(base: Head, other: Head) -> bool:
     """Tell whether a row that two heads store in one file reads the same in both, or null."""
-    if base.schema and other.schema and not fill_alike(base.schema, other.schema):
+    if base.schema and other.schema and not have_same_defaults(base.schema, other.schema):
         return False
     pairs = pair_columns(base.columns, other.columns)
     added = {c.field_id for c in other.columns} - {column.field_id for _, column in pairs}

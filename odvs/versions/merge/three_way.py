@@ -13,7 +13,7 @@ from odvs.columnar.metadata import class_names
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import JSON, in_microseconds
 from odvs.columnar.workspace import Workspace
-from odvs.commit.results import Counts
+from odvs.commit.results import RowCounts
 from odvs.errors import RejectedError
 from odvs.names import counted, quoted
 from odvs.storage.metadata.schemas import Column, arrow_schema
@@ -55,7 +55,7 @@ class MergedTable:
     # Each row's place in the head, or NONE for a new one, and whether it is stored as it is.
     head_place: Indices
     stored: Mask
-    counts: Counts
+    counts: RowCounts
     warnings: list[str]
     # Each row's place among their rows, or NONE.
     their_place: Indices
@@ -151,7 +151,7 @@ class ThreeWayMerge:
             MergeSide(columns, self._rules, both.pick(order)),
             place[order],
             (order < len(old)) & (not rewritten),
-            Counts(
+            RowCounts(
                 added=len(fresh) - len(in_head),
                 removed=int((~self._kept[: len(places)]).sum()),
                 changed=int(changed[in_head].sum()),

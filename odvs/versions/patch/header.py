@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import pyarrow as pa
 from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
-from odvs.columnar.logical import Logical
+from odvs.columnar.logical import LogicalType
 from odvs.columnar.logical_changes import contradicts
 from odvs.columnar.nested import child_fields, with_child_fields
 from odvs.columnar.types import JSON, NAMED_TYPES, canonical, type_name, with_leaves
@@ -73,7 +73,7 @@ class _Line(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
-class Origin(_Line):
+class PatchOrigin(_Line):
     """The dataset, version and snapshot that one side of a patch came from.
 
     For a file it is empty, since a path means nothing elsewhere.
@@ -84,7 +84,7 @@ class Origin(_Line):
     snapshot_id: str | None = None
 
     @classmethod
-    def of(cls, snapshot: Snapshot | None) -> "Origin":
+    def of(cls, snapshot: Snapshot | None) -> "PatchOrigin":
         """Describe a snapshot, or with None a file."""
         if snapshot is None:
             return cls()
@@ -92,7 +92,7 @@ class Origin(_Line):
         return cls(dataset=snapshot.table.name, version=version, snapshot_id=str(snapshot.id))
 
 
-class Heading(_Line):
+class PatchColumn(_Line):
     """One column as a patch's header describes it."""
 
     name: str
@@ -102,7 +102,7 @@ class Heading(_Line):
     spelling: str | None = None
 
     @classmethod
-    def of(cls, column: Column) -> "Heading":
+    def of(cls, column: Column) -> "PatchColumn":
         """Describe a column for the header."""
         return cls(
             name=column.name,
@@ -114,7 +114,7 @@ class Heading(_Line):
 
     def column(self, origin: int | None = None) -> Column:
         """Make the column that this describes, with the origin given and no field id."""
-        logical = None if self.logical is None else Logical.parse(json.dumps(self.logical))
+        logical = None if self.logical is None else LogicalType.parse(json.dumps(self.logical))
         kind = parse_type(self.type)
         return Column(self.name, self.label, kind, None, origin, logical, self.spelling)
 
@@ -127,7 +127,7 @@ class Heading(_Line):
         return self
 
 
-class OldHeading(Heading):
+class OldPatchColumn(PatchColumn):
     """A column of the patch's old side, and what becomes of it."""
 
     # The new column that it is, or None if it is dropped.
@@ -153,8 +153,8 @@ class MetadataChange(_Line):
 class PatchHeader(_Line):
     """A patch's header: where its two sides came from, their columns, and the key."""
 
-    source: Origin
-    result: Origin
+    source: PatchOrigin
+    result: PatchOrigin
     # By their new names, the columns that paired the rows.
     key: tuple[str, ...]
     # Present if the dataset's own key changed between the two sides.
@@ -163,8 +163,8 @@ class PatchHeader(_Line):
     metadata: MetadataChange | None = None
     # That of the new side, if its columns say something that is true of those very rows alone.
     fingerprint: str | None = None
-    old: tuple[OldHeading, ...]
-    new: tuple[Heading, ...]
+    old: tuple[OldPatchColumn, ...]
+    new: tuple[PatchColumn, ...]
 
     @classmethod
     def of(cls, before: DiffSide, after: DiffSide, key: tuple[str, ...]) -> "PatchHeader":
@@ -186,19 +186,21 @@ class PatchHeader(_Line):
         metadata = MetadataChange(old=before.metadata, new=after.metadata)
         has_extent = any(column.read_as.extent for column in new)
         return cls(
-            source=Origin.of(source),
-            result=Origin.of(result),
+            source=PatchOrigin.of(source),
+            result=PatchOrigin.of(result),
             key=key,
             rekeyed=rekeyed,
             metadata=None if metadata.old == metadata.new else metadata,
             fingerprint=fingerprint_of_rows(after.rows, new) if has_extent else None,
             old=[
-                OldHeading(
-                    **dict(Heading.of(c)), becomes=becomes.get(c.name), inferred=c.name in inferred
+                OldPatchColumn(
+                    **dict(PatchColumn.of(c)),
+                    becomes=becomes.get(c.name),
+                    inferred=c.name in inferred,
                 )
                 for c in old
             ],
-            new=[Heading.of(column) for column in new],
+            new=[PatchColumn.of(column) for column in new],
         )
 
     @model_validator(mode="after")
@@ -214,7 +216,7 @@ class PatchHeader(_Line):
         return self
 
     @property
-    def was(self) -> dict[str, OldHeading]:
+    def was(self) -> dict[str, OldPatchColumn]:
         """The old form of each column that both sides have, by its new name."""
         return {old.becomes: old for old in self.old if old.becomes is not None}
 

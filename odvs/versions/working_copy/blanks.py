@@ -17,7 +17,7 @@ from odvs.columnar.indices import NONE, Indices, Mask, concat_masks, to_mask
 from odvs.columnar.nested import storage_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import JSON
-from odvs.columnar.workspace import Computed, Piece, Workspace
+from odvs.columnar.workspace import ComputedPiece, Piece, Workspace
 from odvs.engines.local.comparison import compare
 
 
@@ -121,7 +121,7 @@ def _mapped(rows: Rows, names: Sequence[str], change: partial[pa.Array]) -> Rows
         return change(piece.load())
 
     columns = [
-        [Computed(partial(load, piece)) for piece in pieces] if name in names else list(pieces)
+        [ComputedPiece(partial(load, piece)) for piece in pieces] if name in names else list(pieces)
         for name, pieces in zip(rows.names, rows.columns, strict=True)
     ]
     return rows.with_columns(list(rows.schema), columns)

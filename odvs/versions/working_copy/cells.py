@@ -17,7 +17,7 @@ from odvs.backend import Backend
 from odvs.columnar.casting import LossyCastError, cast_field, conform, from_physical, retype
 from odvs.columnar.exact import differs
 from odvs.columnar.indices import Indices
-from odvs.columnar.logical import logical_of, marked
+from odvs.columnar.logical import logical_of, with_logical_type
 from odvs.columnar.logical_changes import contradicts, merge_logical
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import JSON, UUID, physical, widen
@@ -200,7 +200,9 @@ class ParquetCells(FileCells):
         if given is None or not column.has_type:
             return field
         stored = column.read_as
-        return marked(field, given if contradicts(stored, given) else merge_logical(stored, given))
+        return with_logical_type(
+            field, given if contradicts(stored, given) else merge_logical(stored, given)
+        )
 
     def _options(self) -> dict[str, Any]:
         return {"transform": False}

@@ -16,7 +16,7 @@ from odvs.columnar.threads import in_parallel
 from odvs.columnar.types import JSON, type_name, widen
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.cleaning import has_values
-from odvs.ingest.row_order import places_in
+from odvs.ingest.row_order import column_positions
 from odvs.names import counted, quoted, snake_case
 from odvs.schema.column_names import column_labels, match_columns, plain_names, unique_names
 from odvs.schema.evolution import Evolution, evolve, wider_type
@@ -117,7 +117,7 @@ class _CopyReader:
             (),
         )
         schema = arrow_schema(evolution.columns)
-        rows = arrange(rows, places_in(rows, schema), schema, workspace)
+        rows = arrange(rows, column_positions(rows, schema), schema, workspace)
         side = MergeSide(evolution.columns, renamed_rules(base, new_names), rows)
         kept = (
             f"{counted(self._restored, 'cell')} of {self._cells.path.name} kept the blank text, "

@@ -9,9 +9,9 @@ import numpy as np
 from odvs.backend import Backend
 from odvs.columnar.indices import NONE, concat_masks, to_mask
 from odvs.columnar.workspace import Workspace
-from odvs.commit.results import Counts
+from odvs.commit.results import RowCounts
 from odvs.errors import InputError, OdvsError, RejectedError
-from odvs.ingest.row_order import in_order
+from odvs.ingest.row_order import sort_rows
 from odvs.names import listed
 from odvs.provenance import SchemaChange
 from odvs.read_log import only_rewrites
@@ -166,13 +166,13 @@ def _on_base(base: MergeSide, copy: ParsedCopy, workspace: Workspace) -> MergedT
     for name in set(rows.names) - set(shared):
         # A stored row reads as null in a column that its file lacks.
         stored &= concat_masks(to_mask(values.is_null()) for values in rows.arrays(name))
-    counts = Counts(len(found.added), len(found.removed), int(found.changed.sum()))
+    counts = RowCounts(len(found.added), len(found.removed), int(found.changed.sum()))
     every, reordered = np.arange(len(rows)), out_of_order(found.partner)
     if reordered:
         # The dataset's own partitions and sort columns may put it all back.
         layout = checked_layout(side), side.rules.sort_columns
         reordered = out_of_order(
-            in_order(NewRows(rows, found.partner, every), *layout, workspace).parent_place
+            sort_rows(NewRows(rows, found.partner, every), *layout, workspace).parent_place
         )
     return MergedTable(side, found.partner, stored, counts, [], every, reordered=reordered)
 

@@ -108,14 +108,14 @@ RACER = """
 import sys
 from odvs.columnar.workspace import Workspace
 from odvs.settings import load_settings
-from odvs.sources.locations.find import find_files
+from odvs.sources.locations.find import fetch_files
 
 settings = load_settings()
 print(flush=True)
 input()
 for turn in range(30):
     workspace = Workspace(settings.home / "cache" / "scratch", 1 << 20)
-    (file,) = find_files(sys.argv[1], settings, workspace)
+    (file,) = fetch_files(sys.argv[1], settings, workspace)
     lines = file.path.read_text().split()
     print(len(lines), *set(lines))
 """

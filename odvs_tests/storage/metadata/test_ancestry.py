@@ -7,7 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import odvs
-from odvs.storage.metadata.ancestry import CommitLinks, bridged, read_inherited, with_what_they_need
+from odvs.storage.metadata.ancestry import (
+    CommitLinks,
+    commits_to_keep,
+    links_skipping,
+    read_inherited,
+)
 
 
 @st.composite
@@ -36,8 +41,8 @@ def bases(graph, one, other):
 @given(graphs())
 def test_what_is_left_has_the_same_logs_ancestors_and_merge_bases(drawn):
     graph, wanted = drawn
-    kept = with_what_they_need(graph, wanted, ())
-    left = {commit: bridged(graph, commit, graph.keys() - kept) for commit in kept}
+    kept = commits_to_keep(graph, wanted, ())
+    left = {commit: links_skipping(graph, commit, graph.keys() - kept) for commit in kept}
     assert wanted <= kept
     for commit in kept:
         assert reached(left, commit) == reached(graph, commit) & kept
@@ -48,9 +53,9 @@ def test_what_is_left_has_the_same_logs_ancestors_and_merge_bases(drawn):
 
 def test_the_fork_of_a_branch_that_is_merged_and_deleted_is_not_kept():
     graph = {1: CommitLinks(), 2: CommitLinks(1), 3: CommitLinks(1), 4: CommitLinks(2, (3,))}
-    assert with_what_they_need(graph, {4}, ()) == {4}
-    assert with_what_they_need(graph, {3, 4}, ()) == {3, 4}
-    assert with_what_they_need(graph, {2, 3}, ()) == {1, 2, 3}
+    assert commits_to_keep(graph, {4}, ()) == {4}
+    assert commits_to_keep(graph, {3, 4}, ()) == {3, 4}
+    assert commits_to_keep(graph, {2, 3}, ()) == {1, 2, 3}
 
 
 def test_a_damaged_inherited_property_is_named():

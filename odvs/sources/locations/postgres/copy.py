@@ -11,7 +11,7 @@ import pyarrow as pa
 from psycopg import pq, sql
 from pyarrow import csv
 
-from odvs.io.postgres import Connection, Watchdog
+from odvs.io.postgres import Watchdog, WatchedConnection
 
 _BLOCK_BYTES = 8 << 20
 # TLS can hold bytes that the socket no longer shows, so no wait is open-ended.
@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.1
 
 
 def copy_text(
-    connection: Connection, query: sql.Composable, schema: pa.Schema
+    connection: WatchedConnection, query: sql.Composable, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     """Run a query through COPY, and yield its rows in batches, with every value as text.
 
@@ -39,7 +39,7 @@ def copy_text(
         yield from csv.read_csv(pa.BufferReader(block), reading, parsing, converting).to_batches()
 
 
-def _receive_rows(connection: Connection, command: bytes) -> Iterator[list[memoryview]]:
+def _receive_rows(connection: WatchedConnection, command: bytes) -> Iterator[list[memoryview]]:
     """Send a COPY command, and yield its rows, as many at a time as have arrived.
 
     libpq hands them over one by one. psycopg's `Copy` runs Python for each; these iterators do not.

@@ -15,7 +15,7 @@ from psycopg import sql
 
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError, StorageError
-from odvs.io.postgres import IDENTIFY, Connection, Transaction
+from odvs.io.postgres import IDENTIFY, ServerTransaction, WatchedConnection
 from odvs.names import quoted
 from odvs.sources.locations import transfer
 from odvs.sources.locations.cache import named_path
@@ -88,16 +88,16 @@ def table_columns(uri: Uri, plain: bool) -> list[tuple[str, str, str | None]]:
 
 
 @contextmanager
-def connected(source: TableSource, shown: str) -> Iterator[Connection]:
+def connected(source: TableSource, shown: str) -> Iterator[WatchedConnection]:
     """Connect to a source's database, and begin a transaction that only reads."""
     with _postgres_errors(shown), closing(_connect(source)) as connection:
         connection.execute(_BEGIN)
         [row] = connection.execute(IDENTIFY.format(idle_seconds=_IDLE_SECONDS))
-        connection.current = Transaction(*row[:3])
+        connection.current = ServerTransaction(*row[:3])
         yield connection
 
 
-def _connect(source: TableSource) -> Connection:
+def _connect(source: TableSource) -> WatchedConnection:
     """Open a connection with the URI's parameters, and ODVS's timeouts where it gives none."""
     defaults = {
         "fallback_application_name": "odvs",
@@ -106,11 +106,11 @@ def _connect(source: TableSource) -> Connection:
         "keepalives_idle": int(transfer.READ_SECONDS),
     }
     fixed = {"client_encoding": "UTF8", "autocommit": True}
-    return Connection.open(defaults | source.connection | fixed)
+    return WatchedConnection.open(defaults | source.connection | fixed)
 
 
 def _save_text(
-    connection: Connection, table: PostgresTable, path: Path, workspace: Workspace
+    connection: WatchedConnection, table: PostgresTable, path: Path, workspace: Workspace
 ) -> None:
     """Save a table's rows to an Arrow file, with every value as text.
 

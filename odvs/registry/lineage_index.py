@@ -14,7 +14,7 @@ from odvs.provenance import Derivation, provenance_of
 from odvs.registry.database import exists, reading, transaction
 from odvs.registry.records import source_key
 from odvs.registry.tables import derivations, usage
-from odvs.registry.usage import OF_COMMITS, forget_kind, forget_usage, record_usage
+from odvs.registry.usage import COMMIT_USAGE_KINDS, forget_kind, forget_usage, record_usage
 from odvs.settings import Settings
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 
@@ -94,7 +94,7 @@ def rebuild_index(settings: Settings, tables: Iterable[Table]) -> int:
     current_names = {n: table.name for table in every for n in table.snapshots if owners[n] == 1}
     with transaction(settings) as connection:
         connection.execute(derivations.delete().filter_by(namespace=namespace))
-        for kind in OF_COMMITS:
+        for kind in COMMIT_USAGE_KINDS:
             forget_kind(connection, namespace, kind)
         for one in made:
             one.index(connection, namespace, current_names)
@@ -233,7 +233,7 @@ def _index_writer(
     writers = usage.select().filter_by(
         namespace=namespace, dataset=name, role="write", revision=revision
     )
-    for row in connection.execute(writers.where(usage.c.kind.in_(OF_COMMITS))).all():
+    for row in connection.execute(writers.where(usage.c.kind.in_(COMMIT_USAGE_KINDS))).all():
         forget_usage(connection, namespace, row.pipeline, row.kind)
     derivation = derivation_of(snapshot)
     inputs = _input_snapshots(derivation)
