@@ -9,8 +9,6 @@ from playwright.sync_api import expect
 
 from odvs_tests.cli.test_process import ODVS
 from odvs_tests.daemon.running import PATIENCE
-from odvs_tests.daemon.test_ui import browser as browser
-from odvs_tests.daemon.test_ui import page as page
 from odvs_tests.services import free_port, wait_for
 
 

@@ -8,6 +8,8 @@ import pyarrow as pa
 from playwright.sync_api import expect
 
 from odvs_tests.conftest import ROOT
+from odvs_tests.daemon.test_ui import browser as browser
+from odvs_tests.daemon.test_ui import page as page
 from odvs_tests.explorer.browsing import explore as explore
 from odvs_tests.pipelines.conftest import pipeline, rows
 
