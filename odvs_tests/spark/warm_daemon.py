@@ -10,6 +10,8 @@ import sys
 if __name__ == "__main__":
     # Spark puts archives of its sources first, which are compiled at each import.
     sys.path[:] = [path for path in sys.path if not path.endswith((".zip", ".jar"))]
+    # Their importers would read them again before each task.
+    sys.path_importer_cache.clear()
     from pyspark.daemon import manager
 
     # Each SQL session has a daemon of its own, whose workers run no step of ODVS.
