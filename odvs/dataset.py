@@ -7,9 +7,9 @@ from typing import Any, Literal, Unpack
 from odvs.backend import Backend
 from odvs.commit.results import CommitResult
 from odvs.errors import InputError, RejectedError, storage_errors
-from odvs.ingest.commit import refusal_reported, run
 from odvs.ingest.job import Job
-from odvs.ingest.options import CommitOptions, IngestOptions
+from odvs.ingest.request import CommitOptions, IngestOptions
+from odvs.ingest.run import refusal_reported, run
 from odvs.names import table_name
 from odvs.read_log import ReadEvent, read_events
 from odvs.sql.query import Query

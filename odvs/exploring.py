@@ -22,7 +22,7 @@ from odvs.contracts.contract import load_contract
 from odvs.diagnostics import Service, SettingValue
 from odvs.errors import InputError, storage_errors
 from odvs.ingest import benchmark_command, command_line
-from odvs.ingest.options import IngestOptions
+from odvs.ingest.request import IngestOptions
 from odvs.ingest_options import ReadKeywords
 from odvs.lineage.naming import sent_namespace
 from odvs.provenance import Benchmark

@@ -4,7 +4,7 @@ To add one, write a field in one of the three classes of options, and a line in 
 lists of keywords, which exist because editors and type checkers need them written out. These
 follow from `OPTIONS`, and need no edit:
 
-- the validated `IngestRequest`, and how it replaces what is remembered (odvs/ingest/options.py);
+- the validated `IngestRequest`, and how it replaces what is remembered (odvs/ingest/request.py);
 - the stored `DatasetConfig` and the readers' `ReadOptions`, which inherit their fields;
 - the flags of `odvs ingest` (odvs/cli/options.py);
 - the fields of Dagster's declarations and run config (odvs_assets/declarations/options.py);

@@ -19,11 +19,11 @@ from datetime import datetime
 from typing import Protocol
 
 from odvs.commit.results import CommitResult
-from odvs.ingest import commit as _commit
+from odvs.ingest import run as _commit
 from odvs.ingest.batch import Batch
-from odvs.ingest.commit import CommitCheck
 from odvs.ingest.engine import ingest as _ingest
 from odvs.ingest.job import Job
+from odvs.ingest.run import CommitCheck
 from odvs.lineage.runs import Run
 
 __all__ = [

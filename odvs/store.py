@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from odvs.commit.results import CommitResult
     from odvs.commit.transaction import TransactionOptions
     from odvs.dataset import Dataset
-    from odvs.ingest.options import IngestOptions
+    from odvs.ingest.request import IngestOptions
     from odvs.ingest_options import ReadKeywords
     from odvs.lineage.history import LineageSent
     from odvs.maintenance.results import Collected, Compacted, Repaired, Verified

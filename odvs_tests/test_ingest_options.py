@@ -6,7 +6,7 @@ The explorer's form is checked against the flags in odvs_tests/explorer/test_upl
 import typer
 
 from odvs.cli.main import app
-from odvs.ingest.options import IngestOptions, IngestRequest
+from odvs.ingest.request import IngestOptions, IngestRequest
 from odvs.ingest_options import OPTIONS, READ_OPTIONS, DatasetRules, PerCommitOptions, ReadRules
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 

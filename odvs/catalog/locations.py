@@ -23,7 +23,7 @@ from odvs.storage.read.skipping import delete_files_of, file_partition, may_belo
 from odvs.storage.read.snapshot_reader import LiveFile, SnapshotReader
 from odvs.versions.external_datasets import ExternalDataset, dataset_of
 from odvs.versions.revisions import range_major, resolve_in
-from odvs.versions.windows import rows_in_window
+from odvs.versions.window_reads import rows_in_window
 
 Partition = str | Mapping[str, object]
 _SCHEMA_VERSION = re.compile(r"([0-9]{1,9})\.([0-9]{1,9})")

@@ -70,9 +70,10 @@ def reindex(backend: Backend, names: list[str]) -> dict[str, str]:
 
 
 def index_table(backend: Backend, table: Table) -> None:
-    """Bring a table's entry up to date, and store the dataset's constraints in the table.
+    """Create or refresh a table's registry entry.
 
-    A new entry takes its description and tags from the commits.
+    A new entry takes its description and tags from the commits. Constraints that only the entry
+    has, as with a table in format 1, are copied into the table.
     """
     registry = backend.registry
     given = {} if registry.entry(table.name).id else _description_and_tags(table)

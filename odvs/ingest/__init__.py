@@ -1,6 +1,6 @@
 """Ingest: the six steps from a source to a commit.
 
-They are read, transform, dedup, validate, benchmark and commit. Read commit.py first, which runs
+They are read, transform, dedup, validate, benchmark and commit. Read run.py first, which runs
 them in order. Every step takes a `Job` (job.py) and passes on a `Batch` (batch.py). engine.py
 chooses between the local steps in this folder and those in spark/.
 

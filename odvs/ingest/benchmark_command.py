@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from odvs.backend import Backend
 from odvs.errors import InputError
 from odvs.ingest.benchmark import CODECS, compare_codecs
-from odvs.ingest.commit import STEPS, commit
 from odvs.ingest.job import Job
-from odvs.ingest.options import make_request
 from odvs.ingest.read import ingest
+from odvs.ingest.request import make_request
+from odvs.ingest.run import STEPS, commit
 from odvs.ingest.transform import transform
 from odvs.ingest_options import ReadKeywords
 from odvs.names import quoted

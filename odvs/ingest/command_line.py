@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from odvs.errors import InputError
-from odvs.ingest.options import IngestOptions, refuse_unknown
+from odvs.ingest.request import IngestOptions, refuse_unknown
 from odvs.ingest_options import OPTIONS
 from odvs.sources.locations.uris import public_uri
 

@@ -12,8 +12,8 @@ from odvs.backend import Backend
 from odvs.columnar.workspace import Workspace
 from odvs.contracts.contract import load_contract
 from odvs.errors import InputError, RejectedError, storage_errors
-from odvs.ingest.options import CommitOptions, IngestOptions, make_request
 from odvs.ingest.outline import CachedComparison
+from odvs.ingest.request import CommitOptions, IngestOptions, make_request
 from odvs.ingest.target import CommitTarget, find_target
 from odvs.names import quoted
 from odvs.provenance import Derivation

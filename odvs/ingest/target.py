@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from odvs.commit.ref_names import name_taken
 from odvs.errors import InputError, RejectedError
-from odvs.ingest.options import IngestRequest
+from odvs.ingest.request import IngestRequest
 from odvs.ingest.series import Series
 from odvs.names import is_called, namesake_error, quoted
 from odvs.storage.catalog.table_catalog import TableCatalog

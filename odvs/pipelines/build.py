@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from odvs.backend import Backend
 from odvs.commit.results import CommitResult
 from odvs.errors import InputError, NotFoundError, RejectedError, StorageError
-from odvs.ingest import commit
+from odvs.ingest import run
 from odvs.ingest.candidate import LocalCandidate, build_candidate
 from odvs.ingest.engine import ingest, transform
 from odvs.ingest.job import Frame, Job, is_spark_frame
@@ -84,7 +84,7 @@ def publish_outputs(
         options |= {"message": message, "run_id": run_id, "dry_run": dry_run}
         try:
             job = Job(backend, output.dataset, frames[output.table], options, frame=True)
-            return commit.run(job, check)
+            return run.run(job, check)
         except (InputError, RejectedError) as error:
             if "--" in error.remedy.replace("--force", ""):
                 error.remedy += f"\n{_OPTIONS_AS_FIELDS}"

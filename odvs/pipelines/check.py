@@ -154,9 +154,9 @@ def _check_sql(
         return None
     statement.refuse_unrepeatable()
     if not local:
-        from odvs.engines.spark import confined
+        from odvs.engines.spark import sandbox
 
-        confined.check_query(statement.sql, list(wired.sources))
+        sandbox.check_query(statement.sql, list(wired.sources))
         return None
     check_query(statement.sql, wired.sources, ["due"])
     if not all(source in empty_results for source in wired.sources.values()):

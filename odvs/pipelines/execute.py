@@ -25,7 +25,7 @@ from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import SourceRows
 from odvs.sql.query import FixedInput, Origins, run_select, trace_origins
 from odvs.versions.read import as_table
-from odvs.versions.windows import time_column
+from odvs.versions.window_reads import time_column
 
 
 @dataclass(frozen=True)
@@ -151,13 +151,13 @@ class StepRunner:
         """Run a step's query on Spark, or call its application with DataFrames."""
         from pyspark.sql import DataFrame
 
-        from odvs.engines.spark import confined
+        from odvs.engines.spark import sandbox
         from odvs.engines.spark.session import spark_session
 
         if wired.statement:
             # The session is in UTC, so this reads as the same wall clock as on the local engine.
             due = {"due": self._due.replace(tzinfo=UTC)}
-            return confined.run_query(self._settings, wired.statement.sql, tables, due)
+            return sandbox.run_query(self._settings, wired.statement.sql, tables, due)
         result = application.run(tables, Context(self._due, "spark", spark_session(self._settings)))
         if not isinstance(result, DataFrame):
             raise InputError(f"It returned a {type(result).__name__}, not a Spark DataFrame.")

@@ -17,7 +17,7 @@ from odvs.storage.metadata.table import Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.revisions import resolve_in
 from odvs.versions.timeline import Timeline
-from odvs.versions.windows import rows_in_window, time_column
+from odvs.versions.window_reads import rows_in_window, time_column
 
 # These are the formats of Dagster's partition keys for time windows.
 _KEY_FORMATS = {"month": "%Y-%m", "day": "%Y-%m-%d", "hour": "%Y-%m-%d-%H:00"}

@@ -84,8 +84,9 @@ class Registry:
     def constraints(self, name: str, table: Table | None) -> Constraints | None:
         """Return the constraints that a commit to a dataset must satisfy.
 
-        They are the table's own, or the entry's if the table has no constraint log. Returns None
-        for an external dataset that has no table.
+        These are its keys, foreign keys and SQL checks. They come from the table's properties or,
+        for a table in format 1, from its registry entry. Returns None for an external dataset that
+        has no table.
         """
         row = self._row(name)
         if row and row["external"]:

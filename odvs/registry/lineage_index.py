@@ -186,7 +186,7 @@ def _read_pairs(settings: Settings, query: sa.Select[Any, Any]) -> list[tuple[st
 
 
 def _newest_run(table: Table, branch: str) -> Snapshot | None:
-    """Find a branch's newest commit by a query or a Dagster run.
+    """Find a branch's newest commit that holds a query's result or that a Dagster run made.
 
     For a branch other than main, the commits that it shares with main do not count.
     """

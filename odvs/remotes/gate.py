@@ -88,12 +88,12 @@ class LinkedDatasets(ExitStack):
         self._relied_on[name] = as_parent or self._relied_on.get(name, False)
 
     def confirm(self) -> None:
-        """Raise CommitConflictError if a dataset that was relied on has changed at the remote.
+        """Rewrite the remote index of each dataset that this push's foreign keys were checked on.
 
-        Call this just before the push lands.
-
-        Writing each index again makes a push of that dataset start again, so of two that did not
-        see each other, one loses. A parent's index then names the dataset that refers to it.
+        Call this just before the push lands. It raises CommitConflictError if such a dataset has
+        changed since the check. The write also makes a concurrent push of that dataset start
+        again, so two pushes cannot each break a foreign key unseen by the other. A dataset that is
+        referred to gets this one's name added to its index.
         """
         for name, as_parent in self._relied_on.items():
             index = self._index(name)

@@ -25,7 +25,7 @@ from odvs.sources.manifest import SourceRows
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.revisions import resolve
-from odvs.versions.windows import rows_in_window, time_column
+from odvs.versions.window_reads import rows_in_window, time_column
 
 # For each column of a result, the tables and columns that it comes from.
 Origins = dict[str, list[tuple[str, str]]]

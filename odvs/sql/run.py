@@ -11,7 +11,7 @@ import pyarrow as pa
 from odvs.backend import Backend
 from odvs.engines.local.query import one_select, run_query, table_names
 from odvs.errors import InputError
-from odvs.ingest.options import is_spark
+from odvs.ingest.request import is_spark
 from odvs.names import quoted
 from odvs.pins.pin import pinned_revision
 from odvs.sql.result import QueryResult

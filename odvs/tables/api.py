@@ -10,7 +10,7 @@ from typing import Unpack
 from odvs.backend import Backend
 from odvs.commit.transaction import TransactionOptions
 from odvs.errors import InputError, storage_errors
-from odvs.ingest.options import refuse_unknown
+from odvs.ingest.request import refuse_unknown
 from odvs.pins.lock_file import lock_path
 from odvs.storage.metadata.table import MAIN
 from odvs.tables import lifecycle

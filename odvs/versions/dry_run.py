@@ -11,10 +11,10 @@ from odvs.columnar.types import type_name
 from odvs.commit.results import CommitResult
 from odvs.errors import ConflictError, InputError
 from odvs.ingest.candidate import LocalCandidate
-from odvs.ingest.commit import commit, prepare, refusal_reported, run
 from odvs.ingest.engine import candidate_for
 from odvs.ingest.job import Job
-from odvs.ingest.options import IngestOptions
+from odvs.ingest.request import IngestOptions
+from odvs.ingest.run import commit, prepare, refusal_reported, run
 from odvs.names import quoted
 from odvs.versions.diff.compare import diff_delivery
 from odvs.versions.diff.operands import DiffSide

@@ -10,7 +10,7 @@ from odvs.backend import Backend
 from odvs.commit.ref_names import require_ref
 from odvs.commit.transaction import SnapshotContent, Transaction, TransactionOptions, with_warnings
 from odvs.errors import InputError, RejectedError
-from odvs.ingest.options import refuse_unknown
+from odvs.ingest.request import refuse_unknown
 from odvs.names import quoted
 from odvs.read_log import only_rewrites
 from odvs.storage.metadata.field_definitions import as_restored

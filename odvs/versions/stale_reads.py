@@ -14,7 +14,7 @@ from odvs.read_log import FOR_FILES, FOR_FRAMES, FOR_SOME_ROWS, ReadEvent, ReadK
 from odvs.storage.metadata.table import Snapshot
 from odvs.versions.frame_origins import EditBase, FrameOrigin, set_pandas_origin
 from odvs.versions.log import in_effect
-from odvs.versions.windows import differing_rows
+from odvs.versions.window_reads import differing_rows
 
 
 class StaleReadError(RejectedError):

@@ -15,7 +15,7 @@ from odvs.storage.metadata.commit_metadata import SnapshotSummary
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.log import Info, LogEntry, describe, log_entry
-from odvs.versions.windows import differing_rows, distinct_times, rows_in_window, time_column
+from odvs.versions.window_reads import differing_rows, distinct_times, rows_in_window, time_column
 
 # Of two snapshots that are compared: the rows that the newer has lost, or those that it gained.
 Side = Literal["lost", "gained"]

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import odvs
-from odvs.engines.spark import confined
+from odvs.engines.spark import sandbox
 from odvs.engines.spark.failures import interruptible
 from odvs.engines.spark.frames import stream_to_driver
 from odvs.engines.spark.statements import statements, table_names
@@ -227,10 +227,10 @@ def test_pipeline_sql_reaches_no_file_and_no_java(store, sales, tmp_path, monkey
         with pytest.raises(odvs.InputError):
             store.pipelines.create(pipeline(text=query, engine="spark"))
     # The session holds by itself, should the check of the text miss something.
-    monkeypatch.setattr(confined, "check_query", lambda *_: None)
+    monkeypatch.setattr(sandbox, "check_query", lambda *_: None)
     tables = {"cafe_sales": store.read("cafe_sales").to_spark()}
-    assert confined.run_query(store.settings, "SELECT * FROM cafe_sales", tables, {}).count() == 3
+    assert sandbox.run_query(store.settings, "SELECT * FROM cafe_sales", tables, {}).count() == 3
     for query in queries:
         with pytest.raises(odvs.InputError):
-            confined.run_query(store.settings, query, tables, {})
+            sandbox.run_query(store.settings, query, tables, {})
     assert store.sql(queries[2], engine="spark").to_arrow()[0].to_pylist() == ["1"] * 3

@@ -17,7 +17,7 @@ import httpx
 from odvs.catalog.hub.features import SHARDS
 from odvs.errors import InputError, StorageError
 from odvs.io.retry import TransientError
-from odvs.sources.locations.http import retry_after_seconds
+from odvs.sources.locations.http_client import retry_after_seconds
 from odvs.sources.locations.hub.fetch import hub_endpoint, not_the_hub
 from odvs.sources.locations.transfer import retry_transfer
 from odvs.sources.locations.uris import public_uri

@@ -8,7 +8,7 @@ from odvs.columnar.workspace import Workspace
 from odvs.engines.spark.blocks import ORDER, Block, TaggedRows
 from odvs.engines.spark.cluster import Cluster
 from odvs.storage.metadata.head import Head
-from odvs.storage.read.shares import FileSplit, read_split
+from odvs.storage.read.splits import FileSplit, read_split
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -26,17 +26,17 @@ class Scan:
     size: int
 
 
-def scan_shares(cluster: Cluster, head: Head, shares: Sequence[FileSplit], kind: object) -> Scan:
-    """Have the executors read these shares of a snapshot, as blocks of the given kind."""
+def scan_shares(cluster: Cluster, head: Head, splits: Sequence[FileSplit], kind: object) -> Scan:
+    """Have the executors read these splits of a snapshot, as blocks of the given kind."""
     block_bytes = cluster.block_bytes
 
     def read(_: int, groups: Iterable[list[FileSplit]], workspace: Workspace) -> Iterator[Block]:
-        for share in (share for group in groups for share in group):
-            rows, addresses = read_split(share, head, workspace)
+        for split in (split for group in groups for split in group):
+            rows, addresses = read_split(split, head, workspace)
             yield from TaggedRows(rows, {ORDER: addresses}).blocks(block_bytes, kind)
 
-    sizes = [share.size * _EXPANSION for share in shares]
-    groups = group_by_size(shares, sizes, sum(sizes) / cluster.tasks_for(sum(sizes)))
+    sizes = [split.size * _EXPANSION for split in splits]
+    groups = group_by_size(splits, sizes, sum(sizes) / cluster.tasks_for(sum(sizes)))
     return Scan(cluster.apply(cluster.spread(groups), read), sum(sizes))
 
 

@@ -33,8 +33,8 @@ from odvs.ingest.window import Window
 from odvs.ingest.window_rules import with_later_columns
 from odvs.schema.renames import chosen_renames, judge_renames, pairing_columns, possible_renames
 from odvs.storage.metadata.schemas import arrow_schema
-from odvs.storage.read.shares import splits_of
 from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.read.splits import splits_of
 
 # The kinds of block: rows of the head, rows of the version, and addresses of rows that go.
 _OLD, VERSION, DEAD = "old", "version", "dead"

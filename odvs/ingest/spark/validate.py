@@ -28,8 +28,8 @@ from odvs.sources.manifest import RowPositions
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import arrow_schema
 from odvs.storage.metadata.table import Snapshot
-from odvs.storage.read.shares import splits_of
 from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.read.splits import splits_of
 
 Result = TypeVar("Result")
 

@@ -25,7 +25,7 @@ from odvs.ingest_options import Codec
 from odvs.storage.files.table_files import NewFiles, TableFiles
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.partitioning import PartitionColumn, partition_values
-from odvs.storage.read.shares import FileSplit, splits_of
+from odvs.storage.read.splits import FileSplit, splits_of
 from odvs.storage.write.difference import (
     MAX_DELETE_FILES,
     DifferenceWriter,

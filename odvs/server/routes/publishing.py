@@ -111,7 +111,11 @@ def list_locations(entry: Dataset, store: Store) -> list[AssetLocation]:
 def register_location(
     entry: Dataset, number: _SchemaNumber, body: Place, store: Store, partition: _Partition = None
 ) -> AssetLocation:
-    """Register where a schema version of an external dataset is stored. Nothing there is read."""
+    """Record where the files of an external dataset lie, for one version of its schema.
+
+    An external dataset is one that the registry lists but ODVS does not store. Its files are not
+    opened.
+    """
     path = f"{entry.stored_name}@{number}"
     return store.registry.register_location(path, partition=partition, **dict(body))
 

@@ -182,7 +182,10 @@ class Inference:
     def _try_type(
         self, pieces: Sequence[Piece], kind: pa.DataType, marks: tuple[str, ...]
     ) -> InferredColumn | None:
-        """Convert a column to `kind`, with its marks as nulls, or return None unless all fit."""
+        """Parse a text column as `kind`, or return None if any value is not of that type.
+
+        `marks` are the words for a missing value, such as N/A, which become null.
+        """
         marks = _marks_for(kind, marks)
         parsed, marked, moved = [], 0, False
         # Arrow is slow to refuse many values, so a few go first, until one of them has fitted.

@@ -30,7 +30,7 @@ def fetch_files(
 
         return fetch_objects(remote, settings, workspace, only)
     if remote.kind == "http":
-        from odvs.sources.locations.web import fetch_url
+        from odvs.sources.locations.url import fetch_url
 
         return fetch_url(remote, settings, workspace, only)
     if remote.kind == "hf_hub":

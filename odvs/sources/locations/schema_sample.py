@@ -107,8 +107,8 @@ def _open_url(
     uri: Uri, settings: Settings, vet: AddressCheck
 ) -> Iterator[tuple[str, io.RawIOBase]]:
     """Open a URL for reading by ranges, or else as a stream, and yield its file name and it."""
-    from odvs.sources.locations.http import check_status, file_name, http_client, requesting
-    from odvs.sources.locations.web import authorization, checked_url
+    from odvs.sources.locations.http_client import check_status, file_name, http_client, requesting
+    from odvs.sources.locations.url import authorization, checked_url
 
     url, shown = checked_url(uri), uri.public
     headers = authorization(uri) | {"Accept-Encoding": "identity"}

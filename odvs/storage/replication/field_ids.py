@@ -78,7 +78,7 @@ def field_keys(table: Table) -> dict[int, str]:
 
 
 def was_replicated(table: Table) -> bool:
-    """Tell whether a table was ever pushed or fetched. Both store its fields' keys."""
+    """Tell whether a table was ever pushed or fetched, by the properties that this leaves."""
     return any(name.startswith(FIELD_KEY) for name in table.raw.properties)
 
 

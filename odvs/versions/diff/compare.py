@@ -10,7 +10,7 @@ from odvs.backend import Backend
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import compare
 from odvs.errors import InputError
-from odvs.ingest.options import is_spark
+from odvs.ingest.request import is_spark
 from odvs.names import require_column
 from odvs.schema.evolution import pair_columns, schema_changes
 from odvs.sources.locations.uris import public_uri

@@ -28,8 +28,8 @@ from odvs.ingest.spark.type_samples import (
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import Snapshot
-from odvs.storage.read.shares import splits_of, unshared
 from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs.storage.read.splits import splits_of, unshared
 from odvs.versions.diff.file_operands import columns_of, file_job
 from odvs.versions.diff.operands import DiffSide, Operand, share_files
 from odvs.versions.diff.result import DifferingRows

@@ -6,7 +6,7 @@ from contextlib import suppress
 from odvs.backend import Backend
 from odvs.commit.transaction import Transaction, with_warnings
 from odvs.errors import InputError
-from odvs.ingest.options import refuse_unknown
+from odvs.ingest.request import refuse_unknown
 from odvs.names import quoted
 from odvs.storage.metadata.alterations import (
     merged_schema,

@@ -45,9 +45,10 @@ class ColumnMatch:
         return self.base is not None and None in self.sides
 
     def merged(self, resolver: ConflictResolver) -> Column:
-        """Merge the column's name, label and type, and put conflicts to the resolver.
+        """Merge the two sides' name, source header and type for this column.
 
-        The result has no field id if its values have to be written anew.
+        The resolver settles any conflict. If the new type cannot be read from our data files, the
+        result has no Iceberg field id, so that the commit writes the column anew.
         """
         ours, theirs = self.ours or self.theirs, self.theirs or self.ours
         assert ours is not None and theirs is not None, "a column that stays has a side"

@@ -9,10 +9,10 @@ from odvs.columnar.rows import Rows
 from odvs.commit.results import CommitResult
 from odvs.errors import InputError
 from odvs.ingest import candidate
-from odvs.ingest.commit import run, transaction_for
 from odvs.ingest.engine import dedup, ingest, transform
 from odvs.ingest.job import Job
-from odvs.ingest.options import CommitOptions
+from odvs.ingest.request import CommitOptions
+from odvs.ingest.run import run, transaction_for
 from odvs.ingest.shrink_guard import refuse_shrinking
 from odvs.read_log import ReadEvent, ReadKind
 from odvs.storage.metadata.head import Head

@@ -11,7 +11,7 @@ from odvs.columnar.indices import NONE
 from odvs.commit.schema_rules import check_schema_changes
 from odvs.commit.transaction import Transaction, with_warnings
 from odvs.errors import RejectedError
-from odvs.ingest.options import refuse_unknown
+from odvs.ingest.request import refuse_unknown
 from odvs.names import counted, find_column, listed, quoted
 from odvs.schema.evolution import pair_columns, schema_changes
 from odvs.storage.metadata.commit_metadata import DatasetConfig

@@ -5,7 +5,7 @@ from odvs.commit.schema_rules import check_schema_changes
 from odvs.commit.transaction import Transaction
 from odvs.contracts.keys import refuse_shared_keys
 from odvs.errors import ConflictError, InputError, OdvsError, RejectedError
-from odvs.ingest.options import refuse_unknown
+from odvs.ingest.request import refuse_unknown
 from odvs.ingest.shrink_guard import refuse_shrinking
 from odvs.names import counted, quoted
 from odvs.storage.metadata.head import Head

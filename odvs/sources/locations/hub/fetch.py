@@ -31,7 +31,7 @@ from odvs.settings import Settings
 from odvs.sources.locations.cache import CachedFile, DownloadCache, named_path
 from odvs.sources.locations.found import FetchedFile, narrow_files
 from odvs.sources.locations.hive import Partition, partition_of
-from odvs.sources.locations.http import check_status, http_client, requesting, save_body
+from odvs.sources.locations.http_client import check_status, http_client, requesting, save_body
 from odvs.sources.locations.hub.layout import CONVERTED, HubLayout, refuse_partial, unreadable_card
 from odvs.sources.locations.patterns import select
 from odvs.sources.locations.transfer import fetch_all, retry_transfer

@@ -1,4 +1,4 @@
-"""Splitting a snapshot into shares of one data file each, which Spark's tasks read on their own."""
+"""Cutting a snapshot into splits of one data file each, which Spark's tasks read on their own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ class FileSplit:
         return self.file.file_size_in_bytes
 
     def live(self, files: TableFiles) -> Mask:
-        """Flag the file's rows that belong to this share.
+        """Flag the file's rows that belong to this split.
 
         Those are not deleted and, if `deletes_elsewhere` is set, not held by the other snapshot.
         """
@@ -52,7 +52,7 @@ class FileSplit:
 
 
 def splits_of(reader: SnapshotReader) -> list[FileSplit]:
-    """Split a snapshot into one share for each data file, in the order of `reader.files`."""
+    """Split a snapshot into one split for each data file, in the order of `reader.files`."""
     return [
         FileSplit(file.entry.data_file, start, reader.deletes_covering(file))
         for file, start in zip(reader.files, reader.starts.tolist(), strict=False)
@@ -60,19 +60,19 @@ def splits_of(reader: SnapshotReader) -> list[FileSplit]:
 
 
 def unshared(own: Sequence[FileSplit], other: Sequence[FileSplit]) -> list[FileSplit]:
-    """Narrow one snapshot's shares to the rows that `other` lacks in that file and position."""
-    theirs = {share.file.file_path: share.deletes for share in other}
+    """Narrow one snapshot's splits to the rows that `other` lacks in that file and position."""
+    theirs = {split.file.file_path: split.deletes for split in other}
     return [
-        replace(share, deletes_elsewhere=deletes)
-        for share in own
-        if (deletes := theirs.get(share.file.file_path)) is None
-        or not set(deletes) <= set(share.deletes)
+        replace(split, deletes_elsewhere=deletes)
+        for split in own
+        if (deletes := theirs.get(split.file.file_path)) is None
+        or not set(deletes) <= set(split.deletes)
     ]
 
 
-def read_split(share: FileSplit, head: Head, workspace: Workspace) -> tuple[Rows, Indices]:
-    """Read a share's live rows in the head's columns, and return them with their addresses."""
-    assert head.table is not None and head.schema is not None, "a share is part of a table"
-    live = np.flatnonzero(share.live(head.table.files))
-    rows = scan([share.file], np.ones(1, bool), head.columns, head.schema, head.table, workspace)
-    return (rows if len(live) == len(rows) else rows.pick(live)), share.start + live
+def read_split(split: FileSplit, head: Head, workspace: Workspace) -> tuple[Rows, Indices]:
+    """Read a split's live rows in the head's columns, and return them with their addresses."""
+    assert head.table is not None and head.schema is not None, "a split is part of a table"
+    live = np.flatnonzero(split.live(head.table.files))
+    rows = scan([split.file], np.ones(1, bool), head.columns, head.schema, head.table, workspace)
+    return (rows if len(live) == len(rows) else rows.pick(live)), split.start + live

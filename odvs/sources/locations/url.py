@@ -14,7 +14,7 @@ from odvs.errors import InputError
 from odvs.settings import Settings
 from odvs.sources.locations.cache import CachedFile, DownloadCache, named_path
 from odvs.sources.locations.found import FetchedFile, narrow_files
-from odvs.sources.locations.http import (
+from odvs.sources.locations.http_client import (
     check_status,
     file_name,
     header_time,
