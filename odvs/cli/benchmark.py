@@ -10,6 +10,7 @@ import odvs
 from odvs.cli.options import Json, Source, as_keywords, one_source, with_ingest_flags
 from odvs.cli.output import count, print_json, print_table, size
 from odvs.ingest_options import READ_OPTIONS
+from odvs.io.files import write_user_file
 from odvs.option_text import split_list
 from odvs.terminal import say
 
@@ -60,11 +61,8 @@ def benchmark(
     else:
         _print_benchmark(result)
     if output is not None:
-        try:
-            output.parent.mkdir(parents=True, exist_ok=True)
-            output.write_text(json.dumps(result.to_dict(), indent=2) + "\n", encoding="utf-8")
-        except OSError as error:
-            raise odvs.StorageError(f"{output} cannot be written: {error.strerror}.") from error
+        with write_user_file(output) as file:
+            file.write(json.dumps(result.to_dict(), indent=2).encode() + b"\n")
 
 
 def _print_benchmark(result: "odvs.Benchmark") -> None:

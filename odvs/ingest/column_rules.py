@@ -11,6 +11,7 @@ from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
 from odvs.ingest.window import Window, holds_times
 from odvs.names import listed, quoted, require_column
+from odvs.sources.manifest import TYPED_FORMATS
 from odvs.storage.metadata.partitioning import PartitionColumn
 
 
@@ -103,9 +104,7 @@ def _check_text_order(job: Job, batch: Batch, name: str) -> str:
         f"Column {quoted(name)} is text, so the newest row is the one that sorts last: "
         '"9" is newer than "10".'
     )
-    typed = all(
-        file.format in ("parquet", "arrow", "orc", "frame") for file in batch.report.sources
-    )
+    typed = all(file.format in TYPED_FORMATS for file in batch.report.sources)
     declared = not batch.rules.types.keys().isdisjoint({name, "*"})
     in_use = job.head.rules.newest_by == name and any(
         column.name == name and column.type == pa.string() for column in job.head.columns

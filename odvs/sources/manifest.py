@@ -15,6 +15,8 @@ from odvs.columnar.indices import Indices
 from odvs.columnar.rows import Rows
 
 Format = Literal["csv", "parquet", "arrow", "orc", "json", "jsonl", "excel", "frame"]
+# The formats that declare their columns' types, so that none is inferred.
+TYPED_FORMATS = ("parquet", "arrow", "orc", "frame")
 
 
 class SourceFile(BaseModel):

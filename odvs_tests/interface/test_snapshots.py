@@ -32,6 +32,8 @@ MODULES = (
 )
 # Programs only pass these from one step to the next, so just the documented members are pinned.
 OPAQUE = {"Job": (), "Batch": ("load", "save")}
+# Programs make these themselves. ODVS makes the other classes, or pydantic their constructors.
+CONSTRUCTED = ("Input", "Query", "RegistryClient", "Series", "Window")
 
 
 def assert_unchanged(name, lines):
@@ -109,6 +111,8 @@ def test_python_names_and_signatures():
             is_error = issubclass(thing, BaseException)
             bases = [b.__name__ for b in thing.__mro__[1:] if is_error and b.__name__ in dir(odvs)]
             lines.append(f"class {name}" + (f"({', '.join(bases)})" if bases else ""))
+            if thing.__name__ in CONSTRUCTED:
+                lines.append(f"    __init__{signature_of(thing)}")
             lines += [f"    {member}{shape}" for member, shape in members_of(thing).items()]
         else:
             lines.append(name + (signature_of(thing) if inspect.isfunction(thing) else ""))
@@ -136,7 +140,7 @@ def test_commands_and_flags():
             text += " VALUE" if is_option and not parameter.is_flag else ""
             text += " repeated" if parameter.multiple or parameter.nargs == -1 else ""
             text += " required" if parameter.required else ""
-            if parameter.default not in (None, False, (), []):
+            if parameter.default is not False and parameter.default not in (None, (), []):
                 text += f" default{default_of(parameter.default)}"
             (options if is_option else arguments).append(f"    {text}")
         lines += [words, *arguments, *sorted(options)]

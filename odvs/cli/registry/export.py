@@ -61,7 +61,7 @@ def rebuild(as_json: Json = False) -> None:
     else:
         say(f"Indexed {count(rebuilt.indexed, 'dataset')}; {len(rebuilt.added):,} had no entry")
         for name in rebuilt.hidden:
-            say(f"Hid {name}, which the catalog does not have")
+            say(f"Hid {name}, which the Iceberg catalog does not have")
     if rebuilt.failed:
         raise typer.Exit(odvs.StorageError.exit_status)
 

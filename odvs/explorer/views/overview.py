@@ -198,7 +198,7 @@ def _column_note_inputs(original: Entry, draft: session.FormDraft) -> dict[str, 
 def _delete_button(entry: Entry) -> None:
     """Draw the button that deletes an external dataset's entry after a confirmation."""
     with st.popover("Delete", icon=":material/delete:"):
-        markup.say("This removes the entry from the catalog. The source is not touched.")
+        markup.say("This removes the entry from the registry. The source is not touched.")
         # The revision is in the key, so a click on an entry that has changed since does nothing.
         if st.button("Delete the entry", type="primary", key=f"delete:{entry.id}:{entry.revision}"):
             with session.errors_as_message():
