@@ -79,7 +79,7 @@ class Dataset:
         **options: Unpack[IngestOptions],
     ) -> CommitResult:
         """Run a file or glob through the pipeline and commit it. `force` is as for `commit`."""
-        from odvs.versions.exported_files import STALE_EXPORT_REMEDY, advance_export, exported_head
+        from odvs.versions.exported_files import STALE_EXPORT_REMEDY, advance_export, export_origin
         from odvs.versions.working_copy.ingest import advance_checkout, ingested_copy
 
         with refusal_reported(self._backend, self.name, source, options), storage_errors():
@@ -88,11 +88,12 @@ class Dataset:
             read = (
                 [] if force or not file else [ReadEvent(job.request.branch, file.base(job.backend))]
             )
-            exported = None if force or file else exported_head(job)
+            exported = None if force or file else export_origin(job)
         if file is None:
-            origin = FrameOrigin.of([exported] if exported else ())
-            result = self._run(job, None, origin, force, STALE_EXPORT_REMEDY if exported else None)
-            advance_export(job, result)
+            origin = FrameOrigin.of() if exported is None else exported
+            remedy = None if exported is None else STALE_EXPORT_REMEDY
+            result = self._run(job, None, origin, force, remedy)
+            advance_export(job, result, force)
             return result
         remedy = (
             f"odvs commit {file.name} merges the file's edits into that work. To overwrite it, run "

@@ -6,9 +6,10 @@ Storage keeps a provenance as JSON in the commit's metadata file. `provenance_of
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue, field_validator
+from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, field_validator
 from pydantic_core import from_json, to_json
 
+from odvs.errors import NewerFormatError
 from odvs.names import quoted
 from odvs.results import Result, SnapshotId
 from odvs.sources.manifest import SourceFile
@@ -232,4 +233,11 @@ def provenance_of(snapshot: Snapshot | None) -> Provenance:
     The result is empty for no commit, for another engine's, or if the metadata is lost.
     """
     metadata = snapshot.commit_metadata if snapshot else None
-    return Provenance.model_validate(metadata.provenance if metadata else {})
+    try:
+        return Provenance.model_validate(metadata.provenance if metadata else {})
+    except ValidationError as error:
+        field = ".".join(map(str, error.errors()[0]["loc"]))
+        raise NewerFormatError(
+            f"A commit records a value for {field} that this release does not know.",
+            "A later release has written it. Upgrade ODVS.",
+        ) from None

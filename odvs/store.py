@@ -141,6 +141,7 @@ class Store:
         """Write a revision as .csv, .jsonl, .parquet or .xlsx; `-` is CSV on standard output."""
         from odvs.versions.export import export
         from odvs.versions.exported_files import remember_export
+        from odvs.versions.user_files import file_path
 
         pinned = self._pinned(revision)
         # Looked up first, so that a commit in between counts as unseen.
@@ -150,7 +151,7 @@ class Store:
         for how in (ReadKind.EXPORTED, ReadKind.READ_IN_PART):
             self._backend.read_log.add(reads, how)
         if exported.output != "-":
-            remember_export(self._backend, exported.output, reads[0])
+            remember_export(self._backend, file_path(output), reads[0])
         return exported
 
     @storage_errors()

@@ -2,7 +2,9 @@ import json
 import zipfile
 
 import pyarrow as pa
+import pytest
 
+import odvs
 from odvs.provenance import Provenance, provenance_of
 from odvs_tests.faults.test_format_1 import ARCHIVE
 
@@ -38,3 +40,12 @@ def test_each_action_stores_the_parts_that_it_has(store):
     assert [record["incremental"] for record in records] == [False, True, True, False, False]
     assert (create["source"], create["lineage"].keys()) == (None, {"run_id", "job", "started"})
     assert undo["lineage"]["location"] == "."
+
+
+def test_a_format_from_a_later_release_asks_for_an_upgrade(store, write):
+    store.ingest(write("a.csv", "n\n1\n"), "t")
+    snapshot = store._backend.catalog.load("t").ref("main")
+    snapshot.commit_metadata.provenance["sources"][0]["format"] = "later"
+
+    with pytest.raises(odvs.StorageError, match=r"sources\.0\.format.*\s.*Upgrade ODVS"):
+        provenance_of(snapshot)

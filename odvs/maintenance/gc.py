@@ -23,6 +23,7 @@ from odvs.storage.metadata import expiry
 from odvs.storage.metadata.adoption import shares_files
 from odvs.storage.metadata.table import FORMAT_KEY, MAIN, Table
 from odvs.storage.write.staging import abandoned_stages
+from odvs.versions.exported_files import forget_deleted_exports
 
 
 def gc(
@@ -73,6 +74,8 @@ def gc(
         work += [partial(sweep_folders, catalog, dry_run)]
         work += [partial(sweep_cache, settings, dry_run)]
         parts = [_despite_failure(part, failures) for part in work]
+        if not dry_run:
+            forget_deleted_exports(backend)
     report = Collected(
         dry_run=dry_run,
         datasets=datasets,

@@ -93,6 +93,9 @@ def read_graph(folder: Path, pipelines: Iterable[Pipeline], without: str) -> Dep
     graph = DependencyGraph()
     for path in declaration_files(folder):
         fields = readable_declaration_fields(path)
+        # Those who do not use Dagster may keep other files there, such as contracts.
+        if fields and fields.keys().isdisjoint({"name", "source", "deliveries", "sql", "external"}):
+            continue
         table, given = table_name(declared_name(path, fields)), fields.get("inputs")
         if "external" in fields and not fields.keys() & {"source", "deliveries", "sql"}:
             graph.datasets.add(table)

@@ -31,8 +31,9 @@ _MAX_KNOWN_EQUAL = 10_000
 def input_has_changed(history: Timeline, read: int | None, now: int, window: Window | None) -> bool:
     """Tell whether an input differs between the snapshot that was `read` and the one it has `now`.
 
-    It does if the rows differ in value, within the window if there is one, or if a whole input has
-    other columns. So a compaction changes nothing. A snapshot that is gone counts as different.
+    It does if the rows differ in value or order, within the window if there is one, or if a whole
+    input has other columns. So a compaction changes nothing. A snapshot that is gone counts as
+    different.
     """
     if read is None or read not in history:
         return True
@@ -41,6 +42,8 @@ def input_has_changed(history: Timeline, read: int | None, now: int, window: Win
         return False
     schemas = {history.entry(snapshot).schema_version for snapshot in (read, now)}
     if (window is None and len(schemas) > 1) or history.differs(read, now, window):
+        return True
+    if history.is_rearranged(read, now, window):
         return True
     if len(_known_equal) >= _MAX_KNOWN_EQUAL:
         _known_equal.clear()

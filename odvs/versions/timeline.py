@@ -8,9 +8,11 @@ from odvs.backend import Backend
 from odvs.columnar.preview import preview
 from odvs.columnar.rows import Rows
 from odvs.contracts.constraints import ConstraintCheck
+from odvs.engines.local.matching import rows_differ
 from odvs.errors import storage_errors
 from odvs.ingest.series import Series, delivery_of, stem
 from odvs.ingest.window import Window
+from odvs.read_log import only_rewrites
 from odvs.storage.metadata.commit_metadata import SnapshotSummary
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
@@ -142,6 +144,25 @@ class Timeline:
         An unknown `old` has no rows. `window` and `only` narrow the rows that count.
         """
         return any(len(rows) for _, rows in self._differing(old, new, window, only))
+
+    @storage_errors()
+    def is_rearranged(self, old: int, new: int, window: Window | None = None) -> bool:
+        """Tell whether two snapshots with the same rows have them, or their columns, otherwise.
+
+        Order and types count. For a window, columns that were added since do not.
+        """
+        before, after = self._table.snapshots[old], self._table.snapshots[new]
+        between = [self._table.snapshots[n] for n in after.reachable() ^ before.reachable()]
+        # A compaction may sort the rows, and is no change all the same.
+        if all(only_rewrites(c) or _misses_window(c, window) for c in between):
+            return False
+        names = [column.name for column in before.columns]
+        kept = [c for c in after.columns if window is None or c.name in names]
+        if [(c.name, c.type) for c in kept] != [(c.name, c.type) for c in before.columns]:
+            return True
+        readers = (SnapshotReader(s, self._backend.workspace()) for s in (before, after))
+        left, right = (r.rows_at(rows_in_window(r, r.addresses, window)) for r in readers)
+        return len(left) != len(right) or bool(rows_differ(left, right.select(names)).any())
 
     @storage_errors()
     def changed_times(

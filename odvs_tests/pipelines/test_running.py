@@ -181,6 +181,22 @@ def test_on_change_follows_a_new_column_that_has_no_values(store, pipelines, sal
     assert "note" in store.read("totals").to_arrow().column_names
 
 
+@pytest.mark.parametrize(
+    "reads", ["sales", {"dataset": "sales", "partition": "2024-03", "column": "day"}]
+)
+def test_on_change_follows_the_order_of_rows_and_columns(store, pipelines, sales, daemon, reads):
+    pipelines.create(pipeline(text="FROM sales LIMIT 1", reads={"sales": reads}, on_change=True))
+    daemon()
+    first = store.read("totals").to_arrow()
+
+    commit(store, "sales", **{name: values[::-1] for name, values in SALES.items()})
+    assert [daemon(), daemon()] == [["totals"], []]
+    assert store.read("totals").to_arrow() != first
+
+    commit(store, "sales", **{name: values[::-1] for name, values in reversed(SALES.items())})
+    assert [daemon(), daemon()] == [["totals"], []]
+
+
 def test_runs_take_turns_until_one_falls_silent(store, pipelines, sales, daemon):
     pipelines.create(pipeline())
     now = datetime.now(UTC)

@@ -63,6 +63,12 @@ def uses(store, dataset):
         return uses_of(stored.connection, stored.namespace, dataset)
 
 
+def test_a_contract_among_the_declarations_claims_no_dataset(pipelines, sales, write):
+    write("datasets/totals.yaml", "columns: [{name: total, min_value: 0}]")
+
+    assert pipelines.create(pipeline()).key == "totals"
+
+
 def test_each_mistake_is_named_and_nothing_is_saved(pipelines, sales, write):
     write("secret.csv", "word\nswordfish\n")
     for fields, expected in REFUSED:

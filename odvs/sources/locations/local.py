@@ -72,14 +72,30 @@ def local_path(text: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
+def named_file(uri: str) -> Path | None:
+    """Return the one local file that a path or a file:// URI names, if it names one."""
+    # Unlike Path.is_file, this does not raise for a long URL.
+    return next((path for path in _spelled_paths(uri) if os.path.isfile(path)), None)  # noqa: PTH113
+
+
+def _spelled_paths(uri: str) -> list[Path]:
+    """List the paths that a source may mean: a file:// URI may be percent-encoded or not."""
+    text = _without_scheme(uri)
+    return [local_path(each) for each in ([text] if text == uri else [text, unquote(text)])]
+
+
+def _without_scheme(uri: str) -> str:
+    return re.sub(r"(?i)^file://", "", uri)
+
+
 def _select(uri: str) -> tuple[FileSelection, bool]:
     """Select the files of a local path, folder or glob. Return them, and whether it is a folder."""
-    text = re.sub(r"(?i)^file://", "", uri)
+    text = _without_scheme(uri)
     if not text or "\0" in text:
         raise InputError(
             f"{quoted(public_uri(uri))} is not a file name.", "Name a file, a folder or a glob."
         )
-    for path in map(local_path, [text] if text == uri else [text, unquote(text)]):
+    for path in _spelled_paths(uri):
         if path.is_file():
             return FileSelection({path.as_posix(): {}}), False
         if path.is_dir():

@@ -115,8 +115,51 @@ def test_an_export_is_held_to_its_head_by_later_commands(base, put, rows, cli):
 
     assert (refused.status, rows()) == (odvs.RejectedError.exit_status, theirs)
     assert "--force" in refused.err
-    assert [ingest(13, "--force").status, ingest(14).status] == [0, 0]
+    assert ingest(13, "--force").status == 0
+    put(**THEIRS)
+    assert ingest(14).status == 0
     assert rows()["y"] == [14, 20, 30]
+
+
+@pytest.mark.parametrize("detour", ["query", "backup", "uri", "side branch"])
+def test_nothing_but_a_whole_read_vouches_for_an_export(base, put, rows, cli, detour):
+    cli("export", "d", "--output", "d.csv")
+    put(**THEIRS)
+    theirs, store, source = rows(), odvs.open(), "d.csv"
+    if detour == "query":
+        store.sql("SELECT count(*) FROM d").to_arrow()
+    elif detour == "backup":
+        store.export("d", "backup.parquet")
+    elif detour == "uri":
+        source = Path(source).absolute().as_uri()
+    else:
+        odvs.open().ingest(source, "d", branch="mine", force=True)
+
+    with pytest.raises(odvs.RejectedError, match="Export the branch again"):
+        store.ingest(source, "d")
+    assert rows() == theirs
+
+
+def test_increments_from_an_export_do_not_block_each_other(base, put, rows, cli):
+    def ingest(y):
+        Path("d.csv").write_text(f"id,x,y\n1,a,{y}\n")
+        return cli("ingest", "--source", "d.csv", "--dataset-name", "d", "--incremental").status
+
+    cli("export", "d", "--output", "d.csv")
+    assert [ingest(11), ingest(12)] == [0, 0]
+    put(id=[1, 2, 3], x=list("Abc"), y=[12, 20, 30])
+
+    assert (ingest(13), rows()["x"][0]) == (odvs.RejectedError.exit_status, "A")
+
+
+def test_gc_forgets_the_exports_that_are_gone(base, store):
+    for name in ("kept.csv", "gone.csv"):
+        store.export("d", name)
+    Path("gone.csv").unlink()
+
+    store.gc()
+
+    assert len(list((store.settings.home / "exports").iterdir())) == 1
 
 
 def test_an_export_of_an_old_version_or_another_dataset_is_not_held(base, put, rows, cli):
