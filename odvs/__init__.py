@@ -1,8 +1,12 @@
 """ODVS: version control for tables, on plain Apache Iceberg.
 
-store = odvs.open()
-store.dataset("orders").commit(frame, version="v2", key=["order_id"])
-frame = store.read("orders@v1").to_pandas()
+Start with `odvs.open`, which returns a `Store` with a method for each command:
+
+    store = odvs.open()
+    store.dataset("orders").commit(frame, version="v1", key=["order_id"])
+    frame = store.read("orders@v1").to_pandas()
+
+To find your way in the source, read store.py first: each method leads to its feature's package.
 """
 
 from importlib import import_module
@@ -116,6 +120,7 @@ _LOADED_ON_USE = {
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name from its module when it is asked for."""
     for module, names in _LOADED_ON_USE.items():
         if name in names:
             return getattr(import_module(module), name)

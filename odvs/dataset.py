@@ -1,4 +1,4 @@
-"""One dataset of a store."""
+"""The `Dataset` class, through which frames are committed and files are ingested."""
 
 import os
 from functools import partial
@@ -28,18 +28,22 @@ from odvs.versions.stale_reads import (
 
 
 class Dataset:
-    """Made by `Store.dataset`."""
+    """One table with its history, to which you commit frames and ingest files.
+
+    Get one from `Store.dataset`; its first commit creates it. To read, compare or merge its
+    versions, use the methods of `Store`.
+    """
 
     def __init__(self, backend: Backend, name: str) -> None:
         self._backend = backend
         self.name = name
-        # Refuses a name that no dataset can have.
+        # This call refuses a name that no dataset can have.
         table_name(name)
 
     @property
     @storage_errors()
     def table(self) -> str:
-        """The name under which it is stored, or will be."""
+        """The name under which the dataset is or will be stored: `cafe_sales` for `Cafe Sales`."""
         return self._backend.catalog.stored_name(self.name)
 
     def __repr__(self) -> str:
@@ -55,11 +59,21 @@ class Dataset:
         resolutions: Any = None,
         **options: Unpack[CommitOptions],
     ) -> CommitResult:
-        """Store a pandas, Polars or Arrow frame, or a query's result, as given.
+        """Commit a pandas, Polars, Arrow or Spark frame, or a query's result, exactly as given.
 
-        If others have moved the branch since the frame was read, the commit is refused. With
-        `base`, the version that the frame was made from, its edits are merged instead, and `prefer`
-        and `resolutions` settle conflicts. With `force`, it overwrites the others' work.
+        The rows replace those of `branch`, by default `main`. With `incremental` they are added
+        instead, and update the rows that have the same key. `version` gives the commit a permanent
+        name, and `dry_run` shows what would change. The dataset remembers `key`, `contract` and the
+        rest of its configuration, so give them once. docs/reference/ingest.md has every option.
+
+        Raises RejectedError if the rows break the key, the contract or a constraint, or if the
+        version name is taken. The same goes if columns are dropped, renamed or retyped without
+        `allow_breaking`, or if others have committed since the frame was read.
+
+        To keep the others' work, pass as `base` the `Version` or revision that the frame was made
+        from, and only the edits since then are merged. `prefer` and `resolutions` settle a
+        ConflictError as in `Store.merge`, where `"theirs"` is the frame. To overwrite their work,
+        pass `force`.
         """
         if base is not None:
             return self._commit_edits(frame, base, force, prefer, resolutions, options)
@@ -68,8 +82,8 @@ class Dataset:
                 raise InputError("Without base= nothing is merged, so there is nothing to settle.")
             job = self._frame_job(frame, options)
             if isinstance(frame, Query):
-                self._note_inputs(frame)
-        return self._run(job, frame, origin_of(frame), force)
+                self._record_inputs(frame)
+        return self._run_job(job, frame, origin_of(frame), force)
 
     def ingest(
         self,
@@ -78,7 +92,17 @@ class Dataset:
         force: bool = False,
         **options: Unpack[IngestOptions],
     ) -> CommitResult:
-        """Run a file or glob through the pipeline and commit it. `force` is as for `commit`."""
+        """Read a file, folder, glob or URL, clean and validate its rows, and commit them.
+
+        The options and errors are those of `commit`, but nothing is merged. Further options say how
+        to read the source, such as `delimiter`, `sheet` and `types`, and the dataset remembers
+        those too. `transform=False` turns the cleaning off, and `keep_duplicates` keeps equal rows.
+        docs/reference/ingest.md has every option.
+
+        Raises InputError if the source cannot be read. If others have committed since this store
+        read the dataset, or since the file was exported or checked out, it raises RejectedError
+        unless `force` is set.
+        """
         from odvs.versions.exported_files import STALE_EXPORT_REMEDY, advance_export, exported_head
         from odvs.versions.working_copy.ingest import advance_checkout, ingested_copy
 
@@ -91,7 +115,9 @@ class Dataset:
             exported = None if force or file else exported_head(job)
         if file is None:
             origin = FrameOrigin.of([exported] if exported else ())
-            result = self._run(job, None, origin, force, STALE_EXPORT_REMEDY if exported else None)
+            result = self._run_job(
+                job, None, origin, force, STALE_EXPORT_REMEDY if exported else None
+            )
             advance_export(job, result)
             return result
         remedy = (
@@ -99,36 +125,50 @@ class Dataset:
             f"odvs checkout {file.name} --forget first."
         )
         return advance_checkout(
-            job, file, self._run(job, None, FrameOrigin.of(read), force, remedy)
+            job, file, self._run_job(job, None, FrameOrigin.of(read), force, remedy)
         )
 
     def job(self, source: str | os.PathLike[str] | Query, **options: Unpack[IngestOptions]) -> Job:
-        """The request of `ingest` with `force`, to run one step at a time with `odvs.steps`."""
+        """Prepare an ingest of a source or query, to run one step at a time with `odvs.steps`.
+
+        The options are those of `ingest`. As with its `force`, nothing checks whether others have
+        committed since the data was read.
+        """
         if isinstance(source, Query):
             return self._frame_job(source, options)
         return Job(self._backend, self.name, source, options, frame=False)
 
     def _frame_job(self, frame: Any, options: CommitOptions) -> Job:
+        """Prepare the ingest job that commits a frame or a query's result without cleaning it."""
         derived = isinstance(frame, Query | QueryResult)
         source = frame.as_frame(self._backend) if derived else frame
         return Job(self._backend, self.name, source, options, frame=True)
 
-    def _run(
+    def _run_job(
         self, job: Job, frame: object, origin: FrameOrigin, force: bool, remedy: str | None = None
     ) -> CommitResult:
+        """Run a job, and remember its commit as the new starting point of the frame.
+
+        Without `force`, it refuses to undo what others have committed since `origin`. `remedy`
+        replaces the usual advice in that error.
+        """
         check = partial(refuse_stale_delivery, job, origin, remedy=remedy)
         try:
             result = run(job, None if force else check)
         except RejectedError as error:
             if not (force or isinstance(error, StaleReadError) or job.request.partial):
-                # The others' commits may be why the schema or a rule refuses it.
+                # Others' commits may be why the schema or a rule refused the rows. If there are
+                # any, the error about them is the more useful one.
                 check()
             raise
         remember_commit(job, frame, origin, result, force)
         return result
 
-    def _note_inputs(self, query: Query) -> None:
-        """A query over this very dataset reads a head, which may move before the commit lands."""
+    def _record_inputs(self, query: Query) -> None:
+        """Record on a query the commits that its inputs name now.
+
+        If it reads this very dataset, the head may move before its commit lands.
+        """
         revisions = [given.revision for given in query.inputs.values()]
         read = {revision: resolve(self._backend.catalog, revision) for revision in revisions}
         with_origin(query, read_events(read))
@@ -142,6 +182,7 @@ class Dataset:
         resolutions: Any,
         options: CommitOptions,
     ) -> CommitResult:
+        """Merge a frame's changes since `base` into the branch, and commit the result."""
         from odvs.versions.merge.frames import commit_edits
 
         with refusal_reported(self._backend, self.name, None, options), storage_errors():
@@ -149,8 +190,8 @@ class Dataset:
                 raise InputError("base= merges and force=True overwrites.", "Pass one of them.")
             if options.get("engine") == "spark":
                 raise InputError("The local engine merges a frame.", "Leave out engine.")
-            snapshot = self._base(base, origin_of(frame), options.get("branch") or MAIN)
-            # Also Spark's result, whose rows a merge needs here.
+            snapshot = self._resolve_base(base, origin_of(frame), options.get("branch") or MAIN)
+            # A merge needs the rows in this process, so Spark's override of as_frame is bypassed.
             is_result = isinstance(frame, QueryResult)
             source = QueryResult.as_frame(frame, self._backend) if is_result else frame
             options = {**options, "engine": "local"}
@@ -160,8 +201,11 @@ class Dataset:
                 job, frame, options, snapshot, {"prefer": prefer, "resolutions": resolutions}
             )
 
-    def _base(self, base: Version | str | int, origin: FrameOrigin, onto: str) -> Snapshot:
-        """Resolve `base`. A branch stands for the head that the frame was made from."""
+    def _resolve_base(self, base: Version | str | int, origin: FrameOrigin, onto: str) -> Snapshot:
+        """Find the snapshot that `base` names, for a merge into the branch `onto`.
+
+        A branch stands for the head that the frame was made from, which may since have moved.
+        """
         backend, table = self._backend, self._backend.catalog.load(self.name)
         if isinstance(base, Version):
             return resolve_within(backend, table, f"{base.dataset}@{base.snapshot_id}")

@@ -9,7 +9,11 @@ if TYPE_CHECKING:
 
 
 class OdvsError(Exception):
-    """The root of every error that ODVS raises on purpose."""
+    """The base class of every error that ODVS raises on purpose.
+
+    Its `cause` says what went wrong, and its `remedy`, which may be empty, what to do about it.
+    `exit_status` is what the `odvs` command exits with.
+    """
 
     exit_status = 1
 
@@ -23,15 +27,18 @@ class OdvsError(Exception):
 
 
 class StorageError(OdvsError):
-    """The environment failed: storage, the catalog, or a damaged file."""
+    """A failure of the disk, S3, the Iceberg catalog or another service, or a damaged file."""
 
 
 class CommitOutcomeUnknownError(StorageError):
-    """The catalog did not say whether a commit landed, and could not be asked."""
+    """A commit that may or may not have landed, because the Iceberg catalog's reply was lost.
+
+    The catalog could not be asked afterwards either. Look at the log before you commit again.
+    """
 
 
 class NewerFormatError(StorageError):
-    """A later release wrote it. Unlike an outage, this is never worked around."""
+    """Data that a later release of ODVS wrote. Unlike an outage, this is never worked around."""
 
 
 def damaged_property(name: str) -> StorageError:
@@ -49,19 +56,24 @@ class InputError(OdvsError):
 
 
 class NotFoundError(InputError):
-    """No dataset or revision has that name."""
+    """A dataset, revision or other named thing that does not exist."""
 
 
 class RejectedError(OdvsError):
-    """A rule refused the commit: contract, key, breaking schema or a taken version name."""
+    """A change that a rule refused.
+
+    The rule may be the key, the contract, a constraint, or the ban on breaking the schema, reusing
+    a version name or undoing others' commits.
+    """
 
     exit_status = 3
 
 
 class ConflictError(OdvsError):
-    """Two sides changed one thing differently. Nothing was committed.
+    """A conflict, in which two sides changed one thing differently. Nothing was committed.
 
-    `conflicts` lists them, and `sheet` is the file that they were written to, if any.
+    For a merge, the table `conflicts` lists them, and `sheet` is the file that they were written
+    to, if any.
     """
 
     exit_status = 4
@@ -78,12 +90,15 @@ class ConflictError(OdvsError):
 
 
 class RetirementWarning(UserWarning):
-    """A schema range such as `1.x` names a major that has a retirement date."""
+    """A warning that a range such as `1.x` names a major schema version with a retirement date."""
 
 
 @contextmanager
 def storage_errors() -> Iterator[None]:
-    """Report a failure of the disk as a StorageError."""
+    """Turn an OSError in the block, or in the decorated function, into a StorageError.
+
+    A broken pipe passes through, since it only means that the reader of the output has stopped.
+    """
     try:
         yield
     except BrokenPipeError:

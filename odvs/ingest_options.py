@@ -19,14 +19,14 @@ from dataclasses import dataclass, replace
 from types import UnionType
 from typing import Annotated, Any, Literal, TypedDict, Union, get_args, get_origin
 
-from odvs.option_text import by_column, split_list
+from odvs.option_text import split_list, split_mapping
 
 Codec = Literal["zstd", "snappy", "gzip", "none"]
 
 
 @dataclass(frozen=True)
 class Option:
-    """One option, as the front ends present it."""
+    """The description of one ingest option, from which its flag and its form field are made."""
 
     help: str
     # What stands for the value in `--help`.
@@ -38,30 +38,31 @@ class Option:
     # The explorer's label, by default the name, and what its empty box shows.
     label: str = ""
     placeholder: str = ""
-    # What a user gives: bool, int, str, list or dict. By default both follow from the type.
+    # What a user gives (bool, int, str, list or dict), and the allowed values. By default both
+    # follow from the field's type.
     kind: type | None = None
     choices: tuple[str, ...] = ()
     # Whether it names columns of the source, which a form can then offer.
     names_columns: bool = False
 
-    # These are never written here. They come from the field, and from the class that has it.
+    # `_options_in` fills these in, from the field and from the class that has it.
     name: str = ""
     annotation: Any = None
     default: Any = None
     remembered: bool = False
 
     def parse(self, typed: Any) -> Any:
-        """Turn what was typed after the flag, or into a box, into the keyword's value."""
+        """Turn what was typed after the option's flag, or into its box, into its Python value."""
         if self.kind is list:
             return split_list(typed)
-        return by_column(typed, self.flag) if self.kind is dict else typed
+        return split_mapping(typed, self.flag) if self.kind is dict else typed
 
 
 @dataclass(frozen=True)
 class ReadRules:
-    """Remembered options that the readers take. None leaves a choice to the reader.
+    """The options for reading a file that a dataset remembers. None lets the reader choose.
 
-    It is a dataclass for the sake of `ReadOptions`, so it can hold no mapping.
+    This is a dataclass because `ReadOptions` inherits from it, so no field can default to a dict.
     """
 
     delimiter: Annotated[
@@ -140,7 +141,10 @@ class ReadRules:
 
 
 class DatasetRules:
-    """Remembered options that the later steps take. Once stored, columns go by stored name."""
+    """The options that a dataset remembers for the steps after reading, such as its key and types.
+
+    Once they are stored, they refer to columns by their stored names.
+    """
 
     null_values: Annotated[
         tuple[str, ...],
@@ -160,7 +164,7 @@ class DatasetRules:
     date_format: Annotated[
         str | None, Option("Of dates, as in %d/%m/%Y.", "FORMAT", placeholder="Such as %d/%m/%Y")
     ] = None
-    # `*` is the type of every other column.
+    # The key `*` gives the type of every column that is not named.
     types: Annotated[
         dict[str, str],
         Option(
@@ -170,7 +174,7 @@ class DatasetRules:
             placeholder="Such as zip=string, total=double",
         ),
     ] = {}
-    # `point`, `comma` or a date format, as given or as a file settled it.
+    # Each is `point`, `comma` or a date format, as the user gave it or as a file settled it.
     formats: Annotated[
         dict[str, str],
         Option(
@@ -197,7 +201,7 @@ class DatasetRules:
     transform: Annotated[
         bool, Option("Clean names, and CSV files and sheets, or not.", label="Clean names and text")
     ] = True
-    # None trims the cells of CSV files and sheets alone.
+    # With None, only the cells of CSV files and sheets are trimmed.
     trim_text: Annotated[
         bool | None,
         Option("Trim and normalise text of any format, or none."),
@@ -243,7 +247,7 @@ class DatasetRules:
 
 
 class PerCommitOptions:
-    """Options that hold for one commit, and that the dataset does not remember."""
+    """The options that hold for one commit, and that the dataset does not remember."""
 
     version: Annotated[
         str | None,
@@ -349,7 +353,7 @@ class ReadKeywords(TypedDict, total=False):
 
 
 class FileKeywords(TypedDict, total=False):
-    """The other keywords that apply to files alone, since a frame is stored as given."""
+    """The keywords for cleaning and benchmarking a file, which do not apply to a frame."""
 
     transform: bool | None
     trim_text: bool | None
@@ -358,7 +362,7 @@ class FileKeywords(TypedDict, total=False):
 
 
 def _options_in(group: type, remembered: bool) -> Iterator[Option]:
-    """Complete the `Option` of each field with what the field itself says."""
+    """Yield the `Option` of each field of a class, completed with its name, type and default."""
     for name, annotated in group.__annotations__.items():
         annotation, option = get_args(annotated)
         is_optional = get_origin(annotation) in (Union, UnionType)

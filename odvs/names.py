@@ -1,7 +1,8 @@
-"""How the names that people type become stored names, and how they appear in messages.
+"""Names of datasets, columns and refs: how they are stored, matched and worded in messages.
 
-A dataset has three names. `stored` is the catalog's, such as `sales.cafe_orders`. `shown` is the
-one that it was first given, `Cafe Orders`. `given` is what a user types now, `sales.cafe-orders`.
+A dataset has three names. `stored` is the Iceberg catalog's, such as `sales.cafe_orders`. `shown`
+is the one that it was first given, `Cafe Orders`. `given` is what a user types now,
+`sales.cafe-orders`.
 """
 
 import difflib
@@ -12,18 +13,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from odvs.errors import InputError, RejectedError
 
-_LONGEST_NAME = 200
-_LONGEST_QUOTE = 80
-
-
-def _words(text: str) -> list[str]:
-    # Marks count as letters: in many scripts they are the vowels.
-    kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in text)
-    return "".join(kept).split()
+_MAX_NAME_LENGTH = 200
+_MAX_QUOTE_LENGTH = 80
 
 
 def snake_case(header: str) -> str:
-    """`Order ID` and `orderID` give `order_id`. A header without letters or digits gives ''."""
+    """Turn a header into a column name: `Order ID` and `orderID` both give `order_id`.
+
+    A header without letters or digits gives the empty string.
+    """
     text = unicodedata.normalize("NFC", header)
     spaced = []
     for at, letter in enumerate(text):
@@ -37,37 +35,34 @@ def snake_case(header: str) -> str:
 
 
 def unit_signs(header: str) -> list[str]:
-    """The signs such as `$` and `%` in a header, which its snake-case name leaves out."""
+    """List the signs such as `$` and `%` in a header, which its snake-case name leaves out."""
     return [sign for sign in header if sign in "%#" or unicodedata.category(sign)[0] == "S"]
 
 
 def units_differ(header: str, other: str) -> bool:
-    """Whether both headers have unit signs, and not the same ones: `cost $` and `cost €`."""
+    """Tell whether two headers both have unit signs, but different ones: `cost $` and `cost €`."""
     signs, others = unit_signs(header), unit_signs(other)
     return bool(signs and others) and signs != others
 
 
 def table_name(dataset: str) -> str:
-    """The name under which a new dataset is stored: `Cafe Sales` is `cafe_sales`."""
-    if not (name := _folded(dataset)):
+    """Return the name under which a new dataset is stored: `Cafe Sales` gives `cafe_sales`.
+
+    An empty or overlong name raises InputError.
+    """
+    if not (name := _normalized(dataset)):
         raise InputError("The dataset name is empty.", "Give the dataset a name.")
-    if len(name) > _LONGEST_NAME:
-        raise InputError(f"The dataset name is longer than {_LONGEST_NAME} characters.")
+    if len(name) > _MAX_NAME_LENGTH:
+        raise InputError(f"The dataset name is longer than {_MAX_NAME_LENGTH} characters.")
     return name
 
 
-def _folded(name: str) -> str:
-    text = unicodedata.normalize("NFC", name).strip().lower()
-    return "_".join(_words(text)) or "_".join(f"u{ord(symbol):x}" for symbol in text)
-
-
 def qualifier(stored: str) -> str:
-    """`sales.` of `sales.orders`, which is how a table of another namespace is stored."""
+    """Return the namespace prefix of a stored name: `sales.` for `sales.orders`.
+
+    Only a table outside the store's own namespace has one. For others it is the empty string.
+    """
     return stored[: stored.rfind(".") + 1]
-
-
-def _unqualified(stored: str) -> str:
-    return stored.removeprefix(qualifier(stored))
 
 
 def own_part(name: str, stored: str) -> str | None:
@@ -75,31 +70,34 @@ def own_part(name: str, stored: str) -> str | None:
 
     For the table `sales.cafe_orders`, the name `sales.Cafe Orders` gives `Cafe Orders`.
     """
-    wanted, parts = _folded(_unqualified(stored)), name.split(".")
-    # The longest first, since a dot may belong to the table's own name.
+    wanted, parts = _normalized(_unqualified(stored)), name.split(".")
+    # The longest ending is tried first, since a dot may belong to the table's own name.
     for start in range(len(parts)):
-        if _folded(ending := ".".join(parts[start:])) == wanted:
+        if _normalized(ending := ".".join(parts[start:])) == wanted:
             return ending
     return None
 
 
 def same_name(one: str, other: str) -> bool:
-    """Whether two names of one stored name differ only in case, spaces, `_`, `-` and `/`.
+    """Tell whether two dataset names differ only in case, spaces, `_`, `-` and `/`.
 
-    `C++ jobs` and `C# jobs` are both stored as `c_jobs`, and are not the same name.
+    Sharing a stored name is not enough: `C++ jobs` and `C# jobs` are both stored as `c_jobs`.
     """
     first, second = (unicodedata.normalize("NFC", name).lower() for name in (one, other))
     return re.sub(r"[\s_/-]", "", first) == re.sub(r"[\s_/-]", "", second)
 
 
 def given_name(stored: str, shown: str) -> str:
-    """The name that a dataset was given. `shown` is outdated if another engine renamed it."""
+    """Return the name that a dataset was first given, with any namespace prefix.
+
+    If another engine has renamed the table, `shown` is outdated and the stored name is returned.
+    """
     own = own_part(shown, stored)
     return qualifier(stored) + own if own else stored
 
 
 def is_called(given: str, stored: str, shown: str) -> bool:
-    """Return whether `given` is a spelling of the name that the dataset was first given."""
+    """Tell whether `given` is a spelling of the name that the dataset was first given."""
     if (typed := own_part(given, stored)) is None:
         return False
     # If another engine renamed the table, `shown` no longer fits it and the stored name counts.
@@ -108,7 +106,7 @@ def is_called(given: str, stored: str, shown: str) -> bool:
 
 
 def refers_to(given: str, stored: str, shown: str) -> bool:
-    """Return whether `given` is the dataset's stored name, or a spelling of its first name.
+    """Tell whether `given` is the dataset's stored name, or a spelling of its first name.
 
     `c_jobs` and `c++ JOBS` refer to the dataset `C++ jobs`, and `C# jobs` does not.
     """
@@ -117,7 +115,7 @@ def refers_to(given: str, stored: str, shown: str) -> bool:
 
 
 def namesake_error(given: str, stored: str, shown: str) -> RejectedError:
-    """The refusal to write under a name whose stored name belongs to another."""
+    """Make the error for a name that would be stored under the same name as another dataset."""
     own = quoted(given_name(stored, shown))
     return RejectedError(
         f"{quoted(given)} is not dataset {own}, but both would be stored as {stored}.",
@@ -132,15 +130,18 @@ def check_ref_name(name: str, kind: str) -> None:
         problem = "it is empty, has a space at one end or holds a control character"
     elif "@" in name or "~" in name or name == "HEAD":
         problem = "@, ~ and HEAD have a meaning of their own in revisions"
-    elif len(name) > _LONGEST_NAME:
-        problem = f"it is longer than {_LONGEST_NAME} characters"
+    elif len(name) > _MAX_NAME_LENGTH:
+        problem = f"it is longer than {_MAX_NAME_LENGTH} characters"
     else:
         return
     raise InputError(f"{quoted(name)} cannot name a {kind}: {problem}.", "Choose another name.")
 
 
 def find_column(wanted: str, names: Sequence[str], labels: Sequence[str]) -> str | None:
-    """The stored name of the column that has this name or label."""
+    """Find the stored name of the column that a user means, or None if no single column fits.
+
+    An exact name counts first, then an exact label, and then a name with the same snake case.
+    """
     if wanted in names:
         return wanted
     if wanted in labels:
@@ -150,6 +151,10 @@ def find_column(wanted: str, names: Sequence[str], labels: Sequence[str]) -> str
 
 
 def require_column(wanted: str, names: Sequence[str], labels: Sequence[str], use: str) -> str:
+    """Find a column as `find_column` does, or raise InputError with the columns that exist.
+
+    The message says that the column was wanted for `use`, such as "the key".
+    """
     if (name := find_column(wanted, names, labels)) is None:
         raise InputError(
             f"There is no column {quoted(wanted)} for {use}.",
@@ -159,22 +164,45 @@ def require_column(wanted: str, names: Sequence[str], labels: Sequence[str], use
 
 
 def quoted(text: object) -> str:
-    """Users' text for a message: in quotes, cut short, and with control characters escaped."""
+    """Put a user's text in quotes for a message, cut short and with control characters escaped."""
     whole = str(text)
-    short = whole if len(whole) <= _LONGEST_QUOTE else whole[:_LONGEST_QUOTE] + "…"
+    short = whole if len(whole) <= _MAX_QUOTE_LENGTH else whole[:_MAX_QUOTE_LENGTH] + "…"
     return json.dumps(short, ensure_ascii=False)
 
 
-def listed(items: Iterable[object], most: int = 12) -> str:
+def listed(items: Iterable[object], limit: int = 12) -> str:
+    """Quote items for a message and join them with commas. Those past `limit` are only counted."""
     texts = [quoted(item) for item in items]
-    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
+    rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest
 
 
 def counted(number: int, noun: str) -> str:
+    """Write a number with its noun for a message, as in `1 row` or `1,200 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def suggestion(wanted: str, known: Iterable[str], shown: Callable[[str], str] = str) -> str:
+    """Return `Did you mean "x"? ` with the known name closest to `wanted`, or '' if none is close.
+
+    The function `shown` turns that name into the spelling that the message uses.
+    """
     close = difflib.get_close_matches(wanted, list(known), n=1)
     return f"Did you mean {quoted(shown(close[0]))}? " if close else ""
+
+
+def _words(text: str) -> list[str]:
+    """Split text into its runs of letters and digits."""
+    # Marks count as letters: in many scripts they are the vowels.
+    kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in text)
+    return "".join(kept).split()
+
+
+def _normalized(name: str) -> str:
+    """Join a name's words with `_`, in lower case. Symbols alone give their code points."""
+    text = unicodedata.normalize("NFC", name).strip().lower()
+    return "_".join(_words(text)) or "_".join(f"u{ord(symbol):x}" for symbol in text)
+
+
+def _unqualified(stored: str) -> str:
+    return stored.removeprefix(qualifier(stored))

@@ -1,4 +1,4 @@
-"""Lists and mappings as people type them, in an option of the command or a box of the explorer."""
+"""Parsing of lists and mappings as people type them, after a flag or in the explorer's forms."""
 
 import re
 
@@ -8,15 +8,21 @@ _ITEM = re.compile(r'\s*"((?:[^"]|"")*)"\s*(?:,|$)|((?:\([^()]*\)|[^,])+)')
 
 
 def split_list(text: str | None) -> list[str] | None:
-    """`a,b` as a list. Commas in brackets or double quotes stay; the empty text is no items."""
+    """Split typed text such as `a,b` into a list, or return None if no text was given.
+
+    Commas within parentheses or double quotes do not split. The empty string gives an empty list.
+    """
     if text is None:
         return None
     items = (plain.strip() or quoted.replace('""', '"') for quoted, plain in _ITEM.findall(text))
     return [item for item in items if item]
 
 
-def by_column(text: str | None, flag: str) -> dict[str, str] | None:
-    """`a=x,b=y` as a mapping."""
+def split_mapping(text: str | None, flag: str) -> dict[str, str] | None:
+    """Split typed text such as `a=x,b=y` into a mapping by column, or return None for no text.
+
+    An item without `=` raises InputError, which names the option by `flag`.
+    """
     if (items := split_list(text)) is None:
         return None
     if bare := [item for item in items if "=" not in item]:

@@ -1,4 +1,8 @@
-"""What an orchestrator needs besides `odvs.steps`: what to load, and what has changed."""
+"""What an orchestrator such as Dagster needs besides `odvs.steps`.
+
+The functions here list datasets and source files, and tell what has been loaded and what has
+changed. The other names are gathered from the packages that define them.
+"""
 
 import hashlib
 from contextlib import suppress
@@ -72,7 +76,10 @@ __all__ = [
 
 @storage_errors()
 def entries(store: Store) -> dict[str, Entry]:
-    """Every dataset by its stored name. A store that does not exist yet is not created."""
+    """Return the registry entry of every dataset, by stored name.
+
+    A dataset without an entry gets an empty one. A store that does not exist yet is not created.
+    """
     backend = store._backend
     if not backend.catalog.exists():
         return {}
@@ -82,20 +89,26 @@ def entries(store: Store) -> dict[str, Entry]:
 
 @storage_errors()
 def timeline(store: Store, dataset: str) -> Timeline | None:
-    """None for a dataset that has no commit yet."""
+    """Return a view of a dataset's commits as they are now, or None if it has no commit yet."""
     table = store._backend.catalog.find(dataset)
     return Timeline(store._backend, table) if table and table.snapshots else None
 
 
 @storage_errors()
 def list_files(store: Store, pattern: str) -> list[Listed]:
-    """The complete files that match a local or `s3://` glob. Nothing is read."""
+    """List the files of a local or `s3://` path, folder or glob, without reading them.
+
+    A folder or glob leaves out hidden and unfinished files, such as `x.part`. No match is no error.
+    """
     return find.list_files(pattern, store.settings)
 
 
 @storage_errors()
 def file_sha256(store: Store, pattern: str, uri: str) -> str:
-    """Hash one of the files that `list_files` gave, as a commit's manifest does."""
+    """Compute the SHA-256 of the file `uri`, one of those that `list_files` found for `pattern`.
+
+    A commit records the same hash for each source file. A remote file is downloaded first.
+    """
     workspace = store._backend.workspace()
     [found] = find.fetch_files(pattern, store.settings, workspace, [uri])
     with found.path.open("rb") as file:
@@ -103,14 +116,14 @@ def file_sha256(store: Store, pattern: str, uri: str) -> str:
 
 
 def loads(store: Store, dataset: str) -> Loads:
-    """The record of which files the dataset has taken in."""
+    """Return the registry's record of which files a dataset has loaded, and the outcomes."""
     return Loads(store.settings, store._backend.catalog, store.dataset(dataset).table)
 
 
 def lineage_run(store: Store, dataset: str, emitter: lineage.Emitter) -> lineage.Run:
-    """The OpenLineage run of a commit, to give to `odvs.steps`. It is not started yet."""
+    """Prepare the OpenLineage run of a commit, to give to `odvs.steps`. No event is sent yet."""
     catalog, name, table = store._backend.catalog, table_name(dataset), None
-    # The steps will say so if the catalog is down.
+    # If the Iceberg catalog is down, the steps report that themselves.
     with suppress(OdvsError, OSError):
         table = catalog.find(dataset) if emitter.active else None
         name = table.name if table else name

@@ -11,13 +11,16 @@ if TYPE_CHECKING:
 
 Advance = Callable[[float], None]
 
-# Work that ends sooner would only flicker.
+# No bar appears before this time, because for shorter work it would only flicker.
 _QUIET_SECONDS = 0.25
 
 
 @contextmanager
 def progress_bar(label: str, total: float, enabled: bool) -> Iterator[Advance]:
-    """Yield a function that adds to the amount done."""
+    """Show a progress bar during the block, and yield a function that adds to the amount done.
+
+    The bar appears only if it is enabled, standard error is a terminal, and the work takes a while.
+    """
     if not (enabled and sys.stderr.isatty()):
         yield lambda amount: None
         return
@@ -28,7 +31,7 @@ def progress_bar(label: str, total: float, enabled: bool) -> Iterator[Advance]:
         nonlocal bar, done
         done += amount
         if bar is None and time.monotonic() - started > _QUIET_SECONDS:
-            bar = _start(label, total)
+            bar = _start_bar(label, total)
         if bar is not None:
             bar.update(bar.task_ids[0], completed=done)
 
@@ -39,7 +42,8 @@ def progress_bar(label: str, total: float, enabled: bool) -> Iterator[Advance]:
             bar.stop()
 
 
-def _start(label: str, total: float) -> "Progress":
+def _start_bar(label: str, total: float) -> "Progress":
+    """Draw a bar on standard error, which is erased when it stops."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 

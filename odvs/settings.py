@@ -1,4 +1,4 @@
-"""Settings, from the environment or a `.env` file in the working folder."""
+"""The store's settings, read from the environment or the working folder's `.env`, and checked."""
 
 import io
 import os
@@ -16,7 +16,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from odvs.errors import InputError
 
 DEFAULT_CATALOG = "odvs"
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_CGROUP_MEMORY_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _ASSUMED_MEMORY = 8 << 30
 _BUCKET = re.compile(r"(?!.*\.\.)(?![\d.]+$)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
 _PREFIX_PART = re.compile(r"(?!\.+$)[\w.=-]+")
@@ -24,61 +24,38 @@ _POSTGRES = re.compile(r"postgres(ql)?(\+\w+)?://")
 _JVM_SIZE = r"^[1-9]\d*[mMgGtT]$"
 _HTTP = ("http://", "https://")
 _ChecksumRule = Literal["when_supported", "when_required"]
-# What servers ship with, and what their examples use.
+# These are the passwords that servers ship with, or that their examples use.
 _DEFAULT_SECRETS = frozenset(
     {"admin", "changeme", "minio", "minio123", "minioadmin", "odvs", "password", "postgres"}
 )
 
 
 def _half_of_memory() -> ByteSize:
+    """Return the default memory limit, which is half of the machine's or the container's memory."""
     try:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     except (AttributeError, ValueError):
         memory = _ASSUMED_MEMORY
-    for path in map(Path, _CONTAINER_LIMITS):
+    for path in map(Path, _CGROUP_MEMORY_FILES):
         if path.is_file() and (limit := path.read_text().strip()).isdigit():
             memory = min(memory, int(limit))
     return ByteSize(memory // 2)
 
 
-def _split(uri: str) -> SplitResult:
-    """Refuses a URI whose password a client would take for the host, and so put in a message."""
-    try:
-        parts = urlsplit(uri)
-        sound = parts.port != 0 and uri.count("@") == parts.netloc.count("@") <= 1
-    except ValueError:
-        sound = False
-    if not sound:
-        raise ValueError(
-            "its host or port cannot be read. In a password, write @ / ? # as %40 %2F %3F %23"
-        )
-    return parts
-
-
-def _check_url(url: str) -> None:
-    if not url.startswith(_HTTP) or not _split(url).hostname:
-        raise ValueError("it must be http://HOST or https://HOST")
-    if "@" in url:
-        raise ValueError("it cannot hold a user or password, which have settings of their own")
-
-
-def _check_database(uri: str, *other_forms: str) -> None:
-    if _POSTGRES.match(uri):
-        _split(uri)
-    elif not re.match(r"sqlite:///(?!:memory:|\?).", uri):
-        forms = ["postgresql://USER:PASSWORD@HOST/DATABASE", "sqlite:///FILE", *other_forms]
-        raise ValueError(f"it must be {' or '.join(forms)}")
-
-
 def check_catalog_uri(uri: str) -> None:
+    """Raise ValueError unless the URI names a REST, PostgreSQL or SQLite Iceberg catalog."""
     if uri.startswith(_HTTP):
         _check_url(uri)
     else:
-        _check_database(uri, "the URL of a REST catalog")
+        _check_database_uri(uri, "the URL of a REST catalog")
 
 
 class Settings(BaseSettings):
-    """Each field is read from the variable `ODVS_<FIELD>`, unless it names another."""
+    """The settings of a store, such as where its home, Iceberg catalog and warehouse are.
+
+    Each field is read from the variable `ODVS_<FIELD>`, unless it names another.
+    docs/reference/settings.md describes them all.
+    """
 
     model_config = SettingsConfigDict(
         env_prefix="ODVS_",
@@ -92,7 +69,8 @@ class Settings(BaseSettings):
     )
 
     home: Path = Path("~/.odvs")
-    # None is not `odvs`: only a name that is set is looked up in pyiceberg's configuration.
+    # The default is None rather than `odvs`, because only a name that the user has set is looked up
+    # in pyiceberg's configuration.
     catalog_name: str | None = Field(default=None, pattern=r"^\S(.*\S)?$", max_length=255)
     catalog_uri: str | None = Field(default=None, repr=False)
     catalog_warehouse: str | None = None
@@ -143,26 +121,27 @@ class Settings(BaseSettings):
 
     @field_validator("home", "registry_path", "datasets", "spark_jars")
     @classmethod
-    def _absolute(cls, path: Path | None) -> Path | None:
+    def _make_absolute(cls, path: Path | None) -> Path | None:
         if path and re.search(r"[\x00-\x1f]", str(path)):
             raise ValueError("it holds a control character. Put a Windows path in single quotes")
         return path and path.expanduser().resolve()
 
     @field_validator("log_level", mode="before")
     @classmethod
-    def _in_capitals(cls, level: object) -> str:
+    def _to_upper_case(cls, level: object) -> str:
         return str(level).upper()
 
     @field_validator(
         "aws_request_checksum_calculation", "aws_response_checksum_validation", mode="before"
     )
     @classmethod
-    def _in_small_letters(cls, rule: object) -> object:
+    def _to_lower_case(cls, rule: object) -> object:
         return rule.lower() if isinstance(rule, str) else rule
 
     @field_validator("spark_conf", mode="before")
     @classmethod
-    def _options(cls, given: object) -> object:
+    def _parse_spark_conf(cls, given: object) -> object:
+        """Parse `spark.NAME=VALUE` pairs, split and quoted as in a shell, into a mapping."""
         if not isinstance(given, str):
             return given
         pairs = [word.partition("=") for word in shlex.split(given)]
@@ -172,21 +151,21 @@ class Settings(BaseSettings):
 
     @field_validator("catalog_uri")
     @classmethod
-    def _catalog(cls, uri: str | None) -> str | None:
+    def _validate_catalog_uri(cls, uri: str | None) -> str | None:
         if uri:
             check_catalog_uri(uri)
         return uri or None
 
     @field_validator("registry_uri")
     @classmethod
-    def _database(cls, uri: str | None) -> str | None:
+    def _validate_registry_uri(cls, uri: str | None) -> str | None:
         if uri:
-            _check_database(uri)
+            _check_database_uri(uri)
         return uri or None
 
     @field_validator("s3_endpoint_url", "catalog_oauth_uri", "spark_repository", "dagster_url")
     @classmethod
-    def _url(cls, url: str | None) -> str | None:
+    def _validate_url(cls, url: str | None) -> str | None:
         if url:
             _check_url(url)
         return url or None
@@ -199,8 +178,9 @@ class Settings(BaseSettings):
         "api_token",
     )
     @classmethod
-    def _fit_for_a_header(cls, value: str | SecretStr | None) -> str | SecretStr | None:
-        # HTTP clients quote a header that they refuse.
+    def _validate_header_value(cls, value: str | SecretStr | None) -> str | SecretStr | None:
+        """Refuse a key or token that cannot be sent in an HTTP header."""
+        # An HTTP client would refuse it too, but would quote the secret in its error.
         text = value.get_secret_value() if isinstance(value, SecretStr) else value or ""
         if not (text.isascii() and text.isprintable()):
             raise ValueError("it holds a line break or another character that is not plain ASCII")
@@ -208,7 +188,8 @@ class Settings(BaseSettings):
 
     @field_validator("s3_bucket")
     @classmethod
-    def _bucket_and_prefix(cls, given: str | None) -> str | None:
+    def _validate_bucket(cls, given: str | None) -> str | None:
+        """Check a bucket's name and any prefix, and return them as `BUCKET/PREFIX`."""
         if not given:
             return None
         bucket, *prefix = given.removeprefix("s3://").rstrip("/").split("/")
@@ -225,19 +206,21 @@ class Settings(BaseSettings):
 
     @property
     def scope(self) -> str:
-        """The namespace, after the catalog's name unless that is the default.
+        """The name that tells this store from others that share its registry or lineage server.
 
-        It tells stores apart that share a registry or a lineage server.
+        It is the Iceberg namespace, or `CATALOG:NAMESPACE` if the catalog's name is not the
+        default.
         """
         is_default = self.catalog == DEFAULT_CATALOG
         return self.iceberg_db if is_default else f"{self.catalog}:{self.iceberg_db}"
 
     @property
     def has_rest_catalog(self) -> bool:
+        """Whether `catalog_uri` is the URL of a REST catalog."""
         return (self.catalog_uri or "").startswith(_HTTP)
 
     def make_home(self) -> None:
-        """Create a missing home that only its owner can enter. Call it before writing there.
+        """Create the home folder if it is missing, for its owner alone. Call this before writing.
 
         What lies inside follows the umask, so the home's own mode alone decides who shares it.
         """
@@ -247,6 +230,11 @@ class Settings(BaseSettings):
 
 
 def load_settings(**overrides: Any) -> Settings:
+    """Read the settings from `.env`, the environment and `overrides`, of which the later win.
+
+    An override of None counts as not given. An unknown or invalid setting raises InputError, and so
+    does a well-known default password when `ODVS_ENV` is `production`.
+    """
     if unknown := sorted(overrides.keys() - Settings.model_fields.keys()):
         raise InputError(
             f"There is no setting called {unknown[0]}.",
@@ -274,7 +262,10 @@ def load_settings(**overrides: Any) -> Settings:
 
 
 def _check_env_file(path: Path) -> None:
-    """A line that dotenv cannot parse is skipped, which would leave a setting at its default."""
+    """Refuse a `.env` file that is not UTF-8, or that sets one of the settings in a broken line.
+
+    The dotenv parser would skip such a line, and so leave the setting at its default.
+    """
     text = path.read_text("utf-8-sig") if path.is_file() else ""
     if "\0" in text:
         raise UnicodeError
@@ -290,7 +281,7 @@ def _check_env_file(path: Path) -> None:
 
 
 def variables_of(field: str) -> list[str]:
-    """Name the variables that set a field, the strongest first."""
+    """List the environment variables that set a field of `Settings`, in order of precedence."""
     known = Settings.model_fields.get(field)
     if known is None:
         # A validation error names the variable itself where a field has one of its own.
@@ -301,6 +292,7 @@ def variables_of(field: str) -> list[str]:
 
 
 def _refuse_default_secrets(settings: Settings) -> None:
+    """Raise InputError if a secret, or the password in a database URI, is a well-known default."""
     for field, value in settings:
         secrets = []
         if isinstance(value, SecretStr):
@@ -315,3 +307,40 @@ def _refuse_default_secrets(settings: Settings) -> None:
                 "refuses.",
                 "Give the server a password of your own, and set that.",
             )
+
+
+def _split_uri(uri: str) -> SplitResult:
+    """Split a URI into its parts, or raise ValueError if its host or port is unclear.
+
+    A client could take part of an unescaped password for the host, and show it in a message.
+    """
+    try:
+        parts = urlsplit(uri)
+        is_valid = parts.port != 0 and uri.count("@") == parts.netloc.count("@") <= 1
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise ValueError(
+            "its host or port cannot be read. In a password, write @ / ? # as %40 %2F %3F %23"
+        )
+    return parts
+
+
+def _check_url(url: str) -> None:
+    """Raise ValueError unless this is an HTTP or HTTPS URL with a host and no login."""
+    if not url.startswith(_HTTP) or not _split_uri(url).hostname:
+        raise ValueError("it must be http://HOST or https://HOST")
+    if "@" in url:
+        raise ValueError("it cannot hold a user or password, which have settings of their own")
+
+
+def _check_database_uri(uri: str, *other_forms: str) -> None:
+    """Raise ValueError unless this is the URI of a PostgreSQL database or a SQLite file.
+
+    The message also offers `other_forms`, which the caller accepts.
+    """
+    if _POSTGRES.match(uri):
+        _split_uri(uri)
+    elif not re.match(r"sqlite:///(?!:memory:|\?).", uri):
+        forms = ["postgresql://USER:PASSWORD@HOST/DATABASE", "sqlite:///FILE", *other_forms]
+        raise ValueError(f"it must be {' or '.join(forms)}")

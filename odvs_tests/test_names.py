@@ -75,4 +75,4 @@ def test_a_misspelled_column_gets_a_suggestion():
 def test_text_in_messages_is_escaped_and_cut_short():
     assert quoted('a"\n\x1b') == r'"a\"\n\u001b"'
     assert quoted("x" * 500) == '"' + "x" * 80 + '…"'
-    assert listed("abc", most=2) == '"a", "b" and 1 more'
+    assert listed("abc", limit=2) == '"a", "b" and 1 more'

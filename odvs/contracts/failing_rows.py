@@ -86,7 +86,7 @@ class FailingRows(Protocol):
 
 @dataclass(frozen=True)
 class LocalFailingRows:
-    """Finds the rows that break a rule, among rows that are in this process.
+    """Finds the rows in this process that break a rule, as `FailingRows` describes.
 
     Where the rows are only a part of a version, `order` numbers them within the whole.
     """
