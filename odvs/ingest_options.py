@@ -19,14 +19,14 @@ from dataclasses import dataclass, replace
 from types import UnionType
 from typing import Annotated, Any, Literal, TypedDict, Union, get_args, get_origin
 
-from odvs.option_text import by_column, split_list
+from odvs.option_text import split_list, split_mapping
 
 Codec = Literal["zstd", "snappy", "gzip", "none"]
 
 
 @dataclass(frozen=True)
 class Option:
-    """One option, as the front ends present it."""
+    """The description of one ingest option, from which its flag and its form field are made."""
 
     help: str
     # What stands for the value in `--help`.
@@ -38,30 +38,31 @@ class Option:
     # The explorer's label, by default the name, and what its empty box shows.
     label: str = ""
     placeholder: str = ""
-    # What a user gives: bool, int, str, list or dict. By default both follow from the type.
+    # What a user gives (bool, int, str, list or dict), and the allowed values. By default both
+    # follow from the field's type.
     kind: type | None = None
     choices: tuple[str, ...] = ()
     # Whether it names columns of the source, which a form can then offer.
     names_columns: bool = False
 
-    # These are never written here. They come from the field, and from the class that has it.
+    # `_options_in` fills these in, from the field and from the class that has it.
     name: str = ""
     annotation: Any = None
     default: Any = None
     remembered: bool = False
 
     def parse(self, typed: Any) -> Any:
-        """Turn what was typed after the flag, or into a box, into the keyword's value."""
+        """Turn what was typed after the option's flag, or into its box, into its Python value."""
         if self.kind is list:
             return split_list(typed)
-        return by_column(typed, self.flag) if self.kind is dict else typed
+        return split_mapping(typed, self.flag) if self.kind is dict else typed
 
 
 @dataclass(frozen=True)
 class ReadRules:
-    """Remembered options that the readers take. None leaves a choice to the reader.
+    """The options for reading a file that a dataset remembers. None lets the reader choose.
 
-    It is a dataclass for the sake of `ReadOptions`, so it can hold no mapping.
+    This is a dataclass because `ReadOptions` inherits from it, so no field can default to a dict.
     """
 
     delimiter: Annotated[
@@ -82,7 +83,7 @@ class ReadRules:
         ),
     ] = None
     encoding: Annotated[
-        str | None, Option("Of text that is not UTF-8, as in cp1252.", "NAME", placeholder="UTF-8")
+        str | None, Option("The encoding of text that is not UTF-8, such as cp1252.", "NAME", placeholder="UTF-8")
     ] = None
     header: Annotated[
         bool,
@@ -140,7 +141,10 @@ class ReadRules:
 
 
 class DatasetRules:
-    """Remembered options that the later steps take. Once stored, columns go by stored name."""
+    """The options that a dataset remembers for the steps after reading, such as its key and types.
+
+    Once they are stored, they refer to columns by their stored names.
+    """
 
     null_values: Annotated[
         tuple[str, ...],
@@ -158,23 +162,23 @@ class DatasetRules:
         ),
     ] = None
     date_format: Annotated[
-        str | None, Option("Of dates, as in %d/%m/%Y.", "FORMAT", placeholder="Such as %d/%m/%Y")
+        str | None, Option("How dates are written, as in %d/%m/%Y.", "FORMAT", placeholder="Such as %d/%m/%Y")
     ] = None
-    # `*` is the type of every other column.
+    # The key `*` gives the type of every column that is not named.
     types: Annotated[
         dict[str, str],
         Option(
-            "Types, as in zip=string,total=double.",
+            "The types of columns, as in zip=string,total=double.",
             "A=TYPE,...",
             label="Column types",
             placeholder="Such as zip=string, total=double",
         ),
     ] = {}
-    # `point`, `comma` or a date format, as given or as a file settled it.
+    # Each is `point`, `comma` or a date format, as the user gave it or as a file settled it.
     formats: Annotated[
         dict[str, str],
         Option(
-            "Of single columns, as in day=%d.%m.%y,total=comma.",
+            "How single columns write dates or numbers, as in day=%d.%m.%y,total=comma.",
             "A=FORMAT,...",
             label="Column formats",
             placeholder="Such as day=%d.%m.%y",
@@ -195,12 +199,12 @@ class DatasetRules:
         Option("The contract, as a JSON or YAML file.", "FILE", flag="--schema-config", kind=str),
     ] = None
     transform: Annotated[
-        bool, Option("Clean names, and CSV files and sheets, or not.", label="Clean names and text")
+        bool, Option("Whether to clean the headers, and the cells of CSV files and sheets.", label="Clean names and text")
     ] = True
-    # None trims the cells of CSV files and sheets alone.
+    # With None, only the cells of CSV files and sheets are trimmed.
     trim_text: Annotated[
         bool | None,
-        Option("Trim and normalise text of any format, or none."),
+        Option("Whether to trim and normalise text. By default only in CSV files and sheets."),
     ] = None
     keep_duplicates: Annotated[
         bool, Option("Keep equal rows, or only the first.", opposite="--drop-duplicates")
@@ -208,7 +212,7 @@ class DatasetRules:
     newest_by: Annotated[
         str | None,
         Option(
-            "Of rows with one key, the greatest wins.",
+            "Among rows with one key, keep the one with the greatest value in this column.",
             "COLUMN",
             placeholder="A column, such as updated_at",
             names_columns=True,
@@ -223,7 +227,7 @@ class DatasetRules:
     partition_columns: Annotated[
         tuple[str, ...],
         Option(
-            "Columns, or month(a), bucket(16, b), ...",
+            "What to partition by: columns, or month(a), bucket(16, b) and the like.",
             "A,B",
             label="Partition by",
             placeholder="As before",
@@ -243,7 +247,7 @@ class DatasetRules:
 
 
 class PerCommitOptions:
-    """Options that hold for one commit, and that the dataset does not remember."""
+    """The options that hold for one commit, and that the dataset does not remember."""
 
     version: Annotated[
         str | None,
@@ -259,9 +263,9 @@ class PerCommitOptions:
         str | None,
         Option("What changed, for the log.", "TEXT", short_flag="-m", placeholder="What changed"),
     ] = None
-    author: Annotated[str | None, Option("By default, your login name.", "NAME")] = None
+    author: Annotated[str | None, Option("Who made the commit. By default, your login name.", "NAME")] = None
     branch: Annotated[
-        str, Option("By default main. A new branch starts from main.", "NAME", placeholder="main")
+        str, Option("The branch to commit to, by default main. A new one starts from main.", "NAME", placeholder="main")
     ] = "main"
     description: Annotated[
         str | None, Option("What the dataset is.", "TEXT", placeholder="As before")
@@ -272,7 +276,7 @@ class PerCommitOptions:
     ] = None
     incremental: Annotated[
         bool,
-        Option("Add to the head; with a key, update it.", label="Add to the rows that are there"),
+        Option("Add these rows to the dataset's. With a key, they update rows too.", label="Add to the rows that are there"),
     ] = False
     allow_breaking: Annotated[
         bool,
@@ -281,7 +285,7 @@ class PerCommitOptions:
     allow_shrink: Annotated[
         bool,
         Option(
-            "Let it empty the dataset, or halve it.", label="Let the dataset be emptied or halved"
+            "Let the commit empty the dataset, or halve it.", label="Let the dataset be emptied or halved"
         ),
     ] = False
     dry_run: Annotated[bool, Option("Show what would change, and commit nothing.")] = False
@@ -349,7 +353,7 @@ class ReadKeywords(TypedDict, total=False):
 
 
 class FileKeywords(TypedDict, total=False):
-    """The other keywords that apply to files alone, since a frame is stored as given."""
+    """The keywords for cleaning and benchmarking a file, which do not apply to a frame."""
 
     transform: bool | None
     trim_text: bool | None
@@ -358,7 +362,7 @@ class FileKeywords(TypedDict, total=False):
 
 
 def _options_in(group: type, remembered: bool) -> Iterator[Option]:
-    """Complete the `Option` of each field with what the field itself says."""
+    """Yield the `Option` of each field of a class, completed with its name, type and default."""
     for name, annotated in group.__annotations__.items():
         annotation, option = get_args(annotated)
         is_optional = get_origin(annotation) in (Union, UnionType)
