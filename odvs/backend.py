@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from odvs.columnar.workspace import Workspace
-from odvs.names import qualifier
+from odvs.names import namespace_prefix
 from odvs.read_log import ReadLog
 from odvs.registry.datasets import Registry
 from odvs.settings import Settings
@@ -39,4 +39,4 @@ class Backend:
 
     def datasets_elsewhere(self) -> list[str]:
         """List the registry's datasets in other Iceberg namespaces. Some may no longer exist."""
-        return sorted(filter(qualifier, self.registry.entries()))
+        return sorted(filter(namespace_prefix, self.registry.entries()))

@@ -22,7 +22,7 @@ from odvs.versions.revisions import resolve, unexpired
 from odvs.versions.stale_reads import (
     StaleReadError,
     base_as_read,
-    refuse_stale_delivery,
+    refuse_stale_commit,
     remember_commit,
 )
 
@@ -151,7 +151,7 @@ class Dataset:
         Without `force`, it refuses to undo what others have committed since `origin`. `remedy`
         replaces the usual advice in that error.
         """
-        check = partial(refuse_stale_delivery, job, origin, remedy=remedy)
+        check = partial(refuse_stale_commit, job, origin, remedy=remedy)
         try:
             result = run(job, None if force else check)
         except RejectedError as error:

@@ -17,7 +17,7 @@ from odvs.io.s3 import S3Account
 from odvs.lineage.destination import backend_url
 from odvs.names import counted
 from odvs.results import Result
-from odvs.settings import Settings, variables_of
+from odvs.settings import Settings, env_variables_of
 from odvs.sources.locations.uris import public_uri
 
 _TIMEOUT_SECONDS = 3
@@ -183,7 +183,7 @@ def setting_values(settings: Settings) -> list[SettingValue]:
         given = (name for source in (in_environment, in_file) for name in names if name in source)
         return next(given, names[0])
 
-    values: dict[str, object] = {in_use(variables_of(name)): value for name, value in settings}
+    values: dict[str, object] = {in_use(env_variables_of(name)): value for name, value in settings}
     values |= {name: in_environment.get(name) for name in _THIRD_PARTY_VARIABLES}
     values[_THIRD_PARTY_VARIABLES[0]] = values[_THIRD_PARTY_VARIABLES[0]] or in_file.get(
         _THIRD_PARTY_VARIABLES[0]

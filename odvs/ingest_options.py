@@ -83,7 +83,10 @@ class ReadRules:
         ),
     ] = None
     encoding: Annotated[
-        str | None, Option("The encoding of text that is not UTF-8, such as cp1252.", "NAME", placeholder="UTF-8")
+        str | None,
+        Option(
+            "The encoding of text that is not UTF-8, such as cp1252.", "NAME", placeholder="UTF-8"
+        ),
     ] = None
     header: Annotated[
         bool,
@@ -162,7 +165,8 @@ class DatasetRules:
         ),
     ] = None
     date_format: Annotated[
-        str | None, Option("How dates are written, as in %d/%m/%Y.", "FORMAT", placeholder="Such as %d/%m/%Y")
+        str | None,
+        Option("How dates are written, as in %d/%m/%Y.", "FORMAT", placeholder="Such as %d/%m/%Y"),
     ] = None
     # The key `*` gives the type of every column that is not named.
     types: Annotated[
@@ -199,7 +203,11 @@ class DatasetRules:
         Option("The contract, as a JSON or YAML file.", "FILE", flag="--schema-config", kind=str),
     ] = None
     transform: Annotated[
-        bool, Option("Whether to clean the headers, and the cells of CSV files and sheets.", label="Clean names and text")
+        bool,
+        Option(
+            "Whether to clean the headers, and the cells of CSV files and sheets.",
+            label="Clean names and text",
+        ),
     ] = True
     # With None, only the cells of CSV files and sheets are trimmed.
     trim_text: Annotated[
@@ -263,9 +271,16 @@ class PerCommitOptions:
         str | None,
         Option("What changed, for the log.", "TEXT", short_flag="-m", placeholder="What changed"),
     ] = None
-    author: Annotated[str | None, Option("Who made the commit. By default, your login name.", "NAME")] = None
+    author: Annotated[
+        str | None, Option("Who made the commit. By default, your login name.", "NAME")
+    ] = None
     branch: Annotated[
-        str, Option("The branch to commit to, by default main. A new one starts from main.", "NAME", placeholder="main")
+        str,
+        Option(
+            "The branch to commit to, by default main. A new one starts from main.",
+            "NAME",
+            placeholder="main",
+        ),
     ] = "main"
     description: Annotated[
         str | None, Option("What the dataset is.", "TEXT", placeholder="As before")
@@ -276,7 +291,10 @@ class PerCommitOptions:
     ] = None
     incremental: Annotated[
         bool,
-        Option("Add these rows to the dataset's. With a key, they update rows too.", label="Add to the rows that are there"),
+        Option(
+            "Add these rows to the dataset's. With a key, they update rows too.",
+            label="Add to the rows that are there",
+        ),
     ] = False
     allow_breaking: Annotated[
         bool,
@@ -285,7 +303,8 @@ class PerCommitOptions:
     allow_shrink: Annotated[
         bool,
         Option(
-            "Let the commit empty the dataset, or halve it.", label="Let the dataset be emptied or halved"
+            "Let the commit empty the dataset, or halve it.",
+            label="Let the dataset be emptied or halved",
         ),
     ] = False
     dry_run: Annotated[bool, Option("Show what would change, and commit nothing.")] = False

@@ -57,7 +57,7 @@ def table_name(dataset: str) -> str:
     return name
 
 
-def qualifier(stored: str) -> str:
+def namespace_prefix(stored: str) -> str:
     """Return the namespace prefix of a stored name: `sales.` for `sales.orders`.
 
     Only a table outside the store's own namespace has one. For others it is the empty string.
@@ -65,7 +65,7 @@ def qualifier(stored: str) -> str:
     return stored[: stored.rfind(".") + 1]
 
 
-def own_part(name: str, stored: str) -> str | None:
+def table_part(name: str, stored: str) -> str | None:
     """Return the end of `name` that names the table `stored`, or None if no end of it does.
 
     For the table `sales.cafe_orders`, the name `sales.Cafe Orders` gives `Cafe Orders`.
@@ -87,21 +87,21 @@ def same_name(one: str, other: str) -> bool:
     return re.sub(r"[\s_/-]", "", first) == re.sub(r"[\s_/-]", "", second)
 
 
-def given_name(stored: str, shown: str) -> str:
+def original_name(stored: str, shown: str) -> str:
     """Return the name that a dataset was first given, with any namespace prefix.
 
     If another engine has renamed the table, `shown` is outdated and the stored name is returned.
     """
-    own = own_part(shown, stored)
-    return qualifier(stored) + own if own else stored
+    own = table_part(shown, stored)
+    return namespace_prefix(stored) + own if own else stored
 
 
-def is_called(given: str, stored: str, shown: str) -> bool:
+def matches_original_name(given: str, stored: str, shown: str) -> bool:
     """Tell whether `given` is a spelling of the name that the dataset was first given."""
-    if (typed := own_part(given, stored)) is None:
+    if (typed := table_part(given, stored)) is None:
         return False
     # If another engine renamed the table, `shown` no longer fits it and the stored name counts.
-    first_name = own_part(shown, stored) or own_part(stored, stored) or ""
+    first_name = table_part(shown, stored) or table_part(stored, stored) or ""
     return same_name(typed, first_name)
 
 
@@ -110,13 +110,13 @@ def refers_to(given: str, stored: str, shown: str) -> bool:
 
     `c_jobs` and `c++ JOBS` refer to the dataset `C++ jobs`, and `C# jobs` does not.
     """
-    is_stored_name = given == stored or own_part(given.strip(), stored) == _unqualified(stored)
-    return is_stored_name or is_called(given, stored, shown)
+    is_stored_name = given == stored or table_part(given.strip(), stored) == _unqualified(stored)
+    return is_stored_name or matches_original_name(given, stored, shown)
 
 
 def namesake_error(given: str, stored: str, shown: str) -> RejectedError:
     """Make the error for a name that would be stored under the same name as another dataset."""
-    own = quoted(given_name(stored, shown))
+    own = quoted(original_name(stored, shown))
     return RejectedError(
         f"{quoted(given)} is not dataset {own}, but both would be stored as {stored}.",
         f"If you mean that dataset, call it {own}. Otherwise choose a name that differs in a "
@@ -205,4 +205,4 @@ def _normalized(name: str) -> str:
 
 
 def _unqualified(stored: str) -> str:
-    return stored.removeprefix(qualifier(stored))
+    return stored.removeprefix(namespace_prefix(stored))

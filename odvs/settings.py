@@ -250,7 +250,7 @@ def load_settings(**overrides: Any) -> Settings:
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(
-            f"{variables_of(str(problem['loc'][0]))[0]} is not valid: "
+            f"{env_variables_of(str(problem['loc'][0]))[0]} is not valid: "
             f"{problem['msg'].removeprefix('Value error, ')}.",
             "Correct it in the environment or in .env.",
         ) from error
@@ -269,7 +269,7 @@ def _check_env_file(path: Path) -> None:
     text = path.read_text("utf-8-sig") if path.is_file() else ""
     if "\0" in text:
         raise UnicodeError
-    names = (name for field in Settings.model_fields for name in variables_of(field))
+    names = (name for field in Settings.model_fields for name in env_variables_of(field))
     ours = rf"\b({'|'.join(names)})\b"
     for statement in parse_stream(io.StringIO(text)):
         uncommented = re.sub(r"#.*", "", statement.original.string)
@@ -280,7 +280,7 @@ def _check_env_file(path: Path) -> None:
             )
 
 
-def variables_of(field: str) -> list[str]:
+def env_variables_of(field: str) -> list[str]:
     """List the environment variables that set a field of `Settings`, in order of precedence."""
     known = Settings.model_fields.get(field)
     if known is None:
@@ -303,7 +303,7 @@ def _refuse_default_secrets(settings: Settings) -> None:
             secrets = [unquote(parts.password or ""), *parse_qs(parts.query).get("password", [])]
         if _DEFAULT_SECRETS.intersection(map(str.lower, secrets)):
             raise InputError(
-                f"{variables_of(field)[0]} holds a default password, which ODVS_ENV=production "
+                f"{env_variables_of(field)[0]} holds a default password, which ODVS_ENV=production "
                 "refuses.",
                 "Give the server a password of your own, and set that.",
             )

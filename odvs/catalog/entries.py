@@ -17,7 +17,7 @@ from odvs.contracts.failing_rows import failing_rows_of
 from odvs.engines.local.row_check import columns_checked
 from odvs.errors import InputError, NotFoundError, OdvsError, StorageError
 from odvs.lineage.naming import identify, public_source
-from odvs.names import find_column, listed, qualifier, quoted, require_column
+from odvs.names import find_column, listed, namespace_prefix, quoted, require_column
 from odvs.registry import glossary
 from odvs.registry.constraints import (
     ConstraintLog,
@@ -330,7 +330,10 @@ def resolve_constraints(
                 f"{quoted(other.name)} is external, so a foreign key to it cannot be checked.",
                 "Ingest it as a versioned dataset, and refer to that.",
             )
-        if qualifier(other.stored_name) != qualifier(entry.stored_name) and not entry.external:
+        if (
+            namespace_prefix(other.stored_name) != namespace_prefix(entry.stored_name)
+            and not entry.external
+        ):
             raise InputError(
                 f"{quoted(other.name)} is in another namespace, and a foreign key stays within one."
             )

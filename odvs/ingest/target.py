@@ -6,7 +6,7 @@ from odvs.commit.ref_names import name_taken
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.request import IngestRequest
 from odvs.ingest.series import Series
-from odvs.names import is_called, namesake_error, quoted
+from odvs.names import matches_original_name, namesake_error, quoted
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.table import MAIN, Table
@@ -84,7 +84,7 @@ def _in_series(
 def _refuse_misnamed(catalog: TableCatalog, table: Table | None, request: IngestRequest) -> None:
     """Refuse a dataset, branch or version name that is ambiguous, taken or cannot be made."""
     # Even the stored name is refused: `sales` may be meant as a new dataset beside `sales %`.
-    if table and not is_called(request.dataset, table.name, table.display_name):
+    if table and not matches_original_name(request.dataset, table.name, table.display_name):
         raise namesake_error(request.dataset, table.name, table.display_name)
     dataset, _, name = request.dataset.rpartition("@")
     if table is None and dataset.strip() and catalog.find(dataset):

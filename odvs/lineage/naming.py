@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from odvs.errors import InputError
-from odvs.names import qualifier
+from odvs.names import namespace_prefix
 from odvs.settings import DEFAULT_CATALOG, Settings
 from odvs.sources.locations.uris import Uri, public_uri
 from odvs.storage.catalog.config import GLUE, REST, catalog_config
@@ -159,7 +159,7 @@ def in_catalog(settings: Settings, table: str) -> Identity:
     That is an alias: the dataset's own identity is that of its location.
     """
     config = catalog_config(settings)
-    name = table if qualifier(table) else f"{settings.iceberg_db}.{table}"
+    name = table if namespace_prefix(table) else f"{settings.iceberg_db}.{table}"
     if config.kind != REST and config.name != DEFAULT_CATALOG:
         # One database can hold several catalogs.
         name = f"{config.name}.{name}"

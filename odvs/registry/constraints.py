@@ -13,7 +13,7 @@ from typing import Annotated, Self, TypeVar
 from pydantic import Field, ValidationError, model_validator
 
 from odvs.errors import StorageError
-from odvs.names import qualifier
+from odvs.names import namespace_prefix
 from odvs.registry.model import Name, RegistryModel
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.metadata.table import Table
@@ -201,7 +201,7 @@ def store_constraint_log(catalog: TableCatalog, table: Table, declarations: Cons
     """
     if declarations == constraint_log_in(table):
         return table
-    own = declarations.renaming(lambda name: name.removeprefix(qualifier(table.name)))
+    own = declarations.renaming(lambda name: name.removeprefix(namespace_prefix(table.name)))
     return change_rules(catalog, table, own.as_properties())
 
 
@@ -213,7 +213,7 @@ def record_referrer(catalog: TableCatalog, name: str, constraints: Constraints) 
 
     def attempt(parent: str) -> None:
         if (table := catalog.find(parent)) is not None:
-            marker = _REFERRER_PREFIX + name.removeprefix(qualifier(parent))
+            marker = _REFERRER_PREFIX + name.removeprefix(namespace_prefix(parent))
             apply_ref_changes(catalog, table, RefChanges(properties={marker: "true"}))
 
     for parent in {key.dataset for key in constraints.foreign_keys} - {name}:
@@ -228,7 +228,7 @@ def recorded_referrers(table: Table) -> set[str]:
 
 def _in_namespace_of(table: Table | None, name: str) -> str:
     """Turn a name in a table's properties into a stored name, in that table's namespace."""
-    return name if table is None or qualifier(name) else qualifier(table.name) + name
+    return name if table is None or namespace_prefix(name) else namespace_prefix(table.name) + name
 
 
 def _read_property(table: Table | None, name: str, model: type[Stored]) -> Stored | None:

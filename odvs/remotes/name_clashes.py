@@ -3,7 +3,7 @@
 from collections.abc import Collection, Container, Mapping
 
 from odvs.errors import RejectedError
-from odvs.names import given_name, namesake_error, quoted, refers_to, same_name
+from odvs.names import namesake_error, original_name, quoted, refers_to, same_name
 from odvs.remotes.config import property_name
 from odvs.remotes.index import RemoteIndex
 from odvs.storage.metadata.table import Table
@@ -18,7 +18,10 @@ def refuse_namesake(dataset: str, stored: str, table: Table | None, index: Remot
         if not refers_to(dataset, stored, index.dataset):
             raise namesake_error(dataset, stored, index.dataset)
     elif index.snapshots and index.snapshots.keys().isdisjoint(table.snapshots):
-        ours, theirs = given_name(stored, table.display_name), given_name(stored, index.dataset)
+        ours, theirs = (
+            original_name(stored, table.display_name),
+            original_name(stored, index.dataset),
+        )
         if not same_name(ours, theirs):
             raise RejectedError(
                 f"The remote stores {quoted(theirs)} as {stored}, which is {quoted(ours)} here.",

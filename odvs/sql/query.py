@@ -17,7 +17,7 @@ from odvs.engines.local.query import one_select, run_query
 from odvs.errors import InputError
 from odvs.ingest.job import Frame
 from odvs.ingest.window import Window
-from odvs.names import own_part, quoted
+from odvs.names import quoted, table_part
 from odvs.provenance import Derivation, InputRead
 from odvs.settings import Settings
 from odvs.sources.arrow.read import read_result
@@ -183,7 +183,7 @@ def _indexed_as(fixed: FixedInput) -> str:
     """Spell an input as the usage index does: a stored name, with `@X` if the query named one."""
     name, (dataset, _, at) = fixed.snapshot.table.name, fixed.revision.rpartition("@")
     # An orchestrator fixes the head to its id for the length of one run.
-    is_named = dataset.strip() and own_part(dataset, name) and at != str(fixed.snapshot.id)
+    is_named = dataset.strip() and table_part(dataset, name) and at != str(fixed.snapshot.id)
     return f"{name}@{at}" if is_named else name
 
 

@@ -22,7 +22,7 @@ from odvs.engines.spark.plans import EVOLVING_MERGE, QUERY, StatementPlan, parse
 from odvs.engines.spark.session import spark_session
 from odvs.engines.spark.statements import Use, table_names, tokens
 from odvs.errors import RejectedError, StorageError
-from odvs.names import listed, own_part, quoted
+from odvs.names import listed, quoted, table_part
 from odvs.pins.lock_file import lock_path
 from odvs.sql.spark_names import dataset_called, with_spark_names
 from odvs.storage.catalog.config import REST
@@ -220,7 +220,7 @@ class GuardedStatement:
     def _create(self, name: str, sql: str) -> "DataFrame":
         """Run a CREATE TABLE if the name and folder are allowed, and store the name as typed."""
         given = self._typed_name("create")
-        if (shown := own_part(given.strip(), name)) is None:
+        if (shown := table_part(given.strip(), name)) is None:
             raise self._refusal()
         refuse_revision(self.backend, given)
         refuse_external(self.backend, name)

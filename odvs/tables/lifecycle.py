@@ -19,7 +19,7 @@ from odvs.contracts.constraints import (
 from odvs.contracts.failing_rows import failing_rows_of
 from odvs.errors import InputError, NotFoundError, OdvsError, RejectedError, StorageError
 from odvs.maintenance.holds import pins_of
-from odvs.names import counted, given_name, listed, own_part, quoted, refers_to, table_name
+from odvs.names import counted, listed, original_name, quoted, refers_to, table_name, table_part
 from odvs.pins.lock_file import editing_lock_file, read_lock, write_lock
 from odvs.registry.constraints import Constraints
 from odvs.registry.usage import COMMIT_USAGE_KINDS, read_uses
@@ -96,7 +96,7 @@ def drop(backend: Backend, dataset: str, purge: bool, dry_run: bool) -> Dropped:
         rename_table(catalog, name, kept_as)
         warnings += _update_registry(lambda: backend.registry.hide(name))
     return Dropped(
-        dataset=given_name(name, table.raw.properties.get(NAME_PROPERTY, name)),
+        dataset=original_name(name, table.raw.properties.get(NAME_PROPERTY, name)),
         table=table.name,
         status="dry_run" if dry_run else "purged" if purge else "dropped",
         kept_as=kept_as,
@@ -121,7 +121,7 @@ def restore(backend: Backend, dataset: str, new_name: str | None) -> Renamed:
     if new_name is None and catalog.find_stored(former):
         raise RejectedError(name_in_use(former).cause, "Pass --as NEW_NAME.")
     name = _next_name(catalog, kept, new_name) if new_name else _freed_name(catalog, kept.name)
-    shown = new_name or given_name(former, kept.raw.properties.get(NAME_PROPERTY, former))
+    shown = new_name or original_name(former, kept.raw.properties.get(NAME_PROPERTY, former))
     table, warnings = _move(backend, kept, former, name, shown)
     if len(found) > 1:
         warnings.append(f"That was the last one dropped. Still kept: {listed(found[:-1])}.")
@@ -209,7 +209,7 @@ def _move(
         store_constraints(backend, old.name)
         rename_table(catalog, old.name, name)
     foreign = {FOREIGN_PROPERTY: "true"} if catalog.load(name).is_foreign else {}
-    shown = own_part(new_name.strip(), name) or name
+    shown = table_part(new_name.strip(), name) or name
     table = set_properties(catalog, name, {NAME_PROPERTY: shown} | foreign)
     # A table that has taken the old name since is the one that foreign keys now mean.
     takes_over = name != recorded and catalog.find(recorded) is None
@@ -229,7 +229,7 @@ def _next_name(catalog: TableCatalog, table: Table, new_name: str) -> str:
     Another engine's table keeps the spelling as given, since that engine's jobs go by it.
     """
     name = catalog.stored_name(new_name)
-    own = own_part(new_name.strip(), name) or ""
+    own = table_part(new_name.strip(), name) or ""
     if not (table.is_foreign and re.fullmatch(r"[^\W_]\w*", own)):
         return name
     spelled = own.lower() if catalog.config.kind == GLUE else own

@@ -21,7 +21,7 @@ class StaleReadError(RejectedError):
     """The branch has moved since it was read, and the commit would undo that."""
 
 
-def refuse_stale_delivery(
+def refuse_stale_commit(
     job: Job, origin: FrameOrigin, result: CommitResult | None = None, remedy: str | None = None
 ) -> None:
     """Refuse a delivery that would replace rows which others have changed since it was read.

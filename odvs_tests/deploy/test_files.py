@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 import odvs
-from odvs.settings import Settings, variables_of
+from odvs.settings import Settings, env_variables_of
 from odvs_tests.conftest import ROOT
 from odvs_tests.deploy.compose import (
     DOCKER,
@@ -217,7 +217,7 @@ def test_terraform_is_formatted_and_its_outputs_are_settings():
     names = re.findall(
         r"^    ([A-Z]\w+) +=", (ROOT / "deploy/terraform/outputs.tf").read_text(), re.M
     )
-    known = {name for field in Settings.model_fields for name in variables_of(field)}
+    known = {name for field in Settings.model_fields for name in env_variables_of(field)}
     assert set(names) - known == {"DAGSTER_POSTGRES_URL"}
 
 

@@ -15,9 +15,9 @@ from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 
 from odvs.errors import InputError, NotFoundError, OdvsError, StorageError, storage_errors
 from odvs.names import (
-    given_name,
     listed,
     namesake_error,
+    original_name,
     quoted,
     refers_to,
     same_name,
@@ -219,7 +219,7 @@ class TableCatalog:
         """
         with suppress(StorageError):
             if table := self.find_stored(name):
-                given = given_name(name, table.display_name)
+                given = original_name(name, table.display_name)
                 return name if same_name(given, name) else given
         return name
 

@@ -19,7 +19,7 @@ from pyiceberg.table.name_mapping import MappedField
 from pyiceberg.table.refs import SnapshotRefType
 
 from odvs.errors import StorageError, damaged_property
-from odvs.names import given_name, qualifier, quoted
+from odvs.names import namespace_prefix, original_name, quoted
 from odvs.storage.files.table_files import MissingFileError, TableFiles
 from odvs.storage.metadata.ancestry import (
     CommitLinks,
@@ -74,7 +74,7 @@ class Table:
         self.files = TableFiles(raw.io, raw.location())
         shown = raw.properties.get(NAME_PROPERTY, name)
         # The name includes its namespace, so that it leads back to this table.
-        self.display_name: str = given_name(name, shown) if qualifier(name) else shown
+        self.display_name: str = original_name(name, shown) if namespace_prefix(name) else shown
         self.is_foreign = is_foreign(raw.properties)
         self.metadata_location: str = raw.metadata_location
         self.sequence_number: int = raw.metadata.next_sequence_number() - 1

@@ -15,7 +15,7 @@ from pyiceberg.table.refs import SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 
 from odvs.errors import CommitOutcomeUnknownError, NotFoundError, StorageError
-from odvs.names import listed, own_part
+from odvs.names import listed, table_part
 from odvs.storage.catalog.service import CatalogCommit
 from odvs.storage.catalog.table_catalog import TableCatalog
 from odvs.storage.files.table_files import NewFiles, TableFiles
@@ -117,7 +117,7 @@ class Committer:
     def __init__(self, catalog: TableCatalog, name: str, display_name: str, head: Head) -> None:
         self._catalog, self._name = catalog, name
         shown = head.table.display_name if head.table else display_name
-        self._display_name = own_part(shown, name) or shown
+        self._display_name = table_part(shown, name) or shown
         self.new_files = NewFiles(
             head.table.files if head.table else catalog.files_for_new_table(name)
         )
