@@ -51,6 +51,7 @@ class _OnHeadGuard(LossGuard):
     head: int
 
     def stops(self, result: odvs.CommitResult) -> bool:
+        """Tell whether to refuse the commit, as the base class does but only on that one head."""
         return result.parent_id == self.head and super().stops(result)
 
 

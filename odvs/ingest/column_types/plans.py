@@ -128,9 +128,11 @@ def _mark_new_options(job: Job, batch: Batch, name: str, plan: ColumnPlan) -> Co
 
 
 def _style(batch: Batch, own: str | None, given: bool) -> ColumnFormat:
-    """Choose a column's decimal mark and date format, from its `own` format and the file's.
+    """Choose the decimal mark and the date format in which to read a column.
 
-    What the user said is strict. What a column's earlier files settled only breaks a tie.
+    `own` is the column's entry in `formats`, which outranks the options for the whole file. It is
+    binding if the user has `given` it. If it was only learnt from earlier files, it decides just
+    the values that can be read in two ways, such as 01/02/2024.
     """
     rules = batch.rules
     style = ColumnFormat(

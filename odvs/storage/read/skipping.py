@@ -85,9 +85,9 @@ def _bound_type(kind: pa.DataType) -> pa.DataType | None:
 
 
 def _decode_bound(raw: bytes | None, kind: pa.DataType) -> pa.Scalar | None:
-    """Decode a lower or upper bound from a manifest, or return None if it is of no use.
+    """Decode a column's minimum or maximum from a manifest. None if it is absent, NaN or invalid.
 
-    A number is as wide as its column was when the file was written.
+    A file from before its column was widened has the bytes of the narrower type.
     """
     if raw is None:
         return None

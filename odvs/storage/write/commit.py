@@ -296,7 +296,7 @@ class Committer:
 
 
 def lacking_properties(table: Table) -> dict[str, str]:
-    """Return the properties that a table must gain along with a snapshot of this release."""
+    """Return the table properties that the next commit must set: ODVS's format and defaults."""
     given = table.raw.properties
     lacking = {} if table.is_foreign or FORMAT_KEY in given else _NEW_TABLE_PROPERTIES
     number = {} if given.get(FORMAT_KEY) == str(FORMAT) else {FORMAT_KEY: str(FORMAT)}
