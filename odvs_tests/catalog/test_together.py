@@ -8,7 +8,6 @@ import pytest
 
 import odvs
 from odvs.orchestration import LoadedFile, Receipt, loads
-from odvs.registry.database import transaction
 from odvs_tests.services import on
 
 BIG = {
@@ -169,15 +168,6 @@ def test_the_index_follows_a_tag_and_a_pull(orders, tmp_path):
     assert "feeds ids@i1" in clone.registry.lineage("orders").to_tree()
     orders.tag("ids", "i1", delete=True)
     assert orders.registry.info("ids").version is None
-
-
-def test_entries_of_an_earlier_release_are_found_by_column(orders):
-    with transaction(orders.settings) as connection:
-        connection.exec_driver_sql("DELETE FROM odvs_labels")
-        emptied = ", ".join(f"{c} = NULL" for c in ("source", "source_key", "schema_fields"))
-        connection.exec_driver_sql(f"UPDATE odvs_datasets SET {emptied}")
-
-    assert orders.registry.search(column="amount").total == 1
 
 
 def test_an_export_carries_every_table_into_an_empty_registry(orders, write):

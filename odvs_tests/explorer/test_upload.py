@@ -13,8 +13,8 @@ from odvs.explorer.views.options import labels
 from odvs_tests.pipelines.conftest import rows
 
 STOCK = "ID,Count\n1,5\n2,7\n"
-# The page's own file, preview and engine take the place of these.
-WITHOUT_A_BOX = {"--source", "--dry-run", "--skip-benchmark", "--engine", "--json"}
+# The page's own file, preview and engine take the place of these. An upload is never an export.
+WITHOUT_A_BOX = {"--source", "--force", "--dry-run", "--skip-benchmark", "--engine", "--json"}
 
 
 @pytest.fixture

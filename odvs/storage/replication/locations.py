@@ -141,9 +141,7 @@ class S3Location:
     def names(self, folder: str) -> list[str]:
         bucket, prefix = address_of(self._uri(f"{folder}/")).values()
         with _may_be_missing(), self._files.account.client(self._location) as client:
-            pages = client.get_paginator("list_objects_v2").paginate(
-                Bucket=bucket, S3Location=prefix
-            )
+            pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
             keys = (item["Key"] for page in pages for item in page.get("Contents", []))
             return [key.removeprefix(prefix) for key in keys]
         return []

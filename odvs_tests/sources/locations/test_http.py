@@ -84,12 +84,13 @@ def test_urls_that_differ_in_a_withheld_parameter_stay_apart(site, store, cli, i
     assert "Give the whole URL" in again.err
 
 
-def test_a_rebuild_takes_out_what_an_earlier_release_stored(store):
+def test_the_upgrade_takes_out_what_an_earlier_release_stored(store):
     url = "https://127.0.0.1/a.csv?code=SECRET"
     store.registry.register("outside", source=url, detect=False)
     with store._backend.registry.writing() as records:
         records.update(records.named("outside"), {"source": url, "source_key": "of the whole URL"})
-    store.registry.rebuild()
+        records.connection.exec_driver_sql("DROP TABLE odvs_receipts")
+        records.connection.exec_driver_sql("UPDATE odvs_alembic_version SET version_num = '6'")
     assert "SECRET" not in str(store.registry.info("outside").to_dict())
     with store._backend.registry.reading() as records:
         assert records.with_source(url)["name"] == "outside"
