@@ -12,6 +12,14 @@ _Port = Annotated[
     typer.Option(min=1, max=65535, metavar="NUMBER", help="By default chosen from --port."),
 ]
 
+_Host = Annotated[
+    str,
+    typer.Option(
+        metavar="ADDRESS",
+        help="Where to listen. Any address but loopback needs ODVS_API_TOKEN.",
+    ),
+]
+
 
 def up(
     port: Annotated[
@@ -36,13 +44,7 @@ def up(
 
 
 def serve(
-    host: Annotated[
-        str,
-        typer.Option(
-            metavar="ADDRESS",
-            help="Where to listen. Any address but loopback needs ODVS_API_TOKEN.",
-        ),
-    ] = "127.0.0.1",
+    host: _Host = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="NUMBER")] = 8000,
 ) -> None:
     """Serve the REST API until Ctrl-C. Its /docs page describes every route.
@@ -56,13 +58,7 @@ def serve(
 
 
 def explore(
-    host: Annotated[
-        str,
-        typer.Option(
-            metavar="ADDRESS",
-            help="Where to listen. Any address but loopback needs ODVS_API_TOKEN.",
-        ),
-    ] = "127.0.0.1",
+    host: _Host = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="NUMBER")] = 8501,
 ) -> None:
     """Serve the web explorer until Ctrl-C.

@@ -18,7 +18,7 @@ from odvs.errors import InputError
 from odvs.names import listed, quoted
 from odvs.sources.decoding import copy_path
 from odvs.sources.limits import check_unpacked, unpacked_limit
-from odvs.sources.locations.patterns import data_files
+from odvs.sources.locations.patterns import COMPRESSED_SUFFIX, data_files
 from odvs.sources.options import ReadOptions
 
 Result = TypeVar("Result")
@@ -85,7 +85,7 @@ class _FileUnpacker:
     def _decompressed(self, packed: UnpackedFile, kind: str) -> UnpackedFile:
         """Decompress a gzip, zstd, bz2 or xz file into a copy whose name lacks that suffix."""
         path = packed.path
-        name = re.sub(r"\.(gz|gzip|zst|zstd|bz2|xz)$", "", path.name, flags=re.I)
+        name = re.sub(f"{COMPRESSED_SUFFIX}$", "", path.name, flags=re.I)
         opener = (
             lzma.LZMAFile if kind == "xz" else partial(pa.CompressedInputStream, compression=kind)
         )

@@ -14,12 +14,11 @@ from odvs.columnar.types import UnsupportedTypeError, canonical, is_number, null
 from odvs.errors import InputError
 from odvs.results import Result
 from odvs.versions.export import format_suffix
-from odvs.versions.export_formats import FORMATS
+from odvs.versions.export_formats import FORMATS, MAX_SHEET_ROWS
 from odvs.versions.user_files import open_output
 
 # DuckDB gives a sum of integers this type.
 _HUGE_INTEGER = pa.decimal128(38, 0)
-_MAX_SHEET_ROWS = 1_048_575
 
 
 class QueryPreview(Result):
@@ -68,9 +67,9 @@ def write_rows(schema: pa.Schema, batches: Iterator[pa.RecordBatch], target: str
         nonlocal written
         for batch in batches:
             written += batch.num_rows
-            if suffix == ".xlsx" and written > _MAX_SHEET_ROWS:
+            if suffix == ".xlsx" and written > MAX_SHEET_ROWS:
                 raise InputError(
-                    f"A worksheet holds {_MAX_SHEET_ROWS:,} rows, and the query gives more.",
+                    f"A worksheet holds {MAX_SHEET_ROWS:,} rows, and the query gives more.",
                     "Write .csv or .parquet.",
                 )
             if batch.num_rows:

@@ -33,7 +33,7 @@ FORMULA_START = r"[ \"]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
 # These start like a formula, but a spreadsheet reads a signed number or keeps the text. Only a
 # whole cell counts: in another locale, the end of one runs on into the next.
 _NO_FORMULA = r"^ *([+-][$£€¥]?[.,]?\d[\d.,]*([eE][+-]?\d+)?( ?[%$£€¥])?|-+|[=+@]) *$"
-_MAX_ROWS = 1_048_575
+MAX_SHEET_ROWS = 1_048_575
 _MAX_COLUMNS = 16_384
 _MAX_TEXT_LENGTH = 32_767
 # Excel keeps 15 digits, and its calendar is wrong before March 1900.
@@ -65,9 +65,9 @@ def write_xlsx(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks) -
     """Write rows as an Excel workbook of one sheet, or refuse more than a sheet holds."""
     import xlsxwriter
 
-    if count > _MAX_ROWS or len(schema) > _MAX_COLUMNS:
+    if count > MAX_SHEET_ROWS or len(schema) > _MAX_COLUMNS:
         raise InputError(
-            f"A worksheet holds {_MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns; this version "
+            f"A worksheet holds {MAX_SHEET_ROWS:,} rows and {_MAX_COLUMNS:,} columns; this version "
             f"has {count:,} and {len(schema):,}.",
             _OTHER_FORMAT_REMEDY,
         )

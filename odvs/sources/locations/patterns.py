@@ -25,7 +25,8 @@ _IGNORE_PATTERNS = {
     r"|desktop\.ini|lost\+found|\$recycle\.bin)$|_\$folder\$$",
 }
 _ANY_IGNORED = re.compile("|".join(_IGNORE_PATTERNS.values()), re.I)
-_PACKED = r"(\.(gz|gzip|bz2|xz|zstd?))?"
+COMPRESSED_SUFFIX = r"\.(gz|gzip|bz2|xz|zstd?)"
+_PACKED = f"({COMPRESSED_SUFFIX})?"
 _DATA = re.compile(
     rf"\.(csv|tsv|jsonl?|ndjson|parquet|pq|arrows?|feather|ipc|orc|xls[xmb]?|ods|zip){_PACKED}$",
     re.IGNORECASE,
