@@ -90,15 +90,27 @@ def lock_folder(folder: Path) -> Iterator[None]:
     frees it when its holder is killed. Windows and some network file systems cannot lock a
     folder, and there the block runs without the lock.
     """
-    # Imported late, because it is slow to load and few commands lock.
-    from filelock import lock_descriptor
-
     with ExitStack() as held:
         with suppress(OSError):
             descriptor = os.open(folder, os.O_RDONLY)
             held.callback(os.close, descriptor)
-            lock_descriptor(descriptor)
+            lock_descriptor(descriptor, wait=True)
         yield
+
+
+def lock_descriptor(descriptor: int, *, wait: bool) -> bool:
+    """Take the exclusive lock on an open file or folder, and tell whether that succeeded.
+
+    The lock holds until every copy of the descriptor is closed.
+    """
+    # Imported late, because Windows has no such module.
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        return False
+    return True
 
 
 def partial_path(folder: Path) -> Path:

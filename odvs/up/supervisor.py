@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import lock_descriptor
-
 import odvs
 from odvs.access import check_binding
+from odvs.io.files import lock_descriptor
 from odvs.terminal import print_fields, say
 from odvs.up.processes import ServerProcesses
 from odvs.up.reloader import Reloader
@@ -123,7 +122,7 @@ def claim_home(home: Path, port: int) -> Iterator[int]:
     home.mkdir(parents=True, exist_ok=True)
     with (home / "up.lock").open("a+", encoding="utf-8") as lock:
         deadline = time.monotonic() + _WAIT_SECONDS
-        while not lock_descriptor(lock.fileno(), blocking=False):
+        while not lock_descriptor(lock.fileno(), wait=False):
             lock.seek(0)
             pid, _, where = lock.read().partition(" ")
             # If the last `odvs up` was killed, its watchdog frees the lock when the servers stop.

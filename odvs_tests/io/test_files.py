@@ -9,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from filelock import lock_descriptor
 
 import odvs
-from odvs.io.files import atomic_write, lock_folder, write_user_file
+from odvs.io.files import atomic_write, lock_descriptor, lock_folder, write_user_file
 
 
 @pytest.fixture
@@ -125,7 +124,7 @@ def test_holders_of_the_lock_take_turns(old):
 def is_free(folder: Path) -> bool:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        return lock_descriptor(descriptor, blocking=False)
+        return lock_descriptor(descriptor, wait=False)
     finally:
         os.close(descriptor)
 
