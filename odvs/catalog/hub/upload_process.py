@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors
-from huggingface_hub.utils import httpx as hub_httpx
 
 
 def commit_files(
@@ -43,12 +42,13 @@ def _outcome(arguments: dict[str, Any]) -> list[object]:
     except errors.HfHubHTTPError as error:
         # The library's own message may quote a signed URL.
         return ["status", error.response.status_code, dict(error.response.headers)]
-    except (hub_httpx.HTTPError, RuntimeError, OSError) as error:
-        return ["broke off", type(error).__name__]
     except (ValueError, KeyError, TypeError) as error:
         if str(error).startswith("Invalid metadata"):
             return ["invalid metadata", str(error)]
         return ["not the Hub"]
+    # Each major release of the library has another HTTP client, with errors of its own.
+    except Exception as error:
+        return ["broke off", type(error).__name__]
 
 
 if __name__ == "__main__":

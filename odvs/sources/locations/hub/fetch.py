@@ -18,7 +18,7 @@ from urllib.parse import quote, unquote
 
 import httpx
 import yaml
-from huggingface_hub import constants, errors, hf_hub_url, is_offline_mode, metadata_load
+from huggingface_hub import constants, errors, hf_hub_url, metadata_load
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import get_token_to_send, validate_repo_id
 
@@ -120,7 +120,7 @@ class HubCommit:
             validate_repo_id(source.repository)
         except errors.HFValidationError as error:
             raise InputError(f"{self._shown} is not a valid name: {error}") from None
-        if is_offline_mode():
+        if constants.HF_HUB_OFFLINE:
             raise StorageError(f"{self._shown} cannot be fetched.", "Unset HF_HUB_OFFLINE.")
         token = get_token_to_send(None)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
