@@ -9,7 +9,7 @@ from pydantic import Field
 
 import odvs
 from odvs.orchestration import public_uri
-from odvs_assets.checks import CONTRACT, ContractCheck
+from odvs_assets.checks import CONTRACT, contract_check
 from odvs_assets.declarations.graph import DatasetNode, InputEdge, pool_of
 from odvs_assets.declarations.model import DAGSTER_TAG
 from odvs_assets.markdown import as_markdown
@@ -46,14 +46,6 @@ def dataset_assets(node: DatasetNode, ops: IngestOps) -> list[dg.AssetSpec | dg.
         result = commit.alias("commit")(ops.benchmark.alias("benchmark")(staged))
         return {"result": result, CONTRACT: verdict}
 
-    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
-        check = ContractCheck(
-            CONTRACT,
-            asset=node.key,
-            blocking=True,
-            description="The rows keep the dataset's contract. If not, nothing is committed.",
-            partitions_def=node.partitions_def,
-        )
     graph = dg.graph(
         name=f"dataset_{node.identifier}",
         ins={name: dg.GraphIn() for name in keys},
@@ -66,7 +58,7 @@ def dataset_assets(node: DatasetNode, ops: IngestOps) -> list[dg.AssetSpec | dg.
         keys_by_output_name={"result": node.key},
         partitions_def=node.partitions_def,
         partition_mappings={name: found for name, found in mappings.items() if found is not None},
-        check_specs=[check],
+        check_specs=[contract_check(node.key, node.partitions_def)],
     )
     tags = (t.partition("=") for t in declaration.tags or () if DAGSTER_TAG.fullmatch(t))
     attributes: dict[str, Any] = {

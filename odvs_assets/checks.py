@@ -1,5 +1,7 @@
 """The contract's verdict as an asset check."""
 
+import inspect
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +19,25 @@ class ContractCheck(dg.AssetCheckSpec):
         """Name the op output that carries the check's result."""
         # Dagster would name the output after the asset, and refuse a name that is not ASCII.
         return CONTRACT
+
+
+def contract_check(
+    asset: dg.AssetKey, partitions: dg.PartitionsDefinition[str] | None
+) -> ContractCheck:
+    """Build an asset's contract check, with a result for each partition if Dagster can keep one.
+
+    An older Dagster keeps the latest result for the whole asset.
+    """
+    by_partition = "partitions_def" in inspect.signature(dg.AssetCheckSpec.__new__).parameters
+    options: dict[str, Any] = {"partitions_def": partitions} if by_partition else {}
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return ContractCheck(
+            CONTRACT,
+            asset=asset,
+            blocking=True,
+            description="The rows keep the dataset's contract. If not, nothing is committed.",
+            **options,
+        )
 
 
 def contract_result(validation: Mapping[str, Any] | None) -> dg.AssetCheckResult:
