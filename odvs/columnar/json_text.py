@@ -79,7 +79,9 @@ def roughly_normalized(texts: pa.Array) -> pa.Array:
     Equal values share a spelling, and so may a few others.
     """
     number = "(TRY_CAST(c0::JSON AS DOUBLE) + 0)::VARCHAR"
-    return evaluate(f"coalesce({number}, json_normalize(c0))", texts)
+    # The order of an object's keys changes only the order of these pieces.
+    pieces = "string_split(replace(replace(json(c0)::VARCHAR, '{', ','), '}', ','), ',')"
+    return evaluate(f"coalesce({number}, array_to_string(list_sort({pieces}), ','))", texts)
 
 
 def python_values(texts: pa.Array) -> list[Any]:

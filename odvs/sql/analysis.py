@@ -3,6 +3,9 @@
 It also rewrites a query so that the order of its rows is repeatable.
 """
 
+# sqlglot has `exp.Expr` only from release 30 on, so annotations must not be evaluated.
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 

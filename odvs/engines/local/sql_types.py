@@ -55,7 +55,7 @@ def typed_result(result: "DuckDBPyRelation", block_rows: int) -> pa.RecordBatchR
     if "INTERVAL" in map(str, sql_types):
         forms = (_IN_DAYS if str(kind) == "INTERVAL" else "{0}" for kind in sql_types)
         result = result.project(", ".join(f.format(f"#{n}") for n, f in enumerate(forms, 1)))
-    stream = result.to_arrow_reader(block_rows)
+    stream = result.arrow(block_rows)
     kinds = list(map(_result_type, stream.schema.types, sql_types))
     if kinds == stream.schema.types:
         return stream

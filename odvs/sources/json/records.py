@@ -70,7 +70,7 @@ def read_json_array(path: Path, options: ReadOptions, workspace: Workspace) -> S
     try:
         with duckdb.connect(config=CONFIG) as database:
             records = database.sql(query, params=[str(copy), largest])
-            batches: pa.RecordBatchReader = records.to_arrow_reader(BLOCK_ROWS // 8)
+            batches: pa.RecordBatchReader = records.arrow(BLOCK_ROWS // 8)
             rows = Rows.stage(_SCHEMA, batches, workspace)
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         raise _parse_error(copy, path, error) from error
