@@ -1,6 +1,8 @@
 """The parts of an open store, which `Store` hands to every operation."""
 
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from odvs.columnar.workspace import Workspace
 from odvs.names import namespace_prefix
@@ -8,6 +10,7 @@ from odvs.read_log import ReadLog
 from odvs.registry.datasets import Registry
 from odvs.settings import Settings
 from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.store_address import StoreAddress
 
 # The settings that can place a part of the store outside its home.
 _LOCATION_SETTINGS = ("catalog_name", "catalog_uri", "registry_path", "registry_uri", "s3_bucket")
@@ -17,14 +20,50 @@ class Backend:
     """An open store's settings, Iceberg catalog, registry and log of what it has read.
 
     Operations take this instead of the public `Store`. `progress` says whether to show bars.
+
+    Its pickle holds only the store's address. The store is then opened at its first use, because a
+    `multiprocessing` pool hangs if unpickling a task fails.
     """
+
+    _address: StoreAddress | None = None
 
     def __init__(self, settings: Settings, progress: bool) -> None:
         self.settings = settings
         self.catalog = TableCatalog(settings)
-        self.registry = Registry(settings)
         self.progress = progress
         self.read_log = ReadLog()
+
+    def __getstate__(self) -> tuple[StoreAddress, bool]:
+        return self._address or StoreAddress.of(self.settings, self.catalog.config), self.progress
+
+    def __setstate__(self, state: tuple[StoreAddress, bool]) -> None:
+        self._address, self.progress = state
+        self.read_log = ReadLog()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # A copy of a store keeps its keys, and knows what the store has read.
+        return self
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The store's settings. Those of an unpickled store have this process's secrets."""
+        assert self._address is not None
+        return self._address.completed()
+
+    @cached_property
+    def catalog(self) -> TableCatalog:
+        """The store's Iceberg catalog."""
+        return TableCatalog(self.settings)
+
+    @cached_property
+    def registry(self) -> Registry:
+        """The store's registry."""
+        return Registry(self.settings)
+
+    @property
+    def home(self) -> Path:
+        """The store's home, which is known even if a secret is missing."""
+        return self._address.settings["home"] if self._address else self.settings.home
 
     def workspace(self) -> Workspace:
         """Make a workspace for one operation: its memory limit, and a folder to spill rows to."""

@@ -229,6 +229,15 @@ class Settings(BaseSettings):
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
+class ReceivedSettings(Settings):
+    """The settings of an unpickled store: the sender's places, with this process's secrets."""
+
+    # The one S3 server to which this process's keys may go. None leaves that to the catalog.
+    s3_keys_for: str | None = Field(repr=False)
+    # Whether the sender found the Iceberg catalog in pyiceberg's configuration.
+    in_pyiceberg: bool
+
+
 def load_settings(**overrides: Any) -> Settings:
     """Read the settings from `.env`, the environment and `overrides`, of which the later win.
 

@@ -12,6 +12,7 @@ from odvs.backend import Backend
 from odvs.errors import storage_errors
 from odvs.pins.lock_file import lock_path
 from odvs.read_log import ReadKind, read_events
+from odvs.results import ResultList
 from odvs.settings import Settings, load_settings
 from odvs.versions.revisions import resolve, resolve_for_reading
 
@@ -86,7 +87,11 @@ class Store:
         self._lock = None if lock is None else lock_path(lock)
 
     def __repr__(self) -> str:
-        return f"<Store {self.settings.home}>"
+        return f"<Store {self._backend.home}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle where the store is. The process that uses the pickle brings its own secrets."""
+        return type(self), (self._backend, self._lock)
 
     @property
     def settings(self) -> Settings:
@@ -261,7 +266,7 @@ class Store:
         """
         from odvs.versions import log
 
-        return log.log(self._backend, self._pinned_revision(revision), limit)
+        return ResultList(log.log(self._backend, self._pinned_revision(revision), limit))
 
     @storage_errors()
     def info(self, revision: str) -> Info:
@@ -363,7 +368,7 @@ class Store:
         """
         from odvs.versions.working_copy.status import status
 
-        return status(self._backend)
+        return ResultList(status(self._backend))
 
     @storage_errors()
     def commit(
@@ -652,7 +657,7 @@ class Store:
         """List the store's remotes with their URIs, in the order of their names."""
         from odvs.remotes.config import list_remotes
 
-        return list_remotes(self._backend)
+        return ResultList(list_remotes(self._backend))
 
     @storage_errors()
     def remote_remove(self, name: str) -> Remote:

@@ -32,6 +32,7 @@ from odvs.registry.entry import Entry, TermUse
 from odvs.registry.glossary import Term
 from odvs.registry.lineage_index import rebuild_index
 from odvs.registry.search import Facets, Page, Stats
+from odvs.results import ResultList
 from odvs.versions.external_datasets import ExternalDataset, dataset_of, snapshot_of
 from odvs.versions.user_files import Location
 
@@ -136,7 +137,7 @@ class Catalog:
     def commit_counts(self) -> builtins.list[CommitCounts]:
         """List each dataset's running totals of commits, from all processes of the store."""
         with self._backend.registry.reading() as records:
-            return counters.all_counts(records)
+            return ResultList(counters.all_counts(records))
 
     def edit(self, dataset: NameOrId, *, revision: int | None = None, **fields: Any) -> Entry:
         """Change a dataset's entry, and return it.
@@ -171,7 +172,7 @@ class Catalog:
     def glossary(self) -> builtins.list[Term]:
         """List the glossary's terms and their definitions, in order of name."""
         with self._backend.registry.reading() as records:
-            return glossary.list_terms(records)
+            return ResultList(glossary.list_terms(records))
 
     def define(self, term: str, definition: str, *, revision: int | None = None) -> Term:
         """Add a term to the glossary, or change its definition."""
@@ -235,7 +236,7 @@ class Catalog:
     def kept_majors(self, dataset: str) -> builtins.list[KeptMajor]:
         """List the old major schema versions that a dataset keeps on branches, newest first."""
         found = dataset_of(self._backend, dataset)
-        return [] if isinstance(found, ExternalDataset) else list_kept_majors(found[0])
+        return [] if isinstance(found, ExternalDataset) else ResultList(list_kept_majors(found[0]))
 
     @storage_errors()
     def keep_major(
@@ -275,7 +276,7 @@ class Catalog:
         """List the locations that are registered for an external dataset, newest schema first."""
         found = dataset_of(self._backend, dataset)
         return (
-            locations.locations_of(self._backend, found)
+            ResultList(locations.locations_of(self._backend, found))
             if isinstance(found, ExternalDataset)
             else []
         )

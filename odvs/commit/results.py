@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from odvs import notebook
+from odvs.names import counted
 from odvs.provenance import Report, SchemaChange
 from odvs.results import SnapshotId
 
@@ -28,6 +30,20 @@ class CommitResult(Report):
     schema_changes: list[SchemaChange]
     # The size of the new data and delete files.
     bytes_written: int
+
+    def _repr_html_(self) -> str:
+        counts = f"{self.added:,} added, {self.removed:,} removed, {self.changed:,} changed"
+        values = notebook.filled_fields(self)
+        report = {name: values.pop(name) for name in Report.model_fields if name in values}
+        said = ("dataset", "status", "rows", "added", "removed", "changed")
+        failures = self.validation.failures if self.validation else []
+        return notebook.page(
+            self.dataset,
+            f"{self.status.replace('_', ' ')}: {counted(self.rows, 'row')}, {counts}",
+            notebook.fields({name: value for name, value in values.items() if name not in said}),
+            *(notebook.line(f"Warning: {warning}") for warning in (*self.warnings, *failures)),
+            notebook.folded("What was read and checked", notebook.fields(report)),
+        )
 
 
 @dataclass(frozen=True)

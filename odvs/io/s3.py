@@ -15,11 +15,14 @@ from odvs.errors import InputError, OdvsError, StorageError
 from odvs.io.aws import AwsOptions
 from odvs.io.retry import TransientError
 from odvs.io.vended_keys import SOURCE_PROPERTY, KeySource, RenewedKeys
-from odvs.settings import Settings
+from odvs.settings import ReceivedSettings, Settings
 
 BUCKET_PROPERTY = "odvs.bucket"
 # For messages: where the user named the bucket.
 NAMED_BY_PROPERTY = "odvs.bucket-named-by"
+# In an unpickled store: the endpoint that this process's keys were set for, or else `AWS`.
+_KEYS_FOR_PROPERTY = "odvs.keys-for"
+AWS = "AWS"
 _KEY_NAMES = ("access-key-id", "secret-access-key", "session-token")
 _CONFIG = {
     "connect_timeout": 5,
@@ -50,6 +53,7 @@ def s3_properties(settings: Settings) -> dict[str, str]:
         "client.secret-access-key": secret.get_secret_value() if secret else None,
         "client.session-token": token.get_secret_value() if token else None,
         BUCKET_PROPERTY: (settings.s3_bucket or "").partition("/")[0],
+        _KEYS_FOR_PROPERTY: settings.s3_keys_for if isinstance(settings, ReceivedSettings) else "",
     }
     return {name: value for name, value in given.items() if value}
 
@@ -64,6 +68,7 @@ class S3Account:
     keys: tuple[str | None, ...] = field(repr=False)
     named_by: str = field(compare=False)
     vended: KeySource | None = None
+    keys_for: str | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, settings: Settings) -> "S3Account":
@@ -80,13 +85,29 @@ class S3Account:
             tuple(properties.get(f"{family}.{name}") for name in _KEY_NAMES),
             properties.get(NAMED_BY_PROPERTY, "ODVS_S3_BUCKET"),
             source if isinstance(source := properties.get(SOURCE_PROPERTY), KeySource) else None,
+            properties.get(_KEYS_FOR_PROPERTY),
         )
+
+    def refuse_other_server(self) -> None:
+        """Raise InputError if an unpickled store would send this process's keys to another server.
+
+        That goes for the keys in AWS's own chain too, but not for those that a catalog hands out.
+        """
+        server = (self.endpoint or AWS).rstrip("/")
+        if self.keys_for and not self.vended and self.keys_for.rstrip("/") != server:
+            change = f"set S3_ENDPOINT_URL={server}" if self.endpoint else "unset S3_ENDPOINT_URL"
+            raise InputError(
+                f"A pickled store holds no secrets, and this process has no S3 keys for {server}.",
+                f"In its environment or .env, {change}, and give it the keys for that server, as "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or in a profile.",
+            )
 
     def new_client(self) -> Any:
         """Make a boto3 client, which tries each request up to three times."""
         from botocore.config import Config
         from botocore.exceptions import PartialCredentialsError
 
+        self.refuse_other_server()
         key_id, secret, token = self.keys
         try:
             client = self.options.session().client(
@@ -144,7 +165,7 @@ class S3Account:
             remedy = _CHECK_STORAGE_KEYS
             # The chain may give other keys next time.
             _shared_client.cache_clear()
-        bucket, server = location.split("/")[2], self.endpoint or "AWS"
+        bucket, server = location.split("/")[2], self.endpoint or AWS
         cause = f"The bucket {bucket} at {server} failed: {failure.reason} {failure.detail}"
         return StorageError(cause.strip(), failure.remedy or remedy)
 
@@ -155,7 +176,7 @@ class S3Account:
             remedy = _CHECK_SOURCE_KEYS if failure.blames_keys else remedy
             return InputError(failure.reason, failure.remedy or remedy)
         return StorageError(
-            f"{uri} could not be fetched from {self.endpoint or 'AWS'}: {failure.reason}",
+            f"{uri} could not be fetched from {self.endpoint or AWS}: {failure.reason}",
             "Check S3_ENDPOINT_URL and the network, or try again later.",
         )
 

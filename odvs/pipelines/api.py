@@ -21,6 +21,7 @@ from odvs.pipelines.results import (
     Status,
 )
 from odvs.registry.pipelines import read_run_counts
+from odvs.results import ResultList
 
 
 class Pipelines:
@@ -40,7 +41,7 @@ class Pipelines:
 
         One that cannot be loaded is listed with its `error`.
         """
-        return applications.list_applications()
+        return ResultList(applications.list_applications())
 
     def application(self, name: str) -> ApplicationInfo:
         """Describe one application, with the JSON schema of its parameters."""
@@ -101,7 +102,7 @@ class Pipelines:
     @storage_errors()
     def list(self) -> builtins.list[Pipeline]:
         """List the saved pipelines, in order of name."""
-        return save.list_pipelines(self._backend)
+        return ResultList(save.list_pipelines(self._backend))
 
     @storage_errors()
     def show(self, name: str) -> Pipeline:
@@ -149,7 +150,7 @@ class Pipelines:
     @storage_errors()
     def statuses(self, *, runs: int = 1) -> builtins.list[Status]:
         """Report the status of every pipeline, each with its last `runs` runs."""
-        return run.statuses(self._backend, None, runs)
+        return ResultList(run.statuses(self._backend, None, runs))
 
     @storage_errors()
     def run_counts(self) -> dict[str, dict[str, int]]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
 
+from odvs import notebook
 from odvs.errors import InputError
 
 
@@ -45,6 +46,9 @@ class RegistryModel(BaseModel):
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as values that JSON can hold."""
         return self.model_dump(mode="json")
+
+    def _repr_html_(self) -> str:
+        return notebook.model_page(self)
 
     @classmethod
     def given(cls, fields: Mapping[str, Any]) -> Self:

@@ -8,10 +8,18 @@ import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, conform
 from odvs.columnar.json_text import python_values
+from odvs.columnar.preview import shown_column
 from odvs.columnar.sql import evaluate
 from odvs.columnar.text import json_objects, to_text
-from odvs.columnar.types import UnsupportedTypeError, canonical, is_number, nulls_as_strings
+from odvs.columnar.types import (
+    UnsupportedTypeError,
+    canonical,
+    is_number,
+    nulls_as_strings,
+    type_name,
+)
 from odvs.errors import InputError
+from odvs.notebook import SHOWN_COLUMNS, SHOWN_ROWS, ShownColumn
 from odvs.results import Result
 from odvs.versions.export import format_suffix
 from odvs.versions.export_formats import FORMATS, MAX_SHEET_ROWS
@@ -50,6 +58,19 @@ def preview_rows(table: pa.Table, limit: int) -> QueryPreview:
         rows=[list(row) for columns in texts for row in zip(*columns, strict=True)],
         truncated=len(table) > limit,
     )
+
+
+def shown_result(table: pa.Table) -> list[ShownColumn]:
+    """Spell the first rows of a result's first columns, for a notebook."""
+    columns = []
+    for name in table.column_names[:SHOWN_COLUMNS]:
+        array = table[name][:SHOWN_ROWS].combine_chunks()
+        plain = _with_plain_types(pa.record_batch([array], names=[name]))[0]
+        kind = str(array.type)
+        with suppress(UnsupportedTypeError):
+            kind = type_name(canonical(array.type))
+        columns.append(shown_column(name, plain)._replace(type=kind))
+    return columns
 
 
 def json_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:

@@ -3,19 +3,28 @@
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pyarrow as pa
 
+from odvs import notebook
 from odvs.backend import Backend
 from odvs.engines.local.query import distinct_names
 from odvs.errors import InputError, storage_errors
 from odvs.ingest.job import Frame
+from odvs.names import counted
 from odvs.provenance import Derivation
 from odvs.read_log import ReadKind, ReadLog, read_events
 from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import SourceRows
-from odvs.sql.output import QueryExport, QueryPreview, json_rows, preview_rows, write_rows
+from odvs.sql.output import (
+    QueryExport,
+    QueryPreview,
+    json_rows,
+    preview_rows,
+    shown_result,
+    write_rows,
+)
 from odvs.sql.query import FixedInput, describe_query, input_records
 from odvs.storage.metadata.table import Snapshot
 from odvs.versions.frame_origins import with_origin
@@ -25,6 +34,27 @@ if TYPE_CHECKING:
     import pandas
 
 StartQuery = Callable[[], AbstractContextManager[pa.RecordBatchReader]]
+
+
+class _FirstRows:
+    """The first rows of a query, kept from whichever run passes them first."""
+
+    def __init__(self) -> None:
+        # One row more than a notebook shows, or else all.
+        self.batches: list[pa.RecordBatch] | None = None
+
+    def watch(self, run: Generator[Any, None, None]) -> Generator[pa.RecordBatch, None, None]:
+        """Pass on the batches of a run, and keep its first rows."""
+        first: list[pa.RecordBatch] = []
+        with closing(run):
+            for batch in run:
+                if self.batches is None:
+                    first.append(batch[: notebook.SHOWN_ROWS + 1])
+                    if sum(map(len, first)) > notebook.SHOWN_ROWS:
+                        self.batches = first
+                yield batch
+        if self.batches is None:
+            self.batches = first
 
 
 class QueryResult:
@@ -49,6 +79,7 @@ class QueryResult:
         }
         self._read_log, self._reads = ReadLog(), read_events(snapshots)
         self._parameters = dict(parameters or {})
+        self._first_rows = _FirstRows()
         # The query starts here, so that a wrong one fails at the line where it is written.
         self._first_run: Generator[Any, None, None] | None = _schema_then_batches(
             nullcontext(source) if once else source()
@@ -66,6 +97,23 @@ class QueryResult:
 
     def __repr__(self) -> str:
         return f"<QueryResult {', '.join(self.schema.names)}>"
+
+    def _repr_html_(self) -> str:
+        """Show the first rows. The run that gives them stops there, and the next use resumes it."""
+        if self._first_rows.batches is None:
+            run, taken = self._take_batches(), []
+            while self._first_rows.batches is None and (batch := next(run, None)) is not None:
+                taken.append(batch)
+            self._first_run = _resumed(taken, run)
+        rows, width = pa.Table.from_batches(self._first_rows.batches, self.schema), len(self.schema)
+        count = len(rows) if len(rows) <= notebook.SHOWN_ROWS else None
+        size = f"more than {notebook.SHOWN_ROWS} rows" if count is None else counted(count, "row")
+        shown = notebook.table(shown_result(rows), count, width)
+        return notebook.page("QueryResult", f"{size}, {counted(width, 'column')}", shown)
+
+    def __reduce__(self) -> NoReturn:
+        # cloudpickle would take the query's tables along, with the keys to their files.
+        raise TypeError("A QueryResult cannot be pickled. Pickle its to_arrow(), or the store.")
 
     def to_batches(self, limit: int | None = None) -> Iterator[pa.RecordBatch]:
         """Stream the rows as Arrow record batches. The query stops after `limit` rows."""
@@ -147,7 +195,16 @@ class QueryResult:
                 )
             batches = _schema_then_batches(self._restart())
             next(batches)
-        return batches
+        return self._first_rows.watch(batches)
+
+
+def _resumed(
+    taken: list[pa.RecordBatch], run: Generator[pa.RecordBatch, None, None]
+) -> Generator[pa.RecordBatch, None, None]:
+    """Yield the batches that were taken from a run, and then the rest of it."""
+    with closing(run):
+        yield from taken
+        yield from run
 
 
 def _schema_then_batches(

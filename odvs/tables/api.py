@@ -12,6 +12,7 @@ from odvs.commit.transaction import TransactionOptions
 from odvs.errors import InputError, storage_errors
 from odvs.ingest.request import refuse_unknown
 from odvs.pins.lock_file import lock_path
+from odvs.results import ResultList
 from odvs.storage.metadata.table import MAIN
 from odvs.tables import lifecycle
 from odvs.tables.alter import Alteration
@@ -86,7 +87,7 @@ class Tables:
     @storage_errors()
     def list(self, *, dropped: bool = False) -> builtins.list[TableSummary]:
         """List the store's tables or, with `dropped`, the dropped ones that are still kept."""
-        return list_tables(self._backend, dropped)
+        return ResultList(list_tables(self._backend, dropped))
 
     @storage_errors()
     def rename(self, dataset: str, new_name: str) -> Renamed:

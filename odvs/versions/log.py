@@ -23,6 +23,11 @@ class LogEntry(Result):
     For a snapshot of another engine the counts are Iceberg's own, where it has them.
     """
 
+    listed_fields = (
+        *("versions", "branches", "time", "author", "message", "action"),
+        *("rows", "added", "removed", "changed", "snapshot_id"),
+    )
+
     dataset: str
     version: str | None
     versions: list[str]

@@ -3,23 +3,28 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from odvs import notebook
 from odvs.backend import Backend
 from odvs.columnar.casting import conform
 from odvs.columnar.json_text import python_values
 from odvs.columnar.logical import LogicalType
 from odvs.columnar.logical_changes import through_parquet
 from odvs.columnar.metadata import joined_schema
+from odvs.columnar.preview import shown_columns
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_rows
 from odvs.columnar.types import canonical, nulls_as_strings
 from odvs.errors import InputError, storage_errors
-from odvs.names import require_column
+from odvs.names import counted, require_column
 from odvs.read_log import ReadEvent, ReadKind
+from odvs.storage.catalog.snapshot_address import SnapshotAddress
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
@@ -30,11 +35,24 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
+class _Pickled(NamedTuple):
+    """What a pickled version knows of its rows."""
+
+    snapshot: SnapshotAddress
+    # None stands for all.
+    columns: list[str] | None
+    # The branches that it counts as a read of.
+    branches: list[str]
+
+
 class Version:
     """The rows of one commit, which are read when you ask for them.
 
-    They read the same, in the same order, whatever is committed later.
+    They read the same, in the same order, whatever is committed later. A pickle of it holds no rows
+    and no secrets.
     """
+
+    _pickled: _Pickled | None = None
 
     def __init__(
         self,
@@ -60,6 +78,39 @@ class Version:
 
     def __repr__(self) -> str:
         return f"<Version {self.dataset}@{self.version or self.snapshot_id}>"
+
+    @storage_errors()
+    def _repr_html_(self) -> str:
+        """Show the size, types and first rows. This does not count as a read of the dataset."""
+        reader = SnapshotReader(self._snapshot, self._backend.workspace())
+        runs, width = reader.order, len(self._columns)
+        count = int((runs.stop - runs.start).sum())
+        addresses = islice(
+            chain.from_iterable(map(range, runs.start, runs.stop)), notebook.SHOWN_ROWS
+        )
+        rows = reader.rows_at(
+            np.fromiter(addresses, np.int64), self._columns[: notebook.SHOWN_COLUMNS]
+        )
+        return notebook.page(
+            f"{self.dataset}@{self.version or self.snapshot_id}",
+            f"{counted(count, 'row')}, {counted(width, 'column')}",
+            notebook.table(shown_columns(rows), count, width),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        pickled = self._pickled or _Pickled(
+            SnapshotAddress.of(self._snapshot),
+            None if self._columns is self._snapshot.columns else [c.name for c in self._columns],
+            [read.branch for read in self._reads],
+        )
+        kept = ("_backend", "dataset", "snapshot_id", "version")
+        return {name: getattr(self, name) for name in kept} | {"_pickled": pickled}
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     @property
     def schema(self) -> pa.Schema:
@@ -109,6 +160,23 @@ class Version:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         stream = pa.RecordBatchReader.from_batches(self.schema, self.to_batches())
         return stream.__arrow_c_stream__(requested_schema)
+
+    # The constructor sets these three. An unpickled version loads them at its first use.
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        assert self._pickled is not None
+        return self._pickled.snapshot.load(self._backend.catalog)
+
+    @cached_property
+    def _columns(self) -> list[Column]:
+        assert self._pickled is not None
+        by_name = {column.name: column for column in self._snapshot.columns}
+        return [by_name[name] for name in self._pickled.columns or by_name]
+
+    @cached_property
+    def _reads(self) -> Sequence[ReadEvent]:
+        assert self._pickled is not None
+        return [ReadEvent(branch, self._snapshot) for branch in self._pickled.branches]
 
     @cached_property
     def _types(self) -> "LogicalTypes":

@@ -7,7 +7,7 @@ from odvs.backend import Backend
 from odvs.commit.ref_names import RefKind, require_free, require_ref
 from odvs.errors import InputError, NotFoundError, RejectedError, StorageError
 from odvs.names import counted, quoted
-from odvs.results import Result, SnapshotId
+from odvs.results import Result, ResultList, SnapshotId
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.write.refs import change_refs, retry_on_conflict
 from odvs.versions.revisions import resolve, resolve_in
@@ -39,7 +39,7 @@ def branch(
     if name is None and (delete or start):
         raise InputError("The branch has no name.", "Give it after the dataset.")
     if name is None:
-        return _list(backend, dataset, "branch")
+        return ResultList(_list(backend, dataset, "branch"))
     if delete:
         return _delete(backend, dataset, name, "branch", force)
     return _create_branch(backend, dataset, name, start)
@@ -51,7 +51,7 @@ def tag(
     """Give a commit a version name, delete a version, or list the versions if no name is given."""
     if not delete:
         return (
-            _list(backend, revision, "version")
+            ResultList(_list(backend, revision, "version"))
             if name is None
             else _create_tag(backend, revision, name)
         )

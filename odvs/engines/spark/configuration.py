@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from odvs.errors import InputError
 from odvs.io.aws import AwsOptions
+from odvs.io.s3 import S3Account
 from odvs.names import quoted
 from odvs.settings import Settings
 from odvs.storage.catalog.config import GLUE, REST, CatalogConfig, catalog_config, own_warehouse
@@ -74,6 +75,7 @@ def java_properties(settings: Settings) -> dict[str, str]:
 def session_options(settings: Settings) -> dict[str, str]:
     """Build the session options that make the store's Iceberg catalog Spark's default."""
     _refuse_unreachable(config := catalog_config(settings))
+    S3Account.from_properties(config.properties).refuse_other_server()
     prefix = f"spark.sql.catalog.{config.name}"
     catalog = _catalog(settings, config) | _files(settings, config)
     catalog |= {

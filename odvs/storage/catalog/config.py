@@ -12,7 +12,7 @@ from odvs.io.aws import AwsOptions
 from odvs.io.databases import Database
 from odvs.io.s3 import s3_properties
 from odvs.names import listed, quoted, suggestion
-from odvs.settings import DEFAULT_CATALOG, Settings, check_catalog_uri
+from odvs.settings import DEFAULT_CATALOG, ReceivedSettings, Settings, check_catalog_uri
 
 SQL, REST, GLUE = "sql", "rest", "glue"
 _PROFILE = "client.profile-name"
@@ -65,6 +65,7 @@ def catalog_config(settings: Settings) -> CatalogConfig:
     if (
         settings.catalog_name
         and not settings.catalog_uri
+        and (not isinstance(settings, ReceivedSettings) or settings.in_pyiceberg)
         and (entry := _pyiceberg_entry(settings.catalog))
     ):
         return _config_from_pyiceberg(settings, entry)

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from odvs import notebook
 from odvs.columnar.indices import Indices
+from odvs.columnar.preview import shown_columns
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import TIMESTAMP_UTC
 from odvs.columnar.workspace import ComputedPiece
 from odvs.errors import InputError
+from odvs.names import counted
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
@@ -92,6 +95,15 @@ class Blame:
             "truncated": len(first) < self.rows,
             "warnings": self.warnings,
         }
+
+    def _repr_html_(self) -> str:
+        rows = with_blame_columns(self)
+        return notebook.page(
+            f"{self.dataset}@{self.snapshot_id}",
+            f"{counted(self.rows, 'row')}, last changed by {counted(len(self.commits), 'commit')}",
+            notebook.table(shown_columns(rows), self.rows, len(rows.names)),
+            *(notebook.line(f"Warning: {warning}") for warning in self.warnings),
+        )
 
     def _first(self, limit: int | None) -> Indices:
         """Return the places of the first `limit` rows."""

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from odvs import notebook
 from odvs.columnar.exact import differs
 from odvs.columnar.json_text import python_values
+from odvs.columnar.preview import shown_columns
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import as_given, json_rows
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.comparison import in_common_types
 from odvs.errors import InputError
-from odvs.names import quoted
+from odvs.names import counted, quoted
 from odvs.provenance import SchemaChange
 from odvs.results import Result
 from odvs.storage.metadata.commit_metadata import DatasetConfig
@@ -148,6 +150,35 @@ class Diff:
             "cells": list(self.cells(limit, offset)),
             "truncated": limit is not None and most > offset + limit,
         }
+
+    def _repr_html_(self) -> str:
+        """Show the counts, the changes of columns and rules, and the first rows of each kind."""
+        parts = []
+        if changes := [*map(str, self.schema_changes), *map(str, self.rule_changes)]:
+            parts.append(notebook.fields({"columns and rules": changes}))
+        if self.changed:
+            parts += [notebook.line("Changed"), self._changed_html()]
+        for title, rows in (("Added", self._rows.added), ("Removed", self._rows.removed)):
+            if len(rows):
+                shown = notebook.table(shown_columns(rows), len(rows), len(rows.names))
+                parts += [notebook.line(title), shown]
+        counts = f"{self.added:,} added, {self.removed:,} removed, {self.changed:,} changed"
+        cells = f" in {counted(self.changed_cells, 'cell')}" if self.changed else ""
+        return notebook.page(f"{self.old} → {self.new}", counts + cells, *parts)
+
+    def _changed_html(self) -> str:
+        """Show the first changed rows: their key, the columns that changed, and then the others."""
+        before, after = self._changed(notebook.SHOWN_ROWS, 0)
+        marked = self.changed_columns(notebook.SHOWN_ROWS)
+        edited = set().union(*marked)
+        names = sorted(after.names, key=lambda name: (name not in self.key, name not in edited))
+        columns = []
+        olds, news = (shown_columns(rows.select(names)) for rows in (before, after))
+        for old, new in zip(olds, news, strict=True):
+            cells = zip(old.values, new.values, marked, strict=True)
+            values = [notebook.Change(a, b) if new.name in row else b for a, b, row in cells]
+            columns.append(new._replace(values=values))
+        return notebook.table(columns, self.changed, len(names))
 
     def _changed(self, limit: int | None, offset: int) -> tuple[Rows, Rows]:
         """Select a page of the changed rows, as they were and as they are."""
