@@ -1,6 +1,6 @@
 """The base class of every operation's result, which gives its JSON and its table in a notebook."""
 
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 
@@ -24,6 +24,22 @@ class Result(BaseModel):
 
     def _repr_html_(self) -> str:
         return notebook.model_page(self)
+
+
+class Unpicklable:
+    """The base class of results that hold open tables, and with them the keys to their files.
+
+    `pickle` would fail on them anyway, but dill and cloudpickle would write the keys out.
+    """
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"A {type(self).__name__} cannot be pickled. Pickle its rows as Arrow.")
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 Model = TypeVar("Model", bound=BaseModel)

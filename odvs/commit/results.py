@@ -36,12 +36,11 @@ class CommitResult(Report):
         values = notebook.filled_fields(self)
         report = {name: values.pop(name) for name in Report.model_fields if name in values}
         said = ("dataset", "status", "rows", "added", "removed", "changed")
-        failures = self.validation.failures if self.validation else []
         return notebook.page(
             self.dataset,
             f"{self.status.replace('_', ' ')}: {counted(self.rows, 'row')}, {counts}",
             notebook.fields({name: value for name, value in values.items() if name not in said}),
-            *(notebook.line(f"Warning: {warning}") for warning in (*self.warnings, *failures)),
+            *(notebook.line(f"Warning: {warning}") for warning in self.warnings),
             notebook.folded("What was read and checked", notebook.fields(report)),
         )
 

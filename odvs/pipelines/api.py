@@ -33,8 +33,11 @@ class Pipelines:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        # An orchestrator, such as the Dagster daemon, starts runs through this.
-        self.dispatcher = Dispatcher(backend)
+
+    @property
+    def dispatcher(self) -> Dispatcher:
+        """The calls through which an orchestrator, such as the Dagster daemon, starts runs."""
+        return Dispatcher(self._backend)
 
     def applications(self) -> builtins.list[ApplicationInfo]:
         """List the applications that steps can call: the built-in one, and those of packages.

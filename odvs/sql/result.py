@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -15,6 +15,7 @@ from odvs.ingest.job import Frame
 from odvs.names import counted
 from odvs.provenance import Derivation
 from odvs.read_log import ReadKind, ReadLog, read_events
+from odvs.results import Unpicklable
 from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import SourceRows
 from odvs.sql.output import (
@@ -57,7 +58,7 @@ class _FirstRows:
             self.batches = first
 
 
-class QueryResult:
+class QueryResult(Unpicklable):
     """The result of `Store.sql`: rows to read as a frame, stream, export or commit.
 
     `schema` has its columns, and `inputs` the commits that it reads. A result that was made from a
@@ -110,10 +111,6 @@ class QueryResult:
         size = f"more than {notebook.SHOWN_ROWS} rows" if count is None else counted(count, "row")
         shown = notebook.table(shown_result(rows), count, width)
         return notebook.page("QueryResult", f"{size}, {counted(width, 'column')}", shown)
-
-    def __reduce__(self) -> NoReturn:
-        # cloudpickle would take the query's tables along, with the keys to their files.
-        raise TypeError("A QueryResult cannot be pickled. Pickle its to_arrow(), or the store.")
 
     def to_batches(self, limit: int | None = None) -> Iterator[pa.RecordBatch]:
         """Stream the rows as Arrow record batches. The query stops after `limit` rows."""

@@ -84,13 +84,10 @@ class Version:
         """Show the size, types and first rows. This does not count as a read of the dataset."""
         reader = SnapshotReader(self._snapshot, self._backend.workspace())
         runs, width = reader.order, len(self._columns)
-        count = int((runs.stop - runs.start).sum())
-        addresses = islice(
-            chain.from_iterable(map(range, runs.start, runs.stop)), notebook.SHOWN_ROWS
-        )
-        rows = reader.rows_at(
-            np.fromiter(addresses, np.int64), self._columns[: notebook.SHOWN_COLUMNS]
-        )
+        count = int(runs.length.sum())
+        addresses = chain.from_iterable(map(range, runs.start, runs.stop))
+        first = np.fromiter(islice(addresses, notebook.SHOWN_ROWS), np.int64)
+        rows = reader.rows_at(first, self._columns[: notebook.SHOWN_COLUMNS])
         return notebook.page(
             f"{self.dataset}@{self.version or self.snapshot_id}",
             f"{counted(count, 'row')}, {counted(width, 'column')}",

@@ -33,6 +33,20 @@ def run(store):
     return run
 
 
+def test_showing_a_result_does_not_run_it_again(sales, store):
+    result = store.sql(
+        "SELECT id, reflect('java.util.UUID', 'randomUUID') AS drawn FROM cafe_sales",
+        engine="spark",
+    )
+
+    shown = result._repr_html_()
+
+    drawn = result.to_arrow()["drawn"].to_pylist()
+    assert len(drawn) == 3
+    assert all(text in shown for text in drawn)
+    assert result._repr_html_() == shown
+
+
 def test_revisions_and_display_names_stand_where_tables_do(sales, run, store, cli):
     both = "SELECT `Cafe Sales@v1`.id, b.new FROM `Cafe Sales@v1` "
     both += 'LEFT JOIN "cafe_sales@V1" b USING (id)'

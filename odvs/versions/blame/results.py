@@ -17,7 +17,7 @@ from odvs.columnar.types import TIMESTAMP_UTC
 from odvs.columnar.workspace import ComputedPiece
 from odvs.errors import InputError
 from odvs.names import counted
-from odvs.results import Result, SnapshotId
+from odvs.results import Result, SnapshotId, Unpicklable
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 from odvs.versions.blame.files import DataFileCache, SnapshotView
@@ -58,7 +58,7 @@ class Credit(Result):
 
 
 @dataclass(frozen=True)
-class Blame:
+class Blame(Unpicklable):
     """The rows of a revision, each with the commit that last changed it.
 
     `commits` has each commit that last changed some rows, and how many, newest first.

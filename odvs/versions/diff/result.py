@@ -19,7 +19,7 @@ from odvs.engines.local.comparison import in_common_types
 from odvs.errors import InputError
 from odvs.names import counted, quoted
 from odvs.provenance import SchemaChange
-from odvs.results import Result
+from odvs.results import Result, Unpicklable
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.schemas import Column
 from odvs.versions.read import as_table
@@ -59,7 +59,7 @@ class DifferingRows:
 
 
 @dataclass(frozen=True)
-class Diff:
+class Diff(Unpicklable):
     """The difference between two tables, in rows, cells, columns and rules.
 
     Counts are over the columns that both sides have. Without a key no row is `changed`.
