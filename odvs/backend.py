@@ -21,8 +21,8 @@ class Backend:
 
     Operations take this instead of the public `Store`. `progress` says whether to show bars.
 
-    Its pickle holds only the store's address. The store is then opened at its first use, because a
-    `multiprocessing` pool hangs if unpickling a task fails.
+    Its pickle holds only the store's address, to which `Store` and `Dataset` add the log. The store
+    is then opened at its first use, because a `multiprocessing` pool hangs if unpickling fails.
     """
 
     _address: StoreAddress | None = None

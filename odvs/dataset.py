@@ -11,7 +11,7 @@ from odvs.ingest.job import Job
 from odvs.ingest.request import CommitOptions, IngestOptions
 from odvs.ingest.run import refusal_reported, run
 from odvs.names import table_name
-from odvs.read_log import ReadEvent, read_events
+from odvs.read_log import ReadEvent, ReadLog, read_events
 from odvs.sql.query import Query
 from odvs.sql.result import QueryResult
 from odvs.storage.metadata.table import MAIN, Snapshot
@@ -48,6 +48,12 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._backend, self.name), self._backend.read_log
+
+    def __setstate__(self, read_log: ReadLog) -> None:
+        self._backend.read_log = read_log
 
     def commit(
         self,

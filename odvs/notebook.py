@@ -30,9 +30,9 @@ border-bottom:1px solid #8884}
 .odvs .number{text-align:right!important}
 .odvs code{font:inherit!important;color:inherit!important;background:none!important;
 padding:0!important;white-space:pre-wrap}
-.odvs .rows code{white-space:pre}
+.odvs .rows td,.odvs .rows code{white-space:pre}
 .odvs i,.odvs small{opacity:.7;font-weight:normal}
-.odvs del{background:#f8514940}
+.odvs del{background:#f8514940;text-decoration:none}
 .odvs ins{background:#2ea04350;text-decoration:none}
 .odvs summary{cursor:pointer}
 </style>"""
@@ -151,8 +151,11 @@ def _value(value: object, in_row: bool) -> str:
             old, new = (_value(side, in_row) for side in _from_difference(value))
             return f"<del>{old}</del> → <ins>{new}</ins>"
         case BaseModel() | Mapping():
-            part = fields(filled_fields(value) if isinstance(value, BaseModel) else value)
-            return folded("…", part) if in_row else part
+            inner = filled_fields(value) if isinstance(value, BaseModel) else value
+            is_folded = in_row or len(inner) > SHOWN_ROWS
+            return (
+                folded(counted(len(inner), "field"), fields(inner)) if is_folded else fields(inner)
+            )
         case [BaseModel() as first, *_] if all(type(item) is type(first) for item in value):
             part = model_table(value)
             return folded(counted(len(value), "row"), part) if in_row else part

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any, Self
 
 from odvs.storage.metadata.commit_metadata import COMPACT
-from odvs.storage.metadata.table import MAIN, Snapshot
+from odvs.storage.metadata.table import MAIN, Snapshot, Table
 
 
 class ReadKind(Enum):
@@ -56,7 +57,10 @@ def read_events(revisions: Mapping[str, Snapshot]) -> list[ReadEvent]:
 
 
 class ReadLog:
-    """The heads that one store, or the frames that come from one read, have read and written."""
+    """The heads that one store, or the frames that come from one read, have read and written.
+
+    Its pickle has only names and ids, since a snapshot holds the keys to its table's files.
+    """
 
     def __init__(self) -> None:
         # By dataset, branch and kind of read, oldest first.
@@ -67,6 +71,32 @@ class ReadLog:
         self.own_commits: set[int] = set()
         # Each branch that it fast-forwarded, with the commit that the branch came to.
         self.fast_forwards: set[tuple[str, int]] = set()
+        # The ids in an unpickled log that still await their table. An overwrite has no kind.
+        self._unresolved: list[tuple[str, str, ReadKind | None, int]] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        reads = [(*place, each.snapshot.id) for place, each in list(self._heads.items())]
+        overwrites = [(*place, None, head.id) for place, head in list(self._overwritten.items())]
+        ids = [*self._unresolved, *reads, *overwrites]
+        return vars(self) | {"_heads": {}, "_overwritten": {}, "_unresolved": ids}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def _resolve(self, table: Table) -> None:
+        """Find the snapshots of a table that an unpickled log knows only by their ids."""
+        if not (earlier := [entry for entry in self._unresolved if entry[0] == table.name]):
+            return
+        merged = ReadLog()
+        for _, branch, how, number in earlier:
+            if (snapshot := table.snapshots.get(number)) and how:
+                merged.add([ReadEvent(branch, snapshot)], how)
+            elif snapshot:
+                merged.record_overwrite(snapshot, branch)
+        for each in list(self._heads.values()):
+            merged.add([each], each.how)
+        self._heads, self._overwritten = merged._heads, merged._overwritten | self._overwritten
+        self._unresolved = [entry for entry in self._unresolved if entry[0] != table.name]
 
     def record_overwrite(self, head: Snapshot, branch: str) -> None:
         """Record that a head was replaced unchecked, so that its commits count as seen."""
@@ -90,6 +120,7 @@ class ReadLog:
 
         Whole heads come before parts, and the branch's own before those of other branches.
         """
+        self._resolve(head.table)
         known = [
             each
             for (name, _, how), each in list(self._heads.items())
@@ -103,6 +134,7 @@ class ReadLog:
 
     def unseen(self, head: Snapshot, branch: str, read: Snapshot) -> list[Snapshot]:
         """List the commits of others that `head` has and `read` lacks, oldest first."""
+        self._resolve(head.table)
         seen, snapshots = read.reachable(), head.table.snapshots
         if overwritten := self._overwritten.get((head.table.name, branch)):
             seen |= overwritten.reachable()

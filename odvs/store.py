@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from odvs.backend import Backend
 from odvs.errors import storage_errors
 from odvs.pins.lock_file import lock_path
-from odvs.read_log import ReadKind, read_events
+from odvs.read_log import ReadKind, ReadLog, read_events
 from odvs.results import ResultList
 from odvs.settings import Settings, load_settings
 from odvs.versions.revisions import resolve, resolve_for_reading
@@ -90,8 +90,11 @@ class Store:
         return f"<Store {self._backend.home}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Pickle where the store is. The process that uses the pickle brings its own secrets."""
-        return type(self), (self._backend, self._lock)
+        """Pickle where the store is and what it has read. The receiver brings its own secrets."""
+        return type(self), (self._backend, self._lock), self._backend.read_log
+
+    def __setstate__(self, read_log: ReadLog) -> None:
+        self._backend.read_log = read_log
 
     @property
     def settings(self) -> Settings:

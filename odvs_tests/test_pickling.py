@@ -286,3 +286,18 @@ def test_a_frame_from_an_unpickled_version_undoes_no_commit(store):
         odvs.open().dataset("t").commit(version.to_pandas())
     dataset.commit(version.to_pandas()[1:], base=version)
     assert rows(store.read("t"))["id"] == [2, 3]
+
+
+def test_an_unpickled_store_knows_what_the_sender_had_read(store):
+    commit(odvs.open(), key=["id"])
+    frame = sent(store.read("t").to_pandas())
+    commit(store, {"id": [3], "text": ["c"]}, incremental=True)
+    # The sender's own commit does not count.
+    assert sent(store).dataset("t").commit(frame.copy(), dry_run=True).removed == 1
+    commit(odvs.open(), {"id": [4], "text": ["d"]}, incremental=True)
+
+    for dataset in (sent(sent(store)).dataset("t"), sent(store.dataset("t"))):
+        with pytest.raises(odvs.RejectedError, match="1 commit that this store has not read"):
+            dataset.commit(frame.copy())
+    (receiver := sent(store)).read("t").to_arrow()
+    assert receiver.dataset("t").commit(frame).status == "committed"
