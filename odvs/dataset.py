@@ -1,6 +1,7 @@
 """The `Dataset` class, through which frames are committed and files are ingested."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal, Unpack
 
@@ -16,6 +17,7 @@ from odvs.sql.query import Query
 from odvs.sql.result import QueryResult
 from odvs.storage.metadata.table import MAIN, Snapshot
 from odvs.versions.frame_origins import FrameOrigin, origin_of, with_origin
+from odvs.versions.inputs import with_inputs
 from odvs.versions.read import Version
 from odvs.versions.refs import resolve_within
 from odvs.versions.revisions import resolve, unexpired
@@ -57,6 +59,7 @@ class Dataset:
         force: bool = False,
         prefer: Literal["ours", "theirs"] | None = None,
         resolutions: Any = None,
+        inputs: Sequence[Version | str] = (),
         **options: Unpack[CommitOptions],
     ) -> CommitResult:
         """Commit a pandas, Polars, Arrow or Spark frame, or a query's result, exactly as given.
@@ -65,6 +68,8 @@ class Dataset:
         instead, and update the rows that have the same key. `version` gives the commit a permanent
         name, and `dry_run` shows what would change. The dataset remembers `key`, `contract` and the
         rest of its configuration, so give them once. docs/reference/ingest.md has every option.
+
+        `inputs` are the `Version`s or revisions that the frame was made from, for its lineage.
 
         Raises RejectedError if the rows break the key, the contract or a constraint, or if the
         version name is taken. The same goes if columns are dropped, renamed or retyped without
@@ -76,11 +81,11 @@ class Dataset:
         pass `force`.
         """
         if base is not None:
-            return self._commit_edits(frame, base, force, prefer, resolutions, options)
+            return self._commit_edits(frame, base, force, prefer, resolutions, inputs, options)
         with refusal_reported(self._backend, self.name, None, options):
             if prefer is not None or resolutions is not None:
                 raise InputError("Without base= nothing is merged, so there is nothing to settle.")
-            job = self._frame_job(frame, options)
+            job = self._frame_job(frame, options, inputs)
             if isinstance(frame, Query):
                 self._record_inputs(frame)
         return self._run_job(job, frame, origin_of(frame), force)
@@ -137,11 +142,16 @@ class Dataset:
             return self._frame_job(source, options)
         return Job(self._backend, self.name, source, options, frame=False)
 
-    def _frame_job(self, frame: Any, options: CommitOptions) -> Job:
+    def _frame_job(
+        self, frame: Any, options: CommitOptions, inputs: Sequence[Version | str] = ()
+    ) -> Job:
         """Prepare the ingest job that commits a frame or a query's result without cleaning it."""
         derived = isinstance(frame, Query | QueryResult)
         source = frame.as_frame(self._backend) if derived else frame
-        return Job(self._backend, self.name, source, options, frame=True)
+        job = Job(self._backend, self.name, source, options, frame=True)
+        if job.frame and inputs:
+            job.frame = with_inputs(self._backend, job.frame, inputs)
+        return job
 
     def _run_job(
         self, job: Job, frame: object, origin: FrameOrigin, force: bool, remedy: str | None = None
@@ -179,6 +189,7 @@ class Dataset:
         force: bool,
         prefer: Literal["ours", "theirs"] | None,
         resolutions: Any,
+        inputs: Sequence[Version | str],
         options: CommitOptions,
     ) -> CommitResult:
         """Merge a frame's changes since `base` into the branch, and commit the result."""
@@ -194,7 +205,7 @@ class Dataset:
             is_result = isinstance(frame, QueryResult)
             source = QueryResult.as_frame(frame, self._backend) if is_result else frame
             options = {**options, "engine": "local"}
-            job = self._frame_job(source, options)
+            job = self._frame_job(source, options, inputs)
         with storage_errors():
             return commit_edits(
                 job, frame, options, snapshot, {"prefer": prefer, "resolutions": resolutions}

@@ -6,10 +6,17 @@ changed. The other names are gathered from the packages that define them.
 
 import hashlib
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from odvs.commit.results import CommitResult
 from odvs.contracts.constraints import ConstraintError
 from odvs.errors import OdvsError, storage_errors
+from odvs.ingest.job import Frame
 from odvs.ingest.series import Series, stem
+from odvs.ingest.slices import Scope, Slice, Values, parse_scope, window_in
 from odvs.ingest.window import Window
 from odvs.ingest.window_rules import KeyElsewhereError
 from odvs.lineage import orchestrated as lineage
@@ -30,12 +37,14 @@ from odvs.sources.locations.found import Listed
 from odvs.sources.locations.uris import public_uri
 from odvs.sql.query import Input, Query
 from odvs.storage.metadata.commit_metadata import KEEPING_ROWS
+from odvs.storage.metadata.table import MAIN
 from odvs.store import Store
 from odvs.versions.frame_types import as_frame
 from odvs.versions.timeline import Side, Timeline
 
 __all__ = [
     "KEEPING_ROWS",
+    "MAIN",
     "ConstraintError",
     "DependencyGraph",
     "Entry",
@@ -48,11 +57,15 @@ __all__ = [
     "Publisher",
     "Query",
     "Receipt",
+    "Scope",
     "Series",
     "Side",
+    "Slice",
     "Timeline",
+    "Values",
     "Window",
     "as_frame",
+    "commit_to_branch",
     "declaration_files",
     "declared_name",
     "entries",
@@ -64,6 +77,7 @@ __all__ = [
     "list_files",
     "loads",
     "namesake_error",
+    "parse_scope",
     "public_uri",
     "quoted",
     "readable_declaration_fields",
@@ -73,7 +87,11 @@ __all__ = [
     "suggestion",
     "table_name",
     "timeline",
+    "window_in",
 ]
+
+# The options of a branch's first commit that main must share, for the two to be merged.
+_SET_ON_MAIN = ("key", "partition_columns", "sort_columns", "engine", "author", "run_id", "run_job")
 
 
 @storage_errors()
@@ -120,6 +138,33 @@ def file_sha256(store: Store, pattern: str, uri: str) -> str:
 def loads(store: Store, dataset: str) -> Loads:
     """Return the registry's record of which files a dataset has loaded, and the outcomes."""
     return Loads(store.settings, store._backend.catalog, store.dataset(dataset).table)
+
+
+def commit_to_branch(store: Store, dataset: str, frame: Any, **options: Any) -> CommitResult:
+    """Commit a frame as `Dataset.commit` does with `force`, also to a branch of a new dataset.
+
+    A branch must start from `main`, so a new dataset first gets a commit there with no rows.
+    """
+    target = store.dataset(dataset)
+    if options.get("branch") in (None, MAIN) or timeline(store, dataset):
+        return target.commit(frame, force=True, **options)
+    with storage_errors():
+        once = target._frame_job(frame, {}).frame
+        assert once is not None, "the job is that of a frame"
+        # Rows that are refused must leave no dataset behind.
+        trial: dict[str, Any] = options | {"branch": MAIN, "dry_run": True}
+        target.commit(once, force=True, **trial)
+        rows: Any = once.made[0]
+        none = rows.limit(0) if once.on_spark else replace(rows, rows=rows.rows.pick(np.arange(0)))
+    layout: dict[str, Any] = {name: options.get(name) for name in _SET_ON_MAIN}
+    # As an increment, it takes nothing from a commit that another writer has made meanwhile.
+    target.commit(
+        Frame(lambda: (none, None), once.on_spark),
+        incremental=True,
+        message=f"Start the dataset, for branch {options['branch']}",
+        **layout,
+    )
+    return target.commit(once, force=True, **options)
 
 
 def lineage_run(store: Store, dataset: str, emitter: lineage.Emitter) -> lineage.Run:

@@ -124,7 +124,7 @@ class Benchmark(Result):
 
 
 class InputRead(Result):
-    """The commit of one dataset that a query read. `dataset` is its stored name."""
+    """The commit of one dataset that was read. `dataset` is its stored name."""
 
     dataset: str
     snapshot_id: SnapshotId
@@ -133,12 +133,12 @@ class InputRead(Result):
 
 
 class Derivation(Result):
-    """How a query made a commit's rows: its SQL, and the datasets that it read.
+    """What a commit's rows were made from: the datasets that were read, and the SQL if any.
 
     `columns` gives the dataset and column that each column of the result comes from.
     """
 
-    sql: str
+    sql: str | None
     inputs: list[InputRead]
     columns: dict[str, list[tuple[str, str]]]
     # The columns that it used in any way, by the revision that it asked for. None is all.
@@ -175,6 +175,11 @@ class Report(Result):
     validation: Validation | None = None
     benchmark: Benchmark | None = None
     warnings: list[str] = []
+
+    @property
+    def is_query_result(self) -> bool:
+        """Whether a query or a pipeline made the rows, as opposed to a file or a user's frame."""
+        return self.derivation is not None and self.derivation.sql is not None
 
 
 class RunStamp(BaseModel):

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from odvs.commit.transaction import TransactionOptions
     from odvs.dataset import Dataset
     from odvs.ingest.request import IngestOptions
+    from odvs.ingest.slices import Scope
     from odvs.ingest_options import ReadKeywords
     from odvs.lineage.history import LineageSent
     from odvs.maintenance.results import Collected, Compacted, Repaired, Verified
@@ -144,8 +145,10 @@ class Store:
         return self.dataset(dataset).ingest(source, force=force, **options)
 
     @storage_errors()
-    def read(self, revision: str, *, columns: Sequence[str] | None = None) -> Version:
-        """Open a revision for reading, with all its columns or only `columns`.
+    def read(
+        self, revision: str, *, columns: Sequence[str] | None = None, window: Scope | None = None
+    ) -> Version:
+        """Open a revision for reading, or only its `columns`, or only its rows in a `window`.
 
         The result stays on that commit, whatever is committed later. No row is read until you call
         one of its methods, such as `to_pandas`.
@@ -153,7 +156,7 @@ class Store:
         snapshot = resolve_for_reading(self._backend.catalog, self._pinned_revision(revision))
         from odvs.versions.read import Version
 
-        return Version(self._backend, snapshot, columns, read_events({revision: snapshot}))
+        return Version(self._backend, snapshot, columns, read_events({revision: snapshot}), window)
 
     @storage_errors()
     def export(

@@ -9,15 +9,15 @@ from pydantic import Field
 
 import odvs
 from odvs.orchestration import public_uri
-from odvs_assets.checks import CONTRACT, ContractCheck
 from odvs_assets.declarations.graph import DatasetNode, InputEdge, pool_of
 from odvs_assets.declarations.model import DAGSTER_TAG
-from odvs_assets.markdown import as_markdown
-from odvs_assets.metadata import describe
 from odvs_assets.ops import FORCE, RETRIES, IngestOps, history_of
 from odvs_assets.reporting import as_failure
 from odvs_assets.staging import LoadRequest, Staged
 from odvs_resources import IcebergCatalog, ObjectStore
+from odvs_resources.checks import CONTRACT, ContractCheck
+from odvs_resources.markdown import as_markdown
+from odvs_resources.metadata import describe
 
 
 class PartitionConfig(dg.Config):

@@ -16,15 +16,16 @@ import dagster as dg
 import odvs
 from odvs import steps
 from odvs.orchestration import Timeline, loads, timeline
-from odvs_assets.checks import CONTRACT, contract_result
 from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.lineage.in_ops import commit_run, report_commit
 from odvs_assets.loads.plans import RunLaunch, base_of, node_of, plan
 from odvs_assets.loads.receipts import receipt_after_load, receipt_key
-from odvs_assets.reporting import as_failure, log_result
+from odvs_assets.reporting import as_failure
 from odvs_assets.sensors.launching import WORK_TAG
 from odvs_assets.staging import LoadRequest, Staged, discard, remove_old_staging, stage, staged_rows
 from odvs_resources import IcebergCatalog, ObjectStore
+from odvs_resources.checks import CONTRACT, contract_result
+from odvs_resources.reporting import log_result
 
 Context = dg.OpExecutionContext
 
@@ -100,7 +101,7 @@ class IngestOps:
         ):
             result = steps.commit(*work, run, check)
         report_commit(context, result)
-        log_result(context, result)
+        log_result(context.log, result)
         return result
 
     def _check(self, store: odvs.Store, staged: Staged, result: odvs.CommitResult) -> None:

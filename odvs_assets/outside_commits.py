@@ -7,7 +7,7 @@ import dagster as dg
 import odvs
 from odvs.orchestration import Entry, Timeline, entries, table_name
 from odvs_assets.declarations.graph import DatasetNode, open_pool
-from odvs_assets.metadata import describe
+from odvs_resources.metadata import describe
 
 
 def datasets(store: odvs.Store) -> dict[str, Entry]:

@@ -1,7 +1,7 @@
 """Partitions by time: from keys to windows, and from times to keys."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
@@ -97,12 +97,6 @@ class WindowCalendar:
         return shift_window(start.replace(tzinfo=self._zone), self._unit, steps).replace(
             tzinfo=None
         )
-
-
-def key_of_load(window: Window) -> str:
-    """Name the partition that a run committed this window for, without its declaration."""
-    hourly = window.end - window.start <= timedelta(hours=1)
-    return window.start.strftime(_KINDS["hourly" if hourly else "daily"][-1])
 
 
 def _instants(window: Window) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""The Dagster resources through which the ops and sensors reach a store.
+"""The Dagster resources through which assets, ops and sensors reach a store.
 
 Read catalog.py first: its `IcebergCatalog` opens the store, with the settings of the other two.
 """
@@ -6,12 +6,14 @@ Read catalog.py first: its `IcebergCatalog` opens the store, with the settings o
 from typing import TYPE_CHECKING, Any
 
 from odvs_resources.catalog import IcebergCatalog
+from odvs_resources.io_manager.checks import contract_checks
+from odvs_resources.io_manager.resource import OdvsIOManager
 from odvs_resources.object_store import ObjectStore
 
 if TYPE_CHECKING:
     from odvs_resources.spark import Spark
 
-__all__ = ["IcebergCatalog", "ObjectStore", "Spark"]
+__all__ = ["IcebergCatalog", "ObjectStore", "OdvsIOManager", "Spark", "contract_checks"]
 
 
 def __getattr__(name: str) -> Any:

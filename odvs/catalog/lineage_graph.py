@@ -89,7 +89,7 @@ def trace_lineage(backend: Backend, revision: str, depth: int) -> Lineage:
 
 
 def sources_of(snapshot: Snapshot) -> list[LineageNode]:
-    """List the files or the frame that a commit read. A query's rows count as no source."""
+    """List the files or the frame that a commit read. Derived rows count as no source."""
     provenance = provenance_of(snapshot)
     return [
         LineageNode(
@@ -113,7 +113,7 @@ def steps_of(snapshot: Snapshot) -> list[LineageNode]:
         return []
     done, rules = provenance_of(snapshot), metadata.rules
     steps: list[tuple[str, str, dict[str, Any]]] = []
-    if derivation := done.derivation:
+    if (derivation := done.derivation) and derivation.sql is not None:
         given = derivation.parameters.items()
         values = ", ".join(f"{name} = {json.dumps(v, ensure_ascii=False)}" for name, v in given)
         text = " ".join(derivation.sql.split())

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from odvs.backend import Backend
 from odvs.errors import InputError, NotFoundError
+from odvs.ingest.slices import window_in
 from odvs.ingest.window import Window
 from odvs.names import listed, quoted, suggestion
 from odvs.registry.database import reading, transaction
@@ -145,10 +146,9 @@ def _find_window(snapshot: Snapshot, key: str) -> Window | None:
     except ValueError:
         return None
     for commit in snapshot.ancestry():
-        if commit.summary and commit.summary.window:
-            window = Window.from_text(commit.summary.window)
-            if start in (window.start, window.start.replace(tzinfo=None)):
-                return window
+        window = window_in(commit.summary.window) if commit.summary else None
+        if window and start in (window.start, window.start.replace(tzinfo=None)):
+            return window
     return None
 
 

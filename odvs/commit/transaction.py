@@ -128,10 +128,12 @@ class Transaction:
         tags: Sequence[str] | None = None,
         comment: str | None = None,
         run_id: str | None = None,
+        run_job: str | None = None,
         lineage: Run | None = None,
     ) -> None:
         self.backend, self.name, self.action, self._options = backend, name, action, options
         self._display_name, self._run_id = display_name or name, run_id
+        self._parent = {"parent_run_id": run_id, "parent_job": run_job} if run_job else {}
         self._description, self._tags, self._comment = description, tags, comment
         self.lineage, self._owns_run = lineage, lineage is None
         self.version, self.dry_run = options.get("version"), bool(options.get("dry_run"))
@@ -156,8 +158,8 @@ class Transaction:
         if self.lineage is None and not self.dry_run:
             settings, catalog = self.backend.settings, self.backend.catalog
             run = Run.begin(settings, catalog, self.name, self.action or "commit", table)
-            if started is not None:
-                run.stamp = run.stamp.model_copy(update={"started": started})
+            known = self._parent | ({"started": started} if started else {})
+            run.stamp = run.stamp.model_copy(update=known)
             run.delivery = RunProgress(source)
             self.lineage = run
             run.start()

@@ -16,7 +16,7 @@ from odvs.columnar.indices import Indices, Mask, starts_of, stretch_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import ComputedPiece, Piece
 from odvs.errors import NotFoundError, storage_errors
-from odvs.ingest.window import Window
+from odvs.ingest.slices import Scope
 from odvs.provenance import Report
 from odvs.sources.manifest import RowPositions
 from odvs.storage.metadata.commit_metadata import DatasetConfig
@@ -37,7 +37,7 @@ class _SavedFields(BaseModel, defer_build=True):
     basis: str
     headings: dict[str, list[str | None]]
     validated_on: str | None
-    window: Window | None
+    window: Scope | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Batch:
     # Identifies the head and constraints that the batch was last validated against.
     validated_on: str | None = None
     # The request's window, with its column resolved to the stored name.
-    window: Window | None = None
+    window: Scope | None = None
     # Between typing and dedup: the cells of the columns in which a value can have two spellings.
     texts: Rows | None = None
 

@@ -9,13 +9,14 @@ from odvs.columnar.types import physical
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
+from odvs.ingest.slices import Scope
 from odvs.ingest.window import Window, holds_times
 from odvs.names import listed, quoted, require_column
 from odvs.sources.manifest import TYPED_FORMATS
 from odvs.storage.metadata.partitioning import PartitionColumn
 
 
-def bind_rules(job: Job, batch: Batch, check_window: Callable[[Batch, Window], None]) -> Batch:
+def bind_rules(job: Job, batch: Batch, check_window: Callable[[Batch, Scope], None]) -> Batch:
     """Resolve the key, newest-by, window, partition and sort options to the batch's column names.
 
     Remembered options are checked too. An increment may lack a partition or sort column, but none
@@ -44,9 +45,15 @@ def bind_rules(job: Job, batch: Batch, check_window: Callable[[Batch, Window], N
     if newest and not key:
         raise InputError("--newest-by chooses between rows of one key.", "Pass --key too.")
     if (window := request.window) is not None:
-        window = replace(window, column=require_column(window.column, *delivered, "the window"))
+        window = window.bound_to(
+            lambda name: _field(job, batch, require_column(name, *delivered, f"the {window.noun}"))
+        )
         check_window(batch, window)
-    if request.partition_columns is None and window and not rules.partition_columns:
+    if (
+        request.partition_columns is None
+        and isinstance(window, Window)
+        and not rules.partition_columns
+    ):
         kind = batch.rows.schema.field(window.column).type
         # To Iceberg nanoseconds are a long, which has no days. Files' bounds then find a window.
         by_time = holds_times(kind) and physical(kind) == kind
@@ -70,6 +77,13 @@ def bind_rules(job: Job, batch: Batch, check_window: Callable[[Batch, Window], N
     if newest and pa.types.is_string(batch.rows.schema.field(newest[0]).type):
         return batch.with_warnings(_check_text_order(job, batch, newest[0]))
     return batch
+
+
+def _field(job: Job, batch: Batch, name: str) -> pa.Field:
+    """Return a delivered column with its type, or with the head's if no row is delivered."""
+    stored = (pa.field(name, c.type) for c in job.head.columns if c.name == name)
+    delivered = batch.rows.schema.field(name)
+    return delivered if len(batch.rows) else next(stored, delivered)
 
 
 def _identifier_key(job: Job, delivered: tuple[list[str], list[str]]) -> tuple[str, ...]:

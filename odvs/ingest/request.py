@@ -21,6 +21,7 @@ from pydantic import (
 
 from odvs.errors import InputError
 from odvs.ingest.series import Series
+from odvs.ingest.slices import Scope, Slice
 from odvs.ingest.window import Window
 from odvs.ingest_options import (
     OPTIONS,
@@ -92,7 +93,8 @@ class CommitOptions(CommitKeywords, total=False):
     """The keyword arguments of `Dataset.commit`. Those written here have no flag or box."""
 
     run_id: str | None
-    window: Window | None
+    run_job: str | None
+    window: Scope | None
     series: Series | None
 
 
@@ -126,8 +128,10 @@ class IngestRequest(_GivenRules, PerCommitOptions):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     dataset: str
+    # The orchestrator's run that makes the commit. With its job, it is the parent in OpenLineage.
     run_id: str | None = None
-    window: InstanceOf[Window] | None = None
+    run_job: str | None = None
+    window: InstanceOf[Window] | InstanceOf[Slice] | None = None
     series: InstanceOf[Series] | None = None
     only_files: tuple[str, ...] | None = None
 

@@ -75,6 +75,7 @@ def transaction_for(job: Job, action: str | None = None, lineage: Run | None = N
         description=request.description,
         tags=request.tags,
         run_id=request.run_id,
+        run_job=request.run_job,
         lineage=lineage,
     )
 
@@ -230,7 +231,7 @@ def _check_size(job: Job, candidate: Candidate, result: CommitResult) -> None:
     """
     request = job.request
     # A later delivery of a series says nothing about the size of an earlier one.
-    if request.allow_shrink or request.incremental or result.derivation or job.target.on_later:
+    if request.allow_shrink or request.incremental or result.is_query_result or job.target.on_later:
         return
     advice = "Check that the source is whole. To add its rows instead, pass --incremental."
     after = result.rows_kept if request.window else candidate.rows

@@ -14,7 +14,7 @@ from odvs.ingest.column_rules import bind_rules
 from odvs.ingest.column_types.assign import settle_types
 from odvs.ingest.column_types.plans import plan_columns
 from odvs.ingest.job import Job
-from odvs.ingest.window import Window
+from odvs.ingest.slices import Scope
 from odvs.ingest.window_rules import refuse_rows_outside
 from odvs.names import listed
 from odvs.provenance import TransformReport
@@ -91,9 +91,7 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     )
 
 
-def finish_transform(
-    job: Job, batch: Batch, check_window: Callable[[Batch, Window], None]
-) -> Batch:
+def finish_transform(job: Job, batch: Batch, check_window: Callable[[Batch, Scope], None]) -> Batch:
     """Finish `transform`: note the time, add absent columns, and resolve the key and other rules.
 
     This part needs only the columns and the number of rows, so Spark runs it on the driver.

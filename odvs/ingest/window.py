@@ -1,7 +1,9 @@
 """A time window over one column, and finding the rows that lie in it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +25,8 @@ class Window:
     column: str
     start: datetime
     end: datetime
+    # What messages call it.
+    noun: ClassVar[str] = "window"
 
     def __post_init__(self) -> None:
         for name in ("start", "end"):
@@ -35,6 +39,15 @@ class Window:
 
     def __str__(self) -> str:
         return f"from {_spelled(self.start)} up to {_spelled(self.end)}"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that choose the rows, of which a window has one."""
+        return (self.column,)
+
+    def bound_to(self, find: Callable[[str], pa.Field]) -> "Window":
+        """Return the same window over the column that `find` gives for its column's name."""
+        return replace(self, column=find(self.column).name)
 
     def to_text(self) -> str:
         """Write the window as the text that a snapshot's summary holds."""

@@ -1,4 +1,4 @@
-"""The checks on a delivery for one time window, and where its rows go among the head's."""
+"""The checks on a delivery for one window or slice, and where its rows go among the head's."""
 
 from collections.abc import Sequence
 
@@ -14,8 +14,9 @@ from odvs.contracts.keys import MAX_EXAMPLES, Violations
 from odvs.engines.local.matching import first_equal
 from odvs.errors import RejectedError
 from odvs.ingest.batch import Batch
+from odvs.ingest.slices import Scope
 from odvs.ingest.window import Window, holds_times
-from odvs.names import quoted
+from odvs.names import listed, quoted
 from odvs.storage.metadata.schemas import Column
 
 
@@ -26,27 +27,28 @@ class KeyElsewhereError(RejectedError):
     """
 
 
-def refuse_rows_outside(batch: Batch, window: Window) -> None:
+def refuse_rows_outside(batch: Batch, window: Scope) -> None:
     """Raise RejectedError, with examples, if a row of the batch lies outside the window."""
     rows = batch.rows
-    kind = rows.schema.field(window.column).type
-    if not (holds_times(kind) or pa.types.is_null(kind)):
-        raise _not_times_error(batch, window, kind)
+    if isinstance(window, Window):
+        kind = rows.schema.field(window.column).type
+        if not (holds_times(kind) or pa.types.is_null(kind)):
+            raise _not_times_error(batch, window, kind)
     outside = np.flatnonzero(~window.locate(rows)[0])
     if len(outside):
         examples = [
             (
                 int(batch.source_rows[row]),
-                f"{batch.place_of(row)}: {cells_of(rows, [window.column], row)}",
+                f"{batch.place_of(row)}: {cells_of(rows, window.columns, row)}",
             )
             for row in outside[:MAX_EXAMPLES].tolist()
         ]
-        remedy = "Nothing was committed. Deliver each row with its own window."
-        before = f"The window {window} does not hold"
+        remedy = f"Nothing was committed. Deliver each row with its own {window.noun}."
+        before = f"The {window.noun} {window} does not hold"
         raise Violations(before, "row", "", len(outside), examples, remedy).error()
 
 
-def refuse_keys_elsewhere(elsewhere: Rows, given: Rows, batch: Batch, window: Window) -> None:
+def refuse_keys_elsewhere(elsewhere: Rows, given: Rows, batch: Batch, window: Scope) -> None:
     """Raise KeyElsewhereError if a delivered row has the key of a row outside its window.
 
     `elsewhere` are the head's rows outside the window, in the schema of `given`.
@@ -59,18 +61,18 @@ def refuse_keys_elsewhere(elsewhere: Rows, given: Rows, batch: Batch, window: Wi
             (
                 int(batch.source_rows[row]),
                 f"{cells_of(given, key, row)}: {batch.place_of(row)}, and the row with "
-                f"{cells_of(elsewhere, [window.column], int(firsts[row]))}",
+                f"{cells_of(elsewhere, window.columns, int(firsts[row]))}",
             )
             for row in taken[:MAX_EXAMPLES].tolist()
         ]
         raise Violations(
-            "Another window already has",
+            f"Another {window.noun} already has",
             "key",
             " of this one",
             len(taken),
             examples,
-            "Nothing was committed. Load the other window without that row first, or add "
-            f"{quoted(window.column)} to the key.",
+            f"Nothing was committed. Load the other {window.noun} without that row first, or add "
+            f"{listed(window.columns)} to the key.",
             KeyElsewhereError,
         ).error()
 
@@ -84,7 +86,7 @@ def with_later_columns(
     """
     window, rows = batch.window, batch.rows
     lacking = [column for column in columns if column.name not in rows.names]
-    if window is None or not lacking or window.column not in old.names:
+    if window is None or not lacking or not set(window.columns) <= set(old.names):
         return batch
     if allow_breaking:
         return batch.with_absent_columns(lacking)

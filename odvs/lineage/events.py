@@ -52,7 +52,9 @@ class CommitEvents:
         )
         # The machine that committed may have a clock that is behind.
         time = max(timestamp_text(snapshot.time), self.stamp.started or "")
-        window = summary.window.split(" ")[:2] if summary and summary.window else None
+        # A time window's text begins with its ends. That of any other slice is a JSON list.
+        scope = (summary.window or "") if summary else ""
+        window = scope.split(" ")[:2] if scope[:1].isdigit() else None
         return self._complete(
             snapshot,
             RunProgress.stored_in(snapshot),
@@ -123,10 +125,11 @@ class CommitEvents:
     ) -> ol.RunEvent:
         """Build a run event with this run's job, parent and SQL. `of_run` adds run facets."""
         stamp, derivation = self.stamp, progress.provenance.derivation
+        sql = derivation.sql if derivation else None
         dialect = "spark" if progress.provenance.engine == "spark" else "duckdb"
         of_job = facets(
             jobType=spec.job_type_job.JobTypeJobFacet("BATCH", "ODVS", "COMMIT"),
-            sql=derivation and spec.sql_job.SQLJobFacet(derivation.sql, dialect),
+            sql=sql and spec.sql_job.SQLJobFacet(sql, dialect),
         )
         of_run["executionParameters"] = derivation and _parameters(derivation.parameters)
         return ol.RunEvent(

@@ -14,7 +14,6 @@ from pydantic import ValidationError
 
 from odvs.backend import Backend
 from odvs.columnar.rows import Rows
-from odvs.columnar.types import physical
 from odvs.errors import InputError, OdvsError, StorageError
 from odvs.names import counted, listed, quoted
 from odvs.pipelines.applications import Application, Context, Engine, find_application
@@ -25,7 +24,7 @@ from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import SourceRows
 from odvs.sql.query import FixedInput, Origins, run_select, trace_origins
 from odvs.versions.read import as_table
-from odvs.versions.window_reads import time_column
+from odvs.versions.window_reads import spark_rows_in_window, time_column
 
 
 @dataclass(frozen=True)
@@ -202,23 +201,8 @@ def _step_errors(step: Step) -> Iterator[None]:
 
 def read_on_spark(settings: Settings, fixed: FixedInput) -> Any:
     """Read an input's snapshot, or its rows within the window, as a Spark DataFrame."""
-    from pyspark.sql import functions
-
-    from odvs.engines.spark.read import backquoted, read_snapshot
-
-    frame = read_snapshot(settings, fixed.snapshot)
-    if fixed.window is None or not (column := time_column(fixed.snapshot, fixed.window.column)):
-        return frame
-    times, bounds = frame[backquoted(column.name)], fixed.window.bounds(column.type)
-    if physical(column.type) == pa.int64():
-        start, end = (functions.lit(pa.scalar(edge, column.type).value) for edge in bounds)
-    else:
-        # The bounds go as text, because Spark would read a datetime without a zone in this
-        # machine's zone.
-        kind = "timestamp" if getattr(column.type, "tz", None) else "timestamp_ntz"
-        start, end = (functions.lit(edge.isoformat()).cast(kind) for edge in bounds)
-        times = times.cast(kind)
-    return frame.where((times >= start) & (times < end))
+    has_times = fixed.window and time_column(fixed.snapshot, fixed.window.column)
+    return spark_rows_in_window(settings, fixed.snapshot, fixed.window if has_times else None)
 
 
 def _send_to_spark(settings: Settings, table: pa.Table) -> Any:

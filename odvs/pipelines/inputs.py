@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from odvs.backend import Backend
 from odvs.errors import InputError, NotFoundError
 from odvs.ingest.series import Series
+from odvs.ingest.slices import window_in
 from odvs.ingest.window import Window
 from odvs.names import namesake_error, quoted, refers_to
 from odvs.pipelines.definition import Reading
@@ -129,11 +130,7 @@ def _window_column(snapshot: Snapshot, reading: Reading) -> str:
 
 def _loaded_windows(snapshot: Snapshot) -> Iterable[Window]:
     """List the windows that a snapshot and its ancestors loaded, newest first."""
-    return (
-        Window.from_text(s.summary.window)
-        for s in snapshot.ancestry()
-        if s.summary and s.summary.window
-    )
+    return filter(None, (window_in(s.summary.window) for s in snapshot.ancestry() if s.summary))
 
 
 def _parse_time_partition(partition: str, due: datetime) -> tuple[str, datetime] | None:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from odvs.backend import Backend
 from odvs.columnar.casting import conform
+from odvs.columnar.indices import Indices
 from odvs.columnar.json_text import python_values
 from odvs.columnar.logical import LogicalType
 from odvs.columnar.logical_changes import through_parquet
@@ -18,12 +19,14 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_rows
 from odvs.columnar.types import canonical, nulls_as_strings
 from odvs.errors import InputError, storage_errors
+from odvs.ingest.slices import Scope
 from odvs.names import require_column
 from odvs.read_log import ReadEvent, ReadKind
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.frame_origins import with_origin
+from odvs.versions.window_reads import bound_in, rows_in_window, spark_rows_in_window
 
 if TYPE_CHECKING:
     import pandas
@@ -42,7 +45,9 @@ class Version:
         snapshot: Snapshot,
         columns: Sequence[str] | None,
         reads: Sequence[ReadEvent] = (),
+        window: Scope | None = None,
     ) -> None:
+        self.window = window and bound_in(snapshot, window)
         self._backend, self._snapshot, self._reads = backend, snapshot, reads
         with_origin(self, reads)
         self._columns = snapshot.columns
@@ -71,7 +76,12 @@ class Version:
         self._backend.read_log.add(self._reads, ReadKind.READ_IN_PART)
         with storage_errors():
             reader, types = SnapshotReader(self._snapshot, self._backend.workspace()), self._types
-            yield from reader.rows(self._columns).drain(lambda block, _: types.restore(block))
+            rows = (
+                reader.rows_at(self._addresses(reader), self._columns)
+                if self.window
+                else reader.rows(self._columns)
+            )
+            yield from rows.drain(lambda block, _: types.restore(block))
         self._record_read()
 
     def page(self, offset: int, limit: int) -> pa.Table:
@@ -99,12 +109,9 @@ class Version:
 
     def to_spark(self) -> "DataFrame":
         """Return a Spark frame of the rows. The executors read them, in no promised order."""
-        from odvs.engines.spark.read import read_snapshot
-
         self._record_read()
-        return read_snapshot(
-            self._backend.settings, self._snapshot, [c.name for c in self._columns]
-        )
+        names = [column.name for column in self._columns]
+        return spark_rows_in_window(self._backend.settings, self._snapshot, self.window, names)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         stream = pa.RecordBatchReader.from_batches(self.schema, self.to_batches())
@@ -116,8 +123,12 @@ class Version:
 
     def _record_read(self) -> None:
         """Record in the store's read log that every row was read, in all columns or in some."""
-        whole = len(self._columns) == len(self._snapshot.columns)
+        whole = len(self._columns) == len(self._snapshot.columns) and not self.window
         self._backend.read_log.add(self._reads, ReadKind.READ if whole else ReadKind.READ_IN_PART)
+
+    def _addresses(self, reader: SnapshotReader) -> Indices:
+        """Find where the version's rows are stored, in their order."""
+        return rows_in_window(reader, reader.addresses, self.window)
 
     def _page(self, offset: int, limit: int) -> Rows:
         """Select a range of rows, and record in the store's read log that a page was shown."""
@@ -125,7 +136,7 @@ class Version:
             raise InputError("The offset and the limit cannot be negative.")
         self._backend.read_log.add(self._reads, ReadKind.SHOWN)
         reader = SnapshotReader(self._snapshot, self._backend.workspace())
-        return reader.rows_at(reader.addresses[offset : offset + limit], self._columns)
+        return reader.rows_at(self._addresses(reader)[offset : offset + limit], self._columns)
 
 
 class LogicalTypes:

@@ -1,23 +1,37 @@
 """A dataset's commits, for an orchestrator that follows them."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import Any, Literal
+
+import numpy as np
 
 from odvs.backend import Backend
 from odvs.columnar.preview import preview
 from odvs.columnar.rows import Rows
+from odvs.commit.gate import check_version
 from odvs.contracts.constraints import ConstraintCheck
+from odvs.contracts.contract import load_contract
+from odvs.contracts.failing_rows import failing_rows_of
+from odvs.contracts.results import ContractError
 from odvs.engines.local.matching import rows_differ
-from odvs.errors import storage_errors
+from odvs.errors import InputError, storage_errors
 from odvs.ingest.series import Series, delivery_of, stem
-from odvs.ingest.window import Window
+from odvs.ingest.slices import Scope, are_apart, parse_scope
+from odvs.provenance import provenance_of
 from odvs.read_log import only_rewrites
 from odvs.storage.metadata.commit_metadata import SnapshotSummary
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.log import Info, LogEntry, describe, log_entry
-from odvs.versions.window_reads import differing_rows, distinct_times, rows_in_window, time_column
+from odvs.versions.window_reads import (
+    bound_in,
+    differing_rows,
+    distinct_times,
+    rows_in_window,
+    time_column,
+)
 
 # Of two snapshots that are compared: the rows that the newer has lost, or those that it gained.
 Side = Literal["lost", "gained"]
@@ -37,8 +51,10 @@ class Timeline:
         self.table_id = str(table.raw.metadata.table_uuid)
         self.sequence_number: int = table.sequence_number
         self.head: int | None = table.branches.get(MAIN)
+        self.branches: dict[str, int] = dict(table.branches)
         self.versions: dict[str, int] = dict(table.tags)
         self.deleted_versions: set[str] = table.deleted_versions
+        self.table: str = table.name
         self.name: str = table.display_name
 
     def __contains__(self, snapshot: int | None) -> bool:
@@ -126,18 +142,43 @@ class Timeline:
         """Return the newest version that a delivery has made, if it has made one."""
         return series.revisions(self._table, delivery)[0]
 
-    @storage_errors()
     def sample(
-        self, snapshot: int, window: Window | None, count: int
+        self, snapshot: int, window: Scope | None, count: int
     ) -> tuple[int, list[dict[str, str | None]]]:
         """Count the rows of a snapshot or its window, and give the first `count` as text."""
+        return self.samples(snapshot, [window], count)[0]
+
+    @storage_errors()
+    def samples(
+        self, snapshot: int, windows: Sequence[Scope | None], count: int
+    ) -> list[tuple[int, list[dict[str, str | None]]]]:
+        """Count a snapshot's rows in each window, and give the first `count` of them as text."""
         reader = SnapshotReader(self._table.snapshots[snapshot], self._backend.workspace())
-        addresses = rows_in_window(reader, reader.addresses, window)
-        return len(addresses), preview(reader.rows_at(addresses[:count]), count)
+        found = (rows_in_window(reader, reader.addresses, window) for window in windows)
+        counts, firsts = zip(*((len(at), at[:count].copy()) for at in found), strict=True)
+        # One read serves all windows, which often share their row groups.
+        rows = iter(preview(reader.rows_at(np.concatenate(firsts)), sum(map(len, firsts))))
+        return [(n, list(islice(rows, len(at)))) for n, at in zip(counts, firsts, strict=True)]
+
+    @storage_errors()
+    def verdict(self, snapshot: int, contract: Any) -> dict[str, Any] | None:
+        """Check a snapshot against a contract, given as to a commit, and return the `validation`.
+
+        If the snapshot was committed under that very contract, its rows are not read again.
+        """
+        found, wanted = self._table.snapshots[snapshot], load_contract(contract).to_record()
+        validation, metadata = provenance_of(found).validation, found.commit_metadata
+        if not (validation and metadata and metadata.rules.contract == wanted):
+            try:
+                rows = failing_rows_of(found, self._backend.workspace())
+                validation = check_version(rows, found.columns, wanted)
+            except ContractError as error:
+                validation = error.validation
+        return validation.to_dict() if validation else None
 
     @storage_errors()
     def differs(
-        self, old: int | None, new: int, window: Window | None = None, only: Side | None = None
+        self, old: int | None, new: int, window: Scope | None = None, only: Side | None = None
     ) -> bool:
         """Tell whether two snapshots' rows differ, order aside.
 
@@ -146,7 +187,7 @@ class Timeline:
         return any(len(rows) for _, rows in self._differing(old, new, window, only))
 
     @storage_errors()
-    def is_rearranged(self, old: int, new: int, window: Window | None = None) -> bool:
+    def is_rearranged(self, old: int, new: int, window: Scope | None = None) -> bool:
         """Tell whether two snapshots with the same rows have them, or their columns, otherwise.
 
         Order and types count. For a window, columns that were added since do not.
@@ -179,7 +220,7 @@ class Timeline:
         return times
 
     def _differing(
-        self, old: int | None, new: int, window: Window | None, only: Side | None
+        self, old: int | None, new: int, window: Scope | None, only: Side | None
     ) -> Iterator[tuple[Snapshot, Rows]]:
         """Yield each of two snapshots with the rows that only it has, or just the `only` side."""
         snapshots, workspace = self._table.snapshots, self._backend.workspace()
@@ -191,19 +232,19 @@ class Timeline:
             if only in (None, "gained" if side.id == new else "lost"):
                 yield side, rows
 
-    def changes(self, snapshot: int, window: Window | None) -> Iterator[int]:
+    def changes(self, snapshot: int, window: Scope | None) -> Iterator[int]:
         """Find the commits that changed the window's rows, or any, from `snapshot` back."""
         for commit in self._table.snapshots[snapshot].ancestry():
             parent = commit.parent.id if commit.parent else None
             if not _misses_window(commit, window) and self.differs(parent, commit.id, window):
                 yield commit.id
 
-    def last_change(self, snapshot: int, window: Window | None) -> int | None:
+    def last_change(self, snapshot: int, window: Scope | None) -> int | None:
         """Find the newest commit, up to `snapshot`, that changed the window's rows, or any."""
         return next(self.changes(snapshot, window), None)
 
 
-def _misses_window(commit: Snapshot, window: Window | None) -> bool:
+def _misses_window(commit: Snapshot, window: Scope | None) -> bool:
     """Tell whether a commit's summary alone shows that it changed no row of the window."""
     if (
         window is None
@@ -212,8 +253,9 @@ def _misses_window(commit: Snapshot, window: Window | None) -> bool:
         or commit.parent_expired
     ):
         return False
-    own, column = Window.from_text(commit.summary.window), window.column
-    if own.column != column:
-        column = found.name if (found := time_column(commit, column)) else column
     majors = {s.schema_version.split(".")[0] for s in (commit, commit.parent) if s}
-    return own.column == column and len(majors) == 1 and own.is_apart_from(window)
+    try:
+        own, window = parse_scope(commit.summary.window), bound_in(commit, window)
+    except InputError:
+        return False
+    return len(majors) == 1 and are_apart(own, window)

@@ -15,6 +15,7 @@ from odvs_assets.declarations.model import Declaration
 from odvs_assets.declarations.parts import InputRows
 from odvs_assets.declarations.patterns import SourcePattern
 from odvs_assets.partitions import WindowCalendar
+from odvs_resources.metadata import source_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class DatasetNode:
     @property
     def source_key(self) -> dg.AssetKey:
         """The key of the asset that stands for the dataset's source."""
-        return dg.AssetKey(["sources", source_name(self.table)])
+        return source_key(self.table)
 
     @property
     def identifier(self) -> str:
@@ -115,11 +116,6 @@ class DatasetNode:
         """Collect the keywords of `Dataset.ingest` that are declared for the partition."""
         listed = {delivery.version: delivery for delivery in self.declaration.deliveries or ()}
         return self.declaration.options(listed.get(partition or ""))
-
-
-def source_name(table: str) -> str:
-    """Name the asset of a dataset's source. The graph labels it with this, and not its prefix."""
-    return f"{table}__source"
 
 
 def as_identifier(table: str) -> str:

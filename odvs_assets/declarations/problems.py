@@ -9,7 +9,7 @@ from odvs.pipelines import Pipeline
 from odvs_assets.declarations.errors import DeclarationError
 from odvs_assets.declarations.graph import dependency_graph
 from odvs_assets.declarations.model import Declaration
-from odvs_assets.markdown import as_markdown
+from odvs_resources.markdown import as_markdown
 
 # odvs/up/reloader.py asks for the asset by this key.
 PROBLEMS = dg.AssetKey(["odvs", "problems"])

@@ -21,6 +21,7 @@ from odvs.orchestration import (
     Window,
     loads,
     timeline,
+    window_in,
 )
 from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.loads import source_files
@@ -281,7 +282,7 @@ class Receipts:
             ):
                 # A run's commit of an earlier declaration's window is no partition's load, and no
                 # edit.
-                window = Window.from_text(summary.window) if summary.window else None
+                window = window_in(summary.window)
                 partition = calendar.key_for(window) if calendar and window else WHOLE
             elif is_delivered and snapshot in versions:
                 partition = WHOLE

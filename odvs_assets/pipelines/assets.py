@@ -10,10 +10,10 @@ import odvs
 from odvs.pipelines import Pipeline
 from odvs_assets.declarations.graph import as_identifier
 from odvs_assets.lineage.in_ops import commits_report_themselves
-from odvs_assets.markdown import as_markdown
 from odvs_assets.pipelines.runs import outputs
 from odvs_assets.reporting import as_failure
 from odvs_resources import IcebergCatalog, ObjectStore
+from odvs_resources.markdown import as_markdown
 
 
 def pipeline_assets(pipeline: Pipeline) -> dg.AssetsDefinition:

@@ -9,9 +9,9 @@ import odvs
 from odvs.orchestration import timeline
 from odvs.pipelines import PipelineRun
 from odvs_assets.lineage.in_ops import commits_report_themselves
-from odvs_assets.metadata import CommitDescription, describe, inputs_read
 from odvs_assets.reporting import as_failure
 from odvs_resources import IcebergCatalog, ObjectStore
+from odvs_resources.metadata import CommitDescription, describe, inputs_read
 
 JOB = "run_pipeline"
 _OP = "odvs_pipeline"

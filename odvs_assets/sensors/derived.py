@@ -12,10 +12,10 @@ from odvs_assets.declarations.graph import DatasetNode, InputEdge
 from odvs_assets.loads.ledger import rules_digest
 from odvs_assets.loads.plans import input_of, series_of, snapshot_of
 from odvs_assets.loads.receipts import WHOLE, Receipts
-from odvs_assets.metadata import READ, snapshots_read
 from odvs_assets.partitions import WindowCalendar
 from odvs_assets.sensors import launching
 from odvs_resources import IcebergCatalog, ObjectStore
+from odvs_resources.metadata import READ, snapshots_read
 
 
 def inputs_sensor(node: DatasetNode) -> dg.SensorDefinition:

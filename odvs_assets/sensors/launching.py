@@ -8,7 +8,7 @@ import dagster as dg
 from odvs_assets.declarations.errors import DeclarationError
 from odvs_assets.declarations.graph import DatasetNode, open_pool
 from odvs_assets.loads.ledger import digest
-from odvs_assets.reporting import REFUSED
+from odvs_resources.reporting import REFUSED
 
 INTERVAL_SECONDS = 10
 # The rest wait for the next tick, so that this one ends well within Dagster's limit.

@@ -172,8 +172,9 @@ def _add_provenance(page: MarkdownPage, snapshot: Snapshot) -> None:
     if len(sources) > _MAX_SOURCES:
         lines.append(f"And {counted(len(sources) - _MAX_SOURCES, 'more source')}")
     if derivation := derivation_of(snapshot):
+        by = "" if derivation.sql is None else " by a query"
         lines += [
-            f"Derived by a query from {given.dataset}@{given.version or given.snapshot_id}"
+            f"Derived{by} from {given.dataset}@{given.version or given.snapshot_id}"
             for given in derivation.inputs
         ]
     if summary is None:

@@ -100,7 +100,7 @@ def resolve_collisions(
         *(PartitionColumn.parse(text, names, names).column for text in rules.partition_columns),
         *rules.sort_columns,
         rules.newest_by,
-        batch.window and batch.window.column,
+        *(batch.window.columns if batch.window else ()),
     }
     stored = {column.name for column in job.head.columns if column.has_type}
     warnings: dict[str, str] = {}

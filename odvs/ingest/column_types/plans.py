@@ -8,6 +8,7 @@ import pyarrow as pa
 from odvs.contracts.contract import Contract
 from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
+from odvs.ingest.window import Window
 from odvs.names import find_column, require_column
 from odvs.schema.dtypes import parse_dtype
 from odvs.sources.inference.numbers import DECIMAL_MARKS
@@ -103,9 +104,8 @@ def _time_columns(job: Job, batch: Batch) -> set[str | None]:
         rules.partition_columns if request.partition_columns is None else request.partition_columns
     )
     named = [found[2].strip() for text in parts if (found := BY_TIME.fullmatch(text))]
-    named += filter(
-        None, [request.newest_by or rules.newest_by, request.window and request.window.column]
-    )
+    named += filter(None, [request.newest_by or rules.newest_by])
+    named += request.window.columns if isinstance(request.window, Window) else ()
     return {find_column(name, batch.rows.names, batch.labels) for name in named}
 
 

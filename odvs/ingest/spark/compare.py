@@ -19,6 +19,7 @@ from odvs.ingest.candidate import compare_with_head, outline_of
 from odvs.ingest.job import Job
 from odvs.ingest.outline import Candidate, Outline
 from odvs.ingest.row_order import column_positions
+from odvs.ingest.slices import Scope
 from odvs.ingest.spark.batch import LINE, SparkBatch, raise_refusals, rows_of, yielding_refusals
 from odvs.ingest.spark.type_samples import (
     cast_error_rows,
@@ -29,7 +30,6 @@ from odvs.ingest.spark.type_samples import (
     typing_rows,
     wider_types,
 )
-from odvs.ingest.window import Window
 from odvs.ingest.window_rules import with_later_columns
 from odvs.schema.renames import chosen_renames, judge_renames, pairing_columns, possible_renames
 from odvs.storage.metadata.schemas import arrow_schema
@@ -167,12 +167,12 @@ def _type_samples(job: Job, batch: SparkBatch, stored: Scan) -> tuple[Rows, Rows
     return old, given
 
 
-def _filled_so_far(cells: pa.RecordBatch, names: list[str], window: Window | None) -> Iterator[int]:
+def _filled_so_far(cells: pa.RecordBatch, names: list[str], window: Scope | None) -> Iterator[int]:
     """Find, for each named column, one row with a value that is not after the window.
 
     Such a row shows that the column does not belong to later windows alone.
     """
-    if window is not None and window.column in cells.schema.names:
+    if window is not None and set(window.columns) <= set(cells.schema.names):
         so_far = ~window.locate(rows_of(cells))[1]
         for name in names:
             yield from np.flatnonzero(so_far & to_mask(cells.column(name).is_valid()))[:1].tolist()

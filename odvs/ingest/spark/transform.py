@@ -25,9 +25,9 @@ from odvs.errors import InputError, OdvsError, RejectedError, StorageError
 from odvs.ingest.batch import Batch
 from odvs.ingest.job import Job
 from odvs.ingest.read import as_batch
+from odvs.ingest.slices import Scope
 from odvs.ingest.spark.batch import LINE, NO_ROWS, SparkBatch, raise_refusals, rows_of, tagged
 from odvs.ingest.transform import clean_and_type, finish_transform
-from odvs.ingest.window import Window
 from odvs.ingest.window_rules import refuse_rows_outside
 from odvs.provenance import TransformReport
 from odvs.sources.locations.uris import public_uri
@@ -197,7 +197,7 @@ def _once_each(warnings: Iterable[str]) -> list[str]:
     return list(first.values())
 
 
-def _refuse_rows_outside(batch: Batch, window: Window) -> None:
+def _refuse_rows_outside(batch: Batch, window: Scope) -> None:
     """Check on Spark that every row lies in the window, and raise one error for all that do not."""
     assert isinstance(batch, SparkBatch)
     attach = batch.detached()

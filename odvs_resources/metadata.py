@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -9,10 +10,8 @@ from urllib.parse import quote, urlencode
 import dagster as dg
 
 import odvs
-from odvs.orchestration import Timeline, Window, timeline
-from odvs_assets.declarations.graph import source_name
-from odvs_assets.markdown import as_markdown, text_table
-from odvs_assets.partitions import key_of_load
+from odvs.orchestration import Scope, Timeline, Window, parse_scope, timeline
+from odvs_resources.markdown import as_markdown, text_table
 
 _PREVIEW_ROWS = 10
 _MAX_SOURCES = 50
@@ -21,6 +20,9 @@ _OF_THE_REPORT = ("rows_read", "empty_rows", "stale_rows")
 READ = "snapshots_read"
 _MAX_COMMITS = 10
 _MAX_FILES = 20
+
+# An asset, and the keys of some of its partitions.
+AssetPartitions = tuple[dg.AssetKey, Sequence[str | None]]
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,23 @@ class CommitDescription:
         return dg.AssetMaterialization([table], None, self.metadata, partition, tags)
 
 
+def source_key(table: str) -> dg.AssetKey:
+    """Make the key of the asset for a dataset's source. The graph shows its last part alone."""
+    return dg.AssetKey(["sources", f"{table}__source"])
+
+
 def describe(
     store: odvs.Store,
     history: Timeline,
     snapshot: int,
-    window: Window | None,
+    window: Scope | None,
     result: odvs.CommitResult | None = None,
     head: int | None = None,
+    assets: Mapping[str, AssetPartitions] | None = None,
 ) -> CommitDescription:
     """Collect the metadata and data version of a partition, as `snapshot` has it.
 
-    `result` is that of the run, if there was one.
+    `result` is that of the run, if there was one. `assets` is as for `inputs_read`.
 
     Dagster shows the last materialization's row count and schema as the asset's own, so they are
     those of `head`, by default the head of main. The data version is the id of the last commit that
@@ -61,7 +69,7 @@ def describe(
     state = info if head == snapshot else history.info(head)
     report = result.to_dict() if result else (info.provenance or {})
     unchanged = result is not None and result.status == "unchanged"
-    in_partition, first_rows = history.sample(snapshot, window, _PREVIEW_ROWS)
+    [of_partition] = describe_partitions(history, snapshot, [window])
     shown_id = changed_by if unchanged and window and changed_by else snapshot
     parent = history.entry(shown_id).parent_id
     lineage = _column_lineage(info, report)
@@ -71,16 +79,15 @@ def describe(
         "version": result.version if result and not window else info.version,
         "status": "unchanged" if unchanged else "committed",
         "parent_snapshot_id": parent and str(parent),
-        **inputs_read(store, (report.get("derivation") or {}).get("inputs", [])),
+        **inputs_read(store, (report.get("derivation") or {}).get("inputs", []), assets),
         "schema_version": info.schema_version,
         **{name: getattr(result or info, name) for name in _COUNTS},
         **{name: report.get(name) for name in _OF_THE_REPORT},
         **({} if result else {"author": info.author, "message": info.message}),
-        "preview": text_table(first_rows),
+        **of_partition,
         "sources": _sources(report),
         "codec_benchmark": text_table(_codecs(report)),
         "dagster/row_count": state.rows,
-        "dagster/partition_row_count": in_partition,
         "dagster/column_schema": _column_schema(state, lineage),
         "dagster/column_lineage": lineage,
         "dagster/table_name": f"{store.settings.iceberg_db}.{info.table}",
@@ -88,6 +95,16 @@ def describe(
     }
     shown = {name: value for name, value in metadata.items() if value is not None}
     return CommitDescription(shown, str(changed_by or "empty"))
+
+
+def describe_partitions(
+    history: Timeline, snapshot: int, windows: Sequence[Scope | None]
+) -> list[dict[str, Any]]:
+    """Make the metadata that differs between the partitions of one commit, for each window."""
+    return [
+        {"preview": text_table(first_rows), "dagster/partition_row_count": count}
+        for count, first_rows in history.samples(snapshot, windows, _PREVIEW_ROWS)
+    ]
 
 
 def _sources(report: Mapping[str, Any]) -> dg.TableMetadataValue | None:
@@ -140,11 +157,11 @@ def _column_lineage(info: odvs.Info, report: Mapping[str, Any]) -> dg.TableColum
             for name, found in derivation["columns"].items()
         }
     elif any(file["uri"] for file in report.get("sources", [])):
-        source = dg.AssetKey(["sources", source_name(info.table)])
+        source = source_key(info.table)
         origins = {c.name: [dg.TableColumnDep(source, c.label or c.name)] for c in info.columns}
     else:
         return None
-    return dg.TableColumnLineage(origins)
+    return dg.TableColumnLineage(origins) if origins else None
 
 
 def snapshots_read(report: Mapping[str, Any]) -> dict[str, str]:
@@ -153,12 +170,20 @@ def snapshots_read(report: Mapping[str, Any]) -> dict[str, str]:
     return {read["dataset"]: read["snapshot_id"] for read in inputs}
 
 
-def inputs_read(store: odvs.Store, inputs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Make the metadata for the `inputs` of a derivation: snapshots, files and links."""
+def inputs_read(
+    store: odvs.Store,
+    inputs: Sequence[Mapping[str, Any]],
+    assets: Mapping[str, AssetPartitions] | None = None,
+) -> dict[str, Any]:
+    """Make the metadata for the `inputs` of a derivation: snapshots, files and links.
+
+    `assets` says for a dataset which partitions of which asset were read. Otherwise the asset has
+    the dataset's name, and its partitions are found from the commits.
+    """
     snapshots, origins, links = {}, [], {}
     for read in inputs:
         table, snapshot = read["dataset"], int(read["snapshot_id"])
-        window = Window.from_text(read["window"]) if read["window"] else None
+        window = parse_scope(read["window"]) if read["window"] else None
         history, commits = timeline(store, table), []
         if history and snapshot in history:
             commits = list(islice(_origins(history, snapshot, window), _MAX_COMMITS))
@@ -167,8 +192,13 @@ def inputs_read(store: odvs.Store, inputs: Sequence[Mapping[str, Any]]) -> dict[
         for commit, partition, files in commits:
             place = {"dataset": table, "partition": partition, "snapshot_id": str(commit)}
             origins += [place | {"file": file} for file in files[:_MAX_FILES] or [""]]
+        key, partitions = (assets or {}).get(table) or (
+            dg.AssetKey([table]),
+            [partition for _, partition, _ in commits],
+        )
+        for partition in partitions[:_MAX_COMMITS] or [None]:
             query = f"?{urlencode({'view': 'partitions', 'partition': partition})}"
-            link = f"/assets/{quote(table)}{query if partition else ''}"
+            link = f"/assets/{'/'.join(map(quote, key.path))}{query if partition else ''}"
             links[f"input {table} {partition or ''}".strip()] = dg.MetadataValue.url(link)
     if not snapshots:
         return {}
@@ -177,20 +207,28 @@ def inputs_read(store: odvs.Store, inputs: Sequence[Mapping[str, Any]]) -> dict[
 
 
 def _origins(
-    history: Timeline, snapshot: int, window: Window | None
+    history: Timeline, snapshot: int, window: Scope | None
 ) -> Iterator[tuple[int, str | None, list[str]]]:
     """Find the commits that gave the snapshot its rows, each with its partition and files."""
     replaced = set()
     for commit in history.changes(snapshot, window) if window else history.ancestry(snapshot):
         summary = history.note(commit)
-        own = Window.from_text(summary.window) if summary and summary.window else None
+        own = parse_scope(summary.window) if summary and summary.window else None
         version = history.entry(commit).version
-        partition = key_of_load(own) if own else version and history.delivery_of(version)
-        if own and partition in replaced:
+        partition = _partition_of(own) if own else version and history.delivery_of(version)
+        if own in replaced:
             continue
         report = history.provenance(commit)
         yield commit, partition, [file["uri"] for file in report.get("sources", []) if file["uri"]]
         if report.get("incremental") is False:
             if own is None:
                 return
-            replaced.add(partition)
+            replaced.add(own)
+
+
+def _partition_of(scope: Scope) -> str:
+    """Name the partition that a run committed a window or slice for, without its definition."""
+    if not isinstance(scope, Window):
+        return str(scope)
+    hourly = scope.end - scope.start <= timedelta(hours=1)
+    return scope.start.strftime("%Y-%m-%d-%H:%M" if hourly else "%Y-%m-%d")

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from odvs_assets.markdown import text_table
+from odvs_resources.markdown import text_table
 
 CONTRACT = "contract"
 
