@@ -4,6 +4,7 @@ import copy
 import multiprocessing
 import os
 import pickle
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pytest
 
 import odvs
 from odvs.engines.spark.configuration import session_options
+from odvs.orchestration import Window
 from odvs_tests.services import ACCESS_KEY, PASSWORD, SECRET_KEY, TOKEN, on, on_every_backend
 
 ROWS = {"id": [1, 2], "text": ["a row's text", "b"]}
@@ -260,6 +262,16 @@ def test_a_version_outlasts_commits_and_renames(store):
     store.table.drop("u")
     with pytest.raises(odvs.NotFoundError, match="dropped"):
         pickle.loads(pickled).to_arrow()
+
+
+def test_a_version_keeps_its_window(store):
+    commit(store, {"day": [date(2024, 1, day) for day in (1, 2, 3)]})
+    start, end = (datetime(2024, 1, day, tzinfo=UTC) for day in (2, 3))
+
+    version = sent(store.read("t", window=Window("day", start, end)))
+
+    assert rows(version) == {"day": [date(2024, 1, 2)]}
+    assert "1 row," in version._repr_html_()
 
 
 def test_a_version_is_read_until_gc_deletes_it(store):
