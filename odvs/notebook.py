@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from pydantic import BaseModel
 
@@ -157,7 +157,7 @@ def _value(value: object, in_row: bool) -> str:
                 folded(counted(len(inner), "field"), fields(inner)) if is_folded else fields(inner)
             )
         case [BaseModel() as first, *_] if all(type(item) is type(first) for item in value):
-            part = model_table(value)
+            part = model_table(cast("Sequence[BaseModel]", value))
             return folded(counted(len(value), "row"), part) if in_row else part
         case list() | tuple():
             items = (_value(item, in_row) for item in value[:_SHOWN_ITEMS])

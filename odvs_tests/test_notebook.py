@@ -192,7 +192,7 @@ def test_results_and_their_lists(store, write):
     assert ["snapshot_id", str(first.snapshot_id)] in Shown(first).rows
     assert Shown(first).text.count("Warning:") == 1
     assert ["fast_forward", "True"] in Shown(merged).rows
-    assert ["rows", "3"] in Shown(store.verify("t")).rows
+    assert ["rows", "3"] in Shown(store.info("t")).rows
     assert log == [log[0], log[1]]
     assert json.dumps(log, default=str).startswith("[")
     assert [row[-1] for row in Shown(log[1:]).rows] == ["snapshot_id", str(first.snapshot_id)]
