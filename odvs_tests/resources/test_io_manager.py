@@ -135,7 +135,7 @@ def test_static_keys_are_read_as_the_column_s_type(run, store):
         metadata={"partition_expr": "shop"},
     )
     def t(context) -> pl.DataFrame:
-        return pl.DataFrame({"shop": [int(context.partition_key)], "run": [context.run_id]})
+        return pl.DataFrame({"shop": [int(context.partition_key)], "run": [context.run.run_id]})
 
     first, second, third = (run([t], key).run_id for key in ("10", "9", "10"))
 
