@@ -26,6 +26,7 @@ RUN_HERE = {
     "dagster": "yaml0",
     "declarations": "yaml0 yaml1 yaml2 yaml3",
     "ingest": "sh0",
+    "io-manager": "python0",
     "lineage": "sh0 yaml0",
     "patches": "sh0",
     "pins": "sh0",
@@ -194,6 +195,12 @@ def test_ingest(run, store):
     run("ingest")
 
     assert [entry.version for entry in store.log("sales")] == ["v1"]
+
+
+def test_io_manager(store):
+    exec(block("io-manager", "python"), {})
+
+    assert store.read("menu").to_arrow().to_pydict() == {"item": ["Cake", "Tea"]}
 
 
 def test_lineage(run, cafe, write):

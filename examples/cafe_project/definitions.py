@@ -4,8 +4,6 @@ from pathlib import Path
 
 import dagster as dg
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from odvs_resources import OdvsIOManager, contract_checks
 
@@ -35,8 +33,8 @@ def orders(context: dg.AssetExecutionContext) -> pd.DataFrame:
 )
 def item_sales(orders: pd.DataFrame) -> pd.DataFrame:
     """What each item took on each day, and the tax on that."""
-    days = orders.assign(day=orders.ordered_at.dt.date)
-    sales = days.groupby(["day", "item"], as_index=False).amount.sum().round(2)
+    dated = orders.assign(day=orders.ordered_at.dt.date)
+    sales = dated.groupby(["day", "item"], as_index=False).amount.sum().round({"amount": 2})
     return sales.assign(tax=(sales.amount * TAX_RATE).round(2))
 
 
@@ -44,10 +42,9 @@ def item_sales(orders: pd.DataFrame) -> pd.DataFrame:
     ins={"item_sales": dg.AssetIn(metadata={"columns": ["day", "tax"]})},
     metadata={"key": ["day"]},
 )
-def tax_due(item_sales: pa.Table) -> pa.Table:
+def tax_due(item_sales: pd.DataFrame) -> pd.DataFrame:
     """The tax that is due for each day so far."""
-    due = item_sales.group_by("day").aggregate([("tax", "sum")]).sort_by("day")
-    return pa.table({"day": due["day"], "tax": pc.round(due["tax_sum"], 2)})
+    return item_sales.groupby("day", as_index=False).tax.sum().round({"tax": 2})
 
 
 assets = [orders, item_sales, tax_due]
@@ -55,4 +52,6 @@ defs = dg.Definitions(
     assets=assets,
     asset_checks=contract_checks(assets),
     resources={"io_manager": OdvsIOManager()},
+    # The steps are short, so a process for each would only repeat the imports.
+    executor=dg.in_process_executor,
 )

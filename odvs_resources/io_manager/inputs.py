@@ -1,6 +1,8 @@
 """Loading the rows of an upstream asset, as the type that the function annotates."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import partial
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
@@ -11,6 +13,7 @@ import odvs
 from odvs.orchestration import (
     MAIN,
     Series,
+    Slice,
     Timeline,
     as_frame,
     quoted,
@@ -46,16 +49,18 @@ def load_asset(
             f"There is no dataset {quoted(dataset)}.",
             f"Materialize the asset {quoted(asset.to_user_string())} first.",
         )
-    window = None
+    window, branch = None, branch_to_read(history, branch)
     if plain(defined, DELIVERIES):
         revision = revision or (_version_of(history, keys[0]) if _is_one(op, keys) else None)
     elif source.has_asset_partitions:
-        window = slice_of(asset, source.asset_partitions_def, plain(defined, PARTITION_EXPR), keys)
-    version = store.read(
-        f"{dataset}@{revision or branch_to_read(history, branch)}",
-        columns=plain(asked, "columns"),
-        window=window,
-    )
+        slicing = partial(
+            slice_of, asset, source.asset_partitions_def, plain(defined, PARTITION_EXPR)
+        )
+        window = slicing(keys)
+        if branch != MAIN and not revision and op and op.has_partitions:
+            branch = _branch_with(history, branch, window, {key: slicing([key]) for key in keys})
+    columns = plain(asked, "columns")
+    version = store.read(f"{dataset}@{revision or branch}", columns=columns, window=window)
     if op:
         record_read(op, f"{op.op_handle} {context.name}", asset, keys, history, version)
     if kind is odvs.Version:
@@ -68,6 +73,33 @@ def load_asset(
 def branch_to_read(history: Timeline, branch: str) -> str:
     """Return the run's branch if the dataset has it, and otherwise main."""
     return branch if branch in history.branches else MAIN
+
+
+def _branch_with(
+    history: Timeline, branch: str, whole: Slice, partitions: Mapping[str, Slice]
+) -> str:
+    """Choose between a branch and main, which may have gained partitions since the branch began.
+
+    On the branch those would read as empty. Raises RejectedError if neither has them all.
+    """
+    tip, on_main = history.branches[branch], history.reachable()
+    base = next((commit for commit in history.ancestry(tip) if commit in on_main), None)
+    if not (base and history.head and history.differs(base, history.head, whole, "gained")):
+        return branch
+    at_base, at_tip, at_head = (
+        {key for key, (rows, _) in zip(partitions, found, strict=True) if rows}
+        for commit in (base, tip, history.head)
+        for found in [history.samples(commit, list(partitions.values()), 0)]
+    )
+    if not (gained := at_head - at_base - at_tip):
+        return branch
+    if not history.differs(base, tip, whole):
+        return MAIN
+    raise odvs.RejectedError(
+        f"Branch {quoted(branch)} of {quoted(history.name)} lacks the partition "
+        f"{quoted(min(gained))}, which main has gained, and has changed another that is read.",
+        f"Bring it up to date with: odvs merge {history.table} --into {shlex.quote(branch)}",
+    )
 
 
 def _annotated_type(context: dg.InputContext) -> Any:

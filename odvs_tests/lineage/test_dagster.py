@@ -5,11 +5,13 @@ import subprocess
 import sys
 
 import dagster as dg
+import pyarrow as pa
 import pytest
 
 from odvs.storage.files.table_files import NewFiles
 from odvs.versions import timeline
 from odvs_assets.definitions import defs
+from odvs_resources import OdvsIOManager
 from odvs_tests.assets.conftest import DAILY
 from odvs_tests.conftest import ROOT
 from odvs_tests.lineage.collector import error, name, only, runs, states, tags, verdicts, version
@@ -236,3 +238,23 @@ def test_without_a_back_end_a_run_is_silent_and_can_be_sent_later(
 
     assert states(server.events) == DONE
     assert {e["run"]["facets"]["parent"]["run"]["runId"] for e in server.events} == {run.run_id}
+
+
+def test_the_commit_of_a_team_s_own_asset_has_its_inputs_and_the_run_as_parent(collector, store):
+    @dg.asset
+    def a() -> pa.Table:
+        return pa.table({"n": [1]})
+
+    @dg.asset
+    def b(a: pa.Table) -> pa.Table:
+        return a
+
+    run = dg.materialize([a, b], resources={"io_manager": OdvsIOManager()})
+
+    events = collector.take()
+    assert runs(events) == {A: DONE, B: DONE}
+    made, done = (only(events, "COMPLETE", job) for job in (A, B))
+    [read], [written] = done["inputs"], made["outputs"]
+    assert (name(read), version(read)) == (name(written), str(store.info("a").snapshot_id))
+    assert done["run"]["facets"]["parent"]["run"]["runId"] == run.run_id
+    assert "sql" not in done["job"]["facets"]

@@ -327,6 +327,25 @@ def test_a_run_on_a_branch_leaves_main_alone_until_it_is_merged(run, store, how)
         assert column(store, name, "n") == [0, 10]
 
 
+def test_a_partition_that_main_gains_later_never_reads_as_empty_on_a_branch(run, store):
+    daily = {"partitions_def": DAYS, "metadata": {"partition_expr": "at", "key": ["at"]}}
+    frames = [pd.DataFrame({"at": [at(day)], "n": [n]}) for day, n in [(1, 1), (1, 10), (2, 2)]]
+    source, copy = returning(frames, **daily), dg.asset(name="copy", **daily)(lambda t: t)
+    both = ("2024-03-01", "2024-03-02")
+    for key, branch in [(both[0], None), (both[0], "try"), (both[1], None)]:
+        run([source, copy], key, branch=branch)
+
+    run([source, copy], both[1], only=[copy], branch="try")
+    why = failure(run([source, copy], both, only=[copy], branch="try", succeeds=False))
+
+    assert column(store, "copy@try", "n") == [10, 2]
+    assert "odvs merge t --into try" in why
+    store.merge("t", into="try")
+    assert events(run([source, copy], both, only=[copy], branch="try"))
+    store.merge("copy@try")
+    assert column(store, "copy", "n") == [10, 2]
+
+
 def test_a_new_asset_that_is_refused_on_a_branch_leaves_no_dataset(run, store):
     asset = returning([pd.DataFrame({"n": [0]})], metadata={"contract": POSITIVE})
 
