@@ -59,7 +59,10 @@ class Dataset:
         resolutions: Any = None,
         **options: Unpack[CommitOptions],
     ) -> CommitResult:
-        """Commit a pandas, Polars, Arrow or Spark frame, or a query's result, exactly as given.
+        """Commit a frame or a query's result, exactly as given.
+
+        A frame is one of pandas, Polars, Arrow or Spark, a DuckDB relation, a `datasets.Dataset` or
+        a list of dicts. A lazy one is evaluated once.
 
         The rows replace those of `branch`, by default `main`. With `incremental` they are added
         instead, and update the rows that have the same key. `version` gives the commit a permanent

@@ -16,8 +16,8 @@ from odvs.columnar.casting import conform
 from odvs.columnar.indices import Indices
 from odvs.columnar.rows import BLOCK_ROWS, Rows
 from odvs.columnar.sql import CONFIG
+from odvs.columnar.sql_types import identifier, input_type, typed_result
 from odvs.columnar.workspace import Workspace
-from odvs.engines.local.sql_types import input_type, typed_result
 from odvs.errors import InputError, OdvsError, StorageError, storage_errors
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
@@ -125,8 +125,9 @@ def run_query(
                 connection.register(name, table)
             for (schema, view), name in (views or {}).items():
                 connection.execute(
-                    f"CREATE SCHEMA IF NOT EXISTS {_name(schema)}; "
-                    f"CREATE VIEW {_name(schema)}.{_name(view)} AS FROM {_name(name)}"
+                    f"CREATE SCHEMA IF NOT EXISTS {identifier(schema)}; "
+                    f"CREATE VIEW {identifier(schema)}.{identifier(view)} "
+                    f"AS FROM {identifier(name)}"
                 )
             connection.execute(
                 "SET TimeZone = 'UTC'; SET enable_external_access = false; "
@@ -143,11 +144,6 @@ def run_query(
         if no_room or isinstance(error, duckdb.OutOfMemoryException | duckdb.IOException):
             raise StorageError(f"The query failed: {error}", "Raise ODVS_MEMORY_LIMIT.") from error
         raise InputError(f"The query failed: {error}", "Correct the query.") from error
-
-
-def _name(text: str) -> str:
-    """Quote a name as a SQL identifier."""
-    return '"' + text.replace('"', '""') + '"'
 
 
 @dataclass(frozen=True)

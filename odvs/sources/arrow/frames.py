@@ -1,24 +1,28 @@
-"""Getting an Arrow stream from a pandas or Polars frame without changing a value."""
+"""Getting an Arrow stream from a frame of any library without changing a value."""
 
-import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
 from odvs.columnar.nested import child_fields, is_list, with_fields_replaced
+from odvs.columnar.sql_types import identifier, typed_result
 from odvs.columnar.text import AS_JSON, SPELLING
 from odvs.columnar.types import JSON, canonical, leaves
-from odvs.errors import InputError
-from odvs.names import quoted
+from odvs.errors import InputError, OdvsError
+from odvs.names import listed, quoted
+from odvs.sources.arrow.hugging_face import from_dataset
+from odvs.sources.arrow.records import from_records, json_text
 
 _CONVERT_REMEDY = "Convert it first, for example to text."
 _JSON_SCALAR_TYPES = {pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string()}
+# Nothing tells how long a relation's rows are, so few are fetched at a time.
+_RELATION_ROWS = 1 << 13
 
 
 def as_stream(frame: Any, known: Mapping[str, pa.DataType]) -> pa.RecordBatchReader:
@@ -29,24 +33,31 @@ def as_stream(frame: Any, known: Mapping[str, pa.DataType]) -> pa.RecordBatchRea
     if isinstance(frame, pa.RecordBatchReader):
         # Arrow's C stream would turn its errors into text, with the traceback.
         return frame
-    # Neither library is imported here: a frame of theirs means that it is loaded already.
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if pandas and isinstance(frame, pandas.DataFrame):
+    classes = _classes_of(frame)
+    if "polars.LazyFrame" in classes:
+        return _evaluated("LazyFrame", lambda: _from_lazy_frame(frame))
+    if "duckdb.DuckDBPyRelation" in classes:
+        return _evaluated("relation", lambda: _from_relation(frame))
+    if "datasets.Dataset" in classes:
+        return _evaluated("Dataset", lambda: from_dataset(frame, known))
+    if "pandas.DataFrame" in classes:
         frame = _from_pandas(frame, known)
-    elif polars and isinstance(frame, polars.DataFrame):
-        _refuse_polars_only(frame)
+    elif "polars.DataFrame" in classes:
+        _refuse_polars_only(frame.schema)
+    elif isinstance(frame, list | tuple):
+        frame = from_records(frame, known)
     if not hasattr(frame, "__arrow_c_stream__") or type(frame).__name__ == "Series":
-        raise InputError(
-            f"A {type(frame).__name__} is not a table.",
-            "Pass a pandas or Polars DataFrame or an Arrow table. For a file, call ingest.",
-        )
+        raise _no_table(frame)
     return pa.RecordBatchReader.from_stream(frame)
 
 
 def is_data_frame(frame: Any) -> bool:
-    """Tell whether a frame comes from pandas, Polars or DuckDB, which choose its Arrow types."""
-    libraries = {kind.__module__.partition(".")[0].lstrip("_") for kind in type(frame).__mro__}
-    return bool(libraries & {"pandas", "polars", "duckdb"})
+    """Tell whether a frame's Arrow types were chosen for its user.
+
+    They are for a list of dicts, and for whatever comes from pandas, Polars or DuckDB.
+    """
+    libraries = {name.partition(".")[0] for name in _classes_of(frame)}
+    return isinstance(frame, list | tuple) or bool(libraries & {"pandas", "polars", "duckdb"})
 
 
 def usual_type(kind: pa.DataType) -> pa.DataType:
@@ -67,13 +78,14 @@ def usual_type(kind: pa.DataType) -> pa.DataType:
 
 
 def with_dicts_as_json(frame: Any, field: pa.Field) -> pa.Field:
-    """Mark the field of a pandas column of dicts as JSON, and return any other field as it is.
+    """Mark the field of a column of Python dicts as JSON, and return any other field as it is.
 
     The mark keeps a dict from gaining a key from a later increment.
     """
-    pandas, kind = sys.modules.get("pandas"), field.type
-    of_dicts = pandas and isinstance(frame, pandas.DataFrame) and _has_struct(kind)
-    if not of_dicts or not set(leaves(kind)) <= _JSON_SCALAR_TYPES:
+    of_objects = isinstance(frame, list | tuple) or "pandas.DataFrame" in _classes_of(frame)
+    if not (
+        of_objects and _has_struct(field.type) and set(leaves(field.type)) <= _JSON_SCALAR_TYPES
+    ):
         return field
     return field.with_metadata({**field.metadata, SPELLING: AS_JSON})
 
@@ -83,12 +95,87 @@ def _has_struct(kind: pa.DataType) -> bool:
     return bool(types.is_struct(kind) or (is_list(kind) and _has_struct(kind.value_type)))
 
 
-def _refuse_polars_only(frame: Any) -> None:
-    """Refuse a Polars frame that has a column of objects or of 128-bit integers.
+def _classes_of(frame: object) -> set[str]:
+    """Name an object's classes with their libraries, as in `polars.LazyFrame`, importing none."""
+    return {
+        f"{c.__module__.partition('.')[0].lstrip('_')}.{c.__name__}" for c in type(frame).__mro__
+    }
+
+
+def _no_table(given: Any) -> InputError:
+    """Build the error for an object that is not a table, with advice that fits it."""
+    classes = _classes_of(given)
+    if classes & {"datasets.DatasetDict", "datasets.IterableDatasetDict"}:
+        remedy = f"Commit one of its splits, which are {listed(given)}."
+    elif "datasets.IterableDataset" in classes:
+        remedy = "It may never end. Load it without streaming, or commit list(dataset.take(n))."
+    else:
+        remedy = (
+            "Pass a pandas or Polars frame, an Arrow table, a DuckDB relation, a datasets.Dataset "
+            "or a list of dicts. For a file, call ingest."
+        )
+    return InputError(f"An object of type {type(given).__name__} is not a table.", remedy)
+
+
+def _evaluated(kind: str, start: Callable[[], pa.RecordBatchReader]) -> pa.RecordBatchReader:
+    """Start the stream of a lazy frame, and report its failures, early or late, as InputError."""
+
+    @contextmanager
+    def reporting() -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            # The frame may run its user's code, and a panic of Polars is no Exception.
+            is_failure = isinstance(error, Exception) or type(error).__name__ == "PanicException"
+            if isinstance(error, OdvsError) or not is_failure:
+                raise
+            raise InputError(
+                f"The {kind} cannot be evaluated: {type(error).__name__}: {str(error).strip()}",
+                "Nothing was committed.",
+            ) from error
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with reporting():
+            yield from stream
+
+    with reporting():
+        stream = start()
+    return pa.RecordBatchReader.from_batches(stream.schema, batches())
+
+
+def _from_lazy_frame(frame: Any) -> pa.RecordBatchReader:
+    """Run a Polars query on its streaming engine, and stream the result."""
+    _refuse_polars_only(schema := frame.collect_schema())
+    parts = iter(frame.collect_batches())
+    first = next(parts, None)
+    stream = pa.RecordBatchReader.from_stream(schema.to_frame() if first is None else first)
+    later = chain.from_iterable(map(pa.RecordBatchReader.from_stream, parts))
+    return pa.RecordBatchReader.from_batches(stream.schema, chain(stream, later))
+
+
+def _from_relation(relation: Any) -> pa.RecordBatchReader:
+    """Run a DuckDB relation, and stream its rows in the types that a query's result has."""
+    # Before DuckDB 2, the relation itself would go on after any rows that its user has fetched.
+    columns = (f"#{n} AS {identifier(name)}" for n, name in enumerate(relation.columns, 1))
+    stream = typed_result(relation.project(", ".join(columns)), _RELATION_ROWS)
+    for field in stream.schema:
+        if "vendor_name=DuckDB" in str(field.type):
+            raise InputError(
+                f"Column {quoted(field.name)} comes in an encoding that only DuckDB can read.",
+                "Run SET arrow_lossless_conversion = false on the relation's connection.",
+            )
+    return stream
+
+
+def _refuse_polars_only(schema: Mapping[str, Any]) -> None:
+    """Refuse a Polars schema that has objects or 128-bit integers, at any depth.
 
     Arrow would get the memory addresses of the objects, and has no such integers.
     """
-    for name, kind in frame.schema.items():
+    for name, kind in schema.items():
+        inside = [kind.inner] if hasattr(kind, "inner") else []
+        for inner in [*inside, *(field.dtype for field in getattr(kind, "fields", ()))]:
+            _refuse_polars_only({name: inner})
         if str(kind) in ("Object", "Int128", "UInt128"):
             raise InputError(
                 f"Column {quoted(name)} holds {kind}, which Iceberg cannot store.", _CONVERT_REMEDY
@@ -142,36 +229,12 @@ def _to_arrow(name: Any, values: Any, known: pa.DataType | None) -> pa.Array | p
 
 def _as_json(values: Any) -> pa.Array | None:
     """Encode a pandas column of objects as JSON. Return None if JSON would not give them back."""
-
-    def spell(value: Any) -> str:
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_from_numpy)
-        _check_keys(value)
-        return text
-
     try:
         pairs = zip(values, values.isna(), strict=True)
-        texts = [None if missing else spell(value) for value, missing in pairs]
+        texts = [None if missing else json_text(value, allow_nan=True) for value, missing in pairs]
         return JSON.wrap_array(pa.array(texts, pa.string()))
     except (TypeError, ValueError, RecursionError):
         return None
-
-
-def _from_numpy(value: Any) -> Any:
-    """Convert a NumPy array or scalar to Python values for `json.dumps`, or raise TypeError."""
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufUO":
-        return value.tolist()
-    raise TypeError(type(value))
-
-
-def _check_keys(value: Any) -> None:
-    """Raise TypeError for a dict key, at any depth, that `json.dumps` would turn into text."""
-    if isinstance(value, dict):
-        if not all(isinstance(key, str) for key in value):
-            raise TypeError("a key is not text")
-        value = list(value.values())
-    if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
-        for inner in value:
-            _check_keys(inner)
 
 
 def _same_objects(values: Any, array: pa.Array | pa.ChunkedArray) -> bool:

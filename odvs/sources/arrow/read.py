@@ -63,7 +63,7 @@ def read_parquet(path: Path, options: ReadOptions, workspace: Workspace) -> Sour
 def read_frame(
     frame: Any, workspace: Workspace, known: Mapping[str, pa.DataType] | None = None
 ) -> SourceRows:
-    """Read a pandas frame, or anything that offers an Arrow stream, as Polars and DuckDB do.
+    """Read a frame of any library, a list of dicts, or anything that offers an Arrow stream.
 
     `known` has the dataset's types, which say what a column of Python objects stands for.
     """

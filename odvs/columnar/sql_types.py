@@ -23,9 +23,21 @@ _NANOSECONDS, _DURATION = pa.duration("ns"), pa.duration("us")
 _INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
 # DuckDB hands over the hours of an interval as nanoseconds, which wrap around after 292 years.
 _IN_DAYS = "{0} - to_hours(hour({0}) // 24 * 24) + to_days((hour({0}) // 24)::INT)"
+_NESTED = ("struct", "list", "array", "map")
 _DAY = 86_400_000_000
 # A little less than the days that a duration in microseconds holds.
 _MAX_DAYS = 100_000_000
+# These are cast first. Arrow would get a time without its offset, a large unsigned number as a
+# negative one, and DuckDB's own bytes for bits and for numbers of any length.
+_EXACT_STAND_INS = {
+    **dict.fromkeys(["TIME WITH TIME ZONE", "BIT", "BIGNUM"], "VARCHAR"),
+    "UHUGEINT": "DECIMAL(38, 0)",
+}
+
+
+def identifier(name: str) -> str:
+    """Quote a name as a SQL identifier."""
+    return '"' + name.replace('"', '""') + '"'
 
 
 def input_type(kind: pa.DataType, arrays: Iterable[pa.Array]) -> pa.DataType:
@@ -52,12 +64,12 @@ def typed_result(result: "DuckDBPyRelation", block_rows: int) -> pa.RecordBatchR
     Months have no fixed length, so a column whose first block has any stays one of intervals.
     """
     names, sql_types = result.columns, result.types
-    if "INTERVAL" in map(str, sql_types):
-        forms = (_IN_DAYS if str(kind) == "INTERVAL" else "{0}" for kind in sql_types)
-        result = result.project(", ".join(f.format(f"#{n}") for n, f in enumerate(forms, 1)))
+    columns = [f"#{number}" for number in range(1, len(names) + 1)]
+    if (exact := list(map(_exact_form, columns, sql_types))) != columns:
+        result = result.project(", ".join(exact))
     stream = result.to_arrow_reader(block_rows)
     kinds = list(map(_result_type, stream.schema.types, sql_types))
-    if kinds == stream.schema.types:
+    if (names, kinds) == (stream.schema.names, stream.schema.types):
         return stream
     first = next(stream, None) if any(_DURATION in leaves(kind) for kind in kinds) else None
     for at, array in enumerate([] if first is None else first.columns):
@@ -72,11 +84,34 @@ def typed_result(result: "DuckDBPyRelation", block_rows: int) -> pa.RecordBatchR
     return pa.RecordBatchReader.from_batches(schema, batches())
 
 
+def _exact_form(column: str, sql_type: "DuckDBPyType") -> str:
+    """Write the expression by which a result column reaches Arrow with its values whole."""
+    if str(sql_type) == "INTERVAL":
+        return _IN_DAYS.format(column)
+    stand_in = _stand_in(sql_type)
+    return f"{column}::{stand_in}" if stand_in else column
+
+
+def _stand_in(sql_type: "DuckDBPyType") -> str | None:
+    """Spell the type to cast to, if a type or any part of it would not reach Arrow exactly."""
+    if sql_type.id not in _NESTED:
+        return _EXACT_STAND_INS.get(str(sql_type))
+    members: list[tuple[str, Any]] = sql_type.children
+    size = members.pop()[1] if sql_type.id == "array" else ""
+    if not any(_stand_in(child) for _, child in members):
+        return None
+    inner = {name: _stand_in(child) or str(child) for name, child in members}
+    if sql_type.id == "struct":
+        return f"STRUCT({', '.join(f'{identifier(name)} {kind}' for name, kind in inner.items())})"
+    listing = ", ".join(inner.values())
+    return f"MAP({listing})" if sql_type.id == "map" else f"{listing}[{size}]"
+
+
 def _result_type(kind: pa.DataType, sql_type: "DuckDBPyType") -> pa.DataType:
     """Choose a result column's type. DuckDB hands JSON and UUIDs over as text."""
     if not (fields := child_fields(kind)):
         return {"JSON": JSON, "UUID": UUID, "INTERVAL": _DURATION}.get(str(sql_type), kind)
-    if sql_type.id not in ("struct", "list", "array", "map"):
+    if sql_type.id not in _NESTED:
         return kind
     # An array's last child is its size.
     members: list[tuple[str, Any]] = sql_type.children
@@ -94,7 +129,8 @@ def _converted(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return rebuild(array, [_converted(values, field.type) for values, field in pairs], kind)
     if kind == _DURATION:
         return _durations(array)
-    return JSON.wrap_array(array) if kind == JSON else parse_uuids(array)
+    text = array.cast(pa.string())
+    return JSON.wrap_array(text) if kind == JSON else parse_uuids(text)
 
 
 def _durations(intervals: pa.Array) -> pa.Array:
