@@ -16,6 +16,7 @@ follow from `OPTIONS`, and need no edit:
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, datetime
 from types import UnionType
 from typing import Annotated, Any, Literal, TypedDict, Union, get_args, get_origin
 
@@ -274,6 +275,15 @@ class PerCommitOptions:
     author: Annotated[
         str | None, Option("Who made the commit. By default, your login name.", "NAME")
     ] = None
+    committed_at: Annotated[
+        datetime | None,
+        Option(
+            "The commit's time, for importing an old history. In UTC unless it has an offset.",
+            "TIME",
+            placeholder="Now, or such as 2019-03-01",
+            kind=str,
+        ),
+    ] = None
     branch: Annotated[
         str,
         Option(
@@ -333,6 +343,7 @@ class CommitKeywords(TypedDict, total=False):
     version: str | None
     message: str | None
     author: str | None
+    committed_at: datetime | date | str | None
     branch: str | None
     description: str | None
     tags: Sequence[str] | None

@@ -30,6 +30,7 @@ from pydantic import JsonValue
 from odvs.backend import Backend
 from odvs.columnar.workspace import Workspace
 from odvs.commit import gate
+from odvs.commit.commit_time import milliseconds_after
 from odvs.commit.gate import Verdict
 from odvs.commit.ref_names import require_free, require_ref
 from odvs.commit.results import CommitResult, RowCounts
@@ -114,6 +115,7 @@ class Transaction:
     `action` is the word that the log shows, or None for an ingest. `description` and `tags` are for
     the registry; a `comment` is a description that is also kept as a property of the table.
     `lineage` is an orchestrator's own run, which the orchestrator starts and ends.
+    `committed_at` is the time that an imported commit shows.
     """
 
     def __init__(
@@ -128,11 +130,13 @@ class Transaction:
         tags: Sequence[str] | None = None,
         comment: str | None = None,
         run_id: str | None = None,
+        committed_at: datetime | None = None,
         lineage: Run | None = None,
     ) -> None:
         self.backend, self.name, self.action, self._options = backend, name, action, options
         self._display_name, self._run_id = display_name or name, run_id
         self._description, self._tags, self._comment = description, tags, comment
+        self._committed_at = committed_at
         self.lineage, self._owns_run = lineage, lineage is None
         self.version, self.dry_run = options.get("version"), bool(options.get("dry_run"))
         self.started = datetime.now(UTC)
@@ -358,6 +362,7 @@ class Transaction:
         if self.version is not None and self.head.table is not None:
             require_free(self.head.table, self.version, "version")
         result = with_warnings(result, first_commit_notice(self.head.table))
+        summary = self._summary(result, content.ingested)
         if self.dry_run:
             if self.head.table is None:
                 # Refuses a namespace that has no place for a new table, as the commit would.
@@ -373,7 +378,7 @@ class Transaction:
             difference,
             content.columns,
             content.rules,
-            self._summary(result, content.ingested),
+            summary,
             self._provenance(result, content.ingested),
             content.ingested.awaited,
         )
@@ -442,9 +447,11 @@ class Transaction:
 
     def _summary(self, result: CommitResult, ingested: IngestDetails) -> SnapshotSummary:
         """Make the new snapshot's summary: its message, author, action and row counts."""
+        given = self._committed_at
         return SnapshotSummary(
             message=self._message,
             author=self._options.get("author") or current_user(),
+            committed_at=milliseconds_after(self.head.snapshot, given) if given else None,
             run_id=self._run_id,
             window=ingested.window,
             delivery=ingested.delivery,

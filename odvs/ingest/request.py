@@ -6,6 +6,7 @@ The options themselves are described in odvs/ingest_options.py.
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -19,6 +20,7 @@ from pydantic import (
     field_validator,
 )
 
+from odvs.commit.commit_time import parse_commit_time
 from odvs.errors import InputError
 from odvs.ingest.series import Series
 from odvs.ingest.window import Window
@@ -160,6 +162,11 @@ class IngestRequest(_GivenRules, PerCommitOptions):
     def _as_list(cls, given: Any) -> Any:
         """Take a lone string for one item, and not for a sequence of letters."""
         return (given,) if isinstance(given, str) else given
+
+    @field_validator("committed_at", mode="before")
+    @classmethod
+    def _as_time(cls, given: object) -> datetime:
+        return parse_commit_time(given)
 
     @field_validator("header_row")
     @classmethod

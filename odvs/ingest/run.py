@@ -75,6 +75,7 @@ def transaction_for(job: Job, action: str | None = None, lineage: Run | None = N
         description=request.description,
         tags=request.tags,
         run_id=request.run_id,
+        committed_at=request.committed_at,
         lineage=lineage,
     )
 

@@ -51,7 +51,7 @@ class CommitEvents:
             fileCount=sum(int(raw.get(f"added-{k}-files", 0)) for k in ("data", "delete")),
         )
         # The machine that committed may have a clock that is behind.
-        time = max(timestamp_text(snapshot.time), self.stamp.started or "")
+        time = max(timestamp_text(snapshot.recorded_at), self.stamp.started or "")
         window = summary.window.split(" ")[:2] if summary and summary.window else None
         return self._complete(
             snapshot,

@@ -55,6 +55,10 @@ class Timeline:
         """Return a snapshot's Iceberg sequence number."""
         return self._table.snapshots[snapshot].raw.sequence_number or 0
 
+    def recorded_at(self, snapshot: int) -> datetime:
+        """Return when a snapshot was really made, whatever time an import gave it."""
+        return self._table.snapshots[snapshot].recorded_at
+
     def parent_of(self, snapshot: int) -> int | None:
         """Return a snapshot's nearest unexpired ancestor along first parents, if it has one."""
         parent = self._table.snapshots[snapshot].parent

@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field, create_model, field_validator
 
 from odvs.ingest_options import OPTIONS, READ_OPTIONS
 
-# A run names its own version, and commits to main as the user that runs it. A delivery cannot
-# describe the dataset, and only a run's config can ask for a dry run.
-_NOT_SHARED = ("version", "author", "branch", "description", "tags", "dry_run")
+# A run names its own version, and commits to main as the user that runs it, when it runs. A
+# delivery cannot describe the dataset, and only a run's config can ask for a dry run.
+_NOT_SHARED = ("version", "author", "committed_at", "branch", "description", "tags", "dry_run")
 _CONTAINERS: dict[Any, Any] = {list: list[str], dict: dict[str, str]}
 
 

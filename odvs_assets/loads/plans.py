@@ -289,10 +289,11 @@ def _guard_since_launch(
     request = staged.request
     replaced = staged.base if "series" in staged.options else history and history.head
     is_unchecked = request.force or request.source is not None or node.declaration.external
-    if history and replaced and is_unchecked and history.entry(replaced).time > launch.time:
+    if history and replaced and is_unchecked and history.recorded_at(replaced) > launch.time:
         changed = history.last_change(replaced, node.window(staged.partition))
         entry = history.entry(changed or replaced)
-        if changed and entry.time > launch.time and entry.run_id not in launch.runs:
+        is_later = changed and history.recorded_at(changed) > launch.time
+        if is_later and entry.run_id not in launch.runs:
             yield guards.LossGuard(
                 f"The run would drop rows that commit {changed} gave {node.table} after the run "
                 "was first started.",

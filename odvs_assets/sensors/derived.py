@@ -136,7 +136,7 @@ class _InputWatch:
         if (refusal := work.refusal()) is None:
             return False
         (error, when), own = refusal, self._own
-        has_moved = own and own.head and own.entry(own.head).time.timestamp() > when
+        has_moved = own and own.head and own.recorded_at(own.head).timestamp() > when
         return not (error == KeyElsewhereError.__name__ and has_moved)
 
     def _unbuilt(self, calendar: WindowCalendar) -> set[str]:

@@ -44,7 +44,7 @@ class RetentionPlan:
         tips = named | (graph.keys() & {entry.snapshot_id for entry in log})
         reached = closure(tips, lambda number: graph[number].parents)
         # A commit's time can be a little ahead of this clock.
-        ages = {n: max(now - table.snapshots[n].time.timestamp(), 0) for n in reached}
+        ages = {n: max(now - table.snapshots[n].recorded_at.timestamp(), 0) for n in reached}
         recent = {number for number, age in ages.items() if age < seconds}
         foreign = {number for number, s in table.snapshots.items() if s.summary is None}
         # Those users expire their own snapshots, and may have staged or rolled back some on

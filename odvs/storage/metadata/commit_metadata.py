@@ -3,6 +3,7 @@
 docs/reference/storage.md has the format.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -85,6 +86,9 @@ class SnapshotSummary(_FrozenModel):
     version: str | None = None
     message: str | None = None
     author: str | None = None
+    # The time that an imported commit was given, in milliseconds. Iceberg's own timestamp stays the
+    # real one: its log must run forwards, and every engine's expiry goes by it.
+    committed_at: int | None = None
     run_id: str | None = None
     # The only window whose rows the commit could change, and the delivery that it stores.
     window: str | None = None
@@ -109,6 +113,12 @@ class SnapshotSummary(_FrozenModel):
     def from_summary(cls, summary: dict[str, str]) -> "SnapshotSummary":
         """Parse the `odvs.*` entries of an Iceberg snapshot summary."""
         return cls.model_validate({n: summary.get(_summary_key(n)) for n in cls.model_fields})
+
+
+def imported_time(summary: Mapping[str, str]) -> int | None:
+    """Read from an Iceberg snapshot summary the time that an imported commit was given, if any."""
+    text = summary.get(_summary_key("committed_at"))
+    return None if text is None else int(text)
 
 
 def _summary_key(field: str) -> str:

@@ -7,7 +7,7 @@ later, when whoever loaded the table before that has finished, it is removed wit
 """
 
 import time
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from pyiceberg.table.snapshots import Snapshot
 
 from odvs.errors import StorageError
 from odvs.storage.metadata.ancestry import CommitLinks, closure
+from odvs.storage.metadata.commit_metadata import imported_time
 
 WAIT_SECONDS = 24 * 60 * 60
 RETENTION = "odvs.keep-unnamed"
@@ -140,15 +141,47 @@ class ExpiryState:
     def main_log(self) -> dict[int, int]:
         """The snapshot that main moved to at each time in milliseconds, oldest first.
 
-        It includes the moves to removed snapshots, which Iceberg's own log forgets.
+        It includes the moves to removed snapshots, which Iceberg's own log forgets. An imported
+        commit counts from the time that it was given.
         """
         log = {at: ids[0] for at, ids in self._numbers(MAIN_AT).items() if ids}
-        latest = 0
-        for entry in self._metadata.snapshot_log:
+        saved_at = {number: at for at, number in sorted(log.items(), reverse=True)}
+        latest, last_saved = 0, max(log, default=0)
+        for at, number, is_imported in self._moves_of_main():
+            if is_imported:
+                # gc has saved the log from its start, so a move that it lacks is a later one.
+                at = saved_at.get(number, max(at, last_saved + 1))
             # The moves keep their order even where a clock was set back.
-            latest = max(entry.timestamp_ms, latest + 1)
-            log[latest] = entry.snapshot_id
+            latest = max(at, latest + 1)
+            log[latest] = number
         return dict(sorted(log.items()))
+
+    def _moves_of_main(self) -> Iterator[tuple[int, int, bool]]:
+        """Yield the time and snapshot of each move in Iceberg's log, and whether it was imported.
+
+        A fast-forward over imported commits is a move to each of them.
+        """
+        stored = {raw.snapshot_id: raw for raw in self._metadata.snapshots}
+        passed: set[int] = set()
+        before = None
+        for entry in self._metadata.snapshot_log:
+            line: list[Snapshot] = []
+            number: int | None = entry.snapshot_id
+            while number is not None and number in stored and number not in passed:
+                passed.add(number)
+                line.append(stored[number])
+                number = stored[number].parent_snapshot_id
+            if number in passed and number != before:
+                # It came by a merge, whose first parents this main never had.
+                line = line[:1]
+            given = {
+                raw.snapshot_id: imported_time(raw.summary.additional_properties)
+                for raw in reversed(line)
+                if raw.summary
+            }
+            yield from ((at, commit, True) for commit, at in given.items() if at is not None)
+            if given.get(before := entry.snapshot_id) is None:
+                yield entry.timestamp_ms, before, False
 
     def has_property(self, prefix: str, snapshot_id: int) -> bool:
         """Tell whether the table has the property with this prefix for the snapshot."""

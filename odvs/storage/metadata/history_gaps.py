@@ -142,7 +142,8 @@ class HistoryWithGaps:
         parents, stored = self.graph[number].parents, self._table.snapshots
         made = self._raw[number].timestamp_ms
         # A search behind the oldest stored commit could find no stored ancestor.
-        if number in stored or any(s.time.timestamp() * 1000 <= made for s in stored.values()):
+        times = (s.recorded_at.timestamp() * 1000 for s in stored.values())
+        if number in stored or any(time <= made for time in times):
             self._read_old_metadata(parents, made)
         found = {n: self._links(n) for n in parents if n in self._raw and n not in self.graph}
         self.graph |= found

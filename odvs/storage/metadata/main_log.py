@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from odvs.errors import StorageError
 from odvs.storage.metadata.ancestry import closure
+from odvs.storage.metadata.commit_metadata import imported_time
 from odvs.storage.metadata.table import MAIN, REMOTE_BRANCH, TIME_KEY, Table, time_from_milliseconds
 
 # The snapshot that main moved to, by the time in milliseconds, oldest first.
@@ -60,7 +61,9 @@ def extend_log(log: Mapping[int, int], own: Mapping[int, int], table: Table) -> 
         for parent in links.parents:
             children[parent].append(number)
     later, known = set(closure([last], children.__getitem__)), set(log.values())
-    arrival = table.snapshots[last].raw.timestamp_ms if last in table.snapshots else latest
+    arrival = latest
+    if (stored := table.snapshots.get(last)) is not None:
+        arrival = imported_time(stored.raw_summary) or stored.raw.timestamp_ms
 
     def comes_before(move: tuple[int, int]) -> bool:
         """Tell whether a move of `own` came before main had the last commit of `log`."""

@@ -33,6 +33,7 @@ from odvs.storage.metadata.commit_metadata import (
     OrderLayer,
     SnapshotSummary,
     check_format,
+    imported_time,
 )
 from odvs.storage.metadata.expiry import PARENT, ExpiryState
 from odvs.storage.metadata.kept_majors import (
@@ -270,7 +271,13 @@ class Snapshot:
 
     @property
     def time(self) -> datetime:
-        """The time at which the commit was first made, even if that was in another store."""
+        """The commit's time as users see it: the one that it was given, or else `recorded_at`."""
+        given = imported_time(self.raw_summary)
+        return self.recorded_at if given is None else time_from_milliseconds(given)
+
+    @property
+    def recorded_at(self) -> datetime:
+        """The time at which the commit was really made, even if that was in another store."""
         return time_from_milliseconds(int(self.raw_summary.get(TIME_KEY, self.raw.timestamp_ms)))
 
     @property
