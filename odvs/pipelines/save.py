@@ -8,12 +8,19 @@ from odvs.commit.transaction import current_user
 from odvs.errors import ConflictError, InputError, NotFoundError, RejectedError
 from odvs.names import listed, quoted, refers_to, suggestion, table_name
 from odvs.pipelines.check import check, columns_used
-from odvs.pipelines.definition import Definition, DefinitionError, DefinitionInput, as_definition
+from odvs.pipelines.definition import (
+    Definition,
+    DefinitionError,
+    DefinitionInput,
+    Reading,
+    as_definition,
+)
 from odvs.pipelines.graph import Publisher, read_graph
 from odvs.pipelines.results import Checked, Pipeline
 from odvs.pipelines.wiring import Wiring
 from odvs.registry.pipelines import PipelineRows, Row, pipeline_rows, read_pipelines
 from odvs.registry.usage import forget_usage, record_usage
+from odvs.versions.revisions import with_full_id
 
 PENDING_STATES = ("waiting", "queued")
 _USAGE_KIND = "pipeline"
@@ -66,7 +73,7 @@ def create_pipeline(
     backend: Backend, given: DefinitionInput, paused: bool, author: str | None
 ) -> Pipeline:
     """Check a definition, and save it as revision 1 of a new pipeline."""
-    definition, _ = as_definition(given)
+    definition = _with_full_ids(backend, as_definition(given)[0])
     values, reads, warnings = _prepare_save(backend, definition, author)
     now, schedule = values["updated_at"], definition.schedule
     # A start in the past makes its latest time due at once.
@@ -96,6 +103,7 @@ def update_pipeline(
     definition states. An unchanged definition makes no new revision.
     """
     definition, stated = as_definition(given)
+    definition = _with_full_ids(backend, definition)
     if name is not None and table_name(name) != definition.key:
         raise InputError(
             f"The definition is of {quoted(definition.name)}, not of {quoted(name)}.",
@@ -158,6 +166,21 @@ def _cancel_unscheduled(rows: PipelineRows, definition: Definition) -> None:
         if schedule is None or ((before := schedule.before_start) and run["due_at"] <= before):
             ended = datetime.now(UTC)
             rows.change_run(run["id"], state="cancelled", ended_at=ended, waiting_for=[])
+
+
+def _with_full_ids(backend: Backend, definition: Definition) -> Definition:
+    """Spell out each prefix of a snapshot id that a definition reads or requires."""
+
+    def spelled_out(reading: Reading) -> Reading:
+        if reading.revision is None:
+            return reading
+        table = backend.catalog.find_stored(backend.catalog.stored_name(reading.dataset))
+        revision = with_full_id(table, reading.revision) if table else reading.revision
+        return reading.model_copy(update={"revision": revision})
+
+    reads = {name: spelled_out(reading) for name, reading in definition.reads.items()}
+    requires = list(map(spelled_out, definition.requires))
+    return definition.model_copy(update={"reads": reads, "requires": requires})
 
 
 def _prepare_save(

@@ -24,7 +24,7 @@ from odvs.sources.arrow.read import read_result
 from odvs.sources.manifest import SourceRows
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.versions.revisions import resolve
+from odvs.versions.revisions import resolve, with_full_id
 from odvs.versions.window_reads import rows_in_window, time_column
 
 # For each column of a result, the tables and columns that it comes from.
@@ -182,6 +182,7 @@ def input_records(inputs: Iterable[FixedInput]) -> list[InputRead]:
 def _indexed_as(fixed: FixedInput) -> str:
     """Spell an input as the usage index does: a stored name, with `@X` if the query named one."""
     name, (dataset, _, at) = fixed.snapshot.table.name, fixed.revision.rpartition("@")
+    at = with_full_id(fixed.snapshot.table, at) if dataset.strip() else at
     # An orchestrator fixes the head to its id for the length of one run.
     is_named = dataset.strip() and table_part(dataset, name) and at != str(fixed.snapshot.id)
     return f"{name}@{at}" if is_named else name

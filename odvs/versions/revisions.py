@@ -15,6 +15,9 @@ from odvs.storage.metadata.main_log import main_at
 from odvs.storage.metadata.table import MAIN, PIN, Snapshot, Table
 
 _STEPS_BACK = re.compile(r"(?:~\d{0,9})*")
+_NUMBER = re.compile(r"-?[0-9]+")
+# Longer than a version that is a year or a date, such as 20240131, which may be mistyped.
+_MIN_PREFIX_DIGITS = 9
 
 
 def resolve(catalog: TableCatalog, revision: str) -> Snapshot:
@@ -119,6 +122,16 @@ def branch_in(table: Table, revision: str) -> str:
     return name if name in table.branches else MAIN
 
 
+def with_full_id(table: Table, expression: str) -> str:
+    """Spell out a prefix of a snapshot id in the part of a revision after the @, to store it.
+
+    A later commit could make the prefix ambiguous. Any other expression is returned as it is.
+    """
+    name, tilde, rest = expression.partition("~")
+    number = None if table.ref(name) else _snapshot_id(table, name)
+    return expression if number is None else f"{number}{tilde}{rest}"
+
+
 def short_name(snapshot: Snapshot) -> str:
     """Name a snapshot for a message: by its first version, or else by its id."""
     return next(iter(snapshot.versions), str(snapshot.id))
@@ -135,6 +148,36 @@ def _warn_of_retirement(text: str) -> None:
     warnings.warn(text, RetirementWarning, stacklevel=depth + 1)
 
 
+def _ids_starting_with(table: Table, digits: str) -> list[int]:
+    return sorted(number for number in table.snapshots if str(number).startswith(digits))
+
+
+def _snapshot_id(table: Table, name: str) -> int | None:
+    """Find the snapshot id that a name spells, in full or by its first digits.
+
+    Raises InputError if it could mean more than one thing.
+    """
+    if not _NUMBER.fullmatch(name):
+        return None
+    if len(name) <= len(str(-(2**63))) and int(name) in table.snapshots:
+        return int(name)
+    found = _ids_starting_with(table, name)
+    if found and _parse_time(name):
+        raise InputError(
+            f"{quoted(name)} is a date, and also the start of snapshot id {listed(found)}.",
+            "Write the date with hyphens, or give more digits of the id.",
+        )
+    if len(name.lstrip("-")) < _MIN_PREFIX_DIGITS:
+        return None
+    if len(found) > 1:
+        raise InputError(
+            f"{quoted(name)} is the start of {len(found)} snapshot ids of "
+            f"{quoted(table.display_name)}: {listed(found)}.",
+            "Give more digits.",
+        )
+    return found[0] if found else None
+
+
 def _resolve_name(table: Table, name: str) -> Snapshot:
     """Find the snapshot that a branch, version, snapshot id, schema range or time names.
 
@@ -142,8 +185,8 @@ def _resolve_name(table: Table, name: str) -> Snapshot:
     """
     if snapshot := table.ref(MAIN if name == "HEAD" else name):
         return snapshot
-    if re.fullmatch(r"-?[0-9]{1,19}", name) and int(name) in table.snapshots:
-        return unexpired(table, int(name))
+    if (number := _snapshot_id(table, name)) is not None:
+        return unexpired(table, number)
     dataset, head = quoted(table.display_name), table.ref(MAIN)
     if head is None:
         raise NotFoundError(f"Dataset {dataset} has no commit on main.", _no_main_remedy(table))
@@ -166,9 +209,11 @@ def _resolve_name(table: Table, name: str) -> Snapshot:
         )
     newest_first = sorted(table.tags, key=lambda tag: table.snapshots[table.tags[tag]].time)[::-1]
     names = [*table.branches, *newest_first]
+    remedy = f"{suggestion(name, names)}It has {listed(names)}."
+    if len(name) > len("2024") and _ids_starting_with(table, name):
+        remedy += f" Of a snapshot id, give at least {_MIN_PREFIX_DIGITS} digits."
     raise NotFoundError(
-        f"Dataset {dataset} has no version, branch or snapshot {quoted(name)}.",
-        f"{suggestion(name, names)}It has {listed(names)}.",
+        f"Dataset {dataset} has no version, branch or snapshot {quoted(name)}.", remedy
     )
 
 
@@ -189,6 +234,9 @@ def _parse_time(text: str) -> datetime | None:
     The result is the last instant of the day or second given, so that a time from the log finds its
     commit.
     """
+    # Python would read many a mistyped snapshot id as a date, any digit and a time of day.
+    if _NUMBER.fullmatch(text) and len(text) >= _MIN_PREFIX_DIGITS:
+        return None
     try:
         moment = datetime.fromisoformat(text)
         if len(text) <= len("2024-01-31"):

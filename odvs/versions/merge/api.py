@@ -25,7 +25,7 @@ from odvs.versions.merge.driver import MergeDriver, MergeOptions
 from odvs.versions.merge.sides import MergeSide, MergeSides, touched_rows
 from odvs.versions.merge.three_way import NeedsEveryRowError
 from odvs.versions.results import MergeResult, describe_move, nothing_to_commit
-from odvs.versions.revisions import branch_in, resolve, short_name
+from odvs.versions.revisions import branch_in, resolve, short_name, with_full_id
 
 _UNRELATED = (
     "The two sides have no commit in common here, so every row of both counts as new, also one "
@@ -48,7 +48,7 @@ def merge(
     refuse_unknown(options, MergeOptions)
     # The source is resolved once, so that a retry follows only the target branch.
     source, driver = resolve(backend.catalog, revision), MergeDriver(backend, options)
-    named = revision.rpartition("@")[2] if "@" in revision else MAIN
+    named = with_full_id(source.table, revision.rpartition("@")[2]) if "@" in revision else MAIN
     if named == into:
         raise InputError(
             f"That would merge {quoted(into)} into itself.",
