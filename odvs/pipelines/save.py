@@ -1,5 +1,6 @@
 """Creating, reading, updating, pausing and deleting saved pipelines in the registry."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -179,6 +180,14 @@ def _with_full_ids(backend: Backend, definition: Definition) -> Definition:
         return reading.model_copy(update={"revision": revision})
 
     reads = {name: spelled_out(reading) for name, reading in definition.reads.items()}
+    # An entry under the name that a step uses fixes its meaning, and leaves the SQL as written.
+    # What is wrong with the steps is reported by the check that follows.
+    with suppress(InputError):
+        for step in Wiring(definition).steps.values():
+            for name, source in step.sources.items():
+                is_new = name.lower() not in map(str.lower, reads)
+                if is_new and isinstance(source, Reading) and spelled_out(source) != source:
+                    reads[name] = spelled_out(source)
     requires = list(map(spelled_out, definition.requires))
     return definition.model_copy(update={"reads": reads, "requires": requires})
 

@@ -4,6 +4,7 @@ import os
 import pickle
 import random
 
+import duckdb
 import pyarrow as pa
 import pytest
 import xlsxwriter
@@ -129,6 +130,17 @@ def test_a_failed_commit_leaves_nothing_and_a_beaten_one_tries_again(store, writ
     monkeypatch.setattr(Committer, "commit", overtaken)
     assert store.ingest(source, "t", version="v2", engine="spark").added == 2
     assert [entry.rows for entry in store.log("t@v2")] == [12, 10, 9]
+
+
+def test_dicts_and_a_relation_are_committed_at_a_given_time(store):
+    dataset, relation = store.dataset("a"), duckdb.connect().sql("SELECT 2::BIGINT AS id, 'b' AS s")
+    dataset.commit(
+        [{"id": 1}, {"id": 2, "s": "a"}], key=["id"], engine="spark", committed_at="2019-03-01"
+    )
+    dataset.commit(relation, incremental=True, engine="spark")
+
+    assert store.read("a").to_arrow().to_pydict() == {"id": [1, 2], "s": [None, "b"]}
+    assert store.read("a@2020-01-01").to_arrow()["s"].to_pylist() == [None, "a"]
 
 
 def test_a_dataframe_is_committed_where_it_is(store):

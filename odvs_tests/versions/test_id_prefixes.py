@@ -57,9 +57,12 @@ def test_what_stores_a_revision_stores_the_whole_id(store):
         "name": "p",
         "reads": {"old": revision},
         "requires": ["d@5555555552~1", "later@202401311"],
-        "steps": [{"name": "copy", "sql": "SELECT a FROM old"}],
+        "steps": [
+            {"name": "copy", "parameters": {"sql": 'FROM old UNION ALL FROM "d@5555555551"'}}
+        ],
         "publishes": ["f"],
     }
     saved = store.pipelines.create(definition).definition
     assert saved.reads["old"].revision == str(IDS[0])
+    assert saved.reads["d@5555555551"].revision == str(IDS[1])
     assert [each.revision for each in saved.requires] == [f"{IDS[2]}~1", "202401311"]

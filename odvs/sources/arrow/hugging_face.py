@@ -29,13 +29,17 @@ def from_dataset(dataset: Any, known: Mapping[str, pa.DataType]) -> pa.RecordBat
     return _stored(dataset, names)
 
 
+def _schema_of(dataset: Any, names: list[str]) -> pa.Schema:
+    """Make the Arrow schema of these columns, with their features as its metadata."""
+    features = dataset.features
+    return type(features)({name: features[name] for name in names}).arrow_schema
+
+
 def _stored(dataset: Any, names: list[str]) -> pa.RecordBatchReader:
-    """Stream these columns as the dataset stores them, with their features as metadata."""
-    from datasets.table import embed_table_storage
+    """Stream these columns as the dataset stores them, whatever its format."""
+    from datasets.table import embed_table_storage  # type: ignore[import-untyped]
 
-    from datasets import Features
-
-    schema = Features({name: dataset.features[name] for name in names}).arrow_schema
+    schema = _schema_of(dataset, names)
 
     def batches() -> Iterator[pa.RecordBatch]:
         for table in dataset.with_format("arrow").iter(_BATCH_ROWS):
@@ -66,8 +70,6 @@ def _transformed(dataset: Any, known: Mapping[str, pa.DataType]) -> pa.Table:
 
     Any other column's type follows from all its values, so the result is held in memory.
     """
-    from datasets import Features
-
     parts: dict[str, list[Any]] = {}
     untouched = set(dataset.column_names)
     pairs = zip(dataset.iter(_BATCH_ROWS), dataset.with_format().iter(_BATCH_ROWS), strict=True)
@@ -91,8 +93,7 @@ def _transformed(dataset: Any, known: Mapping[str, pa.DataType]) -> pa.Table:
         else from_values(name, list(chain.from_iterable(batches)), known.get(name))
         for name, batches in parts.items()
     }
-    features = Features({name: dataset.features[name] for name in kept})
-    return pa.table(columns, metadata=features.arrow_schema.metadata if kept else None)
+    return pa.table(columns, metadata=_schema_of(dataset, kept).metadata if kept else None)
 
 
 def _is_same(made: Any, plain: Any) -> bool:

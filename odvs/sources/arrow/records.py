@@ -7,6 +7,7 @@ first: a datetime after a date loses its time.
 import json
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
@@ -17,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar import types
+from odvs.columnar.casting import LossyCastError, conform
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sources.limits import check_columns
@@ -35,6 +37,7 @@ _KINDS_OF_OTHERS: dict[type, type] = {
 }
 # pandas marks missing values with these, also in the result of `to_dict("records")`.
 _MISSING = ("NoneType", "NAType", "NaTType")
+_AS_IN_PYTHON = {pa.int32(): pa.int64(), pa.float32(): pa.float64()}
 _NOT_CONVERTIBLE = (pa.ArrowException, ArithmeticError, TypeError, ValueError, RecursionError)
 
 
@@ -75,7 +78,7 @@ def from_values(name: str, values: Sequence[Any], known: pa.DataType | None) -> 
     type in the dataset.
     """
     if (array := _converted(values, known)) is not None:
-        return array
+        return _narrowed(array, known)
     # The fault lies in the last row of the shortest beginning that cannot be converted.
     rows = range(len(values))
     at = bisect_left(rows, True, key=lambda row: _converted(values[: row + 1], known) is None)
@@ -109,6 +112,15 @@ def _converted(values: Sequence[Any], known: pa.DataType | None) -> pa.Array | N
         except _NOT_CONVERTIBLE:
             continue
     return None
+
+
+def _narrowed(array: pa.Array, known: pa.DataType | None) -> pa.Array:
+    """Give numbers the dataset's 32-bit type if they fit it, since Python's have no width."""
+    if known is not None:
+        with suppress(LossyCastError):
+            if array.type == types.with_leaves(known, lambda leaf: _AS_IN_PYTHON.get(leaf, leaf)):
+                return conform(array, known)
+    return array
 
 
 def _as_json(values: Sequence[Any]) -> pa.Array:

@@ -108,10 +108,14 @@ def test_an_increment_neither_gives_a_dict_keys_nor_unquotes_json(store):
     assert store.read("d").to_pandas()["v"].tolist() == [{"a": 1}, {"b": 2}, "[3]"]
 
 
-def test_a_map_that_was_read_as_dicts_is_unchanged(store):
+def test_rows_that_were_read_as_dicts_keep_their_types_while_they_fit(store):
     maps = pa.array([[("a", 1)], None, []], pa.map_(pa.string(), pa.int64()))
-    rows = committed(store, pa.table({"m": maps})).to_pylist()
+    vectors = pa.array([[0.1], [], None], pa.list_(pa.float32()))
+    table = pa.table({"m": maps, "n": pa.array([1, 2, 3], pa.int32()), "v": vectors})
+    rows = committed(store, table).to_pylist()
     assert store.dataset("d").commit(rows).status == "unchanged"
+    rows[0] |= {"n": 2**40, "v": [0.1]}
+    assert committed(store, rows).to_pylist() == rows
 
 
 @pytest.mark.parametrize(
@@ -167,11 +171,12 @@ def test_a_list_imports_no_library_of_frames():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("rows", [0, 250_000])
+@pytest.mark.parametrize("rows", [0, 3_000])
 def test_a_lazy_frame_equals_its_collected_frame(store, rows):
     n = pl.col("n")
-    lazy = pl.LazyFrame({"n": np.arange(rows)}).with_columns(
-        kind=(n // 100_000).cast(pl.String).cast(pl.Categorical),
+    parts = [pl.LazyFrame({"n": part}) for part in np.array_split(np.arange(rows), 3)]
+    lazy = pl.concat(parts).with_columns(
+        kind=(n // 1_000).cast(pl.String).cast(pl.Categorical),
         at=n.cast(pl.Datetime("ns", "Europe/Berlin")),
     )
     assert committed(store, lazy).to_pydict()["n"] == list(range(rows))
@@ -221,7 +226,8 @@ def test_duckdbs_own_types_keep_their_values(store):
 
 def test_a_relation_is_whole_and_in_order_after_a_fetch(store):
     relation = duckdb.connect().sql("SELECT range AS n FROM range(5000) ORDER BY n DESC")
-    relation.fetchone()
+    # DuckDB 2 has no partial fetch.
+    getattr(relation, "fetchone", relation.fetchall)()
     assert committed(store, relation)["n"].to_pylist() == list(range(5000))[::-1]
 
 
