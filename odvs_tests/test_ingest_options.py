@@ -64,7 +64,7 @@ def test_each_option_is_a_field_in_dagster():
     def lacking(model):
         return OPTIONS.keys() - model.model_fields.keys()
 
-    assert lacking(VersionConfig) == {"author", "branch"}
+    assert lacking(VersionConfig) == {"author", "committed_at", "branch"}
     assert lacking(Declaration) == lacking(VersionConfig) | {"version", "dry_run"}
     assert lacking(Delivery) == lacking(VersionConfig) | {"description", "tags", "dry_run"}
 

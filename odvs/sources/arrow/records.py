@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar import types
-from odvs.columnar.casting import LossyCastError, conform
+from odvs.columnar.casting import LossyCastError, retype
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sources.limits import check_columns
@@ -116,10 +116,10 @@ def _converted(values: Sequence[Any], known: pa.DataType | None) -> pa.Array | N
 
 def _narrowed(array: pa.Array, known: pa.DataType | None) -> pa.Array:
     """Give numbers the dataset's 32-bit type if they fit it, since Python's have no width."""
-    if known is not None:
+    if known is not None and known != array.type:
         with suppress(LossyCastError):
             if array.type == types.with_leaves(known, lambda leaf: _AS_IN_PYTHON.get(leaf, leaf)):
-                return conform(array, known)
+                return retype(array, known)
     return array
 
 
