@@ -31,6 +31,7 @@ from odvs.pipelines.graph import (
 from odvs.pipelines.inputs import input_has_changed, shift_window
 from odvs.registry.datasets import Entry
 from odvs.registry.loads import Load, LoadedFile, Loads, Receipt
+from odvs.sources.arrow.frames import NotATableError
 from odvs.sources.locations import find
 from odvs.sources.locations.find import lasting_uri
 from odvs.sources.locations.found import Listed
@@ -54,6 +55,7 @@ __all__ = [
     "Load",
     "LoadedFile",
     "Loads",
+    "NotATableError",
     "Publisher",
     "Query",
     "Receipt",

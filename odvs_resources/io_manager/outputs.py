@@ -9,6 +9,7 @@ import dagster as dg
 import odvs
 from odvs.orchestration import (
     MAIN,
+    NotATableError,
     Slice,
     commit_to_branch,
     parse_scope,
@@ -88,6 +89,10 @@ class AssetOutput:
             if op:
                 report_check(op, self._asset, contract_result(error.validation.to_dict()))
             raise
+        except NotATableError as error:
+            raise odvs.InputError(
+                error.cause, "Return a frame, or give the asset another io_manager_key."
+            ) from None
         log_result(context.log, result)
         self._describe(result, window, reads)
         if op and result.validation and not is_planned(op, dg.AssetCheckKey(self._asset, CONTRACT)):

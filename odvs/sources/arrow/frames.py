@@ -25,6 +25,10 @@ _JSON_SCALAR_TYPES = {pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string
 _RELATION_ROWS = 1 << 13
 
 
+class NotATableError(InputError):
+    """The object that was given as a frame is of no kind that holds rows."""
+
+
 def as_stream(frame: Any, known: Mapping[str, pa.DataType]) -> pa.RecordBatchReader:
     """Return a frame's rows as an Arrow stream, or refuse an object that is not a table.
 
@@ -114,7 +118,7 @@ def _no_table(given: Any) -> InputError:
             "Pass a pandas or Polars frame, an Arrow table, a DuckDB relation, a datasets.Dataset "
             "or a list of dicts. For a file, call ingest."
         )
-    return InputError(f"An object of type {type(given).__name__} is not a table.", remedy)
+    return NotATableError(f"An object of type {type(given).__name__} is not a table.", remedy)
 
 
 def _evaluated(kind: str, start: Callable[[], pa.RecordBatchReader]) -> pa.RecordBatchReader:
