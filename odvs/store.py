@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 from odvs.backend import Backend
 from odvs.errors import storage_errors
 from odvs.pins.lock_file import lock_path
-from odvs.read_log import ReadKind, read_events
+from odvs.read_log import ReadKind, ReadLog, read_events
+from odvs.results import ResultList
 from odvs.settings import Settings, load_settings
 from odvs.versions.revisions import resolve, resolve_for_reading
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from odvs.commit.transaction import TransactionOptions
     from odvs.dataset import Dataset
     from odvs.ingest.request import IngestOptions
+    from odvs.ingest.slices import Scope
     from odvs.ingest_options import ReadKeywords
     from odvs.lineage.history import LineageSent
     from odvs.maintenance.results import Collected, Compacted, Repaired, Verified
@@ -86,7 +88,14 @@ class Store:
         self._lock = None if lock is None else lock_path(lock)
 
     def __repr__(self) -> str:
-        return f"<Store {self.settings.home}>"
+        return f"<Store {self._backend.home}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle where the store is and what it has read. The receiver brings its own secrets."""
+        return type(self), (self._backend, self._lock), self._backend.read_log
+
+    def __setstate__(self, read_log: ReadLog) -> None:
+        self._backend.read_log = read_log
 
     @property
     def settings(self) -> Settings:
@@ -144,8 +153,10 @@ class Store:
         return self.dataset(dataset).ingest(source, force=force, **options)
 
     @storage_errors()
-    def read(self, revision: str, *, columns: Sequence[str] | None = None) -> Version:
-        """Open a revision for reading, with all its columns or only `columns`.
+    def read(
+        self, revision: str, *, columns: Sequence[str] | None = None, window: Scope | None = None
+    ) -> Version:
+        """Open a revision for reading, or only its `columns`, or only its rows in a `window`.
 
         The result stays on that commit, whatever is committed later. No row is read until you call
         one of its methods, such as `to_pandas`.
@@ -153,7 +164,7 @@ class Store:
         snapshot = resolve_for_reading(self._backend.catalog, self._pinned_revision(revision))
         from odvs.versions.read import Version
 
-        return Version(self._backend, snapshot, columns, read_events({revision: snapshot}))
+        return Version(self._backend, snapshot, columns, read_events({revision: snapshot}), window)
 
     @storage_errors()
     def export(
@@ -261,7 +272,7 @@ class Store:
         """
         from odvs.versions import log
 
-        return log.log(self._backend, self._pinned_revision(revision), limit)
+        return ResultList(log.log(self._backend, self._pinned_revision(revision), limit))
 
     @storage_errors()
     def info(self, revision: str) -> Info:
@@ -363,7 +374,7 @@ class Store:
         """
         from odvs.versions.working_copy.status import status
 
-        return status(self._backend)
+        return ResultList(status(self._backend))
 
     @storage_errors()
     def commit(
@@ -652,7 +663,7 @@ class Store:
         """List the store's remotes with their URIs, in the order of their names."""
         from odvs.remotes.config import list_remotes
 
-        return list_remotes(self._backend)
+        return ResultList(list_remotes(self._backend))
 
     @storage_errors()
     def remote_remove(self, name: str) -> Remote:

@@ -6,6 +6,7 @@ The options themselves are described in odvs/ingest_options.py.
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -19,8 +20,10 @@ from pydantic import (
     field_validator,
 )
 
+from odvs.commit.commit_time import parse_commit_time
 from odvs.errors import InputError
 from odvs.ingest.series import Series
+from odvs.ingest.slices import Scope, Slice
 from odvs.ingest.window import Window
 from odvs.ingest_options import (
     OPTIONS,
@@ -92,7 +95,8 @@ class CommitOptions(CommitKeywords, total=False):
     """The keyword arguments of `Dataset.commit`. Those written here have no flag or box."""
 
     run_id: str | None
-    window: Window | None
+    run_job: str | None
+    window: Scope | None
     series: Series | None
 
 
@@ -126,8 +130,10 @@ class IngestRequest(_GivenRules, PerCommitOptions):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     dataset: str
+    # The orchestrator's run that makes the commit. With its job, it is the parent in OpenLineage.
     run_id: str | None = None
-    window: InstanceOf[Window] | None = None
+    run_job: str | None = None
+    window: InstanceOf[Window] | InstanceOf[Slice] | None = None
     series: InstanceOf[Series] | None = None
     only_files: tuple[str, ...] | None = None
 
@@ -160,6 +166,11 @@ class IngestRequest(_GivenRules, PerCommitOptions):
     def _as_list(cls, given: Any) -> Any:
         """Take a lone string for one item, and not for a sequence of letters."""
         return (given,) if isinstance(given, str) else given
+
+    @field_validator("committed_at", mode="before")
+    @classmethod
+    def _as_time(cls, given: object) -> datetime:
+        return parse_commit_time(given)
 
     @field_validator("header_row")
     @classmethod
