@@ -15,7 +15,7 @@ WORKDIR /source
 COPY . .
 RUN uv venv /opt/odvs/venv \
     && uv pip install --python /opt/odvs/venv --no-cache --compile-bytecode \
-        --constraints constraints.txt . --group image
+        --constraints constraints.txt ".[all]" --group image
 # For a mirror of Maven: --build-arg ODVS_SPARK_REPOSITORY=URL
 ARG ODVS_SPARK_REPOSITORY
 RUN /opt/odvs/venv/bin/odvs spark jars /opt/odvs/jars

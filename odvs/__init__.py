@@ -16,6 +16,7 @@ from odvs.errors import (
     CommitOutcomeUnknownError,
     ConflictError,
     InputError,
+    MissingExtraError,
     NotFoundError,
     OdvsError,
     RejectedError,
@@ -70,6 +71,7 @@ __all__ = [
     "LineageSent",
     "LogEntry",
     "MergeResult",
+    "MissingExtraError",
     "NotFoundError",
     "OdvsError",
     "Pinned",
@@ -120,7 +122,11 @@ _LOADED_ON_USE = {
 
 
 def __getattr__(name: str) -> Any:
-    """Import a public name from its module when it is asked for."""
+    """Import a public name from its module, or look up `__version__`, when it is asked for."""
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("odvs")
     for module, names in _LOADED_ON_USE.items():
         if name in names:
             return getattr(import_module(module), name)

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from dotenv import dotenv_values
 from pydantic import ByteSize, SecretStr
 
+from odvs import extras
 from odvs.backend import Backend
 from odvs.errors import OdvsError, StorageError, storage_errors
 from odvs.io.s3 import S3Account
@@ -136,6 +137,8 @@ def _http_probe(name: str, url: str | None, path: str | None, variable: str) -> 
 def _spark_probe(settings: Settings) -> _Probe:
     """Make the probe that connects to a Spark master, or that looks for Java in local mode."""
     master = settings.spark_master
+    if not extras.SPARK.installed:
+        return "Spark", master, extras.missing_message(extras.SPARK)
 
     def check_java() -> str:
         from odvs.engines.spark.jars import find_java

@@ -49,6 +49,13 @@ def damaged_property(name: str) -> StorageError:
     )
 
 
+class MissingExtraError(OdvsError, ImportError):
+    """A feature whose packages are not installed.
+
+    The cause is one line, which ends with the command that installs them.
+    """
+
+
 class InputError(OdvsError):
     """Wrong usage, or input that cannot be read."""
 

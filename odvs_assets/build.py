@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 
 import odvs_resources
+from odvs import extras
 from odvs.pipelines import Pipeline
 from odvs_assets.assets import dataset_assets
 from odvs_assets.declarations.errors import DeclarationError
@@ -84,10 +85,12 @@ def _resources(
     object_store: ObjectStore | None,
     spark: "Spark | None",
 ) -> dict[str, Any]:
-    """Assemble the resources, with Spark if it is given or a declaration needs it."""
+    """Assemble the resources, with Spark if it is given or a declaration can use it."""
     resources = {"catalog": catalog, "object_store": object_store or ObjectStore()}
     given = spark or catalog.spark
-    if given is None and any(declaration.engine == "spark" for declaration in declarations):
+    on_spark = any(declaration.engine == "spark" for declaration in declarations)
+    # The ops need no resource to run on Spark. It only lets a run's config set Spark's options.
+    if given is None and on_spark and extras.SPARK_RESOURCE.installed:
         given = odvs_resources.Spark()
     if given is None:
         return resources

@@ -5,6 +5,10 @@ Read catalog.py first: its `IcebergCatalog` opens the store, with the settings o
 
 from typing import TYPE_CHECKING, Any
 
+from odvs import extras
+
+extras.DAGSTER.require()
+
 from odvs_resources.catalog import IcebergCatalog
 from odvs_resources.object_store import ObjectStore
 
@@ -19,6 +23,7 @@ def __getattr__(name: str) -> Any:
     # Importing pyspark would slow every run of those who never use it.
     if name != "Spark":
         raise AttributeError(f"module 'odvs_resources' has no attribute {name!r}")
+    extras.SPARK_RESOURCE.require()
     from odvs_resources.spark import Spark
 
     return Spark

@@ -19,7 +19,7 @@ from odvs.catalog.entries import (
 )
 from odvs.catalog.rebuild import index_table
 from odvs.columnar.types import UnsupportedTypeError, canonical, type_name
-from odvs.errors import InputError, NotFoundError, OdvsError
+from odvs.errors import InputError, MissingExtraError, NotFoundError, OdvsError
 from odvs.ingest.job import Job
 from odvs.ingest.read import ingest
 from odvs.ingest.transform import transform
@@ -92,6 +92,8 @@ def detect_fields(
         return [GivenField.given(field) for field in fields], []
     except _VetoError as veto:
         refusal = veto.__cause__ or veto
+    except MissingExtraError:
+        raise
     except (OdvsError, OSError, pa.ArrowException, UnicodeError) as error:
         cause = error.cause if isinstance(error, OdvsError) else f"It cannot be read: {error}"
         return [], [f"The schema was not detected. {cause}"]

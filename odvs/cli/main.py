@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from functools import cache
+from typing import Annotated
 
 import typer
 
@@ -94,6 +95,23 @@ app = sectioned_app(
 # variables that `run_process` sets for them.
 _SELF_CONTAINED_COMMANDS = {"ingest", "export", "log", "info", "diff", "merge", "verify"}
 _INTERRUPTED_STATUS = 130
+
+
+def _print_version(wanted: bool) -> None:
+    """Print ODVS's version and exit, if `--version` was given."""
+    if wanted:
+        say(f"odvs {odvs.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, help="Show ODVS's version and exit."),
+    ] = False,
+) -> None:
+    """Declare the options that come before a command."""
 
 
 def run_process() -> None:

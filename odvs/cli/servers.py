@@ -33,7 +33,8 @@ def up(
     """Run Dagster, the explorer and the REST API until Ctrl-C.
 
     Dagster's sensors load the datasets that are declared in the folder `datasets`. The servers
-    listen on 127.0.0.1 alone. Their logs and Dagster's runs are kept in the ODVS home.
+    listen on 127.0.0.1 alone. Their logs and Dagster's runs are kept in the ODVS home. A server
+    that is not installed is named and left out.
     """
     if os.name != "posix":
         raise odvs.OdvsError("odvs up needs Linux or macOS.", "On Windows, run it under WSL.")

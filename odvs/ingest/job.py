@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, NoReturn, TypeGuard
 
+from odvs import extras
 from odvs.backend import Backend
 from odvs.columnar.workspace import Workspace
 from odvs.contracts.contract import load_contract
@@ -92,6 +93,8 @@ class Job:
         self.engine: Literal["local", "spark"] = (
             "spark" if on_spark else self.request.engine or "local"
         )
+        if self.engine == "spark":
+            extras.SPARK.require()
         self.last_comparison: CachedComparison | None = None
         # The table as the commit left it.
         self.landed: Table | None = None

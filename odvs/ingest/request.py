@@ -19,6 +19,7 @@ from pydantic import (
     field_validator,
 )
 
+from odvs import extras
 from odvs.errors import InputError
 from odvs.ingest.series import Series
 from odvs.ingest.window import Window
@@ -211,9 +212,11 @@ class IngestRequest(_GivenRules, PerCommitOptions):
 
 
 def is_spark(engine: str | None) -> bool:
-    """Tell whether the engine is Spark, and refuse an unknown one."""
+    """Tell whether the engine is Spark, and refuse one that is unknown or not installed."""
     if engine not in (None, "local", "spark"):
         raise InputError(f"There is no engine {quoted(engine)}.", "It is local or spark.")
+    if engine == "spark":
+        extras.SPARK.require()
     return engine == "spark"
 
 

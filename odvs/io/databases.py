@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from odvs import extras
 from odvs.errors import StorageError
 from odvs.settings import Settings
 
@@ -35,6 +36,8 @@ class Database:
         self._role, self._variable, self._is_default = role, variable, uri is None
         self.url = sa.make_url(uri) if uri else sa.URL.create("sqlite", database=str(default))
         self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
+        if self.path is None:
+            extras.POSTGRES.require()
 
     def __str__(self) -> str:
         # The URL's query is left out, because it can hold a password too.

@@ -12,10 +12,11 @@ from typing import Any
 import pyarrow as pa
 from pydantic import ValidationError
 
+from odvs import extras
 from odvs.backend import Backend
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import physical
-from odvs.errors import InputError, OdvsError, StorageError
+from odvs.errors import InputError, MissingExtraError, OdvsError, StorageError
 from odvs.names import counted, listed, quoted
 from odvs.pipelines.applications import Application, Context, Engine, find_application
 from odvs.pipelines.definition import Definition, Reading, Step, validation_problems
@@ -118,6 +119,8 @@ class StepRunner:
             given = (wired.sources[name] for name in wired.step.inputs)
             sources = dict(zip(application.inputs, given, strict=True))
         is_local = call.engine == "local"
+        if not is_local:
+            extras.SPARK.require()
         fetch = self._local_input if is_local else self._spark_input
         tables: dict[str, Any] = {name: fetch(source) for name, source in sources.items()}
         run = self._run_local if is_local else self._run_on_spark
@@ -190,6 +193,8 @@ def _step_errors(step: Step) -> Iterator[None]:
     lead = f"Step {quoted(step.name)} failed:"
     try:
         yield
+    except MissingExtraError:
+        raise
     except (StorageError, InputError) as error:
         kind = StorageError if isinstance(error, StorageError) else InputError
         raise kind(f"{lead} {error.cause}", error.remedy) from error

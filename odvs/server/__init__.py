@@ -4,6 +4,10 @@ Read app.py first. A request passes guard.py and then a route in routes/, and pr
 errors into responses. docs/reference/rest.md describes the API for its users.
 """
 
+from odvs import extras
+
+extras.API.require()
+
 from odvs.server.app import create_app
 from odvs.server.process import run
 

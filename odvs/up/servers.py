@@ -153,7 +153,7 @@ def front_ends(ports: Mapping[str, int]) -> list[Server]:
             port=port,
         )
 
-    return [server(name, port) for name, port in ports.items()]
+    return [server(name, port) for name, port in ports.items() if name in _FRONT_ENDS]
 
 
 def _python_command(name: str, *arguments: object) -> list[str]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from filelock import lock_descriptor
 
 import odvs
+from odvs import extras
 from odvs.access import check_binding
 from odvs.terminal import print_fields, say
 from odvs.up.processes import ServerProcesses
@@ -23,14 +24,20 @@ from odvs.up.servers import HOST, ServerHome, address, dagster_servers, front_en
 _WAIT_SECONDS = 120
 # Added to the UI's default port, 3000, these give the ports of `odvs serve` and `odvs explore`.
 _PORT_OFFSETS = {"api": 5000, "explorer": 5501}
+_FEATURES = {"dagster": extras.DAGSTER_SERVERS, "explorer": extras.EXPLORER, "api": extras.API}
 
 
-def serve(store: odvs.Store, port: int, front_ports: Mapping[str, int | None]) -> None:
-    """Run the servers until a signal arrives or one of them ends.
+def serve(store: odvs.Store, ui_port: int, front_ports: Mapping[str, int | None]) -> None:
+    """Run the servers that are installed until a signal arrives or one of them ends.
 
     `front_ports` names the wanted front ends, "explorer" and "api", each with its port or None.
     """
-    if front_ports:
+    wanted = {"dagster": ui_port, **front_ports}
+    given = {name: port for name, port in wanted.items() if _FEATURES[name].installed}
+    missing = [_FEATURES[name] for name in wanted if name not in given]
+    if not given:
+        raise odvs.MissingExtraError(extras.missing_message(*missing))
+    if given.keys() & front_ports.keys():
         check_binding(store.settings, HOST)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A script that waits for the addresses reads them from a pipe.
@@ -38,10 +45,13 @@ def serve(store: odvs.Store, port: int, front_ports: Mapping[str, int | None]) -
     store.settings.make_home()
     home = ServerHome(store.settings.home)
     # The reloader is made before Dagster loads the code, so that it notices changes meanwhile.
-    reloader = Reloader(store, address(port))
+    reloader = Reloader(store, address(ui_port)) if "dagster" in given else None
     try:
-        with claim_home(home.home, port) as lock:
-            _run_servers(home, port, choose_ports(port, front_ports), lock, reloader)
+        with claim_home(home.home) as lock:
+            ports = choose_ports(ui_port, given)
+            # A second `odvs up` shows the first server's address.
+            os.write(lock, f" {address(next(iter(ports.values())))}".encode())
+            _run_servers(home, ports, lock, reloader, missing)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -52,16 +62,23 @@ def serve(store: odvs.Store, port: int, front_ports: Mapping[str, int | None]) -
 
 
 def _run_servers(
-    home: ServerHome, port: int, front_ports: Mapping[str, int], lock: int, reloader: Reloader
+    home: ServerHome,
+    ports: Mapping[str, int],
+    lock: int,
+    reloader: Reloader | None,
+    missing: list[extras.Feature],
 ) -> None:
     """Start the servers in order, watch them until a signal or a failure, and stop them all."""
-    wanted = [*dagster_servers(home, port), *front_ends(front_ports)]
-    home.configure_instance()
-    say(f"Starting. The logs are in {home.logs}.", error=True)
-    with _stop_signals() as signals:
-        environment = home.environment()
+    wanted, environment = front_ends(ports), home.environment()
+    if port := ports.get("dagster"):
+        wanted = [*dagster_servers(home, port), *wanted]
+        home.configure_instance()
         # A URL that is already set is kept: browsers may reach the UI through a tunnel or a proxy.
         environment["ODVS_DAGSTER_URL"] = environment.get("ODVS_DAGSTER_URL") or address(port)
+    if missing:
+        say(f"Some servers are left out. {extras.missing_message(*missing)}", error=True)
+    say(f"Starting. The logs are in {home.logs}.", error=True)
+    with _stop_signals() as signals:
         processes = ServerProcesses(home.logs, environment, lock)
 
         def reached(condition: Callable[[], bool]) -> bool:
@@ -79,11 +96,13 @@ def _run_servers(
                 if not reached(server.ready):
                     return
             _announce(processes)
-            # In a thread, neither a slow reload nor a silent Iceberg catalog delays Ctrl-C.
-            threading.Thread(target=reloader.run, daemon=True).start()
+            if reloader:
+                # In a thread, neither a slow reload nor a silent Iceberg catalog delays Ctrl-C.
+                threading.Thread(target=reloader.run, daemon=True).start()
             reached(lambda: False)
         finally:
-            reloader.stop()
+            if reloader:
+                reloader.stop()
             # The terminal may be gone.
             with suppress(OSError):
                 say("Stopping." + (" Ctrl-C again stops at once." if signals else ""), error=True)
@@ -115,7 +134,7 @@ def _stop_signals() -> Iterator[list[int]]:
 
 
 @contextmanager
-def claim_home(home: Path, port: int) -> Iterator[int]:
+def claim_home(home: Path) -> Iterator[int]:
     """Lock a home against a second `odvs up`, and yield the lock's descriptor.
 
     The lock holds until every process that shares the descriptor has ended.
@@ -130,21 +149,23 @@ def claim_home(home: Path, port: int) -> Iterator[int]:
             if _process_exists(pid) or time.monotonic() > deadline:
                 raise odvs.OdvsError(
                     f"odvs up is already running for {home}, as process {pid}.",
-                    f"Open {where}, stop that process, or set ODVS_HOME to another folder.",
+                    f"Open {where or 'it'}, stop that process, or set ODVS_HOME to another folder.",
                 )
             time.sleep(0.2)
         lock.truncate(0)
-        lock.write(f"{os.getpid()} {address(port)}")
+        lock.write(str(os.getpid()))
         lock.flush()
         yield lock.fileno()
 
 
-def choose_ports(port: int, front_ports: Mapping[str, int | None]) -> dict[str, int]:
-    """Check that the given ports are free, and return a port for each front end.
+def choose_ports(ui_port: int, servers: Mapping[str, int | None]) -> dict[str, int]:
+    """Check that the servers' given ports are free, and return a port for each server.
 
     A front end without one gets the UI's port plus its usual offset, or else any free port.
     """
-    given = {"--port": port} | {f"--{name}-port": n for name, n in front_ports.items() if n}
+    given = {
+        "--port" if name == "dagster" else f"--{name}-port": n for name, n in servers.items() if n
+    }
     if len(set(given.values())) < len(given):
         raise odvs.InputError(f"{' and '.join(given)} must differ.", "Give each its own port.")
     # Every port stays bound until the end, so that none is chosen twice.
@@ -168,8 +189,8 @@ def choose_ports(port: int, front_ports: Mapping[str, int | None]) -> dict[str, 
                     f"Choose another with {option}.",
                 ) from None
         return {
-            name: n or bind_or_any_free(port + _PORT_OFFSETS[name])
-            for name, n in front_ports.items()
+            name: n or bind_or_any_free(ui_port + _PORT_OFFSETS[name])
+            for name, n in servers.items()
         }
 
 

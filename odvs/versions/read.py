@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from odvs import extras
 from odvs.backend import Backend
 from odvs.columnar.casting import conform
 from odvs.columnar.json_text import python_values
@@ -99,6 +100,7 @@ class Version:
 
     def to_spark(self) -> "DataFrame":
         """Return a Spark frame of the rows. The executors read them, in no promised order."""
+        extras.SPARK.require()
         from odvs.engines.spark.read import read_snapshot
 
         self._record_read()

@@ -15,6 +15,7 @@ from odvs.catalog.lineage_graph import builds_on_parent, sources_of, steps_of
 from odvs.catalog.profile import Profile, profile_snapshot
 from odvs.columnar.types import is_number, type_name
 from odvs.io.files import write_user_file
+from odvs.io.yaml import format_yaml
 from odvs.names import counted
 from odvs.provenance import SchemaChange
 from odvs.registry.datasets import Entry
@@ -233,9 +234,5 @@ def _add_loading_examples(page: MarkdownPage, snapshot: Snapshot, repository: st
 
 def _render_card(page: MarkdownPage, metadata: dict[str, Any], names: dict[str, Any]) -> Card:
     """Join the front matter and the page into a `Card`. `names` are its identifying fields."""
-    from huggingface_hub import DatasetCard, DatasetCardData
-
-    # DatasetCard.from_template is avoided, so that no user's text passes through Jinja.
-    made = DatasetCard(f"---\n{{}}\n---\n\n{page}")
-    made.data = DatasetCardData(**metadata)
-    return Card(**names, metadata=made.data.to_dict(), body=str(page), content=made.content)
+    content = f"---\n{format_yaml(metadata)}---\n\n{page}"
+    return Card(**names, metadata=metadata, body=str(page), content=content)

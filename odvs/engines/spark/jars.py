@@ -12,6 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
+from odvs import extras
 from odvs.errors import InputError, StorageError, storage_errors
 from odvs.settings import Settings
 
@@ -95,6 +96,7 @@ def find_jars(settings: Settings) -> list[Path]:
 @storage_errors()
 def fetch_jars(settings: Settings, folder: Path) -> list[Path]:
     """Download the pinned jars that the folder lacks or has damaged, and list them all."""
+    extras.SPARK.require()
     folder.mkdir(parents=True, exist_ok=True)
     for jar in JARS:
         if not _is_whole(folder / jar.file_name, jar):

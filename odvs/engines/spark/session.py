@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from odvs import extras
 from odvs.engines.spark.configuration import context_options, java_properties, session_options
 from odvs.engines.spark.failures import first_error_in, interruptible
 from odvs.engines.spark.jars import find_jars, find_java
@@ -32,12 +33,14 @@ _sessions: dict[tuple[tuple[str, str], ...], "SparkSession"] = {}
 
 def spark_context(settings: Settings) -> "SparkContext":
     """Return this process's SparkContext, even if the user started it, or else start one."""
+    extras.SPARK.require()
     with _lock:
         return active_context() or _start(settings)
 
 
 def spark_session(settings: Settings) -> "SparkSession":
     """Return a Spark session whose default catalog and namespace are the store's."""
+    extras.SPARK.require()
     from pyspark.sql import SparkSession
 
     options = session_options(settings)
