@@ -12,7 +12,7 @@ from odvs.ingest.job import Job
 from odvs.ingest.request import CommitOptions, IngestOptions
 from odvs.ingest.run import refusal_reported, run
 from odvs.names import table_name
-from odvs.read_log import ReadEvent, read_events
+from odvs.read_log import ReadEvent, ReadLog, read_events
 from odvs.sql.query import Query
 from odvs.sql.result import QueryResult
 from odvs.storage.metadata.table import MAIN, Snapshot
@@ -51,6 +51,12 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset {self.name}>"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._backend, self.name), self._backend.read_log
+
+    def __setstate__(self, read_log: ReadLog) -> None:
+        self._backend.read_log = read_log
+
     def commit(
         self,
         frame: Any,
@@ -62,7 +68,10 @@ class Dataset:
         inputs: Sequence[Version | str] = (),
         **options: Unpack[CommitOptions],
     ) -> CommitResult:
-        """Commit a pandas, Polars, Arrow or Spark frame, or a query's result, exactly as given.
+        """Commit a frame or a query's result, exactly as given.
+
+        A frame is one of pandas, Polars, Arrow or Spark, a DuckDB relation, a `datasets.Dataset` or
+        a list of dicts. A lazy one is evaluated once.
 
         The rows replace those of `branch`, by default `main`. With `incremental` they are added
         instead, and update the rows that have the same key. `version` gives the commit a permanent

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from odvs import notebook
 from odvs.columnar.indices import Indices
+from odvs.columnar.preview import shown_columns
 from odvs.columnar.rows import Rows
 from odvs.columnar.types import TIMESTAMP_UTC
 from odvs.columnar.workspace import ComputedPiece
 from odvs.errors import InputError
-from odvs.results import Result, SnapshotId
+from odvs.names import counted
+from odvs.results import Result, SnapshotId, Unpicklable
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 from odvs.versions.blame.files import DataFileCache, SnapshotView
@@ -55,7 +58,7 @@ class Credit(Result):
 
 
 @dataclass(frozen=True)
-class Blame:
+class Blame(Unpicklable):
     """The rows of a revision, each with the commit that last changed it.
 
     `commits` has each commit that last changed some rows, and how many, newest first.
@@ -92,6 +95,15 @@ class Blame:
             "truncated": len(first) < self.rows,
             "warnings": self.warnings,
         }
+
+    def _repr_html_(self) -> str:
+        rows = with_blame_columns(self)
+        return notebook.page(
+            f"{self.dataset}@{self.snapshot_id}",
+            f"{counted(self.rows, 'row')}, last changed by {counted(len(self.commits), 'commit')}",
+            notebook.table(shown_columns(rows), self.rows, len(rows.names)),
+            *(notebook.line(f"Warning: {warning}") for warning in self.warnings),
+        )
 
     def _first(self, limit: int | None) -> Indices:
         """Return the places of the first `limit` rows."""
