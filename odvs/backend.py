@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from odvs import extras
 from odvs.columnar.workspace import Workspace
 from odvs.names import namespace_prefix
 from odvs.read_log import ReadLog
@@ -28,7 +29,7 @@ class Backend:
     _address: StoreAddress | None = None
 
     def __init__(self, settings: Settings, progress: bool) -> None:
-        self.settings = settings
+        self.settings = _usable(settings)
         self.catalog = TableCatalog(settings)
         self.progress = progress
         self.read_log = ReadLog()
@@ -48,7 +49,7 @@ class Backend:
     def settings(self) -> Settings:
         """The store's settings. Those of an unpickled store have this process's secrets."""
         assert self._address is not None
-        return self._address.completed()
+        return _usable(self._address.completed())
 
     @cached_property
     def catalog(self) -> TableCatalog:
@@ -79,3 +80,13 @@ class Backend:
     def datasets_elsewhere(self) -> list[str]:
         """List the registry's datasets in other Iceberg namespaces. Some may no longer exist."""
         return sorted(filter(namespace_prefix, self.registry.entries()))
+
+
+def _usable(settings: Settings) -> Settings:
+    """Return the settings, or raise MissingExtraError if the registry's driver is missing.
+
+    That cannot wait for the registry's first use, which may come after a commit has landed.
+    """
+    if (settings.registry_uri or "").startswith("postgres"):
+        extras.POSTGRES.require()
+    return settings

@@ -219,6 +219,21 @@ def test_dagsters_packages_raise_an_import_error_with_the_command(base, package)
     assert isinstance(raised.value, odvs.OdvsError)
 
 
+def test_the_base_leaves_a_teams_own_dagster_able_to_load_its_plugins(monkeypatch):
+    from dagster.components.core.package_entry import discover_package_objects
+
+    import_module("odvs_assets")
+    for name in [name for name in sys.modules if extra_of(name) == "dagster"]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "dagster_aws", None)
+
+    assert discover_package_objects(["odvs_assets"]) == {}
+    with pytest.raises(odvs.MissingExtraError, match=r"\[dagster\]"):
+        from odvs_assets import Declaration  # noqa: F401
+    with pytest.raises(odvs.MissingExtraError, match=r"\[dagster\]"):
+        import_module("odvs_assets.definitions")
+
+
 def test_a_declaration_on_spark_loads_without_dagster_pyspark(monkeypatch):
     import odvs_assets
     import odvs_resources

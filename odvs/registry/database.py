@@ -20,7 +20,7 @@ _BASELINE = 6
 
 def exists(settings: Settings) -> bool:
     """Tell whether the registry has been made, without making it. One on a server counts."""
-    return locate(settings).exists()
+    return _database(settings).exists()
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def transaction(settings: Settings) -> Iterator[sa.Connection]:
 
     It takes the registry's one lock at once, so racing processes migrate and write in turn.
     """
-    database = locate(settings)
+    database = _database(settings)
     with database.errors(), database.shared_engine().begin() as connection:
         if database.path:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -46,7 +46,7 @@ def reading(settings: Settings) -> Iterator[sa.Connection]:
 
     A registry that has never been made reads as empty, and is not made.
     """
-    database = locate(settings)
+    database = _database(settings)
     with database.errors(), database.shared_engine().connect() as connection:
         if database.path:
             connection.exec_driver_sql("BEGIN")
@@ -67,7 +67,7 @@ def _empty_registry() -> Iterator[sa.Connection]:
         yield connection
 
 
-def locate(settings: Settings) -> Database:
+def _database(settings: Settings) -> Database:
     """Locate the registry's database: the server that the settings name, or a SQLite file."""
     path = settings.registry_path or settings.home / "registry"
     file = path if path.suffix in (".db", ".sqlite", ".sqlite3") else path / "registry.db"

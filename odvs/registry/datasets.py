@@ -12,7 +12,7 @@ from odvs.errors import InputError, NewerFormatError, StorageError, storage_erro
 from odvs.lineage.naming import Identity
 from odvs.names import quoted
 from odvs.registry.constraints import Constraints, constraint_log_in, constraints_in
-from odvs.registry.database import exists, locate, reading, transaction
+from odvs.registry.database import exists, reading, transaction
 from odvs.registry.dataset_rows import forget_rows, rename_rows
 from odvs.registry.entry import Entry, EntryConflictError, entry_of
 from odvs.registry.records import EntryRows, Row, source_columns
@@ -37,8 +37,6 @@ class Registry:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._namespace = settings.scope
-        # A missing driver is refused now, since a commit writes here only after it has landed.
-        locate(settings)
 
     @contextmanager
     def reading(self) -> Iterator[EntryRows]:
