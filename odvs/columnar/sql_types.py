@@ -11,9 +11,11 @@ from pyarrow import types
 from odvs.columnar.casting import LossyCastError, conform
 from odvs.columnar.indices import to_mask
 from odvs.columnar.nested import child_fields, children, rebuild, with_child_fields
+from odvs.columnar.sql import evaluate
 from odvs.columnar.text import parse_uuids
-from odvs.columnar.types import JSON, UUID, leaves, nulls_as_strings, with_leaves
+from odvs.columnar.types import JSON, UUID, in_microseconds, leaves, nulls_as_strings, with_leaves
 from odvs.errors import InputError
+from odvs.names import quoted
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -44,9 +46,10 @@ def input_type(kind: pa.DataType, arrays: Iterable[pa.Array]) -> pa.DataType:
     """Choose the type in which DuckDB sees a column's values exactly.
 
     An INTERVAL counts microseconds, so finer durations are given as their number of nanoseconds.
-    `arrays` is read only for a column that has durations in nanoseconds.
+    `arrays` is read only for a column that has durations in nanoseconds. A time whose nanoseconds
+    this DuckDB would drop gets microseconds, so that `as_input` refuses any value that needs more.
     """
-    kind = nulls_as_strings(kind)
+    kind = with_leaves(nulls_as_strings(kind), _time_as_held)
     if _NANOSECONDS not in leaves(kind):
         return kind
     coarse = with_leaves(kind, lambda leaf: _DURATION if leaf == _NANOSECONDS else leaf)
@@ -56,6 +59,24 @@ def input_type(kind: pa.DataType, arrays: Iterable[pa.Array]) -> pa.DataType:
     except LossyCastError:
         return with_leaves(kind, lambda leaf: pa.int64() if leaf == _NANOSECONDS else leaf)
     return kind
+
+
+def as_input(array: pa.Array, field: pa.Field) -> pa.Array:
+    """Convert a column to the type that `input_type` chose, and refuse to change a value."""
+    try:
+        return conform(array, field.type)
+    except LossyCastError:
+        raise InputError(
+            f"Column {quoted(field.name)} has nanoseconds, which this DuckDB would drop.",
+            "Upgrade to DuckDB 2, or leave the column out of the query.",
+        ) from None
+
+
+def _time_as_held(leaf: pa.DataType) -> pa.DataType:
+    """Return a type as it is, unless it is a time whose nanoseconds DuckDB does not keep."""
+    if (coarse := in_microseconds(leaf)) == leaf or leaf.unit != "ns":
+        return leaf
+    return leaf if evaluate("c0", pa.array([1], leaf)).type.unit == "ns" else coarse
 
 
 def typed_result(result: "DuckDBPyRelation", block_rows: int) -> pa.RecordBatchReader:

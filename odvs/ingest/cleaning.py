@@ -1,5 +1,6 @@
 """The cleaning that `transform` applies: changing text cells, and finding empty rows."""
 
+import unicodedata
 from collections.abc import Callable, Container, Iterable, Sequence
 
 import numpy as np
@@ -46,7 +47,12 @@ def unicode_nfc(piece: Piece, field: pa.Field) -> tuple[pa.Array, int] | None:
     # Nothing below U+0300, whose first byte is 0xCC, changes under NFC.
     if piece.byte_range()[1] < 0xCC:
         return None
-    normal = pc.utf8_normalize(cells := piece.load(), "NFC")
+    # Arrow's NFC decomposes before release 26, and DuckDB's cuts a text at its first NUL.
+    cells = piece.load()
+    if unicodedata.is_normalized("NFC", text_bytes(cells).tobytes().decode(errors="replace")):
+        return None
+    texts = (text and unicodedata.normalize("NFC", text) for text in cells.to_pylist())
+    normal = pa.array(texts, cells.type)
     return normal, pc.not_equal(normal, cells).true_count
 
 

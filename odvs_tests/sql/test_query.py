@@ -5,6 +5,7 @@ import pytest
 
 import odvs
 from odvs.orchestration import Input, Query, Window
+from odvs_tests.releases import is_before
 
 INPUTS = {"sales": Input("sales"), "prices": Input("prices")}
 
@@ -32,7 +33,11 @@ def test_a_commit_records_the_snapshots_and_columns_that_it_came_from(store):
 
     assert list(rows.values()) == [["a", "b"], [4.0, 6.0], [1, 2]]
     assert derivation.columns["takings"] == [("prices", "price"), ("sales", "N of")]
-    assert derivation.columns["The Item"] == [("sales", "item")]
+    # An older sqlglot takes the key in `s.*` from both sides of the join.
+    also = {("prices", "item")} if is_before("sqlglot", "30.41") else set()
+    assert [pair for pair in derivation.columns["The Item"] if pair not in also] == [
+        ("sales", "item")
+    ]
     assert store.info("out").provenance["derivation"]["inputs"][1] == {
         "dataset": "prices",
         "snapshot_id": str(store.info("prices").snapshot_id),

@@ -10,6 +10,7 @@ import pytest
 
 from odvs.storage.read import scan
 from odvs.storage.read.snapshot_reader import SnapshotReader
+from odvs_tests.releases import is_before
 from odvs_tests.stock_readers import in_any_order, stock_table
 
 
@@ -53,14 +54,16 @@ def days(count, each):
 
 def test_files_are_skipped_and_unused_columns_are_not_read(store, reads):
     store.dataset("t").commit(days(10, 2000), partition_columns=["day"])
+    # DuckDB 1 hands over only the filters that compare one column with constants.
+    plain_only = is_before("duckdb", "2")
     for where, files, rows in [
         ("day = '2024-01-03'", 1, 2000),
         ("day >= '2024-01-09'", 2, 4000),
-        ("year(day) = 2023", 0, 0),
+        ("year(day) = 2023", 10 if plain_only else 0, 0),
         ("id BETWEEN 1999 AND 2000", 2, 2),
         ("id IN (5, 19000)", 2, 2),
         ("code IN ('c000005', 'c019000')", 2, 2),
-        ("id = 5 OR day = '2024-01-10'", 2, 2001),
+        ("id = 5 OR day = '2024-01-10'", 10 if plain_only else 2, 2001),
         ("id IS NULL", 0, 0),
         ("id % 2000 = 0", 10, 10),
     ]:

@@ -11,8 +11,11 @@ import pytest
 import odvs
 from odvs.sql.query import Input, Query
 from odvs_tests.logical_types import UUIDS, all_of, commit_chat, commit_typed, typed_table
+from odvs_tests.releases import is_before
 
-EXACT = ["id", "doc", "uid", "seen", "clock"]
+# The columns whose nanoseconds the installed DuckDB has no type for.
+TOO_FINE = [n for n, since in {"clock": "1.5", "sent": "2"}.items() if is_before("duckdb", since)]
+EXACT = [name for name in ("id", "doc", "uid", "seen", "clock") if name not in TOO_FINE]
 
 
 def values(store, query):
@@ -44,15 +47,15 @@ def test_results_show_json_as_values(store, cli):
 
 
 def test_values_pass_through_exactly(store, cli):
-    commit_typed(store)
-    given = typed_table()
+    given = typed_table().drop_columns(TOO_FINE)
+    commit_typed(store, given)
 
     store.sql("FROM typed").export("out.parquet")
 
     for found in (store.sql("FROM typed").to_arrow(), pq.read_table("out.parquet")):
         assert found.select(EXACT).equals(given.select(EXACT))
         assert found["wait"].to_pylist() == given["wait"].to_pylist()
-        for name in ("took", "sent"):
+        for name in {"took", "sent"}.difference(TOO_FINE):
             assert found[name].cast(pa.int64()).equals(given[name].cast(pa.int64()))
     shown = cli("sql", "SELECT uid, wait FROM typed").out
     assert UUIDS[1] in shown
@@ -82,8 +85,32 @@ def test_values_pass_through_exactly(store, cli):
 )
 def test_filters_find_their_rows_among_files_of_one_row(store, where, ids):
     commit_typed(store, partition_columns=["id"])
+    query = f"SELECT id FROM typed WHERE {where} ORDER BY id"
 
-    assert values(store, f"SELECT id FROM typed WHERE {where} ORDER BY id") == [[n] for n in ids]
+    if (name := where.split()[0]) in TOO_FINE:
+        with pytest.raises(odvs.InputError, match=f'"{name}" has nanoseconds'):
+            values(store, query)
+    else:
+        assert values(store, query) == [[n] for n in ids]
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_nan_is_greater_than_any_number_and_the_zeros_are_equal(store, declared):
+    floats = [float("nan"), -0.0, 7.0]
+    store.dataset("t").commit(pa.table({"id": [1, 2, 3], "f": floats}))
+    store.dataset("u").commit(pa.table({"id": [1, 2, 3], "s": [{"f": f} for f in floats]}))
+    sql = """
+        SELECT (SELECT list(id) FROM t WHERE f > 5) AS above,
+            (SELECT list(id) FROM u WHERE s.f > 5) AS inside,
+            (SELECT list(id) FROM t WHERE f IN (0, 3, 8)) AS zero,
+            (SELECT count(*) FROM t JOIN t AS other USING (f)) AS joined
+    """
+
+    inputs = {name: Input(name) for name in "tu"}
+    store.dataset("d").commit(Query(sql, inputs) if declared else store.sql(sql))
+
+    expected = {"above": [1, 3], "inside": [1, 3], "zero": [2], "joined": 3}
+    assert store.read("d").to_arrow().to_pylist() == [expected]
 
 
 def test_nanoseconds_that_are_whole_microseconds_are_intervals(store):
@@ -130,7 +157,7 @@ def test_a_derived_dataset_keeps_the_types(store, declared):
 
 @pytest.mark.parametrize("name", ["typed", "chat"])
 def test_a_dataset_that_takes_its_own_rows_from_a_query_is_unchanged(store, name):
-    commit_typed(store, typed_table().drop_columns(["took", "wait"]))
+    commit_typed(store, typed_table().drop_columns(["took", "wait", *TOO_FINE]))
     commit_chat(store)
     before = all_of(store, name)
 

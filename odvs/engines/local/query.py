@@ -12,11 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from odvs.columnar.casting import conform
 from odvs.columnar.indices import Indices
 from odvs.columnar.rows import BLOCK_ROWS, Rows
 from odvs.columnar.sql import CONFIG
-from odvs.columnar.sql_types import identifier, input_type, typed_result
+from odvs.columnar.sql_types import as_input, identifier, input_type, typed_result
 from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError, OdvsError, StorageError, storage_errors
 from odvs.storage.metadata.schemas import Column
@@ -29,13 +28,17 @@ if TYPE_CHECKING:
 
 _MIN_ROWS = 1 << 10
 _GROWTH = 16
+_PLAIN_TYPES = (
+    *(pa.bool_(), pa.int32(), pa.int64(), pa.string(), pa.binary()),
+    *(pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")),
+)
 
 
-class _Scannable:
+class _Scannable(ds.Dataset):
     """A table in a form that DuckDB can scan more than once, which one stream would not allow."""
 
     def __init__(self, rows: Rows) -> None:
-        self._rows = rows
+        self._rows = rows = rows.rename(distinct_names(rows.names))
         self._schema = pa.schema(
             (field.name, input_type(field.type, rows.arrays(at)))
             for at, field in enumerate(rows.schema)
@@ -43,16 +46,28 @@ class _Scannable:
         # DuckDB keeps only the text of an error that a stream raises.
         self.failure: BaseException | None = None
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        stream = pa.RecordBatchReader.from_batches(self._schema, self._batches())
-        return stream.__arrow_c_stream__(requested_schema)
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns, under the names and types in which DuckDB sees them."""
+        return self._schema
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
+    def scanner(
+        self, columns: Sequence[str] | None = None, filter: pc.Expression | None = None
+    ) -> "_Scan":
+        """Start a scan of these columns, in the rows that pass the filter."""
+        wanted = pa.schema(self._schema if columns is None else map(self._schema.field, columns))
+        return _Scan(pa.RecordBatchReader.from_batches(wanted, self._batches(wanted.names, filter)))
+
+    def _batches(self, names: list[str], where: pc.Expression | None) -> Iterator[pa.RecordBatch]:
         """Yield the rows in DuckDB's types, and keep in `failure` any error of reading them."""
         try:
-            for span in self._rows.spans():
-                columns = map(conform, self._rows.block(*span).columns, self._schema.types)
-                yield pa.record_batch(list(columns), schema=self._schema)
+            rows = self._rows.select(names) if where is None else self._rows
+            schema = pa.schema(map(self._schema.field, rows.names))
+            for span in rows.spans():
+                columns = map(as_input, rows.block(*span).columns, schema)
+                table = pa.table(list(columns), schema=schema)
+                table = table if where is None else table.filter(where)
+                yield from (batch for batch in table.select(names).to_batches() if batch.num_rows)
         except (OdvsError, OSError) as error:
             self.failure = error
             raise
@@ -122,7 +137,7 @@ def run_query(
     try:
         with duckdb.connect(config=CONFIG | limits) as connection:
             for name, table in scanned.items():
-                connection.register(name, table)
+                connection.register(name, _with_exact_filters(table, connection))
             for (schema, view), name in (views or {}).items():
                 connection.execute(
                     f"CREATE SCHEMA IF NOT EXISTS {identifier(schema)}; "
@@ -186,6 +201,10 @@ class SnapshotTable(ds.Dataset):
         batches = self._reported(self._batches(names, filter))
         return _Scan(pa.RecordBatchReader.from_batches(self._schema_of(names), batches))
 
+    def plain_columns(self) -> set[str]:
+        """Name the columns whose values Arrow and every DuckDB compare alike."""
+        return {name for name, column in self._columns.items() if column.type in _PLAIN_TYPES}
+
     @cached_property
     def _reader(self) -> SnapshotReader:
         return SnapshotReader(self._snapshot, self._workspace)
@@ -218,7 +237,7 @@ class SnapshotTable(ds.Dataset):
         schema = self._schema_of(list(dict.fromkeys([*names, *tested])))
 
         def passing(block: pa.RecordBatch, _: int) -> list[pa.RecordBatch]:
-            table = pa.table(list(map(conform, block.columns, schema.types)), schema=schema)
+            table = pa.table(list(map(as_input, block.columns, schema)), schema=schema)
             table = table if where is None else table.filter(where)
             return list(table.select(names).to_batches())
 
@@ -244,6 +263,24 @@ class SnapshotTable(ds.Dataset):
         except pa.ArrowInvalid:
             return False
         return True
+
+
+def _with_exact_filters(
+    table: _Scannable | SnapshotTable, connection: "duckdb.DuckDBPyConnection"
+) -> object:
+    """Keep DuckDB from handing the table a filter that Arrow would judge differently.
+
+    DuckDB 2 sees to that itself. DuckDB 1 would leave `x > 5` to Arrow, for which NaN fails it. It
+    hands over no filter on an expression, so a column becomes one unless its filters are safe.
+    """
+    import duckdb
+
+    if not duckdb.__version__.startswith("1."):
+        return table
+    safe = table.plain_columns() if isinstance(table, SnapshotTable) else set()
+    forms = ("{0}" if name in safe else "coalesce({0}, {0}) AS {0}" for name in table.schema.names)
+    columns = map(str.format, forms, map(identifier, table.schema.names))
+    return connection.from_arrow(table).project(", ".join(columns))
 
 
 def _stretches(reader: SnapshotReader, addresses: Indices) -> Iterator[Indices]:

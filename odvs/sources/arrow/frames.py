@@ -1,6 +1,7 @@
 """Getting an Arrow stream from a frame of any library without changing a value."""
 
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
@@ -13,7 +14,7 @@ from pyarrow import types
 from odvs.columnar.nested import child_fields, is_list, with_fields_replaced
 from odvs.columnar.sql_types import identifier, typed_result
 from odvs.columnar.text import AS_JSON, SPELLING
-from odvs.columnar.types import JSON, canonical, leaves
+from odvs.columnar.types import JSON, UUID, canonical, leaves
 from odvs.errors import InputError, OdvsError
 from odvs.names import listed, quoted
 from odvs.sources.arrow.hugging_face import from_dataset
@@ -217,6 +218,10 @@ def _to_arrow(name: Any, values: Any, known: pa.DataType | None) -> pa.Array | p
     of_objects = values.dtype == object
     if of_objects and known == JSON and (array := _as_json(values)) is not None:
         return array
+    if of_objects and _all_uuids(values):
+        # Arrow knows these objects only from release 24 on.
+        pairs = zip(values, values.isna(), strict=True)
+        return pa.array([None if missing else value.bytes for value, missing in pairs], UUID)
     try:
         # A map comes to pandas as a list of pairs, from which Arrow cannot tell it again.
         as_map = of_objects and known is not None and types.is_map(known)
@@ -229,6 +234,13 @@ def _to_arrow(name: Any, values: Any, known: pa.DataType | None) -> pa.Array | p
     if of_objects and (array := _as_json(values)) is not None:
         return array
     raise InputError(f"Column {quoted(name)} has no one type: {reason}", _CONVERT_REMEDY)
+
+
+def _all_uuids(values: Any) -> bool:
+    """Tell whether a pandas column of objects has some values, and all of them are UUIDs."""
+    if not any(isinstance(value, uuid.UUID) for value in values):
+        return False
+    return all(isinstance(value, uuid.UUID) for value in values.dropna())
 
 
 def _as_json(values: Any) -> pa.Array | None:

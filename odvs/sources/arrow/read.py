@@ -46,6 +46,12 @@ def reading_as(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if str(error).startswith("Expected all lists to be of size"):
+            raise InputError(
+                f"{path.name} has a null in a column of fixed-size lists, which pyarrow "
+                f"{pa.__version__} cannot read.",
+                "Upgrade to pyarrow 26.",
+            ) from error
         raise InputError(
             f"{path.name} cannot be read as {kind}: {str(error).strip()}",
             "Check that the file is complete, or name its format with --source-type.",
@@ -314,8 +320,17 @@ def _block_rows(rows: int, size: int) -> int:
 def _decoded_bytes(batch: pa.RecordBatch) -> int:
     """Estimate the size of a batch once its dictionaries are decoded."""
     return sum(
-        len(array) * array.dictionary.nbytes // max(len(array.dictionary), 1)
+        len(array) * _size(array.dictionary) // max(len(array.dictionary), 1)
         if pa.types.is_dictionary(array.type)
-        else array.nbytes
+        else _size(array)
         for array in batch.columns
     )
+
+
+def _size(array: pa.Array) -> int:
+    """Return the bytes of an array's values, or those of its buffers if Arrow cannot count them."""
+    try:
+        return int(array.nbytes)
+    except pa.ArrowTypeError:
+        # Before release 24 it cannot for views, in which Polars keeps text.
+        return int(array.get_total_buffer_size())

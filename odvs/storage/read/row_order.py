@@ -276,6 +276,8 @@ def _encode(layer: _Layer) -> pa.Buffer:
     table = pa.table(
         {"source": layer.source, "skip": (skip << 1) ^ (skip >> 63), "length": layer.length}
     )
+    # Long pages compress better. Only pyarrow 23 and later limit their rows, or know the option.
+    long_pages = {"max_rows_per_page": 1 << 20} if pa.cpp_version_info.major >= 23 else {}
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
@@ -284,9 +286,9 @@ def _encode(layer: _Layer) -> pa.Buffer:
         use_dictionary=False,
         column_encoding="BYTE_STREAM_SPLIT",
         data_page_size=8 << 20,
-        max_rows_per_page=1 << 20,
         write_statistics=False,
         store_schema=False,
+        **long_pages,
     ) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata({_FILES_KEY: json.dumps(list(layer.files.items()))})

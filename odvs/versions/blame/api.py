@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -163,9 +164,9 @@ def _typed(value: Any, column: Column) -> pa.Array:
     """Convert a key value that a user gave to an array of one, in its column's type."""
     kind = pa.string() if pa.types.is_null(column.type) else column.type
     try:
-        if isinstance(value, str):
+        if isinstance(value, str | UUID):
             blank = not value and kind != pa.string()
-            return from_text(pa.array([None if blank else value], pa.string()), kind)
+            return from_text(pa.array([None if blank else str(value)], pa.string()), kind)
         return retype(pa.array([value]), kind)
     except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
         raise InputError(

@@ -10,6 +10,7 @@ import pytest
 from odvs import InputError, steps
 from odvs.columnar.rows import BLOCK_BYTES, BLOCK_ROWS
 from odvs.sources.arrow.read import read_frame
+from odvs_tests.releases import is_before
 
 MOMENT = datetime(2024, 2, 29, 23, 59, 59, 123456)
 TEXT = ["é ", None, ""]
@@ -48,6 +49,11 @@ def test_every_arrow_type_that_goes_in_reads_back_equal(store, source):
         store.dataset("d").commit(table)
     else:
         pq.write_table(table, "in.parquet", row_group_size=2)
+        if is_before("pyarrow", "26"):
+            with pytest.raises(InputError, match="null in a column of fixed-size lists"):
+                store.ingest("in.parquet", "d", transform=False)
+            table = table.drop_columns(str(pa.list_(pa.int8(), 2)))
+            pq.write_table(table, "in.parquet", row_group_size=2)
         store.ingest("in.parquet", "d", transform=False)
     assert stored(store) == table.to_pydict()
 

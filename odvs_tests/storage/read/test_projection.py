@@ -10,6 +10,7 @@ from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.types import LongType, StringType
 
 import odvs
+from odvs_tests.releases import is_before
 from odvs_tests.stock_readers import assert_read_alike, stock_table
 from odvs_tests.storage.teams import add_file, metadata_of, rewrite_metadata, rows_of, team_table
 
@@ -131,7 +132,9 @@ def test_initial_defaults_are_read_compared_merged_and_rewritten(store):
 
 
 def test_int96_times_of_any_year(store, tmp_path):
-    times = [datetime(1, 1, 1), datetime(1969, 12, 31, 1, 2, 3, 4), datetime(9999, 12, 31), None]
+    # Before release 23, pyarrow writes a time before 1970 wrongly unless it is midnight.
+    clock = () if is_before("pyarrow", "23") else (1, 2, 3, 4)
+    times = [datetime(1, 1, 1), datetime(1969, 12, 31, *clock), datetime(9999, 12, 31, 1), None]
     rows = pa.table({"at": times, "inside": [{"at": at} for at in times]})
     table = team_table(store, rows.schema)
     add_file(table, tmp_path / "a.parquet", rows, use_deprecated_int96_timestamps=True)
