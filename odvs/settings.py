@@ -255,7 +255,7 @@ def load_settings(**overrides: Any) -> Settings:
         given.setdefault("aws_session_token", None)
     try:
         _check_env_file(Path(".env"))
-        settings = Settings(**given)
+        settings = Settings(**{_keyword_of(name): value for name, value in given.items()})
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(
@@ -268,6 +268,14 @@ def load_settings(**overrides: Any) -> Settings:
     if settings.env == "production":
         _refuse_default_secrets(settings)
     return settings
+
+
+def _keyword_of(field: str) -> str:
+    """Return the keyword of `Settings` with which a field's value outranks the environment.
+
+    An older pydantic-settings lets a field's own variable win over a keyword of the field's name.
+    """
+    return env_variables_of(field)[0] if Settings.model_fields[field].validation_alias else field
 
 
 def _check_env_file(path: Path) -> None:
