@@ -89,6 +89,11 @@ def test_a_backfill_is_run_again_on_a_branch_and_merged(dev, cli, monkeypatch, p
     sales = store.read("item_sales").to_pandas()
     assert (sales.tax == (sales.amount * 0.12).round(2)).all()
     assert len(store.log("orders")) == len(DAYS) == len(store.read("tax_due").to_arrow())
+    nodes = store.registry.lineage("tax_due").nodes
+    read = {
+        (n.details["table"], int(n.details["snapshot_id"])) for n in nodes if n.kind == "version"
+    }
+    assert read >= {(name, store.info(name).snapshot_id) for name in ("orders", "item_sales")}
 
     page.goto(server.address)
     page.get_by_role("link", name="Lineage").click()
@@ -99,8 +104,8 @@ def test_a_backfill_is_run_again_on_a_branch_and_merged(dev, cli, monkeypatch, p
     ]
     page.screenshot(path="/var/tmp/w/scratch/lead/graph.png")
     page.goto(f"{server.address}/assets/item_sales?view=partitions&partition={DAYS[1]}")
-    read = page.get_by_role("row").filter(has=page.get_by_text("snapshots_read", exact=True))
-    expect(read).to_contain_text(str(store.info("orders").snapshot_id))
+    shown = page.get_by_role("row").filter(has=page.get_by_text("snapshots_read", exact=True))
+    expect(shown).to_contain_text(str(store.info("orders").snapshot_id))
     page.screenshot(path="/var/tmp/w/scratch/lead/partition.png")
     page.goto(f"{server.address}/assets/orders?view=checks")
     expect(page.get_by_text("Rules: ").first).to_be_visible()
