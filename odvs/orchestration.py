@@ -31,6 +31,7 @@ from odvs.sources.locations.uris import public_uri
 from odvs.sql.query import Input, Query
 from odvs.storage.metadata.commit_metadata import KEEPING_ROWS
 from odvs.store import Store
+from odvs.versions.frame_types import as_frame
 from odvs.versions.timeline import Side, Timeline
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "Side",
     "Timeline",
     "Window",
+    "as_frame",
     "declaration_files",
     "declared_name",
     "entries",
