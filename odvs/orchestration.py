@@ -31,6 +31,9 @@ from odvs.sources.locations.uris import public_uri
 from odvs.sql.query import Input, Query
 from odvs.storage.metadata.commit_metadata import KEEPING_ROWS
 from odvs.store import Store
+from odvs.user_code.api import UserCode
+from odvs.user_code.schema import PanderaSchema
+from odvs.user_code.transform import PythonTransform
 from odvs.versions.frame_types import as_frame
 from odvs.versions.timeline import Side, Timeline
 
@@ -45,12 +48,15 @@ __all__ = [
     "Load",
     "LoadedFile",
     "Loads",
+    "PanderaSchema",
     "Publisher",
+    "PythonTransform",
     "Query",
     "Receipt",
     "Series",
     "Side",
     "Timeline",
+    "UserCode",
     "Window",
     "as_frame",
     "declaration_files",

@@ -96,6 +96,29 @@ class TransformReport(Result):
     details: dict[str, str | int] = {}
 
 
+class SourceColumn(Result):
+    """A column as a Python transform was given it. `type` is its Arrow type, serialized."""
+
+    name: str
+    label: str
+    type: str
+    spelling: str | None = None
+
+
+class PythonTransformReport(Result):
+    """The user's function that made a commit's rows, and the SHA-256 of its source.
+
+    The name is only a record, and is never imported.
+    """
+
+    function: str
+    sha256: str
+    rows_given: int
+    rows_returned: int
+    # The next source is read in these, since the dataset's columns are the function's.
+    source_columns: list[SourceColumn]
+
+
 class CodecResult(Result):
     """The size and speed of one compression codec on a sample of rows."""
 
@@ -158,13 +181,15 @@ class Derivation(Result):
 class Report(Result):
     """What an ingest read, cleaned, dropped and checked.
 
-    `rows_read` is the sum of `rows_kept` and the duplicate, empty and stale rows.
+    `rows_read` is the sum of `rows_kept` and the duplicate, empty and stale rows, unless a
+    Python transform has changed the number of rows.
     """
 
     sources: list[SourceFile]
     derivation: Derivation | None = None
     ingested_at: str
     transforms: list[TransformReport] = []
+    python_transform: PythonTransformReport | None = None
     # For each column, the cells that were read as null because of the word that they held.
     null_words: dict[str, int] = {}
     rows_read: int
@@ -220,7 +245,8 @@ class Provenance(Report):
 
     def to_record(self) -> dict[str, JsonValue]:
         """Return the JSON to store, without the optional parts that the commit lacks."""
-        absent = {name for name in ("engine", "description", "tags") if getattr(self, name) is None}
+        optional = ("engine", "description", "tags", "python_transform")
+        absent = {name for name in optional if getattr(self, name) is None}
         record = self.model_dump(mode="json", exclude={*absent, "lineage"})
         if self.lineage is not None:
             record["lineage"] = self.lineage.model_dump(exclude_none=True)

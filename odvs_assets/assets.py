@@ -16,8 +16,8 @@ from odvs_assets.markdown import as_markdown
 from odvs_assets.metadata import describe
 from odvs_assets.ops import FORCE, RETRIES, IngestOps, history_of
 from odvs_assets.reporting import as_failure
+from odvs_assets.resource_keys import open_store
 from odvs_assets.staging import LoadRequest, Staged
-from odvs_resources import IcebergCatalog, ObjectStore
 
 
 class PartitionConfig(dg.Config):
@@ -76,9 +76,11 @@ def dataset_assets(node: DatasetNode, ops: IngestOps) -> list[dg.AssetSpec | dg.
         "tags": {name: value for name, _, value in tags},
         "kinds": {"iceberg", "duckdb"} if declaration.sql else {"iceberg"},
     }
-    if declaration.sql:
-        attributes["code_version"] = hashlib.sha256(declaration.sql.encode()).hexdigest()[:16]
-        attributes["metadata"] = {"sql": dg.MetadataValue.text(declaration.sql)}
+    function = node.user_code.transform
+    if code := (declaration.sql or "") + (function.sha256 if function else ""):
+        attributes["code_version"] = hashlib.sha256(code.encode()).hexdigest()[:16]
+        shown = {"sql": declaration.sql, "python_transform": function and function.name}
+        attributes["metadata"] = {n: dg.MetadataValue.text(v) for n, v in shown.items() if v}
     dataset = dataset.map_asset_specs(lambda spec: spec.replace_attributes(**attributes))
     return [_source(node), dataset] if has_source else [dataset]
 
@@ -106,17 +108,17 @@ def _ingest_op(node: DatasetNode, ops: IngestOps, upstream: list[str]) -> dg.OpD
         name=f"ingest_{node.identifier}",
         description="Run the query." if node.inputs else "Read the partition's files.",
         ins={name: dg.In(dg.Nothing) for name in upstream},
+        out=ops.plan_out(),
+        required_resource_keys=ops.keys.of_store,
         retry_policy=RETRIES,
         pool=pool_of(node),
     )
     def ingest(
         context: dg.OpExecutionContext,
         config: PartitionConfig,
-        catalog: IcebergCatalog,
-        object_store: ObjectStore,
     ) -> Staged:
         with as_failure(context):
-            store = catalog.open(object_store)
+            store = open_store(context)
             partition = _partition(context) if node.partitions_def else None
             request = LoadRequest(node.table, partition, config.source, config.files, config.force)
             return ops.ingest(context, store, request)
@@ -138,16 +140,15 @@ def _commit_op(node: DatasetNode, ops: IngestOps) -> dg.OpDefinition:
         name=f"commit_{node.identifier}",
         description="Commit the rows.",
         out=dg.Out(dg.Nothing),
+        required_resource_keys=ops.keys.of_store,
         retry_policy=RETRIES,
     )
     def commit(
         context: dg.OpExecutionContext,
-        catalog: IcebergCatalog,
-        object_store: ObjectStore,
         staged: Staged,
     ) -> dg.Output[None]:
         with as_failure(context):
-            store = catalog.open(object_store)
+            store = open_store(context)
             staged, result = ops.commit(context, store, staged)
             snapshot = result.snapshot_id if result else staged.existing
             history, window = history_of(store, staged), node.window(staged.partition)
@@ -162,7 +163,7 @@ def _commit_op(node: DatasetNode, ops: IngestOps) -> dg.OpDefinition:
 def _mapping(node: DatasetNode, edge: InputEdge) -> dg.PartitionMapping | None:
     """Tell Dagster which partitions of an input a partition reads. None leaves its default."""
     own, theirs = node.declaration.partitions, edge.node.declaration.partitions
-    if edge.rows == "version" or edge.node.partitions_def is None:
+    if edge.rows == "version" or not (edge.node.partitions_def or edge.node.own_asset):
         return None
     if own and theirs and (edge.column, own.timezone) == (theirs.column, theirs.timezone):
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):

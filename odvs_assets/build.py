@@ -1,6 +1,6 @@
 """Building Dagster's Definitions from declarations and saved pipelines."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
@@ -18,6 +18,7 @@ from odvs_assets.ops import IngestOps
 from odvs_assets.pipelines.assets import pipeline_assets
 from odvs_assets.pipelines.runs import run_pipeline
 from odvs_assets.pipelines.sensor import pipelines_sensor
+from odvs_assets.resource_keys import PLAIN_KEYS, ResourceKeys
 from odvs_assets.schedules import dataset_schedule
 from odvs_assets.sensors.arrivals import arrivals_sensor
 from odvs_assets.sensors.commits import commits_sensor
@@ -54,21 +55,12 @@ def build_definitions(
         m for m in mistakes_of(n.declaration for n in nodes.values()) if m not in mistakes
     ]:
         raise DeclarationError(unknown)
-    ops = IngestOps(nodes)
-    runnable = [node for node in nodes.values() if not node.declaration.external]
-    datasets = dg.Definitions(
-        assets=[a for n in nodes.values() if not n.published for a in dataset_assets(n, ops)],
-        jobs=[version_dataset(ops), *map(_job, runnable)],
-        sensors=[
-            commits_sensor(nodes, all_datasets),
-            *lineage_sensors(nodes),
-            *(arrivals_sensor(node) for node in runnable if _has_arrivals(node)),
-            *(inputs_sensor(node) for node in runnable if node.inputs),
-        ],
-        schedules=[
-            dataset_schedule(node, cron) for node in runnable if (cron := node.declaration.schedule)
-        ],
-        resources=_resources(declarations, catalog or IcebergCatalog(), object_store, spark),
+    builder = DefinitionsBuilder(nodes, PLAIN_KEYS)
+    resources = store_resources(declarations, PLAIN_KEYS, catalog, object_store, spark)
+    datasets = dg.Definitions.merge(
+        builder.shared(all_datasets),
+        builder.of_datasets(nodes),
+        dg.Definitions(resources=resources),
     )
     of_pipelines = dg.Definitions(
         assets=[pipeline_assets(pipeline) for pipeline in sound],
@@ -78,21 +70,57 @@ def build_definitions(
     return dg.Definitions.merge(datasets, of_pipelines, problem_definitions([*mistakes, *more]))
 
 
-def _resources(
-    declarations: list[Declaration],
-    catalog: IcebergCatalog,
+class DefinitionsBuilder:
+    """Builds the definitions of one code location's datasets, which share their ops."""
+
+    def __init__(self, nodes: Mapping[str, DatasetNode], keys: ResourceKeys) -> None:
+        self.nodes, self._keys, self._ops = nodes, keys, IngestOps(nodes, keys)
+
+    def shared(self, all_datasets: bool = False) -> dg.Definitions:
+        """Build the job and the sensors that a code location has once, for all its datasets."""
+        nodes, keys = self.nodes, self._keys
+        return dg.Definitions(
+            jobs=[version_dataset(self._ops)],
+            sensors=[commits_sensor(nodes, all_datasets, keys), *lineage_sensors(nodes, keys)],
+        )
+
+    def of_datasets(self, tables: Iterable[str]) -> dg.Definitions:
+        """Build the assets, checks, jobs, sensors and schedules of these datasets."""
+        nodes, keys = [self.nodes[table] for table in tables], self._keys
+        ours = [node for node in nodes if not (node.published or node.own_asset)]
+        runnable = [node for node in nodes if not node.declaration.external]
+        return dg.Definitions(
+            assets=[asset for node in ours for asset in dataset_assets(node, self._ops)],
+            jobs=list(map(_job, runnable)),
+            sensors=[
+                *(arrivals_sensor(node, keys) for node in runnable if _has_arrivals(node)),
+                *(inputs_sensor(node, keys) for node in runnable if node.inputs),
+            ],
+            schedules=[
+                dataset_schedule(node, cron, keys)
+                for node in runnable
+                if (cron := node.declaration.schedule)
+            ],
+        )
+
+
+def store_resources(
+    declarations: Iterable[Declaration],
+    keys: ResourceKeys,
+    catalog: IcebergCatalog | None,
     object_store: ObjectStore | None,
     spark: "Spark | None",
 ) -> dict[str, Any]:
     """Assemble the resources, with Spark if it is given or a declaration needs it."""
-    resources = {"catalog": catalog, "object_store": object_store or ObjectStore()}
+    catalog = catalog or IcebergCatalog()
+    resources = {keys.catalog: catalog, keys.object_store: object_store or ObjectStore()}
     given = spark or catalog.spark
     if given is None and any(declaration.engine == "spark" for declaration in declarations):
         given = odvs_resources.Spark()
     if given is None:
         return resources
     fields: Any = {name: getattr(catalog, name) for name in catalog.model_fields_set}
-    return resources | {"catalog": type(catalog)(**fields | {"spark": given}), "spark": given}
+    return resources | {keys.catalog: type(catalog)(**fields | {"spark": given}), keys.spark: given}
 
 
 def _mentioned(pipelines: list[Pipeline], declarations: list[Declaration]) -> list[Declaration]:

@@ -7,8 +7,8 @@ from odvs_assets import outside_commits
 from odvs_assets.declarations.options import CommitFields, fields_for
 from odvs_assets.ops import FORCE, RETRIES, IngestOps, history_of
 from odvs_assets.reporting import as_failure
+from odvs_assets.resource_keys import open_store
 from odvs_assets.staging import LoadRequest, Staged
-from odvs_resources import IcebergCatalog, ObjectStore
 
 _RunFields = create_model(
     "_RunFields", __base__=CommitFields, **fields_for(["description", "tags", "dry_run"])
@@ -27,30 +27,33 @@ class VersionConfig(dg.Config, _RunFields):
 def version_dataset(ops: IngestOps) -> dg.JobDefinition:
     """Build the job that commits any source as a version of any dataset."""
 
-    @dg.op(name="odvs_read", description="Read the source.", retry_policy=RETRIES)
+    @dg.op(
+        name="odvs_read",
+        description="Read the source.",
+        out=ops.plan_out(),
+        required_resource_keys=ops.keys.of_store,
+        retry_policy=RETRIES,
+    )
     def ingest(
         context: dg.OpExecutionContext,
         config: VersionConfig,
-        catalog: IcebergCatalog,
-        object_store: ObjectStore,
     ) -> Staged:
         with as_failure(context):
-            return ops.ingest(context, catalog.open(object_store), _request(config))
+            return ops.ingest(context, open_store(context), _request(config))
 
     @dg.op(
         name="odvs_commit_version",
         description="Commit the version.",
         out=dg.Out(dg.Nothing),
+        required_resource_keys=ops.keys.of_store,
         retry_policy=RETRIES,
     )
     def commit(
         context: dg.OpExecutionContext,
-        catalog: IcebergCatalog,
-        object_store: ObjectStore,
         staged: Staged,
     ) -> None:
         with as_failure(context):
-            store = catalog.open(object_store)
+            store = open_store(context)
             staged, result = ops.commit(context, store, staged)
             snapshot = result.snapshot_id if result else staged.existing
             if snapshot is None or staged.options.get("dry_run"):

@@ -22,9 +22,9 @@ from odvs_assets.lineage.in_ops import commit_run, report_commit
 from odvs_assets.loads.plans import RunLaunch, base_of, node_of, plan
 from odvs_assets.loads.receipts import receipt_after_load, receipt_key
 from odvs_assets.reporting import as_failure, log_result
+from odvs_assets.resource_keys import ResourceKeys, open_store
 from odvs_assets.sensors.launching import WORK_TAG
 from odvs_assets.staging import LoadRequest, Staged, discard, remove_old_staging, stage, staged_rows
-from odvs_resources import IcebergCatalog, ObjectStore
 
 Context = dg.OpExecutionContext
 
@@ -42,13 +42,17 @@ class _OutdatedError(Exception):
 class IngestOps:
     """The ops that the datasets of one code location share."""
 
-    def __init__(self, nodes: Mapping[str, DatasetNode]) -> None:
-        self._nodes = nodes
+    def __init__(self, nodes: Mapping[str, DatasetNode], keys: ResourceKeys) -> None:
+        self._nodes, self.keys = nodes, keys
         self.transform = self._op(steps.transform, "Clean the rows, and name and type the columns.")
         self.dedup = self._op(steps.dedup, "Drop repeated rows, and hold each key to one row.")
         self.validate = self._op(steps.validate, _VALIDATES)
         self.benchmark = self._op(steps.benchmark, "Compare the codecs on a sample.")
         self.check_contract = self._contract_op()
+
+    def plan_out(self) -> dg.Out:
+        """Declare the output by which an op passes its plan to the next."""
+        return dg.Out(Staged, io_manager_key=self.keys.plans)
 
     def node(self, staged: Staged) -> DatasetNode:
         """Find the node of the dataset that a plan is for."""
@@ -63,7 +67,9 @@ class IngestOps:
             return staged
         with _recording_refusals(store, staged):
             remove_old_staging(store)
-            batch = steps.ingest(staged.job(store, context.run.run_id), run)
+            batch = steps.ingest(
+                staged.job(store, context.run.run_id, self.node(staged).user_code), run
+            )
             context.add_output_metadata({"rows": batch.report.rows_read})
             return stage(store, staged, batch)
 
@@ -96,7 +102,9 @@ class IngestOps:
             return None
         with (
             _recording_refusals(store, staged),
-            staged_rows(store, staged, context.run.run_id, run) as work,
+            staged_rows(
+                store, staged, context.run.run_id, run, self.node(staged).user_code
+            ) as work,
         ):
             result = steps.commit(*work, run, check)
         report_commit(context, result)
@@ -137,7 +145,9 @@ class IngestOps:
             return done, history_of(store, staged).provenance(staged.existing)
         with (
             _recording_refusals(store, staged),
-            staged_rows(store, staged, context.run.run_id, run) as work,
+            staged_rows(
+                store, staged, context.run.run_id, run, self.node(staged).user_code
+            ) as work,
         ):
             batch = step(*work, run)
             return stage(store, done, batch), batch.report.to_dict()
@@ -145,12 +155,16 @@ class IngestOps:
     def _op(self, step: steps.Step, does: str) -> dg.OpDefinition:
         """Wrap a step of ingest as an op, with `does` as its description."""
 
-        @dg.op(name=f"odvs_{step.__name__}", description=does, retry_policy=RETRIES)
-        def run(
-            context: Context, catalog: IcebergCatalog, object_store: ObjectStore, staged: Staged
-        ) -> Staged:
+        @dg.op(
+            name=f"odvs_{step.__name__}",
+            description=does,
+            out=self.plan_out(),
+            required_resource_keys=self.keys.of_store,
+            retry_policy=RETRIES,
+        )
+        def run(context: Context, staged: Staged) -> Staged:
             with as_failure(context):
-                staged, report = self._step(context, catalog.open(object_store), staged, step)
+                staged, report = self._step(context, open_store(context), staged, step)
             context.add_output_metadata({"rows": report.get("rows_kept")})
             return staged
 
@@ -162,14 +176,13 @@ class IngestOps:
         @dg.op(
             name="odvs_check_contract",
             description=_VALIDATES,
-            out={"result": dg.Out(Staged), CONTRACT: dg.Out(None)},
+            out={"result": self.plan_out(), CONTRACT: dg.Out(None)},
+            required_resource_keys=self.keys.of_store,
             retry_policy=RETRIES,
         )
-        def check_contract(
-            context: Context, catalog: IcebergCatalog, object_store: ObjectStore, staged: Staged
-        ) -> Iterator[Any]:
+        def check_contract(context: Context, staged: Staged) -> Iterator[Any]:
             with as_failure(context):
-                store = catalog.open(object_store)
+                store = open_store(context)
                 try:
                     staged, report = self._step(context, store, staged, steps.validate)
                 except odvs.ContractError as error:

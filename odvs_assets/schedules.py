@@ -9,10 +9,10 @@ from odvs.io.cron import Cron
 from odvs_assets import outside_commits
 from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.loads.plans import series_of
-from odvs_resources import IcebergCatalog, ObjectStore
+from odvs_assets.resource_keys import ResourceKeys, open_store
 
 
-def dataset_schedule(node: DatasetNode, cron: str) -> dg.ScheduleDefinition:
+def dataset_schedule(node: DatasetNode, cron: str, keys: ResourceKeys) -> dg.ScheduleDefinition:
     """Make the schedule that runs the dataset's partition that is due, at the times of `cron`."""
     windows, expressions = node.declaration.partitions, Cron(cron).expressions
 
@@ -21,15 +21,14 @@ def dataset_schedule(node: DatasetNode, cron: str) -> dg.ScheduleDefinition:
         name=f"{node.identifier}_schedule",
         job_name=node.job_name,
         execution_timezone=windows.timezone if windows else "UTC",
+        required_resource_keys=keys.of_store,
         default_status=dg.DefaultScheduleStatus.RUNNING,
     )
-    def schedule(
-        context: dg.ScheduleEvaluationContext, catalog: IcebergCatalog, object_store: ObjectStore
-    ) -> dg.RunRequest | dg.SkipReason:
+    def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Run the dataset: its last complete window, its newest delivery, or the whole of it."""
         if node.partitions_def is None:
             return dg.RunRequest()
-        partition = _due(catalog.open(object_store), node, context.scheduled_execution_time)
+        partition = _due(open_store(context), node, context.scheduled_execution_time)
         if partition is None:
             return dg.SkipReason("No partition is due.")
         outside_commits.add_partition(context.instance, node, partition)

@@ -11,7 +11,7 @@ from typing import Any
 
 import odvs
 from odvs import steps
-from odvs.orchestration import Query, Receipt, lasting_uri, lineage
+from odvs.orchestration import Query, Receipt, UserCode, lasting_uri, lineage
 from odvs_assets.loads.guards import LossGuard
 from odvs_assets.loads.ledger import SuspectFiles
 
@@ -69,10 +69,11 @@ class Staged:
         """The stamp of each listed file that is read, by its URI."""
         return self.suspect_files.read if self.suspect_files else {}
 
-    def job(self, store: odvs.Store, run_id: str) -> steps.Job:
-        """Make the ingest job that carries out this plan."""
+    def job(self, store: odvs.Store, run_id: str, code: UserCode | None = None) -> steps.Job:
+        """Make the ingest job that carries out this plan, with the declaration's `code`."""
         options: dict[str, Any] = {**self.options, "run_id": run_id}
-        return store.dataset(self.dataset).job(self.source, **options)
+        job = store.dataset(self.dataset).job(self.source, **options)
+        return code.attach(job) if code else job
 
 
 def stage(store: odvs.Store, staged: Staged, batch: steps.Batch) -> Staged:
@@ -88,7 +89,11 @@ def stage(store: odvs.Store, staged: Staged, batch: steps.Batch) -> Staged:
 
 @contextmanager
 def staged_rows(
-    store: odvs.Store, staged: Staged, run_id: str, run: lineage.Run | None = None
+    store: odvs.Store,
+    staged: Staged,
+    run_id: str,
+    run: lineage.Run | None = None,
+    code: UserCode | None = None,
 ) -> Iterator[tuple[steps.Job, steps.Batch]]:
     """Yield a plan's ingest job and its staged rows, and remove their files afterwards.
 
@@ -96,7 +101,7 @@ def staged_rows(
     """
     folder = _root(store) / staged.folder
     try:
-        job = staged.job(store, run_id)
+        job = staged.job(store, run_id, code)
         batch = None
         # Rows on Spark are out of reach of an op that has a process of its own.
         with suppress(odvs.NotFoundError):

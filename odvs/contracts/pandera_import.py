@@ -16,11 +16,11 @@ try:
     import pandera.pandas as pandera
     from pandera.backends.pandas import builtin_checks  # noqa: F401
     from pandera.config import ValidationDepth, config_context
-    from pandera.errors import SchemaErrors
+    from pandera.errors import SchemaErrors, SchemaWarning
 finally:
     for _name in _HIDDEN:
         del sys.modules[_name]
     for _name in _UNSET:
         os.environ.pop(_name, None)
 
-__all__ = ["SchemaErrors", "ValidationDepth", "config_context", "pandera"]
+__all__ = ["SchemaErrors", "SchemaWarning", "ValidationDepth", "config_context", "pandera"]

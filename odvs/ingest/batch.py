@@ -26,6 +26,7 @@ from odvs.storage.metadata.schemas import Column, constant
 # the token to find it by, in a file of this name.
 _TOKEN_FILE = "on-spark"
 _held: dict[str, "Batch"] = {}
+_FIRST_MADE = -(1 << 62)
 
 
 class _SavedFields(BaseModel, defer_build=True):
@@ -54,7 +55,7 @@ class Batch:
     rules: DatasetConfig
     # Where in its file each row that was read stands, for messages.
     places: RowPositions
-    # Each row's number among the rows read.
+    # Each row's number among the rows read, or one from `made_rows`.
     source_rows: Indices
     # The job's `basis` at the time of reading. If that has changed, the batch is outdated.
     basis: str
@@ -69,7 +70,9 @@ class Batch:
 
     def place_of(self, row: int) -> str:
         """Say where in the source a row came from, for a message."""
-        return self.places.describe(self.source_rows[row], self.report.sources)
+        if (number := self.source_rows[row]) < 0:
+            return f"row {number - _FIRST_MADE + 1:,} of the transform's result"
+        return self.places.describe(number, self.report.sources)
 
     @property
     def has_uneven_columns(self) -> bool:
@@ -159,6 +162,11 @@ class Batch:
             rows, places = Rows.open(path / "rows.arrow"), RowPositions(starts, numbers)
             texts = Rows.open(path / "texts.arrow") if (path / "texts.arrow").exists() else None
         return cls(rows=rows, places=places, source_rows=source_rows, texts=texts, **dict(saved))
+
+
+def made_rows(count: int) -> Indices:
+    """Number the rows of a Python transform's result, for those without a place in the source."""
+    return np.arange(_FIRST_MADE, _FIRST_MADE + count)
 
 
 def constant_pieces(rows: Rows, value: Any, kind: pa.DataType) -> list[Piece]:

@@ -46,12 +46,17 @@ def dedup(job: Job, batch: Batch) -> Batch:
     A column goes back to text if typing it made different rows or keys equal.
     """
     with job.step():
+        return without_repeats(job, *without_collisions(job, batch))
+
+
+def without_collisions(job: Job, batch: Batch) -> tuple[Batch, Repeats]:
+    """Put back to text the columns whose typing made different rows equal, and find the repeats."""
+    repeats = find_repeats(job, batch)
+    if warnings := resolve_collisions(job, batch, repeats.collisions(batch)):
+        rows, words = as_text(batch, warnings)
+        batch = reported_as_text(job, replace(batch, rows=rows), warnings, words)
         repeats = find_repeats(job, batch)
-        if warnings := resolve_collisions(job, batch, repeats.collisions(batch)):
-            rows, words = as_text(batch, warnings)
-            batch = reported_as_text(job, replace(batch, rows=rows), warnings, words)
-            repeats = find_repeats(job, batch)
-        return without_repeats(job, batch, repeats)
+    return batch, repeats
 
 
 def needs_dedup(job: Job, batch: Batch) -> bool:

@@ -6,22 +6,25 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Literal, NoReturn, TypeGuard
+from typing import TYPE_CHECKING, Literal, NoReturn, Protocol, TypeGuard
 
 from odvs.backend import Backend
 from odvs.columnar.workspace import Workspace
 from odvs.contracts.contract import load_contract
+from odvs.contracts.failing_rows import LocalFailingRows
 from odvs.errors import InputError, RejectedError, storage_errors
-from odvs.ingest.outline import CachedComparison
+from odvs.ingest.batch import Batch
+from odvs.ingest.outline import CachedComparison, Candidate
 from odvs.ingest.request import CommitOptions, IngestOptions, make_request
 from odvs.ingest.target import CommitTarget, find_target
 from odvs.names import quoted
-from odvs.provenance import Derivation
+from odvs.provenance import Derivation, Validation
 from odvs.sources.arrow.read import read_frame, read_result
 from odvs.sources.locations.uploads import Upload
 from odvs.sources.manifest import SourceRows
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
+from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Table
 
 if TYPE_CHECKING:
@@ -44,6 +47,15 @@ class Frame:
         """The rows and their derivation, from the one call of `make`."""
         # The result is cached, because a stream cannot be read again for a retry.
         return self.make()
+
+
+class BatchTransform(Protocol):
+    """The user's own transform, as the steps call it. odvs/user_code/ makes one."""
+
+    def source_columns(self, head: Head) -> list[Column]:
+        """Find the columns that the source had, which need not be the head's."""
+
+    def __call__(self, job: "Job", batch: Batch) -> Batch: ...
 
 
 def is_spark_frame(frame: object) -> TypeGuard["DataFrame"]:
@@ -92,6 +104,9 @@ class Job:
         self.engine: Literal["local", "spark"] = (
             "spark" if on_spark else self.request.engine or "local"
         )
+        # The user's own code. No option sets it, so no request and no stored rule can.
+        self.python_transform: BatchTransform | None = None
+        self.pandera_schema: Callable[[LocalFailingRows, Candidate], Validation] | None = None
         self.last_comparison: CachedComparison | None = None
         # The table as the commit left it.
         self.landed: Table | None = None
@@ -152,6 +167,15 @@ class Job:
         return self.target.head
 
     @property
+    def source_columns(self) -> list[Column]:
+        """The columns that the source's headers are matched to, and whose types it is read in.
+
+        They are the head's, unless a Python transform stands between the source and the dataset.
+        """
+        own = self.python_transform
+        return own.source_columns(self.head) if own else self.head.columns
+
+    @property
     def version_taken(self) -> bool:
         """Whether the version to be made exists already. It is then only compared with."""
         return self.target.taken
@@ -173,7 +197,8 @@ class Job:
 
         If it changes, the source must be read again.
         """
-        columns = [(c.name, c.label, str(c.type), c.spelling) for c in self.head.columns]
+        known = [*self.head.columns, *(self.source_columns if self.python_transform else ())]
+        columns = [(c.name, c.label, str(c.type), c.spelling) for c in known]
         return hashlib.sha256(
             repr((columns, self.rules, self.request.allow_breaking)).encode()
         ).hexdigest()

@@ -83,10 +83,10 @@ def _read_files(job: Job) -> tuple[SourceRows, list[SourceFile]]:
 
 def _stored_columns(job: Job) -> StoredColumns:
     """Collect what the readers may ask about the head: its columns, table notes and rows."""
-    sources = provenance_of(job.head.snapshot).sources
+    sources, columns = provenance_of(job.head.snapshot).sources, job.source_columns
     return StoredColumns(
-        names=[column.name for column in job.head.columns],
-        labels=[column.label for column in job.head.columns],
+        names=[column.name for column in columns],
+        labels=[column.label for column in columns],
         notes=[note for source in sources for note in source.notes],
         has_rows=partial(_head_has_rows, job),
     )

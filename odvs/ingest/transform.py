@@ -13,10 +13,11 @@ from odvs.ingest.batch import Batch
 from odvs.ingest.column_rules import bind_rules
 from odvs.ingest.column_types.assign import settle_types
 from odvs.ingest.column_types.plans import plan_columns
+from odvs.ingest.dedup import without_collisions
 from odvs.ingest.job import Job
 from odvs.ingest.window import Window
 from odvs.ingest.window_rules import refuse_rows_outside
-from odvs.names import listed
+from odvs.names import find_column, listed
 from odvs.provenance import TransformReport
 from odvs.schema.column_names import (
     check_units,
@@ -27,6 +28,7 @@ from odvs.schema.column_names import (
     unique_names,
 )
 from odvs.sources.locations.uris import Uri
+from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.read.snapshot_reader import SnapshotReader
 
@@ -45,7 +47,12 @@ TRANSFORMS = {
 def transform(job: Job, batch: Batch) -> Batch:
     """Name, clean and type the batch's columns on the local engine, and resolve its rules."""
     with job.step():
-        return finish_transform(job, clean_and_type(job, batch), refuse_rows_outside)
+        batch = clean_and_type(job, batch)
+        if job.python_transform:
+            batch = _as_dataset_columns(
+                job, job.python_transform(job, _keeping_spellings(job, batch))
+            )
+        return finish_transform(job, batch, refuse_rows_outside)
 
 
 def clean_and_type(job: Job, batch: Batch) -> Batch:
@@ -56,7 +63,7 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     is_file = job.frame is None
     clean = is_file and batch.rules.transform
     in_cells = _in_cells(batch)
-    as_stored = batch.labels == [column.name for column in job.head.columns]
+    as_stored = not job.python_transform and batch.labels == [c.name for c in job.head.columns]
     batch, matches = _name_columns(
         job, _warn_of_repeated_header(batch) if in_cells else batch, clean
     )
@@ -109,6 +116,29 @@ def finish_transform(
         batch = batch.with_warnings(f"The source has no rows, so {outcome}.")
     batch = _with_absent_columns(job, _remember_text_as_given(job, batch))
     return bind_rules(job, batch, check_window)
+
+
+def _keeping_spellings(job: Job, batch: Batch) -> Batch:
+    """Put back to text the columns whose typing would make different rows or keys equal.
+
+    That is the work of `dedup`, but after a Python transform the source's text is gone.
+    """
+    if batch.texts is None:
+        return batch
+    wanted = batch.rules.key if job.request.key is None else job.request.key
+    key = tuple(find_column(name, batch.rows.names, batch.labels) for name in wanted)
+    # The other rules name columns of the transform's result.
+    rules = DatasetConfig(key=() if None in key else key, formats=batch.rules.formats)
+    kept, _ = without_collisions(job, replace(batch, rules=rules))
+    return replace(kept, rules=batch.rules.model_copy(update={"formats": kept.rules.formats}))
+
+
+def _as_dataset_columns(job: Job, batch: Batch) -> Batch:
+    """Match the columns that a Python transform returned to the dataset's, and name them so."""
+    headers, names, columns = batch.labels, batch.rows.names, job.head.columns
+    matches = match_columns(headers, names, columns)
+    rows = batch.rows.rename(unique_names(headers, names, matches, columns))
+    return replace(batch, rows=rows, labels=column_labels(headers, matches))
 
 
 def _in_cells(batch: Batch) -> bool:
@@ -168,7 +198,7 @@ def _settle_despite_padding(
 
 def _name_columns(job: Job, batch: Batch, clean: bool) -> tuple[Batch, list[Column | None]]:
     """Turn the headers into distinct column names, and find the dataset's column for each."""
-    headers, columns = batch.labels, job.head.columns
+    headers, columns = batch.labels, job.source_columns
     plain = plain_names(headers, snake=clean)
     matches = match_columns(headers, plain, columns)
     if batch.headings:

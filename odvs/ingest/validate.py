@@ -5,9 +5,12 @@ from functools import partial
 
 from odvs.commit.gate import Verdict, check_rows, required_fields
 from odvs.contracts.constraints import ConstraintCheck
+from odvs.contracts.failing_rows import LocalFailingRows
+from odvs.contracts.results import ContractError
 from odvs.ingest.batch import Batch
 from odvs.ingest.engine import candidate_for, engine_of
 from odvs.ingest.job import Job
+from odvs.provenance import Validation
 from odvs.registry.constraints import Constraints
 from odvs.storage.write.refs import CommitConflictError
 
@@ -15,24 +18,41 @@ from odvs.storage.write.refs import CommitConflictError
 def validate(job: Job, batch: Batch) -> Batch:
     """Check the version that the batch would make against the dataset's contract and constraints.
 
-    The rows that stay from the head are checked too. Raises ContractError if a rule fails, and
-    RejectedError for a null in a required field.
+    The rows that stay from the head are checked too, also by the job's pandera schema. Raises
+    ContractError if a rule fails, and RejectedError for a null in a required field.
     """
     check = _constraint_check(job)
     stamp = _stamp(job, check)
     has_required = bool(required_fields(job.head, job.head.columns)) and not job.version_taken
-    if (
-        not (batch.rules.contract is not None or check or has_required)
-        or batch.validated_on == stamp
-    ):
+    has_rules = batch.rules.contract is not None or check or has_required or job.pandera_schema
+    if not has_rules or batch.validated_on == stamp:
         return batch
     with job.step():
         candidate = candidate_for(job, batch)
         failing_rows = engine_of(job).failing_rows(job, batch, candidate)
         columns = candidate.evolution.columns
         required = required_fields(job.head, columns) if has_required else ()
-        verdict = check_rows(failing_rows, columns, required, batch.rules.contract, check)
-    return replace(batch, validated_on=stamp).with_report(validation=verdict.validation)
+        own = None
+        if job.pandera_schema:
+            assert isinstance(failing_rows, LocalFailingRows), "Spark takes no pandera schema"
+            own = job.pandera_schema(failing_rows, candidate)
+        try:
+            verdict = check_rows(failing_rows, columns, required, batch.rules.contract, check)
+        except ContractError as error:
+            if own and own.failures:
+                raise ContractError(_joined(own, error.validation)) from None
+            raise
+        validation = _joined(own, verdict.validation) if own else verdict.validation
+        if validation and own and own.errors:
+            raise ContractError(validation)
+    return replace(batch, validated_on=stamp).with_report(validation=validation)
+
+
+def _joined(own: Validation, other: Validation | None) -> Validation:
+    """Add the outcome of the pandera schema to that of the contract and constraints, if any."""
+    if other is None:
+        return own
+    return Validation(rules=other.rules + own.rules, failures=[*other.failures, *own.failures])
 
 
 def verdict_on(job: Job, batch: Batch) -> Verdict:

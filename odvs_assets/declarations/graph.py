@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError
 from typing import Any, Literal
 
 import dagster as dg
 
-from odvs.orchestration import DependencyGraph, Publisher, Window
+from odvs.orchestration import DependencyGraph, Publisher, UserCode, Window
 from odvs_assets.declarations.errors import DeclarationError, FieldError
 from odvs_assets.declarations.model import Declaration
 from odvs_assets.declarations.parts import InputRows
@@ -38,6 +38,9 @@ class DatasetNode:
     inputs: tuple[InputEdge, ...] = ()
     # Whether a pipeline publishes it. It then has no partitions, and the pipeline is its asset.
     published: bool = False
+    # The key of the team's own asset that writes it, if any. No other asset then stands for it.
+    own_asset: dg.AssetKey | None = None
+    user_code: UserCode = field(default_factory=UserCode)
 
     @classmethod
     def external(cls, name: str) -> "DatasetNode":
@@ -52,7 +55,7 @@ class DatasetNode:
     @property
     def key(self) -> dg.AssetKey:
         """The key of the dataset's asset."""
-        return dg.AssetKey([self.table])
+        return self.own_asset or dg.AssetKey([self.table])
 
     @property
     def source_key(self) -> dg.AssetKey:
@@ -94,7 +97,7 @@ class DatasetNode:
     @cached_property
     def deliveries_def(self) -> dg.DynamicPartitionsDefinition | None:
         """Dagster's partitions, one for each delivery, or None if the dataset has no deliveries."""
-        if self.calendar or self.published or (self.inputs and not self.follows):
+        if self.calendar or self.published or self.own_asset or (self.inputs and not self.follows):
             return None
         return dg.DynamicPartitionsDefinition(name=f"odvs_{self.root.identifier}")
 
@@ -136,18 +139,19 @@ def resolve_graph(
     """Link declarations to their inputs, and return the nodes by stored name, inputs first.
 
     An input that nobody declares is an external dataset. A declaration that does not fit among the
-    others gives way to a stand-in with its mistakes.
+    others, or whose Python code cannot be imported, gives way to a stand-in with its mistakes.
     """
     declared: dict[str, Declaration] = {}
     for d in sorted(declarations, key=lambda d: d.name_is_guessed):
         if (first := declared.setdefault(d.table, d)) is not d and not d.name_is_guessed:
             twice = f"{d.origin}: name: {first.origin} declares {d.table} too"
             declared[d.table] = _failing(first, [*first.mistakes, *d.mistakes] or [twice])
-    nodes: dict[str, DatasetNode] = {}
+    nodes, own_assets = dict[str, DatasetNode](), _own_assets(declared)
     for table in _inputs_first(declared):
         d = declared.get(table) or DatasetNode.external(table).declaration
         try:
-            nodes[table] = DatasetNode(d, _edges(d, nodes), table in published)
+            edges, code = _edges(d, nodes), d.user_code
+            nodes[table] = DatasetNode(d, edges, table in published, own_assets.get(table), code)
         except FieldError as error:
             nodes[table] = DatasetNode(_failing(d, [f"{d.origin}: {error}"]))
         except DeclarationError as error:
@@ -162,6 +166,24 @@ def dependency_graph(declarations: Iterable[Declaration]) -> DependencyGraph:
         for d in declarations
         if not d.external
     )
+
+
+def _own_assets(declared: dict[str, Declaration]) -> dict[str, dg.AssetKey]:
+    """Find the inputs that the team's own assets write, with the key of each.
+
+    A declaration whose claim contradicts another is replaced in `declared` by a stand-in.
+    """
+    keys: dict[str, str] = {}
+    for d in list(declared.values()):
+        for table, given in d.inputs.items():
+            if given.asset is None:
+                continue
+            place = f"{d.origin}: inputs.{table}.asset"
+            if (other := declared.get(table)) and not other.external:
+                declared[d.table] = _failing(d, [f"{place}: {other.origin} makes that dataset"])
+            elif (first := keys.setdefault(table, given.asset)) != given.asset:
+                declared[d.table] = _failing(d, [f"{place}: another declaration gives {first}"])
+    return {table: dg.AssetKey(key.split("/")) for table, key in keys.items()}
 
 
 def _inputs_first(declared: dict[str, Declaration]) -> list[str]:
@@ -200,7 +222,7 @@ def _edge(
     declaration: Declaration, by_delivery: bool, node: DatasetNode, given: InputRows
 ) -> InputEdge:
     """Decide which rows of one input are read, or raise FieldError if that is unclear."""
-    field, own, theirs = f"inputs.{node.table}", declaration.partitions, node.declaration.partitions
+    place, own, theirs = f"inputs.{node.table}", declaration.partitions, node.declaration.partitions
     rows = given.rows
     needs_partitions = (own or by_delivery) and rows != "latest" and not given.column
     if node.declaration.mistakes and needs_partitions and not theirs:
@@ -213,17 +235,17 @@ def _edge(
             rows = "version"
         elif own or by_delivery:
             choice = "window or latest" if own else "latest"
-            raise FieldError(field, f"it is partitioned differently, so say which rows: {choice}")
+            raise FieldError(place, f"it is partitioned differently, so say which rows: {choice}")
         else:
             rows = "latest"
     if rows == "version" and not node.deliveries_def:
-        raise FieldError(field, "it has no deliveries, so it cannot be read by version")
+        raise FieldError(place, "it has no deliveries, so it cannot be read by version")
     if rows != "window":
         return InputEdge(node, rows)
     if own is None:
-        raise FieldError(field, "a window needs partitions by time in this dataset")
+        raise FieldError(place, "a window needs partitions by time in this dataset")
     if not (column := given.column or (theirs and theirs.column)):
-        raise FieldError(field, "it has no windows of its own, so give {rows: window, column: ...}")
+        raise FieldError(place, "it has no windows of its own, so give {rows: window, column: ...}")
     return InputEdge(node, rows, column, given.lookback)
 
 

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -21,30 +22,34 @@ def load_declarations(folder: str | os.PathLike[str]) -> list[Declaration]:
     return declarations
 
 
-def read_declarations(folder: str | os.PathLike[str]) -> list[Declaration]:
+def read_declarations(
+    folder: str | os.PathLike[str], without: Path | None = None
+) -> list[Declaration]:
     """Read a declaration from each YAML file of a folder, without raising their mistakes.
 
-    A file with mistakes gives a stand-in, which carries them.
+    A file with mistakes gives a stand-in, which carries them. The file `without` is passed over.
     """
     declarations = []
     for path in declaration_files(Path(folder).absolute()):
+        if path == without:
+            continue
         try:
             fields = parse_yaml(read_text(path), as_text=True) or {}
             declarations.append(Declaration.from_file(path, fields))
         except DeclarationError as error:
-            declarations.append(_stand_in(path, error.mistakes))
+            declarations.append(stand_in(path, readable_declaration_fields(path), error.mistakes))
         except YamlError as error:
             mistake = f"{path}: it cannot be read: {in_one_line(error)}"
-            declarations.append(_stand_in(path, [mistake]))
+            declarations.append(stand_in(path, readable_declaration_fields(path), [mistake]))
     return declarations
 
 
-def _stand_in(path: Path, mistakes: list[str]) -> Declaration:
-    """Make the stand-in for a faulty file.
+def stand_in(path: Path, fields: dict[str, Any], mistakes: list[str]) -> Declaration:
+    """Make the stand-in for a faulty declaration in the file `path`.
 
-    It keeps the name and the windows that the file still tells, so that runs can find it.
+    It keeps the name and the windows that the `fields` still tell, so that runs can find it.
     """
-    fields, windows = readable_declaration_fields(path), None
+    windows = None
     with suppress(ValidationError):
         windows = Windows.model_validate(fields.get("partitions"))
     name = declared_name(path, fields)

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -13,6 +15,7 @@ from pydantic import (
     Field,
     PrivateAttr,
     ValidationError,
+    WithJsonSchema,
     field_validator,
     model_validator,
 )
@@ -20,11 +23,12 @@ from pydantic import (
 import odvs
 from odvs.ingest_options import Codec, FileKeywords, ReadKeywords
 from odvs.io.cron import Cron
-from odvs.orchestration import Input, Query, table_name
+from odvs.orchestration import Input, Query, UserCode, table_name
 from odvs_assets.declarations.errors import DeclarationError, FieldError, describe, in_one_line
 from odvs_assets.declarations.options import CommitFields
-from odvs_assets.declarations.parts import Delivery, InputRows, Windows
+from odvs_assets.declarations.parts import Delivery, InputRows, RowsWord, Windows
 from odvs_assets.declarations.patterns import check_pattern
+from odvs_assets.declarations.user_code import check_reference, load_user_code
 
 _PARTS: dict[str, type[BaseModel]] = {
     "partitions": Windows,
@@ -35,6 +39,9 @@ _OWNER = re.compile(r"team:[A-Za-z0-9_]+|[\w.%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}
 DAGSTER_TAG = re.compile(r"[\w.-]{1,63}(=[\w.-]{0,63})?", re.ASCII)
 # The options that apply to files alone, and so not to a query.
 _OF_FILES = {*ReadKeywords.__annotations__, *FileKeywords.__annotations__}
+# `package.module:name`, or in Python the object itself.
+_Code = Annotated[Any, WithJsonSchema({"type": "string"})]
+_CODE_FIELDS = ("python_transform", "pandera_schema")
 
 
 class Declaration(CommitFields):
@@ -61,6 +68,8 @@ class Declaration(CommitFields):
     settle_seconds: float = Field(default=5, ge=0, le=3600)
     compression: Codec | None = None
     engine: Literal["local", "spark"] | None = None
+    python_transform: _Code = None
+    pandera_schema: _Code = None
 
     _file: Path | None = PrivateAttr(default=None)
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
@@ -129,6 +138,14 @@ class Declaration(CommitFields):
         """The folder that the declaration's paths are relative to."""
         return self._folder
 
+    @cached_property
+    def user_code(self) -> UserCode:
+        """The transform and the pandera schema, imported when they are first asked for.
+
+        Raises FieldError if one cannot be imported or used.
+        """
+        return load_user_code(self.python_transform, self.pandera_schema)
+
     def options(self, delivery: Delivery | None = None) -> dict[str, Any]:
         """Collect the declared keywords of `Dataset.ingest`. A delivery's own override them."""
         names = {*CommitFields.model_fields, "description", "tags"}
@@ -148,8 +165,12 @@ class Declaration(CommitFields):
             raise ValueError(error.cause) from None
         return name
 
+    _names_code = field_validator(*_CODE_FIELDS)(check_reference)
+
     @field_validator(
-        "owners", "tags", "key", "partition_columns", "sort_columns", "null_values", mode="before"
+        *("owners", "tags", "key", "partition_columns", "sort_columns", "null_values"),
+        mode="before",
+        json_schema_input_type=list[str] | str | dict[str, str] | None,
     )
     @classmethod
     def _as_list(cls, given: Any) -> Any:
@@ -166,7 +187,11 @@ class Declaration(CommitFields):
             raise ValueError(f'"{odd[0]}" is neither an email address nor team:NAME')
         return owners
 
-    @field_validator("inputs", mode="before")
+    @field_validator(
+        "inputs",
+        mode="before",
+        json_schema_input_type=dict[str, InputRows | RowsWord] | list[str] | str,
+    )
     @classmethod
     def _by_stored_name(cls, given: Any) -> Any:
         """Turn one input, or a list or mapping of them, into a mapping by stored name."""
@@ -177,7 +202,9 @@ class Declaration(CommitFields):
             raise ValueError("give a list of datasets, or a mapping from each to its rows")
         return {table_name(cls._usable(str(name))): rows for name, rows in given.items()}
 
-    @field_validator("partitions", mode="before")
+    @field_validator(
+        "partitions", mode="before", json_schema_input_type=Windows | Literal["delivery"] | None
+    )
     @classmethod
     def _by_delivery(cls, given: Any) -> Any:
         """Read `partitions: delivery` as None, and refuse any other word."""
@@ -228,16 +255,34 @@ def check_coherence(declaration: "Declaration") -> None:
             raise FieldError("partitions", "listed deliveries are the partitions")
     if d.sql:
         _check_derived(d, d.sql)
+    for field in (name for name in _CODE_FIELDS if getattr(d, name) is not None):
+        if d.external:
+            raise FieldError(field, "an external dataset is committed without it")
+        if any(part.engine == "spark" for part in (d, *(d.deliveries or ()))):
+            raise FieldError(field, "it takes all rows as one frame, so it needs engine: local")
     if d.external and d.schedule:
         raise FieldError("schedule", "an external dataset has nothing to run")
     if d.partitions and d.incremental and d.keep_duplicates:
         raise FieldError("keep_duplicates", "with incremental, a window's repeat would add rows")
 
 
+def _is_stored_as(key: str, table: str) -> bool:
+    """Tell whether an asset with this key is stored as the dataset `table`."""
+    with suppress(odvs.InputError):
+        return all(key.split("/")) and table_name(key.rpartition("/")[2]) == table
+    return False
+
+
 def _check_derived(d: "Declaration", sql: str) -> None:
     """Raise FieldError if the query of a derived dataset, or an option beside it, is wrong."""
     if not d.inputs:
         raise FieldError("inputs", "a query needs the datasets that it reads")
+    for table, given in d.inputs.items():
+        if given.asset is not None and not _is_stored_as(given.asset, table):
+            raise FieldError(
+                f"inputs.{table}.asset",
+                "an asset is stored under the last part of its key, so name the input after that",
+            )
     if unused := sorted(d.model_fields_set & _OF_FILES):
         raise FieldError(unused[0], "it is about reading files, and this dataset has a query")
     if d.incremental and not d.key:

@@ -33,6 +33,7 @@ class _OptionFields(BaseModel):
         *(name for name, option in OPTIONS.items() if option.kind is list),
         mode="before",
         check_fields=False,
+        json_schema_input_type=list[str] | str | None,
     )
     @classmethod
     def _lone_item(cls, given: Any) -> Any:

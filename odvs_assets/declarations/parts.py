@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from odvs.ingest_options import Codec
 from odvs_assets.declarations.options import CommitFields
 
+RowsWord = Literal["window", "version", "latest"]
+
 
 class Windows(BaseModel):
     """A dataset's partitions by hour, day or month of one column.
@@ -24,7 +26,7 @@ class Windows(BaseModel):
     end: datetime | None = None
     timezone: str = "UTC"
 
-    @field_validator("start", "end", mode="before")
+    @field_validator("start", "end", mode="before", json_schema_input_type=str)
     @classmethod
     def _as_time(cls, given: Any) -> Any:
         """Read a month, a date, or a time without an offset."""
@@ -74,9 +76,18 @@ class InputRows(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     # None is for an input that is partitioned as the derived dataset is.
-    rows: Literal["window", "version", "latest"] | None = None
+    rows: RowsWord | None = None
     column: str | None = None
     lookback: int = Field(default=0, ge=0, le=10_000)
+    # The key of the team's own asset that writes the input, with slashes between its parts.
+    asset: str | None = None
+
+    @field_validator("asset", mode="before", json_schema_input_type=str | list[str])
+    @classmethod
+    def _as_key(cls, given: Any) -> Any:
+        """Take an asset, its key, or the list of the key's parts."""
+        parts = getattr(getattr(given, "key", given), "path", given)
+        return "/".join(map(str, parts)) if isinstance(parts, list | tuple) else given
 
     @model_validator(mode="before")
     @classmethod

@@ -13,6 +13,7 @@ import odvs
 from odvs.orchestration import Query, lineage, public_uri
 from odvs_assets.lineage import reporter
 from odvs_assets.lineage.reporter import EventSender, LineageReporter
+from odvs_assets.resource_keys import open_store, store_opener
 from odvs_assets.staging import Staged
 
 Context = dg.OpExecutionContext
@@ -104,7 +105,7 @@ def _start_unplanned(context: Context, op: _OpAttempt) -> None:
     dataset = context.assets_def.key.path[-1] if context.has_assets_def else config.get("dataset")
     if dataset and not config.get("dry_run"):
         with suppress(odvs.OdvsError):
-            store = context.resources.catalog.open(context.resources.object_store)
+            store = open_store(context)
             op.commit = op.sending.start_commit(store, dataset, lineage.RunProgress())
 
 
@@ -122,7 +123,7 @@ class _StepListener:
 
     def __init__(self, context: Context) -> None:
         self._reporter = LineageReporter(context.instance, context.run)
-        self._catalog, self._bucket = context.resources.catalog, context.resources.object_store
+        self._open_store = store_opener(context)
         self.ops: dict[str, _OpAttempt] = {}
 
     @classmethod
@@ -154,7 +155,3 @@ class _StepListener:
                 sending.fail_commit(self._open_store(), op.commit, how, why)
             if state := reporter.STATE_OF_END.get(kind) or reporter.state_by_steps(instance, run):
                 sending.end_run(state, self._open_store)
-
-    def _open_store(self) -> odvs.Store:
-        store: odvs.Store = self._catalog.open(self._bucket)
-        return store

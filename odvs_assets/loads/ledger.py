@@ -27,14 +27,15 @@ def digest(*facts: object) -> str:
 
 
 def rules_digest(node: DatasetNode, partition: str | None) -> str:
-    """Hash a partition's declared options, windows and contract.
+    """Hash a partition's declared options, windows, contract and Python code.
 
     A change to any of them may let a refused file in.
     """
     options, contract = node.options(partition), b""
     with suppress(OSError):
         contract = Path(options["contract"]).read_bytes() if options.get("contract") else b""
-    return digest(options, repr(node.declaration.partitions), contract.hex())
+    windows = repr(node.declaration.partitions)
+    return digest(options, windows, contract.hex(), *node.user_code.digests)
 
 
 @dataclass(frozen=True)

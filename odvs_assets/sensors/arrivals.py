@@ -10,11 +10,11 @@ from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.loads import source_files
 from odvs_assets.loads.ledger import PartitionFiles
 from odvs_assets.loads.receipts import Receipts
+from odvs_assets.resource_keys import ResourceKeys, open_store
 from odvs_assets.sensors import launching
-from odvs_resources import IcebergCatalog, ObjectStore
 
 
-def arrivals_sensor(node: DatasetNode) -> dg.SensorDefinition:
+def arrivals_sensor(node: DatasetNode, keys: ResourceKeys) -> dg.SensorDefinition:
     """Build the sensor that loads a dataset's new and changed files."""
 
     @dg.sensor(
@@ -22,12 +22,11 @@ def arrivals_sensor(node: DatasetNode) -> dg.SensorDefinition:
         description="Loads each partition whose rows are not those of its files.",
         job_name=node.job_name,
         minimum_interval_seconds=launching.INTERVAL_SECONDS,
+        required_resource_keys=keys.of_store,
         default_status=launching.status_of(node),
     )
-    def sensor(
-        context: dg.SensorEvaluationContext, catalog: IcebergCatalog, object_store: ObjectStore
-    ) -> dg.SensorResult:
-        return _evaluate(context.instance, catalog.open(object_store), node, context.cursor)
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        return _evaluate(context.instance, open_store(context), node, context.cursor)
 
     return sensor
 

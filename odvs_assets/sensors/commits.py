@@ -12,8 +12,8 @@ import odvs
 from odvs.orchestration import Timeline, timeline
 from odvs_assets import outside_commits
 from odvs_assets.declarations.graph import DatasetNode
+from odvs_assets.resource_keys import ResourceKeys, open_store
 from odvs_assets.sensors import launching
-from odvs_resources import IcebergCatalog, ObjectStore
 
 # The rest waits for the next tick, so that this one ends well within Dagster's limit.
 _SECONDS = 20
@@ -22,7 +22,9 @@ _MAX_EVENTS_SEARCHED = 100
 Event = dg.AssetMaterialization | dg.AssetObservation
 
 
-def commits_sensor(nodes: Mapping[str, DatasetNode], all_datasets: bool) -> dg.SensorDefinition:
+def commits_sensor(
+    nodes: Mapping[str, DatasetNode], all_datasets: bool, keys: ResourceKeys
+) -> dg.SensorDefinition:
     """Build the sensor that reports commits made outside Dagster as materializations.
 
     With `all_datasets`, it watches undeclared datasets too.
@@ -32,12 +34,11 @@ def commits_sensor(nodes: Mapping[str, DatasetNode], all_datasets: bool) -> dg.S
         name="odvs_commits",
         description="Reports commits by the command line, Python or Spark as materializations.",
         minimum_interval_seconds=launching.INTERVAL_SECONDS,
+        required_resource_keys=keys.of_store,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
-    def sensor(
-        context: dg.SensorEvaluationContext, catalog: IcebergCatalog, object_store: ObjectStore
-    ) -> dg.SensorResult:
-        store, cursor = catalog.open(object_store), json.loads(context.cursor or "{}")
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        store, cursor = open_store(context), json.loads(context.cursor or "{}")
         deadline, events = time.monotonic() + _SECONDS, []
         for table in [
             name for name in outside_commits.datasets(store) if all_datasets or name in nodes
@@ -48,7 +49,9 @@ def commits_sensor(nodes: Mapping[str, DatasetNode], all_datasets: bool) -> dg.S
             )
             try:
                 # The partitions of a faulty declaration may not be known. Its commits can wait.
-                if not node.declaration.mistakes and (history := timeline(store, table)):
+                # The team's own assets report their own commits.
+                is_ours = not (node.declaration.mistakes or node.own_asset)
+                if is_ours and (history := timeline(store, table)):
                     events += _CommitReporter(context.instance, store, node, history, deadline).run(
                         seen
                     )

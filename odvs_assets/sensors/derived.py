@@ -14,11 +14,11 @@ from odvs_assets.loads.plans import input_of, series_of, snapshot_of
 from odvs_assets.loads.receipts import WHOLE, Receipts
 from odvs_assets.metadata import READ, snapshots_read
 from odvs_assets.partitions import WindowCalendar
+from odvs_assets.resource_keys import ResourceKeys, open_store
 from odvs_assets.sensors import launching
-from odvs_resources import IcebergCatalog, ObjectStore
 
 
-def inputs_sensor(node: DatasetNode) -> dg.SensorDefinition:
+def inputs_sensor(node: DatasetNode, keys: ResourceKeys) -> dg.SensorDefinition:
     """Build the sensor that rebuilds a derived dataset's partitions when their inputs change."""
 
     @dg.sensor(
@@ -26,12 +26,11 @@ def inputs_sensor(node: DatasetNode) -> dg.SensorDefinition:
         description="Rebuilds a partition when the rows that it reads have changed.",
         job_name=node.job_name,
         minimum_interval_seconds=launching.INTERVAL_SECONDS,
+        required_resource_keys=keys.of_store,
         default_status=launching.status_of(node),
     )
-    def sensor(
-        context: dg.SensorEvaluationContext, catalog: IcebergCatalog, object_store: ObjectStore
-    ) -> dg.SensorResult:
-        store, instance = catalog.open(object_store), context.instance
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        store, instance = open_store(context), context.instance
         busy = launching.busy_partitions(instance, node)
         found = {edge: timeline(store, edge.node.table) for edge in node.inputs}
         inputs = {edge: history for edge, history in found.items() if history and history.head}

@@ -102,7 +102,7 @@ def resolve_collisions(
         rules.newest_by,
         batch.window and batch.window.column,
     }
-    stored = {column.name for column in job.head.columns if column.has_type}
+    stored = {column.name for column in job.source_columns if column.has_type}
     warnings: dict[str, str] = {}
     for collision in sorted(collisions):
         name, kind = collision.column, type_name(batch.rows.schema.field(collision.column).type)

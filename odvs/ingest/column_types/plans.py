@@ -57,7 +57,9 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
     The type that `--types` gives outranks the contract's, which outranks the dataset's.
     """
     rules, names = batch.rules, batch.rows.names
-    contract = Contract.model_validate(rules.contract).columns if rules.contract else []
+    # A contract describes what a Python transform returns, and not what it is given.
+    stated = None if job.python_transform else rules.contract
+    contract = Contract.model_validate(stated).columns if stated else []
     dtypes = {find_column(r.name, names, batch.labels): r.dtype for r in contract if r.dtype}
     given = {find_column(name, names, batch.labels) for name in job.request.formats or ()}
     commas_likely = ";" in separators(batch) or "comma" in rules.formats.values()
@@ -155,7 +157,7 @@ def _bound(
     """Key one per-column option by stored column names, and drop its empty or outdated entries."""
     names = batch.rows.names
     # What is remembered of a column goes when the column does.
-    kept = {*names, _EVERY_COLUMN, *(c.name for c in job.head.columns if job.request.partial)}
+    kept = {*names, _EVERY_COLUMN, *(c.name for c in job.source_columns if job.request.partial)}
     bound = {name: text for name, text in merged.items() if name in kept and name not in given}
     for name, text in given.items():
         every = name == _EVERY_COLUMN and flag == "--types"
