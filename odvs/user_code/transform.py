@@ -9,9 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from odvs.columnar.casting import cast_columns
-from odvs.columnar.indices import NONE
+from odvs.columnar.indices import NONE, Indices
 from odvs.columnar.logical import LogicalType
 from odvs.columnar.rows import Rows
+from odvs.columnar.workspace import Workspace
 from odvs.errors import InputError
 from odvs.ingest.batch import Batch, made_rows
 from odvs.ingest.job import Job
@@ -26,6 +27,8 @@ from odvs.versions.frame_types import as_frame, frame_type
 
 # How many commits by others, such as corrections and merges, are searched for the last run's.
 _MAX_COMMITS_SEARCHED = 200
+# Values with their types, by `id`. Holding a value keeps its id from being given to another.
+_MapValues = dict[int, tuple[object, pa.DataType]]
 
 
 class PythonTransform:
@@ -68,18 +71,7 @@ class PythonTransform:
         empty = (field.name for field in batch.rows.schema if pa.types.is_null(field.type))
         usual = {name: known[name].type for name in empty if name in known}
         given = cast_columns(batch.rows, usual, job.workspace)
-        table = delivered_table(given)
-        frame = as_frame(table, self._frame_type)
-        with running(f"The transform {self.name}"):
-            made = self._function(frame)
-        rows, origins = restore_passthrough(
-            given,
-            self._rows_of(made, job, given),
-            lambda name: self._rows_of(
-                as_frame(table.select([name]), self._frame_type), job, given
-            ),
-            job.workspace,
-        )
+        rows, origins = self._apply(given, job.workspace)
         labels = dict(zip(given.names, batch.labels, strict=True))
         seen = {f.name: Column.of_field(f, labels[f.name]) for f in given.schema}
         report = PythonTransformReport(
@@ -102,15 +94,29 @@ class PythonTransform:
             texts=None,
         ).with_report(python_transform=report, rows_kept=len(rows))
 
-    def _rows_of(self, frame: Any, job: Job, given: Rows) -> Rows:
-        """Read a frame that the function returned, or refuse anything else."""
+    def _apply(self, given: Rows, workspace: Workspace) -> tuple[Rows, Indices]:
+        """Call the function, and return its rows with the given row that each comes from."""
+        table, types = delivered_table(given), {field.name: field.type for field in given.schema}
+        frame = as_frame(table, self._frame_type)
+        maps = _map_values(frame, types)
+        with running(f"The transform {self.name}"):
+            made = self._function(frame)
+
+        def echo_of(name: str) -> Rows:
+            return self._rows_of(as_frame(table.select([name]), self._frame_type), types, workspace)
+
+        returned = self._rows_of(made, types | _columns_of_maps(made, maps), workspace)
+        return restore_passthrough(given, returned, echo_of, workspace)
+
+    def _rows_of(self, frame: Any, types: dict[str, pa.DataType], workspace: Workspace) -> Rows:
+        """Read a returned frame, whose Python objects stand for `types`. Refuse anything else."""
         if type(frame).__name__ == "LazyFrame":
             with running(f"The transform {self.name}"):
                 frame = frame.collect()
         if not hasattr(frame, "__arrow_c_stream__") or type(frame).__name__ == "Series":
             what = "None" if frame is None else f"a {type(frame).__name__}"
             raise InputError(f"The transform {self.name} returned {what}.", "Return a frame.")
-        read = read_frame(frame, job.workspace, {f.name: f.type for f in given.schema})
+        read = read_frame(frame, workspace, types)
         if odd := _unusable(read.headers):
             raise InputError(
                 f"The transform {self.name} returned blank or repeated names: {listed(odd)}.",
@@ -131,6 +137,22 @@ def _frame_type_of(function: Callable[..., Any]) -> type:
         with running(f"Evaluating the annotation {annotation}"):
             annotation = eval(annotation, vars(inspect.getmodule(defined_by(function))))
     return frame_type(annotation)
+
+
+def _map_values(frame: Any, types: dict[str, pa.DataType]) -> _MapValues:
+    """Collect the values of a pandas frame's maps, which nothing else tells from lists of pairs."""
+    if not isinstance(frame, frame_type(None)):
+        return {}
+    maps = (name for name, kind in types.items() if pa.types.is_map(kind))
+    return {id(value): (value, types[name]) for name in maps for value in frame[name].dropna()}
+
+
+def _columns_of_maps(frame: Any, maps: _MapValues) -> dict[str, pa.DataType]:
+    """Find the columns of a returned frame that hold given maps, under whatever name."""
+    if not (maps and isinstance(frame, frame_type(None))):
+        return {}
+    firsts = ((name, next(iter(values.dropna()), None)) for name, values in frame.items())
+    return {str(name): maps[id(first)][1] for name, first in firsts if id(first) in maps}
 
 
 def _unusable(names: Sequence[str]) -> set[str]:

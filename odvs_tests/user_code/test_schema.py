@@ -4,9 +4,12 @@ import pandera.polars as on_polars
 import pytest
 
 import odvs
+from odvs.orchestration import entries
 from odvs.contracts.pandera_import import pandera
 
-ORDERS = "id,price,at\n1,2.5,2024-03-01 10:00:00\n2,-1,2024-03-02 10:00:00\n3,,2024-03-03 10:00:00\n"
+ORDERS = (
+    "id,price,at\n1,2.5,2024-03-01 10:00:00\n2,-1,2024-03-02 10:00:00\n3,,2024-03-03 10:00:00\n"
+)
 
 
 class Orders(pandera.DataFrameModel):
@@ -33,7 +36,7 @@ def test_failing_rows_block_the_commit(schema, load, store, write, monkeypatch):
     found = failures(load, write("in.csv", ORDERS), schema=schema)
 
     assert found == [("price", "greater_than_or_equal_to(0)", ["line 3 of in.csv"])]
-    assert store.list() == []
+    assert entries(store) == {}
 
 
 @pytest.mark.parametrize("schema", [Orders, PolarsOrders])
@@ -45,7 +48,7 @@ def test_it_holds_for_the_whole_version_beside_the_contract(schema, load, write)
 
     assert found == [
         ("price", "max_value", ["line 2 of 2.csv"]),
-        ("id", "field_uniqueness", ['the stored row with id = "1", price = "2.5"', "line 2 of 2.csv"]),
+        ("id", "field_uniqueness", ['the stored row with id="1", price="2.5"', "line 2 of 2.csv"]),
     ]
 
 

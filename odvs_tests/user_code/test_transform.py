@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 import odvs
+from odvs.orchestration import entries
 
 AWKWARD = pa.table(
     {
@@ -97,7 +98,7 @@ def test_a_conversion_on_purpose_is_kept(load, store, write):
 
 def test_later_deliveries_are_read_as_the_first_was(load, store, write):
     load(write("1.csv", "Id,Zip,Price,Note\n1,01067,2.50 EUR,x\n"), priced, key="Id")
-    store.commit(store.read("d").to_pandas().assign(shop="till"), "d")
+    store.dataset("d").commit(store.read("d").to_pandas().assign(shop="till"))
 
     load(write("2.csv", "Id,Zip,Price,Note\n2,10115,3,\n"), priced, incremental=True)
     load(write("3.csv", "Id,Zip,Price,Note\n3,,,\n"), priced, incremental=True)
@@ -186,7 +187,7 @@ def test_a_faulty_transform_commits_nothing(function, message, load, store, writ
     with pytest.raises(odvs.InputError, match=message):
         load(write("in.csv", "a\n1\n"), function)
 
-    assert store.list() == []
+    assert entries(store) == {}
 
 
 def test_it_is_refused_where_it_could_not_be_right(load, write):
