@@ -15,7 +15,9 @@ from odvs_assets.ops import FORCE, RETRIES, IngestOps, history_of
 from odvs_assets.reporting import as_failure
 from odvs_assets.resource_keys import open_store
 from odvs_assets.staging import LoadRequest, Staged
+from odvs_resources.asset_metadata import DELIVERIES
 from odvs_resources.checks import CONTRACT, ContractCheck
+from odvs_resources.io_manager.slices import PARTITION_EXPR
 from odvs_resources.markdown import as_markdown
 from odvs_resources.metadata import describe
 
@@ -76,11 +78,17 @@ def dataset_assets(node: DatasetNode, ops: IngestOps) -> list[dg.AssetSpec | dg.
         "tags": {name: value for name, _, value in tags},
         "kinds": {"iceberg", "duckdb"} if declaration.sql else {"iceberg"},
     }
-    function = node.user_code.transform
+    function, windows = node.user_code.transform, node.calendar and node.calendar.windows
     if code := (declaration.sql or "") + (function.sha256 if function else ""):
         attributes["code_version"] = hashlib.sha256(code.encode()).hexdigest()[:16]
-        shown = {"sql": declaration.sql, "python_transform": function and function.name}
-        attributes["metadata"] = {n: dg.MetadataValue.text(v) for n, v in shown.items() if v}
+    metadata = {
+        "sql": declaration.sql and dg.MetadataValue.text(declaration.sql),
+        "python_transform": function and function.name,
+        # `OdvsIOManager` finds the rows of a partition by these.
+        PARTITION_EXPR: windows and windows.column,
+        DELIVERIES: node.deliveries_def is not None,
+    }
+    attributes["metadata"] = {name: value for name, value in metadata.items() if value}
     dataset = dataset.map_asset_specs(lambda spec: spec.replace_attributes(**attributes))
     return [_source(node), dataset] if has_source else [dataset]
 
@@ -113,10 +121,7 @@ def _ingest_op(node: DatasetNode, ops: IngestOps, upstream: list[str]) -> dg.OpD
         retry_policy=RETRIES,
         pool=pool_of(node),
     )
-    def ingest(
-        context: dg.OpExecutionContext,
-        config: PartitionConfig,
-    ) -> Staged:
+    def ingest(context: dg.OpExecutionContext, config: PartitionConfig) -> Staged:
         with as_failure(context):
             store = open_store(context)
             partition = _partition(context) if node.partitions_def else None
@@ -139,14 +144,11 @@ def _commit_op(node: DatasetNode, ops: IngestOps) -> dg.OpDefinition:
     @dg.op(
         name=f"commit_{node.identifier}",
         description="Commit the rows.",
-        out=dg.Out(dg.Nothing),
+        out=dg.Out(dg.Nothing, io_manager_key=ops.keys.datasets),
         required_resource_keys=ops.keys.of_store,
         retry_policy=RETRIES,
     )
-    def commit(
-        context: dg.OpExecutionContext,
-        staged: Staged,
-    ) -> dg.Output[None]:
+    def commit(context: dg.OpExecutionContext, staged: Staged) -> dg.Output[None]:
         with as_failure(context):
             store = open_store(context)
             staged, result = ops.commit(context, store, staged)

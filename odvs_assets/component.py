@@ -19,7 +19,7 @@ from odvs_assets.declarations.model import Declaration, mistakes_of
 from odvs_assets.declarations.problems import problem_definitions
 from odvs_assets.resource_keys import COMPONENT_KEYS
 from odvs_assets.serving.environment import restore_environment
-from odvs_resources import IcebergCatalog, ObjectStore
+from odvs_resources import IcebergCatalog, ObjectStore, OdvsIOManager
 
 
 def _settings_model(name: str, resource: type[BaseModel]) -> Any:
@@ -32,6 +32,7 @@ _SETTINGS = {
     "catalog": _settings_model("CatalogSettings", IcebergCatalog),
     "object_store": _settings_model("ObjectStoreSettings", ObjectStore),
 }
+_SHARED = ("catalog", "object_store", "spark")
 _ATTRIBUTES: dict[str, tuple[Any, str]] = {
     "datasets": (list[Declaration], "The declarations of datasets."),
     "folder": (str, "A folder of declaration files, relative to this file."),
@@ -132,18 +133,7 @@ class _Project:
             raise DeclarationError(self._mistakes)
         self._builder = DefinitionsBuilder(nodes, COMPONENT_KEYS)
         self._owners = {d.table: c for c in reversed(components) for d in c.datasets}
-        spark = self._shared("spark")
-        resources = store_resources(
-            declarations,
-            COMPONENT_KEYS,
-            IcebergCatalog(**self._shared("catalog")),
-            ObjectStore(**self._shared("object_store")),
-            odvs_resources.Spark(spark_config=spark) if spark else None,
-        )
-        # Dagster would show and store the fields of a configurable resource, secrets included.
-        self._resources = {
-            key: dg.ResourceDefinition.hardcoded_resource(one) for key, one in resources.items()
-        } | {COMPONENT_KEYS.plans: dg.FilesystemIOManager()}
+        self._resources = _resources(declarations, *map(self._shared, _SHARED))
 
     def definitions_of(self, component: DatasetsComponent) -> dg.Definitions:
         """Build one component's share. Inputs that nobody declares go with the first."""
@@ -166,6 +156,27 @@ class _Project:
                     ]
                 )
         return dict(getattr(giving[0], name)) if giving else {}
+
+
+def _resources(
+    declarations: list[Declaration],
+    catalog: dict[str, Any],
+    object_store: dict[str, Any],
+    spark: dict[str, Any],
+) -> dict[str, Any]:
+    """Make a project's resources from its settings.
+
+    None is configurable, since Dagster would show and store its fields, secrets included.
+    """
+    keys, engine = COMPONENT_KEYS, odvs_resources.Spark(spark_config=spark) if spark else None
+    bucket = ObjectStore(**object_store)
+    made = store_resources(declarations, keys, IcebergCatalog(**catalog), bucket, engine)
+    manager = OdvsIOManager(**catalog, object_store=bucket, spark=made.get(keys.spark))
+    return {
+        **{key: dg.ResourceDefinition.hardcoded_resource(one) for key, one in made.items()},
+        keys.plans: dg.FilesystemIOManager(),
+        keys.datasets: dg.IOManagerDefinition(manager.with_replaced_resource_context),
+    }
 
 
 def _settings(given: dict[str, Any], base: Path) -> dict[str, Any]:

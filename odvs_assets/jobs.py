@@ -34,10 +34,7 @@ def version_dataset(ops: IngestOps) -> dg.JobDefinition:
         required_resource_keys=ops.keys.of_store,
         retry_policy=RETRIES,
     )
-    def ingest(
-        context: dg.OpExecutionContext,
-        config: VersionConfig,
-    ) -> Staged:
+    def ingest(context: dg.OpExecutionContext, config: VersionConfig) -> Staged:
         with as_failure(context):
             return ops.ingest(context, open_store(context), _request(config))
 
@@ -48,10 +45,7 @@ def version_dataset(ops: IngestOps) -> dg.JobDefinition:
         required_resource_keys=ops.keys.of_store,
         retry_policy=RETRIES,
     )
-    def commit(
-        context: dg.OpExecutionContext,
-        staged: Staged,
-    ) -> None:
+    def commit(context: dg.OpExecutionContext, staged: Staged) -> None:
         with as_failure(context):
             store = open_store(context)
             staged, result = ops.commit(context, store, staged)

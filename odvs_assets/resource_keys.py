@@ -18,12 +18,17 @@ Context = (
 
 @dataclass(frozen=True)
 class ResourceKeys:
-    """The key of each resource. `plans` is the IO manager that carries a plan from op to op."""
+    """The key of each resource.
+
+    The IO manager `plans` carries a plan from op to op, and `datasets` gives a dataset's rows to
+    the team's own assets.
+    """
 
     catalog: str
     object_store: str
     spark: str
     plans: str
+    datasets: str
 
     @property
     def of_store(self) -> set[str]:
@@ -31,10 +36,12 @@ class ResourceKeys:
         return {self.catalog, self.object_store}
 
 
-PLAIN_KEYS = ResourceKeys("catalog", "object_store", "spark", "io_manager")
+PLAIN_KEYS = ResourceKeys("catalog", "object_store", "spark", "io_manager", "io_manager")
 # A component joins a project whose own resources may have the plain keys, and whose own IO manager
 # may store nothing but frames.
-COMPONENT_KEYS = ResourceKeys("odvs_catalog", "odvs_object_store", "odvs_spark", "odvs_plans")
+COMPONENT_KEYS = ResourceKeys(
+    "odvs_catalog", "odvs_object_store", "odvs_spark", "odvs_plans", "odvs_datasets"
+)
 
 
 def store_opener(context: Context) -> Callable[[], odvs.Store]:

@@ -24,7 +24,7 @@ RUN_HERE = {
     "cards": "sh0 sh1",
     "contracts": "yaml0",
     "dagster": "yaml0",
-    "declarations": "yaml0 yaml1 yaml2 yaml3",
+    "declarations": "yaml0 yaml1 yaml2 yaml3 yaml4 yaml5",
     "ingest": "sh0",
     "lineage": "sh0 yaml0",
     "patches": "sh0",
@@ -34,7 +34,7 @@ RUN_HERE = {
 }
 RUN_ELSEWHERE = {
     "applications": "yaml0",  # pipelines/test_commands.py
-    "declarations": "python0",  # test_docs.py
+    "declarations": "python0 yaml6",  # test_docs.py, assets/test_component.py
     "pins": "python0",  # pins/test_pins.py
     "pipelines": "sh0 sh1 python0 yaml0",  # pipelines/test_commands.py
     "python": "python0",  # test_docs.py
@@ -181,13 +181,13 @@ def test_dagster():
 def test_declarations(write):
     from odvs_assets import load_declarations
 
-    texts = blocks(f"{REFERENCE}/declarations.md", "yaml")
+    *texts, _ = blocks(f"{REFERENCE}/declarations.md", "yaml")
     for place, text in enumerate(texts):
         write(f"datasets/{place}.yaml", text if "name:" in text else f"name: Listed\n{text}")
 
     names = [declaration.name for declaration in load_declarations("datasets")]
 
-    assert names == ["Orders", "Listed", "Events", "Daily Totals"]
+    assert names == ["Orders", "Listed", "Events", "Daily Totals", "Customers By Country", "Sales"]
 
 
 def test_ingest(run, store):

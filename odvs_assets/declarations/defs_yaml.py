@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
+from dagster.components.resolved.errors import ResolutionException
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from odvs.io.yaml import YamlError, parse_yaml, read_text
@@ -57,7 +58,7 @@ def _evaluate(expression: str, context: dg.ResolutionContext, field: str) -> Any
     try:
         # Within a list, a password such as 1.10 is not read as a number.
         [value] = context.resolve_value("{{ [(" + expression + ") | default(none)] }}")
-    except dg.ResolutionException as error:
+    except ResolutionException as error:
         cause = str(error).strip().splitlines()[-1]
         raise DeclarationError([f"{field}: {template} cannot be evaluated: {cause}"]) from None
     if value is None:

@@ -9,12 +9,13 @@ from typing import Any, Literal
 
 import dagster as dg
 
-from odvs.orchestration import DependencyGraph, Publisher, UserCode, Window
+from odvs.orchestration import DependencyGraph, Publisher, UserCode, Window, table_name
 from odvs_assets.declarations.errors import DeclarationError, FieldError
 from odvs_assets.declarations.model import Declaration
 from odvs_assets.declarations.parts import InputRows
 from odvs_assets.declarations.patterns import SourcePattern
 from odvs_assets.partitions import WindowCalendar
+from odvs_resources.asset_metadata import DATASET_NAME, dataset_of
 from odvs_resources.metadata import source_key
 
 
@@ -57,6 +58,14 @@ class DatasetNode:
     def key(self) -> dg.AssetKey:
         """The key of the dataset's asset."""
         return self.own_asset or dg.AssetKey([self.table])
+
+    @property
+    def naming_hint(self) -> str:
+        """A sentence for a dataset that has no commit, if its own asset may write another name."""
+        usual = table_name(dataset_of(self.key))
+        if self.own_asset is None or usual == self.table:
+            return ""
+        return f" Without a {DATASET_NAME}, {self.key.to_user_string()} is stored as {usual}."
 
     @property
     def source_key(self) -> dg.AssetKey:

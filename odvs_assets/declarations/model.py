@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -266,23 +265,10 @@ def check_coherence(declaration: "Declaration") -> None:
         raise FieldError("keep_duplicates", "with incremental, a window's repeat would add rows")
 
 
-def _is_stored_as(key: str, table: str) -> bool:
-    """Tell whether an asset with this key is stored as the dataset `table`."""
-    with suppress(odvs.InputError):
-        return all(key.split("/")) and table_name(key.rpartition("/")[2]) == table
-    return False
-
-
 def _check_derived(d: "Declaration", sql: str) -> None:
     """Raise FieldError if the query of a derived dataset, or an option beside it, is wrong."""
     if not d.inputs:
         raise FieldError("inputs", "a query needs the datasets that it reads")
-    for table, given in d.inputs.items():
-        if given.asset is not None and not _is_stored_as(given.asset, table):
-            raise FieldError(
-                f"inputs.{table}.asset",
-                "an asset is stored under the last part of its key, so name the input after that",
-            )
     if unused := sorted(d.model_fields_set & _OF_FILES):
         raise FieldError(unused[0], "it is about reading files, and this dataset has a query")
     if d.incremental and not d.key:

@@ -80,7 +80,7 @@ class InputRows(BaseModel):
     column: str | None = None
     lookback: int = Field(default=0, ge=0, le=10_000)
     # The key of the team's own asset that writes the input, with slashes between its parts.
-    asset: str | None = None
+    asset: str | None = Field(default=None, pattern="^[^/]+(/[^/]+)*$")
 
     @field_validator("asset", mode="before", json_schema_input_type=str | list[str])
     @classmethod

@@ -186,7 +186,9 @@ def _query(store: odvs.Store, node: DatasetNode, partition: str | None, sql: str
             snapshot = snapshot_of(history, partition, series_of(store, edge.node))
         if snapshot is None:
             lack = f'version "{partition}"' if history else "commit yet"
-            raise odvs.NotFoundError(f"The input {table} has no {lack}.", "Materialize it first.")
+            raise odvs.NotFoundError(
+                f"The input {table} has no {lack}.", f"Materialize it first.{edge.node.naming_hint}"
+            )
         inputs[table] = input_of(node, edge, partition, snapshot)
     if not (node.calendar and partition):
         return Query(sql, inputs)

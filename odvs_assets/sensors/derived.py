@@ -34,8 +34,11 @@ def inputs_sensor(node: DatasetNode, keys: ResourceKeys) -> dg.SensorDefinition:
         busy = launching.busy_partitions(instance, node)
         found = {edge: timeline(store, edge.node.table) for edge in node.inputs}
         inputs = {edge: history for edge, history in found.items() if history and history.head}
-        if missing := [edge.node.table for edge in node.inputs if edge not in inputs]:
-            return dg.SensorResult(skip_reason=f"Waiting for a commit to {', '.join(missing)}.")
+        if missing := [edge.node for edge in node.inputs if edge not in inputs]:
+            names, hints = (n.table for n in missing), "".join(n.naming_hint for n in missing)
+            return dg.SensorResult(
+                skip_reason=f"Waiting for a commit to {', '.join(names)}.{hints}"
+            )
         watch = _InputWatch(instance, store, node, inputs, context.cursor)
         watch.mark_changed_partitions()
         requests = watch.requests(busy)

@@ -15,8 +15,9 @@ import yaml
 import odvs
 from odvs_assets import DatasetsComponent, load_declarations
 from odvs_tests.assets import conftest
-from odvs_tests.assets.runs import column, problems
+from odvs_tests.assets.runs import column, failure, problems
 from odvs_tests.conftest import ROOT
+from odvs_tests.test_docs import blocks
 
 PYPROJECT = """
 [project]
@@ -39,6 +40,7 @@ def defs():
 """
 OWN = """
 import dagster as dg
+import pandas as pd
 from odvs_resources import IcebergCatalog
 
 class FramesOnly(dg.IOManager):
@@ -47,17 +49,25 @@ class FramesOnly(dg.IOManager):
 
     def load_input(self, context): ...
 
-@dg.asset(key=["crm", "customers"])
-def customers(catalog: dg.ResourceParam[str], odvs_catalog: IcebergCatalog) -> None:
+@dg.asset(key=["crm", "customers"], io_manager_key="odvs_datasets")
+def customers(catalog: dg.ResourceParam[str]) -> pd.DataFrame:
     assert catalog == "theirs"
-    odvs_catalog.open().ingest("customers.csv", "customers")
+    return pd.read_csv("customers.csv")
 
 @dg.asset(deps=["spending"])
-def report(odvs_catalog: IcebergCatalog) -> dg.MaterializeResult:
-    return dg.MaterializeResult(metadata={"rows": odvs_catalog.open().info("spending").rows})
+def report(orders: pd.DataFrame, odvs_catalog: IcebergCatalog) -> None:
+    assert (len(orders), odvs_catalog.open().info("spending").rows) == (2, 1)
 
 resources = dict.fromkeys(["catalog", "object_store", "spark"], "theirs")
-defs = dg.Definitions(assets=[customers, report], resources=resources | {"io_manager": FramesOnly()})
+resources["io_manager"] = FramesOnly()
+defs = dg.Definitions(assets=[customers, report], resources=resources)
+"""
+OF_A_DAY = """
+import dagster as dg
+
+@dg.asset(partitions_def=dg.DailyPartitionsDefinition("2024-03-01"))
+def days(events):
+    return events["at"].dt.day.tolist()
 """
 ORDERS = """
 catalog:
@@ -73,8 +83,8 @@ SPENDING = """
 name: Spending
 inputs:
   orders: latest
-  customers: {asset: crm/customers}
-sql: SELECT name, sum(euros) AS euros FROM orders JOIN customers USING (customer) GROUP BY name
+  crm_customers: {asset: crm/customers}
+sql: SELECT name, sum(euros) AS euros FROM orders JOIN crm_customers USING (customer) GROUP BY name
 """
 
 
@@ -112,6 +122,11 @@ class Project:
             stderr=subprocess.PIPE,
             text=True,
         )
+
+
+@pytest.fixture
+def instance(lasting_instance):
+    return lasting_instance
 
 
 @pytest.fixture
@@ -163,7 +178,7 @@ def test_dg_checks_and_lists_the_project(project, shop):
 
 def test_the_sensors_follow_files_and_the_team_s_own_asset(shop, tick, materialize, write, store):
     assert tick("orders_arrivals") == ["v1"]
-    assert (tick("spending_inputs"), tick.reason) == ([], "Waiting for a commit to customers.")
+    assert (tick("spending_inputs"), tick.reason) == ([], "Waiting for a commit to crm_customers.")
     job = conftest.defs().resolve_implicit_global_asset_job_def()
     customers = [dg.AssetKey(["crm", "customers"])]
 
@@ -177,6 +192,20 @@ def test_the_sensors_follow_files_and_the_team_s_own_asset(shop, tick, materiali
     job.execute_in_process(instance=tick.instance, asset_selection=customers)
     assert tick("spending_inputs") == ["None"]
     assert column(shop, "spending", "name") == ["Ida"]
+
+
+def test_an_own_asset_gets_the_rows_of_its_window(project, write, materialize):
+    daily = "{type: daily, column: at, start: 2024-03-01}"
+    events = f"{{name: events, source: '{{date}}.csv', settle_seconds: 0, partitions: {daily}}}"
+    misnamed = "{name: q, inputs: {people: {asset: crm/people}}, sql: FROM people}"
+    project.component("a", f"datasets: [{events}, {misnamed}]")
+    write("src/team/defs/own.py", OF_A_DAY)
+    for day in ("2024-03-01", "2024-03-02"):
+        write(f"src/team/defs/a/{day}.csv", f"at\n{day} 10:00:00\n")
+        assert materialize("events", day).success
+
+    assert materialize("days", "2024-03-02").output_for_node("days") == [2]
+    assert "crm/people is stored as crm_people" in failure(materialize("q"))[1]
 
 
 AS_TYPED = """
@@ -228,6 +257,20 @@ def test_the_schema_takes_what_a_declaration_may_say_and_no_more():
     assert not checker.is_valid({"catalog": {"hom": "a"}})
 
 
+def test_the_documented_component_loads(project, write, monkeypatch):
+    monkeypatch.setenv("CATALOG_URI", "sqlite:///catalog.db")
+    monkeypatch.setenv("S3_SECRET", "secret")
+    write("src/team/defs/a/defs.yaml", blocks("docs/reference/declarations.md", "yaml")[-1])
+    write("src/team/defs/a/declarations/spending.yaml", SPENDING)
+
+    definitions = project.load()
+
+    dg.Definitions.validate_loadable(definitions)
+    assert {"materialize_returns", "materialize_spending"} < {job.name for job in definitions.jobs}
+    spark = definitions.resources["odvs_catalog"].resource_fn(None).spark
+    assert spark.settings() == {"spark_driver_memory": "4g"}
+
+
 def test_a_secret_stays_as_it_is_and_is_not_shown(project, monkeypatch):
     monkeypatch.setenv("SECRET", "1_234.50")
     attributes = """
@@ -254,7 +297,6 @@ datasets:
         ("{name: b, source: '{{ env.UNSET }}/'}", "source: {{ env.UNSET }} has no value"),
         ("{name: b, source: '{{ 1 + }}'}", "source: {{ 1 + }} cannot be evaluated"),
         ("{name: b, source: in/, python_transform: 'team.no:f'}", "team.no:f cannot be imported"),
-        ("{name: b, inputs: {c: {asset: x/y}}, sql: FROM c}", "under the last part of its key"),
         ("{name: b, inputs: {a: {asset: x/a}}, sql: FROM a}", "makes that dataset"),
     ],
 )
@@ -286,6 +328,6 @@ def test_a_mistake_in_the_settings_stops_the_load(attributes, mistake, project):
 
 
 def cause_of_failure(project):
-    with pytest.raises(Exception, match="Error while (loading|building)") as caught:
+    with pytest.raises(Exception, match=r"Error while (loading|building)") as caught:
         project.load()
     return str(caught.value.__cause__)

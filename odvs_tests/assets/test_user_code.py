@@ -13,7 +13,7 @@ from odvs_assets import Declaration, build_definitions, load_declarations
 from odvs_assets.definitions import defs
 from odvs_tests.assets.conftest import DAILY
 from odvs_tests.assets.runs import column, failure, problems, records
-from odvs_tests.server.conftest import client_of
+from odvs_tests.server.conftest import TOTALS, client_of
 
 DATED = """
 import pandas as pd
@@ -139,19 +139,21 @@ def test_only_loading_a_declaration_into_dagster_imports(
     del sys.modules["team_code"]
 
     assert [one.python_transform for one in load_declarations("datasets")] == [name]
-    step = {"name": "n", "parameters": {"sql": "SELECT count(*) AS n FROM d"}}
-    store.pipelines.save({"name": "p", "steps": [step], "publishes": {"out": "n"}})
-    (tmp_path / "work" / "datasets" / "d.yaml").unlink()
+    store.pipelines.create(TOTALS | {"steps": [{"name": "n", "parameters": {"sql": "FROM d"}}]})
+    (tmp_path / "datasets" / "d.yaml").unlink()
+    client = client_of(store)
     for field in ("python_transform", "pandera_schema"):
         with pytest.raises(odvs.InputError, match=field):
             store.ingest(source, "d", **{field: name})
         with pytest.raises(dg.DagsterInvalidConfigError, match=field):
             run_job(dataset="d", version="v2", source=source, **{field: name})
-        answer = client_of(store).post("/datasets/d/commits", json={"source": source, field: name})
-        assert (answer.is_client_error, field in answer.text) == (True, True)
-    store.push("d", str(tmp_path / "remote"))
+        for path, body in {"/datasets": {"name": "e"}, "/pipeline-checks": TOTALS}.items():
+            assert field in client.post(path, json=body | {field: name}).text
     other = odvs.open(tmp_path / "other")
-    other.pull("d", str(tmp_path / "remote"))
+    for one in (store, other):
+        one.remote_add("origin", str(tmp_path / "remote"))
+    store.push("d")
+    other.pull("d")
     assert other.ingest(source, "d", allow_breaking=True).python_transform is None
     assert run_job(dataset="d", version="v2", source=source, allow_breaking=True).success
 

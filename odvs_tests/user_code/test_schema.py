@@ -4,8 +4,8 @@ import pandera.polars as on_polars
 import pytest
 
 import odvs
-from odvs.orchestration import entries
 from odvs.contracts.pandera_import import pandera
+from odvs.orchestration import entries
 
 ORDERS = (
     "id,price,at\n1,2.5,2024-03-01 10:00:00\n2,-1,2024-03-02 10:00:00\n3,,2024-03-03 10:00:00\n"

@@ -5,6 +5,7 @@ import inspect
 import uuid
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
@@ -176,7 +177,10 @@ def test_it_may_read_json_and_replace_a_nested_value(load, store, write):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda frame: open("no such file"), r"(?s)test_transform\.py.*FileNotFoundError"),  # noqa: SIM115
+        (
+            lambda frame: Path("no such file").read_text(),
+            r"(?s)test_transform\.py.*FileNotFoundError",
+        ),
         (lambda frame: exit(0), "SystemExit"),
         (lambda frame: None, "returned None"),
         (lambda frame: frame["a"], "returned a Series"),
