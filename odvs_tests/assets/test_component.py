@@ -164,7 +164,7 @@ def test_dg_checks_and_lists_the_project(project, shop):
         output, errors = process.communicate()
         assert process.returncode == 0, output + errors
 
-    assets = {asset["key"]: asset for asset in json.loads(output)["assets"]}
+    assets = {asset["asset_key"]: asset for asset in json.loads(output)["assets"]}
     assert set(assets) == {
         "crm/customers",
         "orders",
@@ -172,8 +172,8 @@ def test_dg_checks_and_lists_the_project(project, shop):
         "sources/orders__source",
         "spending",
     }
-    assert sorted(assets["spending"]["deps"]) == ["crm/customers", "orders"]
-    assert (assets["orders"]["group"], assets["spending"]["group"]) == ("odvs", "marts")
+    assert sorted(assets["spending"]["dependency_keys"]) == ["crm/customers", "orders"]
+    assert [assets[name]["group_name"] for name in ("orders", "spending")] == ["odvs", "marts"]
 
 
 def test_the_sensors_follow_files_and_the_team_s_own_asset(shop, tick, materialize, write, store):
