@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import dagster as dg
 from pydantic import BaseModel, Field, SkipValidation, ValidationError, create_model
@@ -47,15 +47,14 @@ class _Described(dg.Model):
 
     @classmethod
     def model_json_schema(cls, *arguments: Any, **keywords: Any) -> dict[str, Any]:
-        return super().model_json_schema(
-            *arguments, **keywords | {"schema_generator": AsTypedInYaml}
-        )
+        keywords["schema_generator"] = AsTypedInYaml
+        return super().model_json_schema(*arguments, **keywords)
 
 
 def _attributes_model(name: str, base: type[BaseModel], checked: bool) -> type[BaseModel]:
     """Make a model of the attributes, which validates their values only if `checked`."""
     fields: Any = {
-        attribute: (kind if checked else SkipValidation[kind], Field(None, description=text))
+        attribute: (kind if checked else Annotated[kind, SkipValidation], Field(None, description=text))
         for attribute, (kind, text) in _ATTRIBUTES.items()
     }
     return create_model(name, __base__=base, **fields)
@@ -171,7 +170,7 @@ def _resources(
     keys, engine = COMPONENT_KEYS, odvs_resources.Spark(spark_config=spark) if spark else None
     bucket = ObjectStore(**object_store)
     made = store_resources(declarations, keys, IcebergCatalog(**catalog), bucket, engine)
-    manager = OdvsIOManager(**catalog, object_store=bucket, spark=made.get(keys.spark))
+    manager: Any = OdvsIOManager(**catalog, object_store=bucket, spark=made.get(keys.spark))
     return {
         **{key: dg.ResourceDefinition.hardcoded_resource(one) for key, one in made.items()},
         keys.plans: dg.FilesystemIOManager(),

@@ -141,7 +141,7 @@ def _frame_type_of(function: Callable[..., Any]) -> type:
 
 def _map_values(frame: Any, types: dict[str, pa.DataType]) -> _MapValues:
     """Collect the values of a pandas frame's maps, which nothing else tells from lists of pairs."""
-    if not isinstance(frame, frame_type(None)):
+    if not _is_pandas(frame):
         return {}
     maps = (name for name, kind in types.items() if pa.types.is_map(kind))
     return {id(value): (value, types[name]) for name in maps for value in frame[name].dropna()}
@@ -149,10 +149,14 @@ def _map_values(frame: Any, types: dict[str, pa.DataType]) -> _MapValues:
 
 def _columns_of_maps(frame: Any, maps: _MapValues) -> dict[str, pa.DataType]:
     """Find the columns of a returned frame that hold given maps, under whatever name."""
-    if not (maps and isinstance(frame, frame_type(None))):
+    if not (maps and _is_pandas(frame)):
         return {}
     firsts = ((name, next(iter(values.dropna()), None)) for name, values in frame.items())
     return {str(name): maps[id(first)][1] for name, first in firsts if id(first) in maps}
+
+
+def _is_pandas(frame: Any) -> bool:
+    return isinstance(frame, frame_type(None))
 
 
 def _unusable(names: Sequence[str]) -> set[str]:

@@ -5,9 +5,11 @@ This is the only place where a name becomes code, and only a declaration's own f
 
 import importlib
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import attrgetter
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -43,6 +45,9 @@ def _imported(given: Any) -> tuple[Any, ModuleType | None]:
     """Import what a text names, and return it with its module. An object stays as it is."""
     if not isinstance(given, str):
         return given, None
+    # Dagster looks in its working folder only while it imports the code location's own module.
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)
     path, _, name = given.partition(":")
     try:
         module = importlib.import_module(path)

@@ -29,13 +29,13 @@ Small = pandera.DataFrameSchema({{"n": pandera.Column(int, pandera.Check.le({}))
 
 
 @pytest.fixture
-def module(write, monkeypatch, tmp_path):
+def module(write, monkeypatch):
     """Write the module `team_code`, which the next load imports afresh, as a code server would."""
-    monkeypatch.syspath_prepend(tmp_path / "code")
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def module(text):
-        write(str(tmp_path / "code" / "team_code.py"), text)
+        write("team_code.py", text)
         sys.modules.pop("team_code", None)
         importlib.invalidate_caches()
 
