@@ -125,15 +125,25 @@ def test_the_commit_records_the_function_and_the_same_file_changes_nothing(load,
 
 def test_dedup_key_and_contract_see_the_result(load, store, write):
     source = write("in.csv", "code,n\nx,0\na,1\nA,1\nb,2\n")
-    contract = {"columns": [{"name": "n", "dtype": "string"}]}
+    contract = {"columns": [{"name": "n", "min_value": 1}]}
 
     def upper(frame):
         frame = frame[frame["n"] > 0]
-        return pd.DataFrame({"key": frame["code"].str.upper(), "n": (frame["n"] * 2).astype(str)})
+        return pd.DataFrame({"key": frame["code"].str.upper(), "n": frame["n"] * 2})
 
     result = load(source, upper, key="key", contract=contract)
 
-    assert (rows(store), result.duplicates) == ([{"key": "A", "n": "2"}, {"key": "B", "n": "4"}], 1)
+    assert (rows(store), result.duplicates) == ([{"key": "A", "n": 2}, {"key": "B", "n": 4}], 1)
+
+
+def test_the_contract_types_the_columns_that_the_function_does_not_convert(load, store, write):
+    dtypes = {"tax": "decimal(4,2)", "price": "float64"}
+    contract = {"columns": [{"name": name, "dtype": dtype} for name, dtype in dtypes.items()]}
+
+    for name, price in {"1.csv": "2.50 EUR", "2.csv": "3"}.items():
+        load(write(name, f"tax,price,note\n0.10,{price},x\n"), priced, contract=contract)
+
+    assert rows(store) == [{"tax": Decimal("0.10"), "price": 3.0, "shop": "web"}]
 
 
 def test_a_failing_row_is_named_by_its_line_or_else_by_its_place_in_the_result(load, write):

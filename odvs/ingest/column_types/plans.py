@@ -58,9 +58,7 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
     The type that `--types` gives outranks the contract's, which outranks the dataset's.
     """
     rules, names = batch.rules, batch.rows.names
-    # A contract describes what a Python transform returns, and not what it is given.
-    stated = None if job.python_transform else rules.contract
-    contract = Contract.model_validate(stated).columns if stated else []
+    contract = Contract.model_validate(rules.contract).columns if rules.contract else []
     dtypes = {find_column(r.name, names, batch.labels): r.dtype for r in contract if r.dtype}
     given = {find_column(name, names, batch.labels) for name in job.request.formats or ()}
     commas_likely = ";" in separators(batch) or "comma" in rules.formats.values()
@@ -83,7 +81,11 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
         spelling = match.spelling if match else None
         plan = ColumnPlan(stored, stored, style, forced=forced, spelling=spelling)
         plan = replace(plan, orders_by_time=name in times)
-        if spelled := forced or dtypes.get(name):
+        stated = dtypes.get(name)
+        if job.python_transform and stated and match and match.has_type:
+            # The contract is about the transform's result. If the types differ, that converts it.
+            stated = stated if parse_dtype(stated).accepts(match.type) else None
+        if spelled := forced or stated:
             dtype = parse_dtype(spelled)
             keeps = dtype.read_as is None or (stored is not None and dtype.accepts(stored))
             plan = replace(plan, declared=True, wanted=stored if keeps else dtype.read_as)

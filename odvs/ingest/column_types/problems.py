@@ -64,7 +64,7 @@ def refuse_cast_errors(
                     f"{remedy} To keep its values, give it another type with --types.".strip(),
                 )
             _refuse_ignored_type(job, name, plan, column)
-        elif plan.declared and column.doubt:
+        elif plan.declared and column.doubt and not job.python_transform:
             raise InputError(
                 f"Column {name} is text because {column.doubt.reason}, but the contract gives it "
                 "another type.",
