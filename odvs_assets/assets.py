@@ -154,7 +154,8 @@ def _commit_op(node: DatasetNode, ops: IngestOps) -> dg.OpDefinition:
             staged, result = ops.commit(context, store, staged)
             snapshot = result.snapshot_id if result else staged.existing
             history, window = history_of(store, staged), node.window(staged.partition)
-            described = describe(store, history, snapshot or 0, window, result)
+            own = {e.node.table: (e.node.key, ()) for e in node.inputs if e.node.own_asset}
+            described = describe(store, history, snapshot or 0, window, result, assets=own)
         version = dg.DataVersion(described.data_version)
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
             return dg.Output(None, metadata=described.metadata, data_version=version)

@@ -54,7 +54,10 @@ class _Described(dg.Model):
 def _attributes_model(name: str, base: type[BaseModel], checked: bool) -> type[BaseModel]:
     """Make a model of the attributes, which validates their values only if `checked`."""
     fields: Any = {
-        attribute: (kind if checked else Annotated[kind, SkipValidation], Field(None, description=text))
+        attribute: (
+            kind if checked else Annotated[kind, SkipValidation],
+            Field(None, description=text),
+        )
         for attribute, (kind, text) in _ATTRIBUTES.items()
     }
     return create_model(name, __base__=base, **fields)

@@ -72,7 +72,7 @@ def describe(
     [of_partition] = describe_partitions(history, snapshot, [window])
     shown_id = changed_by if unchanged and window and changed_by else snapshot
     parent = history.entry(shown_id).parent_id
-    lineage = _column_lineage(info, report)
+    lineage = _column_lineage(info, report, assets or {})
     metadata = {
         # The id is text, because a browser rounds a 64-bit number.
         "snapshot_id": str(shown_id),
@@ -149,16 +149,22 @@ def _column_schema(info: odvs.Info, lineage: dg.TableColumnLineage | None) -> dg
     return dg.TableSchema(columns)
 
 
-def _column_lineage(info: odvs.Info, report: Mapping[str, Any]) -> dg.TableColumnLineage | None:
+def _column_lineage(
+    info: odvs.Info, report: Mapping[str, Any], assets: Mapping[str, AssetPartitions]
+) -> dg.TableColumnLineage | None:
     """Map each column to the input columns or the source's header that it came from."""
     if derivation := report.get("derivation"):
+        keys = {table: key for table, (key, _) in assets.items()}
         origins = {
-            name: [dg.TableColumnDep(dg.AssetKey([table]), column) for table, column in found]
+            name: [dg.TableColumnDep(keys.get(table, [table]), column) for table, column in found]
             for name, found in derivation["columns"].items()
         }
     elif any(file["uri"] for file in report.get("sources", [])):
         source = source_key(info.table)
         origins = {c.name: [dg.TableColumnDep(source, c.label or c.name)] for c in info.columns}
+        if function := report.get("python_transform"):
+            given = {column["name"] for column in function["source_columns"]}
+            origins = {name: of for name, of in origins.items() if name in given}
     else:
         return None
     return dg.TableColumnLineage(origins) if origins else None

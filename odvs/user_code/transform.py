@@ -18,6 +18,7 @@ from odvs.ingest.batch import Batch, made_rows
 from odvs.ingest.job import Job
 from odvs.names import listed
 from odvs.provenance import PythonTransformReport, SourceColumn, provenance_of
+from odvs.sources.arrow.frames import NotATableError
 from odvs.sources.arrow.read import read_frame
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
@@ -83,6 +84,9 @@ class PythonTransform:
                 map(_record, ((known if job.request.partial else {}) | seen).values())
             ),
         )
+        if derivation := batch.report.derivation:
+            kept = {name: of for name, of in derivation.columns.items() if name in rows.names}
+            batch = batch.with_report(derivation=derivation.model_copy(update={"columns": kept}))
         source_rows = made_rows(len(rows))
         source_rows[origins != NONE] = batch.source_rows[origins[origins != NONE]]
         return replace(
@@ -113,10 +117,13 @@ class PythonTransform:
         if type(frame).__name__ == "LazyFrame":
             with running(f"The transform {self.name}"):
                 frame = frame.collect()
-        if not hasattr(frame, "__arrow_c_stream__") or type(frame).__name__ == "Series":
+        try:
+            read = read_frame(frame, workspace, types)
+        except NotATableError:
             what = "None" if frame is None else f"a {type(frame).__name__}"
-            raise InputError(f"The transform {self.name} returned {what}.", "Return a frame.")
-        read = read_frame(frame, workspace, types)
+            raise InputError(
+                f"The transform {self.name} returned {what}.", "Return a frame."
+            ) from None
         if odd := _unusable(read.headers):
             raise InputError(
                 f"The transform {self.name} returned blank or repeated names: {listed(odd)}.",

@@ -15,7 +15,7 @@ import yaml
 import odvs
 from odvs_assets import DatasetsComponent, load_declarations
 from odvs_tests.assets import conftest
-from odvs_tests.assets.runs import column, failure, problems
+from odvs_tests.assets.runs import column, failure, materialized, problems
 from odvs_tests.conftest import ROOT
 from odvs_tests.test_docs import blocks
 
@@ -185,6 +185,8 @@ def test_the_sensors_follow_files_and_the_team_s_own_asset(shop, tick, materiali
     job.execute_in_process(instance=tick.instance, asset_selection=customers)
     assert tick("spending_inputs") == ["None"]
     assert shop.read("spending").to_arrow().to_pylist() == [{"name": "Ada", "euros": 3.5}]
+    lineage = materialized(tick.runs[-1])["spending", None]["dagster/column_lineage"]
+    assert [dep.asset_key for dep in lineage.deps_by_column["name"]] == customers
     assert materialize("report").success
     assert (tick("spending_inputs"), tick.evaluate("odvs_commits").asset_events) == ([], [])
 
