@@ -25,7 +25,7 @@ from odvs.io.cron import Cron
 from odvs.orchestration import Input, Query, UserCode, table_name
 from odvs_assets.declarations.errors import DeclarationError, FieldError, describe, in_one_line
 from odvs_assets.declarations.options import CommitFields
-from odvs_assets.declarations.parts import Delivery, InputRows, RowsWord, Windows
+from odvs_assets.declarations.parts import Delivery, InputRows, Windows, also_written_as
 from odvs_assets.declarations.patterns import check_pattern
 from odvs_assets.declarations.user_code import check_reference, load_user_code
 
@@ -57,11 +57,15 @@ class Declaration(CommitFields):
     tags: list[str] | None = None
     source: str | None = None
     deliveries: list[Delivery] | None = Field(default=None, min_length=1)
-    inputs: dict[str, InputRows] = Field(default_factory=dict)
+    inputs: dict[str, InputRows] = Field(
+        default_factory=dict, json_schema_extra=also_written_as(list[str] | str)
+    )
     sql: str | None = None
     external: bool = False
     # None is one partition for each delivery, or none at all for a query over whole datasets.
-    partitions: Windows | None = None
+    partitions: Windows | None = Field(
+        default=None, json_schema_extra=also_written_as(Literal["delivery"])
+    )
     schedule: str | None = None
     sensor: bool = True
     settle_seconds: float = Field(default=5, ge=0, le=3600)
@@ -186,11 +190,7 @@ class Declaration(CommitFields):
             raise ValueError(f'"{odd[0]}" is neither an email address nor team:NAME')
         return owners
 
-    @field_validator(
-        "inputs",
-        mode="before",
-        json_schema_input_type=dict[str, InputRows | RowsWord] | list[str] | str,
-    )
+    @field_validator("inputs", mode="before")
     @classmethod
     def _by_stored_name(cls, given: Any) -> Any:
         """Turn one input, or a list or mapping of them, into a mapping by stored name."""
@@ -201,9 +201,7 @@ class Declaration(CommitFields):
             raise ValueError("give a list of datasets, or a mapping from each to its rows")
         return {table_name(cls._usable(str(name))): rows for name, rows in given.items()}
 
-    @field_validator(
-        "partitions", mode="before", json_schema_input_type=Windows | Literal["delivery"] | None
-    )
+    @field_validator("partitions", mode="before")
     @classmethod
     def _by_delivery(cls, given: Any) -> Any:
         """Read `partitions: delivery` as None, and refuse any other word."""

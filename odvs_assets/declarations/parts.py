@@ -1,15 +1,27 @@
 """The parts of a declaration that have fields of their own."""
 
+from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 
 from odvs.ingest_options import Codec
 from odvs_assets.declarations.options import CommitFields
 
 RowsWord = Literal["window", "version", "latest"]
+
+
+def also_written_as(short_form: Any) -> Callable[[dict[str, Any]], None]:
+    """Make the `json_schema_extra` of a field or model whose validator takes a short form too."""
+
+    def widen(schema: dict[str, Any]) -> None:
+        long_form = schema.copy()
+        schema.clear()
+        schema["anyOf"] = [long_form, TypeAdapter(short_form).json_schema()]
+
+    return widen
 
 
 class Windows(BaseModel):
@@ -73,7 +85,9 @@ class Windows(BaseModel):
 class InputRows(BaseModel):
     """Which rows of an input one partition of a derived dataset reads."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, json_schema_extra=also_written_as(RowsWord)
+    )
 
     # None is for an input that is partitioned as the derived dataset is.
     rows: RowsWord | None = None

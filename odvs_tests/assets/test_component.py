@@ -279,7 +279,8 @@ def test_a_secret_stays_as_it_is_and_is_not_shown(project, monkeypatch):
 catalog: {home: ../store, memory_limit: "{{ env('UNSET', '') }}"}
 object_store: {aws_secret_access_key: "{{ env.SECRET }}", bucket: "b{{ env.SECRET }}"}
 datasets:
-  - {name: a, source: "{{ context.project_root }}/{version}.csv"}
+  - name: a
+    source: "{{ context.project_root if context is defined else project_root }}/{version}.csv"
 """
     project.component("a", attributes)
 
