@@ -2,6 +2,8 @@
 
 orders = Declaration(name="Orders", source="inbox/orders_{version}.csv", key=["order_id"])
 defs = dg.Definitions.merge(own_definitions, build_definitions([orders]))
+
+A `dg` project takes declarations from a defs.yaml, through `DatasetsComponent`.
 """
 
 from importlib.util import find_spec
@@ -10,6 +12,7 @@ from odvs import extras
 
 if extras.DAGSTER.installed:
     from odvs_assets.build import build_definitions
+    from odvs_assets.component import DatasetsComponent
     from odvs_assets.declarations.load import load_declarations
     from odvs_assets.declarations.model import Declaration
 elif find_spec("dagster"):
@@ -23,4 +26,4 @@ elif find_spec("dagster"):
 else:
     extras.DAGSTER.require()
 
-__all__ = ["Declaration", "build_definitions", "load_declarations"]
+__all__ = ["DatasetsComponent", "Declaration", "build_definitions", "load_declarations"]

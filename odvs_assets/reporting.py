@@ -10,6 +10,7 @@ from odvs.ingest_options import OPTIONS
 from odvs_assets.declarations.options import CommitFields
 from odvs_assets.lineage.in_ops import reporting_lineage
 from odvs_assets.lineage.reporter import CANCELLED, is_cancelled
+from odvs_resources.io_manager.resource import refuse_run_on_branch
 from odvs_resources.reporting import failure_of
 
 _FIELDS = [OPTIONS[name] for name in (*CommitFields.model_fields, "version")]
@@ -25,6 +26,7 @@ def as_failure(context: dg.OpExecutionContext) -> Iterator[None]:
     Only a failure of the environment is retried.
     """
     try:
+        refuse_run_on_branch(context)
         with reporting_lineage(context):
             yield
     except odvs.OdvsError as error:

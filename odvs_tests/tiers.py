@@ -40,6 +40,7 @@ SLOW = Tier(
     "needs no server, but takes long",
     paths=(
         *("assets", "catalog", "explorer", "faults", "lineage", "pipelines", "remotes", "up"),
+        "resources/test_io_manager.py",
         *("cli/test_process.py", "server/test_fuzzing.py", "sources/locations"),
         *("storage/catalog", "storage/read/test_pruning.py"),
         *(f"storage/maintenance/test_{name}.py" for name in ("gc", "gc_races")),

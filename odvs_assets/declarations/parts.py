@@ -1,13 +1,27 @@
 """The parts of a declaration that have fields of their own."""
 
+from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 
 from odvs.ingest_options import Codec
 from odvs_assets.declarations.options import CommitFields
+
+RowsWord = Literal["window", "version", "latest"]
+
+
+def also_written_as(short_form: Any) -> Callable[[dict[str, Any]], None]:
+    """Make the `json_schema_extra` of a field or model whose validator takes a short form too."""
+
+    def widen(schema: dict[str, Any]) -> None:
+        long_form = schema.copy()
+        schema.clear()
+        schema["anyOf"] = [long_form, TypeAdapter(short_form).json_schema()]
+
+    return widen
 
 
 class Windows(BaseModel):
@@ -24,7 +38,7 @@ class Windows(BaseModel):
     end: datetime | None = None
     timezone: str = "UTC"
 
-    @field_validator("start", "end", mode="before")
+    @field_validator("start", "end", mode="before", json_schema_input_type=str)
     @classmethod
     def _as_time(cls, given: Any) -> Any:
         """Read a month, a date, or a time without an offset."""
@@ -71,12 +85,23 @@ class Windows(BaseModel):
 class InputRows(BaseModel):
     """Which rows of an input one partition of a derived dataset reads."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, json_schema_extra=also_written_as(RowsWord)
+    )
 
     # None is for an input that is partitioned as the derived dataset is.
-    rows: Literal["window", "version", "latest"] | None = None
+    rows: RowsWord | None = None
     column: str | None = None
     lookback: int = Field(default=0, ge=0, le=10_000)
+    # The key of the team's own asset that writes the input, with slashes between its parts.
+    asset: str | None = Field(default=None, pattern="^[^/]+(/[^/]+)*$")
+
+    @field_validator("asset", mode="before", json_schema_input_type=str | list[str])
+    @classmethod
+    def _as_key(cls, given: Any) -> Any:
+        """Take an asset, its key, or the list of the key's parts."""
+        parts = getattr(getattr(given, "key", given), "path", given)
+        return "/".join(map(str, parts)) if isinstance(parts, list | tuple) else given
 
     @model_validator(mode="before")
     @classmethod
