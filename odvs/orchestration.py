@@ -40,6 +40,9 @@ from odvs.sql.query import Input, Query
 from odvs.storage.metadata.commit_metadata import KEEPING_ROWS
 from odvs.storage.metadata.table import MAIN
 from odvs.store import Store
+from odvs.user_code.api import UserCode
+from odvs.user_code.schema import PanderaSchema
+from odvs.user_code.transform import PythonTransform
 from odvs.versions.frame_types import as_frame
 from odvs.versions.timeline import Side, Timeline
 
@@ -56,7 +59,9 @@ __all__ = [
     "LoadedFile",
     "Loads",
     "NotATableError",
+    "PanderaSchema",
     "Publisher",
+    "PythonTransform",
     "Query",
     "Receipt",
     "Scope",
@@ -64,6 +69,7 @@ __all__ = [
     "Side",
     "Slice",
     "Timeline",
+    "UserCode",
     "Values",
     "Window",
     "as_frame",

@@ -13,9 +13,11 @@ from odvs_assets.declarations.graph import DatasetNode, InputEdge, pool_of
 from odvs_assets.declarations.model import DAGSTER_TAG
 from odvs_assets.ops import FORCE, RETRIES, IngestOps, history_of
 from odvs_assets.reporting import as_failure
+from odvs_assets.resource_keys import open_store
 from odvs_assets.staging import LoadRequest, Staged
-from odvs_resources import IcebergCatalog, ObjectStore
+from odvs_resources.asset_metadata import DELIVERIES
 from odvs_resources.checks import CONTRACT, contract_check
+from odvs_resources.io_manager.slices import PARTITION_EXPR
 from odvs_resources.markdown import as_markdown
 from odvs_resources.metadata import describe
 
@@ -68,9 +70,17 @@ def dataset_assets(node: DatasetNode, ops: IngestOps) -> list[dg.AssetSpec | dg.
         "tags": {name: value for name, _, value in tags},
         "kinds": {"iceberg", "duckdb"} if declaration.sql else {"iceberg"},
     }
-    if declaration.sql:
-        attributes["code_version"] = hashlib.sha256(declaration.sql.encode()).hexdigest()[:16]
-        attributes["metadata"] = {"sql": dg.MetadataValue.text(declaration.sql)}
+    function, windows = node.user_code.transform, node.calendar and node.calendar.windows
+    if code := (declaration.sql or "") + (function.sha256 if function else ""):
+        attributes["code_version"] = hashlib.sha256(code.encode()).hexdigest()[:16]
+    metadata = {
+        "sql": declaration.sql and dg.MetadataValue.text(declaration.sql),
+        "python_transform": function and function.name,
+        # `OdvsIOManager` finds the rows of a partition by these.
+        PARTITION_EXPR: windows and windows.column,
+        DELIVERIES: node.deliveries_def is not None,
+    }
+    attributes["metadata"] = {name: value for name, value in metadata.items() if value}
     dataset = dataset.map_asset_specs(lambda spec: spec.replace_attributes(**attributes))
     return [_source(node), dataset] if has_source else [dataset]
 
@@ -98,17 +108,14 @@ def _ingest_op(node: DatasetNode, ops: IngestOps, upstream: list[str]) -> dg.OpD
         name=f"ingest_{node.identifier}",
         description="Run the query." if node.inputs else "Read the partition's files.",
         ins={name: dg.In(dg.Nothing) for name in upstream},
+        out=ops.plan_out(),
+        required_resource_keys=ops.keys.of_store,
         retry_policy=RETRIES,
         pool=pool_of(node),
     )
-    def ingest(
-        context: dg.OpExecutionContext,
-        config: PartitionConfig,
-        catalog: IcebergCatalog,
-        object_store: ObjectStore,
-    ) -> Staged:
+    def ingest(context: dg.OpExecutionContext, config: PartitionConfig) -> Staged:
         with as_failure(context):
-            store = catalog.open(object_store)
+            store = open_store(context)
             partition = _partition(context) if node.partitions_def else None
             request = LoadRequest(node.table, partition, config.source, config.files, config.force)
             return ops.ingest(context, store, request)
@@ -129,21 +136,18 @@ def _commit_op(node: DatasetNode, ops: IngestOps) -> dg.OpDefinition:
     @dg.op(
         name=f"commit_{node.identifier}",
         description="Commit the rows.",
-        out=dg.Out(dg.Nothing),
+        out=dg.Out(dg.Nothing, io_manager_key=ops.keys.datasets),
+        required_resource_keys=ops.keys.of_store,
         retry_policy=RETRIES,
     )
-    def commit(
-        context: dg.OpExecutionContext,
-        catalog: IcebergCatalog,
-        object_store: ObjectStore,
-        staged: Staged,
-    ) -> dg.Output[None]:
+    def commit(context: dg.OpExecutionContext, staged: Staged) -> dg.Output[None]:
         with as_failure(context):
-            store = catalog.open(object_store)
+            store = open_store(context)
             staged, result = ops.commit(context, store, staged)
             snapshot = result.snapshot_id if result else staged.existing
             history, window = history_of(store, staged), node.window(staged.partition)
-            described = describe(store, history, snapshot or 0, window, result)
+            own = {e.node.table: (e.node.key, ()) for e in node.inputs if e.node.own_asset}
+            described = describe(store, history, snapshot or 0, window, result, assets=own)
         version = dg.DataVersion(described.data_version)
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
             return dg.Output(None, metadata=described.metadata, data_version=version)
@@ -154,7 +158,7 @@ def _commit_op(node: DatasetNode, ops: IngestOps) -> dg.OpDefinition:
 def _mapping(node: DatasetNode, edge: InputEdge) -> dg.PartitionMapping | None:
     """Tell Dagster which partitions of an input a partition reads. None leaves its default."""
     own, theirs = node.declaration.partitions, edge.node.declaration.partitions
-    if edge.rows == "version" or edge.node.partitions_def is None:
+    if edge.rows == "version" or not (edge.node.partitions_def or edge.node.own_asset):
         return None
     if own and theirs and (edge.column, own.timezone) == (theirs.column, theirs.timezone):
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):

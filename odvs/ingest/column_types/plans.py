@@ -81,7 +81,11 @@ def plan_columns(job: Job, batch: Batch, matches: Sequence[Column | None]) -> li
         spelling = match.spelling if match else None
         plan = ColumnPlan(stored, stored, style, forced=forced, spelling=spelling)
         plan = replace(plan, orders_by_time=name in times)
-        if spelled := forced or dtypes.get(name):
+        stated = dtypes.get(name)
+        if job.python_transform and stated and match and match.has_type:
+            # The contract is about the transform's result. If the types differ, that converts it.
+            stated = stated if parse_dtype(stated).accepts(match.type) else None
+        if spelled := forced or stated:
             dtype = parse_dtype(spelled)
             keeps = dtype.read_as is None or (stored is not None and dtype.accepts(stored))
             plan = replace(plan, declared=True, wanted=stored if keeps else dtype.read_as)
@@ -155,7 +159,7 @@ def _bound(
     """Key one per-column option by stored column names, and drop its empty or outdated entries."""
     names = batch.rows.names
     # What is remembered of a column goes when the column does.
-    kept = {*names, _EVERY_COLUMN, *(c.name for c in job.head.columns if job.request.partial)}
+    kept = {*names, _EVERY_COLUMN, *(c.name for c in job.source_columns if job.request.partial)}
     bound = {name: text for name, text in merged.items() if name in kept and name not in given}
     for name, text in given.items():
         every = name == _EVERY_COLUMN and flag == "--types"
