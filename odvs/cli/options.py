@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal
+from enum import StrEnum
+from typing import Annotated, Any
 
 import typer
 
@@ -106,7 +107,8 @@ def _flag_parameter(option: Option, mark_remembered: bool) -> inspect.Parameter:
     """
     kind: Any = bool if option.kind is bool else str
     if option.choices:
-        kind = Literal[option.choices]
+        # Typer takes a Literal only from 0.19 on, and dg 1.12 needs an older one.
+        kind = StrEnum(option.name, {f"choice_{at}": c for at, c in enumerate(option.choices)})
     declared = typer.Option(
         *filter(None, [option.short_flag]),
         f"{option.flag}/{option.opposite}" if option.opposite else option.flag,
@@ -124,7 +126,11 @@ def _flag_parameter(option: Option, mark_remembered: bool) -> inspect.Parameter:
 
 def as_keywords(flags: Mapping[str, Any]) -> dict[str, Any]:
     """Parse the ingest flags that were given into the library's keyword arguments."""
-    return {name: OPTIONS[name].parse(typed) for name, typed in flags.items() if typed is not None}
+    return {
+        name: OPTIONS[name].parse(typed.value if isinstance(typed, StrEnum) else typed)
+        for name, typed in flags.items()
+        if typed is not None
+    }
 
 
 def one_source(sources: list[str]) -> str:

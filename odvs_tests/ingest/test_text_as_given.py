@@ -135,3 +135,11 @@ def test_an_older_dataset_of_frames_trims_only_if_it_has_before(
         without_the_rule(lambda: deliver("id,n\n b ,2\n", incremental=True, trim_text=True))
     deliver("id,n\n c ,3\n", incremental=True)
     assert stored()[-1] == (last, 3)
+
+
+def test_normalizing_composes_accents_and_keeps_what_follows_a_nul(store):
+    texts = ["\xe9", "a\0e\u0301", None]
+    store.dataset("d").commit(
+        pa.table({"t": texts, "n": [1, 2, 3]}), transform=True, trim_text=True
+    )
+    assert store.read("d").to_arrow()["t"].to_pylist() == ["\xe9", "a\0\xe9", None]

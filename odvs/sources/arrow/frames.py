@@ -3,7 +3,7 @@
 import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any
 
@@ -227,13 +227,24 @@ def _to_arrow(name: Any, values: Any, known: pa.DataType | None) -> pa.Array | p
         as_map = of_objects and known is not None and types.is_map(known)
         array = pa.array(values, known if as_map else None, from_pandas=True)
         if as_map or not of_objects or _same_objects(values, array):
-            return array
+            return _in_known_unit(array, known)
         reason = f"some values would change as {array.type}."
     except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
         reason = str(error)
     if of_objects and (array := _as_json(values)) is not None:
         return array
     raise InputError(f"Column {quoted(name)} has no one type: {reason}", _CONVERT_REMEDY)
+
+
+def _in_known_unit(array: Any, known: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    """Give durations the unit that the dataset has for them, if that loses nothing.
+
+    pandas 2 counts nanoseconds where pandas 3 takes a coarser unit, and that is no change of data.
+    """
+    if known is not None and types.is_duration(known) and types.is_duration(array.type):
+        with suppress(pa.ArrowInvalid):
+            return array.cast(known)
+    return array
 
 
 def _all_uuids(values: Any) -> bool:

@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from uuid import UUID
 
 import pandas as pd
 import polars as pl
@@ -285,3 +286,21 @@ def test_nested_objects_that_would_change_are_refused(store, values):
 def test_nested_objects_of_one_type_are_kept(store, values):
     store.dataset("d").commit(pd.DataFrame({"v": values}))
     assert stored(store) == {"v": values}
+
+
+def test_the_unit_that_pandas_chooses_for_durations_is_no_change(store):
+    def frame(text, unit):
+        return pd.DataFrame({"d": pd.to_timedelta([text, None]).as_unit(unit)})
+
+    store.dataset("d").commit(frame("2s", "us"))
+
+    for unit in ("s", "ns"):
+        assert store.dataset("d").commit(frame("2s", unit)).status == "unchanged"
+    store.dataset("d").commit(frame("1ns", "ns"))
+    assert store.read("d").to_arrow()["d"].cast(pa.int64()).to_pylist() == [1, None]
+
+
+def test_a_pandas_column_of_uuids_is_stored_as_uuids(store):
+    ids = [UUID(int=1), None]
+    store.dataset("d").commit(pd.DataFrame({"id": ids, "n": [1, 2]}))
+    assert stored(store)["id"] == ids
