@@ -138,8 +138,6 @@ def test_an_older_dataset_of_frames_trims_only_if_it_has_before(
 
 
 def test_normalizing_composes_accents_and_keeps_what_follows_a_nul(store):
-    texts = ["\xe9", "a\0e\u0301", None]
-    store.dataset("d").commit(
-        pa.table({"t": texts, "n": [1, 2, 3]}), transform=True, trim_text=True
-    )
+    pq.write_table(pa.table({"t": ["\xe9", "a\0e\u0301", None], "n": [1, 2, 3]}), "in.parquet")
+    store.ingest("in.parquet", "d", trim_text=True)
     assert store.read("d").to_arrow()["t"].to_pylist() == ["\xe9", "a\0\xe9", None]

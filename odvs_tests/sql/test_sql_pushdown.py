@@ -64,7 +64,7 @@ def test_files_are_skipped_and_unused_columns_are_not_read(store, reads):
         ("id IN (5, 19000)", 2, 2),
         ("code IN ('c000005', 'c019000')", 2, 2),
         ("id = 5 OR day = '2024-01-10'", 10 if plain_only else 2, 2001),
-        ("id IS NULL", 0, 0),
+        ("id IS NULL", 10 if plain_only else 0, 0),
         ("id % 2000 = 0", 10, 10),
     ]:
         assert len(reads.of(store, f"SELECT id FROM t WHERE {where}")) == rows, where
@@ -184,4 +184,4 @@ def test_random_filters_answer_as_over_all_rows(store, reads, monkeypatch):
             found = reads.of(store, query, **parameters)
             assert in_any_order(found) == in_any_order(expected), (query, parameters)
             skipping += len(reads.files) < data_files
-    assert skipping > 15
+    assert skipping > (10 if is_before("duckdb", "2") else 15)

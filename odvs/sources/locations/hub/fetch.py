@@ -18,7 +18,7 @@ from urllib.parse import quote, unquote
 
 import httpx
 import yaml
-from huggingface_hub import constants, errors, hf_hub_url, metadata_load
+from huggingface_hub import constants, errors, metadata_load
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import get_token_to_send, validate_repo_id
 
@@ -201,8 +201,8 @@ class HubCommit:
 
     def _download(self, file: RepoFile, advance: Advance) -> Path:
         """Download one file in a single attempt, and check it against the Hub's hash."""
-        place = {"repo_type": "dataset", "revision": self.hash, "endpoint": self._endpoint}
-        url, shown = hf_hub_url(self._repository, file.path, **place), self.uri(file.path)
+        url = f"{self._endpoint}/datasets/{self._repository}/resolve/{self.hash}/{quote(file.path)}"
+        shown = self.uri(file.path)
         headers = self._headers | {"Accept-Encoding": "identity"}
         request = self._client.build_request("GET", url, headers=headers)
         with requesting(self._client, request, shown) as response:
