@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from odvs.commit.results import CommitResult
     from odvs.contracts.results import ContractError
     from odvs.dataset import Dataset
+    from odvs.drift.results import ColumnDrift
     from odvs.lineage.history import LineageSent
     from odvs.maintenance.results import Collected, Compacted, Repaired, UpkeepError, Verified
     from odvs.pins.pin import Pinned
@@ -54,6 +55,7 @@ __all__ = [
     "BranchState",
     "CheckedOut",
     "Collected",
+    "ColumnDrift",
     "CommitOutcomeUnknownError",
     "CommitResult",
     "Committed",
@@ -97,6 +99,7 @@ _LOADED_ON_USE = {
     "odvs.commit.results": ["CommitResult"],
     "odvs.contracts.results": ["ContractError"],
     "odvs.dataset": ["Dataset"],
+    "odvs.drift.results": ["ColumnDrift"],
     "odvs.lineage.history": ["LineageSent"],
     "odvs.maintenance.results": ["Collected", "Compacted", "Repaired", "UpkeepError", "Verified"],
     "odvs.pins.pin": ["Pinned"],

@@ -20,18 +20,23 @@ from odvs.columnar.types import canonical, nulls_as_strings
 from odvs.commit.results import CommitResult
 from odvs.contracts.contract import load_contract
 from odvs.diagnostics import Service, SettingValue
+from odvs.drift import measure
+from odvs.drift.results import ColumnDrift
 from odvs.errors import InputError, storage_errors
 from odvs.ingest import benchmark_command, command_line
 from odvs.ingest.request import IngestOptions
 from odvs.ingest_options import ReadKeywords
 from odvs.lineage.naming import sent_namespace
+from odvs.names import require_column
 from odvs.provenance import Benchmark
+from odvs.schema.evolution import pair_columns
 from odvs.sources.locations import uploads
 from odvs.sources.locations.uploads import Upload, upload_name
 from odvs.sources.locations.uris import public_uri
 from odvs.store import Store
 from odvs.versions import dry_run
 from odvs.versions.diff.compare import diff_snapshots
+from odvs.versions.diff.operands import whole_version
 from odvs.versions.diff.paged import PagedDiff, paged_diff
 from odvs.versions.diff.result import Diff, detach_rows
 from odvs.versions.dry_run import DryRun, StalePreviewError
@@ -51,6 +56,7 @@ __all__ = [
     "benchmark_upload",
     "benchmark_version",
     "check_services",
+    "column_drift",
     "commit_dry_run",
     "commits",
     "diff_in_pages",
@@ -158,6 +164,20 @@ def diff_in_pages(store: Store, old: str, new: str) -> PagedDiff | None:
     return paged_diff(
         resolve(backend.catalog, old), resolve(backend.catalog, new), backend.workspace()
     )
+
+
+@storage_errors()
+def column_drift(store: Store, old: str, new: str, column: str) -> ColumnDrift:
+    """Measure how one of the newer revision's columns has drifted, reading only that column."""
+    backend = store._backend
+    workspace = backend.workspace()
+    before, after = (
+        whole_version(resolve(backend.catalog, side), workspace) for side in (old, new)
+    )
+    name = require_column(column, after.rows.names, [c.label for c in after.columns], "a chart")
+    was = [a.name for a, b in pair_columns(before.columns, after.columns) if b.name == name]
+    rows = before.rows.select(was) if was else None
+    return measure.column_drift(rows, after.rows.select([name]), workspace)
 
 
 @storage_errors()

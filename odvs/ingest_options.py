@@ -317,6 +317,13 @@ class PerCommitOptions:
             label="Let the dataset be emptied or halved",
         ),
     ] = False
+    allow_large_change: Annotated[
+        bool,
+        Option(
+            "Let the commit exceed the contract's bounds on a change.",
+            label="Let the change exceed the contract's bounds",
+        ),
+    ] = False
     dry_run: Annotated[bool, Option("Show what would change, and commit nothing.")] = False
     engine: Annotated[
         Literal["local", "spark"] | None, Option("local, the default, or spark.", "NAME")
@@ -356,6 +363,7 @@ class CommitKeywords(TypedDict, total=False):
     compression: str | None
     allow_breaking: bool
     allow_shrink: bool
+    allow_large_change: bool
     dry_run: bool
     engine: str | None
 

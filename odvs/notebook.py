@@ -148,7 +148,7 @@ def _value(value: object, in_row: bool) -> str:
         case datetime():
             return _text(value.isoformat(" ", "seconds"))
         case Change():
-            old, new = (_value(side, in_row) for side in _from_difference(value))
+            old, new = (_value(side, in_row) for side in from_difference(value))
             return f"<del>{old}</del> → <ins>{new}</ins>"
         case BaseModel() | Mapping():
             inner = filled_fields(value) if isinstance(value, BaseModel) else value
@@ -179,7 +179,7 @@ def _text(text: str, length: int = _TEXT_LENGTH) -> str:
     return f"<code>{marked}</code>{'<i>…</i>' if len(text) > length else ''}"
 
 
-def _from_difference(change: Change) -> Change:
+def from_difference(change: Change) -> Change:
     """Drop the common start of two texts, if cutting them short would hide how they differ."""
     old, new = change
     if isinstance(old, str) and isinstance(new, str):

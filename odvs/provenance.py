@@ -17,6 +17,8 @@ from odvs.storage.metadata.table import Snapshot
 
 # Begins the place of a row that the dataset has already.
 STORED_ROW = "the stored row"
+# The rules of a contract that bound a change, and not the version that results.
+MAX_REMOVED, MAX_CHANGED, MAX_DRIFT = "max_removed_fraction", "max_changed_fraction", "max_drift"
 
 
 class Sample(Result):
@@ -42,6 +44,11 @@ class RuleFailure(Result):
     def in_stored_rows(self) -> bool:
         """Whether one of the samples is a row that the dataset had before this commit."""
         return any(sample.place.startswith(STORED_ROW) for sample in self.samples)
+
+    @property
+    def is_about_change(self) -> bool:
+        """Whether the rule bounds the size of a change, and not the version that results."""
+        return self.rule in (MAX_REMOVED, MAX_CHANGED, MAX_DRIFT)
 
     def __str__(self) -> str:
         subject = "" if self.column is None else f"{quoted(self.column)} "

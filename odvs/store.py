@@ -290,23 +290,30 @@ class Store:
         key: Sequence[str] | None = None,
         output: Location | None = None,
         engine: str | None = None,
+        stats: bool = False,
     ) -> Diff:
         """Compare two revisions or files, and return the rows, cells and columns that differ.
 
         Rows are paired by `key`, or else by the dataset's key, and their order is ignored. With no
         key at all, an edited row counts as one removed and one added. `output` is a file in which
         to save the difference as a patch, for `apply`. `engine` is `"local"` or `"spark"`.
+        With `stats`, the result's `stats` says how each column has drifted.
+
+        Given only `"DATASET@A...B"`, it compares B with the merge base of A and B.
 
         Given only a working copy, it shows that file's edits since the checkout. Given nothing, it
         takes the only working copy, or the only one with edits.
         """
+        from odvs.versions.diff.compare import diff, diff_range
+        from odvs.versions.diff.operands import is_range
+
+        if new is None and is_range(old):
+            return diff_range(self._backend, old, key, output, engine, stats)
         if old is None or new is None:
             from odvs.versions.working_copy.status import diff_edits
 
-            return diff_edits(self._backend, old or new, key, output)
-        from odvs.versions.diff.compare import diff
-
-        return diff(self._backend, old, new, key, output, engine)
+            return diff_edits(self._backend, old or new, key, output, stats)
+        return diff(self._backend, old, new, key, output, engine, stats)
 
     @storage_errors()
     def apply(
@@ -728,19 +735,20 @@ class Store:
         branch: str | None = None,
         skip: Sequence[str] = (),
         delete: Sequence[str] = (),
+        allow_large_change: bool = False,
     ) -> Transfer:
         """Upload a dataset's branches, versions and pinned snapshots to a remote that lacks them.
 
         With `branch`, it sends only that branch and the versions on it. `delete` lists branches or
         versions that you have deleted here, to delete there too. `remote` and `skip` are as for
-        `fetch`.
+        `fetch`. `allow_large_change` accepts commits that exceed the bounds of the contract there.
 
         If a branch has diverged from the remote's, it pushes nothing and raises RejectedError. Pull
         first, and then push again.
         """
         from odvs.remotes.push import push
 
-        return push(self._backend, dataset, remote, branch, skip, delete)
+        return push(self._backend, dataset, remote, branch, skip, delete, allow_large_change)
 
     @storage_errors()
     def repair(self) -> Repaired:

@@ -12,7 +12,10 @@ DATASET_NAME = "dataset_name"
 # Marks a declared dataset whose partitions are its versions.
 DELIVERIES = "odvs/deliveries"
 
-_SAME_NAME = ("key", "contract", "newest_by", "incremental", "allow_breaking", "allow_shrink")
+_SAME_NAME = (
+    *("key", "contract", "newest_by", "incremental"),
+    *("allow_breaking", "allow_shrink", "allow_large_change"),
+)
 _LAYOUT = ("partition_columns", "sort_columns", "compression")
 # The option of `Dataset.commit` for each key. A team may use "version" and "message" for its own.
 _OPTION_OF_KEY = {name: name for name in (*_SAME_NAME, *_LAYOUT)} | {

@@ -10,25 +10,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from pydantic import Field, ValidationError
 
 from odvs.backend import Backend
 from odvs.columnar.casting import cast_columns
 from odvs.columnar.exact import comparable
+from odvs.columnar.histogram import EqualBins, short_texts
 from odvs.columnar.rows import Rows
-from odvs.columnar.text import to_text
 from odvs.columnar.types import JSON, UUID, is_bytes, is_number, physical, type_name
 from odvs.columnar.workspace import Workspace
-from odvs.engines.local.query import run_query
+from odvs.engines.local.query import MIN_MEMORY, run_query
 from odvs.io.files import atomic_write
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 
-_BINS = 20
-_MAX_VALUE_LENGTH = 200
 # The count is exact, since approx_count_distinct rests on a hash that collides on ordinary text.
 _TOP_VALUES_SQL = """
     SELECT v, n, count(*) OVER () AS different
@@ -36,8 +33,6 @@ _TOP_VALUES_SQL = """
     ORDER BY n DESC, v LIMIT 10
 """
 _CACHE_FORMAT = 2
-# DuckDB cannot start a query in less.
-_MIN_MEMORY = 64 << 20
 
 
 class ValueCount(Result):
@@ -120,7 +115,7 @@ def profile_column(column: Column, rows: Rows, workspace: Workspace, memory: int
         ends, finite = _min_max_count(rows, kind)
         facts["not_finite"] = len(rows) - nulls - finite
         if finite:
-            facts["min"], facts["max"] = _short_texts(ends)
+            facts["min"], facts["max"] = short_texts(ends)
         if finite and (is_number(kind) or pa.types.is_temporal(kind)):
             facts |= _distribution(rows, ends, finite)
     return ColumnProfile(name=column.name, label=column.label, type=type_name(kind), **facts)
@@ -135,7 +130,7 @@ def _frequencies(rows: Rows, workspace: Workspace, memory: int) -> dict[str, Any
         found = stream.read_all()
     values = found["v"].combine_chunks()
     values = values.view(kind) if pa.types.is_temporal(kind) else values
-    pairs = zip(_short_texts(values), found["n"].to_pylist(), strict=True)
+    pairs = zip(short_texts(values), found["n"].to_pylist(), strict=True)
     top = [ValueCount(value=value, count=count) for value, count in pairs]
     return {"distinct": found["different"][0].as_py(), "top_values": top}
 
@@ -166,47 +161,19 @@ def _distribution(rows: Rows, ends: pa.Array, count: int) -> dict[str, Any]:
 
     `ends` holds the least and the greatest of its `count` finite values.
     """
-    kind, (low, high) = ends.type, _as_floats(ends)
-    # The values are scaled so that sums of huge ones do not overflow. A power of two loses no
-    # precision.
-    scale = np.ldexp(1.0, int(np.frexp(max(abs(low), abs(high)))[1]) - 1)
-    edges = np.linspace(low / scale, high / scale, _BINS + 1)
-    if pa.types.is_integer(kind) or pa.types.is_temporal(kind):
-        edges = np.ceil(edges * scale) / scale
-    edges = np.unique(edges) if low < high else edges[:2]
-    counts, seen, mean, squares = np.zeros(len(edges) - 1, np.int64), 0, 0.0, 0.0
+    bins = EqualBins(ends)
+    counts, seen, mean, squares = np.zeros(len(bins), np.int64), 0, 0.0, 0.0
     for values in _finite_values(rows):
-        numbers = _as_floats(values) / scale
-        counts += np.bincount(np.searchsorted(edges[1:-1], numbers, "right"), minlength=len(counts))
+        numbers = bins.scaled(values)
+        counts += np.bincount(bins.locate(numbers), minlength=len(counts))
         shift, share = numbers.mean() - mean, len(numbers) / (seen + len(numbers))
         squares += numbers.var() * len(numbers) + shift**2 * seen * share
         seen, mean = seen + len(numbers), mean + shift * share
-    bounds, facts = (edges * scale).tolist(), {}
-    if pa.types.is_temporal(kind):
-        inner = pa.array([int(edge) for edge in bounds[1:-1]], _integer_type(kind)).view(kind)
-        bounds = _short_texts(pa.concat_arrays([ends[:1], inner, ends[1:]]))
-    else:
+    bounds, scale, facts = bins.bounds(), bins.scale, {}
+    if is_number(ends.type):
         facts = {"mean": mean * scale, "std": min(np.sqrt(squares / count), 2 - 2**-52) * scale}
-    bins = zip(bounds, bounds[1:], counts.tolist(), strict=False)
-    return {"histogram": [Bin(low=a, high=b, count=n) for a, b, n in bins], **facts}
-
-
-def _as_floats(values: pa.Array) -> NDArray[np.float64]:
-    """Convert numbers, dates or times to 64-bit floats, rounding if need be."""
-    if pa.types.is_temporal(values.type):
-        values = values.view(_integer_type(values.type))
-    return np.asarray(values.cast(pa.float64(), safe=False))
-
-
-def _integer_type(kind: pa.DataType) -> pa.DataType:
-    """Return the integer type in which a date or time type is stored."""
-    return pa.int32() if kind.bit_width == 32 else pa.int64()
-
-
-def _short_texts(values: pa.Array) -> list[str]:
-    """Spell values as text, and cut those that are long."""
-    texts = to_text(values).to_pylist()
-    return [t if len(t) <= _MAX_VALUE_LENGTH else t[:_MAX_VALUE_LENGTH] + "…" for t in texts]
+    bars = zip(bounds, bounds[1:], counts.tolist(), strict=False)
+    return {"histogram": [Bin(low=a, high=b, count=n) for a, b, n in bars], **facts}
 
 
 def _cache_path(backend: Backend, snapshot: Snapshot) -> Path:
@@ -236,7 +203,7 @@ def _read_cached(path: Path) -> Profile | None:
 
 def _compute_profile(backend: Backend, snapshot: Snapshot) -> Profile:
     """Read a snapshot one column at a time, and compute the statistics of each."""
-    workspace, memory = backend.workspace(), max(backend.settings.memory_limit // 2, _MIN_MEMORY)
+    workspace, memory = backend.workspace(), max(backend.settings.memory_limit // 2, MIN_MEMORY)
     reader, columns = SnapshotReader(snapshot, workspace), []
     # The rows are read as they lie in the files, since their order changes no statistic.
     addresses = np.sort(reader.addresses)

@@ -15,11 +15,14 @@ from odvs.terminal import say
 _CONTEXT_CHARACTERS = 20
 _DEFAULT_LIMIT = 20
 _DEFAULT_JSON_LIMIT = 100
+_DIFFERS_STATUS = 5
+_NAMED_COLUMNS = 12
 
 
 def diff(
     old: Annotated[
-        str | None, typer.Argument(metavar="[REV]", help="The older side, or a file.")
+        str | None,
+        typer.Argument(metavar="[REV]", help="The older side, a file, or DATASET@A...B."),
     ] = None,
     new: Annotated[
         str | None, typer.Argument(metavar="[REV]", help="The newer side, or a file.")
@@ -40,50 +43,76 @@ def diff(
     engine: Annotated[
         str | None, typer.Option("--engine", metavar="local|spark", help="By default local.")
     ] = None,
+    stats: Annotated[
+        bool, typer.Option("--stats", help="Show how each column has drifted.")
+    ] = False,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print Markdown, for a pull request's comment.")
+    ] = False,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit 5 if a row, column or rule differs.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Show the rows, cells and columns that differ between two revisions or files.
 
-    Without two sides, it shows the edits in the tracked files, or in the one that is named.
+    DATASET@A...B shows what B has changed since it parted from A. Otherwise, without two sides, it
+    shows the edits in the tracked files, or in the one that is named.
 
     \b
     odvs diff sales@v1 sales@v2
     odvs diff sales@v1 sales@v2 --output fixes.patch
+    odvs diff sales@main...fixes --stats --markdown --exit-code
     odvs diff sales sales_edited.csv --key order_id
     odvs diff
     """
-    if as_json and output == "-":
-        raise odvs.InputError("--json and --output - both want standard output.", "Name a file.")
+    wanted = {"--json": as_json, "--markdown": markdown, "--output -": output == "-"}
+    if len(flags := [flag for flag, is_given in wanted.items() if is_given]) > 1:
+        remedy = "Name a file." if flags[1] == "--output -" else "Pass one of them."
+        raise odvs.InputError(f"{flags[0]} and {flags[1]} both want standard output.", remedy)
     store, old_sides = odvs.open(), [old]
-    if old is None and not (as_json or output):
+    # A comment is about one file, so that its size is bounded.
+    if old is None and not (as_json or markdown or output):
         old_sides = [file.file for file in store.status() if file.state == "changed"] or old_sides
-    default = _DEFAULT_JSON_LIMIT if as_json else 0 if output else _DEFAULT_LIMIT
+    default = _DEFAULT_JSON_LIMIT if as_json else 0 if output and not markdown else _DEFAULT_LIMIT
+    listed, differs = None if every_row else default if limit is None else limit, False
     for at, old_side in enumerate(old_sides):
-        changes = store.diff(old_side, new, key=split_list(key), output=output, engine=engine)
-        if output == "-":
-            return
-        report = changes.to_dict(None if every_row else default if limit is None else limit)
+        changes = store.diff(
+            old_side, new, key=split_list(key), output=output, engine=engine, stats=stats
+        )
+        differs |= changes.differs
         if as_json:
-            print_json(report)
-        else:
+            print_json(changes.to_dict(listed))
+        elif markdown:
+            print(changes.to_markdown(listed), end="")
+        elif output != "-":
             if at:
                 say()
-            _print_changes(changes, report, hints=not output)
-    if output and not as_json:
-        say(f"Wrote the patch {output}")
+            print_changes(changes, changes.to_dict(listed), hints=not output, every_rule=every_row)
+            if output:
+                say(f"Wrote the patch {output}")
+    if exit_code and differs:
+        raise typer.Exit(_DIFFERS_STATUS)
 
 
-def _print_changes(changes: "odvs.Diff", report: dict[str, Any], hints: bool) -> None:
+def print_changes(
+    changes: "odvs.Diff", report: dict[str, Any], hints: bool, every_rule: bool = False
+) -> None:
     """Print a diff's counts, its schema and rule changes, and the rows that `report` lists."""
-    cells = f" ({count(changes.changed_cells, 'cell')})" if changes.changed else ""
-    say(
-        f"{changes.old} to {changes.new}: {changes.added:,} added, "
-        f"{changes.removed:,} removed, {changes.changed:,} changed{cells}"
-    )
+    say(f"{changes.old} to {changes.new}: {changes.summary}")
+    if by_column := sorted(changes.changed_by_column.items(), key=lambda pair: -pair[1]):
+        counts = [f"{name} {number:,}" for name, number in by_column[:_NAMED_COLUMNS]]
+        rest = len(by_column) - len(counts)
+        say(
+            f"  Cells: {', '.join(counts)}" + (f" and {count(rest, 'more column')}" if rest else "")
+        )
     for change in changes.schema_changes:
         say(f"  Schema: {change}")
-    for rule in changes.rule_changes:
+    for rule in changes.rule_changes if every_rule else changes.rule_lines():
         say(f"  Rule: {rule}")
+    if changes.stats:
+        say()
+        print_table(odvs.ColumnDrift.headers, (c.cells() for c in changes.stats), right=["Drift"])
     if report["cells"]:
         say()
         print_table([*changes.key, "Column", "Old", "New"], map(_cell_row, report["cells"]))

@@ -8,6 +8,7 @@ import typer
 import odvs
 from odvs.cli.options import (
     AllowBreaking,
+    AllowLargeChange,
     Author,
     Branch,
     ConflictsFile,
@@ -48,6 +49,7 @@ def merge(
     version: Version = None,
     message: Message = None,
     author: Author = None,
+    allow_large_change: AllowLargeChange = False,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
@@ -71,6 +73,7 @@ def merge(
         version=version,
         message=message,
         author=author,
+        allow_large_change=allow_large_change,
         dry_run=dry_run,
         **conflicts,
     )
@@ -88,6 +91,7 @@ def revert(
     version: Version = None,
     message: Message = None,
     author: Author = None,
+    allow_large_change: AllowLargeChange = False,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
@@ -103,6 +107,7 @@ def revert(
         version=version,
         message=message,
         author=author,
+        allow_large_change=allow_large_change,
         dry_run=dry_run,
         **conflicts,
     )
@@ -120,6 +125,7 @@ def _restoring_command(method: str, help: str) -> Callable[..., None]:
         version: Version = None,
         message: Message = None,
         author: Author = None,
+        allow_large_change: AllowLargeChange = False,
         dry_run: DryRun = False,
         as_json: Json = False,
     ) -> None:
@@ -131,6 +137,7 @@ def _restoring_command(method: str, help: str) -> Callable[..., None]:
                 version=version,
                 message=message,
                 author=author,
+                allow_large_change=allow_large_change,
                 dry_run=dry_run,
             ),
             as_json,
@@ -160,6 +167,7 @@ def apply(
     ours: Ours = False,
     theirs: Theirs = False,
     conflicts_file: ConflictsFile = None,
+    allow_large_change: AllowLargeChange = False,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
@@ -175,6 +183,7 @@ def apply(
     """
     options = conflict_keywords(None, resolutions, conflicts_file, ours, theirs, key)
     options |= {"version": version, "message": message, "author": author, "dry_run": dry_run}
+    options["allow_large_change"] = allow_large_change
     result = odvs.open().apply(
         dataset, patch, branch=branch, allow_breaking=allow_breaking, **options
     )

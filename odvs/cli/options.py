@@ -71,6 +71,10 @@ Key = Annotated[
 AllowShrink = Annotated[
     bool, typer.Option("--allow-shrink", help="Allow a commit that empties or halves the dataset.")
 ]
+AllowLargeChange = Annotated[
+    bool,
+    typer.Option("--allow-large-change", help="Allow exceeding the contract's bounds on a change."),
+]
 Ours = Annotated[bool, typer.Option("--ours", help="Settle open conflicts for the target.")]
 Theirs = Annotated[bool, typer.Option("--theirs", help="Settle open conflicts for the other side.")]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import odvs
-from odvs.cli.options import Json, Key
+from odvs.cli.options import AllowLargeChange, Json, Key
 from odvs.cli.output import count, print_json, size
 from odvs.option_text import split_list
 from odvs.terminal import print_fields, say, warn
@@ -118,6 +118,7 @@ def pull(
     author: Annotated[
         Text, typer.Option(metavar="NAME", help="The author of a merge commit.")
     ] = None,
+    allow_large_change: AllowLargeChange = False,
     as_json: Json = False,
 ) -> None:
     """Fetch, and bring your branches up to the remote's. The first pull is a clone.
@@ -140,6 +141,7 @@ def pull(
         prefer="ours" if ours else "theirs" if theirs else None,
         message=message,
         author=author,
+        allow_large_change=allow_large_change,
     )
     _print_transfer(result, f"Pulled {result.dataset} from {result.remote}", as_json)
 
@@ -157,6 +159,7 @@ def push(
             metavar="NAME", help="Delete at the remote a branch or version that you have deleted."
         ),
     ] = None,
+    allow_large_change: AllowLargeChange = False,
     as_json: Json = False,
 ) -> None:
     """Send the branches and versions that a remote lacks.
@@ -166,7 +169,9 @@ def push(
     odvs push sales --remote cloud --branch main
     """
     options = {"skip": skip or (), "delete": delete or ()}
-    result = odvs.open().push(dataset, remote=remote, branch=branch, **options)
+    result = odvs.open().push(
+        dataset, remote=remote, branch=branch, allow_large_change=allow_large_change, **options
+    )
     _print_transfer(result, f"Pushed {result.dataset} to {result.remote}", as_json)
 
 

@@ -81,6 +81,8 @@ def log(
         )
         if entry.action == "merge":
             say(f"    Merged {entry.other}")
+        if entry.large_change:
+            say("    Allowed to exceed the contract's bounds on a change")
         for line in (entry.message or "").splitlines():
             say(f"    {line}")
 

@@ -7,6 +7,7 @@ import typer
 import odvs
 from odvs.cli.options import (
     AllowBreaking,
+    AllowLargeChange,
     AllowShrink,
     Author,
     ConflictsFile,
@@ -113,6 +114,7 @@ def commit(
     author: Author = None,
     allow_breaking: AllowBreaking = False,
     allow_shrink: AllowShrink = False,
+    allow_large_change: AllowLargeChange = False,
     dry_run: DryRun = False,
     key: Key = None,
     resolutions: Resolutions = None,
@@ -132,6 +134,7 @@ def commit(
     """
     options = conflict_keywords(None, resolutions, conflicts_file, ours, theirs, key)
     options |= {"message": message, "version": version, "author": author, "dry_run": dry_run}
+    options["allow_large_change"] = allow_large_change
     result = odvs.open().commit(
         file, branch=branch, allow_breaking=allow_breaking, allow_shrink=allow_shrink, **options
     )

@@ -166,16 +166,21 @@ class RegistryClient:
         new: str = "HEAD",
         *,
         key: Labels = None,
+        merge_base: bool = False,
+        stats: bool = False,
         limit: int = 100,
         offset: int = 0,
     ) -> dict[str, Any]:
         """Compare two revisions of a dataset.
 
         The result has the counts, and one page of `added_rows`, `removed_rows` and changed `cells`.
+        With `merge_base`, `new` is compared with the merge base of the two. `stats` adds each
+        column's drift.
         """
         path = f"{_dataset_path(dataset)}/diff"
+        asked: dict[str, Any] = {"key": key, "merge_base": merge_base, "stats": stats}
         return dict(
-            self._request("GET", path, old=old, new=new, key=key, limit=limit, offset=offset)
+            self._request("GET", path, old=old, new=new, limit=limit, offset=offset, **asked)
         )
 
     def _fetch_pages(

@@ -12,6 +12,7 @@ from odvs.columnar.indices import Mask, concat_masks, starts_of, to_mask
 from odvs.columnar.nested import child_fields, children, offsets
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
+from odvs.contracts.change_bounds import Change, ReadColumns, bounds_of, exceeded_bounds
 from odvs.contracts.constraints import ConstraintCheck
 from odvs.contracts.contract import Contract
 from odvs.contracts.failing_rows import FailingRows, failing_rows_of
@@ -19,12 +20,13 @@ from odvs.contracts.keys import refuse_shared_keys
 from odvs.contracts.results import ContractError
 from odvs.errors import RejectedError
 from odvs.names import counted, quoted
-from odvs.provenance import Validation
+from odvs.provenance import RuleFailure, Validation
 from odvs.storage.metadata.commit_metadata import KEEPING_ROWS, DatasetConfig
 from odvs.storage.metadata.field_definitions import definitions, required_paths
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
+from odvs.storage.read.snapshot_reader import SnapshotReader
 
 FieldPath = tuple[str, ...]
 
@@ -36,6 +38,8 @@ class Verdict:
     validation: Validation | None
     # Call this just before the branch moves. It raises CommitConflictError if the answer is old.
     confirm: Callable[[], None]
+    # Reads the new version, for the bounds on its change. None if those were checked already.
+    read: ReadColumns | None
 
 
 def check_rows(
@@ -44,14 +48,57 @@ def check_rows(
     required: Sequence[FieldPath],
     contract: dict[str, Any] | None,
     constraints: ConstraintCheck,
+    exceeded: Sequence[RuleFailure] = (),
 ) -> Verdict:
     """Raise RejectedError unless a version keeps its required fields, contract and constraints.
 
-    The caller checks the key, because an ingest does that while it drops duplicates.
+    The caller checks the key, because an ingest does that while it drops duplicates. `exceeded` has
+    the failed bounds on the change, if they are known by now, to be reported with the rest.
     """
     refuse_nulls(rows, required)
-    validation = constraints.run(rows, check_version(rows, columns, contract))
-    return Verdict(validation, constraints.confirm)
+    validation = constraints.run(rows, check_version(rows, columns, contract, exceeded))
+    return Verdict(validation, constraints.confirm, rows.values)
+
+
+def check_change(
+    change: Change, contract: dict[str, Any] | None, workspace: Workspace, is_allowed: bool
+) -> list[RuleFailure]:
+    """Find the bounds that a change exceeds, in the head's contract or in the new `contract`.
+
+    If a large change `is_allowed`, they are only warnings. A first commit is no change.
+    """
+    if change.head.snapshot is None:
+        return []
+    old, new = bounds_of(change.head.rules.contract), bounds_of(contract)
+    exceeded = exceeded_bounds(change, old, new, workspace) if old or new else []
+    return as_allowed(exceeded) if is_allowed else exceeded
+
+
+def as_allowed(exceeded: Sequence[RuleFailure]) -> list[RuleFailure]:
+    """Turn the errors among exceeded bounds into warnings which say that they were allowed."""
+    return [
+        f.model_copy(update={"severity": "warning", "message": f"{f.message} (allowed)"})
+        if f.severity == "error"
+        else f
+        for f in exceeded
+    ]
+
+
+def passed(validation: Validation | None, exceeded: Sequence[RuleFailure]) -> Validation | None:
+    """Add exceeded bounds to a report, and raise ContractError if it then has an error."""
+    if exceeded:
+        before = validation or Validation(rules=0, failures=[])
+        failures = [*exceeded, *before.failures]
+        # A bound that only the head's contract has is not among the rules that were counted.
+        validation = Validation(rules=max(before.rules, len(failures)), failures=failures)
+    if validation and validation.errors:
+        raise ContractError(validation)
+    return validation
+
+
+def stored_columns(snapshot: Snapshot, workspace: Workspace) -> ReadColumns:
+    """Make the function that reads some columns of a stored snapshot."""
+    return lambda names: SnapshotReader(snapshot, workspace).rows().select(names)
 
 
 def required_fields(head: Head, columns: Sequence[Column]) -> list[FieldPath]:
@@ -82,22 +129,22 @@ def refuse_nulls(failing_rows: FailingRows, required: Sequence[FieldPath]) -> No
 
 
 def check_version(
-    failing_rows: FailingRows, columns: Sequence[Column], contract: dict[str, Any] | None
+    failing_rows: FailingRows,
+    columns: Sequence[Column],
+    contract: dict[str, Any] | None,
+    exceeded: Sequence[RuleFailure] = (),
 ) -> Validation | None:
     """Check a version's rows against its contract, and raise ContractError if they break it.
 
     Returns the report, which may hold warnings, or None if there is no contract.
     """
     if contract is None:
-        return None
+        return passed(None, exceeded)
     # pandera takes long to import, and most commits have no contract.
     from odvs.contracts.checker import ContractChecker
 
     checker = ContractChecker(failing_rows, [column.label for column in columns])
-    validation = checker.check(Contract.model_validate(contract))
-    if validation.errors:
-        raise ContractError(validation)
-    return validation
+    return passed(checker.check(Contract.model_validate(contract)), exceeded)
 
 
 def check_snapshot(snapshot: Snapshot, constraints: ConstraintCheck) -> None:

@@ -13,8 +13,9 @@ An operation makes a `Transaction` and hands `run` a function that makes one att
 
 An attempt ends with `commit`, `fast_forward` or `unchanged`. A rule about who may change a branch
 belongs in `begin`, which every attempt calls. A rule about rows belongs in `gate.check_rows`.
+`commit` and `fast_forward` themselves hold the change to the contract's bounds.
 
-Spark SQL writes its own snapshots, so it uses `begin` and `check_rows` alone. A push, and a pull
+Spark SQL writes its own snapshots, so it uses `begin` and the checks alone. A push, and a pull
 that only fast-forwards, copy commits that exist: they pass the gate through remotes/gate.py.
 """
 
@@ -35,6 +36,7 @@ from odvs.commit.gate import Verdict
 from odvs.commit.ref_names import require_free, require_ref
 from odvs.commit.results import CommitResult, RowCounts
 from odvs.commit.schema_rules import schema_version_on
+from odvs.contracts.change_bounds import Change
 from odvs.contracts.constraints import ConstraintCheck
 from odvs.contracts.failing_rows import FailingRows
 from odvs.errors import ConflictError, NewerFormatError, RejectedError, StorageError
@@ -75,6 +77,7 @@ class TransactionOptions(TypedDict, total=False):
     message: str | None
     author: str | None
     dry_run: bool
+    allow_large_change: bool
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,7 @@ class Transaction:
         self._committed_at = committed_at
         self.lineage, self._owns_run = lineage, lineage is None
         self.version, self.dry_run = options.get("version"), bool(options.get("dry_run"))
+        self.allow_large_change = bool(options.get("allow_large_change"))
         self.started = datetime.now(UTC)
         # What was read for the commit. An operation that is given rows replaces it.
         self.report = Report(sources=[], ingested_at=timestamp_text(), rows_read=0, rows_kept=0)
@@ -318,7 +322,26 @@ class Transaction:
         """Check a stored snapshot's rows at the gate, since they may be older than a constraint."""
         constraints = self.constraints()
         gate.check_snapshot(snapshot, constraints)
-        return Verdict(None, constraints.confirm)
+        return Verdict(None, constraints.confirm, gate.stored_columns(snapshot, self.workspace))
+
+    def check_change(
+        self, result: AnyResult, columns: Sequence[Column], rules: DatasetConfig, verdict: Verdict
+    ) -> AnyResult:
+        """Hold the change that `result` describes to the contract's bounds, and add any warnings.
+
+        Raises ContractError if it is too large.
+        """
+        if verdict.read is None:
+            return result
+        counts = result.added, result.removed, result.changed
+        before = result.rows - result.added + result.removed
+        change = Change(self.head, columns, rules.key, verdict.read, *counts, before)
+        exceeded = gate.check_change(
+            change, rules.contract, self.workspace, self.allow_large_change
+        )
+        validation = gate.passed(result.validation, exceeded)
+        warnings = [f"Contract: {failure}" for failure in exceeded]
+        return with_warnings(result.model_copy(update={"validation": validation}), warnings)
 
     def constraints(self) -> ConstraintCheck:
         """Find the constraints and foreign keys that bind the branch."""
@@ -363,6 +386,8 @@ class Transaction:
         """Write a new snapshot, and move the branch and the version to it."""
         if self.version is not None and self.head.table is not None:
             require_free(self.head.table, self.version, "version")
+        if content.verdict is not None:
+            result = self.check_change(result, content.columns, content.rules, content.verdict)
         result = with_warnings(result, first_commit_notice(self.head.table))
         summary = self._summary(result, content.ingested)
         if self.dry_run:
@@ -398,6 +423,7 @@ class Transaction:
     def fast_forward(self, result: AnyResult, snapshot: Snapshot) -> AnyResult:
         """Move the branch to a stored snapshot if it passes the gate, and tag it as the version."""
         verdict = self.check_snapshot(snapshot)
+        result = self.check_change(result, snapshot.columns, Head.at(snapshot).rules, verdict)
         tags, result = (
             self._new_tags(snapshot),
             self._at_stored_snapshot(result, snapshot, "committed"),
@@ -449,7 +475,11 @@ class Transaction:
 
     def _summary(self, result: CommitResult, ingested: IngestDetails) -> SnapshotSummary:
         """Make the new snapshot's summary: its message, author, action and row counts."""
-        given = self._committed_at
+        given, failures = (
+            self._committed_at,
+            result.validation.failures if result.validation else (),
+        )
+        is_large = self.allow_large_change and any(f.is_about_change for f in failures)
         return SnapshotSummary(
             message=self._message,
             author=self._options.get("author") or current_user(),
@@ -459,6 +489,7 @@ class Transaction:
             delivery=ingested.delivery,
             action=self.action,
             other=self.other,
+            large_change=is_large or None,
             **{name: getattr(result, name) for name in _IN_SUMMARY},
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from odvs.columnar.types import type_name
-from odvs.contracts.contract import ColumnContract, Contract
+from odvs.contracts.contract import ChangeContract, ColumnContract, Contract
 from odvs.contracts.failing_rows import BoundColumns, FailingRows, Failures
 from odvs.contracts.value_rules import value_rules
 from odvs.names import counted, find_column, listed, suggestion
@@ -115,12 +115,14 @@ def _failure(
 def _count_rules(contract: Contract) -> int:
     """Count the rules that a contract states. Each required column counts as one."""
 
-    def stated(part: Contract | ColumnContract) -> set[str]:
+    def stated(part: Contract | ChangeContract | ColumnContract) -> set[str]:
         return set(part.model_dump(exclude_defaults=True)) - {
+            "changes",
             "columns",
             "name",
             "severity",
             "required",
         }
 
-    return len(stated(contract)) + sum(len(stated(c)) + c.required for c in contract.columns)
+    of_table = len(stated(contract)) + sum(map(len, map(stated, contract.changes)))
+    return of_table + sum(len(stated(c)) + c.required for c in contract.columns)

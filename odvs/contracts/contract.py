@@ -25,6 +25,11 @@ def _as_text(value: object) -> object:
 
 # Values stay text until the column's type is known, so that `008` and `NO` mean what they say.
 Text = Annotated[str, BeforeValidator(_as_text)]
+Severity = Annotated[
+    Literal["error", "warning"],
+    BeforeValidator(lambda given: given.strip().lower() if isinstance(given, str) else given),
+]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def anchored(pattern: str) -> str:
@@ -53,15 +58,10 @@ class ColumnContract(_Strict):
     min_value: Text | None = None
     max_value: Text | None = None
     regex_pattern: Text | None = None
-    max_null_fraction: float | None = Field(default=None, ge=0, le=1)
+    max_null_fraction: Share | None = None
     unique: bool = False
-    severity: Literal["error", "warning"] = "error"
-
-    @field_validator("severity", mode="before")
-    @classmethod
-    def _any_case(cls, severity: object) -> object:
-        """Accept a severity in any letter case."""
-        return severity.strip().lower() if isinstance(severity, str) else severity
+    max_drift: Share | None = None
+    severity: Severity = "error"
 
     @field_validator("dtype")
     @classmethod
@@ -82,12 +82,27 @@ class ColumnContract(_Strict):
         return pattern
 
 
+class ChangeContract(_Strict):
+    """The rules of a contract about the share of rows that one commit may remove or change."""
+
+    max_removed_fraction: Share | None = None
+    max_changed_fraction: Share | None = None
+    severity: Severity = "error"
+
+
 class Contract(_Strict):
     """The rules about columns and values that every commit of a dataset must satisfy."""
 
     allow_extra_columns: bool = True
     min_rows: int = Field(default=0, ge=0)
+    changes: list[ChangeContract] = []
     columns: list[ColumnContract] = []
+
+    @field_validator("changes", mode="before")
+    @classmethod
+    def _one_or_more(cls, changes: object) -> object:
+        """Accept a single entry without a list around it."""
+        return [changes] if isinstance(changes, Mapping) else changes
 
     def to_record(self) -> dict[str, Any] | None:
         """Return the contract as JSON to store, or None if it has no rules.
@@ -119,7 +134,10 @@ def _describe(problem: Any) -> str:
     path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"]).lstrip(".")
     if problem["type"] != "extra_forbidden":
         return f"{path}: {problem['msg'].removeprefix('Value error, ')}"
-    fields = (ColumnContract if within else Contract).model_fields
+    if not within and last in ChangeContract.model_fields.keys() - {"severity"}:
+        return f"{path}: it belongs under changes, as in changes: {{{last}: 0.05}}."
+    parts: dict[str, type[_Strict]] = {"changes": ChangeContract, "columns": ColumnContract}
+    fields = (parts[within[0]] if within else Contract).model_fields
     return f"{path}: unknown field. {suggestion(last, fields)}The fields are {', '.join(fields)}."
 
 

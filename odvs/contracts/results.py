@@ -20,9 +20,12 @@ class ContractError(RejectedError):
                 "The contract holds for the whole dataset, also for rows that were stored before "
                 "it. Correct those first, under the earlier contract"
             )
+        remedy = f"{correction}, or pass another contract with --schema-config."
+        if all(failure.is_about_change for failure in validation.errors):
+            remedy = "If so large a change is meant, pass --allow-large-change, which is recorded."
         super().__init__(
             f"The data breaks {broken} of the contract:\n{listing}",
-            f"Nothing was committed. {correction}, or pass another contract with --schema-config.",
+            f"Nothing was committed. {remedy}",
         )
         self.validation = validation
         self.args = (validation,)

@@ -38,8 +38,12 @@ def bar_chart(
     series: dict[str, Sequence[float]],
     unit: str,
     digits: int | None = None,
+    sparse: bool = True,
 ) -> None:
-    """Draw a bar for each label in each series. With `digits`, each bar shows its value."""
+    """Draw a bar for each label in each series. With `digits`, each bar shows its value.
+
+    With `sparse`, only some of many labels are written, which suits the bins of a histogram.
+    """
     # The bars are placed by number, since Plotly would join equal labels and read some as dates.
     places, figure = list(range(len(labels))), go.Figure()
     for (name, values), colour in zip(series.items(), SERIES, strict=False):
@@ -55,7 +59,7 @@ def bar_chart(
             hoverinfo="text",
             hovertext=[plotly_text(a, f"{b} {unit}") for a, b in zip(labels, texts, strict=True)],
         )
-    ticks = places[:: 1 if len(places) <= _MAX_LABELS else 4]
+    ticks = places[:: 4 if sparse and len(places) > _MAX_LABELS else 1]
     figure.update_xaxes(
         tickvals=ticks, ticktext=[plotly_text(truncate(labels[at], 24)) for at in ticks]
     )

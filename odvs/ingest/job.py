@@ -157,6 +157,11 @@ class Job:
         return self.target.taken
 
     @property
+    def moves_branch(self) -> bool:
+        """Whether a commit would move the branch, as that of an earlier delivery does not."""
+        return not (self.target.behind or self.version_taken)
+
+    @property
     def rules(self) -> DatasetConfig:
         """The dataset's remembered rules, overridden by those that the request gives.
 

@@ -181,6 +181,11 @@ class IngestRequest(_GivenRules, PerCommitOptions):
         return line
 
     @property
+    def may_shrink(self) -> bool:
+        """Whether the commit may empty or halve the dataset."""
+        return self.allow_shrink or self.allow_large_change
+
+    @property
     def partial(self) -> bool:
         """Whether rows of the head stay beside those delivered, as for an increment or window."""
         return self.incremental or self.window is not None

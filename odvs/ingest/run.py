@@ -65,6 +65,7 @@ def transaction_for(job: Job, action: str | None = None, lineage: Run | None = N
         message=request.message,
         author=request.author,
         dry_run=request.dry_run,
+        allow_large_change=request.allow_large_change,
     )
     return Transaction(
         job.backend,
@@ -164,9 +165,7 @@ def _commit_on_head(
     """Commit a validated batch. Returns None for a delivery of a series that needs a new name."""
     request, head, rules = job.request, job.head, batch.rules
     transaction.version = request.version
-    transaction.begin(
-        head, request.branch, moves_branch=not (job.target.behind or job.version_taken)
-    )
+    transaction.begin(head, request.branch, moves_branch=job.moves_branch)
     candidate = candidate_for(job, batch)
     result = _describe(job, batch, candidate, transaction)
     if _same_content(job, batch, candidate):
@@ -232,7 +231,7 @@ def _check_size(job: Job, candidate: Candidate, result: CommitResult) -> None:
     """
     request = job.request
     # A later delivery of a series says nothing about the size of an earlier one.
-    if request.allow_shrink or request.incremental or result.is_query_result or job.target.on_later:
+    if request.may_shrink or request.incremental or result.is_query_result or job.target.on_later:
         return
     advice = "Check that the source is whole. To add its rows instead, pass --incremental."
     after = result.rows_kept if request.window else candidate.rows

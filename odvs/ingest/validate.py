@@ -3,11 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
-from odvs.commit.gate import Verdict, check_rows, required_fields
+from odvs.commit.gate import Verdict, check_change, check_rows, required_fields
+from odvs.contracts.change_bounds import Change, ReadColumns, bounds_of
 from odvs.contracts.constraints import ConstraintCheck
 from odvs.ingest.batch import Batch
 from odvs.ingest.engine import candidate_for, engine_of
 from odvs.ingest.job import Job
+from odvs.ingest.outline import Candidate
+from odvs.provenance import RuleFailure
 from odvs.registry.constraints import Constraints
 from odvs.storage.write.refs import CommitConflictError
 
@@ -22,7 +25,7 @@ def validate(job: Job, batch: Batch) -> Batch:
     stamp = _stamp(job, check)
     has_required = bool(required_fields(job.head, job.head.columns)) and not job.version_taken
     if (
-        not (batch.rules.contract is not None or check or has_required)
+        not (batch.rules.contract or check or has_required or bounds_of(job.head.rules.contract))
         or batch.validated_on == stamp
     ):
         return batch
@@ -31,13 +34,32 @@ def validate(job: Job, batch: Batch) -> Batch:
         failing_rows = engine_of(job).failing_rows(job, batch, candidate)
         columns = candidate.evolution.columns
         required = required_fields(job.head, columns) if has_required else ()
-        verdict = check_rows(failing_rows, columns, required, batch.rules.contract, check)
+        exceeded = _exceeded_bounds(job, batch, candidate, failing_rows.values)
+        verdict = check_rows(failing_rows, columns, required, batch.rules.contract, check, exceeded)
     return replace(batch, validated_on=stamp).with_report(validation=verdict.validation)
 
 
 def verdict_on(job: Job, batch: Batch) -> Verdict:
     """Make the gate's verdict for a batch that was validated, perhaps in another process."""
-    return Verdict(batch.report.validation, partial(_confirm, job, batch))
+    return Verdict(batch.report.validation, partial(_confirm, job, batch), None)
+
+
+def _exceeded_bounds(
+    job: Job, batch: Batch, candidate: Candidate, read: ReadColumns
+) -> list[RuleFailure]:
+    """Find the contract's bounds that the candidate's change exceeds, if it moves the branch.
+
+    The shares of a window that is replaced are of the rows that the window had.
+    """
+    if not job.moves_branch:
+        return []
+    counts, before, place = candidate.counts, candidate.parent_rows, ""
+    if batch.window and not job.request.incremental:
+        delivered = batch.report.rows_kept - counts.duplicates - counts.stale
+        before, place = delivered - counts.added + counts.removed, f" of the {batch.window.noun}"
+    sizes = counts.added, counts.removed, counts.changed, before
+    change = Change(job.head, candidate.evolution.columns, batch.rules.key, read, *sizes, place)
+    return check_change(change, batch.rules.contract, job.workspace, job.request.allow_large_change)
 
 
 def _confirm(job: Job, batch: Batch) -> None:
@@ -61,4 +83,5 @@ def _stamp(job: Job, check: ConstraintCheck) -> str:
     """Make a text that changes whenever a validated batch must be validated again."""
     # Another engine can require a field without making a snapshot.
     required = required_fields(job.head, job.head.columns) or ""
-    return f"{job.head.snapshot.id if job.head.snapshot else None}{check.stamp}{required}"
+    head = job.head.snapshot.id if job.head.snapshot else None
+    return f"{head}{job.moves_branch}{check.stamp}{required}"

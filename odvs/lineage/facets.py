@@ -21,7 +21,7 @@ from odvs.storage.metadata.table import Snapshot
 # These rules are renamed, because the contract's own word would say the opposite of what is
 # asserted.
 _NAMES = {"nullable": "not_null", "allow_extra_columns": "no_extra_columns"}
-_NOT_RULES = ("columns", "name", "severity", "required")
+_NOT_RULES = ("changes", "columns", "name", "severity", "required")
 _MAX_EXPECTATION_LENGTH = 500
 
 
@@ -81,11 +81,19 @@ def verdict(progress: RunProgress) -> assertions.DataQualityAssertionsDatasetFac
 
     It holds counts, and no value of any row.
     """
-    if not (progress.contract and (validation := progress.provenance.validation)):
+    if not (validation := progress.provenance.validation):
         return None
     failures: dict[tuple[str | None, str, str], RuleFailure] = {
         (f.column, f.rule, f.severity): f for f in validation.failures
     }
+    rules = list(_rules(progress.contract or {}, progress.columns))
+    # A bound may have been allowed, or be the replaced contract's alone.
+    for exceeded in (at for at, failure in failures.items() if failure.is_about_change):
+        if exceeded not in [rule[:3] for rule in rules]:
+            rules = [rule for rule in rules if rule[:2] != exceeded[:2] or rule[:3] in failures]
+            rules.append((*exceeded, None))
+    if not rules:
+        return None
     return assertions.DataQualityAssertionsDatasetFacet(
         [
             assertions.Assertion(
@@ -96,7 +104,7 @@ def verdict(progress: RunProgress) -> assertions.DataQualityAssertionsDatasetFac
                 expected=_expectation(value),
                 actual=failure.message if failure else None,
             )
-            for column, rule, severity, value in _rules(progress.contract, progress.columns)
+            for column, rule, severity, value in rules
             for failure in [failures.get((column, rule, severity))]
         ]
     )
@@ -110,6 +118,8 @@ def _rules(
     A stored contract has no defaults, so whatever it states is a rule.
     """
     yield from ((None, rule, "error", contract[rule]) for rule in _stated(contract))
+    for part in contract.get("changes", []):
+        yield from ((None, r, part.get("severity", "error"), part[r]) for r in _stated(part))
     for part in contract.get("columns", []):
         name = find_column(part["name"], list(columns), list(columns.values()))
         severity = part.get("severity", "error")
@@ -126,7 +136,7 @@ def _stated(part: Mapping[str, Any]) -> list[str]:
 
 def _expectation(value: Any) -> str | None:
     """Spell a rule's value as short text, or return None for a rule that is only on or off."""
-    if isinstance(value, bool):
+    if value is None or isinstance(value, bool):
         return None
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _MAX_EXPECTATION_LENGTH else text[:_MAX_EXPECTATION_LENGTH] + "…"

@@ -119,6 +119,7 @@ class Output(_DefinitionPart):
     partition_columns: Names | None = None
     sort_columns: Names | None = None
     allow_breaking: bool = False
+    allow_large_change: bool = False
 
     @model_validator(mode="before")
     @classmethod

@@ -20,6 +20,7 @@ from odvs.contracts.constraints import (
 from odvs.errors import RejectedError
 from odvs.names import listed, quoted
 from odvs.registry.constraints import ForeignKey
+from odvs.remotes.change_bounds import check_copied
 from odvs.remotes.fetch import fetch_snapshots
 from odvs.remotes.index import RemoteIndex
 from odvs.remotes.results import Remote
@@ -173,6 +174,9 @@ def check_push(
                     raise RejectedError(kept.warning(table.name))
                 _refuse_other_major(kept, tip)
             check_snapshot(tip, check)
+        if moves and (replaced := _replaced_at_remote(tip, old, branch)):
+            advice = "If so large a change is meant, pass --allow-large-change, which is recorded."
+            check_copied(backend, replaced, tip, branch, f"Nothing was pushed. {advice}")
 
 
 def check_pull(
@@ -200,7 +204,24 @@ def check_pull(
         if kept := tip.table.kept_on(branch):
             _refuse_other_major(kept, tip)
         check_snapshot(tip, check)
+    if branch in tip.table.branches:
+        remedy = (
+            f"The fetch stands, and {quoted(branch)} has not moved. If so large a change is meant, "
+            f"run odvs merge {name}@{remote}/{branch} --into {branch} --allow-large-change."
+        )
+        check_copied(backend, tip.table.snapshots[tip.table.branches[branch]], tip, branch, remedy)
     return replace(check, linked={n: head for n, head in linked.items() if n not in together})
+
+
+def _replaced_at_remote(tip: Snapshot, index: RemoteIndex, branch: str) -> Snapshot | None:
+    """Find the remote's head that a push replaces. A new branch starts from a commit there.
+
+    If gc has taken that head from this store, the newest commit that the remote has stands in.
+    """
+    head = tip.table.snapshots.get(index.branches.get(branch, 0))
+    if head is not None and not head.expired:
+        return head
+    return next((commit for commit in tip.ancestry() if commit.id in index.snapshots), None)
 
 
 def _with_referrers(

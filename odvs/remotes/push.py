@@ -6,6 +6,7 @@ from odvs.backend import Backend
 from odvs.contracts.constraints import constraint_log_of
 from odvs.errors import InputError, NotFoundError, RejectedError, StorageError
 from odvs.names import counted, listed, quoted
+from odvs.remotes.change_bounds import LargeChangeError, accept_change
 from odvs.remotes.config import choose_remote, tracked_branches, tracking_tag
 from odvs.remotes.gate import LinkedDatasets, PushOrderError, check_push
 from odvs.remotes.graph import CommitGraph, require_same_columns
@@ -32,11 +33,13 @@ def push(
     branch: str | None,
     skip: Collection[str],
     delete: Collection[str],
+    allow_large_change: bool = False,
 ) -> Transfer:
     """Upload a dataset's new commits and versions to a remote, and advance its branches there.
 
     Without `branch`, all branches go. `skip` has clashing names to leave out, and `delete` names to
-    delete at the remote. Datasets whose foreign keys hold only together are pushed along.
+    delete at the remote. Datasets whose foreign keys hold only together are pushed along. With
+    `allow_large_change`, a branch that exceeds the contract's bounds gets a commit that says so.
     """
     table, chosen = backend.catalog.load(dataset), choose_remote(backend, remote)
     if branch is not None and branch not in table.branches:
@@ -48,6 +51,12 @@ def push(
     work = _Push(backend, table, chosen, branch)
     try:
         return work.run(skip, delete, {})
+    except LargeChangeError as error:
+        if not allow_large_change:
+            raise
+        accepted = accept_change(backend, error).warnings
+        result = push(backend, dataset, remote, branch, skip, delete, allow_large_change)
+        return result.model_copy(update={"warnings": [*accepted, *result.warnings]})
     except PushOrderError as error:
         sends_main = branch in (None, MAIN) and MAIN in table.branches
         if not (sends_main and (group := _waiting_for_each_other(work, error))):

@@ -16,6 +16,7 @@ class PullOptions(TypedDict, total=False):
     prefer: Literal["ours", "theirs"] | None
     message: str | None
     author: str | None
+    allow_large_change: bool
 
 
 class Remote(Result):

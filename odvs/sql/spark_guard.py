@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING
 from odvs.backend import Backend
 from odvs.commit.ref_names import require_ref
 from odvs.commit.transaction import Transaction
+from odvs.contracts.change_bounds import bounds_of
 from odvs.contracts.constraints import refuse_external
 from odvs.contracts.failing_rows import LocalFailingRows
 from odvs.contracts.keys import refuse_shared_keys
+from odvs.contracts.results import ContractError
 from odvs.engines.spark.failures import spark_errors
 from odvs.engines.spark.plans import EVOLVING_MERGE, QUERY, StatementPlan, parse
 from odvs.engines.spark.session import spark_session
@@ -35,6 +37,7 @@ from odvs.storage.write.refs import change_refs, retry_on_conflict
 from odvs.storage.write.staging import staging
 from odvs.tables import lifecycle
 from odvs.tables.create import refuse_revision
+from odvs.versions.results import describe_move
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -270,9 +273,21 @@ class GuardedStatement:
         failing_rows = LocalFailingRows(rows, place_of, workspace)
         # The check uses the table as it is now, which may have gained a constraint while Spark was
         # writing.
-        verdict = self._begin(table, branch).check_rows(failing_rows, head.columns, head.rules)
+        transaction = self._begin(table, branch)
+        verdict = transaction.check_rows(failing_rows, head.columns, head.rules)
+        validation = verdict.validation
+        if bounds_of(head.rules.contract):
+            result = describe_move(transaction, snapshot).model_copy(
+                update={"validation": validation}
+            )
+            try:
+                result = transaction.check_change(result, head.columns, head.rules, verdict)
+            except ContractError as error:
+                error.remedy += " Only the local engine takes that, so leave out --engine."
+                raise
+            validation = result.validation
         verdict.confirm()
-        failures = verdict.validation.failures if verdict.validation else []
+        failures = validation.failures if validation else []
         return [f"Contract: {failure}" for failure in failures]
 
     def _begin(self, table: Table, branch: str) -> Transaction:

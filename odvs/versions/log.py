@@ -41,6 +41,8 @@ class LogEntry(Result):
     # What made it, if no delivery did, and the commit that it merged, reverted or restored.
     action: str | None = None
     other: SnapshotId | None = None
+    # Whether its author let it exceed the contract's bounds on a change.
+    large_change: bool = False
     rows: int | None
     added: int | None
     removed: int | None
@@ -134,7 +136,7 @@ def log_entry(snapshot: Snapshot) -> LogEntry:
     """Make a snapshot's log entry from its summary, without opening a file."""
     table, raw, summary = snapshot.table, snapshot.raw_summary, snapshot.summary
     if summary is not None:
-        facts = summary.model_dump(exclude={"version", "window", "delivery"})
+        facts = summary.model_dump(exclude={"version", "window", "delivery"}, exclude_none=True)
     else:
         has_deletes = raw.get("total-delete-files", "0") != "0"
         facts = {

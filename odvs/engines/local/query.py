@@ -27,6 +27,8 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 if TYPE_CHECKING:
     import duckdb
 
+# DuckDB cannot start a query in less.
+MIN_MEMORY = 64 << 20
 _MIN_ROWS = 1 << 10
 _GROWTH = 16
 

@@ -11,6 +11,7 @@ from odvs.explorer.views.contents import version_rows
 from odvs.explorer.views.selection import Selection, pick_version, snapshot_revision, version_of
 
 _PAGE_COMMITS = 50
+_MAX_BARS = 24
 
 
 @st.cache_resource(max_entries=4, show_spinner="Comparing…")
@@ -23,6 +24,12 @@ def _diff(old: str, new: str, key: tuple[str, ...]) -> odvs.Diff:
 def _paged_diff(old: str, new: str) -> exploring.PagedDiff | None:
     """Compare a large commit with its parent by keys alone, or return None. This is cached."""
     return exploring.diff_in_pages(session.store(), old, new)
+
+
+@st.cache_resource(max_entries=16, show_spinner="Measuring…")
+def _drift(old: str, new: str, column: str) -> odvs.ColumnDrift:
+    """Measure one column's drift between two revisions. This is cached."""
+    return exploring.column_drift(session.store(), old, new, column)
 
 
 def history_tab(selection: Selection) -> None:
@@ -65,7 +72,7 @@ def diff_tab(selection: Selection) -> None:
     asked = st.query_params.get("new") or commit_name(selection.info)
     # "From" follows "To", unless the user has set it to another version than the parent.
     follows = st.query_params.get("old") in (None, parents.get(asked))
-    left, middle, right = st.columns(3)
+    left, middle, right, last = st.columns(4)
     with middle:
         new = version_of(entry, pick_version(commits, "To", "new", asked, ["old"] * follows))
     with left:
@@ -89,6 +96,18 @@ def diff_tab(selection: Selection) -> None:
         placeholder="The dataset's key",
     )
     sides = snapshot_revision(old), snapshot_revision(new)
+    names_now = [column.name for column in new.columns]
+    column = session.url_widget(
+        last.selectbox,
+        "Distribution of",
+        "column",
+        None,
+        read=lambda name: name if name in names_now else None,
+        options=names_now,
+        placeholder="Choose a column",
+    )
+    if column is not None:
+        _show_drift(_drift(*sides, column), (commit_name(old), commit_name(new)))
     counted = f"counted:{sides}"
     paged = None if key or counted in st.session_state else _paged_diff(*sides)
     with session.errors_inline({"--key": "Pair rows by"}):
@@ -100,6 +119,28 @@ def diff_tab(selection: Selection) -> None:
             on_click=st.session_state.update,
             args=[{counted: True}],
         )
+
+
+def _show_drift(drift: odvs.ColumnDrift, names: tuple[str, str]) -> None:
+    """Draw a column's statistics, and its two distributions as shares of each side's rows."""
+    markup.table(drift.headers, [drift.cells()])
+    bins = drift.histogram or drift.bins
+    rows = [max(side.rows, 1) if side else 1 for side in (drift.old, drift.new)]
+    shares = [(100 * found.old / rows[0], 100 * found.new / rows[1]) for found in bins]
+    labels = list(map(str, bins))
+    if len(bins) > _MAX_BARS:
+        # The categories that fill most of either side are drawn, and the rest are added up.
+        order = sorted(range(len(bins)), key=lambda at: -max(shares[at]))
+        drawn, rest = order[: _MAX_BARS - 1], order[_MAX_BARS - 1 :]
+        others = sum(shares[at][0] for at in rest), sum(shares[at][1] for at in rest)
+        shares = [*(shares[at] for at in drawn), others]
+        labels = [*(labels[at] for at in drawn), f"({len(rest):,} more)"]
+    series = {
+        f"{word} {name}": [pair[side] for pair in shares]
+        for side, (word, name) in enumerate(zip(("From", "To"), names, strict=True))
+    }
+    charts.bar_chart("drift", labels, series, "% of rows", 1, sparse=bool(drift.histogram))
+    markup.hint("Drift is the share of rows that would have to move to make both sides alike.")
 
 
 def _show_first_version(selection: Selection, version: odvs.Info) -> None:

@@ -88,6 +88,7 @@ class Diff(BaseModel):
     old: str
     new: str
     key: list[str]
+    differs: bool = Field(description="Whether any row, column or rule differs.")
     added: int
     removed: int
     changed: int
@@ -95,6 +96,7 @@ class Diff(BaseModel):
     changed_by_column: dict[str, int]
     schema_changes: list[ChangedColumn]
     rule_changes: list[ChangedRule]
+    stats: list[odvs.ColumnDrift] | None = Field(description="Null unless asked for.")
     offset: int
     limit: int
     added_rows: list[_Row]
@@ -162,12 +164,16 @@ def get_diff(
     old: Annotated[str, Query(pattern=AT_PATTERN)] = "HEAD~1",
     new: Annotated[str, Query(pattern=AT_PATTERN)] = "HEAD",
     key: _Columns = None,
+    merge_base: bool = False,
+    stats: bool = False,
     limit: RowLimit = 100,
     offset: RowOffset = 0,
 ) -> Diff:
     """Compare two revisions of a dataset.
 
-    Rows are paired by `key`, or else by the dataset's key.
+    Rows are paired by `key`, or else by the dataset's key. With `merge_base`, `new` is compared
+    with the merge base of the two, as by `OLD...NEW`. `stats` adds how each column has drifted.
     """
-    diff = store.diff(revisions.resolved(old), revisions.resolved(new), key=key)
+    sides = [revisions.resolved(old), revisions.resolved(new)]
+    diff = store.diff(*(["...".join(sides)] if merge_base else sides), key=key, stats=stats)
     return Diff(**diff.to_dict(limit, offset), offset=offset, limit=limit)

@@ -14,8 +14,10 @@ from odvs.ingest_options import DatasetRules, ReadRules
 FORMAT = 2
 # The action of a commit that changes only files.
 COMPACT = "compact"
+# The action of a commit that only records that the large changes before it are meant.
+ACCEPT = "accept"
 # The actions that neither add nor remove a row.
-KEEPING_ROWS = (COMPACT, "alter")
+KEEPING_ROWS = (COMPACT, ACCEPT, "alter")
 
 
 class _FrozenModel(BaseModel):
@@ -97,6 +99,8 @@ class SnapshotSummary(_FrozenModel):
     action: str | None = None
     # A merge's second parent, the commit that a revert undoes, or the one that is restored.
     other: int | None = None
+    # True if it exceeds a bound of the contract, and its author allowed that.
+    large_change: bool | None = None
     schema_version: str
     rows: int
     added: int

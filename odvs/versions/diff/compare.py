@@ -8,12 +8,14 @@ import numpy as np
 
 from odvs.backend import Backend
 from odvs.columnar.workspace import Workspace
+from odvs.drift.measure import table_drift
 from odvs.engines.local.comparison import compare
 from odvs.errors import InputError
 from odvs.ingest.request import is_spark
-from odvs.names import require_column
+from odvs.names import quoted, require_column
 from odvs.schema.evolution import pair_columns, schema_changes
 from odvs.sources.locations.uris import public_uri
+from odvs.storage.metadata.alterations import merged_schema, whole_schema
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
@@ -21,6 +23,7 @@ from odvs.versions.diff.operands import (
     DiffSide,
     Operand,
     resolve_operand,
+    resolve_range,
     unshared_rows,
     whole_version,
 )
@@ -33,14 +36,17 @@ from odvs.versions.revisions import short_name
 def diff(
     backend: Backend,
     old: Operand | Snapshot,
-    new: Operand,
+    new: Operand | Snapshot,
     key: Sequence[str] | None,
     output: Operand | None = None,
     engine: str | None = None,
+    stats: bool = False,
+    shown: tuple[str, str] | None = None,
 ) -> Diff:
     """Compare two revisions or files, pairing their rows by `key` or else by the dataset's key.
 
-    `output` is where to write the difference as a patch.
+    `output` is where to write the difference as a patch. `stats` also measures each column's
+    drift. `shown` has the names that the result gives the sides, if not those of the operands.
     """
     workspace, on_spark = backend.workspace(), is_spark(engine)
     if output is not None and on_spark:
@@ -59,19 +65,51 @@ def diff(
     elif first and second and first.table.name == second.table.name and output is None:
         before, after = unshared_rows(first, second, workspace)
     else:
-        from odvs.versions.diff.file_operands import read_file
+        before, after = _whole_sides(backend, (first, second), (old, new), workspace)
+    shown = shown or (_shown(old), _shown(new))
+    found = _diff_sides(before, after, key, shown, workspace, output, backend if on_spark else None)
+    if not stats:
+        return found
+    if on_spark:
+        before, after = _whole_sides(backend, (first, second), (old, new), workspace)
+    return _with_stats(found, before, after, workspace)
 
-        before, after = (
-            whole_version(snapshot, workspace)
-            if snapshot
-            else read_file(backend, operand, first or second)
-            for snapshot, operand in zip((first, second), (old, new), strict=True)
-        )
-    if isinstance(old, Snapshot):
-        shown = f"{old.table.name}@{short_name(old)}", os.path.relpath(new)
-    else:
-        shown = public_uri(os.fspath(old)), public_uri(os.fspath(new))
-    return _diff_sides(before, after, key, shown, workspace, output, backend if on_spark else None)
+
+def diff_range(
+    backend: Backend,
+    text: str,
+    key: Sequence[str] | None,
+    output: Operand | None,
+    engine: str | None,
+    stats: bool,
+) -> Diff:
+    """Compare B of `DATASET@A...B` with the base from which a merge of B into A would start."""
+    from odvs.versions.merge.bases import ExpiredBaseError, base_side, proven_bases
+
+    ours, theirs, named = resolve_range(backend, text)
+    direct = "To compare the two revisions themselves, name them one after the other."
+    try:
+        bases = proven_bases([ours], theirs)
+    except ExpiredBaseError as error:
+        error.remedy = direct
+        raise
+    if not bases:
+        raise InputError(f"The two sides of {quoted(text)} have no commit in common.", direct)
+    bases = [base.in_schema(whole_schema(base)) for base in bases]
+    theirs = theirs.in_schema(merged_schema(theirs))
+    shown = " merged with ".join(map(_shown, bases)), named
+    if len(bases) == 1:
+        return diff(backend, bases[0], theirs, key, output, engine, stats, shown)
+    # After criss-cross merges the base is itself a merge, which is stored nowhere.
+    if output is not None:
+        refuse_overwriting_non_patch(output)
+    workspace = backend.workspace()
+    side, after = base_side(bases, workspace), whole_version(theirs, workspace)
+    before = DiffSide(
+        side.columns, side.rows, like=bases[0], metadata=side.rules.metadata, rules=side.rules
+    )
+    found = _diff_sides(before, after, key, shown, workspace, output)
+    return _with_stats(found, before, after, workspace) if stats else found
 
 
 def diff_snapshots(
@@ -94,6 +132,48 @@ def diff_delivery(
     return _diff_sides(whole_version(head, workspace), delivery, by, shown, workspace)
 
 
+def _whole_sides(
+    backend: Backend,
+    snapshots: tuple[Snapshot | None, Snapshot | None],
+    operands: Sequence[Operand | Snapshot],
+    workspace: Workspace,
+) -> list[DiffSide]:
+    """Read all rows of both sides in this process. A side without a snapshot is a source."""
+    from odvs.versions.diff.file_operands import read_file
+
+    return [
+        whole_version(snapshot, workspace)
+        if snapshot
+        else read_file(backend, operand, snapshots[0] or snapshots[1])
+        for snapshot, operand in zip(snapshots, operands, strict=True)
+    ]
+
+
+def _shown(operand: Operand | Snapshot) -> str:
+    """Name a side for the result, without any secret of its URI."""
+    if isinstance(operand, Snapshot):
+        return f"{operand.table.name}@{short_name(operand)}"
+    return public_uri(os.fspath(operand))
+
+
+def _with_stats(found: Diff, before: DiffSide, after: DiffSide, workspace: Workspace) -> Diff:
+    """Add each column's drift to a diff. It is over all rows, also those that both sides share."""
+    old, new = (
+        whole_version(side.snapshot, workspace).rows if side.snapshot else side.rows
+        for side in (before, after)
+    )
+    olds = _old_columns(before, after)
+    return replace(found, stats=table_drift(old, olds, new, after.columns, workspace))
+
+
+def _old_columns(before: DiffSide, after: DiffSide) -> Sequence[Column]:
+    """List the old side's columns, to be paired with the new side's."""
+    if before.like and after.like and before.like.table.name == after.like.table.name:
+        return before.columns
+    # Origins mean nothing outside their own table.
+    return [replace(column, origin=None) for column in before.columns]
+
+
 def _diff_sides(
     before: DiffSide,
     after: DiffSide,
@@ -107,10 +187,7 @@ def _diff_sides(
 
     `shown` has the names that the result gives the sides.
     """
-    olds = before.columns
-    if not (before.like and after.like and before.like.table.name == after.like.table.name):
-        # Origins mean nothing outside their own table.
-        olds = [replace(column, origin=None) for column in olds]
+    olds = _old_columns(before, after)
     pairs = pair_columns(olds, after.columns)
     by = _choose_key(key, (before.like, after.like), pairs)
     if spark is not None:
@@ -134,7 +211,7 @@ def _diff_sides(
             right.pick(changed),
             workspace,
         )
-    rules = [Head.at(side.snapshot).rules for side in (before, after) if side.snapshot]
+    was, now = (Head.at(s.snapshot).rules if s.snapshot else s.rules for s in (before, after))
     return Diff(
         old=shown[0],
         new=shown[1],
@@ -145,7 +222,7 @@ def _diff_sides(
         changed_cells=sum(cells.values()),
         changed_by_column=cells,
         schema_changes=schema_changes(olds, after.columns),
-        rule_changes=rule_changes(*rules) if len(rules) == 2 else [],
+        rule_changes=rule_changes(was, now) if was and now else [],
         _rows=rows,
         _columns=(olds, [replace(old, name=new.name) for old, new in pairs], after.columns),
     )

@@ -15,6 +15,7 @@ from odvs.columnar.preview import shown_columns
 from odvs.columnar.rows import Rows
 from odvs.columnar.text import as_given, json_rows
 from odvs.columnar.workspace import Workspace
+from odvs.drift.results import ColumnDrift, most_drifted_first
 from odvs.engines.local.comparison import in_common_types
 from odvs.errors import InputError
 from odvs.names import counted, quoted
@@ -22,7 +23,14 @@ from odvs.provenance import SchemaChange
 from odvs.results import Result, Unpicklable
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.schemas import Column
+from odvs.versions.diff import markdown
 from odvs.versions.read import as_table
+
+# A contract with more new rules than this is summed up in one line.
+_LISTED_NEW_RULES = 3
+# No more rows than this fit in a comment.
+_MAX_MARKDOWN_ROWS = 1000
+_MARKDOWN_LINE_LENGTH = 300
 
 
 class RuleChange(Result):
@@ -77,8 +85,30 @@ class Diff(Unpicklable):
     _rows: DifferingRows = field(repr=False, compare=False)
     # Between two versions. A file has no rules.
     rule_changes: Sequence[RuleChange] = ()
+    # Each column's drift, if it was asked for.
+    stats: Sequence[ColumnDrift] | None = None
     # The old columns, the same under the names that they have in `changed_rows`, and the new ones.
     _columns: tuple[Sequence[Column], ...] = field(default=((),) * 3, repr=False, compare=False)
+
+    @property
+    def differs(self) -> bool:
+        """Whether any row, column or rule differs. The order of rows does not count."""
+        rows = self.added or self.removed or self.changed
+        return bool(rows or self.schema_changes or self.rule_changes)
+
+    @property
+    def summary(self) -> str:
+        """The counts of rows and cells, in words."""
+        cells = f" ({counted(self.changed_cells, 'cell')})" if self.changed else ""
+        return f"{self.added:,} added, {self.removed:,} removed, {self.changed:,} changed{cells}"
+
+    def rule_lines(self) -> list[str]:
+        """Word the changes of rules. Many new rules of the contract are only counted."""
+        new = [c for c in self.rule_changes if c.old is None and c.rule.startswith("contract.")]
+        if len(new) <= _LISTED_NEW_RULES:
+            return list(map(str, self.rule_changes))
+        others = (str(change) for change in self.rule_changes if change not in new)
+        return [*others, f"added {len(new):,} rules to the contract"]
 
     def added_rows(self, limit: int | None = None, offset: int = 0) -> pa.Table:
         """Return the rows that only the new side has."""
@@ -138,6 +168,7 @@ class Diff(Unpicklable):
             "old": self.old,
             "new": self.new,
             "key": list(self.key),
+            "differs": self.differs,
             "added": self.added,
             "removed": self.removed,
             "changed": self.changed,
@@ -145,26 +176,72 @@ class Diff(Unpicklable):
             "changed_by_column": self.changed_by_column,
             "schema_changes": [change.to_dict() for change in self.schema_changes],
             "rule_changes": [change.to_dict() for change in self.rule_changes],
+            "stats": None if self.stats is None else [column.to_dict() for column in self.stats],
             "added_rows": added,
             "removed_rows": removed,
             "cells": list(self.cells(limit, offset)),
             "truncated": limit is not None and most > offset + limit,
         }
 
+    def to_markdown(self, limit: int | None = 20) -> str:
+        """Write a report for a pull request's comment, with up to `limit` rows of each kind.
+
+        Each section has a budget, so the whole stays under GitHub's 65,536 characters.
+        """
+        code, long = markdown.code, _MARKDOWN_LINE_LENGTH
+        report = self.to_dict(
+            min(_MAX_MARKDOWN_ROWS, _MAX_MARKDOWN_ROWS if limit is None else limit)
+        )
+        changes = [
+            code(text, long) for text in (*map(str, self.schema_changes), *self.rule_lines())
+        ]
+        by_column = sorted(self.changed_by_column.items(), key=lambda pair: -pair[1])
+        counts = [f"{code(name)}: {number:,}" for name, number in by_column]
+        stats = [
+            [cell and code(cell, long) for cell in column.cells()]
+            for column in most_drifted_first(self.stats or ())
+        ]
+        key = self.key[: markdown.MAX_COLUMNS]
+        cells = (
+            [
+                *(_markdown_value(cell["key"][name]) for name in key),
+                code(cell["column"]),
+                *_markdown_change(cell["old"], cell["new"]),
+            ]
+            for cell in report["cells"]
+        )
+        headers = [*map(code, key), "Column", "Old", "New"]
+        parts = [
+            f"### {code(self.old, long)} to {code(self.new, long)}",
+            f"{self.summary}." if self.differs else "No row, column or rule differs.",
+            markdown.items("Columns and rules", changes, 6_000),
+            markdown.items("Changed cells by column", counts, 3_000),
+            markdown.table("Drift", ColumnDrift.headers, stats, len(stats), "column", 12_000),
+            markdown.table("Changed cells", headers, cells, self.changed_cells, "cell", 14_000),
+            _markdown_rows("Removed rows", report["removed_rows"], self.removed),
+            _markdown_rows("Added rows", report["added_rows"], self.added),
+        ]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
     def _repr_html_(self) -> str:
         """Show the counts, the changes of columns and rules, and the first rows of each kind."""
         parts = []
-        if changes := [*map(str, self.schema_changes), *map(str, self.rule_changes)]:
+        if changes := [*map(str, self.schema_changes), *self.rule_lines()]:
             parts.append(notebook.fields({"columns and rules": changes}))
+        if self.changed:
+            counts = [f"{name}: {number:,}" for name, number in self.changed_by_column.items()]
+            parts.append(notebook.fields({"changed cells": counts}))
+        if self.stats:
+            parts += [notebook.line("Drift"), _stats_html(self.stats)]
         if self.changed:
             parts += [notebook.line("Changed"), self._changed_html()]
         for title, rows in (("Added", self._rows.added), ("Removed", self._rows.removed)):
             if len(rows):
                 shown = notebook.table(shown_columns(rows), len(rows), len(rows.names))
                 parts += [notebook.line(title), shown]
-        counts = f"{self.added:,} added, {self.removed:,} removed, {self.changed:,} changed"
+        rows_text = f"{self.added:,} added, {self.removed:,} removed, {self.changed:,} changed"
         cells = f" in {counted(self.changed_cells, 'cell')}" if self.changed else ""
-        return notebook.page(f"{self.old} → {self.new}", counts + cells, *parts)
+        return notebook.page(f"{self.old} → {self.new}", rows_text + cells, *parts)
 
     def _changed_html(self) -> str:
         """Show the first changed rows: their key, the columns that changed, and then the others."""
@@ -209,6 +286,42 @@ def json_records(block: pa.RecordBatch) -> list[Any]:
     return python_values(json_rows(block))
 
 
+def _stats_html(stats: Sequence[ColumnDrift]) -> str:
+    """Show the statistics of the columns that have drifted most."""
+    rows = [column.cells() for column in most_drifted_first(stats)[: notebook.SHOWN_COLUMNS]]
+    columns = [
+        notebook.ShownColumn(header, [row[at] or () for row in rows])
+        for at, header in enumerate(ColumnDrift.headers)
+    ]
+    return notebook.table(columns, len(stats), len(columns))
+
+
+def _markdown_rows(title: str, rows: Sequence[Mapping[str, Any]], total: int) -> str:
+    """Make the section of a report that lists added or removed rows, in their first columns."""
+    every = list(rows[0]) if rows else []
+    names = every[: markdown.MAX_COLUMNS]
+    if len(every) > len(names):
+        title += f" ({len(names)} of {len(every):,} columns)"
+    cells = ([_markdown_value(row[name]) for name in names] for row in rows)
+    return markdown.table(title, list(map(markdown.code, names)), cells, total, "row", 10_000)
+
+
+def _markdown_change(old: Any, new: Any) -> list[str]:
+    """Show a cell's two values so that they look different, as 12 and the text 12 would not."""
+    texts = [None if value is None else _as_text(value) for value in (old, new)]
+    if texts[0] == texts[1]:
+        texts = [json.dumps(value, ensure_ascii=False) for value in (old, new)]
+    return list(map(_markdown_value, notebook.from_difference(notebook.Change(*texts))))
+
+
+def _markdown_value(value: Any) -> str:
+    return "*null*" if value is None else markdown.code(_as_text(value))
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def _flattened(rules: DatasetConfig) -> Iterator[tuple[tuple[str, str | None], Any]]:
     """List each rule by its path and column. Arrow metadata and found formats are no rules."""
     values = rules.model_dump(mode="json", exclude={"metadata", "formats"})
@@ -216,8 +329,13 @@ def _flattened(rules: DatasetConfig) -> Iterator[tuple[tuple[str, str | None], A
     for column, kind in values.pop("types").items():
         yield ("types", column), kind
     yield from (((name, None), value) for name, value in values.items() if value != [])
-    yield from (((f"contract.{n}", None), value) for n, value in contract.items() if n != "columns")
+    parts = ("changes", "columns")
+    yield from (((f"contract.{n}", None), value) for n, value in contract.items() if n not in parts)
     found: dict[tuple[str, str | None], list[Any]] = {}
+    for entry in contract.get("changes", []):
+        for name in (name for name in entry if name != "severity"):
+            limit = f"{entry[name]} as a warning" if "severity" in entry else entry[name]
+            found.setdefault((f"contract.{name}", None), []).append(limit)
     for entry in contract.get("columns", []):
         # Naming a column requires it. A contract may name one twice, as with two severities.
         for name, value in ({"required": True} | entry).items():

@@ -179,6 +179,9 @@ def _can_fast_forward(
     tip, head = transaction.tip, transaction.head
     if [base.id for base in bases] != [tip.id] or undoes_settings(head, theirs):
         return False
+    # Only a commit can record that a large change was allowed.
+    if transaction.allow_large_change:
+        return False
     if theirs.read_in is not None or theirs.ruled_by is not None:
         return False
     if theirs.summary is None and (head.rules.contract or head.rules.key):

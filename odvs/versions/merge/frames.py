@@ -90,7 +90,7 @@ def _merge(
     on_base = Job(backend, request.dataset, job.frame, options, frame=True, head=Head.at(base))
     batch = dedup(on_base, transform(on_base, ingest(on_base)))
     edited = candidate.build_candidate(on_base, batch)
-    if not (request.allow_shrink or request.partial or batch.report.is_query_result):
+    if not (request.may_shrink or request.partial or batch.report.is_query_result):
         advice = "Check that the frame has all the rows of its base."
         refuse_shrinking(base.table.display_name, edited.parent_rows, edited.rows, advice)
     # The rows are copied, because Arrow borrows a frame's memory, which may be edited later.

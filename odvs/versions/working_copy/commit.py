@@ -74,7 +74,7 @@ def commit(
         moved = moved or transaction.head.columns != list(edits.base.columns)
         transaction.start_run(table)
         merged = _merged(transaction, driver, edits, file) if moved else edits.merged
-        if merged.counts.removed and not allow_shrink:
+        if merged.counts.removed and not (allow_shrink or transaction.allow_large_change):
             _check_size(transaction, edits, merged, file)
         return Committed(**dict(commit_merged(transaction, merged)), file=file.name, merged=moved)
 

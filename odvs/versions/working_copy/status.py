@@ -1,5 +1,6 @@
 """What a working copy has changed since it was checked out: `status` and `diff`."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -26,6 +27,7 @@ from odvs.versions.merge.columns import columns_in_rules
 from odvs.versions.merge.commit import checked_layout
 from odvs.versions.merge.sides import MergeSide, compare_sides
 from odvs.versions.merge.three_way import MergedTable, out_of_order
+from odvs.versions.revisions import short_name
 from odvs.versions.user_files import Location, sha256_of
 from odvs.versions.working_copy.read import ParsedCopy, read_copy
 from odvs.versions.working_copy.state import TrackedFile, require_tracked, tracked_files
@@ -77,7 +79,11 @@ def status(backend: Backend) -> list[FileStatus]:
 
 
 def diff_edits(
-    backend: Backend, given: Location | None, key: Sequence[str] | None, output: Location | None
+    backend: Backend,
+    given: Location | None,
+    key: Sequence[str] | None,
+    output: Location | None,
+    stats: bool,
 ) -> Diff:
     """Compare a working copy with the commit that it was checked out from, as a diff."""
     try:
@@ -86,7 +92,9 @@ def diff_edits(
         remedy = f"{error.remedy} To compare revisions or other files, name two."
         raise InputError(error.cause, remedy) from error
     require_present(file)
-    return diff(backend, file.base(backend), file.path, key, output)
+    base = file.base(backend)
+    shown = f"{base.table.name}@{short_name(base)}", os.path.relpath(file.path)
+    return diff(backend, base, file.path, key, output, stats=stats, shown=shown)
 
 
 def read_edits(
