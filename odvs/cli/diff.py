@@ -112,7 +112,11 @@ def print_changes(
         say(f"  Rule: {rule}")
     if changes.stats:
         say()
-        print_table(odvs.ColumnDrift.headers, (c.cells() for c in changes.stats), right=["Drift"])
+        # Categories have lines of their own, since a table would cut them short.
+        stats = [column.cells() for column in changes.stats]
+        print_table(odvs.ColumnDrift.headers[:-1], (row[:-1] for row in stats), right=["Drift"])
+        if lines := [f"{name}: {categories}" for name, *_, categories in stats if categories]:
+            say("\n".join(["", *lines]))
     if report["cells"]:
         say()
         print_table([*changes.key, "Column", "Old", "New"], map(_cell_row, report["cells"]))

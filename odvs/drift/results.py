@@ -57,7 +57,7 @@ class ColumnDrift(Result):
     `histogram` has bins of equal width, for drawing numbers and times that have many values.
     """
 
-    headers: ClassVar = ("Column", "Drift", "Nulls", "Range", "Mean", "Categories")
+    headers: ClassVar = ("Column", "Drift", "Nulls", "Min", "Max", "Mean", "Categories")
 
     column: str
     kind: Literal["numbers", "times", "categories", "text"]
@@ -77,7 +77,8 @@ class ColumnDrift(Result):
             self.column,
             absent if self.distance is None else share_text(self.distance),
             self._change(_nulls_text),
-            self._change(lambda side: side.min and range_text(side.min, side.max or side.min)),
+            self._change(lambda side: side.min),
+            self._change(lambda side: side.max),
             self._change(lambda side: None if side.mean is None else number_text(side.mean)),
             "; ".join(_named(word, found) for word, found in categories.items() if found.count),
         ]
@@ -111,7 +112,9 @@ def number_text(number: float) -> str:
 
 
 def _nulls_text(side: ColumnSummary) -> str:
-    return f"{side.nulls:,}" + (f" (+{side.not_finite:,} not finite)" if side.not_finite else "")
+    """Word a side's share of nulls, and its number of NaN and infinities if it has any."""
+    share = share_text(side.nulls / side.rows if side.nulls else 0)
+    return share + (f" and {side.not_finite:,} not finite" if side.not_finite else "")
 
 
 def _named(word: str, found: Categories) -> str:

@@ -1,5 +1,6 @@
 """The pages, in process."""
 
+import json
 import re
 from datetime import date
 
@@ -65,6 +66,20 @@ def test_the_diff_of_a_wide_table_starts_with_its_key_and_changed_columns(store,
     store.dataset("wide").commit(pa.table(old | {"i": [2]}))
     shown = visit("dataset", name="wide", tab="diff").text
     assert "c i a b d e f g h 1 1 → 2 1" in " ".join(shown.split())
+
+
+def test_the_diff_draws_both_distributions_of_a_chosen_column(store, visit):
+    for values in ("aabb", "aabc"):
+        store.dataset("t").commit(pa.table({"id": range(4), "v": list(values)}), key=["id"])
+    page = visit("dataset", name="t", tab="diff", column="gone")
+    assert not page.error and not page.app.get("plotly_chart")
+    page.fill("selectbox", "Distribution of", "v").run()
+    [chart] = page.app.get("plotly_chart")
+    assert [bars["y"] for bars in json.loads(chart.proto.spec)["data"]] == [
+        [50, 50, 0],
+        [50, 25, 25],
+    ]
+    assert "25%" in page.text
 
 
 def test_the_diff_is_of_the_chosen_version_and_its_parent_or_nothing(store, visit):

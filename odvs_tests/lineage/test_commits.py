@@ -182,6 +182,21 @@ def test_every_rule_of_the_contract_is_an_assertion(collector, write, store):
     assert (last["severity"], last["expected"], last["actual"]) == ("warn", "3", "1 row above 3")
 
 
+def test_a_bound_on_a_change_is_an_assertion_also_when_it_is_dropped_or_allowed(collector, store):
+    contract = {"changes": {"max_removed_fraction": 0.1, "max_changed_fraction": 0.1}}
+    dataset, fewer = store.dataset("t"), pa.table({"id": [1, 2]})
+    dataset.commit(pa.table({"id": [1, 2, 3]}), contract=contract)
+
+    with pytest.raises(odvs.ContractError):
+        dataset.commit(fewer, contract={})
+    found = verdicts(collector.events[-1]["inputs"][0]["inputFacets"])
+    assert found == {(None, "max_removed_fraction"): False}
+
+    dataset.commit(fewer, allow_large_change=True)
+    found = verdicts(collector.events[-1]["outputs"][0]["facets"])
+    assert found == {(None, "max_removed_fraction"): False, (None, "max_changed_fraction"): True}
+
+
 def test_a_window_is_the_nominal_time(collector, store):
     window = Window("the day", datetime(2024, 3, 1), datetime(2024, 3, 2))
 

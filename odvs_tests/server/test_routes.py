@@ -107,6 +107,16 @@ def test_a_running_server_rebuilds_a_deleted_registry(api, orders, store):
     assert (store.settings.home / "registry").is_dir()
 
 
+def test_a_diff_may_start_from_the_merge_base_and_give_stats(api, store):
+    for values, branch in (("aabb", "main"), ("aabc", "fix"), ("zabb", "main")):
+        table = pa.table({"id": range(4), "v": list(values)})
+        store.dataset("t").commit(table, key=["id"], branch=branch, force=True)
+    path = "/datasets/t/diff?old=main&new=fix"
+    plain, found = ok(api.get(path)), ok(api.get(f"{path}&merge_base=true&stats=true"))
+    assert (plain["changed"], plain["stats"], found["changed"]) == (2, None, 1)
+    assert found["stats"][1]["distance"] == 0.25
+
+
 def test_versions_rows_and_diffs_are_paged(api, orders):
     def get(path):
         return ok(api.get(f"/datasets/Orders/{path}"))
