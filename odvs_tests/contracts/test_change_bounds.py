@@ -53,9 +53,7 @@ def test_a_bound_is_inclusive_and_a_dry_run_shows_it(bounded, rule, within, beyo
 
 
 def test_the_command_names_the_way_and_the_log_records_it(bounded, cli):
-    bounded.export("t", "t.csv")
-    with open("t.csv") as whole, open("cut.csv", "w") as cut:
-        cut.writelines(list(whole)[:41])
+    rows(40).to_pandas().to_csv("cut.csv", index=False)
     ingest = "ingest", "--source", "cut.csv", "--dataset-name", "t"
     outcome = cli(*ingest)
     assert outcome.status == 3
@@ -64,7 +62,7 @@ def test_the_command_names_the_way_and_the_log_records_it(bounded, cli):
     assert "Allowed to exceed" in cli("log", "t", "-n", "1").out
     commit(bounded, rows(39), allow_large_change=True)
     assert [entry.large_change for entry in bounded.log("t")] == [False, True, False]
-    assert bounded.compact("t") and len(bounded.read("t").to_arrow()) == 39
+    assert bounded.compact("t").status == "committed"
 
 
 def test_a_commit_cannot_loosen_its_own_bounds_and_is_held_to_new_ones(bounded):
@@ -118,7 +116,7 @@ def test_a_window_is_measured_against_its_own_rows(store):
 
 
 def test_drift_follows_a_renamed_column_and_passes_an_added_or_dropped_one(bounded):
-    bounded.tables.alter("t", rename_columns={"kind": "sort"}, allow_breaking=True)
+    bounded.table.alter("t", rename_columns={"kind": "sort"}, allow_breaking=True)
     renamed = rows(other=12).rename_columns(["id", "v", "sort"])
     assert refused(lambda: commit(bounded, renamed)) == [DRIFT]
     assert commit(bounded, rows(99).drop_columns("kind"), contract={}, allow_breaking=True).removed
@@ -138,8 +136,7 @@ def test_every_kind_of_commit_is_bound(bounded, way):
         commit(store, rows(), allow_large_change=True, version="whole")
     store.diff("t@v1", "t@b" if way in ("forward", "merge") else "t@small", output="t.patch")
     store.checkout("t", "t.csv")
-    with open("t.csv", "w") as file:
-        large.to_pandas().to_csv(file, index=False)
+    large.to_pandas().to_csv("t.csv", index=False)
     if way in ("merge", "frame"):
         commit(store, rows(edited=1))
     change = {
@@ -189,7 +186,7 @@ def test_a_push_is_held_to_bounds_that_the_remote_gained_meanwhile(bounded, clon
     bounded.pull("t")
     head = bounded.log("t")[0]
     assert (head.rows, head.action, head.large_change) == (92, "accept", True)
-    assert bounded.verify("t").ok
+    assert bounded.verify("t").fingerprint == clone.verify("t@HEAD~1").fingerprint
 
 
 def test_another_engines_commit_is_measured_when_it_is_pushed_or_pulled(

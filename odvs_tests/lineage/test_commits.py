@@ -8,7 +8,9 @@ from datetime import date, datetime
 import pandas as pd
 import psycopg
 import pyarrow as pa
+import pytest
 
+import odvs
 from odvs import steps
 from odvs.orchestration import Input, Query, Window
 from odvs_tests.lineage.collector import (

@@ -156,7 +156,7 @@ def test_added_dropped_renamed_and_retyped_columns(store):
         "code": ["0", "1", "0", "x"] * 25,
         "fresh": [0.5] * 100,
     }
-    found = stats(store, old, new)
+    found = stats(store, old, new, key=["id"])
     distances = {name: column.distance for name, column in found.items()}
     assert distances == {
         "id": 0,
