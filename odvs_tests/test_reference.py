@@ -22,7 +22,7 @@ RUN_HERE = {
     "blame": "sh0",
     "branches": "sh0",
     "cards": "sh0 sh1",
-    "contracts": "yaml0",
+    "contracts": "yaml0 yaml1",
     "dagster": "yaml0",
     "declarations": "yaml0 yaml1 yaml2 yaml3",
     "ingest": "sh0",
@@ -163,6 +163,8 @@ def test_contracts(cli, write):
         return cli("ingest", *options.split()).status
 
     assert [ingest(499), ingest(500)] == [3, 0]
+    write("contract.yaml", block("contracts", "yaml", 1))
+    assert [ingest(474), ingest(475)] == [3, 0]
 
 
 def test_dagster():

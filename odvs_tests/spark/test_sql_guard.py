@@ -53,6 +53,23 @@ def test_changed_rows_land_only_if_they_keep_the_rules(store, stock, run):
     assert store.registry.info("stock").rows == 1
 
 
+def test_a_statement_and_an_ingest_keep_the_bounds_on_a_change(store, run):
+    bounds = {
+        "changes": {"max_removed_fraction": 0.25},
+        "columns": [{"name": "q", "max_drift": 0.3}],
+    }
+    table = pa.table({"id": range(4), "q": [1, 1, 2, 2]})
+    store.dataset("stock").commit(table, key=["id"], contract=bounds)
+    before = state(store)
+    with pytest.raises(odvs.ContractError, match=r"(?s)2 of 4 rows removed.*drifted by 50%"):
+        run("DELETE FROM stock WHERE q = 1")
+    with pytest.raises(odvs.ContractError, match=r"(?s)2 of 4 rows removed.*drifted by 50%"):
+        store.dataset("stock").commit(table.slice(2), engine="spark")
+    assert state(store) == before
+    run("DELETE FROM stock WHERE id = 0")
+    assert len(rows(store)) == 3
+
+
 def test_a_row_that_another_dataset_refers_to_is_not_deleted(store, run):
     store.dataset("shops").commit(pa.table({"id": [1, 2]}))
     store.dataset("sales").commit(pa.table({"shop": [1]}))
