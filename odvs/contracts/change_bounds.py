@@ -7,7 +7,7 @@ from typing import Any
 
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import Workspace
-from odvs.contracts.contract import Contract
+from odvs.contracts.contract import Contract, Severity
 from odvs.drift.measure import column_drift
 from odvs.drift.results import ColumnDrift, share_text
 from odvs.names import counted, find_column
@@ -27,7 +27,7 @@ class Bound:
 
     rule: str
     limit: float
-    severity: Any
+    severity: Severity
     column: str | None = None
 
 
@@ -134,9 +134,8 @@ def _drift_failures(
 
 def _over(share: float, bound: Bound) -> str:
     """Word a share and the limit that it exceeds, in enough digits to tell them apart."""
-    texts = share_text(share), f"{bound.limit * 100:.10g}%"
-    shown = texts[0] if round(share * 100, 1) > bound.limit * 100 else f"{share * 100:.6g}%"
-    return f"{shown}, more than {texts[1]}"
+    shown = share_text(share) if share - bound.limit > 0.001 else f"{share * 100:.8g}%"
+    return f"{shown}, more than {bound.limit * 100:.8g}%"
 
 
 def _failure(bound: Bound, column: str | None, count: int, message: str) -> RuleFailure:

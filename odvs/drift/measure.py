@@ -20,8 +20,10 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.types import is_number, type_name
 from odvs.columnar.workspace import Workspace
 from odvs.drift.results import (
+    BinContent,
     Categories,
     ColumnDrift,
+    ColumnKind,
     ColumnSummary,
     SharedBin,
     number_text,
@@ -44,7 +46,7 @@ _COMMON = 100
 class _Binned:
     """The bins of a column's finite values, and what else its kind of column tells."""
 
-    kind: Any
+    kind: ColumnKind
     bins: list[SharedBin]
     has_categories: bool = False
     histogram: list[SharedBin] = field(default_factory=list)
@@ -152,7 +154,7 @@ def _bin_text(counted: Tally, values: Indices, distinct: Indices) -> _Binned:
 
 def _bin_ordered(counted: Tally, values: Indices, distinct: Indices) -> _Binned:
     """Give each of a few numbers or times a bin, or else cut them into deciles."""
-    kind = "numbers" if is_number(counted.type) else "times"
+    kind: ColumnKind = "numbers" if is_number(counted.type) else "times"
     if not len(counted):
         return _Binned(kind, [])
     # The bins of a histogram span both sides, so that their bars can stand side by side.
@@ -213,7 +215,7 @@ def _value_bins(values: pa.Array, counts: Indices) -> Iterator[SharedBin]:
     return (_bin("value", *pair) for pair in zip(short_texts(values), counts.T, strict=True))
 
 
-def _bin(holds: Any, label: str | None, counts: Indices) -> SharedBin:
+def _bin(holds: BinContent, label: str | None, counts: Indices) -> SharedBin:
     return SharedBin(holds=holds, label=label, old=counts[0], new=counts[1])
 
 

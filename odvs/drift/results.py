@@ -6,6 +6,8 @@ from typing import ClassVar, Literal
 from odvs.names import quoted
 from odvs.results import Result
 
+ColumnKind = Literal["numbers", "times", "categories", "text"]
+BinContent = Literal["value", "range", "other", "null"]
 _NAMED_CATEGORIES = 3
 
 
@@ -33,7 +35,7 @@ class SharedBin(Result):
     rare values, have none.
     """
 
-    holds: Literal["value", "range", "other", "null"]
+    holds: BinContent
     label: str | None = None
     old: int
     new: int
@@ -60,7 +62,7 @@ class ColumnDrift(Result):
     headers: ClassVar = ("Column", "Drift", "Nulls", "Min", "Max", "Mean", "Categories")
 
     column: str
-    kind: Literal["numbers", "times", "categories", "text"]
+    kind: ColumnKind
     old: ColumnSummary | None
     new: ColumnSummary | None
     distance: float | None

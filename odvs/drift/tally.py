@@ -89,8 +89,10 @@ def tally(old: Rows, new: Rows, workspace: Workspace) -> Tally:
 
 def _in_file_order(rows: Rows) -> Rows:
     """Put a column's rows in the order in which they are stored, which is the fastest to read."""
-    rows = rows.rename(["v"])
-    return rows if rows.selection is None else replace(rows, selection=np.sort(rows.selection))
+    rows, chosen = rows.rename(["v"]), rows.selection
+    if chosen is None or (chosen[1:] > chosen[:-1]).all():
+        return rows
+    return replace(rows, selection=np.sort(chosen))
 
 
 def _in_one_type(old: Rows, new: Rows, workspace: Workspace) -> tuple[Rows, Rows]:
