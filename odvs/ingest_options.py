@@ -227,6 +227,24 @@ class DatasetRules:
             names_columns=True,
         ),
     ] = None
+    delete_when: Annotated[
+        str | None,
+        Option(
+            "In an increment, the rows that delete their key, as in: op = 'D'.",
+            "SQL",
+            placeholder="Such as op = 'D'",
+        ),
+    ] = None
+    # These go by their headers, since they have no stored names.
+    ignore_columns: Annotated[
+        tuple[str, ...],
+        Option(
+            "Columns of the source that are not stored.",
+            "A,B",
+            placeholder="As before, or none",
+            names_columns=True,
+        ),
+    ] = ()
     compression: Annotated[
         Codec,
         Option(
@@ -350,6 +368,8 @@ class CommitKeywords(TypedDict, total=False):
     key: Sequence[str] | None
     newest_by: str | None
     incremental: bool
+    delete_when: str | None
+    ignore_columns: Sequence[str] | None
     contract: str | os.PathLike[str] | Mapping[str, Any] | None
     partition_columns: Sequence[str] | None
     sort_columns: Sequence[str] | None

@@ -13,9 +13,10 @@ DATASET_NAME = "dataset_name"
 DELIVERIES = "odvs/deliveries"
 
 _SAME_NAME = ("key", "contract", "newest_by", "incremental", "allow_breaking", "allow_shrink")
+_CHANGE_FEED = ("delete_when", "ignore_columns")
 _LAYOUT = ("partition_columns", "sort_columns", "compression")
 # The option of `Dataset.commit` for each key. A team may use "version" and "message" for its own.
-_OPTION_OF_KEY = {name: name for name in (*_SAME_NAME, *_LAYOUT)} | {
+_OPTION_OF_KEY = {name: name for name in (*_SAME_NAME, *_CHANGE_FEED, *_LAYOUT)} | {
     "version_tag": "version",
     "commit_message": "message",
 }

@@ -115,6 +115,8 @@ def info(revision: Revision, lock: ReadLock = None, as_json: Json = False) -> No
             ("Schema", version.schema_version),
             ("Key", ", ".join(rules["key"])),
             ("Newest by", rules["newest_by"]),
+            ("Delete when", rules["delete_when"]),
+            ("Ignored", ", ".join(rules["ignore_columns"])),
             ("Partitioned by", ", ".join(rules["partition_columns"])),
             ("Sorted by", ", ".join(rules["sort_columns"])),
             (

@@ -35,6 +35,7 @@ from odvs.commit.gate import Verdict
 from odvs.commit.ref_names import require_free, require_ref
 from odvs.commit.results import CommitResult, RowCounts
 from odvs.commit.schema_rules import schema_version_on
+from odvs.commit.tombstones import Tombstones
 from odvs.contracts.constraints import ConstraintCheck
 from odvs.contracts.failing_rows import FailingRows
 from odvs.errors import ConflictError, NewerFormatError, RejectedError, StorageError
@@ -66,6 +67,10 @@ AnyResult = TypeVar("AnyResult", bound=CommitResult)
 
 _IN_SUMMARY = ("version", "schema_version", "rows", "added", "removed", "changed", "duplicates")
 _NO_ROWS = RowCounts(0)
+_TOMBSTONES_FORGOTTEN = (
+    "The key or the newest-by column has changed, so earlier deletes are forgotten: a late update "
+    "can bring its row back."
+)
 
 
 class TransactionOptions(TypedDict, total=False):
@@ -106,6 +111,8 @@ class SnapshotContent:
     # None only for a commit that changes no row, and so has none to check.
     verdict: Verdict | None
     ingested: IngestDetails = IngestDetails()
+    # None keeps the head's.
+    tombstones: Tombstones | None = None
 
 
 class Transaction:
@@ -364,6 +371,11 @@ class Transaction:
         if self.version is not None and self.head.table is not None:
             require_free(self.head.table, self.version, "version")
         result = with_warnings(result, first_commit_notice(self.head.table))
+        before = Tombstones.of(self.head)
+        tombstones = before if content.tombstones is None else content.tombstones
+        tombstones = tombstones.carried_to(content.columns, content.rules)
+        if before and not tombstones and not before.carried_to(content.columns, content.rules):
+            result = with_warnings(result, [_TOMBSTONES_FORGOTTEN])
         summary = self._summary(result, content.ingested)
         if self.dry_run:
             if self.head.table is None:
@@ -383,6 +395,7 @@ class Transaction:
             summary,
             self._provenance(result, content.ingested),
             content.ingested.awaited,
+            tombstones.write(committer.new_files, self.workspace),
         )
         if content.verdict is not None:
             content.verdict.confirm()

@@ -66,6 +66,10 @@ class Batch:
     window: Scope | None = None
     # Between typing and dedup: the cells of the columns in which a value can have two spellings.
     texts: Rows | None = None
+    # In a change feed, the rows that delete their key. None for any other delivery.
+    deletes: Mask | None = None
+    # While it is compared with a head: the rows that one of that head's tombstones outdates.
+    outdated: Mask | None = None
 
     def place_of(self, row: int) -> str:
         """Say where in the source a row came from, for a message."""
@@ -105,7 +109,8 @@ class Batch:
             return self
         kept = replace(self, rows=self.rows.pick(rows), source_rows=self.source_rows[rows])
         texts = None if self.texts is None else self.texts.pick(rows)
-        return replace(kept, texts=texts).with_report(rows_kept=len(rows))
+        deletes = None if self.deletes is None else self.deletes[rows]
+        return replace(kept, texts=texts, deletes=deletes).with_report(rows_kept=len(rows))
 
     def with_report(self, **fields: Any) -> "Batch":
         """Return a copy of the batch with these fields of its report replaced."""
@@ -127,6 +132,8 @@ class Batch:
             self.rows.save(path / "rows.arrow")
             if self.texts is not None:
                 self.texts.save(path / "texts.arrow")
+            if self.deletes is not None:
+                np.save(path / "deletes.npy", self.deletes)
             np.savez(path / "places.npz", self.source_rows, self.places.starts, self.places.numbers)
             (path / "notes.json").write_text(saved.model_dump_json(), encoding="utf-8")
 
@@ -158,7 +165,15 @@ class Batch:
             saved = _SavedFields.model_validate_json((path / "notes.json").read_bytes())
             rows, places = Rows.open(path / "rows.arrow"), RowPositions(starts, numbers)
             texts = Rows.open(path / "texts.arrow") if (path / "texts.arrow").exists() else None
-        return cls(rows=rows, places=places, source_rows=source_rows, texts=texts, **dict(saved))
+            deletes = np.load(path / "deletes.npy") if (path / "deletes.npy").exists() else None
+        return cls(
+            rows=rows,
+            places=places,
+            source_rows=source_rows,
+            texts=texts,
+            deletes=deletes,
+            **dict(saved),
+        )
 
 
 def constant_pieces(rows: Rows, value: Any, kind: pa.DataType) -> list[Piece]:

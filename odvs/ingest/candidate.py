@@ -21,6 +21,7 @@ from odvs.contracts.failing_rows import place_of_stored
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.batch import Batch
 from odvs.ingest.cleaning import has_values
+from odvs.ingest.deletes import check_tombstones
 from odvs.ingest.job import Job
 from odvs.ingest.outline import Candidate, Outline
 from odvs.ingest.row_order import column_positions, combine_with_head, replace_rows, sort_rows
@@ -76,6 +77,7 @@ def build_candidate(job: Job, batch: Batch) -> LocalCandidate:
     batch = with_later_columns(batch, old, head.columns, job.request.allow_breaking)
     renames = {} if partial else find_renames(old, batch.rows, batch.rules.key, job.workspace)
     outline = outline_of(job, batch, old, renames)
+    batch, tombstones = check_tombstones(job, batch, outline.evolution.columns)
     new, counts = compare_with_head(job, batch, old, outline)
     places = new.parent_place
     if outline.evolution.rewrites:
@@ -91,6 +93,7 @@ def build_candidate(job: Job, batch: Batch) -> LocalCandidate:
         parent_rows=len(old),
         same_rows=np.array_equal(places, np.arange(len(old))),
         version=new,
+        tombstones=tombstones if tombstones.unwritten else None,
     )
 
 
@@ -105,6 +108,7 @@ def _build_by_lookup(job: Job, batch: Batch, parent: SnapshotReader) -> LocalCan
     if outline.evolution.rewrites or any(schema.field(f.name).type != f.type for f in old.schema):
         return None
     given = arrange(batch.rows, column_positions(batch.rows, schema), schema, job.workspace)
+    batch, tombstones = check_tombstones(job, batch, outline.evolution.columns)
     added, count = add_small_increment(job, batch, parent, given), len(parent.order)
     version: NewRows | RowEdit = RowEdit(added.places, added.find)
     places = added.places
@@ -119,6 +123,7 @@ def _build_by_lookup(job: Job, batch: Batch, parent: SnapshotReader) -> LocalCan
         parent_rows=count,
         same_rows=len(places) == count and np.array_equal(places.start, [0]),
         version=version,
+        tombstones=tombstones if tombstones.unwritten else None,
     )
 
 
@@ -157,7 +162,8 @@ def compare_with_head(
     old, schema, by = outline.renamed(old), outline.schema, outline.partition_by
     given = arrange(batch.rows, column_positions(batch.rows, schema), schema, job.workspace)
     may_be_stale = job.request.incremental and batch.has_uneven_columns and batch.rules.newest_by
-    if not ((job.request.partial and len(old)) or may_be_stale):
+    has_deletes = batch.deletes is not None or batch.outdated is not None
+    if not ((job.request.partial and len(old)) or may_be_stale or has_deletes):
         return replace_rows(old, given, by, job, batch)
     new, counts = combine_with_head(old, given, by, job, batch)
     return sort_rows(new, by, batch.rules.sort_columns, job.workspace), counts

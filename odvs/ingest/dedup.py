@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from odvs.columnar.indices import Indices
+from odvs.columnar.indices import Indices, Mask
 from odvs.contracts.keys import refuse_key_conflicts
 from odvs.engines.local.matching import first_equal, newest
 from odvs.ingest.batch import Batch
@@ -16,6 +16,7 @@ from odvs.ingest.column_types.collisions import (
     reported_as_text,
     resolve_collisions,
 )
+from odvs.ingest.deletes import net_changes
 from odvs.ingest.job import Job
 
 
@@ -85,6 +86,8 @@ def without_repeats(job: Job, batch: Batch, repeats: Repeats) -> Batch:
     """Drop the duplicates and the stale rows, or refuse different rows that share a key."""
     rules, rows, request = batch.rules, batch.rows, job.request
     keys, sharing = repeats.keys, repeats.sharing
+    if batch.deletes is not None:
+        return _without_superseded(batch, batch.deletes, repeats)
     # A frame is stored as given, unless the caller asks for rows to be chosen.
     as_given = job.frame is not None and not (request.incremental or request.newest_by)
     repeat, stale = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
@@ -102,6 +105,22 @@ def without_repeats(job: Job, batch: Batch, repeats: Repeats) -> Batch:
     stale &= ~repeat
     kept = replace(batch, texts=None).keep_rows(np.flatnonzero(~(repeat | stale)))
     return kept.with_report(duplicates=int(repeat.sum()), stale_rows=int(stale.sum()))
+
+
+def _without_superseded(batch: Batch, deletes: Mask, repeats: Repeats) -> Batch:
+    """Reduce a change feed to the change that counts for each key.
+
+    Equal rows are not dropped first, since an insert, a delete and the same insert leave a row.
+    """
+    kept = net_changes(batch, deletes, repeats.keys)
+    firsts = np.arange(len(deletes))
+    firsts[repeats.rows] = repeats.firsts
+    duplicates = len(firsts) - len(np.unique(2 * firsts + deletes))
+    # An older row that stays for its cells may equal another.
+    duplicates = min(duplicates, len(firsts) - len(kept))
+    stale = len(firsts) - len(kept) - duplicates
+    batch = replace(batch, texts=None).keep_rows(kept)
+    return batch.with_report(duplicates=duplicates, stale_rows=stale)
 
 
 def keeps_duplicates(job: Job, batch: Batch) -> bool:

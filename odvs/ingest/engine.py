@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 from odvs.columnar.rows import Rows
+from odvs.commit.tombstones import Tombstones
 from odvs.contracts.failing_rows import FailingRows, LocalFailingRows
+from odvs.errors import InputError
 from odvs.ingest import candidate as candidates
 from odvs.ingest.batch import Batch
 from odvs.ingest.dedup import dedup as local_dedup
@@ -51,6 +53,8 @@ def ingest(job: Job) -> Batch:
 
     Text gets its types later, in `transform`.
     """
+    if job.engine == "spark":
+        _refuse_change_feed(job)
     return engine_of(job).ingest(job)
 
 
@@ -95,6 +99,22 @@ def engine_of(job: Job) -> Engine[Batch, Candidate]:
     An engine is given only its own batches, since a job never changes its engine.
     """
     return cast("Engine[Batch, Candidate]", _LOCAL if job.engine == "local" else _spark())
+
+
+def _refuse_change_feed(job: Job) -> None:
+    """Refuse a job for Spark that needs deletes, ignored columns or tombstones."""
+    rules, remedy = job.rules, "Pass --engine local."
+    if rules.delete_when or rules.ignore_columns:
+        raise InputError(
+            "Spark does not apply --delete-when or --ignore-columns, whether given or remembered.",
+            remedy,
+        )
+    if job.request.incremental and Tombstones.of(job.head):
+        raise InputError(
+            "Spark does not compare an increment with the deletes that the dataset remembers, so "
+            "deleted rows could come back.",
+            remedy,
+        )
 
 
 def _spark() -> "Engine[SparkBatch, SparkCandidate]":

@@ -49,11 +49,12 @@ def fill_absent_cells(
     rules: DatasetConfig,
     place_of: Callable[[int], str],
     workspace: Workspace,
+    in_order: bool = False,
 ) -> Rows:
     """Return the delivered rows, with the cells that they lack taken from the same key's last row.
 
     Only rows that have those cells count. `lacking` has groups of columns, each with the delivered
-    rows that lack them.
+    rows that lack them. With `in_order`, as in a change feed, earlier delivered rows count too.
     """
     keys, own = first_equal(both.select(rules.key)), np.arange(old, len(both))
     met = np.flatnonzero(np.isin(keys[:old], keys[old:]))
@@ -72,6 +73,8 @@ def fill_absent_cells(
             rivals = later[rows_differ(cells.pick(later), cells.pick(keys[later]))]
             refuse_key_conflicts(both, rules.key, keys, rivals, place_of)
         donor_of[keys[donors]] = donors
+        if in_order and not rules.newest_by:
+            np.maximum.at(donor_of, keys[own[~lacks]], own[~lacks])
         donor = donor_of[keys[own]]
         filled.append(cells.pick(np.where(lacks & wins & (donor != NONE), donor, own)))
 

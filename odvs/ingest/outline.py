@@ -1,11 +1,12 @@
 """The types with which both engines describe the version that a delivery would make."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from odvs.columnar.rows import Rows
 from odvs.commit.results import RowCounts
+from odvs.commit.tombstones import Tombstones
 from odvs.schema.evolution import Evolution
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.partitioning import PartitionColumn
@@ -45,6 +46,8 @@ class Candidate(Outline):
     parent_rows: int
     # Whether it has the parent's rows and no others, and in their order if it has an order.
     same_rows: bool
+    # None unless the delivery adds to the head's tombstones.
+    tombstones: Tombstones | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

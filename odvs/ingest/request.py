@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from odvs.commit.commit_time import parse_commit_time
+from odvs.engines.local.row_check import columns_absent
 from odvs.errors import InputError
 from odvs.ingest.series import Series
 from odvs.ingest.slices import Scope, Slice
@@ -154,6 +155,7 @@ class IngestRequest(_GivenRules, PerCommitOptions):
     header: bool | None = None
     key: tuple[str, ...] | None = None
     newest_by: str | None = None
+    delete_when: str | None = None
     partition_columns: tuple[str, ...] | None = None
     sort_columns: tuple[str, ...] | None = None
     transform: bool | None = None
@@ -252,6 +254,14 @@ def make_request(dataset: str, options: Mapping[str, Any], allowed: type) -> Ing
     check_ref_name(request.branch, "branch")
     if request.version is not None:
         check_ref_name(request.version, "version")
+    if request.delete_when:
+        try:
+            columns_absent(request.delete_when, [])
+        except InputError as error:
+            raise InputError(
+                f"--delete-when {quoted(request.delete_when)} is not one SQL condition on a row.",
+                "Write one such as: op = 'D'",
+            ) from error
     if request.series is not None and (request.version is None or request.window is not None):
         raise InputError("A delivery of a series has a version and no window.")
     return request

@@ -1,6 +1,6 @@
 """Which rows a version has, in which order, and which of them the head stores already."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,9 +14,11 @@ from odvs.columnar.sorting import column_ranks, combined_ranks, sort_order
 from odvs.columnar.workspace import Workspace
 from odvs.commit.results import RowCounts
 from odvs.engines.local.comparison import compare
+from odvs.engines.local.matching import first_equal
 from odvs.errors import RejectedError
 from odvs.ingest.batch import Batch
 from odvs.ingest.dedup import keeps_duplicates
+from odvs.ingest.deletes import last_of_each, match_deletes
 from odvs.ingest.increment import RowChoice, append, fill_absent_cells, place_in_head, upsert
 from odvs.ingest.job import Job
 from odvs.ingest.window_rules import refuse_keys_elsewhere, splice
@@ -92,9 +94,41 @@ def append_or_upsert(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[Ro
         if (others := [name for name in names if name != rules.newest_by])
     ]
     if lacking and len(given):
-        given = fill_absent_cells(both, len(old), lacking, rules, place_of, job.workspace)
+        if batch.outdated is not None:
+            # The cells of a row that has been deleted since must not come back in a newer one.
+            lacking = [(names, rows | batch.outdated) for names, rows in lacking]
+        in_order = batch.deletes is not None
+        given = fill_absent_cells(both, len(old), lacking, rules, place_of, job.workspace, in_order)
         both = Rows.concat(old, given)
-    return given, upsert(both, len(old), rules, place_of)
+    if batch.deletes is None and batch.outdated is None:
+        return given, upsert(both, len(old), rules, place_of)
+    return given, _upsert_and_delete(old, given, batch, place_of)
+
+
+def _upsert_and_delete(
+    old: Rows, given: Rows, batch: Batch, place_of: Callable[[int], str]
+) -> RowChoice:
+    """Remove the rows that a feed deletes, and upsert its other rows unless they are outdated.
+
+    A delete that finds no row counts as a duplicate, and one that finds a newer row as stale.
+    """
+    rules, nothing = batch.rules, np.zeros(len(given), bool)
+    deletes = nothing if batch.deletes is None else batch.deletes
+    live = ~(deletes | (nothing if batch.outdated is None else batch.outdated))
+    if batch.has_uneven_columns and not rules.newest_by:
+        live &= last_of_each(first_equal(given.select(rules.key)))
+    gone, absent, late = match_deletes(old, given.pick(np.flatnonzero(deletes)), rules)
+    staying, among = np.flatnonzero(~gone), np.flatnonzero(np.append(~gone, live))
+    rows, slots, counts = upsert(
+        Rows.concat(old, given).pick(among), len(staying), rules, lambda at: place_of(among[at])
+    )
+    counts = replace(
+        counts,
+        removed=counts.removed + int(gone.sum()),
+        duplicates=counts.duplicates + absent,
+        stale=counts.stale + late + int((~live & ~deletes).sum()),
+    )
+    return RowChoice(among[rows], np.append(staying, len(old))[slots], counts)
 
 
 def _with_added(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[NewRows, RowCounts]:

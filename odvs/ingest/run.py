@@ -39,6 +39,8 @@ CommitCheck = Callable[[CommitResult], None]
 STEPS = (transform, dedup, validate, benchmark)
 _LAYOUT_RULES = ("partition_columns", "sort_columns")
 _CONTENT_RULES = ("key", "contract", "metadata", *_LAYOUT_RULES)
+# If these were not remembered, the next delivery's deletes would be stored as rows.
+_FEED_RULES = ("delete_when", "ignore_columns")
 
 
 def prepare(job: Job, lineage: Run | None = None) -> Batch:
@@ -199,6 +201,7 @@ def _commit_on_head(
             delivery=job.asked.version if job.asked.series else None,
             awaited=job.target.awaited,
         ),
+        candidate.tombstones,
     )
     return transaction.commit(result, content)
 
@@ -249,6 +252,8 @@ def _same_content(job: Job, batch: Batch, candidate: Candidate) -> bool:
     rules: Sequence[str] = (
         _LAYOUT_RULES if job.version_taken and job.request.series else _CONTENT_RULES
     )
+    if not job.version_taken:
+        rules = (*rules, *_FEED_RULES)
     changes, metadata = candidate.evolution.changes, parent.snapshot.commit_metadata
     if job.version_taken and metadata and metadata.format == 1:
         # That format kept no logical types, so the same delivery again seems to add them.
@@ -256,7 +261,9 @@ def _same_content(job: Job, batch: Batch, candidate: Candidate) -> bool:
         changes = [change for change in changes if change.change != "annotated"]
     if any(getattr(batch.rules, name) != getattr(head.rules, name) for name in rules):
         return False
-    return (candidate.same_rows and not changes) or _repeats_append(job, batch)
+    return (candidate.same_rows and not changes and not candidate.tombstones) or _repeats_append(
+        job, batch
+    )
 
 
 def _repeats_append(job: Job, batch: Batch) -> bool:

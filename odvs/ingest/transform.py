@@ -10,6 +10,7 @@ from odvs.columnar.indices import Indices
 from odvs.errors import InputError, RejectedError
 from odvs.ingest import cleaning
 from odvs.ingest.batch import Batch
+from odvs.ingest.change_feed import mark_deletes, set_ignored_aside
 from odvs.ingest.column_rules import bind_rules
 from odvs.ingest.column_types.assign import settle_types
 from odvs.ingest.column_types.plans import plan_columns
@@ -32,6 +33,7 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 
 # Each transform with the unit that it counts, in the order of the report.
 TRANSFORMS = {
+    "ignore_columns": "column",
     "snake_case_headers": "header",
     "unique_names": "header",
     "trim_text": "cell",
@@ -56,6 +58,11 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     is_file = job.frame is None
     clean = is_file and batch.rules.transform
     in_cells = _in_cells(batch)
+    places = {header: at for at, header in enumerate(batch.labels, 1)}
+    batch, ignored = set_ignored_aside(job, batch)
+    if ignored.names:
+        details = {header: places[header] for header in ignored.names}
+        batch = _report_transform(batch, "ignore_columns", len(details), details)
     as_stored = batch.labels == [column.name for column in job.head.columns]
     batch, matches = _name_columns(
         job, _warn_of_repeated_header(batch) if in_cells else batch, clean
@@ -82,9 +89,13 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     if is_file and words:
         rows, counts = cleaning.change_text(batch.rows, cleaning.null_words(words), job.workspace)
         batch = replace(batch, rows=rows).with_report(null_words=_by_column(batch, counts))
+    batch = mark_deletes(job, batch, matches, ignored)
     batch = _settle_despite_padding(job, batch, matches, padded, words)
     if filled is None:
         return batch
+    if batch.deletes is not None and ignored.names:
+        # A change is a change even if its row has only nulls.
+        filled = np.union1d(filled, cleaning.filled_rows(ignored, False))
     empty = len(batch.rows) - len(filled)
     return _report_transform(batch.keep_rows(filled), "drop_empty_rows", empty, {}).with_report(
         empty_rows=empty
@@ -290,6 +301,8 @@ def _with_absent_columns(job: Job, batch: Batch) -> Batch:
             f"The source lacks all of the dataset's columns: {shown}.",
             "Check its header and the dataset's name. If both are right, pass --allow-breaking.",
         )
+    if batch.deletes is not None and batch.deletes.all():
+        return batch.with_absent_columns(absent)
     outcome = "stored values stay, and new rows are" if request.incremental else "its rows are"
     filler = "null" if all(column.default is None for column in absent) else "at their defaults"
     return batch.with_absent_columns(absent).with_warnings(

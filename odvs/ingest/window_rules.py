@@ -34,7 +34,9 @@ def refuse_rows_outside(batch: Batch, window: Scope) -> None:
         kind = rows.schema.field(window.column).type
         if not (holds_times(kind) or pa.types.is_null(kind)):
             raise _not_times_error(batch, window, kind)
-    outside = np.flatnonzero(~window.locate(rows)[0])
+    # A delete has only its key, by which `refuse_keys_elsewhere` holds it to the window.
+    inside = window.locate(rows)[0]
+    outside = np.flatnonzero(~(inside if batch.deletes is None else inside | batch.deletes))
     if len(outside):
         examples = [
             (

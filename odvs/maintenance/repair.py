@@ -9,6 +9,7 @@ from odvs.names import counted, listed, quoted
 from odvs.storage.files.file_io import UnreadableTableError
 from odvs.storage.maintenance.relocation import repair_home
 from odvs.storage.maintenance.salvage import SalvageResult, salvage
+from odvs.storage.metadata.commit_metadata import TOMBSTONES_SUFFIX
 from odvs.storage.metadata.head import Head
 from odvs.storage.write.refs import retry_on_conflict
 
@@ -55,13 +56,18 @@ def _salvage(backend: Backend, name: str) -> SalvageResult | None:
 
 
 def _losses(done: SalvageResult) -> list[str]:
-    """Say which versions have lost their row order, and which branches their rules."""
+    """Say what a dataset has lost: the row order of versions, tombstones, or branches' rules."""
     table, lines = done.table, []
     name = quoted(table.display_name)
     refs = {ref: table.snapshots[n] for ref, n in (table.tags | table.branches).items()}
     if unordered := sorted(ref for ref, snapshot in refs.items() if snapshot.order_lost):
         lines.append(
             f"Dataset {name} has lost the row order of {listed(unordered)}. No row is lost."
+        )
+    if any(path.endswith(TOMBSTONES_SUFFIX) for path in done.lost):
+        lines.append(
+            f"Dataset {name} has lost tombstones, so a late update can bring a deleted row back. "
+            "Ingest the deliveries with those deletes again."
         )
     for branch in sorted(table.branches):
         if refs[branch].rules_lost:

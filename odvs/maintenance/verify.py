@@ -17,7 +17,7 @@ from odvs.storage.metadata.table import Snapshot
 from odvs.versions.fingerprint import fingerprint
 
 # Taking the inventory has read and checked the other kinds.
-_UNREAD = ("order layer", "data file", "delete file")
+_UNREAD = ("order layer", "tombstone file", "data file", "delete file")
 _ORDER_LOST = "Its rows are whole, but their order was lost, and odvs repair has written it off."
 
 
@@ -51,7 +51,7 @@ def verify(backend: Backend, snapshot: Snapshot) -> Verified:
 def _check_contents(
     backend: Backend, needed: SnapshotFiles, recorded: dict[str, str | None]
 ) -> dict[str, str]:
-    """Hash the data files, delete files and order layers, and return each SHA-256 by location.
+    """Hash the files that the inventory has not read, and return each SHA-256 by location.
 
     What is missing or does not match is added to `needed.faults`.
     """
@@ -81,6 +81,8 @@ def _damage(report: Verified) -> UpkeepError:
         remedy += " Then verify again: what a damaged record or manifest lists was not checked."
     if any(fault.kind in ("record", "order layer") for fault in report.faults):
         remedy += " If a record or order layer has no backup, odvs repair goes on without it."
+    if any(fault.kind == "tombstone file" for fault in report.faults):
+        remedy += " If a tombstone file has no backup, odvs repair goes on without it."
     return UpkeepError(
         f"{report.dataset}@{report.version or report.snapshot_id} has "
         f"{counted(len(report.faults), 'missing or damaged file')}:{lines}",

@@ -8,6 +8,7 @@ import numpy as np
 
 from odvs.backend import Backend
 from odvs.commit.ref_names import require_ref
+from odvs.commit.tombstones import Tombstones
 from odvs.commit.transaction import SnapshotContent, Transaction, TransactionOptions, with_warnings
 from odvs.errors import InputError, RejectedError
 from odvs.ingest.request import refuse_unknown
@@ -172,7 +173,10 @@ def _is_head(transaction: Transaction, old: SnapshotReader, then: Head) -> bool:
     head, now = transaction.head, transaction.reader
     if (head.schema, head.columns, head.rules) != (then.schema, then.columns, then.rules):
         return False
-    if now.sizes.keys() != old.sizes.keys():
+    if (
+        now.sizes.keys() != old.sizes.keys()
+        or Tombstones.of(head).files != Tombstones.of(then).files
+    ):
         return False
     start_of = dict(zip(now.sizes, now.starts.tolist(), strict=False))
     shifts = np.array([start_of[name] for name in old.sizes], np.int64) - old.starts[:-1]
@@ -195,9 +199,10 @@ def _commit(
     transaction.start_run(transaction.table)
     result, now = describe_move(transaction, then.snapshot), transaction.reader
     verdict, write = transaction.check_snapshot(then.snapshot), partial(reuse_files, now, old)
-    result = transaction.commit(
-        result, SnapshotContent(then.columns, then.rules, layout, now, write, verdict)
+    content = SnapshotContent(
+        then.columns, then.rules, layout, now, write, verdict, tombstones=Tombstones.of(then)
     )
+    result = transaction.commit(result, content)
     if force and result.status == "committed":
         transaction.backend.read_log.record_overwrite(transaction.tip, transaction.branch)
     return result

@@ -266,6 +266,15 @@ def _stretch(groups: Indices, doublings: int) -> Hashes:
     return hashes
 
 
+def time_ranks(values: pa.ChunkedArray) -> Indices:
+    """Rank the values of a newest-by column from oldest to newest. Null and NaN are 0."""
+    places = ranks(values)
+    if pa.types.is_floating(values.type) and len(values):
+        # pandas marks a missing number with NaN, which must not beat every real one.
+        places[pc.is_nan(values).fill_null(False).to_numpy()] = 0
+    return places
+
+
 def newest(rows: Rows, groups: Indices, newest_by: str) -> Mask:
     """Mark the rows that have the greatest `newest_by` in their group.
 
@@ -279,11 +288,7 @@ def newest(rows: Rows, groups: Indices, newest_by: str) -> Mask:
         if not len(contested):
             break
         values = rows.pick(contested).column(name)
-        places = ranks(values)
-        if name == newest_by and pa.types.is_floating(values.type):
-            # pandas marks a missing number with NaN, which must not beat every real one.
-            missing = pc.is_nan(values).fill_null(False).to_numpy()
-            places[missing] = 0
+        places = time_ranks(values) if name == newest_by else ranks(values)
         best = np.zeros(groups.max() + 1, np.int64)
         np.maximum.at(best, groups[contested], places)
         ahead = places == best[groups[contested]]

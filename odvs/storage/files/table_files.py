@@ -29,7 +29,7 @@ class MissingFileError(DamagedFileError):
 def damaged_file_error(location: str, reason: object = None) -> DamagedFileError:
     """Build the error for a damaged stored file or, without a `reason`, for a missing one."""
     remedy = "Restore it from a backup of the warehouse."
-    if location.endswith(("-odvs.json", "-order.parquet")):
+    if location.endswith(("-odvs.json", "-order.parquet", "-tombstones.parquet")):
         remedy += " If there is none, odvs repair lets the dataset go on without it."
     kind = MissingFileError if reason is None else DamagedFileError
     cause = "it does not exist" if reason is None else str(reason).strip()

@@ -13,6 +13,7 @@ from odvs.storage.maintenance.inventory import Inventory, SnapshotFiles
 from odvs.storage.maintenance.retention import RetentionPlan
 from odvs.storage.metadata import expiry
 from odvs.storage.metadata.adoption import is_own_file
+from odvs.storage.metadata.commit_metadata import TOMBSTONES_SUFFIX
 from odvs.storage.metadata.sidecars import listed_sidecars
 from odvs.storage.metadata.table import Table
 from odvs.storage.write.refs import CommitConflictError, retry_on_conflict
@@ -95,8 +96,9 @@ class GarbageCollector:
         # A lost file that is back from a backup must wait for the next repair.
         needed |= _file_names(table.lost)
         if any(path in table.lost for path, _ in table.commit_metadata_files.values()):
-            # Only the lost commit metadata could say which order layers it needs.
-            needed |= _file_names(f.path for f in self._listed if f.path.endswith("-order.parquet"))
+            # Only the lost commit metadata could say which order layers and tombstones it needs.
+            suffixes = ("-order.parquet", TOMBSTONES_SUFFIX)
+            needed |= _file_names(f.path for f in self._listed if f.path.endswith(suffixes))
         unneeded = [location for location in sidecars if _file_name(location) not in needed]
         if unneeded and not self._dry_run:
             expire.unlist(self._catalog, table.name, unneeded)

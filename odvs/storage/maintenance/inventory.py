@@ -14,7 +14,15 @@ from odvs.storage.metadata.commit_metadata import CommitMetadata
 from odvs.storage.metadata.table import RECORD_KEY, Snapshot, Table
 
 Parsed = TypeVar("Parsed")
-Kind = Literal["record", "order layer", "manifest list", "manifest", "data file", "delete file"]
+Kind = Literal[
+    "record",
+    "order layer",
+    "tombstone file",
+    "manifest list",
+    "manifest",
+    "data file",
+    "delete file",
+]
 MISSING = "it is missing"
 CHANGED = "its SHA-256 is not the recorded one"
 _CHUNK = 16 << 20
@@ -130,7 +138,7 @@ class Inventory:
     def take(self, table: Table, snapshots: Iterable[Snapshot]) -> SnapshotFiles:
         """List every file that these snapshots need, and note the faults of the metadata files.
 
-        Data files, delete files and order layers are listed, but not opened.
+        Data files, delete files, order layers and tombstones are listed, but not opened.
         """
         needed = SnapshotFiles(table, RecordedHashes(table))
         for snapshot in snapshots:
@@ -145,7 +153,7 @@ class Inventory:
         return self._read(needed, needed.metadata_file(commit), CommitMetadata.model_validate_json)
 
     def _add_commit_metadata(self, needed: SnapshotFiles, snapshot: Snapshot) -> None:
-        """Add the commit metadata that a snapshot has or inherits, and its own order layers."""
+        """Add a snapshot's order layers, and the metadata and tombstones it has or inherits."""
         lost = needed.table.lost
         owners = (
             s for s in snapshot.ancestry() if s.summary and s.raw_summary[RECORD_KEY] not in lost
@@ -156,6 +164,11 @@ class Inventory:
             if layer.path not in lost:
                 location = needed.table.files.absolute(layer.path)
                 needed.files[location] = StoredFile(location, "order layer", layer.sha256)
+        # Without an owner in its history, a snapshot inherits through the table's properties.
+        for file in metadata.tombstones if metadata else () if owner else snapshot.tombstones:
+            if file.path not in lost:
+                location = needed.table.files.absolute(file.path)
+                needed.files[location] = StoredFile(location, "tombstone file", file.sha256)
 
     def _add_manifests(self, needed: SnapshotFiles, snapshot: Snapshot) -> None:
         """Add a snapshot's manifest list, its manifests, and the files that they list."""

@@ -1,4 +1,4 @@
-"""Bringing a table back into service after sidecars, its commit metadata or order layers, are lost.
+"""Bringing a table back into service after sidecars, such as its commit metadata, are lost.
 
 Nothing is rewritten. A table property says that a file is lost, and its commits are then read as
 another engine's are. A file that comes back from a backup counts again at the next repair.
@@ -72,9 +72,9 @@ def _check_sidecars(table: Table) -> tuple[dict[str, int], set[str]]:
     for number, metadata_file in table.commit_metadata_files.items():
         # Metadata that has outlasted its commit serves only for its hashes.
         if (content := read(*metadata_file)) and number in table.snapshots:
-            for layer in CommitMetadata.model_validate_json(content).order:
-                if layer.path not in whole and layer.path not in gone:
-                    read(layer.path, layer.sha256)
+            for file in CommitMetadata.model_validate_json(content).sidecars:
+                if file.path not in whole and file.path not in gone:
+                    read(file.path, file.sha256)
     return whole, gone
 
 

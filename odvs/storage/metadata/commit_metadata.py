@@ -16,6 +16,7 @@ FORMAT = 2
 COMPACT = "compact"
 # The actions that neither add nor remove a row.
 KEEPING_ROWS = (COMPACT, "alter")
+TOMBSTONES_SUFFIX = "-tombstones.parquet"
 
 
 class _FrozenModel(BaseModel):
@@ -56,6 +57,18 @@ class OrderLayer(_FrozenModel):
     weight: int
 
 
+class TombstoneFile(_FrozenModel):
+    """A reference to one file of a version's tombstones, which commit/tombstones.py reads."""
+
+    path: str
+    sha256: str
+    rows: int
+    # The names that the file's columns have in this commit. The last is the newest-by column.
+    columns: tuple[str, ...]
+    # The type and the greatest value of that column, if its values are counts of something.
+    latest: tuple[str, int] | None = None
+
+
 class CommitMetadata(_FrozenModel):
     """The JSON file of one commit: its columns, configuration, row order and provenance.
 
@@ -70,11 +83,17 @@ class CommitMetadata(_FrozenModel):
     spec_id: int
     sort_order_id: int
     order: tuple[OrderLayer, ...]
+    tombstones: tuple[TombstoneFile, ...] = ()
     # The SHA-256 of each file that this commit wrote.
     files: dict[str, str]
     # This stays plain JSON, so that reading rows never depends on its model, which is in
     # odvs/provenance.py.
     provenance: dict[str, Any]
+
+    @property
+    def sidecars(self) -> tuple[OrderLayer | TombstoneFile, ...]:
+        """The other files of ODVS's own that the commit needs: order layers and tombstones."""
+        return *self.order, *self.tombstones
 
 
 class SnapshotSummary(_FrozenModel):

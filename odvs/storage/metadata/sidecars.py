@@ -1,9 +1,9 @@
 """Listing ODVS's own files in Iceberg's metadata, so that no clean-up deletes them.
 
-Commit metadata files and order layers are the "sidecars". Every engine's orphan clean-up spares the
-table's statistics files, so each sidecar is listed as one, with no blobs. Its snapshot id is one
-that no snapshot has: an engine then never opens it, and neither its ANALYZE nor its snapshot expiry
-drops the entry.
+Commit metadata files, order layers and files of tombstones are the "sidecars". Every engine's
+orphan clean-up spares the table's statistics files, so each sidecar is listed as one, with no
+blobs. Its snapshot id is one that no snapshot has: an engine then never opens it, and neither its
+ANALYZE nor its snapshot expiry drops the entry.
 """
 
 import hashlib

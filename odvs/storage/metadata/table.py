@@ -32,6 +32,7 @@ from odvs.storage.metadata.commit_metadata import (
     CommitMetadata,
     OrderLayer,
     SnapshotSummary,
+    TombstoneFile,
     check_format,
     imported_time,
 )
@@ -335,6 +336,12 @@ class Snapshot:
         """
         layers = self.commit_metadata.order if self.commit_metadata else ()
         return () if any(layer.path in self.table.lost for layer in layers) else layers
+
+    @property
+    def tombstones(self) -> tuple[TombstoneFile, ...]:
+        """The files of tombstones that the commit has or inherits, without any that are lost."""
+        listed = self.nearest_commit_metadata.tombstones if self.nearest_commit_metadata else ()
+        return tuple(file for file in listed if file.path not in self.table.lost)
 
     @property
     def order_lost(self) -> bool:

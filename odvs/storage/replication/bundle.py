@@ -29,6 +29,9 @@ DATA_NAME = rf"^data/(?:{_PART}/){{0,4}}{_PART}\.parquet$"
 _Name = Annotated[str, Field(pattern=DATA_NAME)]
 LAYER_NAME = rf"^metadata/{_PART}-order\.parquet$"
 _LAYER = TypeAdapter[tuple[str, str]](tuple[Annotated[str, Field(pattern=LAYER_NAME)], Sha256])
+_TOMBSTONES = TypeAdapter[tuple[str, str]](
+    tuple[Annotated[str, Field(pattern=rf"^metadata/{_PART}-tombstones\.parquet$")], Sha256]
+)
 # A partition value: JSON's own, or a kind and its text.
 _PartitionValue = bool | int | str | None | tuple[Literal["bytes", "decimal", "float", "uuid"], str]
 _DECODERS: dict[str, Any] = {
@@ -40,7 +43,7 @@ _DECODERS: dict[str, Any] = {
 # The maps of a manifest entry that go by field id.
 COUNTS = ("column_sizes", "value_counts", "null_value_counts", "nan_value_counts")
 BOUNDS = ("lower_bounds", "upper_bounds")
-_MARKED = re.compile(r"(.*?)(?:\.v[0-9a-f]{16})?((?:-deletes|-order)?(?:\.\w+)?)", re.S)
+_MARKED = re.compile(r"(.*?)(?:\.v[0-9a-f]{16})?((?:-deletes|-order|-tombstones)?(?:\.\w+)?)", re.S)
 
 
 class BundleModel(BaseModel):
@@ -138,11 +141,13 @@ class SnapshotBundle(BundleModel):
 
     @model_validator(mode="after")
     def _check_metadata(self) -> Self:
-        """Refuse a bundle with a malformed summary, or with an order layer's path or hash wrong."""
+        """Refuse a bundle with a malformed summary, or with a sidecar's path or hash wrong."""
         if self.record is not None:
             SnapshotSummary.from_summary(self.summary)
             for layer in self.record.order:
                 _LAYER.validate_python((layer.path, layer.sha256))
+            for file in self.record.tombstones:
+                _TOMBSTONES.validate_python((file.path, file.sha256))
         return self
 
 

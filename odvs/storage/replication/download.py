@@ -17,7 +17,7 @@ from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 
 from odvs.ingest_options import Codec
 from odvs.storage.files.table_files import TableFiles
-from odvs.storage.metadata.commit_metadata import OrderLayer
+from odvs.storage.metadata.commit_metadata import OrderLayer, TombstoneFile
 from odvs.storage.read.row_order import with_files_renamed
 from odvs.storage.replication.bundle import (
     BOUNDS,
@@ -47,7 +47,7 @@ class IncomingFile:
 
 
 class Downloader:
-    """A downloader of data files, delete files and order layers, which adapts them to one table."""
+    """A downloader of data files, delete files and sidecars, which adapts them to one table."""
 
     def __init__(self, files: TableFiles, objects: RemoteObjects, cache: Path) -> None:
         self.files, self.objects = files, objects
@@ -59,6 +59,8 @@ class Downloader:
         self.hashes: dict[str, str] = {}
         # Many snapshots share a layer, so each is kept, with the renaming of paths that made it.
         self._layers: dict[OrderLayer, tuple[dict[str, str], OrderLayer]] = {}
+        # The path here of each file of tombstones, by the sender's path and its SHA-256.
+        self._tombstones: dict[tuple[str, str], str] = {}
 
     def file(self, incoming: IncomingFile, paths: Mapping[str, str]) -> DataFile:
         """Download a data or delete file, and return its description for this table's manifest.
@@ -122,6 +124,12 @@ class Downloader:
         layer = sent.model_copy(update={"path": path, "sha256": self.hashes[path]})
         self._layers[sent] = renamed, layer
         return layer
+
+    def tombstones(self, sent: TombstoneFile) -> TombstoneFile:
+        """Download a file of tombstones. It has no ids or paths, so it is stored as it is."""
+        if (known := (sent.path, sent.sha256)) not in self._tombstones:
+            self._tombstones[known], _ = self._receive(*known, lambda content: content)
+        return sent.model_copy(update={"path": self._tombstones[known]})
 
     def _receive(self, name: str, digest: str, adapt: Callable[[bytes], bytes]) -> tuple[str, int]:
         """Store a remote's file in the table, as `adapt` rewrites it, and return its path and size.

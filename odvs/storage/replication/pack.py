@@ -103,6 +103,8 @@ class Packer:
             wanted[location] = self._listings.recorded_hash(location, entry.snapshot_id), size
         for layer in snapshot.layers:
             wanted[self._table.files.absolute(layer.path)] = layer.sha256, 0
+        for file in snapshot.tombstones if snapshot.commit_metadata else ():
+            wanted[self._table.files.absolute(file.path)] = file.sha256, 0
         kept = set(names[:staying])
         return _FileChanges(
             base,
@@ -137,8 +139,11 @@ class Packer:
     ) -> SnapshotBundle:
         """Build the bundle of a snapshot whose files are uploaded."""
         if (metadata := snapshot.commit_metadata) is not None:
-            order = [o.model_copy(update={"path": marked(o.path, None)}) for o in snapshot.layers]
-            metadata = metadata.model_copy(update={"order": tuple(order), "files": {}})
+            sidecars = {
+                name: tuple(f.model_copy(update={"path": marked(f.path, None)}) for f in files)
+                for name, files in [("order", snapshot.layers), ("tombstones", snapshot.tombstones)]
+            }
+            metadata = metadata.model_copy(update={**sidecars, "files": {}})
         own = (RECORD_KEY, RECORD_HASH_KEY, TIME_KEY)
         return SnapshotBundle(
             id=snapshot.id,

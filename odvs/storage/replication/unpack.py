@@ -47,7 +47,7 @@ class Unpacker:
         self.snapshots = {n: s.raw for n, s in table.snapshots.items()} if table else {}
         self.arrived: list[Snapshot] = []
         self.commit_metadata: dict[int, CommitMetadata] = {}
-        # The paths of that metadata's files, and of its order layers.
+        # The paths of that metadata's files, and of its order layers and tombstones.
         self.sidecars: list[str] = []
         self.properties: dict[str, str] = {}
         # The table's own snapshots whose files are used again.
@@ -92,7 +92,7 @@ class Unpacker:
             self.commit_metadata[bundle.id] = metadata
             summary[RECORD_KEY] = path = f"{prefix}-odvs.json"
             summary[RECORD_HASH_KEY] = written.write(path, metadata.model_dump_json().encode())
-            self.sidecars += [path, *(layer.path for layer in metadata.order)]
+            self.sidecars += [path, *(file.path for file in metadata.sidecars)]
         as_made = step.start == bundle.links.parent and not bundle.links.relinked
         self.snapshots[bundle.id] = Snapshot(
             snapshot_id=bundle.id,
@@ -175,7 +175,7 @@ class Unpacker:
     ) -> CommitMetadata:
         """Adapt a sender's commit metadata to this table's ids, paths and file hashes.
 
-        This downloads its order layers. `own` has the paths of the files that the commit adds.
+        This downloads its sidecars. `own` has the paths of the files that the commit adds.
         """
         order = tuple(self._downloader.layer(layer, paths) for layer in sent.order)
         hashes = {path: self.listings.hashes[path] for path in own}
@@ -186,6 +186,7 @@ class Unpacker:
                 "spec_id": ids.spec_id(sent.spec_id),
                 "sort_order_id": ids.order_id(sent.sort_order_id),
                 "order": order,
+                "tombstones": tuple(map(self._downloader.tombstones, sent.tombstones)),
                 "files": dict(sorted(hashes.items())),
             }
         )

@@ -25,6 +25,7 @@ from odvs.storage.metadata.commit_metadata import (
     CommitMetadata,
     DatasetConfig,
     SnapshotSummary,
+    TombstoneFile,
 )
 from odvs.storage.metadata.expiry import WAIT_SECONDS, assert_snapshots_exist
 from odvs.storage.metadata.head import Head
@@ -79,6 +80,12 @@ class PendingSnapshot:
     provenance: dict[str, JsonValue]
     # Other version names that must still be unused when the commit lands.
     awaited: Sequence[str] = ()
+    tombstones: tuple[TombstoneFile, ...] = ()
+
+    @property
+    def sidecars(self) -> list[str]:
+        """The paths of the commit's order layers and files of tombstones."""
+        return [o.path for o in self.difference.order] + [t.path for t in self.tombstones]
 
     @property
     def operation(self) -> Operation:
@@ -154,10 +161,7 @@ class Committer:
             )
         updates += property_updates(table, properties)
         updates.append(update.AddSnapshotUpdate(snapshot=snapshot))
-        sidecars = [
-            _commit_metadata_path(self.snapshot_id),
-            *(o.path for o in pending.difference.order),
-        ]
+        sidecars = [_commit_metadata_path(self.snapshot_id), *pending.sidecars]
         updates += sidecar_updates(table, self.new_files.files, sidecars, self.new_files.sizes)
         requirements = pending.layout.requirements()
         refs = {pending.branch: SnapshotRefType.BRANCH} if pending.branch else {}
@@ -209,7 +213,7 @@ class Committer:
         """Write the manifests and commit metadata, and return the snapshot and that metadata."""
         metadata, change = pending.layout.metadata, pending.difference
         relative = self.new_files.files.relative
-        used = [relative(file.file_path) for file in change.added] + [o.path for o in change.order]
+        used = [relative(file.file_path) for file in change.added] + pending.sidecars
         # Any other file is left over from an attempt that lost a race.
         self.new_files.discard(keep=frozenset(used))
         parent_id = pending.head.snapshot.id if pending.head.snapshot else None
@@ -230,6 +234,7 @@ class Committer:
             spec_id=pending.layout.spec.spec_id,
             sort_order_id=pending.layout.sort_order.order_id,
             order=change.order,
+            tombstones=pending.tombstones,
             files=dict(sorted(self.new_files.hashes.items())),
             provenance=pending.provenance,
         )

@@ -35,11 +35,12 @@ def read_file(backend: Backend, source: Any, like: Snapshot | None) -> DiffSide:
 def file_job(backend: Backend, source: Any, like: Snapshot | None, engine: str) -> Job:
     """Make the ingest job that reads a source for a diff, with the read options of `like`.
 
-    The dataset's key, partitioning and sort order do not apply.
+    The dataset's key, delete condition, partitioning and sort order do not apply.
     """
     unbound: dict[str, Any] = {
         "engine": engine,
         "key": (),
+        "delete_when": "",
         "partition_columns": (),
         "sort_columns": (),
         "allow_breaking": True,

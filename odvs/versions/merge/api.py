@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from odvs.backend import Backend
+from odvs.commit.tombstones import Tombstones
 from odvs.commit.transaction import Transaction, with_warnings
 from odvs.errors import InputError
 from odvs.ingest.request import refuse_unknown
@@ -156,16 +157,21 @@ def _merge_changes(
     transaction.start_run(transaction.table)
     head, workspace = transaction.head, transaction.workspace
     bases = [base.in_schema(whole_schema(base)) for base in bases]
+    tombstones = [
+        Tombstones.of(Head.at(side)) if isinstance(side, Snapshot) else Tombstones()
+        for side in (theirs, *bases)
+    ]
     # Only all the rows can show that a given key tells them apart.
     if len(bases) == 1 and isinstance(theirs, Snapshot) and not driver.key:
         base, other = SnapshotReader(bases[0], workspace), SnapshotReader(theirs, workspace)
         if sides := touched_rows(base, head, transaction.reader, other, workspace):
             with suppress(NeedsEveryRowError):
-                return commit_merged(transaction, driver.settle(transaction, sides), always)
+                merged = driver.settle(transaction, sides)
+                return commit_merged(transaction, merged, always, tombstones)
     side = whole_side(theirs, workspace) if isinstance(theirs, Snapshot) else theirs
     ours = MergeSide.of(head, transaction.reader)
     sides = MergeSides.whole(base_side(bases, workspace), ours, side, workspace)
-    return commit_merged(transaction, driver.settle(transaction, sides), always)
+    return commit_merged(transaction, driver.settle(transaction, sides), always, tombstones)
 
 
 def _can_fast_forward(

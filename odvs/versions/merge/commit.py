@@ -1,10 +1,13 @@
 """From a merged table to a commit: its key, its layout, the gate and the write."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from odvs.columnar.indices import NONE
 from odvs.columnar.preview import cells_of
 from odvs.columnar.types import is_sortable, type_name
+from odvs.commit.tombstones import Tombstones
 from odvs.commit.transaction import SnapshotContent, Transaction
 from odvs.contracts.failing_rows import LocalFailingRows
 from odvs.contracts.keys import refuse_shared_keys
@@ -24,14 +27,24 @@ from odvs.versions.results import MergeResult, merge_result, nothing_to_commit
 
 
 def commit_merged(
-    transaction: Transaction, merged: MergedTable, always: bool = False
+    transaction: Transaction,
+    merged: MergedTable,
+    always: bool = False,
+    their_tombstones: Sequence[Tombstones] = (),
 ) -> MergeResult:
-    """Commit the merged table. `always` does so even if nothing changes, for a second parent."""
+    """Commit the merged table. `always` does so even if nothing changes, for a second parent.
+
+    `their_tombstones` are those of the other side and then of each base, if they are to be merged.
+    """
     head, workspace = transaction.head, transaction.workspace
     columns, rules, rows = merged.side.columns, merged.side.rules, merged.side.rows
     changes = schema_changes(head.columns, columns)
     same_rows = merged.stored.all() and not (merged.counts.removed or merged.reordered)
-    if same_rows and not (always or changes or rules != head.rules):
+    ours = tombstones = Tombstones.of(head).carried_to(columns, rules)
+    if their_tombstones:
+        theirs, *bases = (side.carried_to(columns, rules) for side in their_tombstones)
+        tombstones = ours.merged(bases, theirs, workspace)
+    if same_rows and not (always or changes or rules != head.rules or tombstones is not ours):
         return nothing_to_commit(transaction, merged.warnings)
     # One side may have set a key that the other's rows never had to keep to.
     refuse_shared_keys(rows, rules.key, lambda row: f"row {row + 1:,} of the result")
@@ -54,7 +67,9 @@ def commit_merged(
         merge_result(
             transaction, result, rule_changes(head.rules, rules), merged.resolved_conflicts
         ),
-        SnapshotContent(columns, rules, layout, transaction.reader, write, verdict),
+        SnapshotContent(
+            columns, rules, layout, transaction.reader, write, verdict, tombstones=tombstones
+        ),
     )
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from odvs.columnar.rows import Rows
 from odvs.commit.results import CommitResult
+from odvs.commit.tombstones import Tombstones
 from odvs.errors import InputError
 from odvs.ingest import candidate
 from odvs.ingest.engine import dedup, ingest, transform
@@ -101,6 +102,7 @@ def _merge(
     )
     old = since.merged or whole_side(base, job.workspace)
     reordered = out_of_order(compare_sides(old, theirs, job.workspace).partner)
+    tombstones = [edited.tombstones, Tombstones.of(on_base.head)] if edited.tombstones else []
     transaction = transaction_for(job, "commit")
     transaction.report = batch.report
 
@@ -115,6 +117,7 @@ def _merge(
         )
         sides = MergeSides.whole(old, ours, theirs, workspace)
         merged = driver.settle(transaction, sides)
-        return commit_merged(transaction, merged.in_their_order() if reordered else merged)
+        merged = merged.in_their_order() if reordered else merged
+        return commit_merged(transaction, merged, their_tombstones=tombstones)
 
     return transaction.run(attempt), theirs
