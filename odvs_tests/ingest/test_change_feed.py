@@ -84,7 +84,7 @@ def test_deletes_alone_may_lack_columns_and_may_empty_the_dataset(store, apply):
     ids=["csv", "jsonl"],
 )
 def test_the_other_cells_of_a_delete_trip_neither_types_nor_the_contract(store, apply, name, text):
-    contract = {"columns": [{"name": "n", "nullable": False, "min": 1}]}
+    contract = {"columns": [{"name": "n", "nullable": False, "min_value": 1}]}
     apply(text, name, contract=contract, types={"day": "date"}, **FEED)
     assert store.read("t").to_arrow().schema.types == [pa.int64(), pa.int64(), pa.date32()]
     assert [row[:2] for row in rows(store)] == [(2, 2)]

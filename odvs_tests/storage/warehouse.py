@@ -58,7 +58,7 @@ def in_data_folder(files):
 
 
 def is_sidecar(path):
-    return path.name.endswith(("-odvs.json", "-order.parquet"))
+    return path.name.endswith(("-odvs.json", "-order.parquet", "-tombstones.parquet"))
 
 
 def live_files(store, ref="main"):
