@@ -8,7 +8,6 @@ import pyarrow as pa
 import pytest
 
 import odvs
-import odvs.tables
 from odvs.storage.metadata.sidecars import listed_sidecars
 from odvs_tests.stock_readers import assert_stock_readers_agree, stock_table
 from odvs_tests.storage.warehouse import local, stored_files
@@ -137,7 +136,7 @@ def test_they_travel_with_push_and_pull(store, tmp_path):
 def test_they_follow_a_renamed_and_widened_key_and_go_with_a_changed_one(tmp_path):
     store, narrow = odvs.open(tmp_path / "own"), (pa.int32(), pa.int32())
     send(store, ("I", 0, 1), ("D", 1, 5), types=narrow, **RULES)
-    odvs.tables.open(tmp_path / "own").alter("t", rename_columns={"id": "n", "at": "seen"}, allow_breaking=True)
+    store.table.alter("t", rename_columns={"id": "n", "at": "seen"}, allow_breaking=True)
     late = {"names": ("n", "seen")}
     assert send(store, ("U", 1, 3), ("I", 2**40, 1), **late).stale_rows == 1
     assert send(store, ("U", 1.0, 3), ("I", 0.5, 1), **late).stale_rows == 1
