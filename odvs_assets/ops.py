@@ -232,7 +232,8 @@ def _record_load(
         number = history_of(store, staged).number_of(result.snapshot_id or 0)
         asked = {"incremental": staged.options.get("incremental"), "source": staged.lasting_source}
         report = result.to_dict() | asked
-        receipt = receipt_after_load(receipt, number, report, staged.stamps, bool(result.changed))
+        changed = bool(result.changed or result.removed)
+        receipt = receipt_after_load(receipt, number, report, staged.stamps, changed)
         receipt = receipt.model_copy(update={"overridden": staged.request.source is not None})
         registry.record(staged.stamps, "loaded")
     registry.record_receipts({receipt_key(node, staged.partition): receipt})

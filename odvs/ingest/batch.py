@@ -80,6 +80,11 @@ class Batch:
         """Whether some of the source's files have a column that others lack."""
         return any(None in own and len(set(own)) > 1 for own in self.headings.values())
 
+    @property
+    def only_deletes(self) -> bool:
+        """Whether this is a change feed with no insert or update."""
+        return self.deletes is not None and bool(self.deletes.all())
+
     def absent_column_groups(self) -> list[tuple[list[str], Mask]]:
         """Group the columns that the same files lack, each group with a mask of those rows."""
         groups: dict[tuple[bool, ...], list[str]] = {}

@@ -45,8 +45,9 @@ def bind_rules(job: Job, batch: Batch, check_window: Callable[[Batch, Scope], No
     if newest and not key:
         raise InputError("--newest-by chooses between rows of one key.", "Pass --key too.")
     if (window := request.window) is not None:
+        among = (names, labels) if batch.only_deletes else delivered
         window = window.bound_to(
-            lambda name: _field(job, batch, require_column(name, *delivered, f"the {window.noun}"))
+            lambda name: _field(job, batch, require_column(name, *among, f"the {window.noun}"))
         )
         check_window(batch, window)
     if (
@@ -80,10 +81,10 @@ def bind_rules(job: Job, batch: Batch, check_window: Callable[[Batch, Scope], No
 
 
 def _field(job: Job, batch: Batch, name: str) -> pa.Field:
-    """Return a delivered column with its type, or with the head's if no row is delivered."""
+    """Return a delivered column with its type, or with the head's if it brings no values."""
     stored = (pa.field(name, c.type) for c in job.head.columns if c.name == name)
     delivered = batch.rows.schema.field(name)
-    return delivered if len(batch.rows) else next(stored, delivered)
+    return delivered if len(batch.rows) and not batch.only_deletes else next(stored, delivered)
 
 
 def _identifier_key(job: Job, delivered: tuple[list[str], list[str]]) -> tuple[str, ...]:

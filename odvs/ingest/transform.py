@@ -301,7 +301,7 @@ def _with_absent_columns(job: Job, batch: Batch) -> Batch:
             f"The source lacks all of the dataset's columns: {shown}.",
             "Check its header and the dataset's name. If both are right, pass --allow-breaking.",
         )
-    if batch.deletes is not None and batch.deletes.all():
+    if batch.only_deletes:
         return batch.with_absent_columns(absent)
     outcome = "stored values stay, and new rows are" if request.incremental else "its rows are"
     filler = "null" if all(column.default is None for column in absent) else "at their defaults"

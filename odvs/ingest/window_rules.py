@@ -67,14 +67,20 @@ def refuse_keys_elsewhere(elsewhere: Rows, given: Rows, batch: Batch, window: Sc
             )
             for row in taken[:MAX_EXAMPLES].tolist()
         ]
+        remedy = (
+            f"Load the other {window.noun} without that row first, or add "
+            f"{listed(window.columns)} to the key."
+            if batch.deletes is None
+            else f"A change feed that reaches the rows of other {window.noun}s must be loaded "
+            f"without {window.noun}s, as deliveries."
+        )
         raise Violations(
             f"Another {window.noun} already has",
             "key",
             " of this one",
             len(taken),
             examples,
-            f"Nothing was committed. Load the other {window.noun} without that row first, or add "
-            f"{listed(window.columns)} to the key.",
+            f"Nothing was committed. {remedy}",
             KeyElsewhereError,
         ).error()
 

@@ -180,7 +180,10 @@ def guard_reread_increments(
         return
     names, since = ", ".join(sorted(again)[:5]), min(f.sequence_number for f in again.values())
     remedy = "Deliver the new and corrected rows in a file of their own."
-    if not history.info(history.head).rules["key"]:
+    rules = history.info(history.head).rules
+    # Without the tombstones of `newest_by`, an added row may be one that was deleted since.
+    guard = _AnyChangeGuard if rules["delete_when"] and not rules["newest_by"] else LossGuard
+    if not rules["key"]:
         yield _DoublingGuard(
             f"{names} was loaded before. Without a key, its changed rows would be added beside "
             "their old forms.",
@@ -189,11 +192,9 @@ def guard_reread_increments(
             node.calendar is not None,
         )
     elif later := _updates_after(kept.files, since, read):
-        yield LossGuard(f"Reading {names} again could undo the updates of {later[0]}.", remedy)
+        yield guard(f"Reading {names} again could undo the updates of {later[0]}.", remedy)
     elif node.deliveries_def and receipts.last_removal() > since:
-        yield LossGuard(
-            f"Reading {names} again could undo the updates of a later delivery.", remedy
-        )
+        yield guard(f"Reading {names} again could undo the updates of a later delivery.", remedy)
     yield from guard_edits(node, receipts, partition)
 
 
@@ -203,6 +204,6 @@ def subject_of(node: DatasetNode, partition: str) -> str:
 
 
 def _updates_after(files: Mapping[str, LoadedFile], since: int, read: Collection[str]) -> list[str]:
-    """List the unread files that gave stored keys new values after sequence number `since`."""
+    """List the unread files that changed or deleted stored rows after sequence number `since`."""
     later = (uri for uri, file in files.items() if file.updated and file.sequence_number > since)
     return [uri for uri in later if uri not in read]

@@ -94,7 +94,8 @@ def plan(
     staged = replace(staged, head=head, base=base_of(history, node, staged), kept=kept)
     unseen = (*_guard_since_launch(history, node, staged, launch),)
     if request.force and not unseen:
-        whole = {"incremental": False} if node.calendar else {}
+        # The files of a change feed are not the window's whole state.
+        whole = {"incremental": False} if node.calendar and not options.get("delete_when") else {}
         staged = replace(staged, options=options | whole | {"allow_shrink": True})
     if declaration.sql:
         staged = replace(staged, source=_query(store, node, partition, declaration.sql))

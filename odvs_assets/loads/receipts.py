@@ -47,7 +47,7 @@ def receipt_after_load(
 ) -> Receipt:
     """Make a partition's receipt after the load with this sequence number and commit report.
 
-    `changed` tells whether the load gave stored keys new values.
+    `changed` tells whether the load gave stored keys new values, or removed them.
     """
     kept = before.files if report["incremental"] else {}
     read: dict[str, LoadedFile] = {}
@@ -156,7 +156,7 @@ class Receipts:
                 break
         stamps = {uri: file.stamp for uri, file in listed.items()}
         for load, report in reports:
-            changed = bool(history.entry(load).changed)
+            changed = bool((entry := history.entry(load)).changed or entry.removed)
             receipt = receipt_after_load(receipt, history.number_of(load), report, stamps, changed)
         self._recovered[key] = receipt
         return receipt

@@ -1,0 +1,31 @@
+"""A declaration with `delete_when` removes rows, and no guard takes that for a loss."""
+
+from odvs_tests.assets.conftest import DAILY
+from odvs_tests.assets.runs import column, failure
+
+FEED = {"key": "id", "incremental": True, "delete_when": "op = 'D'", "ignore_columns": "op"}
+FEED |= {"skip_benchmark": True}
+DAY = "2024-03-01"
+
+
+def test_deliveries_may_come_late(declare, write, tick, store):
+    declare("Users", source="in/{version}.csv", newest_by="seq", **FEED)
+    write("in/v2.csv", "op,id,seq\nD,a,3\nI,c,4\n")
+    assert tick("users_arrivals") == ["v2"]
+    write("in/v1.csv", "op,id,seq\nI,a,1\nI,b,2\n")
+    write("in/v3.csv", "op,id,seq\nD,c,5\n")
+    ran = [name for _ in range(3) for name in tick("users_arrivals")]
+    assert (sorted(ran), column(store, "users", "id")) == (["v1", "v3"], ["b"])
+
+
+def test_a_windows_old_file_does_not_bring_a_deleted_row_back(declare, write, tick, store):
+    declare("Users", source="in/{date}*.csv", partitions=DAILY, **FEED)
+    first = f"op,id,at\nI,a,{DAY}\nI,b,{DAY}\n"
+    write(f"in/{DAY}-1.csv", first)
+    assert tick("users_arrivals") == [DAY]
+    write(f"in/{DAY}-2.csv", "op,id\nD,a\n")
+    assert (tick("users_arrivals"), tick("users_arrivals")) == ([DAY], [])
+    write(f"in/{DAY}-1.csv", first + "\n")
+    assert tick("users_arrivals") == [f"{DAY}!"]
+    assert f"{DAY}-2.csv" in failure(tick.runs[-1])[1]
+    assert column(store, "users", "id") == ["b"]
