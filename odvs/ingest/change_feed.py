@@ -6,11 +6,14 @@ a row of the batch that `Batch.deletes` marks, and only its key and its time cou
 
 import copy
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from odvs.columnar.casting import LossyCastError, retype
 from odvs.columnar.indices import Mask, starts_of
 from odvs.columnar.rows import Rows
 from odvs.contracts.failing_rows import failing_condition
@@ -93,7 +96,8 @@ def mark_deletes(job: Job, batch: Batch, matches: Sequence[Column | None], ignor
             )
         return batch
     kept = {find_column(n, batch.rows.names, batch.labels) for n in _identifying_names(job, batch)}
-    return replace(batch, rows=_blanked(job, batch.rows, deletes, kept), deletes=deletes)
+    rows = _blanked(job, batch.rows, deletes, kept, matches) if deletes.any() else batch.rows
+    return replace(batch, rows=rows, deletes=deletes)
 
 
 def _find_ignored(job: Job, name: str, headers: Sequence[str]) -> int | None:
@@ -210,11 +214,25 @@ def _refuse_forgotten_feed(job: Job, batch: Batch, matches: Sequence[Column | No
             )
 
 
-def _blanked(job: Job, rows: Rows, deletes: Mask, kept: set[str | None]) -> Rows:
-    """Make the text of the marked rows null, in all columns but those in `kept`."""
-    starts, columns = starts_of(rows.sizes), [list(pieces) for pieces in rows.columns]
-    for field, pieces in zip(rows.schema, columns, strict=True):
-        for at in range(len(pieces) if field.type == pa.string() and field.name not in kept else 0):
-            if (marked := deletes[starts[at] : starts[at + 1]]).any():
-                pieces[at] = job.workspace.keep(pc.if_else(marked, None, pieces[at].load()))
-    return rows.with_columns(list(rows.schema), columns)
+def _blanked(
+    job: Job, rows: Rows, deletes: Mask, kept: set[str | None], matches: Sequence[Column | None]
+) -> Rows:
+    """Make the text and floats of the marked rows null, in all columns but those in `kept`.
+
+    pandas makes floats of integers beside a delete's empty cell, so those get the stored type back.
+    """
+    masks, keep = np.split(deletes, starts_of(rows.sizes)[1:-1]), job.workspace.keep
+    fields, columns = list(rows.schema), list(rows.columns)
+    for at, (field, stored) in enumerate(zip(rows.schema, matches, strict=True)):
+        is_float = pa.types.is_floating(field.type)
+        if field.name in kept or not (is_float or field.type == pa.string()):
+            continue
+        columns[at] = tuple(
+            keep(pc.if_else(mask, None, piece.load())) if mask.any() else piece
+            for mask, piece in zip(masks, columns[at], strict=True)
+        )
+        if is_float and stored and pa.types.is_integer(stored.type):
+            with suppress(LossyCastError):
+                columns[at] = tuple(keep(retype(p.load(), stored.type)) for p in columns[at])
+                fields[at] = pa.field(field.name, stored.type)
+    return rows.with_columns(fields, columns)

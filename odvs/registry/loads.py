@@ -40,8 +40,8 @@ class LoadedFile(BaseModel, frozen=True):
     size: int | None = None
     sha256: str | None = None
     rows: int | None = None
-    # The sequence number of the commit that loaded the file, and whether that commit gave new
-    # values to keys from other files.
+    # The sequence number of the commit that loaded the file, and whether that commit changed
+    # or deleted rows from other files.
     sequence_number: int = 0
     updated: bool = False
     # Whether the file has been seen to be missing. A later file of its name is then no correction

@@ -1,6 +1,6 @@
 """A declaration with `delete_when` removes rows, and no guard takes that for a loss."""
 
-from odvs_tests.assets.conftest import DAILY
+from odvs_tests.assets.conftest import DAILY, Ticker
 from odvs_tests.assets.runs import column, failure
 
 FEED = {"key": "id", "incremental": True, "delete_when": "op = 'D'", "ignore_columns": "op"}
@@ -8,7 +8,8 @@ FEED |= {"skip_benchmark": True}
 DAY = "2024-03-01"
 
 
-def test_deliveries_may_come_late(declare, write, tick, store):
+def test_deliveries_may_come_late(declare, write, lasting_instance, store):
+    tick = Ticker(lasting_instance)
     declare("Users", source="in/{version}.csv", newest_by="seq", **FEED)
     write("in/v2.csv", "op,id,seq\nD,a,3\nI,c,4\n")
     assert tick("users_arrivals") == ["v2"]

@@ -13,6 +13,7 @@ import odvs.steps
 from odvs.ingest import candidate
 from odvs.ingest.batch import Batch
 from odvs_tests.stock_readers import assert_stock_readers_agree, stock_table
+from odvs_tests.storage.warehouse import stored_files
 
 FEED = {"key": "id", "delete_when": "op = 'D'", "ignore_columns": "op"}
 
@@ -121,6 +122,27 @@ def test_a_feed_in_icebergs_form_applies(store, apply, write, suffix):
     assert list(store.read("t").to_pandas()) == ["id", "change_type"]
     apply("id,change_type\n2,60\n")
     assert rows(store)[1] == (2, 60)
+
+
+def test_the_empty_cells_of_a_frames_deletes_do_not_make_floats_of_integers(store):
+    dataset = store.dataset("t")
+    dataset.commit(pd.DataFrame({"id": [1, 2], "n": [1, 2], "x": [1, 2]}))
+    feed = pd.DataFrame({"op": ["U", "D"], "id": [1, 2], "n": [5, None], "x": [0.5, None]})
+    done = dataset.commit(feed, incremental=True, **FEED)
+    assert [change.column for change in done.schema_changes] == ["x"]
+    assert store.read("t").to_pandas().dtypes.tolist() == ["int64", "int64", "float64"]
+    assert rows(store) == [(1, 5, 0.5)]
+
+
+def test_a_writer_that_loses_a_race_heeds_the_winners_delete(store, apply, write):
+    apply("op,id,at\nI,1,1\n", newest_by="at", **FEED)
+    job = store.dataset("t").job(write("late.csv", "op,id,at\nU,2,2\nD,3,2\n"), incremental=True)
+    batch = odvs.steps.dedup(job, odvs.steps.transform(job, odvs.steps.ingest(job)))
+    apply("op,id,at\nD,2,3\n")
+    assert odvs.steps.commit(job, batch).stale_rows == 1
+    assert apply("op,id,at\nI,2,1\nI,3,1\n").stale_rows == 2
+    assert rows(store) == [(1, 1)]
+    assert len(stored_files(store, "*-tombstones.parquet")) == 2
 
 
 def test_a_condition_sees_typed_values_of_stored_and_ignored_columns(store, apply):
