@@ -8,6 +8,7 @@ from pyiceberg.manifest import DataFile
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Workspace
 from odvs.storage.files.table_files import damaged_file_error
+from odvs.storage.metadata.commit_metadata import OrderLayer, TombstoneFile
 from odvs.storage.metadata.table import RECORD_HASH_KEY, RECORD_KEY, TIME_KEY, Snapshot, Table
 from odvs.storage.metadata.unreadable import (
     refuse_beyond_version_2,
@@ -140,8 +141,8 @@ class Packer:
         """Build the bundle of a snapshot whose files are uploaded."""
         if (metadata := snapshot.commit_metadata) is not None:
             sidecars = {
-                name: tuple(f.model_copy(update={"path": marked(f.path, None)}) for f in files)
-                for name, files in [("order", snapshot.layers), ("tombstones", snapshot.tombstones)]
+                "order": tuple(map(_unmarked, snapshot.layers)),
+                "tombstones": tuple(map(_unmarked, snapshot.tombstones)),
             }
             metadata = metadata.model_copy(update={**sidecars, "files": {}})
         own = (RECORD_KEY, RECORD_HASH_KEY, TIME_KEY)
@@ -163,3 +164,8 @@ class Packer:
             ),
             listing=change.listing,
         )
+
+
+def _unmarked(file: OrderLayer | TombstoneFile) -> OrderLayer | TombstoneFile:
+    """Refer to a sidecar by the name that every warehouse knows it by."""
+    return file.model_copy(update={"path": marked(file.path, None)})
