@@ -25,7 +25,7 @@ RUN_HERE = {
     "contracts": "yaml0",
     "dagster": "yaml0",
     "declarations": "yaml0 yaml1 yaml2 yaml3",
-    "ingest": "sh0",
+    "ingest": "sh0 sh1",
     "io-manager": "python0",
     "lineage": "sh0 yaml0",
     "patches": "sh0",
@@ -195,6 +195,7 @@ def test_ingest(run, store):
     run("ingest")
 
     assert [entry.version for entry in store.log("sales")] == ["v1"]
+    assert store.read("customers").to_arrow().to_pylist() == [{"id": 1, "city": "Bergen"}]
 
 
 def test_io_manager(store):
