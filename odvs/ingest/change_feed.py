@@ -221,6 +221,8 @@ def _blanked(
 
     pandas makes floats of integers beside a delete's empty cell, so those get the stored type back.
     """
+    if rows.selection is not None:
+        rows = Rows.stage(rows.schema, rows.batches(), job.workspace)
     masks, keep = np.split(deletes, starts_of(rows.sizes)[1:-1]), job.workspace.keep
     fields, columns = list(rows.schema), list(rows.columns)
     for at, (field, stored) in enumerate(zip(rows.schema, matches, strict=True)):

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.indices import Indices
+from odvs.columnar.rows import Rows
 from odvs.errors import InputError, RejectedError
 from odvs.ingest import cleaning
 from odvs.ingest.batch import Batch
@@ -51,9 +52,11 @@ def transform(job: Job, batch: Batch) -> Batch:
     with job.step():
         batch = clean_and_type(job, batch)
         if job.python_transform:
-            batch = _as_dataset_columns(
-                job, job.python_transform(job, _keeping_spellings(job, batch))
-            )
+            batch = job.python_transform(job, _keeping_spellings(job, batch))
+            # The function may drop and reorder rows, so the change feed is its result.
+            batch, ignored = _without_ignored(job, batch)
+            batch, stored = _as_dataset_columns(job, batch), {c.name: c for c in job.head.columns}
+            batch = mark_deletes(job, batch, list(map(stored.get, batch.rows.names)), ignored)
         return finish_transform(job, batch, refuse_rows_outside)
 
 
@@ -65,11 +68,7 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     is_file = job.frame is None
     clean = is_file and batch.rules.transform
     in_cells = _in_cells(batch)
-    places = {header: at for at, header in enumerate(batch.labels, 1)}
-    batch, ignored = set_ignored_aside(job, batch)
-    if ignored.names:
-        details = {header: places[header] for header in ignored.names}
-        batch = _report_transform(batch, "ignore_columns", len(details), details)
+    batch, ignored = (batch, None) if job.python_transform else _without_ignored(job, batch)
     as_stored = not job.python_transform and batch.labels == [c.name for c in job.head.columns]
     batch, matches = _name_columns(
         job, _warn_of_repeated_header(batch) if in_cells else batch, clean
@@ -96,11 +95,12 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     if is_file and words:
         rows, counts = cleaning.change_text(batch.rows, cleaning.null_words(words), job.workspace)
         batch = replace(batch, rows=rows).with_report(null_words=_by_column(batch, counts))
-    batch = mark_deletes(job, batch, matches, ignored)
+    if ignored is not None:
+        batch = mark_deletes(job, batch, matches, ignored)
     batch = _settle_despite_padding(job, batch, matches, padded, words)
     if filled is None:
         return batch
-    if batch.deletes is not None and ignored.names:
+    if batch.deletes is not None and ignored is not None and ignored.names:
         # A change is a change even if its row has only nulls.
         filled = np.union1d(filled, cleaning.filled_rows(ignored, False))
     empty = len(batch.rows) - len(filled)
@@ -125,6 +125,15 @@ def finish_transform(job: Job, batch: Batch, check_window: Callable[[Batch, Scop
         batch = batch.with_warnings(f"The source has no rows, so {outcome}.")
     batch = _with_absent_columns(job, _remember_text_as_given(job, batch))
     return bind_rules(job, batch, check_window)
+
+
+def _without_ignored(job: Job, batch: Batch) -> tuple[Batch, Rows]:
+    """Set the ignored columns aside, and report them with their places in the source."""
+    places = {header: at for at, header in enumerate(batch.labels, 1)}
+    batch, ignored = set_ignored_aside(job, batch)
+    if details := {header: places[header] for header in ignored.names}:
+        batch = _report_transform(batch, "ignore_columns", len(details), details)
+    return batch, ignored
 
 
 def _keeping_spellings(job: Job, batch: Batch) -> Batch:
