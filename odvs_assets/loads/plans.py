@@ -94,7 +94,8 @@ def plan(
     staged = replace(staged, head=head, base=base_of(history, node, staged), kept=kept)
     unseen = (*_guard_since_launch(history, node, staged, launch),)
     if request.force and not unseen:
-        whole = {"incremental": False} if node.calendar else {}
+        # The files of a change feed are not the window's whole state.
+        whole = {"incremental": False} if node.calendar and not options.get("delete_when") else {}
         staged = replace(staged, options=options | whole | {"allow_shrink": True})
     if declaration.sql:
         staged = replace(staged, source=_query(store, node, partition, declaration.sql))
@@ -186,7 +187,9 @@ def _query(store: odvs.Store, node: DatasetNode, partition: str | None, sql: str
             snapshot = snapshot_of(history, partition, series_of(store, edge.node))
         if snapshot is None:
             lack = f'version "{partition}"' if history else "commit yet"
-            raise odvs.NotFoundError(f"The input {table} has no {lack}.", "Materialize it first.")
+            raise odvs.NotFoundError(
+                f"The input {table} has no {lack}.", f"Materialize it first.{edge.node.naming_hint}"
+            )
         inputs[table] = input_of(node, edge, partition, snapshot)
     if not (node.calendar and partition):
         return Query(sql, inputs)

@@ -10,11 +10,13 @@ from pydantic import Field
 import odvs
 from odvs.orchestration import (
     MAIN,
+    quoted,
 )
 from odvs_resources.asset_metadata import (
     KEY_OF_FLAG,
 )
 from odvs_resources.catalog import IcebergCatalog
+from odvs_resources.dagster_private import resource_configs
 from odvs_resources.io_manager.inputs import load_asset
 from odvs_resources.io_manager.outputs import AssetOutput
 from odvs_resources.object_store import ObjectStore
@@ -66,6 +68,18 @@ class OdvsIOManager(dg.ConfigurableIOManager, IcebergCatalog):
     def _between_ops(self) -> dg.IOManager:
         """Make Dagster's default IO manager, in the storage folder of the run's instance."""
         return dg.FilesystemIOManager().create_io_manager(self.get_resource_context())
+
+
+def refuse_run_on_branch(op: dg.OpExecutionContext) -> None:
+    """Stop an op that commits only to main, if its run is meant to write to a branch."""
+    configured = (config.get("branch") for config in resource_configs(op, OdvsIOManager))
+    branches = {tag} if (tag := op.run.tags.get(BRANCH_TAG)) else set(configured)
+    if others := branches - {None, "", MAIN}:
+        raise odvs.InputError(
+            f"This run writes to branch {quoted(others.pop())}, and declared datasets and "
+            "pipelines commit only to main.",
+            "Nothing was committed. Leave them out of the run, or run them without a branch.",
+        )
 
 
 def _running_op() -> dg.OpExecutionContext | None:

@@ -102,11 +102,8 @@ def test_a_backfill_is_run_again_on_a_branch_and_merged(dev, cli, monkeypatch, p
     assert drawn_from_left_to_right(page) == [
         {("asset", name)} for name in ("orders", "item_sales", "tax_due")
     ]
-    page.screenshot(path="/var/tmp/w/scratch/lead/graph.png")
     page.goto(f"{server.address}/assets/item_sales?view=partitions&partition={DAYS[1]}")
     shown = page.get_by_role("row").filter(has=page.get_by_text("snapshots_read", exact=True))
     expect(shown).to_contain_text(str(store.info("orders").snapshot_id))
-    page.screenshot(path="/var/tmp/w/scratch/lead/partition.png")
     page.goto(f"{server.address}/assets/orders?view=checks")
     expect(page.get_by_text("Rules: ").first).to_be_visible()
-    page.screenshot(path="/var/tmp/w/scratch/lead/checks.png")

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import odvs
+from odvs_assets import Declaration, build_definitions
 from odvs_resources import OdvsIOManager, contract_checks
 from odvs_tests.assets.conftest import instance as instance
 from odvs_tests.assets.runs import column, data_version
@@ -352,6 +353,38 @@ def test_a_new_asset_that_is_refused_on_a_branch_leaves_no_dataset(run, store):
     run([asset], branch="try", succeeds=False)
 
     assert store.datasets() == []
+
+
+@pytest.mark.parametrize("how", ["field", "config", "tag"])
+def test_a_declared_dataset_is_read_on_a_branch_and_never_written_there(
+    store, write, instance, how
+):
+    source = write("2024-03-01.csv", "at,n\n2024-03-01,1\n").with_name("{date}.csv")
+    daily = {"type": "daily", "column": "at", "start": "2024-03-01"}
+    declared = build_definitions([Declaration(name="t", source=str(source), partitions=daily)])
+    copy = dg.asset(name="copy", partitions_def=DAYS, metadata={"partition_expr": "at"})(
+        lambda t: t
+    )
+
+    def execute(names, how=None):
+        manager = OdvsIOManager(branch="try" if how == "field" else None)
+        own = dg.Definitions([copy], resources={"io_manager": manager})
+        job = dg.Definitions.merge(declared, own).resolve_implicit_global_asset_job_def()
+        config = {"resources": {"io_manager": {"config": {"branch": "try"}}}}
+        return job.execute_in_process(
+            config if how == "config" else None,
+            instance,
+            "2024-03-01",
+            raise_on_error=False,
+            asset_selection=[dg.AssetKey(name) for name in names],
+            tags={"odvs/branch": "try"} if how == "tag" else None,
+        )
+
+    assert 'This run writes to branch "try"' in failure(execute(["t"], how))
+    assert store.datasets() == []
+    assert execute(["t"]).success
+    assert execute(["copy"], how).success
+    assert [column(store, name, "n") for name in ("copy", "copy@try")] == [[], [1]]
 
 
 def test_graphs_and_functions_with_several_outputs_record_what_each_was_made_from(run, store):
