@@ -8,7 +8,7 @@ import typer
 
 import odvs
 from odvs.cli.options import Json
-from odvs.cli.output import Cell, count, print_json, print_table
+from odvs.cli.output import Cell, print_json, print_table
 from odvs.option_text import split_list
 from odvs.terminal import say
 
@@ -16,7 +16,6 @@ _CONTEXT_CHARACTERS = 20
 _DEFAULT_LIMIT = 20
 _DEFAULT_JSON_LIMIT = 100
 _DIFFERS_STATUS = 5
-_NAMED_COLUMNS = 12
 
 
 def diff(
@@ -100,12 +99,8 @@ def print_changes(
 ) -> None:
     """Print a diff's counts, its schema and rule changes, and the rows that `report` lists."""
     say(f"{changes.old} to {changes.new}: {changes.summary}")
-    if by_column := sorted(changes.changed_by_column.items(), key=lambda pair: -pair[1]):
-        counts = [f"{name} {number:,}" for name, number in by_column[:_NAMED_COLUMNS]]
-        rest = len(by_column) - len(counts)
-        say(
-            f"  Cells: {', '.join(counts)}" + (f" and {count(rest, 'more column')}" if rest else "")
-        )
+    if changes.changed:
+        say(f"  Cells: {changes.cells_summary}")
     for change in changes.schema_changes:
         say(f"  Schema: {change}")
     for rule in changes.rule_changes if every_rule else changes.rule_lines():
@@ -115,8 +110,8 @@ def print_changes(
         # Categories have lines of their own, since a table would cut them short.
         stats = [column.cells() for column in changes.stats]
         print_table(odvs.ColumnDrift.headers[:-1], (row[:-1] for row in stats), right=["Drift"])
-        if lines := [f"{name}: {categories}" for name, *_, categories in stats if categories]:
-            say("\n".join(["", *lines]))
+        if notes := [f"{name}: {categories}" for name, *_, categories in stats if categories]:
+            say("\n".join(["", *notes]))
     if report["cells"]:
         say()
         print_table([*changes.key, "Column", "Old", "New"], map(_cell_row, report["cells"]))

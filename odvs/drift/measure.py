@@ -140,7 +140,8 @@ def _bin_text(counted: Tally, values: Indices, distinct: Indices) -> _Binned:
     as_categories = np.zeros((2, 1), bool)
     as_categories[values > 0, 0] = are_categories
     is_few = any(are_categories) and len(counted) <= _FEW_VALUES
-    bins, rest = [], values.copy()
+    bins: list[SharedBin] = []
+    rest = values.copy()
     for texts, counts in counted.blocks():
         is_common = (counts > 1) & (counts * _COMMON >= values[:, None])
         own = (is_common | (as_categories & (counts > 0))).any(axis=0) | is_few

@@ -3,7 +3,7 @@
 Users' text must reach them through `markup.plotly_text`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -35,7 +35,7 @@ def _draw(figure: go.Figure, height: int, key: str) -> None:
 def bar_chart(
     key: str,
     labels: Sequence[str],
-    series: dict[str, Sequence[float]],
+    series: Mapping[str, Sequence[float]],
     unit: str,
     digits: int | None = None,
     sparse: bool = True,

@@ -1,6 +1,7 @@
 """The result of a diff: its rows and cells, and the changes of key, contract and other rules."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -28,6 +29,7 @@ from odvs.versions.read import as_table
 
 # A contract with more new rules than this is summed up in one line.
 _LISTED_NEW_RULES = 3
+_NAMED_COLUMNS = 12
 # No more rows than this fit in a comment.
 _MAX_MARKDOWN_ROWS = 1000
 _MARKDOWN_LINE_LENGTH = 300
@@ -101,6 +103,14 @@ class Diff(Unpicklable):
         """The counts of rows and cells, in words."""
         cells = f" ({counted(self.changed_cells, 'cell')})" if self.changed else ""
         return f"{self.added:,} added, {self.removed:,} removed, {self.changed:,} changed{cells}"
+
+    @property
+    def cells_summary(self) -> str:
+        """The number of changed cells in each of the columns that have most, in words."""
+        most = Counter(self.changed_by_column).most_common(_NAMED_COLUMNS)
+        rest = len(self.changed_by_column) - len(most)
+        more = f" and {counted(rest, 'more column')}" if rest else ""
+        return ", ".join(f"{name} {number:,}" for name, number in most) + more
 
     def rule_lines(self) -> list[str]:
         """Word the changes of rules. Many new rules of the contract are only counted."""
@@ -195,7 +205,7 @@ class Diff(Unpicklable):
         changes = [
             code(text, long) for text in (*map(str, self.schema_changes), *self.rule_lines())
         ]
-        by_column = sorted(self.changed_by_column.items(), key=lambda pair: -pair[1])
+        by_column = Counter(self.changed_by_column).most_common()
         counts = [f"{code(name)}: {number:,}" for name, number in by_column]
         stats = [
             [cell and code(cell, long) for cell in column.cells()]
@@ -229,8 +239,7 @@ class Diff(Unpicklable):
         if changes := [*map(str, self.schema_changes), *self.rule_lines()]:
             parts.append(notebook.fields({"columns and rules": changes}))
         if self.changed:
-            counts = [f"{name}: {number:,}" for name, number in self.changed_by_column.items()]
-            parts.append(notebook.fields({"changed cells": counts}))
+            parts.append(notebook.line(f"Cells: {self.cells_summary}"))
         if self.stats:
             parts += [notebook.line("Drift"), _stats_html(self.stats)]
         if self.changed:
@@ -239,9 +248,9 @@ class Diff(Unpicklable):
             if len(rows):
                 shown = notebook.table(shown_columns(rows), len(rows), len(rows.names))
                 parts += [notebook.line(title), shown]
-        rows_text = f"{self.added:,} added, {self.removed:,} removed, {self.changed:,} changed"
+        counts = f"{self.added:,} added, {self.removed:,} removed, {self.changed:,} changed"
         cells = f" in {counted(self.changed_cells, 'cell')}" if self.changed else ""
-        return notebook.page(f"{self.old} → {self.new}", rows_text + cells, *parts)
+        return notebook.page(f"{self.old} → {self.new}", counts + cells, *parts)
 
     def _changed_html(self) -> str:
         """Show the first changed rows: their key, the columns that changed, and then the others."""
