@@ -18,6 +18,7 @@ from odvs.errors import (
     InputError,
     NotFoundError,
     OdvsError,
+    ReadOnlyError,
     RejectedError,
     RetirementWarning,
     StorageError,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from odvs.provenance import Benchmark
     from odvs.remotes.results import BranchState, Remote, Transfer
     from odvs.sql.result import QueryResult
+    from odvs.sql.statements.commit import StatementResult
     from odvs.store import Store, open
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
@@ -74,6 +76,7 @@ __all__ = [
     "OdvsError",
     "Pinned",
     "QueryResult",
+    "ReadOnlyError",
     "Ref",
     "RegisteredDataset",
     "RegistryClient",
@@ -81,6 +84,7 @@ __all__ = [
     "Remote",
     "Repaired",
     "RetirementWarning",
+    "StatementResult",
     "StorageError",
     "Store",
     "Synced",
@@ -104,6 +108,7 @@ _LOADED_ON_USE = {
     "odvs.provenance": ["Benchmark"],
     "odvs.remotes.results": ["BranchState", "Remote", "Transfer"],
     "odvs.sql.result": ["QueryResult"],
+    "odvs.sql.statements.commit": ["StatementResult"],
     "odvs.store": ["Store", "open"],
     "odvs.versions.blame.api": ["KeyBlame"],
     "odvs.versions.blame.results": ["Blame"],

@@ -1,12 +1,13 @@
 """The `Dataset` class, through which frames are committed and files are ingested."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from odvs.backend import Backend
 from odvs.commit.results import CommitResult
+from odvs.commit.transaction import TransactionOptions
 from odvs.errors import InputError, RejectedError, storage_errors
 from odvs.ingest.job import Job
 from odvs.ingest.request import CommitOptions, IngestOptions
@@ -27,6 +28,9 @@ from odvs.versions.stale_reads import (
     refuse_stale_commit,
     remember_commit,
 )
+
+if TYPE_CHECKING:
+    from odvs.sql.statements.commit import StatementResult
 
 
 class Dataset:
@@ -131,6 +135,39 @@ class Dataset:
         return advance_checkout(
             job, file, self._run_job(job, None, FrameOrigin.of(read), force, remedy)
         )
+
+    @storage_errors()
+    def update(
+        self,
+        values: Mapping[str, object],
+        where: str,
+        *,
+        parameters: Mapping[str, object] | None = None,
+        branch: str | None = None,
+        **options: Unpack[TransactionOptions],
+    ) -> "StatementResult":
+        """Set columns to these values in the rows for which the SQL condition `where` holds.
+
+        The values are never read as SQL. `parameters` has those of the condition's `$names`, and
+        the rest is as in `Store.execute`.
+        """
+        from odvs.sql.statements.api import update
+
+        return update(self._backend, self.name, values, where, parameters or {}, branch, options)
+
+    @storage_errors()
+    def delete(
+        self,
+        where: str,
+        *,
+        parameters: Mapping[str, object] | None = None,
+        branch: str | None = None,
+        **options: Unpack[TransactionOptions],
+    ) -> "StatementResult":
+        """Delete the rows for which the SQL condition `where` holds, as `Store.execute` would."""
+        from odvs.sql.statements.api import delete
+
+        return delete(self._backend, self.name, where, parameters or {}, branch, options)
 
     def job(self, source: str | os.PathLike[str] | Query, **options: Unpack[IngestOptions]) -> Job:
         """Prepare an ingest of a source or query, to run one step at a time with `odvs.steps`.

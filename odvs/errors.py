@@ -59,6 +59,15 @@ class NotFoundError(InputError):
     """A dataset, revision or other named thing that does not exist."""
 
 
+class ReadOnlyError(InputError):
+    """A statement that changes rows, given where only a query may be."""
+
+    def __init__(
+        self, cause: str, remedy: str = "To change rows, use odvs sql or store.execute."
+    ) -> None:
+        super().__init__(cause, remedy)
+
+
 class RejectedError(OdvsError):
     """A change that a rule refused.
 

@@ -65,6 +65,8 @@ class ReadLog:
         self._overwritten: dict[tuple[str, str], Snapshot] = {}
         # The snapshots that it committed itself, which never count as unseen.
         self.own_commits: set[int] = set()
+        # Those that its statements made. It knows of them, but no earlier frame has their rows.
+        self.own_statements: set[int] = set()
         # Each branch that it fast-forwarded, with the commit that the branch came to.
         self.fast_forwards: set[tuple[str, int]] = set()
 

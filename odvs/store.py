@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from odvs.provenance import Benchmark
     from odvs.remotes.results import PullOptions, Remote, Transfer
     from odvs.sql.result import QueryResult
+    from odvs.sql.statements.commit import StatementResult
     from odvs.tables import Tables
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
@@ -203,12 +204,35 @@ class Store:
         placeholders, which are written `$name`, or `:name` on Spark. The result stays on the
         commits that the revisions name now, but keeps no rows: each use runs the query again.
 
-        On Spark it may be a script, in which each statement that changes a dataset is a commit.
+        On DuckDB it only reads, and raises ReadOnlyError for a statement that `execute` takes. On
+        Spark it may be a script, in which each statement that changes a dataset is a commit.
         """
         from odvs.sql.run import run_sql
 
         result = run_sql(self._backend, query, parameters or {}, engine, self._lock)
         return result.seen_by(self._backend.read_log)
+
+    @storage_errors()
+    def execute(
+        self,
+        statement: str,
+        *,
+        parameters: Mapping[str, object] | None = None,
+        branch: str | None = None,
+        **options: Unpack[TransactionOptions],
+    ) -> StatementResult:
+        """Change a dataset's rows with UPDATE, DELETE, INSERT or MERGE, in DuckDB's SQL.
+
+        Several statements on one dataset are one commit. They may read any revision, and change
+        `branch` or the one named, as in `"orders@fixes"`. If the branch moves meanwhile, they are
+        evaluated again. The result of a `dry_run` has the `diff`.
+
+        Raises InputError if a value does not fit its column exactly, and RejectedError if the rows
+        break the key, the contract or a constraint.
+        """
+        from odvs.sql.statements.api import execute
+
+        return execute(self._backend, statement, parameters or {}, branch, self._lock, options)
 
     def spark(self) -> SparkSession:
         """Return a Spark session whose tables are this store's datasets, starting Spark if need be.

@@ -68,12 +68,12 @@ def diff(
         else:
             if at:
                 say()
-            _print_changes(changes, report, hints=not output)
+            print_changes(changes, report, hints=not output)
     if output and not as_json:
         say(f"Wrote the patch {output}")
 
 
-def _print_changes(changes: "odvs.Diff", report: dict[str, Any], hints: bool) -> None:
+def print_changes(changes: "odvs.Diff", report: dict[str, Any], hints: bool) -> None:
     """Print a diff's counts, its schema and rule changes, and the rows that `report` lists."""
     cells = f" ({count(changes.changed_cells, 'cell')})" if changes.changed else ""
     say(

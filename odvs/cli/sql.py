@@ -1,17 +1,31 @@
-"""`odvs sql`, which runs a query and prints or exports its result."""
+"""`odvs sql`, which prints, exports or commits a query's result, or runs statements."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import odvs
-from odvs.cli.options import Json
-from odvs.cli.output import Cell, count, print_json, print_table
-from odvs.terminal import say
+from odvs.cli.diff import print_changes
+from odvs.cli.options import (
+    AllowBreaking,
+    Author,
+    Branch,
+    DryRun,
+    Json,
+    Message,
+    Text,
+    Version,
+    contract_summary,
+    flag,
+)
+from odvs.cli.output import Cell, count, print_json, print_table, size
+from odvs.option_text import split_list
+from odvs.terminal import print_fields, say, warn
 
 _SHOWN_ROWS = 40
+_COMMIT_FLAGS = "--branch, --version-tag, -m, --author and --dry-run"
 _NULL: Cell = ("NULL", "dim")
 
 
@@ -49,19 +63,57 @@ def sql(
     engine: Annotated[
         str | None, typer.Option("--engine", metavar="local|spark", help="By default local.")
     ] = None,
+    into: Annotated[Text, flag("--into", "DATASET", "Commit the query's result to it.")] = None,
+    key: Annotated[
+        Text, flag("--key", "A,B", "With --into, the columns that identify a row.")
+    ] = None,
+    allow_breaking: AllowBreaking = False,
+    branch: Branch = None,
+    version: Version = None,
+    message: Message = None,
+    author: Author = None,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Run a SQL query over datasets, at any revision.
+    """Query datasets at any revision, or change rows with UPDATE, DELETE, INSERT and MERGE.
 
     \b
     odvs sql 'SELECT country, sum(amount) FROM "sales@v1" GROUP BY ALL'
     odvs sql 'FROM sales WHERE day >= $since' --param since=2025-01-01 --output recent.parquet
+    odvs sql "UPDATE sales SET country = 'GB' WHERE country = 'UK'" --dry-run
+    odvs sql 'FROM sales WHERE amount > 100' --into large_sales
     """
     if as_json and output == "-":
         raise odvs.InputError("--json and --output - both want standard output.", "Name a file.")
     text, values = _query_text(query, file), _parse_parameters(parameters or [])
-    result = odvs.open(lock=lock).sql(text, parameters=values, engine=engine)
-    if output is not None:
+    store = odvs.open(lock=lock)
+    notes = {"branch": branch, "version": version, "message": message, "author": author}
+    options: dict[str, Any] = {**notes, "dry_run": dry_run}
+    of_into = {"--key": key, "--allow-breaking": allow_breaking or None}
+    if into is None:
+        _refuse(of_into, "is for --into.")
+    else:
+        _refuse({"--output": output, "--limit": limit}, "does not go with --into.")
+    is_committing = dry_run or any(value is not None for value in notes.values())
+    if is_committing and into is None and engine == "spark":
+        raise odvs.InputError(
+            f"Spark's statements take none of {_COMMIT_FLAGS}.", "Leave out --engine."
+        )
+    try:
+        result = store.sql(text, parameters=values, engine=engine)
+    except odvs.ReadOnlyError:
+        _refuse({"--output": output, "--into": into}, "takes a query, and this changes rows.")
+        _print_commit(store.execute(text, parameters=values, **options), limit, as_json)
+        return
+    if into is not None:
+        options |= {"key": split_list(key), "allow_breaking": allow_breaking}
+        _print_commit(store.dataset(into).commit(result, **options), None, as_json)
+    elif is_committing:
+        raise odvs.InputError(
+            f"A query commits nothing, so it takes none of {_COMMIT_FLAGS}.",
+            'Read a branch as "NAME@BRANCH", or commit the result with --into DATASET.',
+        )
+    elif output is not None:
         written = result.export(output, limit)
         if as_json:
             print_json(written.to_dict())
@@ -77,6 +129,48 @@ def sql(
         print_table(shown.columns, rows, shown.numbers)
         more = ", and there are more. Raise --limit, or use --output." if shown.truncated else ""
         say(f"{count(len(shown.rows), 'row')}{more}", error=True)
+
+
+def _refuse(flags: dict[str, object], reason: str) -> None:
+    """Raise InputError if one of these flags was given."""
+    for name, value in flags.items():
+        if value is not None:
+            raise odvs.InputError(f"{name} {reason}", "Leave it out.")
+
+
+def _print_commit(result: "odvs.CommitResult", limit: int | None, as_json: bool) -> None:
+    """Print what a statement or --into did, and for a statement's dry run its diff."""
+    warn(result.warnings)
+    diff = result.diff if isinstance(result, odvs.StatementResult) else None
+    if as_json:
+        print_json(
+            result.to_dict() | ({"diff": diff.to_dict(limit)} if diff and limit is not None else {})
+        )
+        return
+    if diff is not None:
+        print_changes(diff, diff.to_dict(_SHOWN_ROWS if limit is None else limit), hints=False)
+        if max(diff.added, diff.removed, diff.changed) > (_SHOWN_ROWS if limit is None else limit):
+            say("Some rows are not listed. Raise --limit.", error=True)
+        say()
+    name = result.dataset + (f"@{result.version}" if result.version else "")
+    say(
+        {
+            "committed": f"Committed {name} on {result.branch}",
+            "unchanged": f"Nothing changed: {result.branch} of {result.dataset} stays as it is",
+            "dry_run": "Dry run: nothing was committed",
+        }[result.status]
+    )
+    changes = f"{result.added:,} added, {result.removed:,} removed, {result.changed:,} changed"
+    print_fields(
+        [
+            ("Changes", None if diff else changes),
+            ("Contract", contract_summary(result)),
+            ("Schema", "\n".join([result.schema_version, *map(str, result.schema_changes)])),
+            ("Version", count(result.rows, "row")),
+            ("Written", size(result.bytes_written) if result.status == "committed" else None),
+            ("Snapshot", str(result.snapshot_id or "")),
+        ]
+    )
 
 
 def _query_text(query: str | None, file: str | None) -> str:

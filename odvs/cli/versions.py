@@ -96,6 +96,7 @@ def info(revision: Revision, lock: ReadLock = None, as_json: Json = False) -> No
         print_json(version.to_dict())
         return
     rules, sources = version.rules, (version.provenance or {}).get("sources", [])
+    query = (version.provenance or {}).get("derivation") or {}
     read_with = {o.name: rules[o.name] for o in _READ_RULES if rules[o.name] != o.default}
     say(version.dataset + (f"@{version.version}" if version.version else ""))
     files = (
@@ -129,6 +130,8 @@ def info(revision: Revision, lock: ReadLock = None, as_json: Json = False) -> No
             ("Types", _name_value_lines(rules["types"])),
             ("Formats", _name_value_lines(rules["formats"])),
             ("Sources", "\n".join(source["uri"] or "a frame" for source in sources)),
+            ("SQL", query.get("sql", "").strip()),
+            ("Parameters", _name_value_lines(query.get("parameters", {}))),
             ("Notes", "\n".join(note for source in sources for note in source.get("notes", []))),
             ("Files", f"{files}, {size(version.size_bytes)}, {rules['compression']}"),
             ("Metadata", version.metadata_location),

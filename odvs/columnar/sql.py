@@ -23,12 +23,17 @@ def evaluate(expression: str, *arrays: pa.Array, **parameters: object) -> pa.Arr
 
     The expression calls them c0, c1 and so on, so that no user's text is in it.
     """
-    with _database(os.getpid()).cursor() as cursor:
+    with shared_cursor() as cursor:
         cursor.register("input", pa.table({f"c{at}": array for at, array in enumerate(arrays)}))
         query = cursor.sql(f"SELECT {expression} FROM input", params=parameters)
         result: pa.Table = query.to_arrow_table()
     column = result.column(0)
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def shared_cursor() -> "duckdb.DuckDBPyConnection":
+    """Open a cursor on this process's DuckDB. It is no sandbox, so it must run no user's SQL."""
+    return _database(os.getpid()).cursor()
 
 
 @cache

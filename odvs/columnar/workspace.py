@@ -187,6 +187,11 @@ class Workspace:
                 weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         return self._folder / f"{uuid.uuid4().hex}{suffix}"
 
+    def shared_folder(self) -> Path:
+        """Return the folder for temporary files that outlast this workspace."""
+        self._parent.mkdir(parents=True, exist_ok=True)
+        return self._parent
+
     def track(self, label: str, total: float) -> AbstractContextManager[Advance]:
         """Show a progress bar, if progress is on. The context gives a function that advances it."""
         return progress_bar(label, total, self._progress)

@@ -106,7 +106,7 @@ def check_snapshot(snapshot: Snapshot, constraints: ConstraintCheck) -> None:
     Rows that ODVS committed have passed their key and contract. Another engine's have not.
     """
     head = Head.at(snapshot)
-    rules = head.binding_rules if snapshot.ruled_by or _is_unchecked(snapshot) else DatasetConfig()
+    rules = head.binding_rules if snapshot.ruled_by or is_unchecked(snapshot) else DatasetConfig()
     # Another engine may have set these after ODVS committed the rows.
     key, required = head.identifier_key or rules.key, required_fields(head, head.columns)
     if key or rules.contract or constraints or required:
@@ -138,7 +138,7 @@ def _has_null(array: pa.Array, path: FieldPath) -> Mask:
     return np.diff(starts_of(inside.astype(np.int64))[offsets(array).to_numpy()]) > 0
 
 
-def _is_unchecked(snapshot: Snapshot) -> bool:
+def is_unchecked(snapshot: Snapshot) -> bool:
     """Tell whether a snapshot's rows may be as another engine left them, and so never checked."""
     for commit in snapshot.ancestry():
         if commit.summary is None or commit.summary.action not in KEEPING_ROWS:

@@ -46,7 +46,7 @@ from odvs.registry.lineage_index import derivation_of, index_commit, index_sourc
 from odvs.storage.files.table_files import NewFiles
 from odvs.storage.maintenance.lifecycle import COMMENT, set_properties, with_comment
 from odvs.storage.metadata.adoption import first_commit_notice
-from odvs.storage.metadata.commit_metadata import COMPACT, DatasetConfig, SnapshotSummary
+from odvs.storage.metadata.commit_metadata import COMPACT, STATEMENT, DatasetConfig, SnapshotSummary
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.schemas import Column
@@ -382,7 +382,9 @@ class Transaction:
         if content.verdict is not None:
             content.verdict.confirm()
         table = committer.commit(pending)
-        if self.action != COMPACT:
+        if self.action == STATEMENT:
+            self.backend.read_log.own_statements.add(committer.snapshot_id)
+        elif self.action != COMPACT:
             self.backend.read_log.own_commits.add(committer.snapshot_id)
         # A restore adds files that are stored already.
         relative, own = committer.new_files.files.relative, committer.new_files.hashes

@@ -18,9 +18,9 @@ from odvs.ingest.batch import Batch
 from odvs.ingest.dedup import keeps_duplicates
 from odvs.ingest.job import Job
 from odvs.ingest.row_order import append_or_upsert, column_positions
-from odvs.storage.metadata.commit_metadata import COMPACT
+from odvs.storage.metadata.commit_metadata import COMPACT, STATEMENT
 from odvs.storage.metadata.table import Snapshot
-from odvs.storage.read.lookup import rows_like
+from odvs.storage.read.lookup import RowGroups, rows_like
 from odvs.storage.read.row_order import Runs
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.storage.write.difference import NewRows
@@ -76,9 +76,16 @@ def can_look_up(job: Job, batch: Batch, parent: SnapshotReader) -> bool:
         and all(
             c.name in kinds and widen(c.type, kinds[c.name]) == c.type for c in snapshot.columns
         )
-        and (not batch.rules.key or _key_was_checked(snapshot, batch.rules.key))
-        and len(rows) * rows.row_bytes <= BLOCK_BYTES
-        and len(rows) * len(parent.files) <= max(parent.starts[-1], _CHEAP_PAIRS)
+        and (not batch.rules.key or key_was_checked(snapshot, batch.rules.key))
+        and is_cheap_to_look_up(rows, parent)
+    )
+
+
+def is_cheap_to_look_up(rows: Rows, parent: SnapshotReader) -> bool:
+    """Tell whether looking for these rows in the head costs less than reading all of it."""
+    pairs = len(rows) * len(parent.files)
+    return len(rows) * rows.row_bytes <= BLOCK_BYTES and pairs <= max(
+        parent.starts[-1], _CHEAP_PAIRS
     )
 
 
@@ -93,7 +100,7 @@ def add_small_increment(
     met, met_places = Rows.empty(schema), np.zeros(0, np.int64)
     if batch.rules.key or not keeps_duplicates(job, batch):
         sought = given.select(batch.rules.key or given.names).block(0, len(given))
-        met, met_places = rows_like(parent, sought, job.workspace)
+        met, met_places = rows_like(RowGroups(parent), sought, job.workspace)
         met = arrange(met, column_positions(met, schema), schema, job.workspace)
     given, (chosen, slots, counts) = append_or_upsert(met, given, job, batch)
     chosen = np.append(met_places, count + np.arange(len(given)))[chosen]
@@ -106,10 +113,11 @@ def add_small_increment(
     return SmallIncrement(parent, given, runs.joined(runs.breaks()), counts, job.workspace)
 
 
-def _key_was_checked(snapshot: Snapshot, key: tuple[str, ...]) -> bool:
+def key_was_checked(snapshot: Snapshot, key: tuple[str, ...]) -> bool:
     """Tell whether the snapshot is known to have no different rows that share this key.
 
-    That is known if its last commit, compactions aside, was an ingest with this key and no window.
+    That is known if its last commit, compactions aside, had this key, and was a statement or an
+    ingest without a window.
     """
     for made in snapshot.ancestry():
         if (
@@ -119,5 +127,5 @@ def _key_was_checked(snapshot: Snapshot, key: tuple[str, ...]) -> bool:
         ):
             return False
         if made.summary.action != COMPACT or made.parent_expired:
-            return made.summary.action is None and made.summary.window is None
+            return made.summary.action in (None, STATEMENT) and made.summary.window is None
     return False

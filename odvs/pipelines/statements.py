@@ -6,7 +6,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from odvs.errors import InputError
+from odvs.errors import InputError, ReadOnlyError
 from odvs.names import quoted
 from odvs.pipelines.applications import Engine
 from odvs.sql.analysis import columns_read, has_star, tables_in, without_semicolon
@@ -44,6 +44,8 @@ class StepQuery:
         try:
             parsed = sqlglot.parse(sql, self._dialect)
             found = [one for one in parsed if one and not isinstance(one, exp.Semicolon)]
+            if any(isinstance(one, exp.DML) and not isinstance(one, exp.Copy) for one in found):
+                raise ReadOnlyError("The query must be one SELECT statement.")
             if len(found) != 1 or not isinstance(found[0], exp.Query):
                 raise InputError("The query must be one SELECT statement.")
             self._query = found[0]

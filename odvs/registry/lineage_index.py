@@ -16,6 +16,7 @@ from odvs.registry.records import source_key
 from odvs.registry.tables import derivations, usage
 from odvs.registry.usage import COMMIT_USAGE_KINDS, forget_kind, forget_usage, record_usage
 from odvs.settings import Settings
+from odvs.storage.metadata.commit_metadata import COMPACT, STATEMENT
 from odvs.storage.metadata.table import MAIN, Snapshot, Table
 
 _SOURCE_SNAPSHOT_ID = 0
@@ -59,9 +60,13 @@ class _TableLineage:
 def index_commit(settings: Settings, snapshot: Snapshot, branch: str) -> None:
     """Index what a commit by a query or a Dagster run read, and note its branch's writer."""
     derivation = derivation_of(snapshot)
+    is_edit = _is_edit(snapshot)
+    if is_edit and not _input_snapshots(derivation):
+        return
     with transaction(settings) as connection:
         _index_reads(connection, settings.scope, snapshot, derivation, _source_uris(snapshot), {})
-        _index_writer(connection, settings.scope, snapshot, branch, {})
+        if not is_edit:
+            _index_writer(connection, settings.scope, snapshot, branch, {})
 
 
 def index_sources(settings: Settings, snapshot: Snapshot, uris: Sequence[str | None]) -> None:
@@ -193,7 +198,14 @@ def _newest_run(table: Table, branch: str) -> Snapshot | None:
     main = table.ref(MAIN)
     shared = {s.id for s in main.ancestry()} if main and branch != MAIN else set()
     own = (s for s in table.snapshots[table.branches[branch]].ancestry() if s.id not in shared)
-    return next((s for s in own if s.summary and (s.summary.run_id or derivation_of(s))), None)
+    runs = (s for s in own if s.summary and (s.summary.run_id or derivation_of(s)))
+    return next((s for s in runs if not _is_edit(s)), None)
+
+
+def _is_edit(snapshot: Snapshot) -> bool:
+    """Tell whether a statement made a commit's rows, which leaves the branch its usual writer."""
+    actions = (s.summary and s.summary.action for s in snapshot.ancestry())
+    return next((action for action in actions if action != COMPACT), None) == STATEMENT
 
 
 def _index_reads(

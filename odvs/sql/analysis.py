@@ -3,7 +3,7 @@
 It also rewrites a query so that the order of its rows is repeatable.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlglot
@@ -179,6 +179,38 @@ def has_star(query: exp.Expr) -> bool:
     `count(*)` reads no column, and does not count.
     """
     return any(not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star))
+
+
+def reads_whole_rows(queries: Iterable[str], alias: str, columns: Collection[str]) -> bool:
+    """Tell whether a query may use the columns of the table `alias` without naming them.
+
+    `alias` is in quotes, and `columns` are the table's.
+    """
+    name = alias[1:-1].replace('""', '"').lower()
+    is_column = name in map(str.lower, columns)
+
+    def is_whole_row(node: exp.Expr) -> bool:
+        if isinstance(node, exp.Column):
+            own = not is_column and not node.table and node.name.lower() == name
+            return own or (node.is_star and node.table.lower() == name)
+        return isinstance(node, exp.Columns | exp.PositionalColumn)
+
+    return any(
+        query is None or any(map(is_whole_row, query.walk())) for query in map(_parse, queries)
+    )
+
+
+def refuse_row_sets(sql: str) -> None:
+    """Refuse a query whose columns are not each one value, worked out from one row."""
+    query = _parse(sql)
+    for value in query.selects if query else ():
+        for node in value.walk(prune=lambda node: isinstance(node, exp.Query)):
+            is_spread = isinstance(node, exp.Columns) and not node.args.get("unpack")
+            if is_spread or isinstance(node, exp.Window | exp.Explode | exp.Unnest):
+                raise InputError(
+                    f"{quoted(node.sql(_DIALECT))} cannot be assigned to a column.",
+                    "Work it out in a subquery, as in UPDATE … FROM (SELECT …).",
+                )
 
 
 def _hides_columns(node: exp.Expr) -> bool:

@@ -50,7 +50,7 @@ def resolve_any_dataset(backend: Backend, revision: str) -> Snapshot | ExternalD
 
 def snapshot_of(backend: Backend, revision: str) -> Snapshot:
     """Resolve a revision to its snapshot, and refuse an external dataset, which has none."""
-    return resolve_in(*_split_versioned(backend, revision))
+    return resolve_in(*split_versioned(backend, revision))
 
 
 def snapshot_to_query(backend: Backend, revision: str) -> Snapshot:
@@ -58,10 +58,10 @@ def snapshot_to_query(backend: Backend, revision: str) -> Snapshot:
 
     Unlike with `snapshot_of`, a branch has its columns as other engines have altered them.
     """
-    return readable_in(*_split_versioned(backend, revision))
+    return readable_in(*split_versioned(backend, revision))
 
 
-def _split_versioned(backend: Backend, revision: str) -> tuple[Table, str]:
+def split_versioned(backend: Backend, revision: str) -> tuple[Table, str]:
     """Split a revision into its table and the text after the @, and refuse an external dataset."""
     if isinstance(found := _dataset_or_bare_external(backend, revision), ExternalDataset):
         raise _no_versions_error(found, "Commit its rows to a dataset with odvs ingest.")

@@ -55,6 +55,7 @@ def refuse_stale_head(
     origin, own = FrameOrigin.of(), backend.read_log.fast_forwards
     sources = _sources(backend, origin, head, branch, FOR_FILES)
     unseen = _unseen(backend, origin, head, branch, sources)
+    unseen = [c for c in unseen if c.id not in backend.read_log.own_statements]
     if undone is not None:
         unseen = [c for c in unseen if c.id in undone and (branch, c.id) not in own]
     if unseen:

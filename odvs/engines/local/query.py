@@ -1,10 +1,14 @@
-"""One SELECT over tables of rows, in a DuckDB that can reach nothing else."""
+"""Queries over tables of rows, in a DuckDB that can reach nothing else."""
 
+import os
+import threading
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,10 +19,10 @@ import pyarrow.dataset as ds
 from odvs.columnar.casting import conform
 from odvs.columnar.indices import Indices
 from odvs.columnar.rows import BLOCK_ROWS, Rows
-from odvs.columnar.sql import CONFIG
+from odvs.columnar.sql import CONFIG, shared_cursor
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.sql_types import input_type, typed_result
-from odvs.errors import InputError, OdvsError, StorageError, storage_errors
+from odvs.errors import InputError, OdvsError, ReadOnlyError, StorageError, storage_errors
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.skipping import may_match
@@ -29,6 +33,8 @@ if TYPE_CHECKING:
 
 _MIN_ROWS = 1 << 10
 _GROWTH = 16
+# DuckDB's names for the kinds of statement that change rows.
+CHANGING_ROWS = ("UPDATE", "DELETE", "INSERT", "MERGE_INTO")
 
 
 class _Scannable:
@@ -58,20 +64,27 @@ class _Scannable:
             raise
 
 
-def one_select(sql: str, remedy: str = "") -> "duckdb.Statement":
-    """Parse SQL, and raise InputError unless it is a single SELECT.
-
-    `remedy` is the advice that the error gives for a statement of another kind.
-    """
+def parse_statements(sql: str) -> "list[duckdb.Statement]":
+    """Split SQL into its statements, or raise InputError if its syntax is wrong."""
     import duckdb
 
     try:
-        with duckdb.connect(config=CONFIG) as connection:
-            statements = connection.extract_statements(sql)
+        with shared_cursor() as cursor:
+            return cursor.extract_statements(sql)
     except duckdb.Error as error:
         raise InputError(f"The query cannot be read: {error}") from error
-    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        raise InputError("The query must be one SELECT statement.", remedy)
+
+
+def one_select(sql: str, remedy: str = "") -> "duckdb.Statement":
+    """Parse SQL, and raise InputError unless it is a single SELECT.
+
+    `remedy` is the advice that the error gives for a statement that neither reads nor changes rows.
+    """
+    statements, cause = parse_statements(sql), "The query must be one SELECT statement."
+    if any(statement.type.name in CHANGING_ROWS for statement in statements):
+        raise ReadOnlyError(cause)
+    if len(statements) != 1 or statements[0].type.name != "SELECT":
+        raise InputError(cause, remedy)
     return statements[0]
 
 
@@ -115,37 +128,84 @@ def run_query(
     It runs on one thread, because sums of floats would otherwise differ from run to run. `views`
     gives the table that a schema and a name stand for.
     """
+    with (
+        _open_sandbox(memory_limit, workspace.new_path("")) as connection,
+        with_tables(connection, tables, views or {}, "query"),
+    ):
+        yield typed_result(connection.sql(sql, params=dict(parameters)), BLOCK_ROWS)
+
+
+def _open_sandbox(memory_limit: int, spill: Path) -> "duckdb.DuckDBPyConnection":
+    """Start a DuckDB that can reach no file but those that it spills, and whose zone is UTC."""
+    import duckdb
+
+    limits = {"memory_limit": f"{memory_limit}B", "temp_directory": str(spill)}
+    connection = duckdb.connect(config=CONFIG | limits)
+    return connection.execute(
+        "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false; "
+        "SET lock_configuration = true"
+    )
+
+
+def lasting_sandbox(memory_limit: int, workspace: Workspace) -> "duckdb.DuckDBPyConnection":
+    """Return this thread's DuckDB that can reach no file, to use through a cursor.
+
+    It is kept, because starting one takes longer than finding a row.
+    """
+    return _sandbox_of(os.getpid(), threading.get_ident(), memory_limit, workspace.shared_folder())
+
+
+@lru_cache(8)
+def _sandbox_of(
+    process: int, thread: int, memory_limit: int, folder: Path
+) -> "duckdb.DuckDBPyConnection":
+    return _open_sandbox(memory_limit, folder / f"duckdb-{uuid.uuid4().hex}")
+
+
+@contextmanager
+def with_tables(
+    connection: "duckdb.DuckDBPyConnection",
+    tables: "Mapping[str, Rows | SnapshotTable]",
+    views: Mapping[tuple[str, str], str],
+    called: str,
+    copies: Mapping[str, str] | None = None,
+) -> Iterator[None]:
+    """Give DuckDB tables and views, and turn its errors in the block into ODVS's.
+
+    `called` is what messages call the SQL. `copies` names tables that DuckDB is to hold itself,
+    each with the one of `tables` that fills it.
+    """
     import duckdb
 
     scanned = {name: _Scannable(t) if isinstance(t, Rows) else t for name, t in tables.items()}
-    limits = {"memory_limit": f"{memory_limit}B", "temp_directory": str(workspace.new_path(""))}
     try:
-        with duckdb.connect(config=CONFIG | limits) as connection:
-            for name, table in scanned.items():
-                connection.register(name, table)
-            for (schema, view), name in (views or {}).items():
-                connection.execute(
-                    f"CREATE SCHEMA IF NOT EXISTS {_name(schema)}; "
-                    f"CREATE VIEW {_name(schema)}.{_name(view)} AS FROM {_name(name)}"
-                )
+        for name, table in scanned.items():
+            connection.register(name, table)
+        for copy, name in (copies or {}).items():
+            connection.execute(f"CREATE TEMP TABLE {identifier(copy)} AS FROM {identifier(name)}")
+        for (schema, view), name in views.items():
+            within = identifier(schema)
             connection.execute(
-                "SET TimeZone = 'UTC'; SET enable_external_access = false; "
-                "SET lock_configuration = true"
+                f"CREATE SCHEMA IF NOT EXISTS {within}; "
+                f"CREATE OR REPLACE VIEW {within}.{identifier(view)} AS FROM {identifier(name)}"
             )
-            yield typed_result(connection.sql(sql, params=dict(parameters)), BLOCK_ROWS)
+        yield
     except (duckdb.Error, OSError, InputError) as error:
         if failure := next((table.failure for table in scanned.values() if table.failure), None):
             raise failure from error
         if isinstance(error, InputError):
             raise
+        # The line that DuckDB quotes is the user's only for a query.
+        text = str(error) if called == "query" else str(error).partition("\n\nLINE ")[0]
+        cause = f"The {called} failed: {text}"
         # Once the rows stream, DuckDB's errors arrive as Arrow's, with their text alone.
-        no_room = str(error).startswith("Out of Memory Error")
+        no_room = text.startswith("Out of Memory Error")
         if no_room or isinstance(error, duckdb.OutOfMemoryException | duckdb.IOException):
-            raise StorageError(f"The query failed: {error}", "Raise ODVS_MEMORY_LIMIT.") from error
-        raise InputError(f"The query failed: {error}", "Correct the query.") from error
+            raise StorageError(cause, "Raise ODVS_MEMORY_LIMIT.") from error
+        raise InputError(cause, f"Correct the {called}.") from error
 
 
-def _name(text: str) -> str:
+def identifier(text: str) -> str:
     """Quote a name as a SQL identifier."""
     return '"' + text.replace('"', '""') + '"'
 
@@ -169,24 +229,30 @@ class SnapshotTable(ds.Dataset):
     It keeps to itself the filters that Arrow would judge differently, such as `>` beside NaN.
     """
 
-    def __init__(self, snapshot: Snapshot, workspace: Workspace) -> None:
+    def __init__(
+        self, snapshot: Snapshot, workspace: Workspace, kinds: Sequence[pa.DataType] | None = None
+    ) -> None:
+        """Open the snapshot. `kinds` has the columns' types, if those are wider than its own."""
         self._snapshot, self._workspace = snapshot, workspace
         names = distinct_names([column.name for column in snapshot.columns])
         self._columns = dict(zip(names, snapshot.columns, strict=True))
-        self._types = {n: input_type(c.type, self._arrays(c)) for n, c in self._columns.items()}
+        self._types = {
+            name: input_type(kinds[at] if kinds else column.type, self._arrays(column))
+            for at, (name, column) in enumerate(self._columns.items())
+        }
         # DuckDB keeps only the text of an error that a stream raises.
         self.failure: BaseException | None = None
 
     @property
     def schema(self) -> pa.Schema:
         """The columns, under the names and types in which DuckDB sees them."""
-        return self._schema_of(list(self._columns))
+        return self._schema_of(list(self._types))
 
     def scanner(
         self, columns: Sequence[str] | None = None, filter: pc.Expression | None = None
     ) -> _Scan:
         """Start a scan of these columns, in the rows that pass the filter."""
-        names = list(self._columns if columns is None else columns)
+        names = list(self._types if columns is None else columns)
         batches = self._reported(self._batches(names, filter))
         return _Scan(pa.RecordBatchReader.from_batches(self._schema_of(names), batches))
 
@@ -212,30 +278,38 @@ class SnapshotTable(ds.Dataset):
 
     def _batches(self, names: list[str], where: pc.Expression | None) -> Iterator[pa.RecordBatch]:
         """Yield the named columns of the rows that pass the filter, skipping files that cannot."""
-        reader, tested = self._reader, [] if where is None else self._used_by(where)
+        reader, tested = self._reader, self._used_by(where)
         # To order another engine's rows, every file's sort columns would have to be read.
         addresses = reader.addresses if self._snapshot.summary else reader.undeleted()
         if tested:
             columns = {n: replace(self._columns[n], type=self._types[n]) for n in tested}
             files = may_match(reader, where, columns)
             addresses = addresses[files[reader.file_of(addresses)]]
-        schema = self._schema_of(list(dict.fromkeys([*names, *tested])))
+        read = list(dict.fromkeys([*names, *tested]))
 
         def passing(block: pa.RecordBatch, _: int) -> list[pa.RecordBatch]:
-            table = pa.table(list(map(conform, block.columns, schema.types)), schema=schema)
-            table = table if where is None else table.filter(where)
-            return list(table.select(names).to_batches())
+            return list(self._passing(block.columns, read, where).select(names).to_batches())
 
         for stretch in _stretches(reader, addresses):
-            rows = reader.rows_at(stretch, [self._columns[name] for name in schema.names])
+            rows = reader.rows_at(stretch, [self._columns[name] for name in read])
             for batches in rows.drain(passing):
                 yield from (batch for batch in batches if batch.num_rows)
 
-    def _used_by(self, where: pc.Expression) -> list[str]:
+    def _passing(
+        self, arrays: Sequence[pa.Array], names: Sequence[str], where: pc.Expression | None
+    ) -> pa.Table:
+        """Give the named columns' values DuckDB's types, and keep the rows that pass the filter."""
+        schema = self._schema_of(names)
+        table = pa.table(list(map(conform, arrays, schema.types)), schema=schema)
+        return table if where is None else table.filter(where)
+
+    def _used_by(self, where: pc.Expression | None) -> list[str]:
         """Find the columns that a filter uses.
 
         Arrow does not list them, so each is left out in turn to see whether the filter still binds.
         """
+        if where is None:
+            return []
         text = str(where)
         names = [name for name in self._columns if name in text]
         names = names if self._binds(where, names) else list(self._columns)

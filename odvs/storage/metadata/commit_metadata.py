@@ -13,6 +13,8 @@ from odvs.ingest_options import DatasetRules, ReadRules
 FORMAT = 2
 # The action of a commit that changes only files.
 COMPACT = "compact"
+# The action of a commit that an UPDATE, DELETE, INSERT or MERGE made.
+STATEMENT = "sql"
 # The actions that neither add nor remove a row.
 KEEPING_ROWS = (COMPACT, "alter")
 
@@ -89,7 +91,7 @@ class SnapshotSummary(_FrozenModel):
     # The only window whose rows the commit could change, and the delivery that it stores.
     window: str | None = None
     delivery: str | None = None
-    # merge, revert, restore, undo, redo, apply or compact; None for rows that were delivered.
+    # merge, revert, restore, undo, redo, apply, sql or compact; None for rows that were delivered.
     action: str | None = None
     # A merge's second parent, the commit that a revert undoes, or the one that is restored.
     other: int | None = None

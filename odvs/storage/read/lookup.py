@@ -1,7 +1,8 @@
 """Finding the few rows of a version that may have given values, without reading the others."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,13 @@ from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Workspace
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.read.scan import RowGroup, row_groups
-from odvs.storage.read.skipping import Bounds, chunk_bounds, file_bounds
+from odvs.storage.read.skipping import (
+    Bounds,
+    chunk_bounds,
+    file_bounds,
+    groups_may_match,
+    may_match,
+)
 from odvs.storage.read.snapshot_reader import SnapshotReader
 
 _BOUNDED_COLUMNS = 3
@@ -31,25 +38,82 @@ class _Probe:
     values: pa.Array
 
 
+class RowGroups:
+    """The row groups of a snapshot's data files. Each file's footer is read once, on first use."""
+
+    def __init__(self, reader: SnapshotReader) -> None:
+        self.reader = reader
+        self._of_file: dict[int, list[tuple[RowGroup, int]]] = {}
+
+    def of_file(self, at: int) -> list[tuple[RowGroup, int]]:
+        """List the row groups of one data file, each with the address of its first row."""
+        if at not in self._of_file:
+            snapshot, start = self.reader.snapshot, int(self.reader.starts[at])
+            groups = row_groups(
+                self.reader.files[at].entry.data_file, snapshot.schema, snapshot.table
+            )
+            self._of_file[at] = [(group, start + group.start) for group in groups]
+        return self._of_file[at]
+
+    def that_may_match(
+        self, where: pc.Expression | None, columns: Mapping[str, Column]
+    ) -> Iterator[tuple[RowGroup, int]]:
+        """Yield the row groups that their partitions and statistics do not rule out of a filter.
+
+        `columns` has the columns that the filter uses, under the names that it has for them.
+        """
+        files = np.arange(len(self.reader.files))
+        files = files[may_match(self.reader, where, columns)] if columns else files
+        for found in in_parallel(self.of_file, files.tolist()):
+            groups = [group for group, _ in found]
+            yield from (
+                compress(found, groups_may_match(groups, where, columns)) if columns else found
+            )
+
+    def rows_at(self, addresses: Indices, workspace: Workspace) -> Rows:
+        """Read the whole rows at these distinct addresses, and keep nothing else that is decoded."""
+        columns, ascending = self.reader.snapshot.columns, np.argsort(addresses)
+        wanted, schema = addresses[ascending], arrow_schema(columns)
+        files = in_parallel(self.of_file, np.unique(self.reader.file_of(wanted)).tolist())
+        groups = [
+            (group, wanted[first:end] - start)
+            for found in files
+            for group, start in found
+            for first, end in [np.searchsorted(wanted, [start, start + group.rows])]
+            if first < end
+        ]
+        # The columns of a lone row group are shared out, so that it keeps the cores busy too.
+        shares = min(pa.cpu_count(), len(columns)) if len(groups) == 1 else 1
+
+        def read(task: tuple[RowGroup, Indices]) -> pa.RecordBatch:
+            group, positions = task
+            parts = in_parallel(lambda n: group.read(columns[n::shares], positions), range(shares))
+            cells = {name: values for part in parts for name, values in part.items()}
+            return pa.record_batch([cells[name] for name in schema.names], schema)
+
+        return Rows.stage(schema, in_parallel(read, groups), workspace).pick(np.argsort(ascending))
+
+
 def rows_like(
-    reader: SnapshotReader, sought: pa.RecordBatch, workspace: Workspace
+    groups: RowGroups, sought: pa.RecordBatch, workspace: Workspace, names: Sequence[str] = ()
 ) -> tuple[Rows, Indices]:
     """Find the rows of a version that may equal one of `sought`, and their places in it.
 
     They come in the version's order. Every row that equals one of `sought` in its columns is among
-    them, but so may others be, so the caller compares them.
+    them, but so may others be, so the caller compares them. They have the columns `names`, which
+    must include those of `sought`, or else all.
     """
-    columns, order = reader.snapshot.columns, reader.order
+    reader, order = groups.reader, groups.reader.order
+    columns = [column for column in reader.snapshot.columns if column.name in names or not names]
     probes, places = _rank_probes(columns, sought), [np.zeros(0, np.int64)]
     everything = np.arange(sought.num_rows)
 
     def groups_of(at: int) -> list[tuple[RowGroup, int]]:
-        """List a file's row groups with its first address, unless its bounds rule it out."""
+        """List a file's row groups with their first addresses, unless its bounds rule it out."""
         data = reader.files[at].entry.data_file
         if not len(_within_bounds(probes, everything, lambda column: file_bounds(data, column))):
             return []
-        groups = row_groups(data, reader.snapshot.schema, reader.snapshot.table)
-        return [(group, reader.starts[at]) for group in groups]
+        return groups.of_file(at)
 
     def search(task: tuple[RowGroup, int]) -> tuple[pa.RecordBatch, Indices] | None:
         """Read a row group's live rows that may match, and return them with their places."""
@@ -60,7 +124,7 @@ def rows_like(
         if not len(asked):
             return None
         positions, known = _matching_positions(group, probes, asked)
-        place = order.place_of(start + group.start + positions)
+        place = order.place_of(start + positions)
         if not (live := place != NONE).any():
             return None
         known = {name: values.filter(live) for name, values in known.items()}

@@ -187,6 +187,11 @@ class RowGroup:
     start: int
     schema: Schema
 
+    @property
+    def rows(self) -> int:
+        """The number of its rows, including deleted ones."""
+        return int(self.file.groups[self.number].num_rows)
+
     def chunk(self, column: Column) -> pq.ColumnChunkMetaData | None:
         """Return the metadata of a column's chunk, or None if its statistics cannot be used.
 
@@ -201,7 +206,7 @@ class RowGroup:
         """Decode the columns, and return them whole or only at `positions`."""
         file, fields = self.file, {c.name: _field_of(c, self.schema) for c in columns}
         stored = {c.name: own.name for c in columns if (own := file.source(fields[c.name], c.type))}
-        count = file.groups[self.number].num_rows if positions is None else len(positions)
+        count = self.rows if positions is None else len(positions)
         arrays = file.read(self.number, list(stored.values())) if stored else {}
         if positions is not None:
             arrays = {name: values.take(positions) for name, values in arrays.items()}

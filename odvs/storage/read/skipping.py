@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from functools import reduce
@@ -24,6 +24,7 @@ from odvs.columnar.types import JSON, MAX_DIGITS, UUID, nulls_as_strings
 from odvs.errors import InputError
 from odvs.storage.metadata.partitioning import PartitionColumn
 from odvs.storage.metadata.schemas import Column
+from odvs.storage.read.scan import RowGroup
 from odvs.storage.read.snapshot_reader import LiveFile, SnapshotReader
 
 _CONVERSION_ERRORS = (ValueError, OverflowError, struct.error, pa.ArrowException)
@@ -143,11 +144,46 @@ def may_match(reader: SnapshotReader, where: pc.Expression, columns: Mapping[str
             for case in _file_guarantees(file, columns, exact):
                 places.append(str(at))
                 cases.append(case)
+    return _not_contradicted(where, schema, places, cases, len(reader.files))
+
+
+def groups_may_match(
+    groups: Sequence[RowGroup], where: pc.Expression, columns: Mapping[str, Column]
+) -> Mask:
+    """Flag the row groups whose statistics allow a row that matches `where`, as `may_match`."""
+    schema = pa.schema([(name, nulls_as_strings(column.type)) for name, column in columns.items()])
+    places, cases = [], []
+    for at, group in enumerate(groups):
+        options = (_chunk_guarantees(group, name, column) for name, column in columns.items())
+        for case in _combined(options):
+            places.append(str(at))
+            cases.append(case)
+    return _not_contradicted(where, schema, places, cases, len(groups))
+
+
+def _chunk_guarantees(group: RowGroup, name: str, column: Column) -> list[pc.Expression]:
+    """List conditions on one column, one of which is true of each row of a row group."""
+    field, kind, bounds = pc.field(name), column.type, chunk_bounds(group.chunk(column), column)
+    if bounds.low is None or bounds.high is None:
+        return [pc.scalar(True)]
+    low, high = (pa.scalar(bound.as_py(), kind) for bound in (bounds.low, bounds.high))
+    filled = field.is_valid() & (field >= low) & (field <= high)
+    return [filled] if bounds.nulls == 0 else [filled, field.is_null()]
+
+
+def _not_contradicted(
+    where: pc.Expression,
+    schema: pa.Schema,
+    places: Sequence[str],
+    cases: Sequence[pc.Expression],
+    count: int,
+) -> Mask:
+    """Flag each of `count` places that has a case which does not contradict the filter."""
     # Arrow drops the fragments whose guarantee contradicts the filter. It opens none of them.
     candidates = ds.FileSystemDataset.from_paths(
         places, schema, ds.IpcFileFormat(), fs.LocalFileSystem(), cases
     )
-    found = np.zeros(len(reader.files), bool)
+    found = np.zeros(count, bool)
     found[[int(fragment.path) for fragment in candidates.get_fragments(where)]] = True
     return found
 
@@ -198,9 +234,13 @@ def _file_guarantees(
 
     Deletes only take rows away, so the conditions still hold after them.
     """
+    return _combined(_column_guarantees(file, name, c, exact) for name, c in columns.items())
+
+
+def _combined(by_column: Iterable[list[pc.Expression]]) -> Iterator[pc.Expression]:
+    """Yield each combination of one condition for each column, for as many as keep them few."""
     choices: list[list[pc.Expression]] = []
-    for name, column in columns.items():
-        options = _column_guarantees(file, name, column, exact)
+    for options in by_column:
         if len(options) * math.prod(map(len, choices)) <= _MAX_CASES:
             choices.append(options)
     return (reduce(and_, case, pc.scalar(True)) for case in product(*choices))

@@ -94,6 +94,14 @@ def diff_delivery(
     return _diff_sides(whole_version(head, workspace), delivery, by, shown, workspace)
 
 
+def diff_edit(
+    head: Snapshot, gone: DiffSide, new: DiffSide, key: Sequence[str], workspace: Workspace
+) -> Diff:
+    """Compare the rows that an edit takes from a branch's head with those that it adds."""
+    shown = f"{head.table.name}@{short_name(head)}", "the result"
+    return _diff_sides(gone, new, key, shown, workspace)
+
+
 def _diff_sides(
     before: DiffSide,
     after: DiffSide,
