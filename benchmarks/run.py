@@ -25,6 +25,7 @@ import peers
 import report
 import scale
 import startup
+import statements
 from plan import Figures, Plan, Target
 from processes import forget_settings, say
 from workloads import FEWEST_ROWS, REFERENCE_ROWS
@@ -45,6 +46,7 @@ PARTS = {
     "history": Part(history.measure, history.targets),
     "scale": Part(scale.measure, scale.targets),
     "commits": Part(many_commits.measure, many_commits.targets),
+    "statements": Part(statements.measure, statements.targets),
     "startup": Part(startup.measure, startup.targets),
 }
 

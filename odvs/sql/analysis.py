@@ -206,7 +206,7 @@ def refuse_row_sets(sql: str) -> None:
     for value in query.selects if query else ():
         for node in value.walk(prune=lambda node: isinstance(node, exp.Query)):
             is_spread = isinstance(node, exp.Columns) and not node.args.get("unpack")
-            if is_spread or isinstance(node, exp.Window | exp.Explode | exp.Unnest):
+            if is_spread or isinstance(node, exp.AggFunc | exp.Window | exp.Explode | exp.Unnest):
                 raise InputError(
                     f"{quoted(node.sql(_DIALECT))} cannot be assigned to a column.",
                     "Work it out in a subquery, as in UPDATE … FROM (SELECT …).",

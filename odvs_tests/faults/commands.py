@@ -74,6 +74,7 @@ def ingest(name, naming="--version-tag"):
 
 
 V1, V2, SIDE = ingest("v1"), ingest("v2"), ingest("side", "--branch")
+UPDATE = "sql \"UPDATE t SET item = 'fig' WHERE id = 2\" --version-tag v2"
 MERGE = "merge t@side --version-tag merged"
 
 
@@ -96,7 +97,18 @@ def holding(main, *names):
 
 def rehearse():
     write_sources()
-    succeed(V1, SIDE, V2, *READING, MERGE, "compact t", "gc", "remote add origin remote", "push t")
+    succeed(
+        V1,
+        SIDE,
+        f"{UPDATE} --dry-run",
+        V2,
+        *READING,
+        MERGE,
+        "compact t",
+        "gc",
+        "remote add origin remote",
+        "push t",
+    )
     # It sends nothing.
     keys = {"aws_access_key_id": "none", "aws_secret_access_key": "none"}
     boto3.client("s3", "us-east-1", endpoint_url="http://127.0.0.1", **keys)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import odvs
-from odvs_tests.faults.commands import MERGE, SIDE, V1, V2, contents, holding, succeed
+from odvs_tests.faults.commands import MERGE, SIDE, UPDATE, V1, V2, contents, holding, succeed
 from odvs_tests.faults.saved import Saved, is_database, stored
 from odvs_tests.faults.steps import at_each_step
 from odvs_tests.services import on
@@ -33,6 +33,7 @@ ONE, TWO = holding("v1", "v1"), holding("v2", "v1", "v2")
 CASES = {
     "first commit": Case([] if EVERY_STEP else ["table list", "registry rebuild"], V1, {}, ONE),
     "commit": Case([V1], V2, ONE, TWO),
+    "statement": Case([V1], UPDATE, ONE, TWO),
     "merge": Case(
         [V1, SIDE, V2],
         MERGE,

@@ -123,7 +123,7 @@ def test_a_damaged_file_is_a_storage_error(store):
 def test_refusals_name_their_remedy(store, cli, write):
     write("own.csv", "a\n1\n")
     for arguments, words in [
-        (["DELETE FROM cafe_sales"], "--engine spark"),
+        (["DELETE FROM cafe_sales", "--output", "gone.csv"], "takes a query"),
         (["CREATE TABLE t (a int)"], "odvs table"),
         (["SELECT 1; SELECT 2"], "one SELECT"),
         (["FROM cafe_sales@v1"], '"cafe_sales@v1"'),

@@ -71,7 +71,7 @@ class RowGroups:
             )
 
     def rows_at(self, addresses: Indices, workspace: Workspace) -> Rows:
-        """Read the whole rows at these distinct addresses, and keep nothing else that is decoded."""
+        """Read the whole rows at these distinct addresses, and keep no other decoded row."""
         columns, ascending = self.reader.snapshot.columns, np.argsort(addresses)
         wanted, schema = addresses[ascending], arrow_schema(columns)
         files = in_parallel(self.of_file, np.unique(self.reader.file_of(wanted)).tolist())
