@@ -323,7 +323,9 @@ def test_queries_stay_read_only(store, stock):
     for run in [
         store.sql,
         lambda sql: store.dataset("copy").commit(Query(sql, {})),
-        lambda sql: store.pipelines.save({"name": "p", "steps": [{"name": "s", "sql": sql}]}),
+        lambda sql: store.pipelines.create(
+            {"name": "p", "steps": [{"name": "s", "parameters": {"sql": sql}}]}
+        ),
     ]:
         for sql in ["DELETE FROM stock", "SELECT 1; UPDATE stock SET n = 0"]:
             with pytest.raises(odvs.InputError, match="odvs sql or store.execute"):

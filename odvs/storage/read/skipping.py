@@ -212,6 +212,9 @@ def _partition_fields(
 
 def _fixed_values(where: pc.Expression, schema: pa.Schema) -> dict[str, pa.Array]:
     """Find the columns that a filter requires to equal one value, with that value."""
+    # Arrow cannot name a nested field here.
+    if any(map(types.is_nested, schema.types)):
+        return {}
     try:
         known = ds.get_partition_keys(where).items()
         return {name: pa.array([value], schema.field(name).type) for name, value in known}
