@@ -130,7 +130,7 @@ def info(revision: Revision, lock: ReadLock = None, as_json: Json = False) -> No
             ("Types", _name_value_lines(rules["types"])),
             ("Formats", _name_value_lines(rules["formats"])),
             ("Sources", "\n".join(source["uri"] or "a frame" for source in sources)),
-            ("SQL", query.get("sql", "").strip()),
+            ("SQL", (query.get("sql") or "").strip()),
             ("Parameters", _name_value_lines(query.get("parameters", {}))),
             ("Notes", "\n".join(note for source in sources for note in source.get("notes", []))),
             ("Files", f"{files}, {size(version.size_bytes)}, {rules['compression']}"),

@@ -47,8 +47,10 @@ class SmallIncrement:
         """
         order, schema = self.parent.order, self.given.schema
         stored = places < len(order)
-        old = self.parent.rows_at(order.at(places[stored]))
-        old = arrange(old, column_positions(old, schema), schema, self.workspace)
+        old = Rows.empty(schema)
+        if stored.any():
+            old = self.parent.rows_at(order.at(places[stored]))
+            old = arrange(old, column_positions(old, schema), schema, self.workspace)
         delivered = np.where(stored, NONE, places - len(order))
         rows = Rows.concat(old, self.given)
         return NewRows(

@@ -72,6 +72,7 @@ def test_every_form_of_statement_gives_what_duckdb_gives(store):
         "update STOCK s set N=-n, \"item\"=s.item||'; -- from' /* where */ where id=1; -- done",
         "UPDATE stock SET (n, item) = (id, CASE WHEN n IS DISTINCT FROM 20 THEN 'a' END)",
         "UPDATE stock SET item = {'end': 'x', 'from': 1}.end, n = DEFAULT WHERE id = 3",
+        "UPDATE stock SET item = replace(item, 'a', 'é'), n=+1 WHERE item <> 'ü'",
         "UPDATE stock SET n = [v + 1 FOR v IN [id, n] IF v > 0][1], item = e'a\\tb' WHERE id < 3",
         "WITH merge AS (SELECT max(n) AS top FROM news) UPDATE stock SET n = top FROM merge",
         "UPDATE stock SET n = stock.n + b.n FROM news a JOIN news b USING (id) WHERE stock.id = a.id",

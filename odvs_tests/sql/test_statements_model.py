@@ -2,6 +2,7 @@
 
 import os
 import random
+from collections import Counter
 from itertools import count
 
 import duckdb
@@ -10,7 +11,7 @@ import pytest
 
 import odvs
 from odvs.columnar import rows
-from odvs_tests.stock_readers import assert_read_alike, exact, in_any_order
+from odvs_tests.stock_readers import assert_read_alike, exact
 
 HISTORIES = int(os.environ.get("ODVS_TEST_EXAMPLES", "8"))
 STEPS = 16
@@ -116,6 +117,11 @@ class Statements:
         )
 
 
+def counted_rows(table):
+    """DuckDB skips an update of -0.0 to 0.0 as no change, so here the two are one value."""
+    return Counter(row.replace("-0.0", "0.0") for row in exact(table))
+
+
 def create(plain, name, statements, numbers):
     plain.execute(f"CREATE TABLE {name} ({', '.join(map(' '.join, TYPES.items()))})")
     plain.execute(f"INSERT INTO {name} VALUES {', '.join(map(statements.row, numbers))}")
@@ -144,7 +150,7 @@ def test_random_statements_give_what_duckdb_gives(store, monkeypatch, seed):
         plain.commit()
         parent, result = store.log("t")[0], store.execute(script, version=f"v{step}")
         found = versions[f"v{step}"] = store.read("t").to_arrow()
-        assert in_any_order(found) == in_any_order(plain.sql("FROM t").to_arrow_table()), script
+        assert counted_rows(found) == counted_rows(plain.sql("FROM t").to_arrow_table()), script
         numbered = plain.from_arrow(found.append_column("place", pa.array(range(len(found)), "i8")))
         places = numbered.order(f"{ORDERS[seed % len(ORDERS)]} NULLS FIRST, place")["place"]
         assert places.fetchall() == [(at,) for at in range(len(found))], script

@@ -20,8 +20,8 @@ from odvs.columnar.casting import conform
 from odvs.columnar.indices import Indices
 from odvs.columnar.rows import BLOCK_ROWS, Rows
 from odvs.columnar.sql import CONFIG, shared_cursor
+from odvs.columnar.sql_types import identifier, input_type, typed_result
 from odvs.columnar.workspace import Workspace
-from odvs.engines.local.sql_types import input_type, typed_result
 from odvs.errors import InputError, OdvsError, ReadOnlyError, StorageError, storage_errors
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
@@ -147,12 +147,22 @@ def _open_sandbox(memory_limit: int, spill: Path) -> "duckdb.DuckDBPyConnection"
     )
 
 
-def lasting_sandbox(memory_limit: int, workspace: Workspace) -> "duckdb.DuckDBPyConnection":
-    """Return this thread's DuckDB that can reach no file, to use through a cursor.
+@contextmanager
+def lasting_sandbox(
+    memory_limit: int, workspace: Workspace
+) -> "Iterator[duckdb.DuckDBPyConnection]":
+    """Open a cursor on this thread's DuckDB that can reach no file.
 
-    It is kept, because starting one takes longer than finding a row.
+    That DuckDB is kept, because starting one takes longer than finding a row.
     """
-    return _sandbox_of(os.getpid(), threading.get_ident(), memory_limit, workspace.shared_folder())
+    kept = _sandbox_of(os.getpid(), threading.get_ident(), memory_limit, workspace.shared_folder())
+    try:
+        with kept.cursor() as cursor:
+            yield cursor
+    except BaseException:
+        # Some failures leave a DuckDB unusable.
+        _sandbox_of.cache_clear()
+        raise
 
 
 @lru_cache(8)
@@ -203,11 +213,6 @@ def with_tables(
         if no_room or isinstance(error, duckdb.OutOfMemoryException | duckdb.IOException):
             raise StorageError(cause, "Raise ODVS_MEMORY_LIMIT.") from error
         raise InputError(cause, f"Correct the {called}.") from error
-
-
-def identifier(text: str) -> str:
-    """Quote a name as a SQL identifier."""
-    return '"' + text.replace('"', '""') + '"'
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from odvs.backend import Backend
+from odvs.columnar.sql_types import identifier
 from odvs.columnar.types import JSON
 from odvs.commit.transaction import Transaction, TransactionOptions
 from odvs.engines.local.query import (
     distinct_names,
-    identifier,
-    lasting_sandbox,
     parse_statements,
 )
 from odvs.errors import InputError
@@ -87,9 +86,8 @@ def execute(
         workspace = transaction.workspace
         reader = SnapshotReader(transaction.tip.in_schema(head.schema), workspace)
         edited = EditedTable(reader, workspace)
-        sandbox = lasting_sandbox(backend.settings.memory_limit // 2, workspace)
         for statement, read in zip(statements, sources, strict=True):
-            evaluate_statement(sandbox, statement, values, read, head, edited)
+            evaluate_statement(statement, values, read, head, edited)
         return commit_edits(transaction, edited)
 
     transaction.start_run(table)

@@ -106,7 +106,7 @@ class EditedScan(SnapshotTable):
     """An edited table for DuckDB to read, with its rows in their order."""
 
     def __init__(self, table: EditedTable) -> None:
-        self._table = table
+        self._table, self._reader = table, table.reader
         super().__init__(table.reader.snapshot, table.workspace, table.schema.types)
 
     def _arrays(self, column: Column) -> Iterator[pa.Array]:
@@ -116,7 +116,9 @@ class EditedScan(SnapshotTable):
         return self._table.rows_at(self._table.places.numbers(), [c.name for c in columns])
 
     def _batches(self, names: list[str], where: pc.Expression | None) -> Iterator[pa.RecordBatch]:
-        if len(self._table) == self._table.stored and not len(self._table.written):
+        table = self._table
+        # A query takes another engine's rows in any order, but here `rowid` counts on it.
+        if len(table) == table.stored and not len(table.written) and self._snapshot.summary:
             yield from super()._batches(names, where)
             return
         read = list(dict.fromkeys([*names, *self._used_by(where)])) or list(self._columns)[:1]

@@ -12,11 +12,11 @@ import pyarrow as pa
 from odvs.columnar.casting import cast_columns
 from odvs.columnar.indices import Indices, run_starts
 from odvs.columnar.rows import BLOCK_ROWS, Rows
+from odvs.columnar.sql_types import identifier, typed_result
 from odvs.columnar.types import leaves, nulls_as_strings
 from odvs.contracts.failing_rows import place_of_stored
 from odvs.engines.local.matching import rows_differ
-from odvs.engines.local.query import SnapshotTable, identifier, with_tables
-from odvs.engines.local.sql_types import typed_result
+from odvs.engines.local.query import SnapshotTable, lasting_sandbox, with_tables
 from odvs.errors import InputError
 from odvs.names import counted, listed, quoted, suggestion
 from odvs.sql.analysis import reads_whole_rows, refuse_row_sets
@@ -41,7 +41,6 @@ class _Found:
 
 
 def evaluate_statement(
-    connection: "duckdb.DuckDBPyConnection",
     statement: Statement,
     parameters: Mapping[str, object],
     sources: Sources,
@@ -52,7 +51,7 @@ def evaluate_statement(
 
     A source without a snapshot is that table too.
     """
-    with connection.cursor() as cursor:
+    with lasting_sandbox(table.workspace.memory_limit // 2, table.workspace) as cursor:
         evaluation = _Evaluation(cursor, statement, parameters, head, table)
         with evaluation.tables_given(sources):
             found = [(action.verb, evaluation.run(action)) for action in statement.actions]

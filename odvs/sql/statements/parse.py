@@ -14,7 +14,8 @@ import sqlglot
 from sqlglot.errors import SqlglotError
 from sqlglot.tokens import Token
 
-from odvs.engines.local.query import CHANGING_ROWS, identifier, parse_statements
+from odvs.columnar.sql_types import identifier
+from odvs.engines.local.query import CHANGING_ROWS, parse_statements
 from odvs.errors import InputError
 from odvs.names import quoted
 from odvs.sql.analysis import NamedRevision
@@ -101,7 +102,7 @@ class _Clause:
         """List the places of these keywords, where they stand outside brackets and CASE."""
         found, depth = [], 0
         for at, (before, word) in enumerate(pairwise(["", *self.words])):
-            is_name = before in (".", "$") or (before == "AS" and word in ("CASE", "END"))
+            is_name = before in (".", "$") or (before == "AS" and word.isalpha())
             if is_name or (before, word) == ("DISTINCT", "FROM"):
                 continue
             depth -= word in _CLOSING
@@ -162,7 +163,7 @@ def _statement(whole: _Clause) -> Statement:
         raise InputError("A statement returns no rows.", "--dry-run shows the rows that change.")
     if "?" in whole.words:
         raise InputError("A parameter must have a name.", "Write $name in place of ?.")
-    # A common table expression may be called `merge`, but no statement follows WITH or a comma.
+    # A common table expression may be called `merge`, but a statement follows only its bracket.
     at = next(at for at in whole.find(*_VERBS) if not at or whole.words[at - 1] == ")")
     verb, rest = whole.words[at], whole[at + 1 :]
     parse = {"UPDATE": _update, "INSERT": _insert, "MERGE": _merge}.get(verb, _delete)
@@ -200,10 +201,10 @@ def _assignments(clause: _Clause) -> tuple[list[str], list[Value]]:
             is_list = right.starts("(") and not rest and not within.find("SELECT", "FROM")
             # DuckDB gives any other expression to each of the columns.
             parts = within.split() if is_list and len(names) > 1 else [right] * len(names)
+        elif assignment.words[1] == "=":
+            names, parts = assignment[:1].names(), [assignment[2:]]
         else:
-            # `a=-1` and `a=$b` begin with other tokens than `=`, so the text is cut instead.
-            name, right = assignment.tokens[0], assignment[1:]
-            names, parts = [name.text], [_tokenized(str(right).removeprefix("="))]
+            raise InputError(f"{quoted(assignment)} does not assign a whole column.")
         columns += names
         values += [part.value() for part in parts]
     return columns, values
