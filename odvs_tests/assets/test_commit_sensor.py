@@ -30,6 +30,14 @@ def test_a_new_name_for_the_same_content_appears(store, reported):
     assert (reported(), reported()) == ([("a2", snapshot)], [])
 
 
+def test_a_statement_appears(store, reported):
+    commit(store, 1)
+    reported()
+    made = store.execute("INSERT INTO d SELECT $id", parameters={"id": 2}, version="v2")
+
+    assert reported() == [("v2", made.snapshot_id)]
+
+
 def test_a_commit_of_another_engine_appears(store, reported):
     commit(store, 1)
     reported()

@@ -220,7 +220,7 @@ def test_a_pipeline_from_preview_to_deletion(api, orders, store):
     assert [pipeline["name"] for pipeline in ok(api.get("/pipelines"))] == ["B"]
 
 
-def test_a_pipeline_names_no_file_and_no_code(api, orders, write):
+def test_a_pipeline_names_no_file_and_no_code(api, orders, store, write):
     secret, contract = write("secret.csv", "a\nhunter2\n"), write("contract.yaml", "columns: {}")
     document = write("pipeline.yaml", str(TOTALS))
 
@@ -232,6 +232,7 @@ def test_a_pipeline_names_no_file_and_no_code(api, orders, write):
         TOTALS | {"publishes": {"dataset": "totals", "contract": str(contract)}},
         step(parameters={"sql": f"SELECT * FROM read_csv('{secret}')"}),
         step(parameters={"sql": f"SELECT * FROM '{secret}'"}),
+        step(parameters={"sql": "DELETE FROM orders"}),
         step(application="json:loads"),
     ]:
         for route in ("/pipelines", "/pipeline-previews"):
@@ -239,6 +240,7 @@ def test_a_pipeline_names_no_file_and_no_code(api, orders, write):
             assert refused.status_code in (404, 422), (route, definition)
             assert "hunter2" not in refused.text
     assert ok(api.get("/pipelines")) == []
+    assert all(commit.action != "sql" for commit in store.log("orders"))
 
 
 def test_metrics_count_what_other_stores_did(api, orders, store, monkeypatch):

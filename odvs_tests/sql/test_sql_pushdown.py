@@ -93,6 +93,12 @@ def test_files_of_another_engine_are_skipped_though_the_dataset_is_sorted(store,
     assert (len(reads.files), reads.columns) == (1, {"id", "note"})
 
 
+def test_a_filter_on_a_nested_field(store):
+    store.dataset("t").commit(pa.table({"spot": [{"lat": 1}, {"lat": 2}, None]}))
+
+    assert store.sql("FROM t WHERE spot.lat = 2").to_dict()["rows"] == [{"spot": {"lat": 2}}]
+
+
 def test_columns_that_differ_in_case_or_hold_a_dot_are_told_apart(store):
     store.dataset("t").commit(pa.table({"a": [1, 2], "A": [3, 4], 'b.c "d"': [5, 6]}))
     query = 'SELECT a FROM t WHERE A_1 = 4 AND "b.c ""d""" = 6'

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -133,7 +134,8 @@ def test_a_value_is_stored_exactly(store, kinds):
         ("clock", "'10:30'", time(10, 30)),
         ("took", "INTERVAL 25 HOUR", timedelta(hours=25)),
         ("doc", "'{\"a\":  1.50}'", '{"a":  1.50}'),
-        ("doc", "{'a': [1]}", '{"a":[1]}'),
+        ("doc", "[12345678901234567890.123]", "[12345678901234567890.123]"),
+        ("doc", "{'a': [1]}::JSON", '{"a":[1]}'),
         ("long", "doc->'a'->0", 1),
         ("guid", f"'{guid}'", guid),
         ("longs", "'[1, NULL]'", [1, None]),
@@ -163,9 +165,10 @@ def test_a_value_that_would_change_is_refused(store, kinds):
         "flag": ["2"],
         "day": ["'2024-03-01 10:00:00'", "TIMESTAMP '2024-03-01 00:00:01'", "'infinity'"],
         "moment": ["'2024-03-01 00:00:00.0000001'", "nanos", "'2024-03-01 10:00:00+02'"],
+        "nanos": ["'2024-03-01 10:00:00 CET'"],
         "instant": ["'2024-03-01 00:00:00.0000001+01'"],
         "clock": ["'2024-03-01 10:00:00'", "TIMESTAMP '2024-03-01 10:00:00'", "'24:00:00'"],
-        "took": ["INTERVAL 1500 MILLISECOND", "INTERVAL 1 MONTH"],
+        "took": ["INTERVAL 1500 MILLISECOND", "INTERVAL 1 MONTH", "'0.5 microseconds'"],
         "doc": ["'plain'", "'[1,]'"],
         "code": ["'abc'::BLOB"],
         "longs": ["[1, 2.5]", "'[2.5]'", "['x']"],
@@ -329,7 +332,7 @@ def test_queries_stay_read_only(store, stock):
         ),
     ]:
         for sql in ["DELETE FROM stock", "SELECT 1; UPDATE stock SET n = 0"]:
-            with pytest.raises(odvs.InputError, match="odvs sql or store.execute"):
+            with pytest.raises(odvs.InputError, match=r"odvs sql or store\.execute"):
                 run(sql)
     assert len(store.log("stock")) == 1
 
@@ -355,6 +358,13 @@ def test_another_engines_rows_are_all_checked(store, stock):
     table.update_schema().add_column("note", table.schema().find_type("item")).commit()
     store.execute("DELETE FROM stock WHERE n = 11; UPDATE stock SET note = 'a' WHERE id = 3")
     assert [row[3] for row in read(store)] == [None, None, "a"]
+
+
+def test_rowid_follows_the_order_of_another_engines_rows(store):
+    store.dataset("t").commit(pa.table({"a": [1, 3]}), sort_columns=["a"])
+    stock_table(store, "t").append(pa.table({"a": [2]}))
+    store.execute("DELETE FROM t WHERE rowid >= 0 AND a = 3")
+    assert read(store, "t") == [(1,), (2,)]
 
 
 def test_the_contract_holds(store):
@@ -427,6 +437,8 @@ def test_update_takes_values_and_never_sql(store, kinds):
         "text": "n + 1'; DELETE FROM t; --",
         "Price": Decimal("1.5"),
         "long": None,
+        "int": np.int64(4),
+        "day": pd.NaT,
         "double": float("inf"),
         "nanos": moment,
         "doc": {"a": [1, "b"]},
@@ -436,8 +448,15 @@ def test_update_takes_values_and_never_sql(store, kinds):
     dataset = store.dataset("t")
     dataset.update(values, where="$text = 'a' -- a note", parameters={"text": "a"})
     (row,) = store.read("t").to_arrow().to_pylist()
-    stored = values | {"doc": '{"a":[1,"b"]}', "counts": [("k", 2)]}
+    stored = values | {"day": None, "doc": '{"a":[1,"b"]}', "counts": [("k", 2)]}
     assert {name: row[name.lower()] for name in values} == stored
+    for value in [
+        {"took": pd.Timedelta(1)},
+        {"double": Decimal("0." + "1" * 50)},
+        {"text": "\ud800"},
+    ]:
+        with pytest.raises(odvs.InputError, match=r"not exactly|not valid"):
+            dataset.update(value, where="true")
     for where in ["true; DELETE FROM t", " ", None]:
         with pytest.raises(odvs.InputError, match="condition"):
             dataset.delete(where=where)
@@ -472,9 +491,9 @@ def test_the_cost_follows_the_change(store, monkeypatch):
     store.dataset("t").commit(table, key=["id"], contract=contract)
     decoded, decode = [], scan._DataFile.read
 
-    def noting(file, group, names, *rest):
+    def noting(file, group, names):
         decoded.extend((group, name) for name in names)
-        return decode(file, group, names, *rest)
+        return decode(file, group, names)
 
     monkeypatch.setattr(scan._DataFile, "read", noting)
     store.execute("DELETE FROM t WHERE id = 750")

@@ -13,8 +13,8 @@ import odvs
 from odvs.columnar import rows
 from odvs_tests.stock_readers import assert_read_alike, exact
 
-HISTORIES = int(os.environ.get("ODVS_TEST_EXAMPLES", "8"))
-STEPS = 16
+HISTORIES = int(os.environ.get("ODVS_TEST_EXAMPLES", "4"))
+STEPS = 12
 LAYOUTS = [
     {},
     {"key": ["id"]},

@@ -1,13 +1,19 @@
 """`store.execute`, `dataset.update` and `dataset.delete`: statements, run as one commit."""
 
 import json
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from odvs.backend import Backend
 from odvs.columnar.sql_types import identifier
-from odvs.columnar.types import JSON
+from odvs.columnar.types import JSON, MAX_DIGITS
 from odvs.commit.transaction import Transaction, TransactionOptions
 from odvs.engines.local.query import (
     distinct_names,
@@ -32,6 +38,7 @@ from odvs.versions.external_datasets import split_versioned
 from odvs.versions.revisions import resolve_in
 
 _MESSAGE_LENGTH = 200
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def execute(
@@ -50,7 +57,7 @@ def execute(
     if not isinstance(script, str):
         raise InputError(f"{script!r} is not a statement.", "Give its text.")
     with quoting_hint(script):
-        statements = parse_script(script)
+        statements = parse_script(_exact(script))
     wanted = {name for one in parse_statements(script) for name in one.named_parameters}
     values = {name: _exact(v) for name, v in parameter_values(wanted, parameters).items()}
     table, on = _one_target(backend, statements, branch)
@@ -153,9 +160,28 @@ def _as_json(name: str, value: object) -> str:
         raise InputError(f"The value for {quoted(name)} is not JSON: {error}.") from error
 
 
-def _exact(value: object) -> object:
-    """Spell a pandas time that has nanoseconds as text, since DuckDB would drop them."""
-    return str(value) if getattr(value, "nanosecond", 0) > 0 else value  # type: ignore[operator]
+def _exact(value: Any) -> Any:
+    """Put a parameter's value into a form that DuckDB takes without changing it.
+
+    It takes no NumPy number, drops nanoseconds, and makes a float of a long decimal.
+    """
+    if isinstance(value, dict):
+        return {name: _exact(part) for name, part in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_exact(part) for part in value]
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = pd.Series([value]).iloc[0]
+    if value is pd.NaT or value is pd.NA:
+        return None
+    if isinstance(value, pd.Timedelta) and value.nanoseconds:
+        return f"{Decimal(value.value).scaleb(-9):f} seconds"
+    if isinstance(value, pd.Timestamp) and value.nanosecond:
+        return str(value)
+    if isinstance(value, Decimal) and sum(map(str.isdigit, f"{value:f}")) > MAX_DIGITS:
+        return str(value)
+    if isinstance(value, str) and _SURROGATE.search(value):
+        raise InputError(f"{value!a} is not valid Unicode.", "Give the text as UTF-8.")
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _branch_named(revision: str, after_at: str, branch: str | None) -> str:

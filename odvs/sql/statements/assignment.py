@@ -35,7 +35,9 @@ _CONVERTS_BACK = "try(cast_to_type(c1, c0)) IS NOT DISTINCT FROM c0"
 _DATE = r"\d-\d\d?-\d"
 # A time of day, unless it is midnight, and a zone after a time, unless it is UTC.
 _TIME = r"\d[ T]+[0:.]*[1-9]"
-_ZONE = r":[\d.]+\s*([+-][0:]*[1-9]|[A-Za-z]+/)"
+_ZONE = r":[\d.]+\s*([+-][0:]*[1-9]|[A-Za-z])"
+_UTC = r"(?i)\s*(Z|UTC|GMT)\s*$"
+_PART_OF_MICROSECOND = r"(?i)\.0*[1-9]\d*\s*(us|micro)|\.\d{3}0*[1-9]\d*\s*(ms|milli)"
 
 
 class _ChangedValueError(ValueError):
@@ -199,6 +201,7 @@ def _changed(given: pa.Array, cast: pa.Array) -> Mask:
     elif is_number(kind):
         doubtful = to_mask(pc.not_equal(given, cast.cast(pa.string())))
     elif types.is_temporal(kind):
+        given = pc.replace_substring_regex(given, _UTC, "")
         return to_mask(pc.match_substring_regex(given, _too_much_for(kind)))
     else:
         return unchanged
@@ -220,6 +223,8 @@ def _too_much_for(kind: pa.DataType) -> str:
     if types.is_date(kind):
         return f"{_TIME}|{_ZONE}"
     digits = rf"\.\d{{{9 if getattr(kind, 'unit', '') == 'ns' else 6}}}0*[1-9]"
+    if types.is_duration(kind):
+        return f"{digits}|{_PART_OF_MICROSECOND}"
     if types.is_time(kind):
         return f"{digits}|{_DATE}|{_ZONE}"
     return f"{digits}|{_ZONE}" if kind in (TIMESTAMP, pa.timestamp("ns")) else digits

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.manifest import DataFile
@@ -36,8 +35,6 @@ _SMALL_FILE_BYTES = 1 << 16
 _MAX_BATCHES = 16
 # On S3 each read is a request, so a batch takes neighbours up to about this many bytes.
 _REQUEST_BYTES = 32 << 20
-# Rows that are only picked from are decoded this many at a time, which the CPU's cache holds.
-_PICKING_ROWS = 1 << 13
 # Arrow would read INT96 times as nanoseconds, which wrap around outside the years 1677 to 2262.
 _parquet_file = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us")
 
@@ -109,13 +106,8 @@ class _DataFile:
         group_bytes = max(self.size_in_memory() // max(len(self.groups), 1), 1)
         return max(fewest, len(self.fields) * _REQUEST_BYTES // group_bytes)
 
-    def read(
-        self, group: int, names: list[str], positions: Indices | None = None
-    ) -> dict[str, pa.Array]:
-        """Decode columns of a row group, and verify their pages' checksums.
-
-        With `positions`, which must ascend, only those rows are kept.
-        """
+    def read(self, group: int, names: list[str]) -> dict[str, pa.Array]:
+        """Decode whole columns of a row group, and verify their pages' checksums."""
         try:
             with self._open_columns(group, set(names)) as stream:
                 parquet = _parquet_file(
@@ -125,15 +117,11 @@ class _DataFile:
                     # Pre-buffering would hand each read to a thread of Arrow's, and wait for it.
                     pre_buffer=False,
                 )
-                if positions is None:
-                    table = parquet.read_row_group(group, names, use_threads=False)
-                    counts = list(map(len, table.columns))
-                else:
-                    table, counts = _rows_at(parquet, group, names, positions)
+                table = parquet.read_row_group(group, names, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise damaged_file_error(self._location, error) from error
         # A page's header has no checksum, and too low a count in it would shift every later row.
-        if any(count != self.groups[group].num_rows for count in counts):
+        if any(len(column) != self.groups[group].num_rows for column in table.columns):
             raise damaged_file_error(
                 self._location, "a column does not have the recorded number of rows"
             )
@@ -215,11 +203,13 @@ class RowGroup:
         return self.file.groups[self.number].column(self.file.flat_chunks[own.name])
 
     def read(self, columns: Sequence[Column], positions: Indices | None) -> dict[str, pa.Array]:
-        """Decode the columns, and return them whole or only at the ascending `positions`."""
+        """Decode the columns, and return them whole or only at `positions`."""
         file, fields = self.file, {c.name: _field_of(c, self.schema) for c in columns}
         stored = {c.name: own.name for c in columns if (own := file.source(fields[c.name], c.type))}
         count = self.rows if positions is None else len(positions)
-        arrays = file.read(self.number, list(stored.values()), positions) if stored else {}
+        arrays = file.read(self.number, list(stored.values())) if stored else {}
+        if positions is not None:
+            arrays = {name: values.take(positions) for name, values in arrays.items()}
         return {
             c.name: file.typed(arrays[stored[c.name]], fields[c.name], c.type)
             if c.name in stored
@@ -274,19 +264,6 @@ def row_groups(data_file: DataFile, schema: Schema, table: Table) -> list[RowGro
     file = _DataFile(data_file, schema, table)
     starts = starts_of([group.num_rows for group in file.groups]).tolist()
     return [RowGroup(file, n, starts[n], schema) for n, g in enumerate(file.groups) if g.num_rows]
-
-
-def _rows_at(
-    parquet: pq.ParquetFile, group: int, names: list[str], positions: Indices
-) -> tuple[pa.Table, list[int]]:
-    """Pick rows from columns of a row group, and count all the rows that each column has."""
-    picked, counts = [], np.zeros(len(names), np.int64)
-    for batch in parquet.iter_batches(_PICKING_ROWS, [group], names, use_threads=False):
-        first, end = np.searchsorted(positions, [counts[0], counts[0] + len(batch)])
-        if first < end or not picked:
-            picked.append(batch.take(positions[first:end] - counts[0]))
-        counts += [len(batch[name]) for name in names]
-    return pa.Table.from_batches(picked), counts.tolist()
 
 
 def _field_of(column: Column, schema: Schema) -> NestedField:
