@@ -64,10 +64,9 @@ def test_the_examples_of_tables_and_sql_run(cli):
         for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
             outcome = cli(*shlex.split(line)[1:])
             assert outcome.status == 0, (line, outcome.err)
-        (code,) = blocks(page, "python")
-        exec(code, {})
+        exec("".join(blocks(page, "python")), {})
     assert [table["table"] for table in cli("table", "list", "--json").json] == [
-        *("daily_prices", "stock", "yearly")
+        *("daily_prices", "highs", "stock", "yearly")
     ]
 
 

@@ -42,7 +42,7 @@ RUN_ELSEWHERE = {
     "registry": "sh0 sh1 sh2 sh3 sh4 python0",  # registry/test_export_and_rebuild.py
     "remotes": "sh0",  # remotes/test_commands.py
     "rest": "sh0 sh1 python0",  # server/test_pages.py, with its own server in place of `odvs serve`
-    "sql": "sh0 python0",  # test_docs.py
+    "sql": "sh0 sh1 python0 python1",  # test_docs.py
     "storage": "python0",  # test_docs.py
     "tables": "sh0 python0",  # test_docs.py
 }

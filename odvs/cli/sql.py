@@ -1,6 +1,7 @@
 """`odvs sql`, which prints, exports or commits a query's result, or runs statements."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -131,7 +132,7 @@ def sql(
         say(f"{count(len(shown.rows), 'row')}{more}", error=True)
 
 
-def _refuse(flags: dict[str, object], reason: str) -> None:
+def _refuse(flags: Mapping[str, object], reason: str) -> None:
     """Raise InputError if one of these flags was given."""
     for name, value in flags.items():
         if value is not None:

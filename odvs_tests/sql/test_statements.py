@@ -76,7 +76,8 @@ def test_every_form_of_statement_gives_what_duckdb_gives(store):
         "UPDATE stock SET item = replace(item, 'a', 'é'), n=+1 WHERE item <> 'ü'",
         "UPDATE stock SET n = [v + 1 FOR v IN [id, n] IF v > 0][1], item = e'a\\tb' WHERE id < 3",
         "WITH merge AS (SELECT max(n) AS top FROM news) UPDATE stock SET n = top FROM merge",
-        "UPDATE stock SET n = stock.n + b.n FROM news a JOIN news b USING (id) WHERE stock.id = a.id",
+        "UPDATE stock SET n = stock.n + b.n FROM news a JOIN news b USING (id) "
+        "WHERE stock.id = a.id",
         "UPDATE stock SET item = to_json(stock) WHERE id = 2",
         "INSERT INTO stock (item, id) VALUES (2.5, 9007199254740993), ('7', 4e0), (DEFAULT, 5)",
         "INSERT INTO stock AS s BY NAME SELECT n AS id, 'z' AS ITEM FROM news",
@@ -88,7 +89,8 @@ def test_every_form_of_statement_gives_what_duckdb_gives(store):
         f"{merge} news USING (id) WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT",
         f"{merge} (SELECT 0 AS n, 9 AS id) AS s USING (id) WHEN MATCHED THEN UPDATE BY NAME",
         f"{merge} (VALUES (70)) v(id) USING (id) WHEN NOT MATCHED BY TARGET THEN INSERT BY NAME",
-        f"{merge} (FROM news) ON false WHEN NOT MATCHED AND n > 1 AND n < 3 THEN INSERT VALUES (n, 1, 1)",
+        f"{merge} (FROM news) ON false WHEN NOT MATCHED AND n > 1 AND n < 3 "
+        "THEN INSERT VALUES (n, 1, 1)",
         f"{merge} range(2) ON id = range WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN DO NOTHING",
         f"{merge} news a JOIN news b ON a.id = b.id ON stock.id = a.id WHEN MATCHED THEN DELETE",
         "TRUNCATE TABLE stock",
