@@ -96,7 +96,8 @@ def sql(
     else:
         _refuse({"--output": output, "--limit": limit}, "does not go with --into.")
     is_committing = dry_run or any(value is not None for value in notes.values())
-    if is_committing and into is None and engine == "spark":
+    # A script on Spark commits as it runs, so not even one for --into has a dry run.
+    if engine == "spark" and (dry_run or (is_committing and into is None)):
         raise odvs.InputError(
             f"Spark's statements take none of {_COMMIT_FLAGS}.", "Leave out --engine."
         )
@@ -104,6 +105,7 @@ def sql(
         result = store.sql(text, parameters=values, engine=engine)
     except odvs.ReadOnlyError:
         _refuse({"--output": output, "--into": into}, "takes a query, and this changes rows.")
+        _refuse({"--limit": None if dry_run else limit}, "does not limit the rows that change.")
         _print_commit(store.execute(text, parameters=values, **options), limit, as_json)
         return
     if into is not None:

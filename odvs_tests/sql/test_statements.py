@@ -530,6 +530,8 @@ def test_the_command(store, stock, cli):
         ["FROM stock", "--key", "id"],
         ["FROM stock", "--into", "big", "--limit", "1"],
         ["DELETE FROM stock", "--into", "big"],
+        ["DELETE FROM stock", "--limit", "1"],
+        ["DELETE FROM stock", "--engine", "spark", "--into", "big", "--dry-run"],
         ["DELETE FROM stock", "--engine", "spark", "--dry-run"],
     ]:
         assert cli("sql", *arguments).status == 2
