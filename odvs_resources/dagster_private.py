@@ -18,6 +18,7 @@ __all__ = [
     "code_servers",
     "is_planned",
     "report_check",
+    "resource_configs",
     "start_code_server",
     "workspace_target",
 ]
@@ -44,6 +45,16 @@ def assets_stored_alike(
         for node in graph.asset_nodes
         if node.key != asset and node.is_materializable
         if node.io_manager_key == layer.get(asset).io_manager_key
+    ]
+
+
+def resource_configs(context: dg.OpExecutionContext, kind: type) -> list[Mapping[str, Any]]:
+    """List the config of each resource of a class that any op of the run needs."""
+    job, resolved = context.job_def, context.get_step_execution_context().resolved_run_config
+    return [
+        resolved.resources[key].config
+        for key in job.required_resource_keys
+        if issubclass(getattr(job.resource_defs[key], "configurable_resource_cls", object), kind)
     ]
 
 

@@ -13,12 +13,12 @@ from odvs_assets.loads.ledger import rules_digest
 from odvs_assets.loads.plans import input_of, series_of, snapshot_of
 from odvs_assets.loads.receipts import WHOLE, Receipts
 from odvs_assets.partitions import WindowCalendar
+from odvs_assets.resource_keys import ResourceKeys, open_store
 from odvs_assets.sensors import launching
-from odvs_resources import IcebergCatalog, ObjectStore
 from odvs_resources.metadata import READ, snapshots_read
 
 
-def inputs_sensor(node: DatasetNode) -> dg.SensorDefinition:
+def inputs_sensor(node: DatasetNode, keys: ResourceKeys) -> dg.SensorDefinition:
     """Build the sensor that rebuilds a derived dataset's partitions when their inputs change."""
 
     @dg.sensor(
@@ -26,17 +26,19 @@ def inputs_sensor(node: DatasetNode) -> dg.SensorDefinition:
         description="Rebuilds a partition when the rows that it reads have changed.",
         job_name=node.job_name,
         minimum_interval_seconds=launching.INTERVAL_SECONDS,
+        required_resource_keys=keys.of_store,
         default_status=launching.status_of(node),
     )
-    def sensor(
-        context: dg.SensorEvaluationContext, catalog: IcebergCatalog, object_store: ObjectStore
-    ) -> dg.SensorResult:
-        store, instance = catalog.open(object_store), context.instance
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        store, instance = open_store(context), context.instance
         busy = launching.busy_partitions(instance, node)
         found = {edge: timeline(store, edge.node.table) for edge in node.inputs}
         inputs = {edge: history for edge, history in found.items() if history and history.head}
-        if missing := [edge.node.table for edge in node.inputs if edge not in inputs]:
-            return dg.SensorResult(skip_reason=f"Waiting for a commit to {', '.join(missing)}.")
+        if missing := [edge.node for edge in node.inputs if edge not in inputs]:
+            names, hints = (n.table for n in missing), "".join(n.naming_hint for n in missing)
+            return dg.SensorResult(
+                skip_reason=f"Waiting for a commit to {', '.join(names)}.{hints}"
+            )
         watch = _InputWatch(instance, store, node, inputs, context.cursor)
         watch.mark_changed_partitions()
         requests = watch.requests(busy)
