@@ -19,6 +19,7 @@ from odvs.errors import (
     MissingExtraError,
     NotFoundError,
     OdvsError,
+    ReadOnlyError,
     RejectedError,
     RetirementWarning,
     StorageError,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from odvs.provenance import Benchmark
     from odvs.remotes.results import BranchState, Remote, Transfer
     from odvs.sql.result import QueryResult
+    from odvs.sql.statements.commit import StatementResult
     from odvs.store import Store, open
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
@@ -76,6 +78,7 @@ __all__ = [
     "OdvsError",
     "Pinned",
     "QueryResult",
+    "ReadOnlyError",
     "Ref",
     "RegisteredDataset",
     "RegistryClient",
@@ -83,6 +86,7 @@ __all__ = [
     "Remote",
     "Repaired",
     "RetirementWarning",
+    "StatementResult",
     "StorageError",
     "Store",
     "Synced",
@@ -106,6 +110,7 @@ _LOADED_ON_USE = {
     "odvs.provenance": ["Benchmark"],
     "odvs.remotes.results": ["BranchState", "Remote", "Transfer"],
     "odvs.sql.result": ["QueryResult"],
+    "odvs.sql.statements.commit": ["StatementResult"],
     "odvs.store": ["Store", "open"],
     "odvs.versions.blame.api": ["KeyBlame"],
     "odvs.versions.blame.results": ["Blame"],
