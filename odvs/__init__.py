@@ -19,6 +19,7 @@ from odvs.errors import (
     MissingExtraError,
     NotFoundError,
     OdvsError,
+    ReadOnlyError,
     RejectedError,
     RetirementWarning,
     StorageError,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from odvs.provenance import Benchmark
     from odvs.remotes.results import BranchState, Remote, Transfer
     from odvs.sql.result import QueryResult
+    from odvs.sql.statements.commit import StatementResult
     from odvs.store import Store, open
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
@@ -78,6 +80,7 @@ __all__ = [
     "OdvsError",
     "Pinned",
     "QueryResult",
+    "ReadOnlyError",
     "Ref",
     "RegisteredDataset",
     "RegistryClient",
@@ -85,6 +88,7 @@ __all__ = [
     "Remote",
     "Repaired",
     "RetirementWarning",
+    "StatementResult",
     "StorageError",
     "Store",
     "Synced",
@@ -109,6 +113,7 @@ _LOADED_ON_USE = {
     "odvs.provenance": ["Benchmark"],
     "odvs.remotes.results": ["BranchState", "Remote", "Transfer"],
     "odvs.sql.result": ["QueryResult"],
+    "odvs.sql.statements.commit": ["StatementResult"],
     "odvs.store": ["Store", "open"],
     "odvs.versions.blame.api": ["KeyBlame"],
     "odvs.versions.blame.results": ["Blame"],

@@ -101,6 +101,19 @@ def test_an_increment_is_measured_against_the_whole_head(bounded):
     assert commit(bounded, more.slice(9), incremental=True).added == 11
 
 
+def test_a_statement_and_a_change_feed_are_bound(bounded, cli):
+    update = "UPDATE t SET kind = 'c' WHERE id < 21"
+    assert refused(lambda: bounded.execute(update)) == [CHANGED, DRIFT]
+    assert refused(lambda: bounded.dataset("t").delete(where="id < 11")) == [REMOVED]
+    feed = {"incremental": True, "delete_when": "v = 1"}
+    assert refused(lambda: commit(bounded, rows(11, edited=11), **feed)) == [REMOVED]
+    assert [cli("sql", update, flag).status for flag in ("--dry-run", "--allow-large-change")] == [
+        3,
+        0,
+    ]
+    assert bounded.log("t")[0].large_change
+
+
 def test_a_window_is_measured_against_its_own_rows(store):
     def load(day, count):
         table = pa.table(
