@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from odvs.store import Store, open
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
+    from odvs.versions.changes.api import ChangePage, Changes, ChangesExported
     from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
     from odvs.versions.log import Info, LogEntry
@@ -52,6 +53,9 @@ __all__ = [
     "Benchmark",
     "Blame",
     "BranchState",
+    "ChangePage",
+    "Changes",
+    "ChangesExported",
     "CheckedOut",
     "Collected",
     "CommitOutcomeUnknownError",
@@ -107,6 +111,7 @@ _LOADED_ON_USE = {
     "odvs.store": ["Store", "open"],
     "odvs.versions.blame.api": ["KeyBlame"],
     "odvs.versions.blame.results": ["Blame"],
+    "odvs.versions.changes.api": ["ChangePage", "Changes", "ChangesExported"],
     "odvs.versions.diff.result": ["Diff"],
     "odvs.versions.export": ["Exported"],
     "odvs.versions.results": ["MergeResult"],

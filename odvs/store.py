@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from odvs.tables import Tables
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
+    from odvs.versions.changes.api import Changes
     from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
     from odvs.versions.log import Info, LogEntry
@@ -307,6 +308,17 @@ class Store:
         from odvs.versions.diff.compare import diff
 
         return diff(self._backend, old, new, key, output, engine)
+
+    @storage_errors()
+    def changes(self, old: str | None, new: str, *, net: bool = False) -> Changes:
+        """Open the feed of the rows that were inserted, deleted and updated from `old` to `new`.
+
+        It goes commit by commit, or with `net` gives only the outcome. `old=None` starts from no
+        rows. To follow a dataset, start each feed at the `snapshot_id` of the one before.
+        """
+        from odvs.versions.changes.api import changes
+
+        return changes(self._backend, old, new, net)
 
     @storage_errors()
     def apply(

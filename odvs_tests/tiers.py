@@ -47,6 +47,7 @@ SLOW = Tier(
         *(f"storage/test_{name}.py" for name in ("clickhouse", "cost", "races")),
         *("storage/test_team_remotes.py", "storage/test_team_tables.py"),
         *("ingest/test_small_increment.py", "versions/merge/test_stale.py"),
+        "versions/changes/test_model.py",
         *("server/test_routes.py", "test_guides.py", "test_reference.py"),
         *("test_histories.py", "test_model.py", "test_workflow_model.py"),
         *("test_host_process.py", "test_private_names.py"),

@@ -13,6 +13,7 @@ from odvs.cli import (
     benchmark,
     blame,
     branches,
+    changes,
     diff,
     ingest,
     lineage,
@@ -46,6 +47,7 @@ app = sectioned_app(
         "Read and compare": {
             "log": versions.log,
             "diff": diff.diff,
+            "changes": changes.changes,
             "export": versions.export,
             "sql": sql.sql,
             "info": versions.info,

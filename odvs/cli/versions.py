@@ -14,22 +14,25 @@ _TIME = "%Y-%m-%dT%H:%M:%SZ"
 # `odvs info` shows these under "Read with". Lists and mappings have lines of their own.
 _READ_RULES = [o for o in READ_OPTIONS.values() if o.remembered and o.kind not in (list, dict)]
 
+Output = Annotated[
+    str,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help=".csv, .jsonl, .parquet, .xlsx, or - for CSV."
+    ),
+]
+SpreadsheetSafe = Annotated[
+    bool,
+    typer.Option("--spreadsheet-safe", help="In CSV, escape text that would run as a formula."),
+]
+
 
 def export(
     revision: Revision,
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help=".csv, .jsonl, .parquet, .xlsx, or - for CSV."
-        ),
-    ],
+    output: Output,
     row_hash: Annotated[
         bool, typer.Option("--row-hash", help="Add each row's SHA-256 as _odvs_row_hash.")
     ] = False,
-    spreadsheet_safe: Annotated[
-        bool,
-        typer.Option("--spreadsheet-safe", help="In CSV, escape text that would run as a formula."),
-    ] = False,
+    spreadsheet_safe: SpreadsheetSafe = False,
     lock: ReadLock = None,
     as_json: Json = False,
 ) -> None:
@@ -76,6 +79,8 @@ def log(
         say(f"    {entry.time:{_TIME}}  {who or ''}  schema {entry.schema_version}")
         counts = {"added": entry.added, "removed": entry.removed, "changed": entry.changed}
         changes = ", ".join(f"{n:,} {word}" for word, n in counts.items() if n is not None)
+        if entry.added_bytes is not None:
+            changes += f"; {size(entry.added_bytes)} of new files"
         say(
             f"    {changes}" if entry.rows is None else f"    {count(entry.rows, 'row')}: {changes}"
         )
@@ -86,7 +91,7 @@ def log(
 
 
 def info(revision: Revision, lock: ReadLock = None, as_json: Json = False) -> None:
-    """Show a version's columns, rules, sources and files.
+    """Show a version's columns, rules, sources and files, and who pins it.
 
     \b
     odvs info sales@v1
@@ -111,6 +116,7 @@ def info(revision: Revision, lock: ReadLock = None, as_json: Json = False) -> No
                 f"{version.time:{_TIME}}" + (f" by {version.author}" if version.author else ""),
             ),
             ("Message", version.message),
+            ("Pinned by", _holder_lines(version)),
             ("Rows", f"{version.rows:,}"),
             ("Schema", version.schema_version),
             ("Key", ", ".join(rules["key"])),
@@ -136,6 +142,17 @@ def info(revision: Revision, lock: ReadLock = None, as_json: Json = False) -> No
     )
     say()
     print_table(["Column", "Type", "Label"], [(c.name, c.type, c.label) for c in version.columns])
+
+
+def _holder_lines(version: "odvs.Info") -> str:
+    """Name each lock file and each pipeline's output that holds a version, on a line of its own."""
+    holders = (
+        f"the lock file in {hold.holder} (hold {hold.name})"
+        if hold.kind == "pin"
+        else f"the pipeline that makes {hold.holder}"
+        for hold in version.holds
+    )
+    return "\n".join(dict.fromkeys(holders))
 
 
 def _name_value_lines(rules: dict[str, object]) -> str:

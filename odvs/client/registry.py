@@ -1,7 +1,7 @@
 """`RegistryClient`, which has a method for each of the main routes of the REST API."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import quote
 from uuid import UUID
@@ -177,6 +177,28 @@ class RegistryClient:
         return dict(
             self._request("GET", path, old=old, new=new, key=key, limit=limit, offset=offset)
         )
+
+    def changes(
+        self,
+        dataset: Reference,
+        old: str | int | None,
+        new: str | int = "HEAD",
+        *,
+        net: bool = False,
+        limit: int = _PAGE_SIZE,
+    ) -> Iterator[dict[str, Any]]:
+        """Yield the pages of the change feed from `old`, or with None from no rows, to `new`.
+
+        Each has at most `limit` `rows`. There is always one, whose `snapshot_id` is the `old` of
+        the next call.
+        """
+        path, query = f"{_dataset_path(dataset)}/changes", {"old": old, "new": new, "net": net}
+        while True:
+            page = dict(self._request("GET", path, limit=limit, **query))
+            query = {"page": page["next"]}
+            yield page
+            if query["page"] is None:
+                return
 
     def _fetch_pages(
         self, path: str, field: str, limit: int | None, offset: int, **query: Any

@@ -12,12 +12,9 @@ from pathlib import Path
 from odvs.errors import StorageError
 from odvs.provenance import Derivation
 from odvs.storage.catalog.table_catalog import TableCatalog
-from odvs.storage.metadata.table import PIN, Table
+from odvs.storage.metadata.table import INPUT, PIN, Table
 from odvs.storage.write.refs import change_refs, retry_on_conflict
 from odvs.versions.revisions import unexpired
-
-# The prefix of an input's hold, whose name goes on as OUTPUT@ITS_SNAPSHOT@HELD_SNAPSHOT.
-_INPUT = "input@"
 
 
 def hold(catalog: TableCatalog, lock: Path, dataset: str, snapshot_id: int) -> str | None:
@@ -70,7 +67,7 @@ def hold_inputs(
         # is the store's.
         if within != list(catalog.identifier(table.name)[:-1]):
             called = ".".join([*within, called])
-        name = f"{_INPUT}{called}@{snapshot_id}@{held}"
+        name = f"{INPUT}{called}@{snapshot_id}@{held}"
         if name not in table.holds:
             # An expired snapshot that is not yet removed comes back with the tag.
             snapshot = table.snapshots.get(held) or unexpired(table, held)
@@ -85,7 +82,7 @@ def release_inputs(catalog: TableCatalog, table: Table) -> Table:
 
     If a table that may have such a commit cannot be loaded, all the holds stay.
     """
-    holds = {name: name.split("@")[1:3] for name in table.holds if name.startswith(_INPUT)}
+    holds = {name: name.split("@")[1:3] for name in table.holds if name.startswith(INPUT)}
     needed = {snapshot for _, snapshot in holds.values()}
     own = catalog.namespace_of(table.name).name
     outputs = {(output.rpartition(".")[0] or own, output) for output, _ in holds.values()}

@@ -13,7 +13,15 @@ from odvs.access import check_binding
 from odvs.server import monitoring, problems
 from odvs.server.guard import ApiGuard
 from odvs.server.request_checks import refuse_unknown_parameters
-from odvs.server.routes import datasets, glossary, pipelines, publishing, registry, versions
+from odvs.server.routes import (
+    changes,
+    datasets,
+    glossary,
+    pipelines,
+    publishing,
+    registry,
+    versions,
+)
 
 _DESCRIPTION = """Describe and find datasets, read their versions, and run pipelines.
 
@@ -48,7 +56,7 @@ def create_app(store: "odvs.Store | None" = None) -> FastAPI:
     secured = [Depends(bearer)] if store.settings.api_token else []
     checks = [*secured, Depends(refuse_unknown_parameters)]
     api = APIRouter(prefix="/api/v1", responses=_ERROR_RESPONSES, dependencies=checks)
-    for routes in (datasets, versions, publishing, glossary, registry, pipelines):
+    for routes in (datasets, versions, changes, publishing, glossary, registry, pipelines):
         api.include_router(routes.router)
     app.include_router(api)
     app.include_router(monitoring.health_router)

@@ -2,16 +2,18 @@
 
 import codecs
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from odvs.backend import Backend
+from odvs.columnar.rows import Rows
 from odvs.engines.local.row_hash import row_hashes
 from odvs.errors import InputError
 from odvs.names import quoted
+from odvs.progress import Advance
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
@@ -48,27 +50,54 @@ def export(
     that a spreadsheet would run as a formula.
     """
     target = os.fspath(output)
-    suffix = format_suffix(target)
-    if spreadsheet_safe and suffix not in (".csv", ".xlsx"):
-        raise InputError(
-            f"A spreadsheet does not open {suffix} files.", "Leave out --spreadsheet-safe."
-        )
+    suffix = checked_suffix(target, spreadsheet_safe)
     snapshot, workspace = resolve_for_reading(backend.catalog, revision), backend.workspace()
     rows = SnapshotReader(snapshot, workspace).rows()
     if row_hash and ROW_HASH in rows.names:
         raise InputError(f"The dataset has a column {ROW_HASH} already.", "Leave out --row-hash.")
-
-    heads = Head.at(snapshot), Head.of_branch(snapshot.table, MAIN)
-    commas = {name for head in heads for name in rows.names if _has_commas(head.rules, name)}
-
     types = None
     if suffix == ".parquet":
         types = LogicalTypes.of_version(backend, snapshot, snapshot.columns).for_parquet()
 
-    def complete(block: pa.RecordBatch) -> pa.RecordBatch:
+    def convert(block: pa.RecordBatch) -> pa.RecordBatch:
         hashes = row_hashes(as_stored(block)) if row_hash else None
         block = types.restore(block) if types else as_stored(block)
-        block = block if hashes is None else block.append_column(ROW_HASH, hashes)
+        return block if hashes is None else block.append_column(ROW_HASH, hashes)
+
+    with workspace.track("Exporting", len(rows)) as advance:
+        write_export(target, snapshot, rows.schema, [rows], convert, spreadsheet_safe, advance)
+    return Exported(
+        dataset=snapshot.table.display_name,
+        version=next(iter(snapshot.versions), None),
+        snapshot_id=snapshot.id,
+        rows=len(rows),
+        output=target,
+    )
+
+
+def write_export(
+    target: str,
+    snapshot: Snapshot,
+    schema: pa.Schema,
+    parts: Iterable[Rows],
+    convert: Callable[[pa.RecordBatch], pa.RecordBatch],
+    spreadsheet_safe: bool,
+    advance: Advance | None = None,
+) -> None:
+    """Write rows to a file, spelled so that the dataset of `snapshot` reads them back the same.
+
+    All `parts` have the columns of `schema`. `convert` gives a block the file's columns and types.
+    """
+    suffix, count = format_suffix(target), 0
+    heads = Head.at(snapshot), Head.of_branch(snapshot.table, MAIN)
+    commas = {name for head in heads for name in schema.names if _has_commas(head.rules, name)}
+    if suffix == ".xlsx":
+        # Only this writer goes by the number of rows.
+        parts = list(parts)
+        count = sum(map(len, parts))
+
+    def complete(block: pa.RecordBatch) -> pa.RecordBatch:
+        block = convert(block)
         if suffix not in (".csv", ".jsonl"):
             return block
         columns = dict(zip(block.schema.names, block.columns, strict=True))
@@ -81,26 +110,30 @@ def export(
         schema = pa.schema([f.with_name(name).with_type(v.type) for f, name, v in fields])
         return pa.record_batch(list(columns.values()), schema)
 
-    with open_output(target) as file, workspace.track("Exporting", len(rows)) as advance:
-
-        def blocks(render: Callable[[pa.RecordBatch], Any]) -> Iterator[Any]:
-            for count, rendered in rows.drain(
+    def blocks(render: Callable[[pa.RecordBatch], Any]) -> Iterator[Any]:
+        for rows in parts:
+            for done, rendered in rows.drain(
                 lambda block, _: (len(block), render(complete(block)))
             ):
                 yield rendered
-                advance(count)
+                if advance:
+                    advance(done)
 
+    with open_output(target) as file:
         # A byte order mark outranks a remembered encoding, so the dataset can read this file back.
         if suffix == ".csv" and any(map(_has_other_encoding, (head.rules for head in heads))):
             file.write(codecs.BOM_UTF8)
-        FORMATS[suffix](file, complete(rows.block(0, 0)).schema, len(rows), blocks)
-    return Exported(
-        dataset=snapshot.table.display_name,
-        version=next(iter(snapshot.versions), None),
-        snapshot_id=snapshot.id,
-        rows=len(rows),
-        output=target,
-    )
+        FORMATS[suffix](file, complete(Rows.empty(schema).block(0, 0)).schema, count, blocks)
+
+
+def checked_suffix(target: str, spreadsheet_safe: bool) -> str:
+    """Return the suffix of an export's format, and refuse `spreadsheet_safe` where it is no use."""
+    suffix = format_suffix(target)
+    if spreadsheet_safe and suffix not in (".csv", ".xlsx"):
+        raise InputError(
+            f"A spreadsheet does not open {suffix} files.", "Leave out --spreadsheet-safe."
+        )
+    return suffix
 
 
 def format_suffix(target: str) -> str:

@@ -67,7 +67,7 @@ def write_xlsx(file: IO[bytes], schema: pa.Schema, count: int, blocks: Blocks) -
 
     if count > MAX_SHEET_ROWS or len(schema) > _MAX_COLUMNS:
         raise InputError(
-            f"A worksheet holds {MAX_SHEET_ROWS:,} rows and {_MAX_COLUMNS:,} columns; this version "
+            f"A worksheet holds {MAX_SHEET_ROWS:,} rows and {_MAX_COLUMNS:,} columns; this table "
             f"has {count:,} and {len(schema):,}.",
             _OTHER_FORMAT_REMEDY,
         )

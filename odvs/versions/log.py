@@ -2,19 +2,21 @@
 
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from odvs.backend import Backend
 from odvs.columnar.types import type_name
 from odvs.errors import InputError
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.head import Head
-from odvs.storage.metadata.table import MAIN, Snapshot
+from odvs.storage.metadata.table import INPUT, MAIN, PIN, Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.revisions import resolve, resolve_in, split_revision
 
 # No branch can have this name.
 NO_BRANCH = "~"
+# The actions that commit an earlier state again, with the files that it had.
+_REUSING_FILES = ("restore", "undo", "redo")
 
 
 class LogEntry(Result):
@@ -25,7 +27,7 @@ class LogEntry(Result):
 
     listed_fields = (
         *("versions", "branches", "time", "author", "message", "action"),
-        *("rows", "added", "removed", "changed", "snapshot_id"),
+        *("rows", "added", "removed", "changed", "added_bytes", "snapshot_id"),
     )
 
     dataset: str
@@ -46,6 +48,8 @@ class LogEntry(Result):
     removed: int | None
     changed: int | None = None
     duplicates: int | None = None
+    # The size of the data and delete files that it wrote. None if its engine did not record that.
+    added_bytes: int | None
     schema_version: str
     made_by_odvs: bool
 
@@ -58,8 +62,19 @@ class ColumnInfo(Result):
     type: str
 
 
+class Hold(Result):
+    """A tag that keeps a commit from gc, for a lock file or for a pipeline that has read it.
+
+    `holder` is the name of the lock file's folder, or the dataset that the pipeline makes.
+    """
+
+    kind: Literal["pin", "pipeline"]
+    holder: str
+    name: str
+
+
 class Info(LogEntry):
-    """A commit in full: its log entry, columns, files, rules and provenance.
+    """A commit in full: its log entry, columns, files, holds, rules and provenance.
 
     `rules` are what the dataset remembers; `provenance` is the report of the commit.
     """
@@ -73,6 +88,7 @@ class Info(LogEntry):
     data_files: int
     delete_files: int
     size_bytes: int
+    holds: list[Hold]
     rules: dict[str, Any]
     provenance: dict[str, Any] | None
 
@@ -125,6 +141,7 @@ def describe(backend: Backend, snapshot: Snapshot) -> Info:
         data_files=int(summary.get("total-data-files", 0)),
         delete_files=int(summary.get("total-delete-files", 0)),
         size_bytes=int(summary.get("total-files-size", 0)),
+        holds=_holds_on(snapshot),
         rules=Head.at(snapshot).rules.model_dump(mode="json", exclude={"metadata"}),
         provenance=snapshot.commit_metadata.provenance if snapshot.commit_metadata else None,
     )
@@ -154,6 +171,7 @@ def log_entry(snapshot: Snapshot) -> LogEntry:
         snapshot_id=snapshot.id,
         parent_id=snapshot.parent.id if snapshot.parent else None,
         time=snapshot.time,
+        added_bytes=_added_bytes(snapshot),
         made_by_odvs=summary is not None,
         **facts,
     )
@@ -206,6 +224,31 @@ def taken_back_by(tip: Snapshot, commit: int) -> Snapshot | None:
 def in_effect(tip: Snapshot, commit: int) -> bool:
     """Tell whether a commit is in the history of `tip`, and has not been taken back."""
     return _has(tip, commit) and taken_back_by(tip, commit) is None
+
+
+def _added_bytes(snapshot: Snapshot) -> int | None:
+    """Read from a snapshot's summary the size of the data and delete files that it wrote."""
+    raw, summary = snapshot.raw_summary, snapshot.summary
+    # Iceberg counts as added the files that a restore or a cherry-pick takes from another snapshot.
+    if (summary and summary.action in _REUSING_FILES) or "source-snapshot-id" in raw:
+        return 0
+    if "added-files-size" in raw:
+        return int(raw["added-files-size"])
+    files = (raw.get(f"added-{kind}-files", "0") for kind in ("data", "delete"))
+    return 0 if raw and all(number == "0" for number in files) else None
+
+
+def _holds_on(snapshot: Snapshot) -> list[Hold]:
+    """List the holds that lock files and pipelines have on a commit."""
+    holds = []
+    for name, number in sorted(snapshot.table.holds.items()):
+        if number == snapshot.id and name.startswith((PIN, INPUT)):
+            holder = name.split("@")[1]
+            if name.startswith(PIN):
+                holds.append(Hold(kind="pin", holder=holder.rpartition("-")[0], name=name))
+            else:
+                holds.append(Hold(kind="pipeline", holder=holder, name=name))
+    return holds
 
 
 def _sequence_number(snapshot: Snapshot) -> int:

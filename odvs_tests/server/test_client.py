@@ -128,6 +128,9 @@ def reads_versions(client, store):
     assert [entry["version"] for entry in client.versions("orders")] == ["v2", "v1"]
     assert client.rows("orders", "v1", columns=["id"], offset=4)["rows"] == [{"id": 4}]
     assert client.diff("orders", "v1", "v2")["changed_by_column"] == {"price": 3}
+    pages = list(client.changes("orders", "v1", limit=4))
+    assert [len(page["rows"]) for page in pages] == [3, 4, 2]
+    assert [page["rows"] for page in client.changes("orders", pages[-1]["snapshot_id"])] == [[]]
     assert client.lineage("orders") == store.registry.lineage("orders").to_dict()
     assert client.card("orders", "v1") == store.registry.card("orders@v1").content
     assert client.pipelines("orders") == store.registry.pipelines("orders").to_dict()

@@ -3,6 +3,9 @@ import hashlib
 import pyarrow as pa
 import pytest
 
+from odvs_tests.stock_readers import stock_table
+from odvs_tests.storage.warehouse import edited, events, in_data_folder, stored_files
+
 
 def test_the_log_is_newest_first_with_every_name(store):
     data = store.dataset("Data")
@@ -39,3 +42,50 @@ def test_info_describes_the_version_asked_for(store, write, revision):
     assert (
         info.provenance["sources"][0]["sha256"] == hashlib.sha256(source.read_bytes()).hexdigest()
     )
+
+
+def test_the_log_has_the_bytes_of_the_files_that_each_commit_wrote(cli, store):
+    rows, expected = events(200), []
+
+    def note():
+        stored = sum(in_data_folder(stored_files(store)).values())
+        expected.append(stored - sum(expected))
+
+    for commit in [
+        lambda: store.dataset("t").commit(rows, key=["id"], version="v1"),
+        lambda: store.dataset("t").commit(edited(rows, [1]), branch="side"),
+        lambda: store.dataset("t").commit(edited(rows, [2])),
+        lambda: store.merge("t@side"),
+        lambda: store.compact("t"),
+        lambda: store.restore("t@v1"),
+        lambda: store.undo("t"),
+        lambda: store.tables.alter("t", add_columns=["x:long"]),
+        lambda: stock_table(store, "t").append(events(3)),
+        lambda: stock_table(store, "t").delete("id >= 0"),
+    ]:
+        commit()
+        note()
+
+    assert store.log("t@side")[0].added_bytes == expected.pop(1)
+    assert [entry["added_bytes"] for entry in cli("log", "t", "--json").json] == expected[::-1]
+    assert [size > 0 for size in expected] == [*[True] * 4, *[False] * 3, True, False]
+    assert "0 changed; 0 B of new files" in cli("log", "t").out
+
+
+def test_info_says_who_pins_a_version(cli, store, tmp_path):
+    store.dataset("t").commit(events(2), version="v1")
+    (tmp_path / "churn-model").mkdir()
+    store.pin("t", lock=tmp_path / "churn-model" / "odvs.lock")
+    step = {"name": "count", "parameters": {"sql": "SELECT count(*) AS n FROM t"}}
+    store.pipelines.create({"name": "Counting", "steps": [step], "publishes": "totals"})
+    store.pipelines.run("Counting")
+    store.dataset("t").commit(events(3))
+
+    pipeline, pin = store.info("t@v1").holds
+    shown = cli("info", "t@v1").out
+
+    assert (pipeline.kind, pipeline.holder) == ("pipeline", "totals")
+    assert (pin.kind, pin.holder) == ("pin", "churn-model")
+    assert "the pipeline that makes totals" in shown
+    assert f"the lock file in churn-model (hold {pin.name})" in shown
+    assert cli("info", "t", "--json").json["holds"] == []

@@ -58,6 +58,8 @@ DELETED_VERSION = "odvs.deleted-version."
 REMOTE_BRANCH = "remote@"
 # Begins the internal ref that keeps a commit which a lock file pins.
 PIN = "pin@"
+# Begins the one that keeps a pipeline's input. OUTPUT@ITS_SNAPSHOT@HELD_SNAPSHOT follows.
+INPUT = "input@"
 # Begins the property by which a repair gives up a sidecar file as lost. Its path follows.
 LOST = "odvs.lost."
 
