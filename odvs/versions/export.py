@@ -17,7 +17,7 @@ from odvs.progress import Advance
 from odvs.results import Result, SnapshotId
 from odvs.storage.metadata.commit_metadata import DatasetConfig
 from odvs.storage.metadata.head import Head
-from odvs.storage.metadata.table import MAIN
+from odvs.storage.metadata.table import MAIN, Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.export_formats import FORMATS, disambiguate_decimals, escape_formulas
 from odvs.versions.read import LogicalTypes, as_stored

@@ -59,7 +59,7 @@ def test_the_log_has_the_bytes_of_the_files_that_each_commit_wrote(cli, store):
         lambda: store.compact("t"),
         lambda: store.restore("t@v1"),
         lambda: store.undo("t"),
-        lambda: store.tables.alter("t", add_columns=["x:long"]),
+        lambda: store.table.alter("t", add_columns=["x:long"]),
         lambda: stock_table(store, "t").append(events(3)),
         lambda: stock_table(store, "t").delete("id >= 0"),
     ]:

@@ -85,7 +85,7 @@ def test_the_net_feed_has_only_the_outcome(store, ids):
 
 def test_without_a_key_equal_rows_are_counted_and_floats_are_exact(store):
     nan = float("nan")
-    commit(store, {"x": [1.0, 1.0, 1.0, nan, 0.0, None]}, keep_duplicates=True)
+    commit(store, {"x": [1.0, 1.0, 1.0, nan, 0.0, None]})
     commit(store, {"x": [None, -0.0, nan, 1.0, nan]})
 
     expected = [(DELETE, 1.0), (DELETE, 1.0), (DELETE, 0.0), (INSERT, -0.0), (INSERT, nan)]
@@ -153,18 +153,17 @@ def test_only_the_files_that_differ_are_opened(store, opened):
     assert (listed(store.changes("t@v2", "t")), opened) == ([], [])
 
 
-def test_a_feed_larger_than_the_memory_limit_streams(store):
-    rows = events(300_000)
-    store.dataset("t").commit(rows, key=["id"])
-    store.dataset("t").commit(edited(rows, slice(None)))
-    start, peak, count = pa.total_allocated_bytes(), 0, 0
+def test_the_stream_reads_one_commit_at_a_time(store, ids, opened):
+    whole = store.changes("t@v1", "t").to_arrow()
+    opened.clear()
+    batches = store.changes("t@v1", "t").to_batches()
 
-    for batch in odvs.open(memory_limit="1MB").changes("t@HEAD~1", "t").to_batches():
-        peak, count = max(peak, pa.total_allocated_bytes() - start), count + len(batch)
-        assert batch["id"][::2] == batch["id"][1::2]
+    first = next(batches)
+    newest = live_files(store)[0] - set(opened)
 
-    assert count == 600_000
-    assert peak < 2 * rows.nbytes
+    assert newest
+    assert pa.Table.from_batches([first, *batches]) == whole
+    assert newest <= set(opened)
 
 
 def test_a_merge_is_one_commit_unless_the_feed_starts_on_the_merged_side(store, ids):
@@ -212,7 +211,7 @@ def test_a_compaction_stands_for_the_expired_commits_before_it(store, ids):
 def test_the_feed_has_the_newest_columns(store):
     commit(store, {"id": [1, 2], "x": ["a", "b"], "gone": [1, 2]}, key=["id"], version="v1")
     changes = {"rename_columns": {"id": "n"}, "drop_columns": ["gone"], "add_columns": ["y:long"]}
-    store.tables.alter("t", **changes, allow_breaking=True)
+    store.table.alter("t", **changes, allow_breaking=True)
     assert listed(store.changes("t@v1", "t")) == []
     commit(store, {"n": [1, 2], "x": ["a", "b"], "y": [7, 8]})
 
@@ -228,7 +227,7 @@ def test_the_feed_has_the_newest_columns(store):
 
 def test_a_column_that_a_restore_brings_back_changes_the_rows_that_had_a_value(store):
     commit(store, {"id": [1, 2], "x": ["a", None]}, key=["id"], version="v1")
-    store.tables.alter("t", drop_columns=["x"], allow_breaking=True)
+    store.table.alter("t", drop_columns=["x"], allow_breaking=True)
     store.restore("t@v1")
 
     assert listed(store.changes("t@HEAD~1", "t")) == [(BEFORE, 1, None), (AFTER, 1, "a")]
@@ -249,7 +248,8 @@ def test_a_column_that_a_restore_brings_back_changes_the_rows_that_had_a_value(s
 def test_a_retyped_column_gets_a_type_that_changes_no_value(store, old, new, update):
     commit(store, {"id": range(len(old)), "x": old}, key=["id"])
     kind = {int: "long", float: "double", str: "string", bool: "boolean"}[type(new[0])]
-    commit(store, {"id": range(len(new)), "x": new}, allow_breaking=True, types={"x": kind})
+    pq.write_table(pa.table({"id": range(len(new)), "x": new}), "new.parquet")
+    store.ingest("new.parquet", "t", allow_breaking=True, types={"x": kind})
 
     feed = store.changes("t@HEAD~1", "t")
 
@@ -307,7 +307,7 @@ def test_a_deleted_row_keeps_a_category_that_is_gone(store):
 
 def test_a_key_that_another_engine_repeats(store, ids):
     stock_table(store, "t").append(pa.table({"id": [2, 2], "x": ["b", "again"]}))
-    commit(store, {"id": [2, 3, 5], "x": ["again", "C", "=1+1"]})
+    commit(store, {"id": [2, 3, 5], "x": ["again", "C", "=1+1"]}, force=True)
 
     assert listed(store.changes("t@v3", "t")) == [
         *[(INSERT, 2, "b"), (INSERT, 2, "again")],

@@ -30,13 +30,17 @@ class History:
         self.store, self.random, self.keyed = store, random.Random(seed), keyed
         self.fresh = iter(range(10**6))
         rows = [self.row(FIRST) for _ in range(8)]
-        options = {"key": ["id"]} if keyed else {"keep_duplicates": True}
-        store.dataset("t").commit(pa.Table.from_pylist(rows, FIRST), **options)
+        store.dataset("t").commit(pa.Table.from_pylist(rows, FIRST), key=["id"] if keyed else None)
         store.branch("t", "side")
 
     def row(self, schema):
         number = next(self.fresh) if self.keyed else self.random.randrange(3)
-        values = {f.name: self.random.choice(VALUES[f.type]) for f in schema if f.name != "id"}
+        values = {
+            field.name: self.random.choice(choices)
+            for field in schema
+            for kind, choices in VALUES.items()
+            if kind == field.type
+        }
         return values | {"id": number}
 
     def edit(self, branch="main"):
@@ -75,7 +79,7 @@ class History:
         changes = [{"add_columns": [f"{new}:string"]}]
         if name != "id":
             changes += [{"drop_columns": [name]}, {"rename_columns": {name: new}}]
-        self.store.tables.alter("t", **self.random.choice(changes), allow_breaking=True)
+        self.store.table.alter("t", **self.random.choice(changes), allow_breaking=True)
 
     def write_with_pyiceberg(self):
         table, schema = stock_table(self.store, "t"), self.store.read("t").schema
