@@ -22,6 +22,7 @@ RUN_HERE = {
     "blame": "sh0",
     "branches": "sh0",
     "cards": "sh0 sh1",
+    "changes": "sh0 python0",
     "contracts": "yaml0",
     "dagster": "yaml0",
     "declarations": "yaml0 yaml1 yaml2 yaml3",
@@ -152,6 +153,14 @@ def test_cards(run, cafe, capsys, monkeypatch, tmp_path):
     assert "license: cc-by-4.0" in Path("card.md").read_text("utf-8")
     assert f"num_rows: {len(items(cafe))}" in capsys.readouterr().out
     assert "total_spent" in profile
+
+
+def test_changes(run, cafe):
+    summary, _ = run("changes")
+    exec(block("changes", "python"), names := {})
+
+    assert "40 inserted, 5 deleted" in summary
+    assert {key: row["item"] for key, row in names["copy"].items()} == items(cafe)
 
 
 def test_contracts(cli, write):

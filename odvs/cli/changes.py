@@ -12,10 +12,13 @@ from odvs.terminal import say
 
 
 def changes(
-    revisions: Annotated[
-        list[str], typer.Argument(metavar="OLD NEW", help="Two revisions of one dataset.")
-    ],
     output: Output,
+    old: Annotated[
+        str | None, typer.Argument(metavar="OLD", help="The revision to start from.")
+    ] = None,
+    new: Annotated[
+        str | None, typer.Argument(metavar="NEW", help="The revision to end at.")
+    ] = None,
     net: Annotated[
         bool, typer.Option("--net", help="Give only the outcome, not each commit's changes.")
     ] = False,
@@ -33,6 +36,7 @@ def changes(
     """
     if as_json and output == "-":
         raise odvs.InputError("--json and --output - both want standard output.", "Name a file.")
+    revisions = [revision for revision in (old, new) if revision is not None]
     if len(revisions) != (1 if from_start else 2):
         raise odvs.InputError(
             "A change feed needs one start and one end.", "Give OLD NEW, or --from-start NEW."

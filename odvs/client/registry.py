@@ -192,7 +192,8 @@ class RegistryClient:
         Each has at most `limit` `rows`. There is always one, whose `snapshot_id` is the `old` of
         the next call.
         """
-        path, query = f"{_dataset_path(dataset)}/changes", {"old": old, "new": new, "net": net}
+        path = f"{_dataset_path(dataset)}/changes"
+        query: dict[str, Any] = {"old": old, "new": new, "net": net}
         while True:
             page = dict(self._request("GET", path, limit=limit, **query))
             query = {"page": page["next"]}

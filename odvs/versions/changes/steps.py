@@ -33,7 +33,7 @@ def commit_steps(old: Snapshot | None, new: Snapshot) -> list[Step]:
     Raises InputError if `new` does not descend from `old`.
     """
     if (steps := _steps_between(old, new)) is not None:
-        return steps
+        return [step for step in steps if not _is_compaction(step)]
     assert old is not None, "every commit descends from the empty table"
     relation = "is newer than" if new.id in old.reachable() else "is not in the history of"
     raise InputError(
@@ -48,15 +48,16 @@ def net_steps(old: Snapshot | None, new: Snapshot) -> list[Step]:
     """List the one step from `old` to `new`, or none if no commit between them changes a row."""
     if (steps := _steps_between(old, new)) is None:
         return [Step(old, new, new.id)]
-    # Leaving out a compaction at either end saves reading all that it rewrote.
-    return steps and [Step(steps[0].before, steps[-1].after, new.id)]
+    if (first := next((step for step in steps if not _is_compaction(step)), None)) is None:
+        return []
+    # Leaving out a compaction at either end saves reading all that it rewrote. But what another
+    # engine compacted may be unreadable, as equality deletes are.
+    last = next(s for s in reversed(steps) if not (_is_compaction(s) and s.after.summary))
+    return [Step(first.before, last.after, new.id)]
 
 
 def _steps_between(old: Snapshot | None, new: Snapshot) -> list[Step] | None:
-    """Make a step of each commit from `old` to `new` but the compactions.
-
-    Returns None if no commits lead there.
-    """
+    """Make a step of each commit from `old` to `new`, or return None if none lead there."""
     history = HistoryWithGaps(new.table)
     line = list(new.ancestry())[::-1] if old is None else _line_from(old, new, history)
     if line is None:
@@ -66,7 +67,7 @@ def _steps_between(old: Snapshot | None, new: Snapshot) -> list[Step] | None:
         first = line[0]
         cut = first.parent_expired or bool(history.parents(first.id))
         steps.insert(0, Step(None, first, first.id, cut))
-    return [step for step in steps if not _is_compaction(step)]
+    return steps
 
 
 def _line_from(old: Snapshot, new: Snapshot, history: HistoryWithGaps) -> list[Snapshot] | None:

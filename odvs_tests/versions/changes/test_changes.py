@@ -14,7 +14,7 @@ from odvs.storage.read import scan
 from odvs_tests.logical_types import typed_table
 from odvs_tests.stock_readers import exact, stock_table
 from odvs_tests.storage.histories import gc_now
-from odvs_tests.storage.teams import add_file, team_table
+from odvs_tests.storage.teams import add_file, rewrite_metadata, team_table
 from odvs_tests.storage.test_team_remotes import expire
 from odvs_tests.storage.warehouse import edited, events, live_files, local
 
@@ -327,6 +327,16 @@ def test_the_deletes_of_another_engine(store, tmp_path):
     with pytest.raises(odvs.InputError, match="equality deletes"):
         store.changes(None, "t").export("f.csv")
     assert not Path("f.csv").exists()
+
+    def compact(metadata):
+        """Add a commit as if its engine had applied the equality deletes, and none had matched."""
+        _, readable, last = metadata["snapshots"]
+        links = {"snapshot-id": 1, "parent-snapshot-id": last["snapshot-id"]}
+        metadata["snapshots"].append(readable | links | {"summary": {"operation": "replace"}})
+        metadata["current-snapshot-id"] = metadata["refs"]["main"]["snapshot-id"] = 1
+
+    rewrite_metadata(store, compact)
+    assert listed(store.changes("t@HEAD~3", "t", net=True)) == [(DELETE, 2)]
 
 
 @pytest.mark.parametrize("limit", [2, 3, 6, 100])
