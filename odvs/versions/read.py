@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odvs import notebook
+from odvs import extras, notebook
 from odvs.backend import Backend
 from odvs.columnar.casting import conform
 from odvs.columnar.indices import Indices
@@ -158,6 +158,7 @@ class Version:
 
     def to_spark(self) -> "DataFrame":
         """Return a Spark frame of the rows. The executors read them, in no promised order."""
+        extras.SPARK.require()
         self._record_read()
         names = [column.name for column in self._columns]
         return spark_rows_in_window(self._backend.settings, self._snapshot, self.window, names)
