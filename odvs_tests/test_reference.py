@@ -26,7 +26,7 @@ RUN_HERE = {
     "contracts": "yaml0",
     "dagster": "yaml0",
     "declarations": "yaml0 yaml1 yaml2 yaml3 yaml4 yaml5",
-    "ingest": "sh0",
+    "ingest": "sh0 sh1",
     "io-manager": "python0",
     "lineage": "sh0 yaml0",
     "patches": "sh0",
@@ -43,7 +43,7 @@ RUN_ELSEWHERE = {
     "registry": "sh0 sh1 sh2 sh3 sh4 python0",  # registry/test_export_and_rebuild.py
     "remotes": "sh0",  # remotes/test_commands.py
     "rest": "sh0 sh1 python0",  # server/test_pages.py, with its own server in place of `odvs serve`
-    "sql": "sh0 python0",  # test_docs.py
+    "sql": "sh0 sh1 python0 python1",  # test_docs.py
     "storage": "python0",  # test_docs.py
     "tables": "sh0 python0",  # test_docs.py
 }
@@ -204,6 +204,7 @@ def test_ingest(run, store):
     run("ingest")
 
     assert [entry.version for entry in store.log("sales")] == ["v1"]
+    assert store.read("customers").to_arrow().to_pylist() == [{"id": 1, "city": "Bergen"}]
 
 
 def test_io_manager(store):

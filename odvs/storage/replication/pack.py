@@ -8,6 +8,7 @@ from pyiceberg.manifest import DataFile
 from odvs.columnar.threads import in_parallel
 from odvs.columnar.workspace import Workspace
 from odvs.storage.files.table_files import damaged_file_error
+from odvs.storage.metadata.commit_metadata import OrderLayer, TombstoneFile
 from odvs.storage.metadata.table import RECORD_HASH_KEY, RECORD_KEY, TIME_KEY, Snapshot, Table
 from odvs.storage.metadata.unreadable import (
     refuse_beyond_version_2,
@@ -103,6 +104,8 @@ class Packer:
             wanted[location] = self._listings.recorded_hash(location, entry.snapshot_id), size
         for layer in snapshot.layers:
             wanted[self._table.files.absolute(layer.path)] = layer.sha256, 0
+        for file in snapshot.tombstones if snapshot.commit_metadata else ():
+            wanted[self._table.files.absolute(file.path)] = file.sha256, 0
         kept = set(names[:staying])
         return _FileChanges(
             base,
@@ -137,8 +140,11 @@ class Packer:
     ) -> SnapshotBundle:
         """Build the bundle of a snapshot whose files are uploaded."""
         if (metadata := snapshot.commit_metadata) is not None:
-            order = [o.model_copy(update={"path": marked(o.path, None)}) for o in snapshot.layers]
-            metadata = metadata.model_copy(update={"order": tuple(order), "files": {}})
+            sidecars = {
+                "order": tuple(map(_unmarked, snapshot.layers)),
+                "tombstones": tuple(map(_unmarked, snapshot.tombstones)),
+            }
+            metadata = metadata.model_copy(update={**sidecars, "files": {}})
         own = (RECORD_KEY, RECORD_HASH_KEY, TIME_KEY)
         return SnapshotBundle(
             id=snapshot.id,
@@ -158,3 +164,8 @@ class Packer:
             ),
             listing=change.listing,
         )
+
+
+def _unmarked(file: OrderLayer | TombstoneFile) -> OrderLayer | TombstoneFile:
+    """Refer to a sidecar by the name that every warehouse knows it by."""
+    return file.model_copy(update={"path": marked(file.path, None)})
