@@ -349,3 +349,21 @@ def test_pages_make_up_the_feed_and_split_no_update(store, ids, limit):
     rows = [(row["_change_type"], row["id"], row["x"]) for page in pages for row in page.rows]
     assert rows == listed(feed)
     assert all(len(p.rows) <= limit and p.rows[-1]["_change_type"] != BEFORE for p in pages)
+
+
+@pytest.mark.parametrize(
+    ("file", "net"), [("f.csv", False), ("f.jsonl", False), ("f.parquet", True)]
+)
+def test_an_ingest_applies_the_feed_to_another_dataset(store, ids, file, net):
+    store.dataset("copy").commit(store.read("t@v1").to_arrow(), key=["id"])
+    store.changes("t@v1", "t", net=net).export(file)
+
+    store.ingest(
+        file,
+        "copy",
+        incremental=True,
+        delete_when="_change_type IN ('DELETE', 'UPDATE_BEFORE')",
+        ignore_columns=["_change_type", "_commit_snapshot_id"],
+    )
+
+    assert store.read("copy").to_arrow().sort_by("id") == store.read("t").to_arrow()
