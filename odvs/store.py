@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from odvs.tables import Tables
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
+    from odvs.versions.changes.api import Changes
     from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
     from odvs.versions.log import Info, LogEntry
@@ -338,6 +339,17 @@ class Store:
 
             return diff_edits(self._backend, old or new, key, output, stats)
         return diff(self._backend, old, new, key, output, engine, stats)
+
+    @storage_errors()
+    def changes(self, old: str | None, new: str, *, net: bool = False) -> Changes:
+        """Open the feed of the rows that were inserted, deleted and updated from `old` to `new`.
+
+        It goes commit by commit, or with `net` gives only the outcome. `old=None` starts from no
+        rows. To follow a dataset, start each feed at the `snapshot_id` of the one before.
+        """
+        from odvs.versions.changes.api import changes
+
+        return changes(self._backend, old, new, net)
 
     @storage_errors()
     def apply(
