@@ -29,7 +29,14 @@ from odvs_tests.test_docs import blocks
 
 TUTORIAL = "docs/tutorial.md"
 # These need nothing but the `reader`.
-PLAIN_GUIDES = ["correct-on-a-branch", "derive-with-sql", "messy-files", "reproduce-a-run", "share"]
+PLAIN_GUIDES = [
+    "changes",
+    "correct-on-a-branch",
+    "derive-with-sql",
+    "messy-files",
+    "reproduce-a-run",
+    "share",
+]
 # Each has a test of its own. That of `team` is in test_story.py, that of `own-assets` in daemon/.
 OTHER_GUIDES = ["daily-feed", "own-assets", "publish-to-the-hub", "s3-and-postgresql", "team"]
 # Its commands need Docker, AWS or OpenShift. odvs_tests/deploy tests the files that they use.

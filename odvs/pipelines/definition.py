@@ -31,7 +31,8 @@ from odvs.io.yaml import YamlError, parse_yaml, read_text
 from odvs.names import table_name
 from odvs.pipelines.applications import SQL_APPLICATION, Engine
 
-FORMAT = 1
+# Format 2 added `allow_large_change`.
+FORMAT = 2
 
 
 def _valid_name(name: str) -> str:
@@ -216,7 +217,7 @@ class Definition(_DefinitionPart):
     that a run waits for, which need not exist yet.
     """
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     name: Name
     description: str | None = None
     engine: Engine = "local"
@@ -262,9 +263,13 @@ class Definition(_DefinitionPart):
         return (output.step or self.steps[-1].name).lower()
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the definition as it is stored: its format, and what differs from defaults."""
-        fields = self.model_dump(mode="json", exclude_defaults=True)
-        return {"format": FORMAT} | fields
+        """Return the definition as it is stored: its format, and what differs from defaults.
+
+        The format is the oldest that can say it, so that saving it again makes no new revision.
+        """
+        fields = self.model_dump(mode="json", exclude_defaults=True, exclude={"format"})
+        is_new = any(output.allow_large_change for output in self.publishes)
+        return {"format": 2 if is_new else 1} | fields
 
 
 # A definition, its fields, or the path of its YAML file. Text is never taken for a path.
@@ -297,8 +302,8 @@ def as_definition(given: DefinitionInput) -> tuple[Definition, int | None]:
     fields = {name: value for name, value in fields.items() if value is not None}
     if (revision := fields.pop("revision", None)) is not None and type(revision) is not int:
         raise DefinitionError(["revision: it must be a whole number"])
-    if (number := fields.get("format", FORMAT)) != FORMAT:
-        raise DefinitionError([f"format: it is {number}; this release reads {FORMAT}."])
+    if (number := fields.get("format", FORMAT)) not in range(1, FORMAT + 1):
+        raise DefinitionError([f"format: it is {number}; this release reads 1 to {FORMAT}."])
     try:
         definition = Definition.model_validate(fields)
         json.dumps(

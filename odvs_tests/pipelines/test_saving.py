@@ -53,7 +53,7 @@ REFUSED = [
     ({"schedule": "0 0 30 2 *"}, "that day never comes"),
     ({"schedule": {"cron": "@daily", "timezone": "../x"}}, "it is no time zone"),
     ({"name": " "}, "name: it is empty"),
-    ({"format": 2}, "this release reads 1"),
+    ({"format": 3}, "this release reads 1 to 2"),
     ({"shedule": "@daily"}, "shedule: unknown field"),
 ]
 
@@ -239,7 +239,7 @@ def test_replacing_a_dataset_that_no_pipeline_made_is_warned_of(pipelines, sales
 def test_one_of_a_newer_format_is_listed_as_broken_and_can_be_deleted(store, pipelines, sales):
     pipelines.create(pipeline())
     with pipeline_rows(store.settings) as stored:
-        stored.change("totals", definition={"format": 2})
+        stored.change("totals", definition={"format": 3})
 
     assert pipelines.dispatcher.tick() == []
     assert (pipelines.status("totals").state, pipelines.list()[0].definition) == ("broken", None)
