@@ -243,7 +243,7 @@ def test_one_of_a_newer_format_is_listed_as_broken_and_can_be_deleted(store, pip
 
     assert pipelines.dispatcher.tick() == []
     assert (pipelines.status("totals").state, pipelines.list()[0].definition) == ("broken", None)
-    with pytest.raises(DefinitionError, match="format: it is 2"):
+    with pytest.raises(DefinitionError, match="format: it is 3"):
         pipelines.run("totals")
     pipelines.delete("totals")
     assert pipelines.list() == []
