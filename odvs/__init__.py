@@ -19,6 +19,7 @@ from odvs.errors import (
     MissingExtraError,
     NotFoundError,
     OdvsError,
+    ReadOnlyError,
     RejectedError,
     RetirementWarning,
     StorageError,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from odvs.commit.results import CommitResult
     from odvs.contracts.results import ContractError
     from odvs.dataset import Dataset
+    from odvs.drift.results import ColumnDrift
     from odvs.lineage.history import LineageSent
     from odvs.maintenance.results import Collected, Compacted, Repaired, UpkeepError, Verified
     from odvs.pins.pin import Pinned
@@ -36,9 +38,11 @@ if TYPE_CHECKING:
     from odvs.provenance import Benchmark
     from odvs.remotes.results import BranchState, Remote, Transfer
     from odvs.sql.result import QueryResult
+    from odvs.sql.statements.commit import StatementResult
     from odvs.store import Store, open
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
+    from odvs.versions.changes.api import ChangePage, Changes, ChangesExported
     from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
     from odvs.versions.log import Info, LogEntry
@@ -53,8 +57,12 @@ __all__ = [
     "Benchmark",
     "Blame",
     "BranchState",
+    "ChangePage",
+    "Changes",
+    "ChangesExported",
     "CheckedOut",
     "Collected",
+    "ColumnDrift",
     "CommitOutcomeUnknownError",
     "CommitResult",
     "Committed",
@@ -76,6 +84,7 @@ __all__ = [
     "OdvsError",
     "Pinned",
     "QueryResult",
+    "ReadOnlyError",
     "Ref",
     "RegisteredDataset",
     "RegistryClient",
@@ -83,6 +92,7 @@ __all__ = [
     "Remote",
     "Repaired",
     "RetirementWarning",
+    "StatementResult",
     "StorageError",
     "Store",
     "Synced",
@@ -99,6 +109,7 @@ _LOADED_ON_USE = {
     "odvs.commit.results": ["CommitResult"],
     "odvs.contracts.results": ["ContractError"],
     "odvs.dataset": ["Dataset"],
+    "odvs.drift.results": ["ColumnDrift"],
     "odvs.lineage.history": ["LineageSent"],
     "odvs.maintenance.results": ["Collected", "Compacted", "Repaired", "UpkeepError", "Verified"],
     "odvs.pins.pin": ["Pinned"],
@@ -106,9 +117,11 @@ _LOADED_ON_USE = {
     "odvs.provenance": ["Benchmark"],
     "odvs.remotes.results": ["BranchState", "Remote", "Transfer"],
     "odvs.sql.result": ["QueryResult"],
+    "odvs.sql.statements.commit": ["StatementResult"],
     "odvs.store": ["Store", "open"],
     "odvs.versions.blame.api": ["KeyBlame"],
     "odvs.versions.blame.results": ["Blame"],
+    "odvs.versions.changes.api": ["ChangePage", "Changes", "ChangesExported"],
     "odvs.versions.diff.result": ["Diff"],
     "odvs.versions.export": ["Exported"],
     "odvs.versions.results": ["MergeResult"],

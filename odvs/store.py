@@ -36,9 +36,11 @@ if TYPE_CHECKING:
     from odvs.provenance import Benchmark
     from odvs.remotes.results import PullOptions, Remote, Transfer
     from odvs.sql.result import QueryResult
+    from odvs.sql.statements.commit import StatementResult
     from odvs.tables import Tables
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
+    from odvs.versions.changes.api import Changes
     from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
     from odvs.versions.log import Info, LogEntry
@@ -211,12 +213,35 @@ class Store:
         placeholders, which are written `$name`, or `:name` on Spark. The result stays on the
         commits that the revisions name now, but keeps no rows: each use runs the query again.
 
-        On Spark it may be a script, in which each statement that changes a dataset is a commit.
+        On DuckDB it only reads, and raises ReadOnlyError for a statement that `execute` takes. On
+        Spark it may be a script, in which each statement that changes a dataset is a commit.
         """
         from odvs.sql.run import run_sql
 
         result = run_sql(self._backend, query, parameters or {}, engine, self._lock)
         return result.seen_by(self._backend.read_log)
+
+    @storage_errors()
+    def execute(
+        self,
+        statement: str,
+        *,
+        parameters: Mapping[str, object] | None = None,
+        branch: str | None = None,
+        **options: Unpack[TransactionOptions],
+    ) -> StatementResult:
+        """Change a dataset's rows with UPDATE, DELETE, INSERT or MERGE, in DuckDB's SQL.
+
+        Several statements on one dataset are one commit. They may read any revision, and change
+        `branch` or the one named, as in `"orders@fixes"`. If the branch moves meanwhile, they are
+        evaluated again. The result of a `dry_run` has the `diff`.
+
+        Raises InputError if a value does not fit its column exactly, and RejectedError if the rows
+        break the key, the contract or a constraint.
+        """
+        from odvs.sql.statements.api import execute
+
+        return execute(self._backend, statement, parameters or {}, branch, self._lock, options)
 
     def spark(self) -> SparkSession:
         """Return a Spark session whose tables are this store's datasets, starting Spark if need be.
@@ -290,23 +315,41 @@ class Store:
         key: Sequence[str] | None = None,
         output: Location | None = None,
         engine: str | None = None,
+        stats: bool = False,
     ) -> Diff:
         """Compare two revisions or files, and return the rows, cells and columns that differ.
 
         Rows are paired by `key`, or else by the dataset's key, and their order is ignored. With no
         key at all, an edited row counts as one removed and one added. `output` is a file in which
         to save the difference as a patch, for `apply`. `engine` is `"local"` or `"spark"`.
+        With `stats`, the result's `stats` says how each column has drifted.
+
+        Given only `"DATASET@A...B"`, it compares B with the merge base of A and B.
 
         Given only a working copy, it shows that file's edits since the checkout. Given nothing, it
         takes the only working copy, or the only one with edits.
         """
+        from odvs.versions.diff.compare import diff, diff_range
+        from odvs.versions.diff.operands import is_range
+
+        if new is None and is_range(old):
+            return diff_range(self._backend, old, key, output, engine, stats)
         if old is None or new is None:
             from odvs.versions.working_copy.status import diff_edits
 
-            return diff_edits(self._backend, old or new, key, output)
-        from odvs.versions.diff.compare import diff
+            return diff_edits(self._backend, old or new, key, output, stats)
+        return diff(self._backend, old, new, key, output, engine, stats)
 
-        return diff(self._backend, old, new, key, output, engine)
+    @storage_errors()
+    def changes(self, old: str | None, new: str, *, net: bool = False) -> Changes:
+        """Open the feed of the rows that were inserted, deleted and updated from `old` to `new`.
+
+        It goes commit by commit, or with `net` gives only the outcome. `old=None` starts from no
+        rows. To follow a dataset, start each feed at the `snapshot_id` of the one before.
+        """
+        from odvs.versions.changes.api import changes
+
+        return changes(self._backend, old, new, net)
 
     @storage_errors()
     def apply(
@@ -728,19 +771,20 @@ class Store:
         branch: str | None = None,
         skip: Sequence[str] = (),
         delete: Sequence[str] = (),
+        allow_large_change: bool = False,
     ) -> Transfer:
         """Upload a dataset's branches, versions and pinned snapshots to a remote that lacks them.
 
         With `branch`, it sends only that branch and the versions on it. `delete` lists branches or
         versions that you have deleted here, to delete there too. `remote` and `skip` are as for
-        `fetch`.
+        `fetch`. `allow_large_change` accepts commits that exceed the bounds of the contract there.
 
         If a branch has diverged from the remote's, it pushes nothing and raises RejectedError. Pull
         first, and then push again.
         """
         from odvs.remotes.push import push
 
-        return push(self._backend, dataset, remote, branch, skip, delete)
+        return push(self._backend, dataset, remote, branch, skip, delete, allow_large_change)
 
     @storage_errors()
     def repair(self) -> Repaired:

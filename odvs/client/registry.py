@@ -1,7 +1,7 @@
 """`RegistryClient`, which has a method for each of the main routes of the REST API."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import quote
 from uuid import UUID
@@ -166,17 +166,45 @@ class RegistryClient:
         new: str = "HEAD",
         *,
         key: Labels = None,
+        merge_base: bool = False,
+        stats: bool = False,
         limit: int = 100,
         offset: int = 0,
     ) -> dict[str, Any]:
         """Compare two revisions of a dataset.
 
         The result has the counts, and one page of `added_rows`, `removed_rows` and changed `cells`.
+        With `merge_base`, `new` is compared with the merge base of the two. `stats` adds each
+        column's drift.
         """
         path = f"{_dataset_path(dataset)}/diff"
+        asked: dict[str, Any] = {"key": key, "merge_base": merge_base, "stats": stats}
         return dict(
-            self._request("GET", path, old=old, new=new, key=key, limit=limit, offset=offset)
+            self._request("GET", path, old=old, new=new, limit=limit, offset=offset, **asked)
         )
+
+    def changes(
+        self,
+        dataset: Reference,
+        old: str | int | None,
+        new: str | int = "HEAD",
+        *,
+        net: bool = False,
+        limit: int = _PAGE_SIZE,
+    ) -> Iterator[dict[str, Any]]:
+        """Yield the pages of the change feed from `old`, or with None from no rows, to `new`.
+
+        Each has at most `limit` `rows`. There is always one, whose `snapshot_id` is the `old` of
+        the next call.
+        """
+        path = f"{_dataset_path(dataset)}/changes"
+        query: dict[str, Any] = {"old": old, "new": new, "net": net}
+        while True:
+            page = dict(self._request("GET", path, limit=limit, **query))
+            query = {"page": page["next"]}
+            yield page
+            if query["page"] is None:
+                return
 
     def _fetch_pages(
         self, path: str, field: str, limit: int | None, offset: int, **query: Any

@@ -39,6 +39,8 @@ CommitCheck = Callable[[CommitResult], None]
 STEPS = (transform, dedup, validate, benchmark)
 _LAYOUT_RULES = ("partition_columns", "sort_columns")
 _CONTENT_RULES = ("key", "contract", "metadata", *_LAYOUT_RULES)
+# If these were not remembered, the next delivery's deletes would be stored as rows.
+_FEED_RULES = ("delete_when", "ignore_columns")
 
 
 def prepare(job: Job, lineage: Run | None = None) -> Batch:
@@ -65,6 +67,7 @@ def transaction_for(job: Job, action: str | None = None, lineage: Run | None = N
         message=request.message,
         author=request.author,
         dry_run=request.dry_run,
+        allow_large_change=request.allow_large_change,
     )
     return Transaction(
         job.backend,
@@ -164,9 +167,7 @@ def _commit_on_head(
     """Commit a validated batch. Returns None for a delivery of a series that needs a new name."""
     request, head, rules = job.request, job.head, batch.rules
     transaction.version = request.version
-    transaction.begin(
-        head, request.branch, moves_branch=not (job.target.behind or job.version_taken)
-    )
+    transaction.begin(head, request.branch, moves_branch=job.moves_branch)
     candidate = candidate_for(job, batch)
     result = _describe(job, batch, candidate, transaction)
     if _same_content(job, batch, candidate):
@@ -199,6 +200,7 @@ def _commit_on_head(
             delivery=job.asked.version if job.asked.series else None,
             awaited=job.target.awaited,
         ),
+        candidate.tombstones,
     )
     return transaction.commit(result, content)
 
@@ -232,7 +234,7 @@ def _check_size(job: Job, candidate: Candidate, result: CommitResult) -> None:
     """
     request = job.request
     # A later delivery of a series says nothing about the size of an earlier one.
-    if request.allow_shrink or request.incremental or result.is_query_result or job.target.on_later:
+    if request.may_shrink or request.incremental or result.is_query_result or job.target.on_later:
         return
     advice = "Check that the source is whole. To add its rows instead, pass --incremental."
     after = result.rows_kept if request.window else candidate.rows
@@ -249,6 +251,8 @@ def _same_content(job: Job, batch: Batch, candidate: Candidate) -> bool:
     rules: Sequence[str] = (
         _LAYOUT_RULES if job.version_taken and job.request.series else _CONTENT_RULES
     )
+    if not job.version_taken:
+        rules = (*rules, *_FEED_RULES)
     changes, metadata = candidate.evolution.changes, parent.snapshot.commit_metadata
     if job.version_taken and metadata and metadata.format == 1:
         # That format kept no logical types, so the same delivery again seems to add them.
@@ -256,7 +260,9 @@ def _same_content(job: Job, batch: Batch, candidate: Candidate) -> bool:
         changes = [change for change in changes if change.change != "annotated"]
     if any(getattr(batch.rules, name) != getattr(head.rules, name) for name in rules):
         return False
-    return (candidate.same_rows and not changes) or _repeats_append(job, batch)
+    return (candidate.same_rows and not changes and not candidate.tombstones) or _repeats_append(
+        job, batch
+    )
 
 
 def _repeats_append(job: Job, batch: Batch) -> bool:

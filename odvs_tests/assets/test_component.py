@@ -164,7 +164,11 @@ def test_dg_checks_and_lists_the_project(project, shop):
         output, errors = process.communicate()
         assert process.returncode == 0, output + errors
 
-    assets = {asset["asset_key"]: asset for asset in json.loads(output)["assets"]}
+    # An older dg has shorter names for the fields.
+    renamed = {"key": "asset_key", "deps": "dependency_keys", "group": "group_name"}
+    listed = json.loads(output)["assets"]
+    listed = [{renamed.get(name, name): value for name, value in a.items()} for a in listed]
+    assets = {asset["asset_key"]: asset for asset in listed}
     assert set(assets) == {
         "crm/customers",
         "orders",

@@ -115,6 +115,9 @@ class StandIn(BaseHTTPRequestHandler):
             self.send({"error": "Invalid credentials"}, 401)
         elif self.path == "/api/repos/create":
             hub.created = json.loads(body)
+            # An older huggingface_hub says it in the API's other way.
+            if "private" in hub.created:
+                hub.created["visibility"] = "private" if hub.created["private"] else "public"
             self.send({"url": f"{hub.url}/datasets/team/sales"})
         elif "/preupload/" in self.path:
             paths = [file["path"] for file in json.loads(body)["files"]]

@@ -107,6 +107,16 @@ def test_a_running_server_rebuilds_a_deleted_registry(api, orders, store):
     assert (store.settings.home / "registry").is_dir()
 
 
+def test_a_diff_may_start_from_the_merge_base_and_give_stats(api, store):
+    for values, branch in (("aabb", "main"), ("aabc", "fix"), ("zabb", "main")):
+        table = pa.table({"id": range(4), "v": list(values)})
+        store.dataset("t").commit(table, key=["id"], branch=branch, force=True)
+    path = "/datasets/t/diff?old=main&new=fix"
+    plain, found = ok(api.get(path)), ok(api.get(f"{path}&merge_base=true&stats=true"))
+    assert (plain["changed"], plain["stats"], found["changed"]) == (2, None, 1)
+    assert found["stats"][1]["distance"] == 0.25
+
+
 def test_versions_rows_and_diffs_are_paged(api, orders):
     def get(path):
         return ok(api.get(f"/datasets/Orders/{path}"))
@@ -220,7 +230,7 @@ def test_a_pipeline_from_preview_to_deletion(api, orders, store):
     assert [pipeline["name"] for pipeline in ok(api.get("/pipelines"))] == ["B"]
 
 
-def test_a_pipeline_names_no_file_and_no_code(api, orders, write):
+def test_a_pipeline_names_no_file_and_no_code(api, orders, store, write):
     secret, contract = write("secret.csv", "a\nhunter2\n"), write("contract.yaml", "columns: {}")
     document = write("pipeline.yaml", str(TOTALS))
 
@@ -232,6 +242,7 @@ def test_a_pipeline_names_no_file_and_no_code(api, orders, write):
         TOTALS | {"publishes": {"dataset": "totals", "contract": str(contract)}},
         step(parameters={"sql": f"SELECT * FROM read_csv('{secret}')"}),
         step(parameters={"sql": f"SELECT * FROM '{secret}'"}),
+        step(parameters={"sql": "DELETE FROM orders"}),
         step(application="json:loads"),
     ]:
         for route in ("/pipelines", "/pipeline-previews"):
@@ -239,6 +250,7 @@ def test_a_pipeline_names_no_file_and_no_code(api, orders, write):
             assert refused.status_code in (404, 422), (route, definition)
             assert "hunter2" not in refused.text
     assert ok(api.get("/pipelines")) == []
+    assert all(commit.action != "sql" for commit in store.log("orders"))
 
 
 def test_metrics_count_what_other_stores_did(api, orders, store, monkeypatch):

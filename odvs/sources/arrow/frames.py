@@ -20,6 +20,7 @@ from odvs.names import listed, quoted
 from odvs.sources.arrow.hugging_face import from_dataset
 from odvs.sources.arrow.records import from_records, json_text
 
+_TAGGED_TIMES = ("datetime64", "period")
 _CONVERT_REMEDY = "Convert it first, for example to text."
 _JSON_SCALAR_TYPES = {pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string()}
 # Nothing tells how long a relation's rows are, so few are fetched at a time.
@@ -218,6 +219,12 @@ def _to_arrow(name: Any, values: Any, known: pa.DataType | None) -> pa.Array | p
     of_objects = values.dtype == object
     if of_objects and known == JSON and (array := _as_json(values)) is not None:
         return array
+    if values.dtype == "category" and values.dtype.categories.dtype.name.startswith(_TAGGED_TIMES):
+        # An older Arrow converts the categories as a NumPy array, which has no zone or period.
+        codes, kind = values.array.codes, values.dtype
+        return pa.DictionaryArray.from_arrays(
+            codes, pa.array(kind.categories.array), mask=codes < 0, ordered=kind.ordered
+        )
     if of_objects and _all_uuids(values):
         # Arrow knows these objects only from release 24 on.
         pairs = zip(values, values.isna(), strict=True)

@@ -14,8 +14,13 @@ from odvs.ingest_options import DatasetRules, ReadRules
 FORMAT = 2
 # The action of a commit that changes only files.
 COMPACT = "compact"
+# The action of a commit that an UPDATE, DELETE, INSERT or MERGE made.
+STATEMENT = "sql"
+# The action of a commit that only records that the large changes before it are meant.
+ACCEPT = "accept"
 # The actions that neither add nor remove a row.
-KEEPING_ROWS = (COMPACT, "alter")
+KEEPING_ROWS = (COMPACT, ACCEPT, "alter")
+TOMBSTONES_SUFFIX = "-tombstones.parquet"
 
 
 class _FrozenModel(BaseModel):
@@ -56,6 +61,18 @@ class OrderLayer(_FrozenModel):
     weight: int
 
 
+class TombstoneFile(_FrozenModel):
+    """A reference to one file of a version's tombstones, which commit/tombstones.py reads."""
+
+    path: str
+    sha256: str
+    rows: int
+    # The names that the file's columns have in this commit. The last is the newest-by column.
+    columns: tuple[str, ...]
+    # The type and the greatest value of that column, if its values are counts of something.
+    latest: tuple[str, int] | None = None
+
+
 class CommitMetadata(_FrozenModel):
     """The JSON file of one commit: its columns, configuration, row order and provenance.
 
@@ -70,11 +87,17 @@ class CommitMetadata(_FrozenModel):
     spec_id: int
     sort_order_id: int
     order: tuple[OrderLayer, ...]
+    tombstones: tuple[TombstoneFile, ...] = ()
     # The SHA-256 of each file that this commit wrote.
     files: dict[str, str]
     # This stays plain JSON, so that reading rows never depends on its model, which is in
     # odvs/provenance.py.
     provenance: dict[str, Any]
+
+    @property
+    def sidecars(self) -> tuple[OrderLayer | TombstoneFile, ...]:
+        """The other files of ODVS's own that the commit needs: order layers and tombstones."""
+        return *self.order, *self.tombstones
 
 
 class SnapshotSummary(_FrozenModel):
@@ -93,10 +116,12 @@ class SnapshotSummary(_FrozenModel):
     # The only window whose rows the commit could change, and the delivery that it stores.
     window: str | None = None
     delivery: str | None = None
-    # merge, revert, restore, undo, redo, apply or compact; None for rows that were delivered.
+    # merge, revert, restore, undo, redo, apply, sql or compact; None for rows that were delivered.
     action: str | None = None
     # A merge's second parent, the commit that a revert undoes, or the one that is restored.
     other: int | None = None
+    # True if it exceeds a bound of the contract, and its author allowed that.
+    large_change: bool | None = None
     schema_version: str
     rows: int
     added: int
