@@ -103,7 +103,11 @@ class StandIn(BaseHTTPRequestHandler):
     """The routes of the Hub that one commit needs, with Parquet files through Git LFS."""
 
     def do_GET(self):
-        self.send([{"type": "file", "path": p, "size": 1, "oid": "0"} for p in self.server.files])
+        if "/tree/" not in self.path:
+            return self.send({"id": "team/sales"})
+        return self.send(
+            [{"type": "file", "path": p, "size": 1, "oid": "0"} for p in self.server.files]
+        )
 
     def do_PUT(self):
         self.server.large[self.path[1:]] = self.body()
