@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -112,7 +112,8 @@ def _flag_parameter(option: Option, mark_remembered: bool) -> inspect.Parameter:
     kind: Any = bool if option.kind is bool else str
     if option.choices:
         # Typer takes a Literal only from 0.19 on, and dg 1.12 needs an older one.
-        kind = StrEnum(option.name, {f"choice_{at}": c for at, c in enumerate(option.choices)})
+        members = {f"choice_{at}": choice for at, choice in enumerate(option.choices)}
+        kind = cast(Any, StrEnum)(option.name, members)
     declared = typer.Option(
         *filter(None, [option.short_flag]),
         f"{option.flag}/{option.opposite}" if option.opposite else option.flag,

@@ -96,7 +96,12 @@ def test_every_form_of_statement_gives_what_duckdb_gives(store):
         "TRUNCATE TABLE stock",
         "INSERT INTO stock FROM news",
     ]:
-        plain.execute(statement)
+        # DuckDB 1 itself would find a bare `n` ambiguous where no row is matched.
+        plain.execute(
+            statement.replace("(FROM news) ON", "(FROM news) s ON")
+            .replace("AND n > 1 AND n < 3", "AND s.n > 1 AND s.n < 3")
+            .replace("VALUES (n, 1, 1)", "VALUES (s.n, 1, 1)")
+        )
         store.execute(statement)
         wanted = plain.sql("FROM stock").to_arrow_table()
         assert in_any_order(store.read("stock").to_arrow()) == in_any_order(wanted), statement

@@ -280,7 +280,11 @@ class SnapshotTable(ds.Dataset):
 
     def plain_columns(self) -> set[str]:
         """Name the columns whose values Arrow and every DuckDB compare alike."""
-        return {name for name, column in self._columns.items() if column.type in _PLAIN_TYPES}
+        return {
+            name
+            for name, column in self._columns.items()
+            if column.type in _PLAIN_TYPES and self._types[name] in _PLAIN_TYPES
+        }
 
     @cached_property
     def _reader(self) -> SnapshotReader:
