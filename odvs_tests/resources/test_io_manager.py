@@ -468,3 +468,35 @@ def test_a_notebook_loads_an_asset_without_a_run(run, tmp_path):
 
     assert frame["region"].to_list() == ["us"]
     assert odvs.open().datasets() == []
+
+
+@pytest.mark.parametrize("key", [None, ["day", "item"]])
+def test_a_partition_that_main_and_a_branch_both_made_is_never_counted_twice(run, store, key):
+    def make(day, item, branch=None):
+        frame = pd.DataFrame({"day": [at(day)], "item": [item]})
+        metadata = {"partition_expr": "day", "key": key}
+        asset = returning([frame], partitions_def=DAYS, metadata=metadata)
+        run([asset], f"2024-03-0{day}", branch=branch)
+
+    for step in [(1, "a"), (1, "A", "try"), (2, "b"), (3, "c"), (2, "B", "try"), (4, "D", "try")]:
+        make(*step)
+
+    with pytest.raises(odvs.ConflictError, match="partition from 2024-03-02") as refused:
+        store.merge("t@try")
+
+    [conflict] = refused.value.conflicts["conflict"].to_pylist()
+    for answer, items in [("ours", "ADbc"), ("theirs", "ABDc"), ("both", "ABDbc")]:
+        store.branch("t", answer)
+        store.merge("t@try", into=answer, resolutions={conflict: answer})
+        assert sorted(column(store, f"t@{answer}", "item")) == list(items)
+
+
+def test_a_merge_takes_one_whole_result_of_an_asset_that_both_sides_made(run, store):
+    for values, branch in [([1, 2], None), ([1, 2, 30], "try"), ([1, 3], None)]:
+        run([returning([pd.DataFrame({"n": values})])], branch=branch)
+
+    with pytest.raises(odvs.ConflictError, match="partition of all rows"):
+        store.merge("t@try")
+    store.merge("t@try", prefer="theirs")
+
+    assert sorted(column(store, "t", "n")) == [1, 2, 30]

@@ -36,6 +36,7 @@ _ANSWERS = {
     "new row": (Take.BASE, *_EITHER, Take.NULL, Take.VALUE),
     "removed row": (Take.BASE, *_EITHER),
     "row": (Take.BASE, *_EITHER, Take.BOTH),
+    "partition": (*_EITHER, Take.BOTH),
     "renamed column": (*_EITHER, Take.RENAME),
 }
 

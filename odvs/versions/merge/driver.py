@@ -16,6 +16,7 @@ from odvs.names import counted, quoted
 from odvs.storage.metadata.head import Head
 from odvs.versions.merge.conflict_sheet import Resolutions, read_answers, write_sheet
 from odvs.versions.merge.conflicts import ConflictResolver, Take
+from odvs.versions.merge.recomputed import Recomputed
 from odvs.versions.merge.renames import StatedRenames
 from odvs.versions.merge.sides import MergeSide, MergeSides
 from odvs.versions.merge.three_way import MergedTable, ThreeWayMerge
@@ -24,6 +25,8 @@ _SHOWN = 5
 _HINTS = {
     "row": "Without a key, an edited row is known only by its likeness or its place. If some "
     "columns identify a row, pass them as in odvs merge --key a,b, to merge cell by cell.",
+    "partition": "Both sides computed that partition, so keeping the rows of both could count "
+    "them twice. The side that you choose gives it all its rows.",
     "renamed column": "That column was only inferred to be renamed, from its equal values. If it "
     "was, give the resolution rename, and the other side's values follow it.",
 }
@@ -62,11 +65,12 @@ class MergeDriver:
 
         If a conflict stays open, it writes the sheet that was asked for and raises ConflictError.
         """
+        other = transaction.table.snapshots.get(transaction.other or 0, transaction.tip)
         if renames is None:
-            other = transaction.table.snapshots.get(transaction.other or 0, transaction.tip)
             renames = StatedRenames([transaction.head, Head.at(other)])
         resolver = ConflictResolver(self._answers, self._prefer)
-        three_way = ThreeWayMerge(sides, resolver, renames, transaction.workspace, self.key)
+        workspace, recomputed = transaction.workspace, Recomputed.between(transaction.tip, other)
+        three_way = ThreeWayMerge(sides, resolver, renames, workspace, self.key, recomputed)
         conflicts = resolver.conflicts
         if conflicts["resolution"].null_count:
             raise self._conflict_error(conflicts, transaction.table.name)

@@ -36,6 +36,7 @@ from odvs.versions.merge.columns import (
 )
 from odvs.versions.merge.conflicts import NO_COLUMN, ConflictResolver, Take
 from odvs.versions.merge.keyless import find_edited_rows
+from odvs.versions.merge.recomputed import Recomputed
 from odvs.versions.merge.renames import StatedRenames
 from odvs.versions.merge.sides import MergeSide, MergeSides, side_by_side
 
@@ -92,6 +93,7 @@ class ThreeWayMerge:
         renames: StatedRenames,
         workspace: Workspace,
         key: Sequence[str] = (),
+        recomputed: Recomputed | None = None,
     ) -> None:
         self._sides, self._resolver, self._workspace = sides, resolver, workspace
         three = sides.base, sides.ours, sides.theirs
@@ -118,6 +120,8 @@ class ThreeWayMerge:
         self._kept = self._choose_rows([c for c in self._cells if None not in c.match.sides])
         if not rows.key and rows.identity:
             self._settle_keyless_edits()
+        for name, contested in recomputed.contested(three, rows) if recomputed else ():
+            self._settle_partition(name, contested)
         newer = {c.origin for match, c in merged.items() if self._parted and match.base is None}
         for match, cells in zip(merged, self._cells, strict=True):
             for side in (OURS, THEIRS):
@@ -312,6 +316,23 @@ class ThreeWayMerge:
         self._kept[back := old[take == BASE]] = True
         for cells in self._cells:
             cells.take[back] = BASE
+
+    def _settle_partition(self, name: str, contested: Indices) -> None:
+        """Record a conflict for a partition that both sides computed. A side wins all its rows."""
+        has = self._rows.has[:, contested]
+        ours, theirs = (
+            f"{counted(int((has[side] & (has.sum(axis=0) == 1)).sum()), 'new row')} of its own"
+            for side in (OURS, THEIRS)
+        )
+        take = self._resolver.settle_one("partition", key=name, ours=ours, theirs=theirs)
+        if take == Take.BOTH:
+            return
+        self._kept[contested] = has[take]
+        won = contested[has[take]]
+        for cells in self._cells:
+            if cells.match.sides[take] is not None:
+                # A value that the user typed for a cell stands.
+                cells.take[won[cells.take[won] < Take.NULL]] = take
 
     def _reshaped(self, rows: Rows) -> Rows:
         """Convert rows of the head to the result's columns and types."""
