@@ -49,13 +49,14 @@ class AssetOutput:
         self._defined = metadata_of(op, self._asset, context.definition_metadata)
         self._dataset = dataset_of(self._asset, self._defined)
         self._keys = context.asset_partition_keys if context.has_asset_partitions else []
+        self._is_partitioned = bool(spec and spec.partitions_def)
         self._parents = {dep.asset_key for dep in spec.deps} if spec else set()
 
     def commit(self, frame: Any) -> dg.DagsterEvent | None:
         """Commit the frame and describe the commit. Returns the event of the contract's verdict."""
         context, op = self._context, self._op
         self._refuse_shared_dataset()
-        window = self._slice(self._keys) if context.has_asset_partitions else None
+        window = self._replaced_rows()
         if (frame := self._in_stored_types(frame, window)) is None:
             context.log.warning("The frame has no rows and no columns, so no dataset is made yet.")
             return None
@@ -97,6 +98,18 @@ class AssetOutput:
         self._describe(result, window, reads)
         if op and result.validation and not is_planned(op, dg.AssetCheckKey(self._asset, CONTRACT)):
             return report_check(op, self._asset, contract_result(result.validation.to_dict()))
+        return None
+
+    def _replaced_rows(self) -> Slice | None:
+        """Make the slice that the frame replaces, or return None if it replaces all rows."""
+        if self._context.has_asset_partitions:
+            return self._slice(self._keys)
+        if self._is_partitioned:
+            raise odvs.InputError(
+                f"Asset {quoted(self._asset.to_user_string())} is partitioned, and this run has no "
+                "partition, so its frame would replace them all.",
+                "Give the run a partition key, or a range.",
+            )
         return None
 
     def _slice(self, keys: Sequence[str]) -> Slice:

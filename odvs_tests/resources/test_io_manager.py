@@ -500,3 +500,12 @@ def test_a_merge_takes_one_whole_result_of_an_asset_that_both_sides_made(run, st
     store.merge("t@try", prefer="theirs")
 
     assert sorted(column(store, "t", "n")) == [1, 2, 30]
+
+
+def test_a_run_without_a_partition_does_not_replace_them_all(run, store):
+    frames = [pd.DataFrame({"region": [region]}) for region in ("eu", "us")]
+    asset = returning(frames, partitions_def=REGIONS, metadata={"partition_expr": "region"})
+    run([asset], "eu")
+
+    assert "this run has no partition" in failure(run([asset], succeeds=False))
+    assert column(store, "t", "region") == ["eu"]
