@@ -20,7 +20,7 @@ from odvs.ingest.slices import Scope, Slice, Values, parse_scope, window_in
 from odvs.ingest.window import Window
 from odvs.ingest.window_rules import KeyElsewhereError
 from odvs.lineage import orchestrated as lineage
-from odvs.names import namesake_error, quoted, refers_to, suggestion, table_name
+from odvs.names import listed, namesake_error, quoted, refers_to, suggestion, table_name
 from odvs.pipelines.graph import (
     DependencyGraph,
     Publisher,
@@ -83,6 +83,7 @@ __all__ = [
     "lineage",
     "lineage_run",
     "list_files",
+    "listed",
     "loads",
     "namesake_error",
     "parse_scope",

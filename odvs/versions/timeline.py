@@ -146,6 +146,14 @@ class Timeline:
         """Return the newest version that a delivery has made, if it has made one."""
         return series.revisions(self._table, delivery)[0]
 
+    def has_columns_of(self, snapshot: int, window: Scope) -> bool:
+        """Tell whether a snapshot has the columns by which a window or slice chooses its rows."""
+        try:
+            bound_in(self._table.snapshots[snapshot], window)
+        except InputError:
+            return False
+        return True
+
     def sample(
         self, snapshot: int, window: Scope | None, count: int
     ) -> tuple[int, list[dict[str, str | None]]]:

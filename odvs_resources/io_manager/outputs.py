@@ -12,6 +12,7 @@ from odvs.orchestration import (
     NotATableError,
     Slice,
     commit_to_branch,
+    listed,
     parse_scope,
     quoted,
     table_name,
@@ -103,7 +104,8 @@ class AssetOutput:
     def _replaced_rows(self) -> Slice | None:
         """Make the slice that the frame replaces, or return None if it replaces all rows."""
         if self._context.has_asset_partitions:
-            return self._slice(self._keys)
+            self._refuse_rows_without_partition(window := self._slice(self._keys))
+            return window
         if self._is_partitioned:
             raise odvs.InputError(
                 f"Asset {quoted(self._asset.to_user_string())} is partitioned, and this run has no "
@@ -111,6 +113,19 @@ class AssetOutput:
                 "Give the run a partition key, or a range.",
             )
         return None
+
+    def _refuse_rows_without_partition(self, window: Slice) -> None:
+        """Refuse a dataset whose rows lack the partition's column, since no run replaces them."""
+        if (history := timeline(self._store, self._dataset)) is None:
+            return
+        head = history.branches[branch_to_read(history, self._branch)]
+        if history.entry(head).rows and not history.has_columns_of(head, window):
+            raise odvs.RejectedError(
+                f"The rows of {quoted(self._dataset)} were stored without "
+                f"{listed(window.columns)}, so they would stay beside those of the partitions.",
+                "Materialize the asset once more as it was defined before, with that column added "
+                f"or with no rows. Or give it another {DATASET_NAME}.",
+            )
 
     def _slice(self, keys: Sequence[str]) -> Slice:
         """Make the slice of the dataset that these partitions of the asset stand for."""

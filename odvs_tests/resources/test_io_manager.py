@@ -509,3 +509,17 @@ def test_a_run_without_a_partition_does_not_replace_them_all(run, store):
 
     assert "this run has no partition" in failure(run([asset], succeeds=False))
     assert column(store, "t", "region") == ["eu"]
+
+
+def test_an_asset_that_becomes_partitioned_keeps_no_rows_from_before(run, store):
+    def partitioned():
+        frames = [pd.DataFrame({"n": [2], "region": ["eu"]})]
+        return returning(frames, partitions_def=REGIONS, metadata={"partition_expr": "region"})
+
+    run([returning([pd.DataFrame({"n": [1]})])])
+    assert 'stored without "region"' in failure(run([partitioned()], "eu", succeeds=False))
+
+    run([returning([pd.DataFrame({"n": [1], "region": ["eu"]})])])
+    run([partitioned()], "eu")
+
+    assert column(store, "t", "n") == [2]
