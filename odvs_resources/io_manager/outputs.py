@@ -58,6 +58,7 @@ class AssetOutput:
         context, op = self._context, self._op
         self._refuse_shared_dataset()
         window = self._replaced_rows()
+        frame = frame if window is None else _without_guessed_floats(frame)
         if (frame := self._in_stored_types(frame, window)) is None:
             context.log.warning("The frame has no rows and no columns, so no dataset is made yet.")
             return None
@@ -210,3 +211,16 @@ class AssetOutput:
         """Leave out of ODVS's metadata what is empty, and what the asset has reported itself."""
         own = self._context.output_metadata
         return {name: v for name, v in metadata.items() if v is not None and name not in own}
+
+
+def _without_guessed_floats(frame: Any) -> Any:
+    """Take the type from a pandas frame's float columns that have no value.
+
+    pandas makes any empty column a float, which must not decide the type for other partitions.
+    """
+    import pandas
+
+    if not isinstance(frame, pandas.DataFrame):
+        return frame
+    empty = (name for name, own in frame.items() if own.dtype == "float64" and own.isna().all())
+    return frame.astype(dict.fromkeys(empty, object))

@@ -523,3 +523,15 @@ def test_an_asset_that_becomes_partitioned_keeps_no_rows_from_before(run, store)
     run([partitioned()], "eu")
 
     assert column(store, "t", "n") == [2]
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+def test_a_partition_without_values_does_not_decide_a_column_s_type(run, store, rows):
+    first = pd.DataFrame({"region": ["eu"], "note": [float("nan")], "id": [float("nan")]})
+    frames = [first[:rows], pd.DataFrame({"region": ["us"], "note": ["a"], "id": [2**60 + 1]})]
+    asset = returning(frames, partitions_def=REGIONS, metadata={"partition_expr": "region"})
+
+    run([asset], "eu")
+    run([asset], "us")
+
+    assert store.read("t").records(rows, 1) == [{"region": "us", "note": "a", "id": 2**60 + 1}]
