@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from typing import ClassVar
 
 import numpy as np
@@ -21,6 +21,8 @@ from odvs.ingest.window import Window, holds_times
 from odvs.names import listed, quoted
 
 _MAX_DESCRIBED = 3
+# A day on which the clocks go forward is longer than this.
+_UNDER_A_DAY = timedelta(hours=22)
 
 
 @dataclass(frozen=True)
@@ -166,7 +168,15 @@ def _bound(condition: Condition, field: pa.Field) -> Condition:
     if isinstance(condition, Window):
         return condition.bound_to(lambda _: field)
     if condition.period and holds_times(field.type):
-        return Window(field.name, *condition.period)
+        start, end = condition.period
+        if (
+            pa.types.is_date(field.type)
+            and end - start > _UNDER_A_DAY
+            and start.date() < end.date()
+        ):
+            # A day that begins at 06:00 has the date on which it begins.
+            start, end = (datetime.combine(t, time(), t.tzinfo) for t in condition.period)
+        return Window(field.name, start, end)
     return Values(field.name, condition.values)
 
 

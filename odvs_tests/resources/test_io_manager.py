@@ -535,3 +535,16 @@ def test_a_partition_without_values_does_not_decide_a_column_s_type(run, store, 
     run([asset], "us")
 
     assert store.read("t").records(rows, 1) == [{"region": "us", "note": "a", "id": 2**60 + 1}]
+
+
+def test_a_day_with_an_offset_has_the_date_of_its_key(run, store):
+    days = dg.DailyPartitionsDefinition("2024-03-01", "2024-03-05", hour_offset=6)
+    frames = [
+        pd.DataFrame({"day": [date(2024, 3, day)], "n": [n]}) for n, day in enumerate([1, 2, 1])
+    ]
+    asset = returning(frames, partitions_def=days, metadata={"partition_expr": "day"})
+
+    for day in "121":
+        run([asset], f"2024-03-0{day}")
+
+    assert column(store, "t", "n") == [2, 1]
