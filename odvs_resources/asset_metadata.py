@@ -19,6 +19,8 @@ _OPTION_OF_KEY = {name: name for name in (*_SAME_NAME, *_LAYOUT)} | {
     "version_tag": "version",
     "commit_message": "message",
 }
+# A run's other metadata, such as "incremental": True, is the team's own description of it.
+_OF_ONE_RUN = ("version_tag", "commit_message", "allow_breaking", "allow_shrink")
 KEY_OF_FLAG = {OPTIONS[option].flag: key for key, option in _OPTION_OF_KEY.items()}
 
 
@@ -40,7 +42,8 @@ def dataset_of(asset: dg.AssetKey, metadata: Mapping[str, Any] | None = None) ->
     return str(plain(metadata, DATASET_NAME) or "_".join(asset.path))
 
 
-def commit_options(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick out of an asset's metadata the options of its commit."""
+def commit_options(defined: Mapping[str, Any], of_run: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick the options of a commit out of the metadata of its asset and of its output."""
+    metadata = {**defined, **{key: of_run[key] for key in _OF_ONE_RUN if key in of_run}}
     given = {option: plain(metadata, key) for key, option in _OPTION_OF_KEY.items()}
     return {option: value for option, value in given.items() if value is not None}

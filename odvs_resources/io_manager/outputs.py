@@ -67,7 +67,7 @@ class AssetOutput:
             # Code that computes the rows is not cut off as a file can be.
             "allow_shrink": True,
             "message": self._message(),
-            **commit_options({**self._defined, **context.output_metadata}),
+            **commit_options(self._defined, context.output_metadata),
             **({"run_id": op.run.run_id, "run_job": op.run.job_name} if op else {}),
         }
         inputs = [

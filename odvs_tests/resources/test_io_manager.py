@@ -548,3 +548,13 @@ def test_a_day_with_an_offset_has_the_date_of_its_key(run, store):
         run([asset], f"2024-03-0{day}")
 
     assert column(store, "t", "n") == [2, 1]
+
+
+def test_what_a_run_reports_about_itself_is_no_option(run, store):
+    reported = {"incremental": True, "key": "raw/orders.csv"}
+    asset = returning([dg.Output(pa.table({"n": [n]}), metadata=reported) for n in (1, 2)])
+
+    run([asset])
+    run([asset])
+
+    assert column(store, "t", "n") == [2]
