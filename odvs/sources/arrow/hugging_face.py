@@ -1,7 +1,10 @@
 """Reading a `datasets.Dataset` as its user sees it, with its features."""
 
+import re
+import zipfile
 from collections.abc import Iterator, Mapping
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +15,13 @@ from odvs.sources.arrow.records import from_values
 
 # A row may hold an image or a recording, so few are read at a time.
 _BATCH_ROWS = 256
+_IN_ZIP = re.compile(r"zip://(.+)::(.+)")
+_MEDIA = """
+    apng avif bmp gif heic ico j2k jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tga tif tiff webp
+    aac aif aiff au caf flac m4a mp3 oga ogg opus sph wav wma avi m4v mkv mov mp4 mpeg mpg webm
+    pdf dcm nii nii.gz glb ply stl cif mmcif pdb fa fasta fastq fna fq gb gbk
+"""
+_MEDIA_SUFFIXES = tuple(f".{suffix}" for suffix in _MEDIA.split())
 
 
 def from_dataset(dataset: Any, known: Mapping[str, pa.DataType]) -> pa.RecordBatchReader:
@@ -37,32 +47,61 @@ def _schema_of(dataset: Any, names: list[str]) -> pa.Schema:
 
 def _stored(dataset: Any, names: list[str]) -> pa.RecordBatchReader:
     """Stream these columns as the dataset stores them, whatever its format."""
-    from datasets.table import embed_table_storage  # type: ignore[import-untyped]
-
-    schema = _schema_of(dataset, names)
+    schema, features = _schema_of(dataset, names), [dataset.features[name] for name in names]
 
     def batches() -> Iterator[pa.RecordBatch]:
         for table in dataset.with_format("arrow").iter(_BATCH_ROWS):
-            given = table.select(names).cast(schema).combine_chunks()
-            embedded = embed_table_storage(given).combine_chunks()
-            for pair in zip(given.to_batches(), embedded.to_batches(), strict=True):
-                columns = map(_with_content, *(batch.columns for batch in pair))
+            for batch in table.select(names).cast(schema).combine_chunks().to_batches():
+                columns = map(_with_content, batch.columns, features)
                 yield pa.record_batch(list(columns), schema=schema)
 
     return pa.RecordBatchReader.from_batches(schema, batches())
 
 
-def _with_content(given: pa.Array, embedded: pa.Array) -> pa.Array:
-    """Give each image or recording the bytes of its file, and keep its path, which embedding cuts.
+def _with_content(given: pa.Array, feature: Any) -> pa.Array:
+    """Give each image or recording that is only a path the bytes of its file.
 
     With the path alone, a version would change when the file does.
     """
     kind = given.type
-    if not pa.types.is_nested(kind) or given.equals(embedded):
+    if hasattr(feature, "embed_storage"):
+        stored, paths = (values.to_pylist() for values in children(given))
+        pairs = zip(stored, paths, strict=True)
+        content = [_media_file(path) if path and own is None else own for own, path in pairs]
+        return rebuild(given, [pa.array(content, kind[0].type), children(given)[1]], kind)
+    if not _has_media(feature):
         return given
-    if pa.types.is_struct(kind) and kind.names == ["bytes", "path"]:
-        return rebuild(given, [embedded.field("bytes"), given.field("path")], kind)
-    return rebuild(given, list(map(_with_content, children(given), children(embedded))), kind)
+    if isinstance(feature, Mapping):
+        inner = [feature[field.name] for field in kind]
+        return rebuild(given, list(map(_with_content, children(given), inner)), kind)
+    if pa.types.is_fixed_size_list(kind):
+        items = given.values.slice(given.offset * kind.list_size, len(given) * kind.list_size)
+    else:
+        [items] = children(given)
+    return rebuild(given, [_with_content(items, feature.feature)], kind)
+
+
+def _has_media(feature: Any) -> bool:
+    """Tell whether a feature is, or holds, one whose values are files."""
+    if isinstance(feature, Mapping):
+        return any(map(_has_media, feature.values()))
+    return hasattr(feature, "embed_storage") or (
+        hasattr(feature, "feature") and _has_media(feature.feature)
+    )
+
+
+def _media_file(path: str) -> bytes | None:
+    """Read a local media file, which may lie in a ZIP file. Return None for any other path.
+
+    A stranger may have written the dataset's paths, and may name a URL or a file of secrets.
+    """
+    member, local = found.groups() if (found := _IN_ZIP.fullmatch(path)) else (None, path)
+    if "://" in local or not (member or local).lower().endswith(_MEDIA_SUFFIXES):
+        return None
+    if member is None:
+        return Path(local).read_bytes()
+    with zipfile.ZipFile(local) as archive:
+        return archive.read(member)
 
 
 def _transformed(dataset: Any, known: Mapping[str, pa.DataType]) -> pa.Table:

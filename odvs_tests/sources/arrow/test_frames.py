@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 import sys
+import zipfile
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -302,3 +303,19 @@ def test_an_image_that_is_only_a_path_is_stored_with_its_bytes(store, write):
     kinds = datasets.Features({"one": image, "many": datasets.List(image)})
     photos = datasets.Dataset.from_dict({"one": [None, path], "many": [[path], None]}, kinds)
     assert committed(store, photos).to_pydict() == {"one": [None, whole], "many": [[whole], None]}
+
+
+def test_a_dataset_s_paths_open_no_url_and_no_file_but_media(store, write, tmp_path):
+    with zipfile.ZipFile(archive := tmp_path / "photos.zip", "w") as photos:
+        photos.writestr("cat.png", b"pixels")
+    secrets, url = str(write("credentials", b"secret")), "http://127.0.0.1:1/cat.png"
+    paths = [secrets, url, f"zip://cat.png::{url}", f"zip://cat.png::{archive}"]
+    image = datasets.Image(decode=False)
+    kinds = datasets.Features({"inside": {"pair": datasets.List(image, length=2)}})
+    rows = {"inside": [{"pair": paths[:2]}, None, {"pair": paths[2:]}]}
+
+    stored = committed(store, datasets.Dataset.from_dict(rows, kinds))["inside"].to_pylist()
+
+    files = [file for row in stored if row for file in row["pair"]]
+    assert [file["path"] for file in files] == paths
+    assert [file["bytes"] for file in files] == [None, None, None, b"pixels"]
