@@ -67,6 +67,9 @@ class _DoublingGuard(LossGuard):
     may_be_new: bool
 
     def stops(self, result: odvs.CommitResult) -> bool:
+        if (function := result.python_transform) and function.rows_given != function.rows_returned:
+            # After a filter or a sum, nothing tells the rows that stand for old ones.
+            return bool(result.added)
         is_new = self.may_be_new and not result.duplicates and result.rows_read > 1
         return result.added > result.rows_read - self.rows_before and not is_new
 

@@ -158,3 +158,17 @@ def test_only_loading_a_declaration_into_dagster_imports(
     assert run_job(dataset="d", version="v2", source=source, allow_breaking=True).success
 
     assert "team_code" not in sys.modules
+
+
+def test_the_sums_of_a_file_that_has_grown_are_not_added_twice(module, declare, write, tick, store):
+    module("def summed(frame):\n    return frame.groupby('at', as_index=False).n.sum()\n")
+    code = {"python_transform": "team_code:summed", "incremental": True}
+    declare("events", source="in/{date}.csv", partitions=DAILY, **code)
+    write("in/2024-03-01.csv", "at,n\n2024-03-01,1\n2024-03-01,2\n")
+    tick("events_arrivals")
+
+    write("in/2024-03-01.csv", "at,n\n2024-03-01,1\n2024-03-01,2\n2024-03-01,4\n")
+
+    assert tick("events_arrivals") == ["2024-03-01!"]
+    assert "was loaded before" in failure(tick.runs[-1])[1]
+    assert column(store, "events", "n") == [3]
