@@ -36,7 +36,8 @@ def inputs_of(
         headers = _headers(progress)
         groups = [files] if len(files) > MAX_FILES else [[file] for file in files]
         inputs = [_files(group, list(dict.fromkeys(headers.values()))) for group in groups]
-        origins = {name: [(file, header) for file in inputs] for name, header in headers.items()}
+        kept = (name for name in progress.columns if name in headers)
+        origins = {name: [(file, headers[name]) for file in inputs] for name in kept}
     elif progress.source:
         with suppress(InputError):
             inputs = [InputDataset(*identify(progress.source))]
@@ -74,10 +75,13 @@ def _files(files: Sequence[SourceFile], headers: Sequence[str]) -> InputDataset:
 
 def _headers(progress: RunProgress) -> dict[str, str]:
     """Map each column to its header in this run's source. Its label may be an earlier source's."""
+    columns = progress.columns
+    if function := progress.provenance.python_transform:
+        columns = {column.name: column.label for column in function.source_columns}
     done = {step.name: step.details for step in progress.provenance.transforms}
     if (renamed := done.get("snake_case_headers")) is not None:
-        return {name: str(renamed.get(name, name)) for name in progress.columns}
-    return {name: label if label.strip() else name for name, label in progress.columns.items()}
+        return {name: str(renamed.get(name, name)) for name in columns}
+    return {name: label if label.strip() else name for name, label in columns.items()}
 
 
 def _of_query(

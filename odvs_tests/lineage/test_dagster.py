@@ -14,7 +14,17 @@ from odvs_assets.definitions import defs
 from odvs_resources import OdvsIOManager
 from odvs_tests.assets.conftest import DAILY
 from odvs_tests.conftest import ROOT
-from odvs_tests.lineage.collector import error, name, only, runs, states, tags, verdicts, version
+from odvs_tests.lineage.collector import (
+    error,
+    name,
+    only,
+    origins,
+    runs,
+    states,
+    tags,
+    verdicts,
+    version,
+)
 
 DONE, FAILED = ["START", "COMPLETE"], ["START", "FAIL"]
 DAY = {"dagster/partition": "2024-03-01"}
@@ -258,3 +268,18 @@ def test_the_commit_of_a_team_s_own_asset_has_its_inputs_and_the_run_as_parent(c
     assert (name(read), version(read)) == (name(written), str(store.info("a").snapshot_id))
     assert done["run"]["facets"]["parent"]["run"]["runId"] == run.run_id
     assert "sql" not in done["job"]["facets"]
+
+
+def test_a_column_that_a_transform_makes_is_not_said_to_be_in_the_file(
+    collector, declare, write, materialize
+):
+    write("team_lineage.py", "def doubled(f):\n    return f.assign(twice=f.pop('n') * 2)\n")
+    write("in/2024-03-01.csv", "At,N\n2024-03-01,1\n")
+    declare("a", source="in/{date}.csv", partitions=DAILY, python_transform="team_lineage:doubled")
+
+    materialize("a", "2024-03-01")
+
+    done = only(collector.take(), "COMPLETE", A)
+    [file], [made] = done["inputs"], done["outputs"]
+    assert [field["name"] for field in file["facets"]["schema"]["fields"]] == ["At", "N"]
+    assert origins(made) == {"at": [(*name(file), "At")]}
