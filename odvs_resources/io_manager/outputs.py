@@ -29,7 +29,7 @@ from odvs_resources.checks import CONTRACT, contract_result
 from odvs_resources.dagster_private import assets_stored_alike, is_planned, report_check
 from odvs_resources.io_manager.inputs import branch_to_read
 from odvs_resources.io_manager.reads import AssetRead, reads_of, record_read
-from odvs_resources.io_manager.slices import PARTITION_EXPR, slice_of
+from odvs_resources.io_manager.slices import PARTITION_EXPR, keys_of_one_number, slice_of
 from odvs_resources.metadata import describe, describe_partitions
 from odvs_resources.reporting import log_result
 
@@ -105,7 +105,7 @@ class AssetOutput:
     def _replaced_rows(self) -> Slice | None:
         """Make the slice that the frame replaces, or return None if it replaces all rows."""
         if self._context.has_asset_partitions:
-            self._refuse_rows_without_partition(window := self._slice(self._keys))
+            self._refuse_unclear_partitions(window := self._slice(self._keys))
             return window
         if self._is_partitioned:
             raise odvs.InputError(
@@ -115,8 +115,8 @@ class AssetOutput:
             )
         return None
 
-    def _refuse_rows_without_partition(self, window: Slice) -> None:
-        """Refuse a dataset whose rows lack the partition's column, since no run replaces them."""
+    def _refuse_unclear_partitions(self, window: Slice) -> None:
+        """Refuse a dataset whose stored rows do not show which partition they belong to."""
         if (history := timeline(self._store, self._dataset)) is None:
             return
         head = history.branches[branch_to_read(history, self._branch)]
@@ -127,6 +127,20 @@ class AssetOutput:
                 "Materialize the asset once more as it was defined before, with that column added "
                 f"or with no rows. Or give it another {DATASET_NAME}.",
             )
+        if self._op is None:
+            return
+        partitions, columns = (
+            self._context.asset_partitions_def,
+            plain(self._defined, PARTITION_EXPR),
+        )
+        for name, keys in keys_of_one_number(partitions, columns, self._keys, self._op.instance):
+            stored = (c for c in history.info(head).columns if name in (c.name, c.label))
+            if any(column.type != "string" for column in stored):
+                raise odvs.RejectedError(
+                    f"The partitions {listed(keys)} are one number in column {quoted(name)}, so "
+                    "each would replace the rows of the other.",
+                    f"Return the column as text, and give the asset another {DATASET_NAME}.",
+                )
 
     def _slice(self, keys: Sequence[str]) -> Slice:
         """Make the slice of the dataset that these partitions of the asset stand for."""

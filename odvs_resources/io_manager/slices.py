@@ -1,7 +1,11 @@
 """From the partition keys of an asset to the rows of its dataset that they stand for."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
+from typing import Any
 
 import dagster as dg
 
@@ -36,6 +40,27 @@ def slice_of(
     return Slice(
         tuple(tuple(_condition(dimensions[d], columns[d], key[d]) for d in order) for key in split)
     )
+
+
+def keys_of_one_number(
+    partitions: dg.PartitionsDefinition,
+    columns: Any,
+    keys: Sequence[str],
+    instance: dg.DagsterInstance,
+) -> Iterator[tuple[str, list[str]]]:
+    """Find keys, such as 7 and 007, that spell the same number as one of these, with their column."""
+    if isinstance(partitions, dg.MultiPartitionsDefinition):
+        split = [partitions.get_partition_key_from_str(key).keys_by_dimension for key in keys]
+        for each in partitions.partitions_defs:
+            own = [key[each.name] for key in split]
+            yield from keys_of_one_number(each.partitions_def, columns[each.name], own, instance)
+    elif not _is_timed(partitions):
+        spellings, wanted = defaultdict(list), set(keys)
+        for key in partitions.get_partition_keys(dynamic_partitions_store=instance):
+            with suppress(ArithmeticError, TypeError):
+                spellings[Decimal(key)].append(key)
+        alike = (same for same in spellings.values() if len(same) > 1)
+        yield from ((columns, same) for same in alike if not wanted.isdisjoint(same))
 
 
 def _condition(partitions: dg.PartitionsDefinition, column: str, key: str) -> Values:

@@ -558,3 +558,17 @@ def test_what_a_run_reports_about_itself_is_no_option(run, store):
     run([asset])
 
     assert column(store, "t", "n") == [2]
+
+
+@pytest.mark.parametrize(("kind", "kept"), [(int, [7]), (str, ["007", "7"])])
+def test_two_keys_that_are_one_number_do_not_replace_each_other(run, store, kind, kept):
+    keys = ["7", "007"]
+    frames = [pd.DataFrame({"shop": [kind(key)]}) for key in keys]
+    shops = dg.StaticPartitionsDefinition([*keys, "other"])
+    asset = returning(frames, partitions_def=shops, metadata={"partition_expr": "shop"})
+
+    run([asset], "7")
+    why = failure(run([asset], "007", succeeds=kind is str))
+
+    assert ("are one number" in why) == (kind is int)
+    assert column(store, "t", "shop") == kept
