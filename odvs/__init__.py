@@ -19,6 +19,7 @@ from odvs.errors import (
     MissingExtraError,
     NotFoundError,
     OdvsError,
+    ReadOnlyError,
     RejectedError,
     RetirementWarning,
     StorageError,
@@ -36,9 +37,11 @@ if TYPE_CHECKING:
     from odvs.provenance import Benchmark
     from odvs.remotes.results import BranchState, Remote, Transfer
     from odvs.sql.result import QueryResult
+    from odvs.sql.statements.commit import StatementResult
     from odvs.store import Store, open
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
+    from odvs.versions.changes.api import ChangePage, Changes, ChangesExported
     from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
     from odvs.versions.log import Info, LogEntry
@@ -53,6 +56,9 @@ __all__ = [
     "Benchmark",
     "Blame",
     "BranchState",
+    "ChangePage",
+    "Changes",
+    "ChangesExported",
     "CheckedOut",
     "Collected",
     "CommitOutcomeUnknownError",
@@ -76,6 +82,7 @@ __all__ = [
     "OdvsError",
     "Pinned",
     "QueryResult",
+    "ReadOnlyError",
     "Ref",
     "RegisteredDataset",
     "RegistryClient",
@@ -83,6 +90,7 @@ __all__ = [
     "Remote",
     "Repaired",
     "RetirementWarning",
+    "StatementResult",
     "StorageError",
     "Store",
     "Synced",
@@ -106,9 +114,11 @@ _LOADED_ON_USE = {
     "odvs.provenance": ["Benchmark"],
     "odvs.remotes.results": ["BranchState", "Remote", "Transfer"],
     "odvs.sql.result": ["QueryResult"],
+    "odvs.sql.statements.commit": ["StatementResult"],
     "odvs.store": ["Store", "open"],
     "odvs.versions.blame.api": ["KeyBlame"],
     "odvs.versions.blame.results": ["Blame"],
+    "odvs.versions.changes.api": ["ChangePage", "Changes", "ChangesExported"],
     "odvs.versions.diff.result": ["Diff"],
     "odvs.versions.export": ["Exported"],
     "odvs.versions.results": ["MergeResult"],

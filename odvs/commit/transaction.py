@@ -35,6 +35,7 @@ from odvs.commit.gate import Verdict
 from odvs.commit.ref_names import require_free, require_ref
 from odvs.commit.results import CommitResult, RowCounts
 from odvs.commit.schema_rules import schema_version_on
+from odvs.commit.tombstones import Tombstones
 from odvs.contracts.constraints import ConstraintCheck
 from odvs.contracts.failing_rows import FailingRows
 from odvs.errors import ConflictError, NewerFormatError, RejectedError, StorageError
@@ -47,7 +48,7 @@ from odvs.registry.lineage_index import derivation_of, index_commit, index_sourc
 from odvs.storage.files.table_files import NewFiles
 from odvs.storage.maintenance.lifecycle import COMMENT, set_properties, with_comment
 from odvs.storage.metadata.adoption import first_commit_notice
-from odvs.storage.metadata.commit_metadata import COMPACT, DatasetConfig, SnapshotSummary
+from odvs.storage.metadata.commit_metadata import COMPACT, STATEMENT, DatasetConfig, SnapshotSummary
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.schemas import Column
@@ -66,6 +67,10 @@ AnyResult = TypeVar("AnyResult", bound=CommitResult)
 
 _IN_SUMMARY = ("version", "schema_version", "rows", "added", "removed", "changed", "duplicates")
 _NO_ROWS = RowCounts(0)
+_TOMBSTONES_FORGOTTEN = (
+    "The key or the newest-by column has changed, so earlier deletes are forgotten: a late update "
+    "can bring its row back."
+)
 
 
 class TransactionOptions(TypedDict, total=False):
@@ -106,6 +111,8 @@ class SnapshotContent:
     # None only for a commit that changes no row, and so has none to check.
     verdict: Verdict | None
     ingested: IngestDetails = IngestDetails()
+    # None keeps the head's.
+    tombstones: Tombstones | None = None
 
 
 class Transaction:
@@ -364,6 +371,11 @@ class Transaction:
         if self.version is not None and self.head.table is not None:
             require_free(self.head.table, self.version, "version")
         result = with_warnings(result, first_commit_notice(self.head.table))
+        before = Tombstones.of(self.head)
+        tombstones = before if content.tombstones is None else content.tombstones
+        tombstones = tombstones.carried_to(content.columns, content.rules)
+        if before and not tombstones and not before.carried_to(content.columns, content.rules):
+            result = with_warnings(result, [_TOMBSTONES_FORGOTTEN])
         summary = self._summary(result, content.ingested)
         if self.dry_run:
             if self.head.table is None:
@@ -383,11 +395,14 @@ class Transaction:
             summary,
             self._provenance(result, content.ingested),
             content.ingested.awaited,
+            tombstones.write(committer.new_files, self.workspace),
         )
         if content.verdict is not None:
             content.verdict.confirm()
         table = committer.commit(pending)
-        if self.action != COMPACT:
+        if self.action == STATEMENT:
+            self.backend.read_log.own_statements.add(committer.snapshot_id)
+        elif self.action != COMPACT:
             self.backend.read_log.own_commits.add(committer.snapshot_id)
         # A restore adds files that are stored already.
         relative, own = committer.new_files.files.relative, committer.new_files.hashes
