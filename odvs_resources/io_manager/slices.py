@@ -48,7 +48,7 @@ def keys_of_one_number(
     keys: Sequence[str],
     instance: dg.DagsterInstance,
 ) -> Iterator[tuple[str, list[str]]]:
-    """Find keys, such as 7 and 007, that spell the same number as one of these, with their column."""
+    """Find each column and its keys, such as 7 and 007, that are one number with one of these."""
     if isinstance(partitions, dg.MultiPartitionsDefinition):
         split = [partitions.get_partition_key_from_str(key).keys_by_dimension for key in keys]
         for each in partitions.partitions_defs:

@@ -36,7 +36,7 @@ class Recomputed:
     def contested(
         self, sides: Sequence[MergeSide], rows: RowAlignment
     ) -> Iterator[tuple[str, Indices]]:
-        """Yield the name and rows of each overlap in which both sides have new rows of their own."""
+        """Yield the name and rows of each overlap in which each side has new rows of its own."""
         has = rows.has
         own = [has[side] & (has.sum(axis=0) == 1) for side in (Take.OURS, Take.THEIRS)]
         if not (self.ours and self.theirs and all(added.any() for added in own)):
