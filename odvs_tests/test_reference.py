@@ -23,7 +23,7 @@ RUN_HERE = {
     "branches": "sh0",
     "cards": "sh0 sh1",
     "changes": "sh0 python0",
-    "contracts": "yaml0",
+    "contracts": "yaml0 yaml1",
     "dagster": "yaml0",
     "declarations": "yaml0 yaml1 yaml2 yaml3 yaml4 yaml5",
     "ingest": "sh0 sh1",
@@ -172,6 +172,8 @@ def test_contracts(cli, write):
         return cli("ingest", *options.split()).status
 
     assert [ingest(499), ingest(500)] == [3, 0]
+    write("contract.yaml", block("contracts", "yaml", 1))
+    assert [ingest(474), ingest(475)] == [3, 0]
 
 
 def test_dagster():

@@ -31,6 +31,8 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 if TYPE_CHECKING:
     import duckdb
 
+# DuckDB cannot start a query in less.
+MIN_MEMORY = 64 << 20
 _MIN_ROWS = 1 << 10
 _GROWTH = 16
 # DuckDB's names for the kinds of statement that change rows.
