@@ -121,6 +121,11 @@ def steps_of(snapshot: Snapshot) -> list[LineageNode]:
     steps += [
         (step.name, counted(step.changed, step.unit), _as_stored(step)) for step in done.transforms
     ]
+    if function := done.python_transform:
+        summary = f"{function.function}, {function.rows_given:,} to "
+        summary += counted(function.rows_returned, "row")
+        details = {name: v for name, v in _as_stored(function).items() if name != "source_columns"}
+        steps.append(("python_transform", summary, details))
     dropped = {"duplicates": done.duplicates, "stale_rows": done.stale_rows}
     of_files = any(file.format != "frame" for file in done.sources)
     if (of_files and not rules.keep_duplicates) or any(dropped.values()):

@@ -212,3 +212,13 @@ def test_it_is_refused_where_it_could_not_be_right(load, write):
         load("in/1.csv", with_pandas, engine="spark")
     with pytest.raises(odvs.InputError, match="different columns"):
         load("in/*.csv", with_pandas, key="id", incremental=True)
+
+
+def test_the_lineage_names_the_function_and_the_rows_that_it_dropped(load, write, store):
+    def positive(frame):
+        return frame[frame.n > 0]
+
+    load(write("a.csv", "n\n0\n1\n"), positive)
+
+    [step] = (n for n in store.registry.lineage("d").nodes if n.label == "python_transform")
+    assert step.summary.endswith("positive, 2 to 1 row")
