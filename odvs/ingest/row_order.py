@@ -1,6 +1,6 @@
 """Which rows a version has, in which order, and which of them the head stores already."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from odvs.columnar.casting import LossyCastError, arrange, retype
-from odvs.columnar.indices import NONE, concat_masks, to_mask
+from odvs.columnar.indices import NONE, Mask, concat_masks, to_mask
 from odvs.columnar.rows import Rows
 from odvs.columnar.sorting import column_ranks, combined_ranks, sort_order
 from odvs.columnar.workspace import Workspace
@@ -57,13 +57,7 @@ def combine_with_head(
     `old` is the head's rows, and `given` the delivered ones. A window replaces the head's rows
     within it, unless the ingest is also incremental.
     """
-    try:
-        old = arrange(old, column_positions(old, given.schema), given.schema, job.workspace, retype)
-    except LossyCastError as error:
-        raise RejectedError(
-            f"The rows of the head do not fit the source's types: {error}.",
-            "Convert the source, or commit the whole new state without --incremental.",
-        ) from error
+    old = _in_types_of(given, old, job, batch)
     if batch.window is None:
         return _with_added(old, given, job, batch)
     inside, after = batch.window.locate(old)
@@ -76,6 +70,52 @@ def combine_with_head(
     places = np.concatenate([kept, np.append(replaced, NONE)[new.parent_place]])
     delivered = np.concatenate([np.full(len(old), NONE), new.delivered])
     return NewRows(Rows.concat(old, new.rows).pick(order), places[order], delivered[order]), counts
+
+
+def _in_types_of(given: Rows, old: Rows, job: Job, batch: Batch) -> Rows:
+    """Convert the head's rows to the version's types. Those that a window replaces need not fit."""
+    schema, window = given.schema, None if job.request.incremental else batch.window
+    convert = partial(
+        arrange,
+        places=column_positions(old, schema),
+        schema=schema,
+        workspace=job.workspace,
+        cast=retype,
+    )
+    try:
+        try:
+            return convert(old)
+        except LossyCastError:
+            if window is None or not set(window.columns) <= set(old.names):
+                raise
+            retyped = {
+                f.name
+                for f in old.schema
+                if f.name in given.names and f.type != schema.field(f.name).type
+            }
+            names = retyped - {*batch.rules.key, *window.columns}
+            return convert(_with_nulls(old, window.locate(old)[0], names, job.workspace))
+    except LossyCastError as error:
+        whole = (
+            f"replace every {window.noun} in one commit"
+            if window
+            else "commit the whole new state without --incremental"
+        )
+        raise RejectedError(
+            f"The rows of the head do not fit the source's types: {error}.",
+            f"Convert the source, or {whole}.",
+        ) from error
+
+
+def _with_nulls(rows: Rows, marked: Mask, names: Container[str], workspace: Workspace) -> Rows:
+    """Set the named columns to null in the marked rows."""
+
+    def blanked(block: pa.RecordBatch, start: int) -> pa.RecordBatch:
+        kept = pa.array(np.arange(len(block)), mask=marked[start : start + len(block)])
+        pairs = zip(rows.names, block.columns, strict=True)
+        return pa.record_batch([v.take(kept) if n in names else v for n, v in pairs], block.schema)
+
+    return Rows.stage(rows.schema, rows.map_blocks(blanked), workspace)
 
 
 def append_or_upsert(old: Rows, given: Rows, job: Job, batch: Batch) -> tuple[Rows, RowChoice]:

@@ -189,6 +189,22 @@ def test_a_range_is_one_commit_and_each_partition_has_its_own_count(run, store):
     assert counts == {"2024-03-02": 0, "2024-03-03": 2, "2024-03-04": 1}
 
 
+def test_a_column_gets_another_type_if_the_rows_that_stay_can_take_it(run, store):
+    frames = [
+        pd.DataFrame({"at": [at(day) for day in days], "n": values})
+        for days, values in [((1, 2, 3), ["x", "y", "3"]), ((1,), [1]), ((1, 2), [1, 2])]
+    ]
+    metadata = {"partition_expr": "at", "allow_breaking": True}
+    asset = returning(frames, partitions_def=DAYS, metadata=metadata)
+    run([asset], ("2024-03-01", "2024-03-03"))
+
+    why = failure(run([asset], "2024-03-01", succeeds=False))
+    run([asset], ("2024-03-01", "2024-03-02"))
+
+    assert "replace every partition in one commit" in why
+    assert column(store, "t", "n") == [1, 2, 3]
+
+
 def test_the_hours_of_a_night_when_the_clocks_go_back(run, store):
     hours = dg.HourlyPartitionsDefinition(
         "2024-11-03-00:00", "2024-11-03-03:00", timezone="America/New_York"
