@@ -189,6 +189,22 @@ def test_a_range_is_one_commit_and_each_partition_has_its_own_count(run, store):
     assert counts == {"2024-03-02": 0, "2024-03-03": 2, "2024-03-04": 1}
 
 
+def test_a_column_gets_another_type_if_the_rows_that_stay_can_take_it(run, store):
+    frames = [
+        pd.DataFrame({"at": [at(day) for day in days], "n": values})
+        for days, values in [((1, 2, 3), ["x", "y", "3"]), ((1,), [1]), ((1, 2), [1, 2])]
+    ]
+    metadata = {"partition_expr": "at", "allow_breaking": True}
+    asset = returning(frames, partitions_def=DAYS, metadata=metadata)
+    run([asset], ("2024-03-01", "2024-03-03"))
+
+    why = failure(run([asset], "2024-03-01", succeeds=False))
+    run([asset], ("2024-03-01", "2024-03-02"))
+
+    assert "replace every partition in one commit" in why
+    assert column(store, "t", "n") == [1, 2, 3]
+
+
 def test_the_hours_of_a_night_when_the_clocks_go_back(run, store):
     hours = dg.HourlyPartitionsDefinition(
         "2024-11-03-00:00", "2024-11-03-03:00", timezone="America/New_York"
@@ -468,3 +484,107 @@ def test_a_notebook_loads_an_asset_without_a_run(run, tmp_path):
 
     assert frame["region"].to_list() == ["us"]
     assert odvs.open().datasets() == []
+
+
+@pytest.mark.parametrize("key", [None, ["day", "item"]])
+def test_a_partition_that_main_and_a_branch_both_made_is_never_counted_twice(run, store, key):
+    def make(day, item, branch=None):
+        frame = pd.DataFrame({"day": [at(day)], "item": [item]})
+        metadata = {"partition_expr": "day", "key": key}
+        asset = returning([frame], partitions_def=DAYS, metadata=metadata)
+        run([asset], f"2024-03-0{day}", branch=branch)
+
+    for step in [(1, "a"), (1, "A", "try"), (2, "b"), (3, "c"), (2, "B", "try"), (4, "D", "try")]:
+        make(*step)
+
+    with pytest.raises(odvs.ConflictError, match="partition from 2024-03-02") as refused:
+        store.merge("t@try")
+
+    [conflict] = refused.value.conflicts["conflict"].to_pylist()
+    for answer, items in [("ours", "ADbc"), ("theirs", "ABDc"), ("both", "ABDbc")]:
+        store.branch("t", answer)
+        store.merge("t@try", into=answer, resolutions={conflict: answer})
+        assert sorted(column(store, f"t@{answer}", "item")) == list(items)
+
+
+def test_a_merge_takes_one_whole_result_of_an_asset_that_both_sides_made(run, store):
+    for values, branch in [([1, 2], None), ([1, 2, 30], "try"), ([1, 3], None)]:
+        run([returning([pd.DataFrame({"n": values})])], branch=branch)
+
+    with pytest.raises(odvs.ConflictError, match="partition of all rows"):
+        store.merge("t@try")
+    store.merge("t@try", prefer="theirs")
+
+    assert sorted(column(store, "t", "n")) == [1, 2, 30]
+
+
+def test_a_run_without_a_partition_does_not_replace_them_all(run, store):
+    frames = [pd.DataFrame({"region": [region]}) for region in ("eu", "us")]
+    asset = returning(frames, partitions_def=REGIONS, metadata={"partition_expr": "region"})
+    run([asset], "eu")
+
+    assert "this run has no partition" in failure(run([asset], succeeds=False))
+    assert column(store, "t", "region") == ["eu"]
+
+
+def test_an_asset_that_becomes_partitioned_keeps_no_rows_from_before(run, store):
+    def partitioned():
+        frames = [pd.DataFrame({"n": [2], "region": ["eu"]})]
+        return returning(frames, partitions_def=REGIONS, metadata={"partition_expr": "region"})
+
+    run([returning([pd.DataFrame({"n": [1]})])])
+    assert 'stored without "region"' in failure(run([partitioned()], "eu", succeeds=False))
+
+    run([returning([pd.DataFrame({"n": [1], "region": ["eu"]})])])
+    run([partitioned()], "eu")
+
+    assert column(store, "t", "n") == [2]
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+def test_a_partition_without_values_does_not_decide_a_column_s_type(run, store, rows):
+    first = pd.DataFrame({"region": ["eu"], "note": [float("nan")], "id": [float("nan")]})
+    frames = [first[:rows], pd.DataFrame({"region": ["us"], "note": ["a"], "id": [2**60 + 1]})]
+    asset = returning(frames, partitions_def=REGIONS, metadata={"partition_expr": "region"})
+
+    run([asset], "eu")
+    run([asset], "us")
+
+    assert store.read("t").records(rows, 1) == [{"region": "us", "note": "a", "id": 2**60 + 1}]
+
+
+def test_a_day_with_an_offset_has_the_date_of_its_key(run, store):
+    days = dg.DailyPartitionsDefinition("2024-03-01", "2024-03-05", hour_offset=6)
+    frames = [
+        pd.DataFrame({"day": [date(2024, 3, day)], "n": [n]}) for n, day in enumerate([1, 2, 1])
+    ]
+    asset = returning(frames, partitions_def=days, metadata={"partition_expr": "day"})
+
+    for day in "121":
+        run([asset], f"2024-03-0{day}")
+
+    assert column(store, "t", "n") == [2, 1]
+
+
+def test_what_a_run_reports_about_itself_is_no_option(run, store):
+    reported = {"incremental": True, "key": "raw/orders.csv"}
+    asset = returning([dg.Output(pa.table({"n": [n]}), metadata=reported) for n in (1, 2)])
+
+    run([asset])
+    run([asset])
+
+    assert column(store, "t", "n") == [2]
+
+
+@pytest.mark.parametrize(("kind", "kept"), [(int, [7]), (str, ["007", "7"])])
+def test_two_keys_that_are_one_number_do_not_replace_each_other(run, store, kind, kept):
+    keys = ["7", "007"]
+    frames = [pd.DataFrame({"shop": [kind(key)]}) for key in keys]
+    shops = dg.StaticPartitionsDefinition([*keys, "other"])
+    asset = returning(frames, partitions_def=shops, metadata={"partition_expr": "shop"})
+
+    run([asset], "7")
+    why = failure(run([asset], "007", succeeds=kind is str))
+
+    assert ("are one number" in why) == (kind is int)
+    assert column(store, "t", "shop") == kept
