@@ -293,7 +293,11 @@ def test_openapi_document(store):
             lines += [f"    body {compact(operation.get('requestBody'))}"]
             lines += [f"    {s} {compact(r)}" for s, r in sorted(operation["responses"].items())]
 
-    assert_unchanged("openapi", [*lines, *schema_lines(document["components"]["schemas"])])
+    # A schema to which nothing refers is no part of the API, and varies with pydantic's release.
+    text, schemas = json.dumps(document), document["components"]["schemas"]
+    used = {name: schema for name, schema in schemas.items() if f'/schemas/{name}"' in text}
+
+    assert_unchanged("openapi", [*lines, *schema_lines(used)])
 
 
 def config_paths(field, path=""):
