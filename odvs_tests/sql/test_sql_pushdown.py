@@ -74,7 +74,8 @@ def test_files_are_skipped_and_unused_columns_are_not_read(store, reads):
     assert reads.of(store, nested, day="2024-01-01")["id"].to_pylist() == [1999]
     assert (len(reads.files), reads.columns) == (1, {"id", "day"})
     assert reads.of(store, "SELECT * FROM t LIMIT 5").equals(days(1, 5))
-    assert len(reads.files) == 1
+    # DuckDB 1.4 reads on past a limit.
+    assert len(reads.files) == (10 if is_before("duckdb", "1.5") else 1)
 
 
 def test_buckets_and_both_layouts_of_an_altered_table_are_skipped(store, reads):
