@@ -8,10 +8,19 @@ from abc import abstractmethod
 from typing import Any, TypeVar
 
 from pyiceberg.io import FileIO
-from pyiceberg.manifest import ManifestContent, ManifestWriterV2
+from pyiceberg.manifest import (
+    ManifestContent,
+    ManifestEntry,
+    ManifestEntryStatus,
+    ManifestFile,
+    ManifestWriterV2,
+    _inherit_from_manifest,
+)
 from pyiceberg.table import Table, Transaction
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.typedef import EMPTY_DICT, Properties
+
+from odvs.storage.files.avro import ManifestOutput, parse_manifest
 
 LoadedTable = TypeVar("LoadedTable", bound=Table)
 # This stands in for the catalog's class. Importing all three real ones would load boto3 and
@@ -19,7 +28,21 @@ LoadedTable = TypeVar("LoadedTable", bound=Table)
 _Catalog: Any = object
 
 
-class DeleteManifestWriter(ManifestWriterV2):
+def live_entries(manifest: ManifestFile, content: bytes) -> list[ManifestEntry]:
+    """Decode a manifest's live entries, with the numbers that they inherit from its list."""
+    live = (e for e in parse_manifest(content) if e.status != ManifestEntryStatus.DELETED)
+    return [_inherit_from_manifest(entry, manifest) for entry in live]
+
+
+class DataManifestWriter(ManifestWriterV2):
+    """A writer for a manifest of data files, which compresses its entries together."""
+
+    def new_writer(self) -> ManifestOutput:
+        partition = self._spec.partition_type(self._schema)
+        return ManifestOutput(self._output_file, partition, self._meta)
+
+
+class DeleteManifestWriter(DataManifestWriter):
     """A writer for a manifest of delete files, which pyiceberg lacks."""
 
     def content(self) -> ManifestContent:

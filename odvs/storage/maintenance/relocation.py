@@ -22,7 +22,6 @@ from pyiceberg.manifest import (
     ManifestEntryStatus,
     ManifestFile,
     ManifestWriterV1,
-    ManifestWriterV2,
     read_manifest_list,
     write_manifest_list,
 )
@@ -44,7 +43,7 @@ from odvs.storage.metadata.commit_metadata import CommitMetadata
 from odvs.storage.metadata.expiry import KEPT_RECORD
 from odvs.storage.metadata.sidecars import entry_for
 from odvs.storage.metadata.table import RECORD_HASH_KEY, RECORD_KEY, Snapshot, Table
-from odvs.storage.pyiceberg_private import DeleteManifestWriter
+from odvs.storage.pyiceberg_private import DataManifestWriter, DeleteManifestWriter
 from odvs.storage.replication.bundle import marked
 from odvs.storage.replication.field_ids import LayoutIds
 from odvs.storage.replication.listings import SnapshotListings
@@ -298,7 +297,9 @@ class Relocation:
             self._layout_ids.specs[old.partition_spec_id],
         )
         output = io.new_output(self.new_files.expect(path))
-        kind = DeleteManifestWriter if old.content == ManifestContent.DELETES else ManifestWriterV2
+        kind = (
+            DeleteManifestWriter if old.content == ManifestContent.DELETES else DataManifestWriter
+        )
         schema = self._layout_ids.schema_for(spec, snapshot.schema)
         with (ManifestWriterV1 if self._version == 1 else kind)(
             spec, schema, output, old.added_snapshot_id or snapshot.id, "deflate"

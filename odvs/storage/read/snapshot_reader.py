@@ -18,10 +18,12 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.sorting import column_ranks, sort_order
 from odvs.columnar.workspace import Workspace
 from odvs.errors import StorageError
+from odvs.storage.files.avro import parse_manifest_list
 from odvs.storage.files.table_files import MissingFileError, TableFiles, damaged_file_error
 from odvs.storage.metadata.schemas import Column
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.metadata.unreadable import refuse_encrypted, refuse_unreadable
+from odvs.storage.pyiceberg_private import live_entries
 from odvs.storage.read.row_order import Runs, read_order
 from odvs.storage.read.scan import scan
 
@@ -200,21 +202,20 @@ class SnapshotReader:
 
     def _read_manifests(self) -> list[tuple[ManifestFile, list[ManifestEntry]]]:
         """Read the snapshot's manifests with their live entries, and check their hashes."""
-        io, location, found = self._files.io, self.snapshot.raw.manifest_list, []
-        self._check_hash(location, self.snapshot.id)
+        location, found = self.snapshot.raw.manifest_list, []
         try:
-            for manifest in self.snapshot.raw.manifests(io):
+            for manifest in parse_manifest_list(self._read_checked(location, self.snapshot.id)):
                 location = manifest.manifest_path
-                self._check_hash(location, manifest.added_snapshot_id)
-                found.append((manifest, manifest.fetch_manifest_entry(io)))
+                content = self._read_checked(location, manifest.added_snapshot_id)
+                found.append((manifest, live_entries(manifest, content)))
         except StorageError:
             raise
         except Exception as error:  # The Avro reader has no error class of its own.
             raise damaged_file_error(location, error) from error
         return found
 
-    def _check_hash(self, location: str, writer: int | None) -> None:
-        """Check a manifest or manifest list against the SHA-256 that its commit recorded.
+    def _read_checked(self, location: str, writer: int | None) -> bytes:
+        """Read a manifest or manifest list, and check it against any SHA-256 that its commit has.
 
         Avro has no checksum, and a manifest that is cut short can read as a shorter one.
         """
@@ -222,8 +223,7 @@ class SnapshotReader:
             self._files.relative(location),
             self.snapshot.table.find_commit_metadata(writer),
         )
-        if metadata is not None and path in metadata.files:
-            self._files.read(path, metadata.files[path])
+        return self._files.read(path, metadata.files.get(path) if metadata else None)
 
     def undeleted(self) -> Indices:
         """Read the delete files, and return the addresses of the rows that remain, ascending."""

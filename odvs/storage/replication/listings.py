@@ -6,8 +6,10 @@ from pyiceberg.manifest import ManifestEntry, ManifestFile
 from pyiceberg.table.snapshots import Snapshot
 
 from odvs.errors import StorageError
+from odvs.storage.files.avro import parse_manifest_list
 from odvs.storage.files.table_files import TableFiles, damaged_file_error
 from odvs.storage.metadata.table import Table
+from odvs.storage.pyiceberg_private import live_entries
 from odvs.storage.replication.bundle import common_name
 from odvs.storage.write.manifests import Manifests
 
@@ -43,8 +45,8 @@ class SnapshotListings:
     def manifests(self, snapshot: Snapshot) -> Manifests:
         """Read a snapshot's manifests, each with its live entries. Damage raises StorageError."""
         try:
-            self._check(snapshot.manifest_list, snapshot.snapshot_id)
-            return [(m, self._entries(m)) for m in snapshot.manifests(self._files.io)]
+            content = self._read_checked(snapshot.manifest_list, snapshot.snapshot_id)
+            return [(m, self._entries(m)) for m in parse_manifest_list(content)]
         except StorageError:
             raise
         except Exception as error:  # The Avro reader has no error class of its own.
@@ -72,10 +74,10 @@ class SnapshotListings:
         return named
 
     def _read_entries(self, manifest: ManifestFile) -> list[ManifestEntry]:
-        self._check(manifest.manifest_path, manifest.added_snapshot_id)
-        return manifest.fetch_manifest_entry(self._files.io)
+        content = self._read_checked(manifest.manifest_path, manifest.added_snapshot_id)
+        return live_entries(manifest, content)
 
-    def _check(self, location: str, writer: int | None) -> None:
-        """Raise StorageError if a file has a recorded SHA-256 and does not match it."""
-        if (digest := self.recorded_hash(location, writer)) is not None:
-            self._files.read(self._files.relative(location), digest)
+    def _read_checked(self, location: str, writer: int | None) -> bytes:
+        """Read a file, and raise StorageError if it has a recorded SHA-256 that does not match."""
+        digest = self.recorded_hash(location, writer)
+        return self._files.read(self._files.relative(location), digest)

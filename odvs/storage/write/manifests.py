@@ -12,7 +12,6 @@ from pyiceberg.manifest import (
     ManifestContent,
     ManifestEntry,
     ManifestFile,
-    ManifestWriterV2,
     write_manifest_list,
 )
 from pyiceberg.partitioning import PartitionSpec
@@ -20,7 +19,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.types import StructType
 
 from odvs.storage.files.table_files import NewFiles
-from odvs.storage.pyiceberg_private import DeleteManifestWriter
+from odvs.storage.pyiceberg_private import DataManifestWriter, DeleteManifestWriter
 
 MAX_MANIFESTS = 8
 
@@ -108,7 +107,7 @@ class ManifestWriter:
     ) -> ManifestFile:
         """Write one manifest, with the added files and the entries carried over from others."""
         output = self.new_files.files.io.new_output(self.new_files.expect(path))
-        kind = DeleteManifestWriter if deletes else ManifestWriterV2
+        kind = DeleteManifestWriter if deletes else DataManifestWriter
         spec, schema = self.spec_and_schema(spec_id)
         spec = _NullableSpec(*spec.fields, spec_id=spec_id)
         with kind(spec, schema, output, self.snapshot_id, "deflate") as writer:
