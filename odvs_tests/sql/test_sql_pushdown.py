@@ -30,9 +30,9 @@ def reads(monkeypatch):
         seen.files.add(file.file_path)
         start(self, file, *more)
 
-    def columns_read(self, group, names):
+    def columns_read(self, group, names, *more):
         seen.columns.update(names)
-        return read(self, group, names)
+        return read(self, group, names, *more)
 
     monkeypatch.setattr(scan._DataFile, "__init__", opened)
     monkeypatch.setattr(scan._DataFile, "read", columns_read)

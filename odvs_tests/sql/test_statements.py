@@ -493,9 +493,9 @@ def test_the_cost_follows_the_change(store, monkeypatch):
     store.dataset("t").commit(table, key=["id"], contract=contract)
     decoded, decode = [], scan._DataFile.read
 
-    def noting(file, group, names):
+    def noting(file, group, names, *more):
         decoded.extend((group, name) for name in names)
-        return decode(file, group, names)
+        return decode(file, group, names, *more)
 
     monkeypatch.setattr(scan._DataFile, "read", noting)
     store.execute("DELETE FROM t WHERE id = 750")
@@ -535,3 +535,16 @@ def test_the_command(store, stock, cli):
         ["DELETE FROM stock", "--engine", "spark", "--dry-run"],
     ]:
         assert cli("sql", *arguments).status == 2
+
+
+def test_an_updated_row_keeps_its_texts_however_they_are_encoded(store):
+    count = 6000
+    kinds = [None if n % 7 == 0 else ["", "é", "b"][n % 3] for n in range(count)]
+    # Parquet gives up this column's dictionary midway, when it has outgrown a page.
+    notes = [f"{n // 2:0900}" for n in range(count)]
+    frame = pa.table({"id": range(count), "kind": kinds, "note": notes, "n": [0] * count})
+    store.dataset("t").commit(frame, key=["id"])
+    ids = [0, 1, 2, 3, count - 1]
+    store.execute(f"UPDATE t SET n = 1 WHERE id IN {tuple(ids)}")
+    expected = frame.set_column(3, "n", pa.array([int(n in ids) for n in range(count)]))
+    assert store.read("t").to_arrow().equals(expected)

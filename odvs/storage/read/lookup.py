@@ -82,13 +82,11 @@ class RowGroups:
             for first, end in [np.searchsorted(wanted, [start, start + group.rows])]
             if first < end
         ]
-        # The columns of a lone row group are shared out, so that it keeps the cores busy too.
-        shares = min(pa.cpu_count(), len(columns)) if len(groups) == 1 else 1
 
         def read(task: tuple[RowGroup, Indices]) -> pa.RecordBatch:
             group, positions = task
-            parts = in_parallel(lambda n: group.read(columns[n::shares], positions), range(shares))
-            cells = {name: values for part in parts for name, values in part.items()}
+            # The columns of a lone row group are shared out, so that it keeps the cores busy too.
+            cells = group.read(columns, positions, use_threads=len(groups) == 1)
             return pa.record_batch([cells[name] for name in schema.names], schema)
 
         return Rows.stage(schema, in_parallel(read, groups), workspace).pick(np.argsort(ascending))

@@ -106,8 +106,16 @@ class _DataFile:
         group_bytes = max(self.size_in_memory() // max(len(self.groups), 1), 1)
         return max(fewest, len(self.fields) * _REQUEST_BYTES // group_bytes)
 
-    def read(self, group: int, names: list[str]) -> dict[str, pa.Array]:
-        """Decode whole columns of a row group, and verify their pages' checksums."""
+    def read(
+        self,
+        group: int,
+        names: list[str],
+        positions: Indices | None = None,
+        use_threads: bool = False,
+    ) -> dict[str, pa.Array]:
+        """Decode columns of a row group, whole or at `positions`, and verify their checksums."""
+        # Spelling out a dictionary's texts is most of their cost, so the rows are picked first.
+        coded = {} if positions is None else self._dictionary_chunks(group, names)
         try:
             with self._open_columns(group, set(names)) as stream:
                 parquet = _parquet_file(
@@ -116,8 +124,9 @@ class _DataFile:
                     page_checksum_verification=True,
                     # Pre-buffering would hand each read to a thread of Arrow's, and wait for it.
                     pre_buffer=False,
+                    read_dictionary=list(coded.values()),
                 )
-                table = parquet.read_row_group(group, names, use_threads=False)
+                table = parquet.read_row_group(group, names, use_threads=use_threads)
         except (pa.ArrowException, OSError) as error:
             raise damaged_file_error(self._location, error) from error
         # A page's header has no checksum, and too low a count in it would shift every later row.
@@ -125,7 +134,29 @@ class _DataFile:
             raise damaged_file_error(
                 self._location, "a column does not have the recorded number of rows"
             )
-        return {name: _one_array(table.column(name)) for name in names}
+        arrays = {name: _one_array(table.column(name)) for name in names}
+        if positions is not None:
+            arrays = {name: values.take(positions) for name, values in arrays.items()}
+        return arrays | {name: arrays[name].dictionary_decode() for name in coded}
+
+    def _dictionary_chunks(self, group: int, names: list[str]) -> dict[str, int]:
+        """Find the text columns that a row group stores as a dictionary, with their chunks.
+
+        A writer may give up its dictionary midway, which shows in the size: any other text takes
+        four bytes for its length alone.
+        """
+        chunks = {name: self._text_chunks[name] for name in names if name in self._text_chunks}
+        return {
+            name: at
+            for name, at in chunks.items()
+            if (chunk := self.groups[group].column(at)).has_dictionary_page
+            and chunk.total_uncompressed_size < 4 * chunk.num_values
+        }
+
+    @cached_property
+    def _text_chunks(self) -> dict[str, int]:
+        texts = {field.name for field in self.fields if field.type == pa.string()}
+        return {name: at for name, at in self.flat_chunks.items() if name in texts}
 
     @cached_property
     def flat_chunks(self) -> dict[str, int]:
@@ -202,14 +233,15 @@ class RowGroup:
             return None
         return self.file.groups[self.number].column(self.file.flat_chunks[own.name])
 
-    def read(self, columns: Sequence[Column], positions: Indices | None) -> dict[str, pa.Array]:
-        """Decode the columns, and return them whole or only at `positions`."""
+    def read(
+        self, columns: Sequence[Column], positions: Indices | None, use_threads: bool = False
+    ) -> dict[str, pa.Array]:
+        """Decode the columns, on every core if asked, and return them whole or at `positions`."""
         file, fields = self.file, {c.name: _field_of(c, self.schema) for c in columns}
         stored = {c.name: own.name for c in columns if (own := file.source(fields[c.name], c.type))}
         count = self.rows if positions is None else len(positions)
-        arrays = file.read(self.number, list(stored.values())) if stored else {}
-        if positions is not None:
-            arrays = {name: values.take(positions) for name, values in arrays.items()}
+        names = list(stored.values())
+        arrays = file.read(self.number, names, positions, use_threads) if names else {}
         return {
             c.name: file.typed(arrays[stored[c.name]], fields[c.name], c.type)
             if c.name in stored
