@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from functools import partial
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
@@ -106,21 +107,23 @@ def rows_like(
     probes, places = _rank_probes(columns, sought), [np.zeros(0, np.int64)]
     everything = np.arange(sought.num_rows)
 
-    def groups_of(at: int) -> list[tuple[RowGroup, int]]:
-        """List a file's row groups with their first addresses, unless its bounds rule it out."""
-        data = reader.files[at].entry.data_file
-        if not len(_within_bounds(probes, everything, lambda column: file_bounds(data, column))):
-            return []
-        return groups.of_file(at)
+    def candidates() -> Iterator[tuple[RowGroup, int, Indices]]:
+        """Yield the row groups that bounds allow, with first addresses and the rows to look for.
 
-    def search(task: tuple[RowGroup, int]) -> tuple[pa.RecordBatch, Indices] | None:
+        Comparing bounds costs less than starting a thread, so only reading is done in parallel.
+        """
+        files = [
+            at
+            for at, file in enumerate(reader.files)
+            if len(_within_bounds(probes, everything, partial(file_bounds, file.entry.data_file)))
+        ]
+        for group, start in chain.from_iterable(in_parallel(groups.of_file, files)):
+            if len(asked := _within_bounds(probes, everything, partial(_group_bounds, group))):
+                yield group, start, asked
+
+    def search(task: tuple[RowGroup, int, Indices]) -> tuple[pa.RecordBatch, Indices] | None:
         """Read a row group's live rows that may match, and return them with their places."""
-        group, start = task
-        asked = _within_bounds(
-            probes, everything, lambda column: chunk_bounds(group.chunk(column), column)
-        )
-        if not len(asked):
-            return None
+        group, start, asked = task
         positions, known = _matching_positions(group, probes, asked)
         place = order.place_of(start + positions)
         if not (live := place != NONE).any():
@@ -130,8 +133,7 @@ def rows_like(
         return pa.record_batch([known[c.name] for c in columns], schema), place[live]
 
     def blocks() -> Iterator[pa.RecordBatch]:
-        files = in_parallel(groups_of, range(len(reader.files)))
-        for block, place in filter(None, in_parallel(search, (g for file in files for g in file))):
+        for block, place in filter(None, in_parallel(search, candidates())):
             places.append(place)
             yield block
 
@@ -165,6 +167,10 @@ def _within_bounds(
         if len(asked):
             asked = asked[bounds_of(probe.column).allow(probe.values.take(asked))]
     return asked
+
+
+def _group_bounds(group: RowGroup, column: Column) -> Bounds:
+    return chunk_bounds(group.chunk(column), column)
 
 
 def _matching_positions(
