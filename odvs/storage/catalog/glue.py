@@ -10,6 +10,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from pyiceberg import exceptions
 from pyiceberg.catalog.glue import GLUE_MAX_RETRIES, GlueCatalog
 from pyiceberg.table import CommitTableResponse, Table
+from pyiceberg.table.update import AddSnapshotUpdate
 
 from odvs.errors import InputError, StorageError
 from odvs.storage.catalog.config import CatalogConfig
@@ -167,7 +168,11 @@ class GlueService(CatalogService):
             raise StorageError("The table was dropped or renamed meanwhile.") from None
         sent.unanswered = False
         known = {table.metadata_location, *(e.metadata_file for e in table.metadata.metadata_log)}
-        if known.isdisjoint(sent.metadata_files):
+        # That log is short, so later commits may have pushed this one out. Its snapshot stays.
+        added = [u.snapshot for u in sent.updates if isinstance(u, AddSnapshotUpdate)]
+        stored = {(made.snapshot_id, made.manifest_list) for made in table.snapshots()}
+        has_snapshot = any((made.snapshot_id, made.manifest_list) in stored for made in added)
+        if known.isdisjoint(sent.metadata_files) and not has_snapshot:
             return None
         return CommitTableResponse(
             metadata=table.metadata, metadata_location=table.metadata_location

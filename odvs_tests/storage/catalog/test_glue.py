@@ -123,6 +123,23 @@ def test_a_commit_whose_answer_is_lost_lands_once(glue):
     assert (in_stock(glue), len(store.log("orders"))) == ([1, 2], 2)
 
 
+def test_a_commit_whose_answer_is_lost_stands_after_it_has_left_the_metadata_log(glue):
+    def orders():
+        return glue.stock.load_table((glue.database, "orders"))
+
+    def buried(update):
+        update()
+        for number in (3, 4):
+            orders().append(rows(number))
+        return failing(None)
+
+    with orders().transaction() as change:
+        change.set_properties({"write.metadata.previous-versions-max": "1"})
+    glue.updates.append(buried)
+    assert odvs.open().dataset("orders").commit(rows(2), incremental=True).status == "committed"
+    assert (in_stock(glue), len(orders().snapshots())) == ([1, 2, 3, 4], 4)
+
+
 def test_a_commit_that_may_yet_land_keeps_its_files(glue):
     held = []
     glue.updates += [lambda update: failing(held.append(update))] * 2
