@@ -121,7 +121,7 @@ def test_many_small_commits_leave_few_files_to_read_and_every_version_intact(sto
     assert record.read_text().count('"weight"') <= 10
     log = {local(entry.metadata_file) for entry in table.metadata.metadata_log}
     assert stored_files(store, "*.metadata.json").keys() == log | {local(table.metadata_location)}
-    assert len(log) <= 20
+    assert len(log) <= 10
     for tag, expected in versions.items():
         assert read(store, tag).equals(expected)
     for tag in ("v5", "v24", "v25", "v60"):
@@ -141,6 +141,18 @@ def test_snapshot_summaries_count_the_files_that_pyiceberg_finds(store):
     assert int(summary["total-files-size"]) == sum(map(stored_files(store).get, data | deletes))
     assert int(summary["total-records"]) - int(summary["total-position-deletes"]) == 1000
     assert len(table.inspect.files()) == len(data | deletes) <= len(table.inspect.entries())
+
+
+def test_each_of_many_updates_of_one_row_adds_under_50_kb(store):
+    frame = events(1000)
+    for number in range(10):
+        frame = frame.append_column(f"c{number}", frame["token"])
+    commit_and_list(store, frame, key=["id"])
+    sizes = [sum(stored_files(store).values())]
+    for number in range(17):
+        store.execute(f"UPDATE t SET kind = kind + 1 WHERE id = {number}")
+        sizes.append(sum(stored_files(store).values()))
+    assert max(np.diff(sizes)) < 50_000
 
 
 def test_a_diff_opens_only_the_files_that_differ(store, monkeypatch):

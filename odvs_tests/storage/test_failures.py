@@ -7,6 +7,7 @@ from itertools import count
 
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.serializers import FromInputFile
 from sqlalchemy.exc import OperationalError
 
 import odvs
@@ -133,3 +134,18 @@ def test_a_refused_commit_leaves_no_trace(prepared, options):
         prepared.dataset("t").commit(SECOND, version="v2", description="second", **options)
     assert (visible(prepared), stored_files(prepared)) == (before, files)
     assert registered(prepared) is None
+
+
+def test_a_reader_whose_metadata_file_is_dropped_meanwhile_reads_the_new_one(store, monkeypatch):
+    store.dataset("t").commit(FIRST)
+    (first,), real = stored_files(store, "*.metadata.json"), FromInputFile.table_metadata
+
+    def overtaken(file):
+        monkeypatch.setattr(FromInputFile, "table_metadata", real)
+        for number in range(11):
+            store.tag("t", f"v{number}")
+        assert not first.exists()
+        return real(file)
+
+    monkeypatch.setattr(FromInputFile, "table_metadata", overtaken)
+    assert read(store, "v10").equals(FIRST)

@@ -70,7 +70,8 @@ def test_processes_adding_to_one_dataset_in_a_fresh_home_lose_no_row(race, store
     folders = {path.parent.parent for path in stored_files(store).keys() - metadata}
     assert folders | set(store.settings.home.glob("warehouse/odvs/*")) == {local(table.location())}
     # A REST server writes the metadata files itself, and keeps those of commits that lose.
-    assert len(metadata) == 3 * WRITERS or backend == "rest"
+    logged = [table.metadata_location, *(e.metadata_file for e in table.metadata.metadata_log)]
+    assert metadata == set(map(local, logged)) or backend == "rest"
     assert_stock_readers_agree(table, "main", read(store))
 
 

@@ -100,6 +100,13 @@ class _SqlCatalog(SqlHooks, SqlCatalog):
                     self._is_set_up = True
         return self._is_set_up
 
+    def load_table(self, identifier: str | Identifier) -> Table:
+        """Load a table, again if other writers' commits have just superseded its metadata file."""
+        try:
+            return super().load_table(identifier)
+        except FileNotFoundError:
+            return super().load_table(identifier)
+
     def loaded_table(self, metadata_location: str | None) -> Table | None:
         if self.sent and self.sent.table.metadata_location == metadata_location:
             return self.sent.table

@@ -57,7 +57,8 @@ _NEW_TABLE_PROPERTIES = {
     FORMAT_KEY: str(FORMAT),
     # Without this, Spark's snapshot expiry would take the commits between versions out of the log.
     "gc.enabled": "false",
-    "write.metadata.previous-versions-max": "20",
+    # Each file that is kept holds every snapshot again, which is most of what a small commit adds.
+    "write.metadata.previous-versions-max": "10",
     "write.delete.granularity": "file",
 }
 # A commit may take an hour less than gc waits, which allows for clocks that differ.
