@@ -11,6 +11,7 @@ import odvs
 from odvs.cli.diff import print_changes
 from odvs.cli.options import (
     AllowBreaking,
+    AllowLargeChange,
     Author,
     Branch,
     DryRun,
@@ -26,7 +27,7 @@ from odvs.option_text import split_list
 from odvs.terminal import print_fields, say, warn
 
 _SHOWN_ROWS = 40
-_COMMIT_FLAGS = "--branch, --version-tag, -m, --author and --dry-run"
+_COMMIT_FLAGS = "--branch, --version-tag, -m, --author, --allow-large-change and --dry-run"
 _NULL: Cell = ("NULL", "dim")
 
 
@@ -69,6 +70,7 @@ def sql(
         Text, flag("--key", "A,B", "With --into, the columns that identify a row.")
     ] = None,
     allow_breaking: AllowBreaking = False,
+    allow_large_change: AllowLargeChange = False,
     branch: Branch = None,
     version: Version = None,
     message: Message = None,
@@ -89,13 +91,19 @@ def sql(
     text, values = _query_text(query, file), _parse_parameters(parameters or [])
     store = odvs.open(lock=lock)
     notes = {"branch": branch, "version": version, "message": message, "author": author}
-    options: dict[str, Any] = {**notes, "dry_run": dry_run}
+    options: dict[str, Any] = {
+        **notes,
+        "dry_run": dry_run,
+        "allow_large_change": allow_large_change,
+    }
     of_into = {"--key": key, "--allow-breaking": allow_breaking or None}
     if into is None:
         _refuse(of_into, "is for --into.")
     else:
         _refuse({"--output": output, "--limit": limit}, "does not go with --into.")
-    is_committing = dry_run or any(value is not None for value in notes.values())
+    is_committing = (
+        dry_run or allow_large_change or any(value is not None for value in notes.values())
+    )
     # A script on Spark commits as it runs, so not even one for --into has a dry run.
     if engine == "spark" and (dry_run or (is_committing and into is None)):
         raise odvs.InputError(

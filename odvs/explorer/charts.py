@@ -3,7 +3,7 @@
 Users' text must reach them through `markup.plotly_text`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -35,11 +35,15 @@ def _draw(figure: go.Figure, height: int, key: str) -> None:
 def bar_chart(
     key: str,
     labels: Sequence[str],
-    series: dict[str, Sequence[float]],
+    series: Mapping[str, Sequence[float]],
     unit: str,
     digits: int | None = None,
+    sparse: bool = True,
 ) -> None:
-    """Draw a bar for each label in each series. With `digits`, each bar shows its value."""
+    """Draw a bar for each label in each series. With `digits`, each bar shows its value.
+
+    With `sparse`, only some of many labels are written, which suits the bins of a histogram.
+    """
     # The bars are placed by number, since Plotly would join equal labels and read some as dates.
     places, figure = list(range(len(labels))), go.Figure()
     for (name, values), colour in zip(series.items(), SERIES, strict=False):
@@ -55,7 +59,7 @@ def bar_chart(
             hoverinfo="text",
             hovertext=[plotly_text(a, f"{b} {unit}") for a, b in zip(labels, texts, strict=True)],
         )
-    ticks = places[:: 1 if len(places) <= _MAX_LABELS else 4]
+    ticks = places[:: 4 if sparse and len(places) > _MAX_LABELS else 1]
     figure.update_xaxes(
         tickvals=ticks, ticktext=[plotly_text(truncate(labels[at], 24)) for at in ticks]
     )
