@@ -5,11 +5,12 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.util import LRUCache
 
 from odvs.errors import StorageError
 from odvs.settings import Settings
@@ -20,6 +21,7 @@ _CONNECT_SECONDS = 5
 _IDLE_TRANSACTION_SECONDS = {"catalog": 30, "registry": 600}
 # After this long without use, a pool closes its connections.
 IDLE_POOL_SECONDS = 3.0
+_SQLITE_STATEMENTS: LRUCache[Any, Any] = LRUCache(500)
 
 
 class Database:
@@ -48,13 +50,13 @@ class Database:
         return self.path is None or self.path.exists()
 
     def engine(self) -> sa.Engine:
-        """Create an engine that connects anew for each use, and so holds nothing in between."""
-        return _create_engine(self._prepared_url(), self._role, pooled=False)
+        """Return an engine that connects anew for each use, and so holds nothing in between."""
+        return _engine(self._prepared_url(), self._role, False, os.getpid())
 
     def shared_engine(self) -> sa.Engine:
         """Return this process's one engine for the database, which pools PostgreSQL connections."""
         # With the process id in the key, a forked child never takes its parent's connections.
-        return _shared_engine(self._prepared_url(), self._role, os.getpid())
+        return _engine(self._prepared_url(), self._role, True, os.getpid())
 
     def _prepared_url(self) -> sa.URL:
         """Return the URL to connect to, after making the folder of a missing SQLite file."""
@@ -96,16 +98,14 @@ class Database:
         return StorageError(f"The {self._role} at {self} failed: {reason.strip()}", remedy)
 
 
-@lru_cache(maxsize=8)
-def _shared_engine(url: sa.URL, role: str, pid: int) -> sa.Engine:
-    return _create_engine(url, role, pooled=True)
+@lru_cache(maxsize=16)
+def _engine(url: sa.URL, role: str, pooled: bool, pid: int) -> sa.Engine:
+    """Create a SQLAlchemy engine for SQLite or PostgreSQL. Only PostgreSQL's is ever pooled.
 
-
-def _create_engine(url: sa.URL, role: str, pooled: bool) -> sa.Engine:
-    """Create a SQLAlchemy engine for SQLite or PostgreSQL. Only PostgreSQL's is ever pooled."""
+    It is kept for the next store, which then need not compile its statements again.
+    """
     if url.drivername == "sqlite":
-        # A file is opened for each use, which is cheap and notices that it was moved or deleted.
-        return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": _LOCK_SECONDS})
+        return sqlite_engine(url)
     engine = sa.create_engine(
         url,
         poolclass=sa.QueuePool if pooled else sa.NullPool,
@@ -117,6 +117,25 @@ def _create_engine(url: sa.URL, role: str, pooled: bool) -> sa.Engine:
     if isinstance(engine.pool, sa.QueuePool):
         _close_when_idle(engine.pool)
     return engine
+
+
+def sqlite_engine(url: sa.URL) -> sa.Engine:
+    """Create an engine for a SQLite database, which shares its compiled statements with all others.
+
+    A file is opened for each use, which is cheap and notices that it was moved or deleted.
+    """
+    dialect = _sqlite_dialect()
+    arguments, options = dialect.create_connect_args(url)
+    connect = partial(dialect.connect, *arguments, **{**options, "timeout": _LOCK_SECONDS})
+    pool = sa.NullPool(connect, dialect=dialect)
+    return sa.Engine(pool, dialect, url, execution_options={"compiled_cache": _SQLITE_STATEMENTS})
+
+
+@cache
+def _sqlite_dialect() -> sa.Dialect:
+    """Return the one dialect of all SQLite engines, since a statement is compiled for just one."""
+    with sa.create_engine("sqlite://", poolclass=sa.NullPool).connect() as connection:
+        return connection.dialect
 
 
 def _close_when_idle(pool: sa.QueuePool) -> None:
