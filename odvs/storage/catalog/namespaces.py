@@ -70,7 +70,7 @@ class Namespace:
         """List the names of the namespace's tables, sorted, or return None if it does not exist."""
         with self._service.errors(), suppress(NoSuchNamespaceError):
             if self._service.is_set_up():
-                return sorted(name for *_, name in self._service.iceberg.list_tables(self.name))
+                return sorted(self._service.table_names(self.name))
         return None
 
     def properties(self) -> dict[str, str]:
@@ -187,7 +187,7 @@ class Namespace:
         """Read the namespace's properties, or return None if it does not exist."""
         with self._service.errors(), suppress(NoSuchNamespaceError):
             if self._service.is_set_up():
-                return self._service.iceberg.load_namespace_properties(self.name)
+                return self._service.namespace_properties(self.name)
         return None
 
     def _pointers(self) -> list[str]:

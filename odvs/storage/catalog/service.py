@@ -96,6 +96,14 @@ class CatalogService(ABC):
         """Tell whether an error may come from another process doing the same set-up at once."""
         return False
 
+    def table_names(self, namespace: str) -> list[str]:
+        """List the names of a namespace's tables, or raise NoSuchNamespaceError."""
+        return [name for *_, name in self.iceberg.list_tables(namespace)]
+
+    def namespace_properties(self, namespace: str) -> dict[str, str]:
+        """Read a namespace's properties, or raise NoSuchNamespaceError."""
+        return self.iceberg.load_namespace_properties(namespace)
+
     def pointers(self, namespace: str) -> dict[str, str]:
         """Return the location of each table's metadata file, by table name, without opening it.
 

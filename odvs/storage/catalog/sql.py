@@ -11,10 +11,15 @@ import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
+from typing import Any
 
 import sqlalchemy as sa
 from pyiceberg.catalog.sql import IcebergNamespaceProperties, IcebergTables, SqlCatalog
-from pyiceberg.exceptions import CommitFailedException, TableAlreadyExistsError
+from pyiceberg.exceptions import (
+    CommitFailedException,
+    NoSuchNamespaceError,
+    TableAlreadyExistsError,
+)
 from pyiceberg.table import CommitTableResponse, StagedTable, Table
 
 from odvs.errors import StorageError
@@ -34,6 +39,13 @@ from odvs.storage.pyiceberg_private import SqlHooks
 
 _TABLES = (IcebergTables.__tablename__, IcebergNamespaceProperties.__tablename__)
 _MARKER_PREFIX = "odvs.unborn."
+# All columns, because only a catalog that may hold views has `iceberg_type`.
+_TABLES_IN = sa.text(
+    f"SELECT * FROM {_TABLES[0]} WHERE catalog_name = :catalog AND table_namespace = :namespace"
+)
+_PROPERTIES_OF = sa.text(
+    f"SELECT * FROM {_TABLES[1]} WHERE catalog_name = :catalog AND namespace = :namespace"
+)
 
 
 class FirstCommitMarker:
@@ -193,6 +205,27 @@ class SqlService(CatalogService):
         if drops_old_metadata(done.metadata.properties):
             TableFiles(sent.table.io, done.metadata.location).remove(earlier - logged)
         return done
+
+    def table_names(self, namespace: str) -> list[str]:
+        rows = self._read(_TABLES_IN, namespace)
+        return [row["table_name"] for row in rows if row.get("iceberg_type") in ("TABLE", None)]
+
+    def namespace_properties(self, namespace: str) -> dict[str, str]:
+        rows = self._read(_PROPERTIES_OF, namespace)
+        return {row["property_key"]: row["property_value"] for row in rows}
+
+    def _read(self, query: sa.TextClause, namespace: str) -> list[Any]:
+        """Read rows about a namespace, or raise NoSuchNamespaceError if it does not exist.
+
+        pyiceberg would first connect to ask whether it does, which any row already shows.
+        """
+        namespace = self.iceberg.namespace_to_string(namespace, NoSuchNamespaceError)
+        with self.iceberg.engine.connect() as connection:
+            found = connection.execute(query, {"catalog": self._name, "namespace": namespace})
+            rows = list(found.mappings())
+        if not (rows or self.iceberg.namespace_exists(namespace)):
+            raise NoSuchNamespaceError(namespace)
+        return rows
 
     def pointers(self, namespace: str) -> dict[str, str]:
         columns = sa.select(IcebergTables.table_name, IcebergTables.metadata_location)

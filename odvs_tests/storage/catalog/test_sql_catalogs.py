@@ -90,6 +90,14 @@ def test_java_s_layout_is_used_as_it_is(team, lake, cli, write):
     ]
 
 
+def test_a_view_is_no_dataset_and_a_table_of_no_type_is_one(team, lake):
+    add_table(team, ("sales", "recent"), 1)
+    with closing(sqlite3.connect(lake / "catalog.db", isolation_level=None)) as database:
+        kind = "CASE table_name WHEN 'recent' THEN 'VIEW' END"
+        database.execute(f"UPDATE iceberg_tables SET iceberg_type = {kind}")
+    assert odvs.open(iceberg_db="sales").datasets() == ["orders"]
+
+
 def test_two_catalogs_of_one_database_stay_apart(tmp_path):
     uri = f"sqlite:///{tmp_path}/shared.db"
     first = odvs.open(catalog_uri=uri, registry_uri=uri)
