@@ -6,10 +6,11 @@ import os
 import signal
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 import odvs
 from odvs.cli.main import main
@@ -35,6 +36,8 @@ settings.load_profile("seeded")
 def pytest_configure():
     paths = [str(ROOT / "odvs_tests" / "site"), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    # Nothing multiplies matrices, and OpenBLAS's idle threads spin in each process that starts.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A shell's background commands ignore Ctrl-C. A Dagster run would copy that to SIGTERM, and
     # each JVM that is started later would take a minute to stop.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
@@ -133,17 +136,24 @@ def cli(monkeypatch):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A group stays in one process, and the long ones start first."""
+    """A group stays in one process. Long ones start first, so that none is left to run alone."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(_group(item)))
-    items.sort(key=lambda item: (_group(item) not in LONG_GROUPS.values(), _group(item)))
+        item.add_marker(pytest.mark.xdist_group(_group(item.path)))
+    with_properties = {_group(item.path) for item in items if is_hypothesis_test(item.obj)}
+
+    def place(item):
+        group = _group(item.path)
+        return group not in LONG_GROUPS.values(), group not in with_properties, group
+
+    items.sort(key=place)
     # Or garbage would be collected often, and each time among all that is imported.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
 
 
-def _group(item):
-    path = item.path.relative_to(ROOT / "odvs_tests").with_suffix("")
+@cache
+def _group(file):
+    path = file.relative_to(ROOT / "odvs_tests").with_suffix("")
     return LONG_GROUPS.get(path.parts[0], ".".join(path.parts))
 
 

@@ -4,6 +4,7 @@ A tier is a pytest marker. It follows from where a test is and which fixtures it
 """
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -21,8 +22,12 @@ class Tier:
     fixtures: tuple[str, ...] = ()
 
     def holds(self, path, fixtures):
-        placed = any(path.is_relative_to(TESTS / own) for own in self.paths)
-        return placed or not set(self.fixtures).isdisjoint(fixtures)
+        return _is_within(path, self.paths) or not set(self.fixtures).isdisjoint(fixtures)
+
+
+@cache
+def _is_within(path, places):
+    return any(path.is_relative_to(TESTS / own) for own in places)
 
 
 SYSTEM = Tier(
