@@ -20,6 +20,11 @@ import pytest
 
 ACCESS_KEY, SECRET_KEY, REGION = "odvs-tests", "minio-secret-of-tests", "us-east-1"
 PASSWORD = "postgres-secret-of-tests"
+# Or each connection would hash the password 4,096 times. The setting is new in PostgreSQL 16.
+_CHEAP_LOGIN = f"""
+    SELECT set_config(name, '1', true) FROM pg_settings WHERE name = 'scram_iterations';
+    ALTER ROLE odvs PASSWORD '{PASSWORD}'
+"""
 # Iceberg's servlet answers the credential ID:ANYTHING with this token.
 CLIENT_ID = "odvs-tests"
 TOKEN = f"client-credentials-token:sub={CLIENT_ID}"
@@ -210,6 +215,8 @@ def postgres():
         with serving(command, port, folder / "log", stop_signal=2, cwd=folder, **user):
             server = Postgres(port)
             wait_for("PostgreSQL", lambda: _answers(server))
+            with psycopg.connect(server.uri("postgres")) as connection:
+                connection.execute(_CHEAP_LOGIN)
             yield server
 
 
