@@ -31,7 +31,12 @@ TOKEN = f"client-credentials-token:sub={CLIENT_ID}"
 REST_SERVER = Path(__file__).parent / "storage" / "rest_server"
 JARS = Path(__file__).parent.parent / ".jars"
 # For little data, on which the JVM's better compiler and Spark's 200 partitions only cost time.
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+QUICK_JVM = (
+    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+    # Spark has so many classes that they would crowd the code cache, and force full collections.
+    " -XX:ReservedCodeCacheSize=256m -XX:MetaspaceSize=512m"
+    " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
 SPARK_CONF = (
     f"spark.sql.shuffle.partitions=2 spark.driver.extraJavaOptions='{QUICK_JVM}'"
     f" spark.executor.extraJavaOptions='{QUICK_JVM}'"
