@@ -16,8 +16,10 @@ from odvs.errors import (
     CommitOutcomeUnknownError,
     ConflictError,
     InputError,
+    MissingExtraError,
     NotFoundError,
     OdvsError,
+    ReadOnlyError,
     RejectedError,
     RetirementWarning,
     StorageError,
@@ -35,9 +37,11 @@ if TYPE_CHECKING:
     from odvs.provenance import Benchmark
     from odvs.remotes.results import BranchState, Remote, Transfer
     from odvs.sql.result import QueryResult
+    from odvs.sql.statements.commit import StatementResult
     from odvs.store import Store, open
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
+    from odvs.versions.changes.api import ChangePage, Changes, ChangesExported
     from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
     from odvs.versions.log import Info, LogEntry
@@ -52,6 +56,9 @@ __all__ = [
     "Benchmark",
     "Blame",
     "BranchState",
+    "ChangePage",
+    "Changes",
+    "ChangesExported",
     "CheckedOut",
     "Collected",
     "CommitOutcomeUnknownError",
@@ -70,10 +77,12 @@ __all__ = [
     "LineageSent",
     "LogEntry",
     "MergeResult",
+    "MissingExtraError",
     "NotFoundError",
     "OdvsError",
     "Pinned",
     "QueryResult",
+    "ReadOnlyError",
     "Ref",
     "RegisteredDataset",
     "RegistryClient",
@@ -81,6 +90,7 @@ __all__ = [
     "Remote",
     "Repaired",
     "RetirementWarning",
+    "StatementResult",
     "StorageError",
     "Store",
     "Synced",
@@ -104,9 +114,11 @@ _LOADED_ON_USE = {
     "odvs.provenance": ["Benchmark"],
     "odvs.remotes.results": ["BranchState", "Remote", "Transfer"],
     "odvs.sql.result": ["QueryResult"],
+    "odvs.sql.statements.commit": ["StatementResult"],
     "odvs.store": ["Store", "open"],
     "odvs.versions.blame.api": ["KeyBlame"],
     "odvs.versions.blame.results": ["Blame"],
+    "odvs.versions.changes.api": ["ChangePage", "Changes", "ChangesExported"],
     "odvs.versions.diff.result": ["Diff"],
     "odvs.versions.export": ["Exported"],
     "odvs.versions.results": ["MergeResult"],
@@ -120,7 +132,11 @@ _LOADED_ON_USE = {
 
 
 def __getattr__(name: str) -> Any:
-    """Import a public name from its module when it is asked for."""
+    """Import a public name from its module, or look up `__version__`, when it is asked for."""
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("odvs")
     for module, names in _LOADED_ON_USE.items():
         if name in names:
             return getattr(import_module(module), name)

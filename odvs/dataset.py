@@ -1,21 +1,24 @@
 """The `Dataset` class, through which frames are committed and files are ingested."""
 
 import os
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from odvs.backend import Backend
 from odvs.commit.results import CommitResult
+from odvs.commit.transaction import TransactionOptions
 from odvs.errors import InputError, RejectedError, storage_errors
 from odvs.ingest.job import Job
 from odvs.ingest.request import CommitOptions, IngestOptions
 from odvs.ingest.run import refusal_reported, run
 from odvs.names import table_name
-from odvs.read_log import ReadEvent, read_events
+from odvs.read_log import ReadEvent, ReadLog, read_events
 from odvs.sql.query import Query
 from odvs.sql.result import QueryResult
 from odvs.storage.metadata.table import MAIN, Snapshot
 from odvs.versions.frame_origins import FrameOrigin, origin_of, with_origin
+from odvs.versions.inputs import with_inputs
 from odvs.versions.read import Version
 from odvs.versions.refs import resolve_within
 from odvs.versions.revisions import resolve, unexpired
@@ -25,6 +28,9 @@ from odvs.versions.stale_reads import (
     refuse_stale_commit,
     remember_commit,
 )
+
+if TYPE_CHECKING:
+    from odvs.sql.statements.commit import StatementResult
 
 
 class Dataset:
@@ -49,6 +55,12 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset {self.name}>"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._backend, self.name), self._backend.read_log
+
+    def __setstate__(self, read_log: ReadLog) -> None:
+        self._backend.read_log = read_log
+
     def commit(
         self,
         frame: Any,
@@ -57,14 +69,20 @@ class Dataset:
         force: bool = False,
         prefer: Literal["ours", "theirs"] | None = None,
         resolutions: Any = None,
+        inputs: Sequence[Version | str] = (),
         **options: Unpack[CommitOptions],
     ) -> CommitResult:
-        """Commit a pandas, Polars, Arrow or Spark frame, or a query's result, exactly as given.
+        """Commit a frame or a query's result, exactly as given.
+
+        A frame is one of pandas, Polars, Arrow or Spark, a DuckDB relation, a `datasets.Dataset` or
+        a list of dicts. A lazy one is evaluated once.
 
         The rows replace those of `branch`, by default `main`. With `incremental` they are added
         instead, and update the rows that have the same key. `version` gives the commit a permanent
         name, and `dry_run` shows what would change. The dataset remembers `key`, `contract` and the
         rest of its configuration, so give them once. docs/reference/ingest.md has every option.
+
+        `inputs` are the `Version`s or revisions that the frame was made from, for its lineage.
 
         Raises RejectedError if the rows break the key, the contract or a constraint, or if the
         version name is taken. The same goes if columns are dropped, renamed or retyped without
@@ -76,11 +94,11 @@ class Dataset:
         pass `force`.
         """
         if base is not None:
-            return self._commit_edits(frame, base, force, prefer, resolutions, options)
+            return self._commit_edits(frame, base, force, prefer, resolutions, inputs, options)
         with refusal_reported(self._backend, self.name, None, options):
             if prefer is not None or resolutions is not None:
                 raise InputError("Without base= nothing is merged, so there is nothing to settle.")
-            job = self._frame_job(frame, options)
+            job = self._frame_job(frame, options, inputs)
             if isinstance(frame, Query):
                 self._record_inputs(frame)
         return self._run_job(job, frame, origin_of(frame), force)
@@ -127,6 +145,39 @@ class Dataset:
             job, file, self._run_job(job, None, FrameOrigin.of(read), force, remedy)
         )
 
+    @storage_errors()
+    def update(
+        self,
+        values: Mapping[str, object],
+        where: str,
+        *,
+        parameters: Mapping[str, object] | None = None,
+        branch: str | None = None,
+        **options: Unpack[TransactionOptions],
+    ) -> "StatementResult":
+        """Set columns to these values in the rows for which the SQL condition `where` holds.
+
+        The values are never read as SQL. `parameters` has those of the condition's `$names`, and
+        the rest is as in `Store.execute`.
+        """
+        from odvs.sql.statements.api import update
+
+        return update(self._backend, self.name, values, where, parameters or {}, branch, options)
+
+    @storage_errors()
+    def delete(
+        self,
+        where: str,
+        *,
+        parameters: Mapping[str, object] | None = None,
+        branch: str | None = None,
+        **options: Unpack[TransactionOptions],
+    ) -> "StatementResult":
+        """Delete the rows for which the SQL condition `where` holds, as `Store.execute` would."""
+        from odvs.sql.statements.api import delete
+
+        return delete(self._backend, self.name, where, parameters or {}, branch, options)
+
     def job(self, source: str | os.PathLike[str] | Query, **options: Unpack[IngestOptions]) -> Job:
         """Prepare an ingest of a source or query, to run one step at a time with `odvs.steps`.
 
@@ -137,11 +188,16 @@ class Dataset:
             return self._frame_job(source, options)
         return Job(self._backend, self.name, source, options, frame=False)
 
-    def _frame_job(self, frame: Any, options: CommitOptions) -> Job:
+    def _frame_job(
+        self, frame: Any, options: CommitOptions, inputs: Sequence[Version | str] = ()
+    ) -> Job:
         """Prepare the ingest job that commits a frame or a query's result without cleaning it."""
         derived = isinstance(frame, Query | QueryResult)
         source = frame.as_frame(self._backend) if derived else frame
-        return Job(self._backend, self.name, source, options, frame=True)
+        job = Job(self._backend, self.name, source, options, frame=True)
+        if job.frame and inputs:
+            job.frame = with_inputs(self._backend, job.frame, inputs)
+        return job
 
     def _run_job(
         self, job: Job, frame: object, origin: FrameOrigin, force: bool, remedy: str | None = None
@@ -179,6 +235,7 @@ class Dataset:
         force: bool,
         prefer: Literal["ours", "theirs"] | None,
         resolutions: Any,
+        inputs: Sequence[Version | str],
         options: CommitOptions,
     ) -> CommitResult:
         """Merge a frame's changes since `base` into the branch, and commit the result."""
@@ -194,7 +251,7 @@ class Dataset:
             is_result = isinstance(frame, QueryResult)
             source = QueryResult.as_frame(frame, self._backend) if is_result else frame
             options = {**options, "engine": "local"}
-            job = self._frame_job(source, options)
+            job = self._frame_job(source, options, inputs)
         with storage_errors():
             return commit_edits(
                 job, frame, options, snapshot, {"prefer": prefer, "resolutions": resolutions}

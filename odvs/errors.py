@@ -49,6 +49,13 @@ def damaged_property(name: str) -> StorageError:
     )
 
 
+class MissingExtraError(OdvsError, ImportError):
+    """A feature whose packages are not installed.
+
+    The cause is one line, which ends with the command that installs them.
+    """
+
+
 class InputError(OdvsError):
     """Wrong usage, or input that cannot be read."""
 
@@ -57,6 +64,15 @@ class InputError(OdvsError):
 
 class NotFoundError(InputError):
     """A dataset, revision or other named thing that does not exist."""
+
+
+class ReadOnlyError(InputError):
+    """A statement that changes rows, given where only a query may be."""
+
+    def __init__(
+        self, cause: str, remedy: str = "To change rows, use odvs sql or store.execute."
+    ) -> None:
+        super().__init__(cause, remedy)
 
 
 class RejectedError(OdvsError):

@@ -16,6 +16,7 @@ follow from `OPTIONS`, and need no edit:
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, datetime
 from types import UnionType
 from typing import Annotated, Any, Literal, TypedDict, Union, get_args, get_origin
 
@@ -226,6 +227,24 @@ class DatasetRules:
             names_columns=True,
         ),
     ] = None
+    delete_when: Annotated[
+        str | None,
+        Option(
+            "In an increment, the rows that delete their key, as in: op = 'D'.",
+            "SQL",
+            placeholder="Such as op = 'D'",
+        ),
+    ] = None
+    # These go by their headers, since they have no stored names.
+    ignore_columns: Annotated[
+        tuple[str, ...],
+        Option(
+            "Columns of the source that are not stored.",
+            "A,B",
+            placeholder="As before, or none",
+            names_columns=True,
+        ),
+    ] = ()
     compression: Annotated[
         Codec,
         Option(
@@ -273,6 +292,15 @@ class PerCommitOptions:
     ] = None
     author: Annotated[
         str | None, Option("Who made the commit. By default, your login name.", "NAME")
+    ] = None
+    committed_at: Annotated[
+        datetime | None,
+        Option(
+            "The commit's time, for importing an old history. In UTC unless it has an offset.",
+            "TIME",
+            placeholder="Now, or such as 2019-03-01",
+            kind=str,
+        ),
     ] = None
     branch: Annotated[
         str,
@@ -333,12 +361,15 @@ class CommitKeywords(TypedDict, total=False):
     version: str | None
     message: str | None
     author: str | None
+    committed_at: datetime | date | str | None
     branch: str | None
     description: str | None
     tags: Sequence[str] | None
     key: Sequence[str] | None
     newest_by: str | None
     incremental: bool
+    delete_when: str | None
+    ignore_columns: Sequence[str] | None
     contract: str | os.PathLike[str] | Mapping[str, Any] | None
     partition_columns: Sequence[str] | None
     sort_columns: Sequence[str] | None

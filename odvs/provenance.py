@@ -96,6 +96,29 @@ class TransformReport(Result):
     details: dict[str, str | int] = {}
 
 
+class SourceColumn(Result):
+    """A column as a Python transform was given it. `type` is its Arrow type, serialized."""
+
+    name: str
+    label: str
+    type: str
+    spelling: str | None = None
+
+
+class PythonTransformReport(Result):
+    """The user's function that made a commit's rows, and the SHA-256 of its source.
+
+    The name is only a record, and is never imported.
+    """
+
+    function: str
+    sha256: str
+    rows_given: int
+    rows_returned: int
+    # The next source is read in these, since the dataset's columns are the function's.
+    source_columns: list[SourceColumn]
+
+
 class CodecResult(Result):
     """The size and speed of one compression codec on a sample of rows."""
 
@@ -124,7 +147,7 @@ class Benchmark(Result):
 
 
 class InputRead(Result):
-    """The commit of one dataset that a query read. `dataset` is its stored name."""
+    """The commit of one dataset that was read. `dataset` is its stored name."""
 
     dataset: str
     snapshot_id: SnapshotId
@@ -133,12 +156,12 @@ class InputRead(Result):
 
 
 class Derivation(Result):
-    """How a query made a commit's rows: its SQL, and the datasets that it read.
+    """What a commit's rows were made from: the datasets that were read, and the SQL if any.
 
     `columns` gives the dataset and column that each column of the result comes from.
     """
 
-    sql: str
+    sql: str | None
     inputs: list[InputRead]
     columns: dict[str, list[tuple[str, str]]]
     # The columns that it used in any way, by the revision that it asked for. None is all.
@@ -158,13 +181,15 @@ class Derivation(Result):
 class Report(Result):
     """What an ingest read, cleaned, dropped and checked.
 
-    `rows_read` is the sum of `rows_kept` and the duplicate, empty and stale rows.
+    `rows_read` is the sum of `rows_kept` and the duplicate, empty and stale rows, unless a
+    Python transform has changed the number of rows.
     """
 
     sources: list[SourceFile]
     derivation: Derivation | None = None
     ingested_at: str
     transforms: list[TransformReport] = []
+    python_transform: PythonTransformReport | None = None
     # For each column, the cells that were read as null because of the word that they held.
     null_words: dict[str, int] = {}
     rows_read: int
@@ -175,6 +200,11 @@ class Report(Result):
     validation: Validation | None = None
     benchmark: Benchmark | None = None
     warnings: list[str] = []
+
+    @property
+    def is_query_result(self) -> bool:
+        """Whether a query or a pipeline made the rows, as opposed to a file or a user's frame."""
+        return self.derivation is not None and self.derivation.sql is not None
 
 
 class RunStamp(BaseModel):
@@ -220,7 +250,8 @@ class Provenance(Report):
 
     def to_record(self) -> dict[str, JsonValue]:
         """Return the JSON to store, without the optional parts that the commit lacks."""
-        absent = {name for name in ("engine", "description", "tags") if getattr(self, name) is None}
+        optional = ("engine", "description", "tags", "python_transform")
+        absent = {name for name in optional if getattr(self, name) is None}
         record = self.model_dump(mode="json", exclude={*absent, "lineage"})
         if self.lineage is not None:
             record["lineage"] = self.lineage.model_dump(exclude_none=True)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 from odvs.backend import Backend
 from odvs.errors import storage_errors
 from odvs.pins.lock_file import lock_path
-from odvs.read_log import ReadKind, read_events
+from odvs.read_log import ReadKind, ReadLog, read_events
+from odvs.results import ResultList
 from odvs.settings import Settings, load_settings
 from odvs.versions.revisions import resolve, resolve_for_reading
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from odvs.commit.transaction import TransactionOptions
     from odvs.dataset import Dataset
     from odvs.ingest.request import IngestOptions
+    from odvs.ingest.slices import Scope
     from odvs.ingest_options import ReadKeywords
     from odvs.lineage.history import LineageSent
     from odvs.maintenance.results import Collected, Compacted, Repaired, Verified
@@ -34,9 +36,11 @@ if TYPE_CHECKING:
     from odvs.provenance import Benchmark
     from odvs.remotes.results import PullOptions, Remote, Transfer
     from odvs.sql.result import QueryResult
+    from odvs.sql.statements.commit import StatementResult
     from odvs.tables import Tables
     from odvs.versions.blame.api import KeyBlame
     from odvs.versions.blame.results import Blame
+    from odvs.versions.changes.api import Changes
     from odvs.versions.diff.result import Diff
     from odvs.versions.export import Exported
     from odvs.versions.log import Info, LogEntry
@@ -86,7 +90,14 @@ class Store:
         self._lock = None if lock is None else lock_path(lock)
 
     def __repr__(self) -> str:
-        return f"<Store {self.settings.home}>"
+        return f"<Store {self._backend.home}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle where the store is and what it has read. The receiver brings its own secrets."""
+        return type(self), (self._backend, self._lock), self._backend.read_log
+
+    def __setstate__(self, read_log: ReadLog) -> None:
+        self._backend.read_log = read_log
 
     @property
     def settings(self) -> Settings:
@@ -144,8 +155,10 @@ class Store:
         return self.dataset(dataset).ingest(source, force=force, **options)
 
     @storage_errors()
-    def read(self, revision: str, *, columns: Sequence[str] | None = None) -> Version:
-        """Open a revision for reading, with all its columns or only `columns`.
+    def read(
+        self, revision: str, *, columns: Sequence[str] | None = None, window: Scope | None = None
+    ) -> Version:
+        """Open a revision for reading, or only its `columns`, or only its rows in a `window`.
 
         The result stays on that commit, whatever is committed later. No row is read until you call
         one of its methods, such as `to_pandas`.
@@ -153,7 +166,7 @@ class Store:
         snapshot = resolve_for_reading(self._backend.catalog, self._pinned_revision(revision))
         from odvs.versions.read import Version
 
-        return Version(self._backend, snapshot, columns, read_events({revision: snapshot}))
+        return Version(self._backend, snapshot, columns, read_events({revision: snapshot}), window)
 
     @storage_errors()
     def export(
@@ -200,12 +213,35 @@ class Store:
         placeholders, which are written `$name`, or `:name` on Spark. The result stays on the
         commits that the revisions name now, but keeps no rows: each use runs the query again.
 
-        On Spark it may be a script, in which each statement that changes a dataset is a commit.
+        On DuckDB it only reads, and raises ReadOnlyError for a statement that `execute` takes. On
+        Spark it may be a script, in which each statement that changes a dataset is a commit.
         """
         from odvs.sql.run import run_sql
 
         result = run_sql(self._backend, query, parameters or {}, engine, self._lock)
         return result.seen_by(self._backend.read_log)
+
+    @storage_errors()
+    def execute(
+        self,
+        statement: str,
+        *,
+        parameters: Mapping[str, object] | None = None,
+        branch: str | None = None,
+        **options: Unpack[TransactionOptions],
+    ) -> StatementResult:
+        """Change a dataset's rows with UPDATE, DELETE, INSERT or MERGE, in DuckDB's SQL.
+
+        Several statements on one dataset are one commit. They may read any revision, and change
+        `branch` or the one named, as in `"orders@fixes"`. If the branch moves meanwhile, they are
+        evaluated again. The result of a `dry_run` has the `diff`.
+
+        Raises InputError if a value does not fit its column exactly, and RejectedError if the rows
+        break the key, the contract or a constraint.
+        """
+        from odvs.sql.statements.api import execute
+
+        return execute(self._backend, statement, parameters or {}, branch, self._lock, options)
 
     def spark(self) -> SparkSession:
         """Return a Spark session whose tables are this store's datasets, starting Spark if need be.
@@ -261,7 +297,7 @@ class Store:
         """
         from odvs.versions import log
 
-        return log.log(self._backend, self._pinned_revision(revision), limit)
+        return ResultList(log.log(self._backend, self._pinned_revision(revision), limit))
 
     @storage_errors()
     def info(self, revision: str) -> Info:
@@ -296,6 +332,17 @@ class Store:
         from odvs.versions.diff.compare import diff
 
         return diff(self._backend, old, new, key, output, engine)
+
+    @storage_errors()
+    def changes(self, old: str | None, new: str, *, net: bool = False) -> Changes:
+        """Open the feed of the rows that were inserted, deleted and updated from `old` to `new`.
+
+        It goes commit by commit, or with `net` gives only the outcome. `old=None` starts from no
+        rows. To follow a dataset, start each feed at the `snapshot_id` of the one before.
+        """
+        from odvs.versions.changes.api import changes
+
+        return changes(self._backend, old, new, net)
 
     @storage_errors()
     def apply(
@@ -363,7 +410,7 @@ class Store:
         """
         from odvs.versions.working_copy.status import status
 
-        return status(self._backend)
+        return ResultList(status(self._backend))
 
     @storage_errors()
     def commit(
@@ -652,7 +699,7 @@ class Store:
         """List the store's remotes with their URIs, in the order of their names."""
         from odvs.remotes.config import list_remotes
 
-        return list_remotes(self._backend)
+        return ResultList(list_remotes(self._backend))
 
     @storage_errors()
     def remote_remove(self, name: str) -> Remote:

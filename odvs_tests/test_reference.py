@@ -22,10 +22,12 @@ RUN_HERE = {
     "blame": "sh0",
     "branches": "sh0",
     "cards": "sh0 sh1",
+    "changes": "sh0 python0",
     "contracts": "yaml0",
     "dagster": "yaml0",
-    "declarations": "yaml0 yaml1 yaml2 yaml3",
-    "ingest": "sh0",
+    "declarations": "yaml0 yaml1 yaml2 yaml3 yaml4 yaml5",
+    "ingest": "sh0 sh1",
+    "io-manager": "python0",
     "lineage": "sh0 yaml0",
     "patches": "sh0",
     "pins": "sh0",
@@ -34,14 +36,14 @@ RUN_HERE = {
 }
 RUN_ELSEWHERE = {
     "applications": "yaml0",  # pipelines/test_commands.py
-    "declarations": "python0",  # test_docs.py
+    "declarations": "python0 yaml6",  # test_docs.py, assets/test_component.py
     "pins": "python0",  # pins/test_pins.py
     "pipelines": "sh0 sh1 python0 yaml0",  # pipelines/test_commands.py
     "python": "python0",  # test_docs.py
     "registry": "sh0 sh1 sh2 sh3 sh4 python0",  # registry/test_export_and_rebuild.py
     "remotes": "sh0",  # remotes/test_commands.py
     "rest": "sh0 sh1 python0",  # server/test_pages.py, with its own server in place of `odvs serve`
-    "sql": "sh0 python0",  # test_docs.py
+    "sql": "sh0 sh1 python0 python1",  # test_docs.py
     "storage": "python0",  # test_docs.py
     "tables": "sh0 python0",  # test_docs.py
 }
@@ -153,6 +155,14 @@ def test_cards(run, cafe, capsys, monkeypatch, tmp_path):
     assert "total_spent" in profile
 
 
+def test_changes(run, cafe):
+    summary, _ = run("changes")
+    exec(block("changes", "python"), names := {})
+
+    assert "40 inserted, 5 deleted" in summary
+    assert {key: row["item"] for key, row in names["copy"].items()} == items(cafe)
+
+
 def test_contracts(cli, write):
     write("contract.yaml", block("contracts", "yaml"))
 
@@ -181,19 +191,26 @@ def test_dagster():
 def test_declarations(write):
     from odvs_assets import load_declarations
 
-    texts = blocks(f"{REFERENCE}/declarations.md", "yaml")
+    *texts, _ = blocks(f"{REFERENCE}/declarations.md", "yaml")
     for place, text in enumerate(texts):
         write(f"datasets/{place}.yaml", text if "name:" in text else f"name: Listed\n{text}")
 
     names = [declaration.name for declaration in load_declarations("datasets")]
 
-    assert names == ["Orders", "Listed", "Events", "Daily Totals"]
+    assert names == ["Orders", "Listed", "Events", "Daily Totals", "Customers By Country", "Sales"]
 
 
 def test_ingest(run, store):
     run("ingest")
 
     assert [entry.version for entry in store.log("sales")] == ["v1"]
+    assert store.read("customers").to_arrow().to_pylist() == [{"id": 1, "city": "Bergen"}]
+
+
+def test_io_manager(store):
+    exec(block("io-manager", "python"), {})
+
+    assert store.read("menu").to_arrow().to_pydict() == {"item": ["Cake", "Tea"]}
 
 
 def test_lineage(run, cafe, write):

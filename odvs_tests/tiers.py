@@ -45,6 +45,7 @@ SLOW = Tier(
     "needs no server, but takes long",
     paths=(
         *("assets", "catalog", "explorer", "faults", "lineage", "pipelines", "remotes", "up"),
+        "resources/test_io_manager.py",
         *("cli/test_process.py", "server/test_fuzzing.py", "sources/locations"),
         *("storage/catalog", "storage/read/test_pruning.py"),
         *(f"storage/maintenance/test_{name}.py" for name in ("gc", "gc_races")),
@@ -52,6 +53,8 @@ SLOW = Tier(
         *(f"storage/test_{name}.py" for name in ("clickhouse", "cost", "races")),
         *("storage/test_team_remotes.py", "storage/test_team_tables.py"),
         *("ingest/test_small_increment.py", "versions/merge/test_stale.py"),
+        "versions/changes/test_model.py",
+        "sql/test_statements_model.py",
         *("server/test_routes.py", "test_guides.py", "test_reference.py"),
         *("test_histories.py", "test_model.py", "test_workflow_model.py"),
         *("test_host_process.py", "test_private_names.py"),

@@ -30,10 +30,12 @@ from pydantic import JsonValue
 from odvs.backend import Backend
 from odvs.columnar.workspace import Workspace
 from odvs.commit import gate
+from odvs.commit.commit_time import milliseconds_after
 from odvs.commit.gate import Verdict
 from odvs.commit.ref_names import require_free, require_ref
 from odvs.commit.results import CommitResult, RowCounts
 from odvs.commit.schema_rules import schema_version_on
+from odvs.commit.tombstones import Tombstones
 from odvs.contracts.constraints import ConstraintCheck
 from odvs.contracts.failing_rows import FailingRows
 from odvs.errors import ConflictError, NewerFormatError, RejectedError, StorageError
@@ -46,7 +48,7 @@ from odvs.registry.lineage_index import derivation_of, index_commit, index_sourc
 from odvs.storage.files.table_files import NewFiles
 from odvs.storage.maintenance.lifecycle import COMMENT, set_properties, with_comment
 from odvs.storage.metadata.adoption import first_commit_notice
-from odvs.storage.metadata.commit_metadata import COMPACT, DatasetConfig, SnapshotSummary
+from odvs.storage.metadata.commit_metadata import COMPACT, STATEMENT, DatasetConfig, SnapshotSummary
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.layout import TableLayout
 from odvs.storage.metadata.schemas import Column
@@ -65,6 +67,10 @@ AnyResult = TypeVar("AnyResult", bound=CommitResult)
 
 _IN_SUMMARY = ("version", "schema_version", "rows", "added", "removed", "changed", "duplicates")
 _NO_ROWS = RowCounts(0)
+_TOMBSTONES_FORGOTTEN = (
+    "The key or the newest-by column has changed, so earlier deletes are forgotten: a late update "
+    "can bring its row back."
+)
 
 
 class TransactionOptions(TypedDict, total=False):
@@ -105,6 +111,8 @@ class SnapshotContent:
     # None only for a commit that changes no row, and so has none to check.
     verdict: Verdict | None
     ingested: IngestDetails = IngestDetails()
+    # None keeps the head's.
+    tombstones: Tombstones | None = None
 
 
 class Transaction:
@@ -114,6 +122,7 @@ class Transaction:
     `action` is the word that the log shows, or None for an ingest. `description` and `tags` are for
     the registry; a `comment` is a description that is also kept as a property of the table.
     `lineage` is an orchestrator's own run, which the orchestrator starts and ends.
+    `committed_at` is the time that an imported commit shows.
     """
 
     def __init__(
@@ -128,11 +137,15 @@ class Transaction:
         tags: Sequence[str] | None = None,
         comment: str | None = None,
         run_id: str | None = None,
+        committed_at: datetime | None = None,
+        run_job: str | None = None,
         lineage: Run | None = None,
     ) -> None:
         self.backend, self.name, self.action, self._options = backend, name, action, options
         self._display_name, self._run_id = display_name or name, run_id
+        self._parent = {"parent_run_id": run_id, "parent_job": run_job} if run_job else {}
         self._description, self._tags, self._comment = description, tags, comment
+        self._committed_at = committed_at
         self.lineage, self._owns_run = lineage, lineage is None
         self.version, self.dry_run = options.get("version"), bool(options.get("dry_run"))
         self.started = datetime.now(UTC)
@@ -156,8 +169,8 @@ class Transaction:
         if self.lineage is None and not self.dry_run:
             settings, catalog = self.backend.settings, self.backend.catalog
             run = Run.begin(settings, catalog, self.name, self.action or "commit", table)
-            if started is not None:
-                run.stamp = run.stamp.model_copy(update={"started": started})
+            known = self._parent | ({"started": started} if started else {})
+            run.stamp = run.stamp.model_copy(update=known)
             run.delivery = RunProgress(source)
             self.lineage = run
             run.start()
@@ -358,6 +371,12 @@ class Transaction:
         if self.version is not None and self.head.table is not None:
             require_free(self.head.table, self.version, "version")
         result = with_warnings(result, first_commit_notice(self.head.table))
+        before = Tombstones.of(self.head)
+        tombstones = before if content.tombstones is None else content.tombstones
+        tombstones = tombstones.carried_to(content.columns, content.rules)
+        if before and not tombstones and not before.carried_to(content.columns, content.rules):
+            result = with_warnings(result, [_TOMBSTONES_FORGOTTEN])
+        summary = self._summary(result, content.ingested)
         if self.dry_run:
             if self.head.table is None:
                 # Refuses a namespace that has no place for a new table, as the commit would.
@@ -373,14 +392,17 @@ class Transaction:
             difference,
             content.columns,
             content.rules,
-            self._summary(result, content.ingested),
+            summary,
             self._provenance(result, content.ingested),
             content.ingested.awaited,
+            tombstones.write(committer.new_files, self.workspace),
         )
         if content.verdict is not None:
             content.verdict.confirm()
         table = committer.commit(pending)
-        if self.action != COMPACT:
+        if self.action == STATEMENT:
+            self.backend.read_log.own_statements.add(committer.snapshot_id)
+        elif self.action != COMPACT:
             self.backend.read_log.own_commits.add(committer.snapshot_id)
         # A restore adds files that are stored already.
         relative, own = committer.new_files.files.relative, committer.new_files.hashes
@@ -442,9 +464,11 @@ class Transaction:
 
     def _summary(self, result: CommitResult, ingested: IngestDetails) -> SnapshotSummary:
         """Make the new snapshot's summary: its message, author, action and row counts."""
+        given = self._committed_at
         return SnapshotSummary(
             message=self._message,
             author=self._options.get("author") or current_user(),
+            committed_at=milliseconds_after(self.head.snapshot, given) if given else None,
             run_id=self._run_id,
             window=ingested.window,
             delivery=ingested.delivery,

@@ -16,7 +16,7 @@ from odvs.columnar.indices import Indices, Mask, starts_of, stretch_of
 from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import ComputedPiece, Piece
 from odvs.errors import NotFoundError, storage_errors
-from odvs.ingest.window import Window
+from odvs.ingest.slices import Scope
 from odvs.provenance import Report
 from odvs.sources.manifest import RowPositions
 from odvs.storage.metadata.commit_metadata import DatasetConfig
@@ -26,6 +26,7 @@ from odvs.storage.metadata.schemas import Column, constant
 # the token to find it by, in a file of this name.
 _TOKEN_FILE = "on-spark"
 _held: dict[str, "Batch"] = {}
+_FIRST_MADE = -(1 << 62)
 
 
 class _SavedFields(BaseModel, defer_build=True):
@@ -37,7 +38,7 @@ class _SavedFields(BaseModel, defer_build=True):
     basis: str
     headings: dict[str, list[str | None]]
     validated_on: str | None
-    window: Window | None
+    window: Scope | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ class Batch:
     rules: DatasetConfig
     # Where in its file each row that was read stands, for messages.
     places: RowPositions
-    # Each row's number among the rows read.
+    # Each row's number among the rows read, or one from `made_rows`.
     source_rows: Indices
     # The job's `basis` at the time of reading. If that has changed, the batch is outdated.
     basis: str
@@ -63,18 +64,29 @@ class Batch:
     # Identifies the head and constraints that the batch was last validated against.
     validated_on: str | None = None
     # The request's window, with its column resolved to the stored name.
-    window: Window | None = None
+    window: Scope | None = None
     # Between typing and dedup: the cells of the columns in which a value can have two spellings.
     texts: Rows | None = None
+    # In a change feed, the rows that delete their key. None for any other delivery.
+    deletes: Mask | None = None
+    # While it is compared with a head: the rows that one of that head's tombstones outdates.
+    outdated: Mask | None = None
 
     def place_of(self, row: int) -> str:
         """Say where in the source a row came from, for a message."""
-        return self.places.describe(self.source_rows[row], self.report.sources)
+        if (number := self.source_rows[row]) < 0:
+            return f"row {number - _FIRST_MADE + 1:,} of the transform's result"
+        return self.places.describe(number, self.report.sources)
 
     @property
     def has_uneven_columns(self) -> bool:
         """Whether some of the source's files have a column that others lack."""
         return any(None in own and len(set(own)) > 1 for own in self.headings.values())
+
+    @property
+    def only_deletes(self) -> bool:
+        """Whether this is a change feed with no insert or update."""
+        return self.deletes is not None and bool(self.deletes.all())
 
     def absent_column_groups(self) -> list[tuple[list[str], Mask]]:
         """Group the columns that the same files lack, each group with a mask of those rows."""
@@ -105,7 +117,8 @@ class Batch:
             return self
         kept = replace(self, rows=self.rows.pick(rows), source_rows=self.source_rows[rows])
         texts = None if self.texts is None else self.texts.pick(rows)
-        return replace(kept, texts=texts).with_report(rows_kept=len(rows))
+        deletes = None if self.deletes is None else self.deletes[rows]
+        return replace(kept, texts=texts, deletes=deletes).with_report(rows_kept=len(rows))
 
     def with_report(self, **fields: Any) -> "Batch":
         """Return a copy of the batch with these fields of its report replaced."""
@@ -127,6 +140,8 @@ class Batch:
             self.rows.save(path / "rows.arrow")
             if self.texts is not None:
                 self.texts.save(path / "texts.arrow")
+            if self.deletes is not None:
+                np.save(path / "deletes.npy", self.deletes)
             np.savez(path / "places.npz", self.source_rows, self.places.starts, self.places.numbers)
             (path / "notes.json").write_text(saved.model_dump_json(), encoding="utf-8")
 
@@ -158,7 +173,20 @@ class Batch:
             saved = _SavedFields.model_validate_json((path / "notes.json").read_bytes())
             rows, places = Rows.open(path / "rows.arrow"), RowPositions(starts, numbers)
             texts = Rows.open(path / "texts.arrow") if (path / "texts.arrow").exists() else None
-        return cls(rows=rows, places=places, source_rows=source_rows, texts=texts, **dict(saved))
+            deletes = np.load(path / "deletes.npy") if (path / "deletes.npy").exists() else None
+        return cls(
+            rows=rows,
+            places=places,
+            source_rows=source_rows,
+            texts=texts,
+            deletes=deletes,
+            **dict(saved),
+        )
+
+
+def made_rows(count: int) -> Indices:
+    """Number the rows of a Python transform's result, for those without a place in the source."""
+    return np.arange(_FIRST_MADE, _FIRST_MADE + count)
 
 
 def constant_pieces(rows: Rows, value: Any, kind: pa.DataType) -> list[Piece]:

@@ -6,6 +6,7 @@ The options themselves are described in odvs/ingest_options.py.
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -19,8 +20,12 @@ from pydantic import (
     field_validator,
 )
 
+from odvs import extras
+from odvs.commit.commit_time import parse_commit_time
+from odvs.engines.local.row_check import columns_absent
 from odvs.errors import InputError
 from odvs.ingest.series import Series
+from odvs.ingest.slices import Scope, Slice
 from odvs.ingest.window import Window
 from odvs.ingest_options import (
     OPTIONS,
@@ -92,7 +97,8 @@ class CommitOptions(CommitKeywords, total=False):
     """The keyword arguments of `Dataset.commit`. Those written here have no flag or box."""
 
     run_id: str | None
-    window: Window | None
+    run_job: str | None
+    window: Scope | None
     series: Series | None
 
 
@@ -126,8 +132,10 @@ class IngestRequest(_GivenRules, PerCommitOptions):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     dataset: str
+    # The orchestrator's run that makes the commit. With its job, it is the parent in OpenLineage.
     run_id: str | None = None
-    window: InstanceOf[Window] | None = None
+    run_job: str | None = None
+    window: InstanceOf[Window] | InstanceOf[Slice] | None = None
     series: InstanceOf[Series] | None = None
     only_files: tuple[str, ...] | None = None
 
@@ -148,6 +156,7 @@ class IngestRequest(_GivenRules, PerCommitOptions):
     header: bool | None = None
     key: tuple[str, ...] | None = None
     newest_by: str | None = None
+    delete_when: str | None = None
     partition_columns: tuple[str, ...] | None = None
     sort_columns: tuple[str, ...] | None = None
     transform: bool | None = None
@@ -160,6 +169,11 @@ class IngestRequest(_GivenRules, PerCommitOptions):
     def _as_list(cls, given: Any) -> Any:
         """Take a lone string for one item, and not for a sequence of letters."""
         return (given,) if isinstance(given, str) else given
+
+    @field_validator("committed_at", mode="before")
+    @classmethod
+    def _as_time(cls, given: object) -> datetime:
+        return parse_commit_time(given)
 
     @field_validator("header_row")
     @classmethod
@@ -211,9 +225,11 @@ class IngestRequest(_GivenRules, PerCommitOptions):
 
 
 def is_spark(engine: str | None) -> bool:
-    """Tell whether the engine is Spark, and refuse an unknown one."""
+    """Tell whether the engine is Spark, and refuse one that is unknown or not installed."""
     if engine not in (None, "local", "spark"):
         raise InputError(f"There is no engine {quoted(engine)}.", "It is local or spark.")
+    if engine == "spark":
+        extras.SPARK.require()
     return engine == "spark"
 
 
@@ -241,6 +257,14 @@ def make_request(dataset: str, options: Mapping[str, Any], allowed: type) -> Ing
     check_ref_name(request.branch, "branch")
     if request.version is not None:
         check_ref_name(request.version, "version")
+    if request.delete_when:
+        try:
+            columns_absent(request.delete_when, [])
+        except InputError as error:
+            raise InputError(
+                f"--delete-when {quoted(request.delete_when)} is not one SQL condition on a row.",
+                "Write one such as: op = 'D'",
+            ) from error
     if request.series is not None and (request.version is None or request.window is not None):
         raise InputError("A delivery of a series has a version and no window.")
     return request

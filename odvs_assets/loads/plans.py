@@ -94,7 +94,8 @@ def plan(
     staged = replace(staged, head=head, base=base_of(history, node, staged), kept=kept)
     unseen = (*_guard_since_launch(history, node, staged, launch),)
     if request.force and not unseen:
-        whole = {"incremental": False} if node.calendar else {}
+        # The files of a change feed are not the window's whole state.
+        whole = {"incremental": False} if node.calendar and not options.get("delete_when") else {}
         staged = replace(staged, options=options | whole | {"allow_shrink": True})
     if declaration.sql:
         staged = replace(staged, source=_query(store, node, partition, declaration.sql))
@@ -186,7 +187,9 @@ def _query(store: odvs.Store, node: DatasetNode, partition: str | None, sql: str
             snapshot = snapshot_of(history, partition, series_of(store, edge.node))
         if snapshot is None:
             lack = f'version "{partition}"' if history else "commit yet"
-            raise odvs.NotFoundError(f"The input {table} has no {lack}.", "Materialize it first.")
+            raise odvs.NotFoundError(
+                f"The input {table} has no {lack}.", f"Materialize it first.{edge.node.naming_hint}"
+            )
         inputs[table] = input_of(node, edge, partition, snapshot)
     if not (node.calendar and partition):
         return Query(sql, inputs)
@@ -289,10 +292,11 @@ def _guard_since_launch(
     request = staged.request
     replaced = staged.base if "series" in staged.options else history and history.head
     is_unchecked = request.force or request.source is not None or node.declaration.external
-    if history and replaced and is_unchecked and history.entry(replaced).time > launch.time:
+    if history and replaced and is_unchecked and history.recorded_at(replaced) > launch.time:
         changed = history.last_change(replaced, node.window(staged.partition))
         entry = history.entry(changed or replaced)
-        if changed and entry.time > launch.time and entry.run_id not in launch.runs:
+        is_later = changed and history.recorded_at(changed) > launch.time
+        if is_later and entry.run_id not in launch.runs:
             yield guards.LossGuard(
                 f"The run would drop rows that commit {changed} gave {node.table} after the run "
                 "was first started.",

@@ -21,6 +21,7 @@ from odvs.orchestration import (
     Window,
     loads,
     timeline,
+    window_in,
 )
 from odvs_assets.declarations.graph import DatasetNode
 from odvs_assets.loads import source_files
@@ -46,7 +47,7 @@ def receipt_after_load(
 ) -> Receipt:
     """Make a partition's receipt after the load with this sequence number and commit report.
 
-    `changed` tells whether the load gave stored keys new values.
+    `changed` tells whether the load gave stored keys new values, or removed them.
     """
     kept = before.files if report["incremental"] else {}
     read: dict[str, LoadedFile] = {}
@@ -155,7 +156,7 @@ class Receipts:
                 break
         stamps = {uri: file.stamp for uri, file in listed.items()}
         for load, report in reports:
-            changed = bool(history.entry(load).changed)
+            changed = bool((entry := history.entry(load)).changed or entry.removed)
             receipt = receipt_after_load(receipt, history.number_of(load), report, stamps, changed)
         self._recovered[key] = receipt
         return receipt
@@ -281,7 +282,7 @@ class Receipts:
             ):
                 # A run's commit of an earlier declaration's window is no partition's load, and no
                 # edit.
-                window = Window.from_text(summary.window) if summary.window else None
+                window = window_in(summary.window)
                 partition = calendar.key_for(window) if calendar and window else WHOLE
             elif is_delivered and snapshot in versions:
                 partition = WHOLE

@@ -3,6 +3,7 @@
 docs/reference/storage.md has the format.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,8 +14,11 @@ from odvs.ingest_options import DatasetRules, ReadRules
 FORMAT = 2
 # The action of a commit that changes only files.
 COMPACT = "compact"
+# The action of a commit that an UPDATE, DELETE, INSERT or MERGE made.
+STATEMENT = "sql"
 # The actions that neither add nor remove a row.
 KEEPING_ROWS = (COMPACT, "alter")
+TOMBSTONES_SUFFIX = "-tombstones.parquet"
 
 
 class _FrozenModel(BaseModel):
@@ -55,6 +59,18 @@ class OrderLayer(_FrozenModel):
     weight: int
 
 
+class TombstoneFile(_FrozenModel):
+    """A reference to one file of a version's tombstones, which commit/tombstones.py reads."""
+
+    path: str
+    sha256: str
+    rows: int
+    # The names that the file's columns have in this commit. The last is the newest-by column.
+    columns: tuple[str, ...]
+    # The type and the greatest value of that column, if its values are counts of something.
+    latest: tuple[str, int] | None = None
+
+
 class CommitMetadata(_FrozenModel):
     """The JSON file of one commit: its columns, configuration, row order and provenance.
 
@@ -69,11 +85,17 @@ class CommitMetadata(_FrozenModel):
     spec_id: int
     sort_order_id: int
     order: tuple[OrderLayer, ...]
+    tombstones: tuple[TombstoneFile, ...] = ()
     # The SHA-256 of each file that this commit wrote.
     files: dict[str, str]
     # This stays plain JSON, so that reading rows never depends on its model, which is in
     # odvs/provenance.py.
     provenance: dict[str, Any]
+
+    @property
+    def sidecars(self) -> tuple[OrderLayer | TombstoneFile, ...]:
+        """The other files of ODVS's own that the commit needs: order layers and tombstones."""
+        return *self.order, *self.tombstones
 
 
 class SnapshotSummary(_FrozenModel):
@@ -85,11 +107,14 @@ class SnapshotSummary(_FrozenModel):
     version: str | None = None
     message: str | None = None
     author: str | None = None
+    # The time that an imported commit was given, in milliseconds. Iceberg's own timestamp stays the
+    # real one: its log must run forwards, and every engine's expiry goes by it.
+    committed_at: int | None = None
     run_id: str | None = None
     # The only window whose rows the commit could change, and the delivery that it stores.
     window: str | None = None
     delivery: str | None = None
-    # merge, revert, restore, undo, redo, apply or compact; None for rows that were delivered.
+    # merge, revert, restore, undo, redo, apply, sql or compact; None for rows that were delivered.
     action: str | None = None
     # A merge's second parent, the commit that a revert undoes, or the one that is restored.
     other: int | None = None
@@ -109,6 +134,12 @@ class SnapshotSummary(_FrozenModel):
     def from_summary(cls, summary: dict[str, str]) -> "SnapshotSummary":
         """Parse the `odvs.*` entries of an Iceberg snapshot summary."""
         return cls.model_validate({n: summary.get(_summary_key(n)) for n in cls.model_fields})
+
+
+def imported_time(summary: Mapping[str, str]) -> int | None:
+    """Read from an Iceberg snapshot summary the time that an imported commit was given, if any."""
+    text = summary.get(_summary_key("committed_at"))
+    return None if text is None else int(text)
 
 
 def _summary_key(field: str) -> str:
