@@ -54,12 +54,17 @@ class Database:
 
     def engine(self) -> sa.Engine:
         """Return an engine that connects anew for each use, and so holds nothing in between."""
-        return _engine(self._prepared_url(), self._role, False, os.getpid())
+        return self._engine(pooled=False)
 
     def shared_engine(self) -> sa.Engine:
-        """Return this process's one engine for the database, which pools PostgreSQL connections."""
+        """Return an engine that shares this process's pool of connections, if on PostgreSQL."""
+        return self._engine(pooled=True)
+
+    def _engine(self, pooled: bool) -> sa.Engine:
+        if self.path:
+            return _sqlite_engine(self._prepared_url())
         # With the process id in the key, a forked child never takes its parent's connections.
-        return _engine(self._prepared_url(), self._role, True, os.getpid())
+        return _postgres_engine(self._prepared_url(), self._role, pooled, os.getpid())
 
     def _prepared_url(self) -> sa.URL:
         """Return the URL to connect to, after making the folder of a missing SQLite file."""
@@ -102,13 +107,8 @@ class Database:
 
 
 @lru_cache(maxsize=16)
-def _engine(url: sa.URL, role: str, pooled: bool, pid: int) -> sa.Engine:
-    """Create a SQLAlchemy engine for SQLite or PostgreSQL. Only PostgreSQL's is ever pooled.
-
-    It is kept for the next store, which then need not compile its statements again.
-    """
-    if url.drivername == "sqlite":
-        return sqlite_engine(url)
+def _postgres_engine(url: sa.URL, role: str, pooled: bool, pid: int) -> sa.Engine:
+    """Create an engine for PostgreSQL. Later stores reuse it, and the statements it compiled."""
     engine = sa.create_engine(
         url,
         poolclass=sa.QueuePool if pooled else sa.NullPool,
@@ -122,8 +122,8 @@ def _engine(url: sa.URL, role: str, pooled: bool, pid: int) -> sa.Engine:
     return engine
 
 
-def sqlite_engine(url: sa.URL) -> sa.Engine:
-    """Create an engine for a SQLite database, which shares its compiled statements with all others.
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    """Create an engine for a SQLite file. All of them share their compiled statements.
 
     A file is opened for each use, which is cheap and notices that it was moved or deleted.
     """

@@ -98,6 +98,16 @@ def test_a_view_is_no_dataset_and_a_table_of_no_type_is_one(team, lake):
     assert odvs.open(iceberg_db="sales").datasets() == ["orders"]
 
 
+def test_a_relative_path_means_the_file_in_the_working_folder(tmp_path, monkeypatch):
+    for name in ("a", "b"):
+        (folder := tmp_path / name).mkdir()
+        monkeypatch.chdir(folder)
+        store = odvs.open("home", catalog_uri="sqlite:///c.db", registry_uri="sqlite:///r.db")
+        store.dataset(name).commit(rows(1), description=name)
+        assert (store.datasets(), store.info(name).description) == ([name], name)
+        assert {path.name for path in folder.glob("*.db")} == {"c.db", "r.db"}
+
+
 def test_two_catalogs_of_one_database_stay_apart(tmp_path):
     uri = f"sqlite:///{tmp_path}/shared.db"
     first = odvs.open(catalog_uri=uri, registry_uri=uri)
