@@ -12,6 +12,7 @@ from odvs.orchestration import (
     NotATableError,
     Slice,
     commit_to_branch,
+    listed,
     parse_scope,
     quoted,
     table_name,
@@ -28,7 +29,7 @@ from odvs_resources.checks import CONTRACT, contract_result
 from odvs_resources.dagster_private import assets_stored_alike, is_planned, report_check
 from odvs_resources.io_manager.inputs import branch_to_read
 from odvs_resources.io_manager.reads import AssetRead, reads_of, record_read
-from odvs_resources.io_manager.slices import PARTITION_EXPR, slice_of
+from odvs_resources.io_manager.slices import PARTITION_EXPR, keys_of_one_number, slice_of
 from odvs_resources.metadata import describe, describe_partitions
 from odvs_resources.reporting import log_result
 
@@ -49,13 +50,15 @@ class AssetOutput:
         self._defined = metadata_of(op, self._asset, context.definition_metadata)
         self._dataset = dataset_of(self._asset, self._defined)
         self._keys = context.asset_partition_keys if context.has_asset_partitions else []
+        self._is_partitioned = bool(spec and spec.partitions_def)
         self._parents = {dep.asset_key for dep in spec.deps} if spec else set()
 
     def commit(self, frame: Any) -> dg.DagsterEvent | None:
         """Commit the frame and describe the commit. Returns the event of the contract's verdict."""
         context, op = self._context, self._op
         self._refuse_shared_dataset()
-        window = self._slice(self._keys) if context.has_asset_partitions else None
+        window = self._replaced_rows()
+        frame = frame if window is None else _without_guessed_floats(frame)
         if (frame := self._in_stored_types(frame, window)) is None:
             context.log.warning("The frame has no rows and no columns, so no dataset is made yet.")
             return None
@@ -64,7 +67,7 @@ class AssetOutput:
             # Code that computes the rows is not cut off as a file can be.
             "allow_shrink": True,
             "message": self._message(),
-            **commit_options({**self._defined, **context.output_metadata}),
+            **commit_options(self._defined, context.output_metadata),
             **({"run_id": op.run.run_id, "run_job": op.run.job_name} if op else {}),
         }
         inputs = [
@@ -98,6 +101,46 @@ class AssetOutput:
         if op and result.validation and not is_planned(op, dg.AssetCheckKey(self._asset, CONTRACT)):
             return report_check(op, self._asset, contract_result(result.validation.to_dict()))
         return None
+
+    def _replaced_rows(self) -> Slice | None:
+        """Make the slice that the frame replaces, or return None if it replaces all rows."""
+        if self._context.has_asset_partitions:
+            self._refuse_unclear_partitions(window := self._slice(self._keys))
+            return window
+        if self._is_partitioned:
+            raise odvs.InputError(
+                f"Asset {quoted(self._asset.to_user_string())} is partitioned, and this run has no "
+                "partition, so its frame would replace them all.",
+                "Give the run a partition key, or a range.",
+            )
+        return None
+
+    def _refuse_unclear_partitions(self, window: Slice) -> None:
+        """Refuse a dataset whose stored rows do not show which partition they belong to."""
+        if (history := timeline(self._store, self._dataset)) is None:
+            return
+        head = history.branches[branch_to_read(history, self._branch)]
+        if history.entry(head).rows and not history.has_columns_of(head, window):
+            raise odvs.RejectedError(
+                f"The rows of {quoted(self._dataset)} were stored without "
+                f"{listed(window.columns)}, so they would stay beside those of the partitions.",
+                "Materialize the asset once more as it was defined before, with that column added "
+                f"or with no rows. Or give it another {DATASET_NAME}.",
+            )
+        if self._op is None:
+            return
+        partitions, columns = (
+            self._context.asset_partitions_def,
+            plain(self._defined, PARTITION_EXPR),
+        )
+        for name, keys in keys_of_one_number(partitions, columns, self._keys, self._op.instance):
+            stored = (c for c in history.info(head).columns if name in (c.name, c.label))
+            if any(column.type != "string" for column in stored):
+                raise odvs.RejectedError(
+                    f"The partitions {listed(keys)} are one number in column {quoted(name)}, so "
+                    "each would replace the rows of the other.",
+                    f"Return the column as text, and give the asset another {DATASET_NAME}.",
+                )
 
     def _slice(self, keys: Sequence[str]) -> Slice:
         """Make the slice of the dataset that these partitions of the asset stand for."""
@@ -182,3 +225,16 @@ class AssetOutput:
         """Leave out of ODVS's metadata what is empty, and what the asset has reported itself."""
         own = self._context.output_metadata
         return {name: v for name, v in metadata.items() if v is not None and name not in own}
+
+
+def _without_guessed_floats(frame: Any) -> Any:
+    """Take the type from a pandas frame's float columns that have no value.
+
+    pandas makes any empty column a float, which must not decide the type for other partitions.
+    """
+    import pandas
+
+    if not isinstance(frame, pandas.DataFrame):
+        return frame
+    empty = (name for name, own in frame.items() if own.dtype == "float64" and own.isna().all())
+    return frame.astype(dict.fromkeys(empty, object))
