@@ -126,6 +126,13 @@ class Settings(BaseSettings):
             raise ValueError("it holds a control character. Put a Windows path in single quotes")
         return path and path.expanduser().resolve()
 
+    @field_validator("catalog_uri", "registry_uri")
+    @classmethod
+    def _with_absolute_file(cls, uri: str | None) -> str | None:
+        """Fix a SQLite file's place now, so that an open store outlasts a change of folder."""
+        found = re.fullmatch(r"sqlite:///(?!:memory:)([^?]+)(.*)", uri or "")
+        return f"sqlite:///{Path(found[1]).absolute()}{found[2]}" if found else uri
+
     @field_validator("log_level", mode="before")
     @classmethod
     def _to_upper_case(cls, level: object) -> str:

@@ -82,3 +82,15 @@ def test_production_takes_passwords_of_ones_own_and_shows_none(monkeypatch):
 
 def test_every_public_name_loads():
     assert [getattr(odvs, name).__name__ for name in odvs.__all__] == odvs.__all__
+
+
+def test_an_open_store_keeps_its_relative_databases_when_the_folder_changes(monkeypatch, tmp_path):
+    store = odvs.open(catalog_uri="sqlite:///tables.db", registry_uri="sqlite:///entries.db")
+    store.dataset("t").commit([{"n": 1}], description="Counts")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+
+    store.dataset("t").commit([{"n": 2}])
+
+    assert (len(store.log("t")), store.info("t").description) == (2, "Counts")
+    assert list(elsewhere.iterdir()) == []
