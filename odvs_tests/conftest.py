@@ -58,6 +58,8 @@ def isolated(tmp_path, user_folder, monkeypatch):
             ("ODVS_", "DAGSTER_", "AWS_", "S3_", "PYICEBERG_", "OPENLINEAGE", "MARQUEZ", "SPARK_")
         ):
             monkeypatch.delenv(name)
+    # Importing pandera sets it, as some test modules do when they are collected.
+    monkeypatch.delenv("PYARROW_IGNORE_TIMEZONE", raising=False)
     monkeypatch.setenv("HOME", str(user_folder))
     monkeypatch.setenv("ODVS_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")

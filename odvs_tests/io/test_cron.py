@@ -13,6 +13,7 @@ from odvs.pipelines.definition import as_definition
 from odvs_assets import Declaration
 from odvs_assets.declarations.errors import DeclarationError
 from odvs_assets.declarations.graph import DatasetNode
+from odvs_assets.resource_keys import PLAIN_KEYS
 from odvs_assets.schedules import dataset_schedule
 
 PARIS = ZoneInfo("Europe/Paris")
@@ -32,7 +33,10 @@ def of_dagster(cron, start, count, zone=PARIS):
 def of_declaration(text, start, count, zone=PARIS):
     declaration = Declaration(name="a", source="in/", schedule=text)
     return of_dagster(
-        dataset_schedule(DatasetNode(declaration), text).cron_schedule, start, count, zone
+        dataset_schedule(DatasetNode(declaration), text, PLAIN_KEYS).cron_schedule,
+        start,
+        count,
+        zone,
     )
 
 

@@ -253,8 +253,11 @@ def _same_objects(values: Any, array: pa.Array | pa.ChunkedArray) -> bool:
     if types.is_floating(array.type):
         kind = sys.modules["pandas"].api.types.infer_dtype(values.dropna())
         return kind in ("floating", "mixed-integer-float", "empty")
-    back = array.drop_null().to_pandas(timestamp_as_object=True).to_numpy(object)
     given = values.dropna().to_numpy()
+    if getattr(array.type, "tz", None):
+        # With PYARROW_IGNORE_TIMEZONE, which pandera sets, `to_pandas` would drop the zone.
+        return bool(array.drop_null().to_pylist() == given.tolist())
+    back = array.drop_null().to_pandas(timestamp_as_object=True).to_numpy(object)
     return len(back) == len(given) and bool((back == given).all())
 
 

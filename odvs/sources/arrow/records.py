@@ -8,7 +8,7 @@ import json
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
 from typing import Any
@@ -159,8 +159,11 @@ def _typed(given: Sequence[Any]) -> pa.Array:
         raise TypeError("the values have no one type")
     if kinds == {UUID}:
         return types.UUID.wrap_array(pa.array([v and v.bytes for v in values], pa.binary(16)))
-    is_temporal = kinds & {datetime, time, timedelta}
-    return pa.array(values, _temporal_type(present) if is_temporal else None)
+    kind = _temporal_type(present) if kinds & {datetime, time, timedelta} else None
+    if getattr(kind, "tz", None):
+        # Importing pandera or pyspark.pandas sets a variable with which Arrow ignores their zones.
+        values = [value and value.astimezone(UTC).replace(tzinfo=None) for value in values]
+    return pa.array(values, kind)
 
 
 def _kind_of(given: type) -> type:

@@ -77,6 +77,17 @@ def test_python_values_come_back_equal(store):
     assert committed(store, rows).to_pydict() == columns
 
 
+@pytest.mark.parametrize("make", [list, lambda rows: pd.DataFrame(rows, dtype=object)])
+def test_zoned_times_keep_their_instants_after_pandera_has_set_its_variable(
+    store, monkeypatch, make
+):
+    monkeypatch.setenv("PYARROW_IGNORE_TIMEZONE", "1")
+    east, west = (NOON.replace(tzinfo=timezone(timedelta(hours=n))) for n in (2, -5))
+    rows = [{"one": east, "two": at, "inside": {"at": at}} for at in (east, west)]
+
+    assert committed(store, make(rows)).to_pylist() == rows
+
+
 def test_later_keys_and_nan_are_kept(store):
     vector = np.array([0.1], "f4")
     table = committed(store, [{"a": None}, {"b": vector, "a": math.nan}, {}, {"a": pd.NA}])
