@@ -163,9 +163,9 @@ class GuardedStatement:
             if not (rules.key or rules.contract or transaction.constraints()):
                 if kind in _ROLLBACKS:
                     return self._roll_back(table, sql)
-                return self._note_own_commits(table, self._execute(sql))
+                return self._note_own_statement(table, self._execute(sql))
             if kind in _CHANGE_ROWS and branch in table.branches:
-                return self._note_own_commits(table, self._run_checked(table, branch))
+                return self._note_own_statement(table, self._run_checked(table, branch))
             raise RejectedError(
                 f"Dataset {quoted(table.display_name)} has a key, a contract or constraints, "
                 "which this statement cannot be checked against.",
@@ -205,14 +205,14 @@ class GuardedStatement:
         retry_on_conflict(keep_latecomers)
         return frame
 
-    def _note_own_commits(self, before: Table, result: "DataFrame") -> "DataFrame":
+    def _note_own_statement(self, before: Table, result: "DataFrame") -> "DataFrame":
         """Log the commits that the statement made as this store's own, and pass on its result.
 
-        The store's earlier reads then do not count as stale because of them.
+        The store can then undo them without reading them, but not by an older frame.
         """
         application = result.sparkSession.sparkContext.applicationId
         with suppress(StorageError):
-            self.backend.read_log.own_commits.update(
+            self.backend.read_log.own_statements.update(
                 number
                 for number, made in self.backend.catalog.load(before.name).snapshots.items()
                 if number not in before.snapshots

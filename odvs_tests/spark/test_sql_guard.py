@@ -202,9 +202,15 @@ def test_spark_spills_into_a_private_folder(store):
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
-def test_a_spark_result_is_stale_after_the_commits_of_others_alone(store, stock, run):
+def test_a_spark_result_is_stale_after_a_statement_or_the_commits_of_others(store, stock, run):
     result = store.sql("SELECT id, q + 1 AS q FROM stock", engine="spark")
     run("UPDATE stock SET q = 7 WHERE id = 1")
+    with pytest.raises(odvs.RejectedError, match="would undo that work"):
+        store.dataset("Stock").commit(result)
+    assert store.undo("Stock").changed == 1
+    assert rows(store) == [(1, 5), (2, 6)]
+
+    result = store.sql("SELECT id, q + 1 AS q FROM stock", engine="spark")
     store.dataset("Stock").commit(result)
     odvs.open().dataset("Stock").commit(pa.table({"id": [3], "q": [0]}), incremental=True)
 
