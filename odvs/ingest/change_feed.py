@@ -5,7 +5,7 @@ a row of the batch that `Batch.deletes` marks, and only its key and its time cou
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -27,8 +27,38 @@ from odvs.names import counted, find_column, listed, quoted
 from odvs.sources.untyped_text import IN_CELLS, spelling_of
 from odvs.storage.metadata.schemas import Column
 
+# The two columns that `odvs changes` adds to a table's. Iceberg's changelog has a third.
+CHANGE_TYPE = pa.field("_change_type", pa.string())
+COMMIT_ID = pa.field("_commit_snapshot_id", pa.int64())
+_ORDINAL = "_change_ordinal"
+# The rules under which a file's cells are read as ODVS writes them.
+_AS_WRITTEN = {
+    "trim_text": False,
+    "null_values": (),
+    "decimal": None,
+    "date_format": None,
+    "formats": {},
+}
 # These can take a dataset's rules back to what they were before its feed began.
 _GOING_BACK = ("restore", "undo", "redo", "revert")
+
+
+def is_own_feed(headers: Sequence[str]) -> bool:
+    """Tell whether a source with these headers is a feed of `odvs changes`."""
+    return {CHANGE_TYPE.name, COMMIT_ID.name} <= set(headers) and _ORDINAL not in headers
+
+
+def read_as_written(job: Job, batch: Batch, clean: Callable[[Job, Batch], Batch]) -> Batch:
+    """Clean a feed of `odvs changes` without the dataset's rules for how its sources spell values.
+
+    The feed has stored values, and a trimmed key would change or delete another row. A rule that
+    this ingest gives still holds, and all stay remembered.
+    """
+    rules = batch.rules
+    exact = {name: v for name, v in _AS_WRITTEN.items() if getattr(job.request, name) is None}
+    typed = clean(job, replace(batch, rules=rules.model_copy(update=exact)))
+    remembered = {name: getattr(rules, name) for name in exact}
+    return replace(typed, rules=typed.rules.model_copy(update=remembered))
 
 
 def set_ignored_aside(job: Job, batch: Batch) -> tuple[Batch, Rows]:

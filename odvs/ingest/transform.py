@@ -11,7 +11,7 @@ from odvs.columnar.rows import Rows
 from odvs.errors import InputError, RejectedError
 from odvs.ingest import cleaning
 from odvs.ingest.batch import Batch
-from odvs.ingest.change_feed import mark_deletes, set_ignored_aside
+from odvs.ingest.change_feed import is_own_feed, mark_deletes, read_as_written, set_ignored_aside
 from odvs.ingest.column_rules import bind_rules
 from odvs.ingest.column_types.assign import settle_types
 from odvs.ingest.column_types.plans import plan_columns
@@ -50,7 +50,10 @@ TRANSFORMS = {
 def transform(job: Job, batch: Batch) -> Batch:
     """Name, clean and type the batch's columns on the local engine, and resolve its rules."""
     with job.step():
-        batch = clean_and_type(job, batch)
+        if batch.rules.delete_when and is_own_feed(batch.labels):
+            batch = read_as_written(job, batch, clean_and_type)
+        else:
+            batch = clean_and_type(job, batch)
         if job.python_transform:
             batch = job.python_transform(job, _keeping_spellings(job, batch))
             # The function may drop and reorder rows, so the change feed is its result.

@@ -17,12 +17,13 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.text import json_rows
 from odvs.columnar.types import type_name
 from odvs.errors import ConflictError, InputError, NotFoundError, storage_errors
+from odvs.ingest.change_feed import CHANGE_TYPE, COMMIT_ID
 from odvs.names import listed, quoted
 from odvs.provenance import SchemaChange
 from odvs.results import Result, SnapshotId, Unpicklable
 from odvs.schema.evolution import schema_changes
 from odvs.storage.metadata.table import Snapshot, Table
-from odvs.versions.changes.columns import CHANGE_TYPE, COMMIT_ID, FeedColumns
+from odvs.versions.changes.columns import FeedColumns
 from odvs.versions.changes.rows import StepRows, changed_rows
 from odvs.versions.changes.steps import commit_steps, net_steps
 from odvs.versions.export import checked_suffix, write_export

@@ -14,15 +14,13 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.types import promotes, type_name
 from odvs.columnar.workspace import Workspace
 from odvs.engines.local.query import distinct_names
+from odvs.ingest.change_feed import CHANGE_TYPE, COMMIT_ID
 from odvs.names import listed, quoted
 from odvs.schema.evolution import pair_columns
 from odvs.storage.metadata.head import Head
 from odvs.storage.metadata.schemas import Column, arrow_schema
 from odvs.storage.metadata.table import Snapshot
 from odvs.storage.read.snapshot_reader import SnapshotReader
-
-CHANGE_TYPE = pa.field("_change_type", pa.string())
-COMMIT_ID = pa.field("_commit_snapshot_id", pa.int64())
 
 
 class FeedColumns:

@@ -12,8 +12,9 @@ from odvs.columnar.rows import Rows
 from odvs.columnar.workspace import ComputedPiece, Workspace
 from odvs.engines.local.comparison import compare
 from odvs.engines.local.matching import rows_differ
+from odvs.ingest.change_feed import CHANGE_TYPE, COMMIT_ID
 from odvs.storage.read.snapshot_reader import SnapshotReader
-from odvs.versions.changes.columns import CHANGE_TYPE, COMMIT_ID, FeedColumns
+from odvs.versions.changes.columns import FeedColumns
 from odvs.versions.changes.steps import Step
 
 

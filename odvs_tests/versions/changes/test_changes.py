@@ -19,6 +19,11 @@ from odvs_tests.storage.test_team_remotes import expire
 from odvs_tests.storage.warehouse import edited, events, live_files, local
 
 INSERT, DELETE, BEFORE, AFTER = "INSERT", "DELETE", "UPDATE_BEFORE", "UPDATE_AFTER"
+AS_FEED = {
+    "incremental": True,
+    "delete_when": "_change_type IN ('DELETE', 'UPDATE_BEFORE')",
+    "ignore_columns": ["_change_type", "_commit_snapshot_id"],
+}
 
 
 def commit(store, columns, **options):
@@ -358,12 +363,26 @@ def test_an_ingest_applies_the_feed_to_another_dataset(store, ids, file, net):
     store.dataset("copy").commit(store.read("t@v1").to_arrow(), key=["id"])
     store.changes("t@v1", "t", net=net).export(file)
 
-    store.ingest(
-        file,
-        "copy",
-        incremental=True,
-        delete_when="_change_type IN ('DELETE', 'UPDATE_BEFORE')",
-        ignore_columns=["_change_type", "_commit_snapshot_id"],
-    )
+    store.ingest(file, "copy", **AS_FEED)
 
     assert store.read("copy").to_arrow().sort_by("id") == store.read("t").to_arrow()
+
+
+@pytest.mark.parametrize("file", ["f.csv", "f.jsonl", "f.parquet", "f.xlsx"])
+def test_the_copy_takes_the_feeds_values_as_they_are(store, write, file):
+    source = write("first.csv", "id;x;price\na;p;1,5\nb;q;2,5\nc;r;3,5\n")
+    for name in ("t", "copy"):
+        store.ingest(source, name, key=["id"], version="v1", null_values=["-"], decimal=",")
+    store.execute(
+        "UPDATE t SET id = 'a ', x = '-', price = 1.234 WHERE id = 'b'; "
+        "INSERT INTO t VALUES (' c', 'e' || chr(769), NULL), ('d', '  ', NULL)"
+    )
+    store.execute("DELETE FROM t WHERE id = ' c'")
+    store.changes("t@v1", "t").export(file)
+
+    store.ingest(file, "copy", **AS_FEED)
+
+    found, wanted = (store.read(name).to_arrow().sort_by("id") for name in ("copy", "t"))
+    assert found == wanted
+    store.ingest(write("later.csv", "id;x;price\n e ;-;1.234,5\n"), "copy", incremental=True)
+    assert store.read("copy").to_arrow().to_pylist()[-1] == {"id": "e", "x": None, "price": 1234.5}
