@@ -101,6 +101,7 @@ def mark_deletes(job: Job, batch: Batch, matches: Sequence[Column | None], ignor
     if (sql := batch.rules.delete_when) is None:
         _refuse_forgotten_feed(job, batch, matches)
         return batch
+    _refuse_reordering(job, batch, ignored)
     used = columns_absent(sql, [])
     if not used:
         # Remembered, a condition such as `true` would delete the rows of every later delivery.
@@ -221,6 +222,20 @@ def _without_markers(
         f"{quoted(sql)}.",
         'Add that to the source, or pass another --delete-when, or --delete-when "".',
     )
+
+
+def _refuse_reordering(job: Job, batch: Batch, ignored: Rows) -> None:
+    """Refuse to choose among the changes of `odvs changes` by a newest-by column.
+
+    An update that keeps its row's time could be dropped, and one that lowers it would delete the row.
+    """
+    column = batch.rules.newest_by if job.request.newest_by is None else job.request.newest_by
+    if column and job.request.incremental and is_own_feed([*batch.labels, *ignored.names]):
+        raise RejectedError(
+            "The source is a feed of odvs changes, which must be applied in its own order. "
+            f"Choosing the newest by {quoted(column)} would lose changes that do not raise it.",
+            'Pass --newest-by "".',
+        )
 
 
 def _refuse_forgotten_feed(job: Job, batch: Batch, matches: Sequence[Column | None]) -> None:

@@ -386,3 +386,20 @@ def test_the_copy_takes_the_feeds_values_as_they_are(store, write, file):
     assert found == wanted
     store.ingest(write("later.csv", "id;x;price\n e ;-;1.234,5\n"), "copy", incremental=True)
     assert store.read("copy").to_arrow().to_pylist()[-1] == {"id": "e", "x": None, "price": 1234.5}
+
+
+def test_no_change_is_lost_to_a_copys_newest_by(store):
+    first = pa.table({"id": [1, 2], "x": ["b", "b"], "time": [5, 5]})
+    for name in ("t", "copy"):
+        store.dataset(name).commit(first, key=["id"], newest_by="time", version="v1")
+    store.execute("UPDATE t SET x = 'a', time = 6 - id")
+    feed = store.changes("t@v1", "t")
+    feed.export("f.csv")
+
+    with pytest.raises(odvs.RejectedError, match="its own order"):
+        store.ingest("f.csv", "copy", **AS_FEED)
+    with pytest.raises(odvs.RejectedError, match="its own order"):
+        store.dataset("copy").commit(feed.to_arrow(), newest_by="time", **AS_FEED)
+    store.ingest("f.csv", "copy", newest_by="", **AS_FEED)
+
+    assert store.read("copy").to_arrow() == store.read("t").to_arrow()
