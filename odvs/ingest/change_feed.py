@@ -239,13 +239,21 @@ def _refuse_reordering(job: Job, batch: Batch, ignored: Rows) -> None:
 
 
 def _refuse_forgotten_feed(job: Job, batch: Batch, matches: Sequence[Column | None]) -> None:
-    """Refuse an increment with the marker of a feed whose condition an undo has taken back.
+    """Refuse an increment that has no condition, but the marker of a feed in a new column.
 
-    Its deletes would be stored as rows, under a new column.
+    Its deletes would be stored as rows. A marker is that of `odvs changes`, or one whose condition
+    an undo has taken back.
     """
     new = [label for label, match in zip(batch.labels, matches, strict=True) if match is None]
     if not (new and job.request.incremental and job.request.delete_when is None):
         return
+    if job.head.columns and is_own_feed(new):
+        raise RejectedError(
+            "The source is a feed of odvs changes, and its deletes would be stored as rows.",
+            f"To apply it, pass --delete-when \"{CHANGE_TYPE.name} IN ('DELETE', 'UPDATE_BEFORE')\" "
+            f"--ignore-columns {CHANGE_TYPE.name},{COMMIT_ID.name}. To store every row, pass "
+            '--delete-when "".',
+        )
     for made in job.head.snapshot.ancestry() if job.head.snapshot else ():
         went_back = made.summary is not None and made.summary.action in _GOING_BACK
         before = made.parent.nearest_commit_metadata if went_back and made.parent else None

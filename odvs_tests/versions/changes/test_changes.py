@@ -403,3 +403,17 @@ def test_no_change_is_lost_to_a_copys_newest_by(store):
     store.ingest("f.csv", "copy", newest_by="", **AS_FEED)
 
     assert store.read("copy").to_arrow() == store.read("t").to_arrow()
+
+
+def test_a_feed_is_not_taken_for_plain_rows(store):
+    commit(store, {"id": [1, 2]}, key=["id"], version="v1")
+    store.dataset("copy").commit(store.read("t").to_arrow(), key=["id"])
+    commit(store, {"id": [1, 3]})
+    store.changes("t@v1", "t").export("f.csv")
+
+    with pytest.raises(odvs.RejectedError, match="stored as rows"):
+        store.ingest("f.csv", "copy", incremental=True)
+
+    assert store.ingest("f.csv", "copy", incremental=True, delete_when="").rows == 3
+    for status in ("committed", "unchanged"):
+        assert store.ingest("f.csv", "audit", incremental=True).status == status
