@@ -235,7 +235,14 @@ def test_equal_rows_are_told_apart(store):
     store.dataset("t").commit(pa.table({"a": [1, 1, 2, 1]}))
     store.execute("UPDATE t SET a = 5 WHERE rowid = 1")
     assert read(store, "t") == [(1,), (5,), (2,), (1,)]
+    assert store.execute('DELETE FROM t WHERE "rowid" = 1').removed == 1
     assert store.execute("DELETE FROM t WHERE a = 1").removed == 2
+
+
+def test_a_column_may_be_called_values(store):
+    store.dataset("t").commit(pa.table({"values": [1], "n": [1]}))
+    store.execute("INSERT INTO t (values, n) VALUES (2, 2); INSERT INTO t (VALUES (3, 3))")
+    assert read(store, "t") == [(1, 1), (2, 2), (3, 3)]
 
 
 def test_a_row_that_is_matched_twice_must_get_one_result(store, stock):
@@ -311,6 +318,7 @@ def test_refusals_name_their_remedy_and_change_nothing(store, stock, write):
         ("UPDATE stock SET n = ?", r"\$name"),
         ("INSERT INTO stock (id) FROM read_csv('own.csv')", "disabled"),
         ("UPDATE stock SET item = (SELECT content FROM read_text('own.csv'))", "disabled"),
+        ("BEGIN; DELETE FROM stock; COMMIT", "Leave out BEGIN"),
         ("DELETE FROM stock; COPY stock TO 'out.csv'", "is no UPDATE"),
     ]:
         with pytest.raises(odvs.InputError, match=words):

@@ -81,7 +81,7 @@ class _Evaluation:
         self._seen_as = dict(zip(table.schema.names, self._target.schema.types, strict=False))
         # Only a table of DuckDB's own can number its rows without a column that `*` would show.
         self._copies = "rowid" not in map(ascii_lower, self._names) and (
-            "ROWID" in statement.words
+            not statement.words.isdisjoint(["ROWID", '"ROWID"'])
             or reads_whole_rows(statement.queries(), statement.alias, self._names)
         )
 
