@@ -99,7 +99,7 @@ def mark_deletes(job: Job, batch: Batch, matches: Sequence[Column | None], ignor
     Their other cells than the key and the time become null, so that they settle no column's type.
     """
     if (sql := batch.rules.delete_when) is None:
-        _refuse_forgotten_feed(job, batch, matches)
+        _refuse_forgotten_feed(job, batch, matches, ignored)
         return batch
     _refuse_reordering(job, batch, ignored)
     used = columns_absent(sql, [])
@@ -227,7 +227,7 @@ def _without_markers(
 def _refuse_reordering(job: Job, batch: Batch, ignored: Rows) -> None:
     """Refuse to choose among the changes of `odvs changes` by a newest-by column.
 
-    An update that keeps its row's time could be dropped, and one that lowers it would delete the row.
+    An update that keeps its row's time could be dropped, and one that lowers it deletes the row.
     """
     column = batch.rules.newest_by if job.request.newest_by is None else job.request.newest_by
     if column and job.request.incremental and is_own_feed([*batch.labels, *ignored.names]):
@@ -238,19 +238,22 @@ def _refuse_reordering(job: Job, batch: Batch, ignored: Rows) -> None:
         )
 
 
-def _refuse_forgotten_feed(job: Job, batch: Batch, matches: Sequence[Column | None]) -> None:
-    """Refuse an increment that has no condition, but the marker of a feed in a new column.
+def _refuse_forgotten_feed(
+    job: Job, batch: Batch, matches: Sequence[Column | None], ignored: Rows
+) -> None:
+    """Refuse an increment that has no condition, but a feed's marker that the dataset lacks.
 
     Its deletes would be stored as rows. A marker is that of `odvs changes`, or one whose condition
     an undo has taken back.
     """
     new = [label for label, match in zip(batch.labels, matches, strict=True) if match is None]
+    new += ignored.names
     if not (new and job.request.incremental and job.request.delete_when is None):
         return
     if job.head.columns and is_own_feed(new):
         raise RejectedError(
             "The source is a feed of odvs changes, and its deletes would be stored as rows.",
-            f"To apply it, pass --delete-when \"{CHANGE_TYPE.name} IN ('DELETE', 'UPDATE_BEFORE')\" "
+            f"Pass --delete-when \"{CHANGE_TYPE.name} IN ('DELETE', 'UPDATE_BEFORE')\" "
             f"--ignore-columns {CHANGE_TYPE.name},{COMMIT_ID.name}. To store every row, pass "
             '--delete-when "".',
         )

@@ -143,7 +143,7 @@ def parse_script(sql: str) -> list[Statement]:
     if any(one.type.name == "TRANSACTION" for one in found):
         raise InputError(
             "The statements of one call are one transaction already.",
-            "Nothing was changed. Leave out BEGIN and COMMIT. In place of ROLLBACK, pass --dry-run.",
+            "Nothing was changed. Leave out BEGIN and COMMIT. To try them, pass --dry-run.",
         )
     if other := next((one for one in found if one.type.name not in CHANGING_ROWS), None):
         raise InputError(
@@ -258,10 +258,9 @@ def _inserting(clause: _Clause, rows: str) -> tuple[Action, _Clause]:
     """Read how an INSERT names its columns, and return its action and the words that follow."""
     by_name, columns = clause.starts("BY", "NAME"), None
     clause = clause[2:] if clause.starts("BY") else clause
+    words = clause.words
     # A column may be called `values`.
-    if clause.starts("(") and (
-        clause.words[1] not in _QUERY_STARTS or clause.words[2] in (",", ")")
-    ):
+    if clause.starts("(") and (words[1] not in _QUERY_STARTS or words[2] in (",", ")")):
         names, clause = clause.bracket()
         columns = names.names()
     if clause.starts("DEFAULT", "VALUES"):

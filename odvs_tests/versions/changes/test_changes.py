@@ -411,8 +411,9 @@ def test_a_feed_is_not_taken_for_plain_rows(store):
     commit(store, {"id": [1, 3]})
     store.changes("t@v1", "t").export("f.csv")
 
-    with pytest.raises(odvs.RejectedError, match="stored as rows"):
-        store.ingest("f.csv", "copy", incremental=True)
+    for ignored in (None, AS_FEED["ignore_columns"]):
+        with pytest.raises(odvs.RejectedError, match="stored as rows"):
+            store.ingest("f.csv", "copy", incremental=True, ignore_columns=ignored)
 
     assert store.ingest("f.csv", "copy", incremental=True, delete_when="").rows == 3
     for status in ("committed", "unchanged"):
