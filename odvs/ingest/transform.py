@@ -89,7 +89,7 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     words = batch.rules.null_values
     if clean and all(f.read_options.get("quoting") == "all" for f in batch.report.sources):
         words = ("", *words)
-    filled = None
+    filled, cells = None, batch.rows
     if clean and in_cells:
         batch, matches = _drop_empty_columns(batch, matches)
         batch = _check_header(batch, matches)
@@ -104,8 +104,8 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     if filled is None:
         return batch
     if batch.deletes is not None and ignored is not None and ignored.names:
-        # A change is a change even if its row has only nulls.
-        filled = np.union1d(filled, cleaning.filled_rows(ignored, False))
+        # A change is a change even if its row has only nulls, but a line of spaces is none.
+        filled = np.union1d(_rows_with_text(job, cells), _rows_with_text(job, ignored))
     empty = len(batch.rows) - len(filled)
     return _report_transform(batch.keep_rows(filled), "drop_empty_rows", empty, {}).with_report(
         empty_rows=empty
@@ -271,6 +271,12 @@ def _filled_rows(job: Job, batch: Batch, as_stored: bool, empty_text_counts: boo
         cleaning.filled_rows(stored, empty_text_counts), filled
     )
     return np.arange(len(stored)) if same else filled
+
+
+def _rows_with_text(job: Job, cells: Rows) -> Indices:
+    """Find the rows that have more than spaces in some cell."""
+    trimmed, _ = cleaning.change_text(cells, cleaning.trim_text, job.workspace)
+    return cleaning.filled_rows(trimmed, False)
 
 
 def _drop_empty_columns(

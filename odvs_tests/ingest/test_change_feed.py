@@ -232,3 +232,11 @@ def test_a_saved_batch_keeps_its_deletes(store, apply, write, tmp_path):
     odvs.steps.transform(job, odvs.steps.ingest(job)).save(tmp_path / "batch")
     odvs.steps.commit(job, odvs.steps.dedup(job, Batch.load(tmp_path / "batch")))
     assert rows(store) == [(2,)]
+
+
+@pytest.mark.parametrize("text", ["op,id\nI,1\n  \nI,2\n", "id,op\n1,I\n  \n2,I\n"])
+@pytest.mark.parametrize("trim_text", [None, False])
+def test_a_line_of_spaces_is_no_change(store, write, text, trim_text):
+    options = {"key": "id", "delete_when": "op = 'D'", "ignore_columns": "op"}
+    done = store.ingest(write("f.csv", text), "t", incremental=True, trim_text=trim_text, **options)
+    assert (rows(store), done.empty_rows) == ([(1,), (2,)], 1)
