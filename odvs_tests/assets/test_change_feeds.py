@@ -30,3 +30,20 @@ def test_a_windows_old_file_does_not_bring_a_deleted_row_back(declare, write, ti
     assert tick("users_arrivals") == [f"{DAY}!"]
     assert f"{DAY}-2.csv" in failure(tick.runs[-1])[1]
     assert column(store, "users", "id") == ["b"]
+
+
+def test_a_feed_that_deletes_too_much_fails_its_run(declare, write, lasting_instance, store):
+    tick = Ticker(lasting_instance)
+    write(bounds := "bounds.yaml", "changes: {max_removed_fraction: 0.4}")
+    declare("Users", source="in/{version}.csv", contract=bounds, **FEED)
+    write("in/v1.csv", "op,id\nI,a\nI,b\n")
+    assert tick("users_arrivals") == ["v1"]
+    write("in/v2.csv", "op,id\nD,a\n")
+    assert tick("users_arrivals") == ["v2!"]
+    assert "max_removed_fraction" in failure(tick.runs[-1])[1]
+    assert column(store, "users", "id") == ["a", "b"]
+
+    declare("Users", source="in/{version}.csv", contract=bounds, allow_large_change=True, **FEED)
+    write("in/v3.csv", "op,id\nD,b\n")
+    assert "v3" in tick("users_arrivals")
+    assert "b" not in column(store, "users", "id") and store.log("users")[0].large_change

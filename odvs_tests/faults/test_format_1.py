@@ -132,6 +132,27 @@ def test_the_home_takes_commits_under_its_old_rules(store, write):
     assert_as_written(store, ["stock@v2", "stock@v5", "visits@day1"])
 
 
+def test_the_home_takes_statements_and_gives_and_takes_feeds(store):
+    store.execute("UPDATE stock SET price = 5 WHERE id = 4; DELETE FROM stock WHERE id = 5")
+    store.changes("stock@v1", "stock").export("feed.csv")
+    store.branch("stock", "copy", start="v1")
+
+    store.ingest(
+        "feed.csv",
+        "stock",
+        branch="copy",
+        incremental=True,
+        delete_when="_change_type IN ('DELETE', 'UPDATE_BEFORE')",
+        ignore_columns=["_change_type", "_commit_snapshot_id"],
+    )
+
+    wanted = dated(CAFE, DEARER_TEA, DEARER_JAM, OAT, (4, "rye", 5.0))
+    assert rows(store, "stock") == wanted
+    assert sorted(rows(store, "stock@copy")) == sorted(wanted)
+    diff = store.diff("stock@v4...side", stats=True)
+    assert [column.column for column in diff.stats if column.distance] == ["price"]
+
+
 def test_the_lock_file_is_synced_and_the_remote_is_cloned(unpacked):
     clone = odvs.open("clone")
     clone.remote_add("origin", "remote")
