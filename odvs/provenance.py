@@ -3,6 +3,7 @@
 Storage keeps a provenance as JSON in the commit's metadata file. `provenance_of` reads it back.
 """
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from odvs.storage.metadata.table import Snapshot
 STORED_ROW = "the stored row"
 # The rules of a contract that bound a change, and not the version that results.
 MAX_REMOVED, MAX_CHANGED, MAX_DRIFT = "max_removed_fraction", "max_changed_fraction", "max_drift"
+_MESSAGE_LENGTH = 200
 
 
 class Sample(Result):
@@ -177,6 +179,11 @@ class Derivation(Result):
     recipe: dict[str, Any] | None = None
     # The value of each parameter that the query has, as JSON spells it.
     parameters: dict[str, Any] = {}
+
+    @property
+    def sql_as_message(self) -> str:
+        """The SQL on one short line, which is the message of a statement that is given none."""
+        return textwrap.shorten(self.sql or "", _MESSAGE_LENGTH, placeholder=" …")
 
     @field_validator("parameters")
     @classmethod

@@ -112,3 +112,13 @@ def test_size_categories():
 def test_licences(given, wanted):
     found = descriptive_metadata("t", given, [])
     assert (found["license"], found.get("license_name")) == wanted
+
+
+def test_a_card_quotes_no_statement(store):
+    store.dataset("t").commit(pa.table({"name": ["Ada", "Grace", "Mary"]}))
+    store.execute("DELETE FROM t WHERE name = 'Ada'")
+    assert "Ada" not in store.registry.card("t").content
+
+    store.execute("DELETE FROM t WHERE name = 'Grace'", message="Remove a user")
+    card = store.registry.card("t").content
+    assert "Remove a user" in card and "Grace" not in card

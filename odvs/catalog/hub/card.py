@@ -186,8 +186,12 @@ def _add_provenance(page: MarkdownPage, snapshot: Snapshot) -> None:
     if snapshot.parent and builds_on_parent(snapshot):
         lines.append(f"Builds on the rows of {short_name(snapshot.parent)}")
     lines += [f"Step {s.label}: {s.summary}" for s in steps_of(snapshot) if s.kind == "step"]
+    # A statement that is its own message may quote any cell, even of a row that it has deleted.
+    sql = derivation.sql_as_message if derivation else None
+    if summary and summary.message and summary.message != sql:
+        lines.append(f"Message: {summary.message}")
     page.heading("Provenance")
-    page.items([*lines, *([f"Message: {summary.message}"] if summary and summary.message else [])])
+    page.items(lines)
 
 
 def _add_changes(page: MarkdownPage, backend: Backend, snapshot: Snapshot) -> None:

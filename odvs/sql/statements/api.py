@@ -2,7 +2,6 @@
 
 import json
 import re
-import textwrap
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -37,7 +36,6 @@ from odvs.storage.read.snapshot_reader import SnapshotReader
 from odvs.versions.external_datasets import split_versioned
 from odvs.versions.revisions import resolve_in
 
-_MESSAGE_LENGTH = 200
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -78,7 +76,7 @@ def execute(
     transaction = Transaction(backend, table.name, STATEMENT, options)
     derivation = _derivation(script, values, sources)
     transaction.report = transaction.report.model_copy(update={"derivation": derivation})
-    message = textwrap.shorten(script, _MESSAGE_LENGTH, placeholder=" …")
+    message = derivation.sql_as_message
     loaded = [table]
 
     def attempt() -> StatementResult:
