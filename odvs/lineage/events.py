@@ -5,7 +5,7 @@ Those of a successful commit are made from its snapshot, so they can be made aga
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from openlineage.client import event_v2 as ol
@@ -19,6 +19,7 @@ from odvs.lineage.naming import Identity, identify, in_memory
 from odvs.provenance import RunStamp
 from odvs.settings import Settings
 from odvs.storage.catalog.table_catalog import TableCatalog
+from odvs.storage.metadata.commit_metadata import STATEMENT
 from odvs.storage.metadata.table import Snapshot
 
 _MAX_MESSAGE_LENGTH = 4000
@@ -55,9 +56,14 @@ class CommitEvents:
         # A time window's text begins with its ends. That of any other slice is a JSON list.
         scope = (summary.window or "") if summary else ""
         window = scope.split(" ")[:2] if scope[:1].isdigit() else None
+        progress = RunProgress.stored_in(snapshot)
+        if summary and summary.action == STATEMENT:
+            # Its text and parameters hold the values of rows, which the back end is not to see.
+            read = {**progress.report["derivation"], "sql": None, "parameters": {}}
+            progress = replace(progress, report={**progress.report, "derivation": read})
         return self._complete(
             snapshot,
-            RunProgress.stored_in(snapshot),
+            progress,
             time,
             written,
             tags=_tags({"status": "committed", "version": summary.version if summary else None}),

@@ -143,6 +143,21 @@ def test_the_values_of_a_query_s_parameters_are_in_its_lineage(collector, store)
         assert {one["key"]: one["value"] for one in sent} == spelled
 
 
+def test_a_statement_sends_its_inputs_and_none_of_its_values(collector, store):
+    store.dataset("users").commit(pa.table({"name": ["Ada"], "n": [1]}))
+    read = store.dataset("news").commit(pa.table({"n": [2]})).snapshot_id
+
+    store.execute(
+        "DELETE FROM users WHERE name = 'Ada'; INSERT INTO users SELECT $name, n FROM news",
+        parameters={"name": "Grace"},
+    )
+    store.send_lineage("users")
+
+    [given] = collector.events[-1]["inputs"]
+    assert given["facets"]["version"]["datasetVersion"] == str(read)
+    assert not any(value in "".join(collector.bodies) for value in ("Ada", "Grace"))
+
+
 def test_a_few_files_are_each_an_input_and_many_are_their_folder(collector, write, store, tmp_path):
     texts = [f"id\n{n}\n" for n in range(300)]
     for n, text in enumerate(texts):
