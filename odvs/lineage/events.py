@@ -59,7 +59,7 @@ class CommitEvents:
         progress = RunProgress.stored_in(snapshot)
         if summary and summary.action == STATEMENT:
             # Its text and parameters hold the values of rows, which the back end is not to see.
-            read = {**progress.report["derivation"], "sql": None, "parameters": {}}
+            read = progress.report["derivation"] | {"sql": None, "parameters": {}}
             progress = replace(progress, report={**progress.report, "derivation": read})
         return self._complete(
             snapshot,

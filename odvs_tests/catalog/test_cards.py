@@ -1,6 +1,7 @@
 """Cards, read back by huggingface_hub, a Markdown parser and Jinja."""
 
 import jinja2
+import pyarrow as pa
 import pytest
 from huggingface_hub import DatasetCard
 from markdown_it import MarkdownIt
