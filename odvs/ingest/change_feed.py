@@ -5,7 +5,7 @@ a row of the batch that `Batch.deletes` marks, and only its key and its time cou
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -27,8 +27,38 @@ from odvs.names import counted, find_column, listed, quoted
 from odvs.sources.untyped_text import IN_CELLS, spelling_of
 from odvs.storage.metadata.schemas import Column
 
+# The two columns that `odvs changes` adds to a table's. Iceberg's changelog has a third.
+CHANGE_TYPE = pa.field("_change_type", pa.string())
+COMMIT_ID = pa.field("_commit_snapshot_id", pa.int64())
+_ORDINAL = "_change_ordinal"
+# The rules under which a file's cells are read as ODVS writes them.
+_AS_WRITTEN = {
+    "trim_text": False,
+    "null_values": (),
+    "decimal": None,
+    "date_format": None,
+    "formats": {},
+}
 # These can take a dataset's rules back to what they were before its feed began.
 _GOING_BACK = ("restore", "undo", "redo", "revert")
+
+
+def is_own_feed(headers: Sequence[str]) -> bool:
+    """Tell whether a source with these headers is a feed of `odvs changes`."""
+    return {CHANGE_TYPE.name, COMMIT_ID.name} <= set(headers) and _ORDINAL not in headers
+
+
+def read_as_written(job: Job, batch: Batch, clean: Callable[[Job, Batch], Batch]) -> Batch:
+    """Clean a feed of `odvs changes` without the dataset's rules for how its sources spell values.
+
+    The feed has stored values, and a trimmed key would change or delete another row. A rule that
+    this ingest gives still holds, and all stay remembered.
+    """
+    rules = batch.rules
+    exact = {name: v for name, v in _AS_WRITTEN.items() if getattr(job.request, name) is None}
+    typed = clean(job, replace(batch, rules=rules.model_copy(update=exact)))
+    remembered = {name: getattr(rules, name) for name in exact}
+    return replace(typed, rules=typed.rules.model_copy(update=remembered))
 
 
 def set_ignored_aside(job: Job, batch: Batch) -> tuple[Batch, Rows]:
@@ -69,8 +99,9 @@ def mark_deletes(job: Job, batch: Batch, matches: Sequence[Column | None], ignor
     Their other cells than the key and the time become null, so that they settle no column's type.
     """
     if (sql := batch.rules.delete_when) is None:
-        _refuse_forgotten_feed(job, batch, matches)
+        _refuse_forgotten_feed(job, batch, matches, ignored)
         return batch
+    _refuse_reordering(job, batch, ignored)
     used = columns_absent(sql, [])
     if not used:
         # Remembered, a condition such as `true` would delete the rows of every later delivery.
@@ -193,14 +224,39 @@ def _without_markers(
     )
 
 
-def _refuse_forgotten_feed(job: Job, batch: Batch, matches: Sequence[Column | None]) -> None:
-    """Refuse an increment with the marker of a feed whose condition an undo has taken back.
+def _refuse_reordering(job: Job, batch: Batch, ignored: Rows) -> None:
+    """Refuse to choose among the changes of `odvs changes` by a newest-by column.
 
-    Its deletes would be stored as rows, under a new column.
+    An update that keeps its row's time could be dropped, and one that lowers it deletes the row.
+    """
+    column = batch.rules.newest_by if job.request.newest_by is None else job.request.newest_by
+    if column and job.request.incremental and is_own_feed([*batch.labels, *ignored.names]):
+        raise RejectedError(
+            "The source is a feed of odvs changes, which must be applied in its own order. "
+            f"Choosing the newest by {quoted(column)} would lose changes that do not raise it.",
+            'Pass --newest-by "".',
+        )
+
+
+def _refuse_forgotten_feed(
+    job: Job, batch: Batch, matches: Sequence[Column | None], ignored: Rows
+) -> None:
+    """Refuse an increment that has no condition, but a feed's marker that the dataset lacks.
+
+    Its deletes would be stored as rows. A marker is that of `odvs changes`, or one whose condition
+    an undo has taken back.
     """
     new = [label for label, match in zip(batch.labels, matches, strict=True) if match is None]
+    new += ignored.names
     if not (new and job.request.incremental and job.request.delete_when is None):
         return
+    if job.head.columns and is_own_feed(new):
+        raise RejectedError(
+            "The source is a feed of odvs changes, and its deletes would be stored as rows.",
+            f"Pass --delete-when \"{CHANGE_TYPE.name} IN ('DELETE', 'UPDATE_BEFORE')\" "
+            f"--ignore-columns {CHANGE_TYPE.name},{COMMIT_ID.name}. To store every row, pass "
+            '--delete-when "".',
+        )
     for made in job.head.snapshot.ancestry() if job.head.snapshot else ():
         went_back = made.summary is not None and made.summary.action in _GOING_BACK
         before = made.parent.nearest_commit_metadata if went_back and made.parent else None
