@@ -20,13 +20,23 @@ import pytest
 
 ACCESS_KEY, SECRET_KEY, REGION = "odvs-tests", "minio-secret-of-tests", "us-east-1"
 PASSWORD = "postgres-secret-of-tests"
+# Or each connection would hash the password 4,096 times. The setting is new in PostgreSQL 16.
+_CHEAP_LOGIN = f"""
+    SELECT set_config(name, '1', true) FROM pg_settings WHERE name = 'scram_iterations';
+    ALTER ROLE odvs PASSWORD '{PASSWORD}'
+"""
 # Iceberg's servlet answers the credential ID:ANYTHING with this token.
 CLIENT_ID = "odvs-tests"
 TOKEN = f"client-credentials-token:sub={CLIENT_ID}"
 REST_SERVER = Path(__file__).parent / "storage" / "rest_server"
 JARS = Path(__file__).parent.parent / ".jars"
 # For little data, on which the JVM's better compiler and Spark's 200 partitions only cost time.
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+QUICK_JVM = (
+    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+    # Spark has so many classes that they would crowd the code cache, and force full collections.
+    " -XX:ReservedCodeCacheSize=256m -XX:MetaspaceSize=512m"
+    " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
 SPARK_CONF = (
     f"spark.sql.shuffle.partitions=2 spark.driver.extraJavaOptions='{QUICK_JVM}'"
     f" spark.executor.extraJavaOptions='{QUICK_JVM}'"
@@ -210,6 +220,8 @@ def postgres():
         with serving(command, port, folder / "log", stop_signal=2, cwd=folder, **user):
             server = Postgres(port)
             wait_for("PostgreSQL", lambda: _answers(server))
+            with psycopg.connect(server.uri("postgres")) as connection:
+                connection.execute(_CHEAP_LOGIN)
             yield server
 
 

@@ -11,7 +11,7 @@ from odvs.columnar.rows import Rows
 from odvs.errors import InputError, RejectedError
 from odvs.ingest import cleaning
 from odvs.ingest.batch import Batch
-from odvs.ingest.change_feed import mark_deletes, set_ignored_aside
+from odvs.ingest.change_feed import is_own_feed, mark_deletes, read_as_written, set_ignored_aside
 from odvs.ingest.column_rules import bind_rules
 from odvs.ingest.column_types.assign import settle_types
 from odvs.ingest.column_types.plans import plan_columns
@@ -50,7 +50,10 @@ TRANSFORMS = {
 def transform(job: Job, batch: Batch) -> Batch:
     """Name, clean and type the batch's columns on the local engine, and resolve its rules."""
     with job.step():
-        batch = clean_and_type(job, batch)
+        if batch.rules.delete_when and is_own_feed(batch.labels):
+            batch = read_as_written(job, batch, clean_and_type)
+        else:
+            batch = clean_and_type(job, batch)
         if job.python_transform:
             batch = job.python_transform(job, _keeping_spellings(job, batch))
             # The function may drop and reorder rows, so the change feed is its result.
@@ -86,7 +89,7 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     words = batch.rules.null_values
     if clean and all(f.read_options.get("quoting") == "all" for f in batch.report.sources):
         words = ("", *words)
-    filled = None
+    filled, cells = None, batch.rows
     if clean and in_cells:
         batch, matches = _drop_empty_columns(batch, matches)
         batch = _check_header(batch, matches)
@@ -101,8 +104,8 @@ def clean_and_type(job: Job, batch: Batch) -> Batch:
     if filled is None:
         return batch
     if batch.deletes is not None and ignored is not None and ignored.names:
-        # A change is a change even if its row has only nulls.
-        filled = np.union1d(filled, cleaning.filled_rows(ignored, False))
+        # A change is a change even if its row has only nulls, but a line of spaces is none.
+        filled = np.union1d(_rows_with_text(job, cells), _rows_with_text(job, ignored))
     empty = len(batch.rows) - len(filled)
     return _report_transform(batch.keep_rows(filled), "drop_empty_rows", empty, {}).with_report(
         empty_rows=empty
@@ -268,6 +271,12 @@ def _filled_rows(job: Job, batch: Batch, as_stored: bool, empty_text_counts: boo
         cleaning.filled_rows(stored, empty_text_counts), filled
     )
     return np.arange(len(stored)) if same else filled
+
+
+def _rows_with_text(job: Job, cells: Rows) -> Indices:
+    """Find the rows that have more than spaces in some cell."""
+    trimmed, _ = cleaning.change_text(cells, cleaning.trim_text, job.workspace)
+    return cleaning.filled_rows(trimmed, False)
 
 
 def _drop_empty_columns(

@@ -240,7 +240,14 @@ def test_equal_rows_are_told_apart(store):
     store.dataset("t").commit(pa.table({"a": [1, 1, 2, 1]}))
     store.execute("UPDATE t SET a = 5 WHERE rowid = 1")
     assert read(store, "t") == [(1,), (5,), (2,), (1,)]
+    assert store.execute('DELETE FROM t WHERE "rowid" = 1').removed == 1
     assert store.execute("DELETE FROM t WHERE a = 1").removed == 2
+
+
+def test_a_column_may_be_called_values(store):
+    store.dataset("t").commit(pa.table({"values": [1], "n": [1]}))
+    store.execute("INSERT INTO t (values, n) VALUES (2, 2); INSERT INTO t (VALUES (3, 3))")
+    assert read(store, "t") == [(1, 1), (2, 2), (3, 3)]
 
 
 def test_a_row_that_is_matched_twice_must_get_one_result(store, stock):
@@ -316,6 +323,7 @@ def test_refusals_name_their_remedy_and_change_nothing(store, stock, write):
         ("UPDATE stock SET n = ?", r"\$name"),
         ("INSERT INTO stock (id) FROM read_csv('own.csv')", "disabled"),
         ("UPDATE stock SET item = (SELECT content FROM read_text('own.csv'))", "disabled"),
+        ("BEGIN; DELETE FROM stock; COMMIT", "Leave out BEGIN"),
         ("DELETE FROM stock; COPY stock TO 'out.csv'", "is no UPDATE"),
     ]:
         with pytest.raises(odvs.InputError, match=words):
@@ -498,9 +506,9 @@ def test_the_cost_follows_the_change(store, monkeypatch):
     store.dataset("t").commit(table, key=["id"], contract=contract)
     decoded, decode = [], scan._DataFile.read
 
-    def noting(file, group, names):
+    def noting(file, group, names, *more):
         decoded.extend((group, name) for name in names)
-        return decode(file, group, names)
+        return decode(file, group, names, *more)
 
     monkeypatch.setattr(scan._DataFile, "read", noting)
     store.execute("DELETE FROM t WHERE id = 750")
@@ -540,3 +548,16 @@ def test_the_command(store, stock, cli):
         ["DELETE FROM stock", "--engine", "spark", "--dry-run"],
     ]:
         assert cli("sql", *arguments).status == 2
+
+
+def test_an_updated_row_keeps_its_texts_however_they_are_encoded(store):
+    count = 6000
+    kinds = [None if n % 7 == 0 else ["", "é", "b"][n % 3] for n in range(count)]
+    # Parquet gives up this column's dictionary midway, when it has outgrown a page.
+    notes = [f"{n // 2:0900}" for n in range(count)]
+    frame = pa.table({"id": range(count), "kind": kinds, "note": notes, "n": [0] * count})
+    store.dataset("t").commit(frame, key=["id"])
+    ids = [0, 1, 2, 3, count - 1]
+    store.execute(f"UPDATE t SET n = 1 WHERE id IN {tuple(ids)}")
+    expected = frame.set_column(3, "n", pa.array([int(n in ids) for n in range(count)]))
+    assert store.read("t").to_arrow().equals(expected)
