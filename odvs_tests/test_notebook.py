@@ -10,6 +10,7 @@ import odvs
 from odvs.sql.result import QueryResult
 from odvs.storage.read import scan
 from odvs_tests.logical_types import UUIDS, commit_chat, commit_typed
+from odvs_tests.sql.test_sql_types import TOO_FINE
 
 HOSTILE = "<img src=x onerror=alert(1)> $a_b$ \\(c\\) &amp; </code>"
 OWN_TAGS = "style div p b code table thead tbody tr th td br small i del ins details summary"
@@ -77,7 +78,8 @@ def test_every_type_and_an_empty_table_show(store):
     commit(store, {"id": pa.array([], pa.int64()), "none": pa.nulls(0)})
 
     for name in ("typed", "chat"):
-        for value in (store.read(name), store.sql(f"FROM {name}"), store.blame(name)):
+        query = f"SELECT COLUMNS(lambda c: NOT list_contains({TOO_FINE}, c)) FROM {name}"
+        for value in (store.read(name), store.sql(query), store.blame(name)):
             assert len(Shown(value).rows) == 4
     assert UUIDS[1] in Shown(store.read("typed")).text
     for value in (store.read("t"), store.sql("FROM t")):

@@ -20,13 +20,14 @@ import datasets
 import odvs
 from odvs import InputError
 from odvs.storage.write.commit import Committer
+from odvs_tests.releases import is_before
 
 NOON = datetime(2020, 1, 2, 12)
 CLASSES = datasets.ClassLabel(names=["cat", "dog"])
 KINDS = {
     "list": lambda rows: rows,
     "lazy": pl.LazyFrame,
-    "relation": lambda rows: duckdb.connect().from_arrow(pa.Table.from_pylist(rows)),
+    "relation": lambda rows: duckdb.from_arrow(pa.Table.from_pylist(rows)),
     "dataset": datasets.Dataset.from_list,
 }
 
@@ -237,7 +238,7 @@ def test_duckdbs_own_types_keep_their_values(store):
 
 
 def test_a_relation_is_whole_and_in_order_after_a_fetch(store):
-    relation = duckdb.connect().sql("SELECT range AS n FROM range(5000) ORDER BY n DESC")
+    relation = duckdb.sql("SELECT range AS n FROM range(5000) ORDER BY n DESC")
     # DuckDB 2 has no partial fetch.
     getattr(relation, "fetchone", relation.fetchall)()
     assert committed(store, relation)["n"].to_pylist() == list(range(5000))[::-1]
@@ -245,7 +246,7 @@ def test_a_relation_is_whole_and_in_order_after_a_fetch(store):
 
 def test_a_relations_repeated_names_are_treated_as_an_arrow_tables(store):
     expected = committed(store, pa.table([[1], [2]], names=["a", "a"]), "arrow")
-    found = committed(store, duckdb.connect().sql("SELECT 1 AS a, 2 AS a"))
+    found = committed(store, duckdb.sql("SELECT 1 AS a, 2 AS a"))
     assert found.to_pydict() == expected.to_pydict()
     assert found.num_columns == 2
 
@@ -261,8 +262,8 @@ def test_a_relations_repeated_names_are_treated_as_an_arrow_tables(store):
     ],
 )
 def test_a_relation_that_fails_or_does_not_fit_is_refused(store, query, message):
-    with pytest.raises(InputError, match=message):
-        store.dataset("d").commit(duckdb.connect().sql(query))
+    with duckdb.connect() as connection, pytest.raises(InputError, match=message):
+        store.dataset("d").commit(connection.sql(query))
     assert store.datasets() == []
 
 
@@ -322,7 +323,9 @@ def test_a_dataset_s_paths_open_no_url_and_no_file_but_media(store, write, tmp_p
     secrets, url = str(write("credentials", b"secret")), "http://127.0.0.1:1/cat.png"
     paths = [secrets, url, f"zip://cat.png::{url}", f"zip://cat.png::{archive}"]
     image = datasets.Image(decode=False)
-    kinds = datasets.Features({"inside": {"pair": datasets.List(image, length=2)}})
+    # Older releases cannot build a list of a fixed length within a null row.
+    pair = datasets.List(image, length=-1 if is_before("datasets", "5") else 2)
+    kinds = datasets.Features({"inside": {"pair": pair}})
     rows = {"inside": [{"pair": paths[:2]}, None, {"pair": paths[2:]}]}
 
     stored = committed(store, datasets.Dataset.from_dict(rows, kinds))["inside"].to_pylist()
