@@ -39,7 +39,8 @@ def _sensor(
 ) -> dg.SensorDefinition:
     """Build the sensor that reports ODVS's runs which end in this status."""
 
-    def sensor(context: dg.RunStatusSensorContext) -> None:
+    # When the sensor is called directly, Dagster also passes its resources as keywords.
+    def sensor(context: dg.RunStatusSensorContext, **_: object) -> None:
         run = context.dagster_run
         nodes = {step.partition(".")[0] for step in planned_steps(context.instance, run)}
         of_pipelines = published & set(run.asset_selection or ())
