@@ -256,9 +256,8 @@ def _in_known_unit(array: Any, known: pa.DataType | None) -> pa.Array | pa.Chunk
 
 def _all_uuids(values: Any) -> bool:
     """Tell whether a pandas column of objects has some values, and all of them are UUIDs."""
-    if not any(isinstance(value, uuid.UUID) for value in values):
-        return False
-    return all(isinstance(value, uuid.UUID) for value in values.dropna())
+    present = values.dropna()
+    return len(present) > 0 and all(isinstance(value, uuid.UUID) for value in present)
 
 
 def _as_json(values: Any) -> pa.Array | None:

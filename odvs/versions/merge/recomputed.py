@@ -37,9 +37,11 @@ class Recomputed:
         self, sides: Sequence[MergeSide], rows: RowAlignment
     ) -> Iterator[tuple[str, Indices]]:
         """Yield the name and rows of each overlap in which each side has new rows of its own."""
-        has = rows.has
-        own = [has[side] & (has.sum(axis=0) == 1) for side in (Take.OURS, Take.THEIRS)]
-        if not (self.ours and self.theirs and all(added.any() for added in own)):
+        if not (self.ours and self.theirs):
+            return
+        on_one_side = rows.has.sum(axis=0) == 1
+        own = [rows.has[side] & on_one_side for side in (Take.OURS, Take.THEIRS)]
+        if not all(added.any() for added in own):
             return
         mine, other = (_last_holding(scopes, sides, rows) for scopes in (self.ours, self.theirs))
         pairs = np.where((mine == NONE) | (other == NONE), NONE, mine * len(self.theirs) + other)
